@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034
+#
+# Locations and helpers shared by the scripts. Source it; do not run it.
+
+# The kernel series to take from Debian's backports, and the release under it.
+KERNEL_SERIES=7.3
+DEBIAN_SUITE=trixie
+# KASAN with Rust needs clang, so the debug kernel is built with LLVM=-19.
+LLVM_SUFFIX=-19
+
+TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+CACHE=$(realpath -m "${IW_CXGB4_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/iw_cxgb4}")
+ROOT=$CACHE/root-$DEBIAN_SUITE
+BUILD=$TOP/build
+
+say() {
+	echo "==> $*" >&2
+}
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+# step TITLE COMMAND...
+# Runs a long command with its output in a log, and reports every 20 seconds.
+step() {
+	local title=$1 log pid start=$SECONDS next=20
+	shift
+	mkdir -p "$CACHE/logs"
+	log=$CACHE/logs/${title//[^A-Za-z0-9]/-}.log
+	say "$title"
+	"$@" >"$log" 2>&1 </dev/null &
+	pid=$!
+	while kill -0 "$pid" 2>/dev/null; do
+		sleep 0.2
+		if ((SECONDS - start >= next)); then
+			printf '    %4d s  %.70s\n' $((SECONDS - start)) "$(tail -n 1 "$log")" >&2
+			next=$((next + 20))
+		fi
+	done
+	wait "$pid" && return
+	tail -n 30 "$log" >&2
+	die "failed: $title (the whole log is $log)"
+}
+
+# lock NAME
+# Holds a lock on a part of the cache until the calling shell ends.
+lock() {
+	local fd
+	mkdir -p "$CACHE"
+	exec {fd}>"$CACHE/$1.lock"
+	flock -n "$fd" && return
+	say "Waiting for another run to finish with: $1"
+	flock "$fd"
+}
+
+in_root() {
+	"$TOP/scripts/in-root" "$@"
+}

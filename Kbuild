@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0
+
+ifdef KBUILD_EXTMOD
+CONFIG_INFINIBAND_CXGB4_RUST := m
+endif
+
+obj-$(CONFIG_INFINIBAND_CXGB4_RUST) += iw_cxgb4.o
+
+# Each crate is rooted at rust/NAME/NAME.rs and can name only the crates listed
+# for it here. That is what keeps the raw bindings out of the driver's reach.
+crates := sys abstractions iwarp t4 driver
+uses-abstractions := sys
+uses-t4 := sys
+uses-driver := abstractions iwarp t4
+
+# A panic is a kernel BUG, so what can panic is refused where the values of the
+# adapter, a peer or a user are handled.
+checked-crates := $(filter-out sys,$(crates))
+panic-lints := arithmetic_side_effects cast_possible_truncation expect_used \
+	indexing_slicing panic unreachable unwrap_used
+
+crate-object = rust/$(1)/$(1).o
+crate-metadata = $(obj)/rust/$(1)/lib$(1).rmeta
+
+iw_cxgb4-y := $(foreach crate,$(crates),$(call crate-object,$(crate)))
+iw_cxgb4-y += rust/helpers/helpers.o
+
+ccflags-y += -I$(src)/include
+ccflags-y += $(addprefix -I$(srctree)/drivers/, \
+	net/ethernet/chelsio/cxgb4 net/ethernet/chelsio/libcxgb infiniband/hw/cxgb4)
+
+define crate-rules
+RUSTFLAGS_$(call crate-object,$(1)) += --emit=metadata=$(call crate-metadata,$(1)) \
+	$(foreach used,$(uses-$(1)),--extern $(used)=$(call crate-metadata,$(used))) \
+	$(foreach other,$(crates),-L dependency=$(obj)/rust/$(other)) \
+	$(if $(filter $(1),$(checked-crates)),$(addprefix -Dclippy::,$(panic-lints)))
+$(obj)/$(call crate-object,$(1)): $(foreach used,$(uses-$(1)),$(obj)/$(call crate-object,$(used)))
+endef
+$(foreach crate,$(crates),$(eval $(call crate-rules,$(crate))))
+
+# The bindings, made from the headers of the kernel that is being built against.
+
+export IW_CXGB4_BINDINGS := $(abspath $(obj))/rust/sys/generated.rs
+
+# libclang needs only the flags that change what the headers mean; it does not
+# know many of gcc's others.
+bindgen-c-flags = $(depfile-flag) $(filter -I% -D% -U% -std=% -nostdinc -fshort-wchar \
+	-funsigned-char -fms-% -m64,$(filter-out -DCC_USING_%,$(c_flags))) \
+	$(addprefix -include $(srctree)/include/linux/,compiler-version.h kconfig.h compiler_types.h) \
+	--target=$(subst x86,x86_64,$(subst arm64,aarch64,$(SRCARCH)))-linux-gnu \
+	$(filter -DCC_USING_%,$(c_flags)) -fms-extensions -fno-builtin -w -D__BINDGEN__
+depfile-flag = -Wp,-MMD,$(depfile)
+
+quiet_cmd_bindings = BINDGEN $@
+      cmd_bindings = \
+	$(BINDGEN) $< $(shell sed '/^$(pound)/d' $(src)/rust/sys/bindgen_parameters) \
+		-o $@ -- $(bindgen-c-flags); \
+	sed -Ei -e 's/pub fn (c4_helper_([a-zA-Z0-9_]*))/$(pound)[link_name = "\1"] pub fn \2/' \
+		-e 's/pub const C4_HELPER_/pub const /' $@
+
+$(obj)/rust/sys/generated.rs: $(src)/rust/helpers/helpers.c $(src)/rust/sys/bindgen_parameters FORCE
+	$(call if_changed_dep,bindings)
+
+$(obj)/rust/sys/sys.o: $(obj)/rust/sys/generated.rs
+
+targets += rust/sys/generated.rs

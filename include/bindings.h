@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The kernel headers that the sys crate is generated from. Which of their
+ * items it gets is decided in rust/sys/bindgen_parameters.
+ */
+#ifndef IW_CXGB4_BINDINGS_H
+#define IW_CXGB4_BINDINGS_H
+
+#include <linux/debugfs.h>
+#include <linux/dma-mapping.h>
+#include <linux/etherdevice.h>
+#include <linux/genalloc.h>
+#include <linux/if_vlan.h>
+#include <linux/inetdevice.h>
+#include <linux/pci.h>
+#include <linux/random.h>
+#include <linux/ratelimit.h>
+#include <linux/seq_file.h>
+#include <linux/skbuff.h>
+#include <net/addrconf.h>
+#include <net/ip6_route.h>
+#include <net/neighbour.h>
+#include <net/route.h>
+#include <net/tcp.h>
+#include <rdma/cxgb4-abi.h>
+#include <rdma/ib_addr.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/iw_cm.h>
+#include <rdma/iw_portmap.h>
+#include <rdma/rdma_cm.h>
+#include <rdma/restrack.h>
+#include <rdma/uverbs_ioctl.h>
+
+/* Chelsio's headers rely on the ones above. */
+#include "cxgb4.h"
+#include "cxgb4_uld.h"
+#include "clip_tbl.h"
+#include "l2t.h"
+#include "libcxgb_cm.h"
+#include "t4_msg.h"
+#include "t4_regs.h"
+#include "t4_tcb.h"
+#include "t4_values.h"
+#include "t4fw_api.h"
+#include "t4fw_ri_api.h"
+
+#endif /* IW_CXGB4_BINDINGS_H */

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The module's parameters. Those of Rust's module! are set once and are not in
+ * sysfs; administrators change these while the module runs.
+ */
+
+#include <linux/moduleparam.h>
+
+struct c4_param {
+	int value;
+	int min;
+	int max;
+};
+
+static int c4_param_set(const char *text, const struct kernel_param *kp)
+{
+	struct c4_param *param = kp->arg;
+	int value;
+
+	if (kstrtoint(text, 0, &value) || value < param->min || value > param->max)
+		return -EINVAL;
+	WRITE_ONCE(param->value, value);
+	return 0;
+}
+
+static int c4_param_get(char *buffer, const struct kernel_param *kp)
+{
+	const struct c4_param *param = kp->arg;
+
+	return sysfs_emit(buffer, "%d\n", READ_ONCE(param->value));
+}
+
+static const struct kernel_param_ops c4_param_ops = {
+	.set = c4_param_set,
+	.get = c4_param_get,
+};
+
+#define C4_PARAM(name, mode, initial, low, high, text)				\
+	struct c4_param c4_param_##name = { initial, low, high };		\
+	module_param_cb(name, &c4_param_ops, &c4_param_##name, mode);		\
+	__MODULE_PARM_TYPE(name, "int");					\
+	MODULE_PARM_DESC(name, text " (default " #initial ")")
+
+#define C4_FLAG(name, initial, text) C4_PARAM(name, 0644, initial, 0, 1, text)
+
+#define C4_IGNORED(name, initial, high) \
+	C4_PARAM(name, 0644, initial, 0, high, "Has no effect; accepted so that old settings load")
+
+C4_FLAG(nocong, 0, "1 turns TCP congestion control off");
+C4_FLAG(enable_ecn, 0, "1 uses explicit congestion notification");
+C4_PARAM(dack_mode, 0644, 0, 0, 3, "The adapter's mode of delaying ACKs, 0 to 3");
+C4_FLAG(enable_tcp_timestamps, 0, "1 uses TCP timestamps");
+C4_FLAG(enable_tcp_sack, 0, "1 uses selective acknowledgements");
+C4_FLAG(enable_tcp_window_scaling, 1, "1 uses TCP window scaling");
+C4_PARAM(rcv_win, 0644, 262144, 1024, SZ_1G, "Bytes of TCP receive window, 1 KiB to 1 GiB");
+C4_PARAM(snd_win, 0644, 131072, 1024, SZ_1G, "Bytes of TCP send window, 1 KiB to 1 GiB");
+
+C4_PARAM(mpa_rev, 0644, 2, 0, 2, "MPA revision to offer and the highest to accept, 0 to 2");
+C4_FLAG(peer2peer, 1, "1 sends a ready-to-receive message, so that either side may send first");
+C4_FLAG(p2p_type, 1, "Ready-to-receive message: 0 is an RDMA write, 1 an RDMA read");
+C4_FLAG(markers_enabled, 0, "1 asks for MPA markers");
+C4_FLAG(crc_enabled, 1, "1 asks for MPA CRCs");
+C4_PARAM(ep_timeout_secs, 0644, 60, 1, 86400, "Seconds that a connection step may take, up to a day");
+C4_PARAM(c4iw_max_read_depth, 0644, 32, 0, 16383, "Highest ORD and IRD of a connection, 0 to 16383");
+
+C4_FLAG(use_dsgl, 1, "1 lets T5 and T6 fetch page lists by DMA");
+C4_PARAM(inline_threshold, 0644, 128, 0, INT_MAX, "Most bytes written to the adapter without DMA");
+C4_PARAM(max_fr_immd, 0644, 256, 0, 256, "Most page-list bytes inside a fast registration, 0 to 256");
+C4_FLAG(fastreg_support, 1, "1 advertises fast memory registration");
+C4_FLAG(ocqp_support, 1, "1 puts send queues in the adapter's memory, on T4");
+
+C4_PARAM(c4iw_wr_log, 0444, 0, 0, 1, "1 logs the timing of work requests in debugfs");
+C4_PARAM(c4iw_wr_log_size_order, 0444, 12, 0, 20, "That log holds 2^N entries, N up to 20");
+
+C4_IGNORED(allow_db_fc_on_t5, 0, 1);
+C4_IGNORED(allow_db_coalescing_on_t5, 0, 1);
+C4_IGNORED(db_delay_usecs, 1, INT_MAX);
+C4_IGNORED(db_fc_threshold, 1000, INT_MAX);
+C4_IGNORED(db_coalescing_threshold, 0, INT_MAX);

@@ -1,0 +1,181 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2154
+#
+# Starts, watches and judges the two processes of a guest: QEMU and the emulator.
+# The settings are those of scripts/guest. In $RUN, the guest reads in/ and
+# writes out/.
+
+STATUS_TIMEOUT=124
+STATUS_FAULT=125
+# Booting may take this long even when the script's timeout is shorter.
+BOOT_SECONDS=180
+KERNEL_FAULTS='WARNING:|BUG:|Oops|Kernel panic|kernel BUG|UBSAN:|general protection fault'
+KERNEL_FAULTS+='|INFO: task .* blocked|detected stall|rust_kernel: panicked|cut here'
+KERNEL_FAULTS+='|turning off the locking correctness|new suspected memory leaks'
+KERNEL_FAULTS+='|unregister_netdevice: waiting'
+
+emulator_pid='' qemu_pid='' printer_pid='' emulator_status=0 ending=''
+
+# A tenth of a second, without a new process.
+pause() {
+	read -rt 0.1 -u "$IDLE" || true
+}
+
+alive() {
+	[ -n "$1" ] && kill -0 "$1" 2>/dev/null
+}
+
+# wait_for_end PID TENTHS: then ends it by force.
+wait_for_end() {
+	local ticks=0
+	while alive "$1" && ((ticks++ < $2)); do
+		pause
+	done
+	! alive "$1" || kill -KILL "$1" 2>/dev/null || true
+	wait "$1" 2>/dev/null
+}
+
+# Replaces the calling subshell with a program of the root that cannot outlive us.
+spawn() {
+	exec "$TOP/scripts/in-root" ${share:+--bind "$share"} setpriv --pdeathsig KILL "$@"
+}
+
+start_emulator() {
+	local ticks=0 args=(--socket "$RUN/vfio" --control "$RUN/control" --chip "$chip")
+	args+=(--trace "$RUN/out/trace" ${fw_offload:+--fw-offload} ${siw:+--wire "$RUN/wire"})
+	[ -z "$keep_pcap$siw" ] || args+=(--pcap "$RUN/out/pcap")
+	spawn "$RUN/t4emu" "${args[@]}" "${emulator_args[@]}" >"$RUN/emulator.log" 2>&1 &
+	emulator_pid=$!
+	until [ -S "$RUN/vfio" ]; do
+		if ! alive "$emulator_pid" || ((ticks++ > 600)); then
+			cat "$RUN/emulator.log" >&2
+			die "the emulator did not start"
+		fi
+		pause
+	done
+}
+
+# export_dir TAG DIR [OPTION]
+export_dir() {
+	qemu+=(-virtfs "local,mount_tag=$1,path=${2//,/,,},security_model=none,multidevs=remap${3:+,$3}")
+}
+
+add_devices() {
+	qemu+=(-device 'pcie-root-port,id=root-port,chassis=1,addr=1'
+		-device '{"driver":"vfio-user-pci","bus":"root-port","x-msg-timeout":60000,
+			"socket":{"type":"unix","path":"'"$RUN"'/vfio"}}'
+		-device 'virtio-serial-pci,max_ports=4'
+		-chardev "socket,id=control,path=$RUN/control"
+		-device 'virtserialport,chardev=control,name=t4ctl,nr=1')
+	if [ -n "$script" ]; then
+		qemu+=(-chardev "file,id=output,path=$RUN/output,input-path=$RUN/alarm"
+			-device 'virtserialport,chardev=output,name=output,nr=2')
+	else
+		qemu+=(-chardev 'stdio,id=shell,signal=off' -device 'virtconsole,chardev=shell')
+	fi
+	if [ -n "$siw" ]; then
+		qemu+=(-netdev "stream,id=wire,server=off,addr.type=unix,addr.path=$RUN/wire"
+			-device 'virtio-net-pci,netdev=wire,mac=02:00:00:00:00:02,romfile=')
+	fi
+	export_dir root "$ROOT" readonly=on
+	export_dir modules "$KERNEL_DIR/lib/modules" readonly=on
+	export_dir src "$TOP" readonly=on
+	export_dir in "$RUN/in" readonly=on
+	export_dir out "$RUN/out"
+	[ -z "$share" ] || export_dir share "$share"
+}
+
+start_qemu() {
+	local memory=1G qemu cmdline=(console=ttyS0 loglevel=5 panic=-1 oops=panic
+		mitigations=off nokaslr no_timer_check tsc=reliable rcupdate.rcu_expedited=1
+		cryptomgr.notests log_buf_len=4M printk.devkmsg=on "${kernel_args[@]}")
+	[ "$kernel" = stock ] || memory=2G
+	qemu=(qemu-system-x86_64 -accel tcg -cpu 'max,la57=off' -smp 2 -m "$memory"
+		-M 'q35,memory-backend=ram,sata=off,smbus=off,i8042=off,smm=off'
+		-object "memory-backend-memfd,id=ram,size=$memory,share=on"
+		-nodefaults -display none -no-reboot -serial "file:$RUN/console"
+		-kernel "$IMAGE/kernel" -initrd "$IMAGE/initrd" -append "${cmdline[*]}")
+	add_devices
+	touch "$RUN/output" "$RUN/console"
+	if [ -n "$script" ]; then
+		spawn "${qemu[@]}" >"$RUN/qemu.log" 2>&1 &
+		qemu_pid=$!
+		spawn tail -c +1 -f -s 0.1 --pid "$qemu_pid" "$RUN/output" &
+		printer_pid=$!
+	else
+		spawn "${qemu[@]}" <&0 2>"$RUN/qemu.log" &
+		qemu_pid=$!
+	fi
+}
+
+# Returns when the guest has finished, or with the reason why not in $ending.
+watch_machine() {
+	local booted='' deadline=$((SECONDS + (timeout > BOOT_SECONDS ? timeout : BOOT_SECONDS)))
+	until [ -e "$RUN/out/done" ]; do
+		if [[ -z $booted && -e $RUN/out/booted ]]; then
+			booted=1 deadline=$((SECONDS + timeout))
+		fi
+		if ! alive "$qemu_pid"; then
+			ending="the guest stopped early"
+		elif ! alive "$emulator_pid"; then
+			ending="the emulator stopped early"
+		elif [ -n "$script" ] && ((SECONDS > deadline)); then
+			ending=timeout
+			ask_for_tasks
+		fi
+		[ -z "$ending" ] || return 0
+		pause
+	done
+}
+
+# Makes the guest print where its processes are waiting.
+ask_for_tasks() {
+	local ticks=0
+	echo >&"$ALARM"
+	until [ -e "$RUN/out/tasks-done" ] || ((ticks++ > 50)); do
+		pause
+	done
+}
+
+stop_machine() {
+	if [ -n "$qemu_pid" ]; then
+		kill "$qemu_pid" 2>/dev/null || true
+		wait_for_end "$qemu_pid" 50 || true
+	elif [ -n "$emulator_pid" ]; then
+		kill "$emulator_pid" 2>/dev/null || true
+	fi
+	[ -z "$emulator_pid" ] || wait_for_end "$emulator_pid" 100 || emulator_status=$?
+	[ -z "$printer_pid" ] || wait "$printer_pid" || true
+	emulator_pid='' qemu_pid='' printer_pid=''
+}
+
+# Prints every reason to distrust the run.
+faults() {
+	if grep -aqE "$KERNEL_FAULTS" "$RUN/console"; then
+		echo "guest: the kernel reported a fault:"
+		sed -En "/$KERNEL_FAULTS/,\$p" "$RUN/console" | sed 200q
+	elif [ -n "$ending" ]; then
+		tail -n 40 "$RUN/console"
+	fi
+	[ ! -f "$RUN/out/faults" ] || sed 's/^/guest: /' "$RUN/out/faults"
+	if [ "$emulator_status" != 0 ]; then
+		echo "guest: the emulator ended with status $emulator_status:"
+		sed 100q "$RUN/emulator.log"
+	fi
+	if [ "$ending" = timeout ]; then
+		[ ! -f "$RUN/out/tasks" ] || cat "$RUN/out/tasks"
+		echo "guest: timed out"
+	elif [ -n "$ending" ]; then
+		grep -v 'error recovery\|terminating on signal' "$RUN/qemu.log" | sed 20q
+		echo "guest: $ending"
+	fi
+}
+
+verdict() {
+	faults >"$RUN/faults" || true
+	cat "$RUN/faults" >&2
+	[ "$ending" != timeout ] || exit "$STATUS_TIMEOUT"
+	[ ! -s "$RUN/faults" ] || exit "$STATUS_FAULT"
+	cat "$RUN/emulator.log" >&2
+	exit "$(cat "$RUN/out/status")"
+}

@@ -23,14 +23,23 @@ unpack_kernel() {
 		in_root zstd -dq >"$2"
 }
 
+# Checking a signature takes longer than the rest of loading a module. One ends
+# in its length, big-endian, and a marker; the whole trailer is 40 bytes.
+drop_signature() {
+	local length
+	[ "$(tail -c 28 "$1" | tr -d '\0')" = '~Module signature appended~' ] || return 0
+	length=$(tail -c 32 "$1" | od -An -tu4 --endian=big -N 4)
+	truncate -s -$((length + 40)) "$1"
+}
+
 # unpack_modules KERNEL_DIR DIR: numbers the files in the order of loading.
 unpack_modules() {
-	local path name count=10
+	local path file count=10
 	in_root modprobe -d "$1" -S "$(cat "$1/release")" -a --show-depends "${BOOT_MODULES[@]}" \
 		2>/dev/null | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >"$2/list" || true
 	while read -r path; do
-		name=${path##*/}
-		in_root xz -dcf "$path" >"$2/$((count++))-${name%.xz}" </dev/null || return
+		file=$2/$((count++))-$(basename "$path" .xz)
+		in_root xz -dcf "$path" >"$file" </dev/null && drop_signature "$file" || return
 	done <"$2/list"
 	rm "$2/list"
 }

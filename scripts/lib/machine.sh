@@ -14,6 +14,12 @@ KERNEL_FAULTS+='|INFO: task .* blocked|detected stall|rust_kernel: panicked|cut 
 KERNEL_FAULTS+='|turning off the locking correctness|new suspected memory leaks'
 KERNEL_FAULTS+='|unregister_netdevice: waiting'
 
+# Work that is slow under emulation and has no bearing on the driver.
+QUICK_BOOT=(mitigations=off nokaslr no_timer_check tsc=reliable lpj=4000000
+	norandmaps rcupdate.rcu_expedited=1)
+QUICK_BOOT_STOCK=(cryptomgr.notests audit=0 lsm=capability init_on_alloc=0
+	'initcall_blacklist=btf_module_init,load_system_certificate_list,init_kprobe_trace')
+
 emulator_pid='' qemu_pid='' printer_pid='' emulator_status=0 ending=''
 
 # A tenth of a second, without a new process.
@@ -87,9 +93,13 @@ add_devices() {
 
 start_qemu() {
 	local memory=1G qemu cmdline=(console=ttyS0 loglevel=5 panic=-1 oops=panic
-		mitigations=off nokaslr no_timer_check tsc=reliable rcupdate.rcu_expedited=1
-		cryptomgr.notests log_buf_len=4M printk.devkmsg=on "${kernel_args[@]}")
-	[ "$kernel" = stock ] || memory=2G
+		log_buf_len=4M printk.devkmsg=on "${QUICK_BOOT[@]}")
+	if [ "$kernel" = stock ]; then
+		cmdline+=("${QUICK_BOOT_STOCK[@]}")
+	else
+		memory=2G
+	fi
+	cmdline+=("${kernel_args[@]}")
 	qemu=(qemu-system-x86_64 -accel tcg -cpu 'max,la57=off' -smp 2 -m "$memory"
 		-M 'q35,memory-backend=ram,sata=off,smbus=off,i8042=off,smm=off'
 		-object "memory-backend-memfd,id=ram,size=$memory,share=on"

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sorts a span's requests into flows: one for each queue and object.
+//!
+//! Order means something within a flow. Between flows it depends on scheduling.
+
+mod reader;
+
+use std::collections::HashMap;
+
+use crate::ids::Object;
+use crate::{Masks, Span};
+
+/// What is compared of a field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Value {
+    /// Must be the same on both sides.
+    Exact(String),
+    /// Must be the same object, whatever its number.
+    Id(Object),
+}
+
+/// A request as it is compared.
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub(crate) line: usize,
+    pub(crate) name: &'static str,
+    pub(crate) values: Vec<(String, Value)>,
+}
+
+impl Request {
+    pub(crate) fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+        self.values.iter().filter_map(|(_, value)| match value {
+            Value::Id(object) => Some(*object),
+            Value::Exact(_) => None,
+        })
+    }
+}
+
+/// The requests about one object on one queue.
+#[derive(Debug)]
+pub(crate) struct Flow {
+    pub(crate) queue: String,
+    pub(crate) subject: Option<Object>,
+    pub(crate) requests: Vec<Request>,
+}
+
+impl Flow {
+    pub(crate) fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+        self.requests.iter().flat_map(Request::objects)
+    }
+}
+
+/// The flows of a span, in the order in which they began.
+#[derive(Default)]
+struct Flows {
+    list: Vec<Flow>,
+    index: HashMap<(String, Option<Object>), usize>,
+}
+
+impl Flows {
+    fn push(&mut self, queue: String, subject: Option<Object>, request: Request) {
+        let key = (queue.clone(), subject);
+        let index = *self.index.entry(key).or_insert_with(|| {
+            self.list.push(Flow {
+                queue,
+                subject,
+                requests: Vec::new(),
+            });
+            self.list.len() - 1
+        });
+        self.list[index].requests.push(request);
+    }
+}
+
+pub(crate) fn flows(span: Span<'_>, masks: &Masks) -> Vec<Flow> {
+    let mut reader = reader::Reader::new(span.profile, masks);
+    span.before.iter().for_each(|record| reader.read(record));
+    reader.take_flows();
+    span.records.iter().for_each(|record| reader.read(record));
+    reader.take_flows()
+}

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The trace file: a header, then one line for each message, marker or note.
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result, bail, ensure};
+
+use crate::decode;
+
+/// The adapter's generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Chip {
+    T4,
+    T5,
+    T6,
+}
+
+/// What a reader must know about the adapter to decode its messages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    pub chip: Chip,
+    /// The addresses of the TPT entries in adapter memory.
+    pub stags: Range<u32>,
+    /// The addresses of the page lists in adapter memory.
+    pub pbls: Range<u32>,
+}
+
+impl Profile {
+    /// Returns the first line of a trace.
+    pub fn header(&self) -> String {
+        let Self { chip, stags, pbls } = self;
+        format!("adapter {chip:?} stags {stags:#x?} pbls {pbls:#x?}")
+    }
+
+    fn from_header(line: &str) -> Result<Self> {
+        let words: Vec<_> = line.split(' ').collect();
+        let ["adapter", chip, "stags", stags, "pbls", pbls] = words[..] else {
+            bail!("this is not the header of a trace");
+        };
+        let chip = match chip {
+            "T4" => Chip::T4,
+            "T5" => Chip::T5,
+            "T6" => Chip::T6,
+            _ => bail!("unknown chip {chip}"),
+        };
+        let range = |text: &str| -> Result<Range<u32>> {
+            let (start, end) = text.split_once("..").context("a range needs two ends")?;
+            let number = |text: &str| u32::from_str_radix(text.trim_start_matches("0x"), 16);
+            Ok(number(start)?..number(end)?)
+        };
+        Ok(Self {
+            chip,
+            stags: range(stags)?,
+            pbls: range(pbls)?,
+        })
+    }
+}
+
+/// The queue that a message travelled on, with the id that the adapter knows it by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Queue {
+    /// A control queue. A message is one work request.
+    Control(u32),
+    /// An offload transmit queue. A message is one work request.
+    Offload(u32),
+    /// A QP's send queue. A message is one entry.
+    Send(u32),
+    /// A QP's receive queue, or a shared one. A message is one entry.
+    Receive(u32),
+    /// An ingress queue. A message is a CPL and its payload, without the RSS header.
+    Ingress(u32),
+    /// A completion queue. A message is one CQE.
+    Completion(u32),
+}
+
+impl Queue {
+    /// Whether messages on this queue go from the host to the adapter.
+    pub fn carries_requests(self) -> bool {
+        !matches!(self, Self::Ingress(_) | Self::Completion(_))
+    }
+}
+
+impl fmt::Display for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Control(id) => write!(f, "ctrl:{id}"),
+            Self::Offload(id) => write!(f, "ofld:{id}"),
+            Self::Send(id) => write!(f, "sq:{id}"),
+            Self::Receive(id) => write!(f, "rq:{id}"),
+            Self::Ingress(id) => write!(f, "iq:{id}"),
+            Self::Completion(id) => write!(f, "cq:{id}"),
+        }
+    }
+}
+
+impl FromStr for Queue {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let queue = match text.split_once(':') {
+            Some(("ctrl", id)) => Self::Control(id.parse()?),
+            Some(("ofld", id)) => Self::Offload(id.parse()?),
+            Some(("sq", id)) => Self::Send(id.parse()?),
+            Some(("rq", id)) => Self::Receive(id.parse()?),
+            Some(("iq", id)) => Self::Ingress(id.parse()?),
+            Some(("cq", id)) => Self::Completion(id.parse()?),
+            _ => bail!("unknown queue {text}"),
+        };
+        Ok(queue)
+    }
+}
+
+/// Returns the trace line of a message, without a newline.
+///
+/// For a memory write whose data the adapter fetched by DMA, `bytes` is the work request followed
+/// by that data.
+pub fn record(profile: &Profile, queue: Queue, bytes: &[u8]) -> String {
+    let message = decode(profile, queue, bytes);
+    format!("{queue} {message} raw={}", hex::encode(bytes))
+}
+
+/// Returns the trace line of a marker, which ends one span and starts the next.
+pub fn marker(text: &str) -> String {
+    format!("mark {}", text.replace('\n', " "))
+}
+
+/// Returns a trace line that is only for the reader.
+pub fn note(text: &str) -> String {
+    format!("# {}", text.replace('\n', " "))
+}
+
+/// A message that was read from a trace.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub line: usize,
+    pub queue: Queue,
+    pub bytes: Vec<u8>,
+}
+
+impl Record {
+    fn parse(line: usize, text: &str) -> Result<Self> {
+        let (queue, _) = text.split_once(' ').context("this is not a message")?;
+        let (_, raw) = text.rsplit_once(" raw=").context("the bytes are missing")?;
+        Ok(Self {
+            line,
+            queue: queue.parse()?,
+            bytes: hex::decode(raw)?,
+        })
+    }
+}
+
+/// A whole trace.
+#[derive(Clone, Debug)]
+pub struct Trace {
+    pub profile: Profile,
+    pub records: Vec<Record>,
+    /// Each marker's text, and the number of records before it.
+    markers: Vec<(String, usize)>,
+}
+
+impl FromStr for Trace {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        // The emulator may be in the middle of the last line.
+        let whole_lines = text.rsplit_once('\n').map_or("", |(whole, _)| whole);
+        let mut lines = (1..).zip(whole_lines.lines());
+        let (_, header) = lines.next().context("the trace is empty")?;
+        let mut trace = Self {
+            profile: Profile::from_header(header).context("line 1")?,
+            records: Vec::new(),
+            markers: Vec::new(),
+        };
+        for (number, line) in lines.filter(|(_, line)| !line.starts_with('#')) {
+            if let Some(text) = line.strip_prefix("mark ") {
+                trace.markers.push((text.into(), trace.records.len()));
+            } else {
+                let record = Record::parse(number, line);
+                trace
+                    .records
+                    .push(record.with_context(|| format!("line {number}"))?);
+            }
+        }
+        Ok(trace)
+    }
+}
+
+/// A run of records in a trace.
+#[derive(Clone, Copy, Debug)]
+pub struct Span<'a> {
+    pub(crate) profile: &'a Profile,
+    /// What came earlier, which gives a meaning to the ids that the span inherits.
+    pub(crate) before: &'a [Record],
+    pub(crate) records: &'a [Record],
+}
+
+impl Trace {
+    /// Returns every record.
+    pub fn whole(&self) -> Span<'_> {
+        self.range(0..self.records.len())
+    }
+
+    /// Returns the records from the only marker called `name` up to the next marker.
+    pub fn span(&self, name: &str) -> Result<Span<'_>> {
+        let mut found = (0..self.markers.len()).filter(|&i| self.markers[i].0 == name);
+        let index = found.next().with_context(|| format!("no marker {name}"))?;
+        ensure!(found.next().is_none(), "more than one marker {name}");
+        let next = self.markers.get(index + 1);
+        Ok(self.range(self.markers[index].1..next.map_or(self.records.len(), |next| next.1)))
+    }
+
+    fn range(&self, range: Range<usize>) -> Span<'_> {
+        Span {
+            profile: &self.profile,
+            before: &self.records[..range.start],
+            records: &self.records[range],
+        }
+    }
+}

@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the iw_cxgb4 selftests share.
+
+ktap      declares cases, runs each in a process of its own, prints the results
+util      checks, waiting, commands and the guest's settings
+cm        a scriptable librdmacm client and server
+adapter   the emulator: t4ctl and the message trace
+driver    the module: debugfs, tracepoints and parameters
+kernel    the kernel's log and fault injection
+programs  stock clients and servers, such as rping
+"""

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The emulated adapter: t4ctl and the message trace."""
+
+import os
+
+from .util import attempt, check, fields, run, wait_for
+
+REQUESTS = ("act-open", "fw-active", "fw-passive")
+
+
+def t4ctl(*words: object) -> str:
+    return run("t4ctl", *words)
+
+
+def count(request: str) -> int:
+    return int(t4ctl("count", request))
+
+
+def leaks() -> list[str]:
+    done = attempt("t4ctl", "leaks")
+    check(done.returncode in (0, 1), f"t4ctl leaks: {done.stdout}")
+    return done.stdout.splitlines() if done.returncode else []
+
+
+class Message:
+    """A line of the trace. message["field"] is a number; text has every field as written."""
+
+    def __init__(self, words: list[str]) -> None:
+        self.queue, self.name = words[:2]
+        self.text = fields(words[2:])
+        self.raw = bytes.fromhex(self.text.pop("raw", ""))
+
+    def __getitem__(self, field: str) -> int:
+        return int(self.text[field], 0)
+
+    def __repr__(self) -> str:
+        shown = (f"{key}={value}" for key, value in self.text.items() if value != "0")
+        return " ".join((self.queue, self.name, *shown))[:200]
+
+
+class Trace:
+    """The messages between the driver and the adapter from now on."""
+
+    def __init__(self) -> None:
+        self._file = open(os.environ["T4_TRACE"], "rb", buffering=0)  # noqa: SIM115
+        self._file.seek(0, os.SEEK_END)
+        self._lines: list[str] = []
+        self._partial = b""
+
+    def _update(self) -> list[str]:
+        while data := self._file.read(1 << 18):
+            *lines, self._partial = (self._partial + data).split(b"\n")
+            self._lines += (line.decode() for line in lines)
+        return self._lines
+
+    def all(self, *names: str, **values: int) -> list[Message]:
+        """The messages so far that have one of the names, and these field values."""
+        lines = (line.split(" ", 2) for line in self._update())
+        found = (
+            Message([*parts[:2], *parts[2].split()])
+            for parts in lines
+            if len(parts) == 3 and parts[1] in names and ":" in parts[0]
+        )
+        return [m for m in found if all(m[key] == value for key, value in values.items())]
+
+    def expect(self, name: str, nth: int = 1, **values: int) -> Message:
+        """Waits for the nth such message."""
+        what = f"{name} number {nth} {values or ''} in the trace"
+        return wait_for(lambda: self.all(name, **values)[nth - 1 :], what)[0]
+
+    def brief(self) -> list[Message]:
+        """The latest messages that concern connections."""
+        lines = (line.split() for line in self._update()[-400:])
+        return [
+            Message(words)
+            for words in lines
+            if len(words) > 2
+            and words[0].startswith(("ctrl:", "ofld:", "iq:"))
+            and not any(part in words[1] for part in ("RES", "WR_RPL", "TPT", "PBL", "ACK"))
+        ]

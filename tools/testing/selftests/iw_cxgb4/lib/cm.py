@@ -1,0 +1,323 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A scriptable client and server on stock librdmacm.
+
+    listener = listen("192.0.2.1")
+    client = connect("192.0.2.1", listener.port, data=b"hello")
+    server = listener.request()             # server.offer.data == b"hello"
+    server.reject(b"no")
+    client.expect("REJECTED", ECONNREFUSED).data
+
+No call waits for an event but those that return one. A call that fails raises
+OSError. Ids that are left go with the case's process.
+"""
+
+import ctypes
+import errno
+import os
+import select
+import socket
+import struct
+import time
+from ctypes import POINTER, Structure, byref, c_char_p, c_int, c_uint8, c_uint32, c_void_p
+from functools import cache
+from itertools import count
+from typing import NamedTuple
+
+from .util import IPV4, PATIENCE, Failure, equal
+
+EVENTS = (
+    "ADDR_RESOLVED",
+    "ADDR_ERROR",
+    "ROUTE_RESOLVED",
+    "ROUTE_ERROR",
+    "CONNECT_REQUEST",
+    "CONNECT_RESPONSE",
+    "CONNECT_ERROR",
+    "UNREACHABLE",
+    "REJECTED",
+    "ESTABLISHED",
+    "DISCONNECTED",
+    "DEVICE_REMOVAL",
+    "MULTICAST_JOIN",
+    "MULTICAST_ERROR",
+    "ADDR_CHANGE",
+    "TIMEWAIT_EXIT",
+)
+RDMA_PS_TCP = 0x106
+RDMA_OPTION_ID = 0
+RDMA_OPTION_ID_TOS = 0
+IBV_QPT_RC = 2
+IBV_QP_STATE = 1
+IBV_QP_ATTR_SIZE = 144
+QP_STATES = ("RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR")
+QUEUE_DEPTH = 4
+
+
+class _ConnParam(Structure):
+    _fields_ = (
+        ("private_data", c_void_p),
+        ("private_data_len", c_uint8),
+        ("responder_resources", c_uint8),
+        ("initiator_depth", c_uint8),
+        ("unused_on_iwarp", c_uint8 * 4),
+        ("qp_num", c_uint32),
+    )
+
+
+class _Event(Structure):
+    _fields_ = (
+        ("id", c_void_p),
+        ("listen_id", c_void_p),
+        ("event", c_int),
+        ("status", c_int),
+        ("conn", _ConnParam),
+    )
+
+
+class _IdHead(Structure):
+    _fields_ = tuple((name, c_void_p) for name in ("verbs", "channel", "context", "qp"))
+
+
+class _QpInitAttr(Structure):
+    _fields_ = (
+        ("context_cqs_and_srq", c_void_p * 4),
+        ("cap", c_uint32 * 5),
+        ("qp_type", c_int),
+        ("sq_sig_all", c_int),
+    )
+
+
+class Event(NamedTuple):
+    name: str
+    errno: int
+    data: bytes
+    ird: int
+    ord: int
+    new_id: "Id | None"
+
+    def __str__(self) -> str:
+        return _describe(self.name, self.errno)
+
+
+def _describe(name: str, code: int) -> str:
+    return f"{name} {errno.errorcode.get(code, code)}" if code else name
+
+
+@cache
+def library() -> ctypes.CDLL:
+    """librdmacm, and through it libibverbs."""
+    lib = ctypes.CDLL("librdmacm.so.1", use_errno=True)
+    lib.rdma_create_event_channel.restype = POINTER(c_int)
+    lib.ibv_get_device_list.restype = c_void_p
+    return lib
+
+
+def load_providers() -> None:
+    """Does the slow part of opening a device once, ahead of the forks."""
+    if devices := library().ibv_get_device_list(None):
+        library().ibv_free_device_list(c_void_p(devices))
+
+
+def _call(function: str, *args: object) -> None:
+    if result := getattr(library(), function)(*args):
+        code = result if result > 0 else ctypes.get_errno()
+        raise OSError(code, f"{function}: {os.strerror(code)}")
+
+
+@cache
+def _channel() -> "ctypes._Pointer[c_int]":
+    channel: ctypes._Pointer[c_int] = library().rdma_create_event_channel()
+    if not channel:
+        raise OSError(ctypes.get_errno(), "rdma_create_event_channel")
+    return channel
+
+
+_ids: dict[int | None, "Id"] = {}
+_ports = count()
+
+
+def free_port() -> int:
+    """A port below the ephemeral range, and apart from those of recent cases."""
+    return 10000 + (os.getpid() * 16 + next(_ports)) % 20000
+
+
+def _sockaddr(address: str, port: int) -> bytes:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    head = struct.pack("=H", family) + struct.pack("!H", port)
+    flow_label = bytes(4 if family == socket.AF_INET6 else 0)
+    return (head + flow_label + socket.inet_pton(family, address)).ljust(128, b"\0")
+
+
+def _receive(seconds: float) -> bool:
+    """Moves one event from the channel to its id."""
+    if not select.select([_channel()[0]], [], [], max(seconds, 0))[0]:
+        return False
+    pointer = POINTER(_Event)()
+    _call("rdma_get_cm_event", _channel(), byref(pointer))
+    raw, conn = pointer[0], pointer[0].conn
+    name = EVENTS[raw.event]
+    data = ctypes.string_at(conn.private_data, conn.private_data_len) if conn.private_data else b""
+    new_id = Id(c_void_p(raw.id)) if name == "CONNECT_REQUEST" else None
+    event = Event(name, -raw.status, data, conn.responder_resources, conn.initiator_depth, new_id)
+    _ids[raw.listen_id if new_id else raw.id].events.append(event)
+    _call("rdma_ack_cm_event", pointer)
+    return True
+
+
+def _parameters(data: bytes, ird: int, ord_: int) -> _ConnParam:
+    return _ConnParam(ctypes.cast(c_char_p(data), c_void_p), len(data), ird, ord_)
+
+
+class Id:
+    """An rdma_cm_id. For one made by a connect request, offer is that event."""
+
+    offer: Event
+
+    def __init__(self, handle: c_void_p | None = None) -> None:
+        self.handle = handle or c_void_p()
+        self.events: list[Event] = []
+        if handle is None:
+            _call("rdma_create_id", _channel(), byref(self.handle), None, RDMA_PS_TCP)
+        _ids[self.handle.value] = self
+
+    @property
+    def port(self) -> int:
+        return socket.ntohs(library().rdma_get_src_port(self.handle) & 0xFFFF)
+
+    @property
+    def qp(self) -> c_void_p:
+        return c_void_p(ctypes.cast(self.handle, POINTER(_IdHead))[0].qp)
+
+    def event(self, seconds: float = PATIENCE) -> Event | None:
+        """The next event, or None if none comes in that time."""
+        deadline = time.monotonic() + seconds
+        while not self.events and _receive(deadline - time.monotonic()):
+            pass
+        return self.events.pop(0) if self.events else None
+
+    def expect(self, name: str, code: int = 0, seconds: float = PATIENCE) -> Event:
+        """The next event, which must be this one with this errno."""
+        event = self.event(seconds)
+        if event is None:
+            raise Failure(f"no event came; expected {_describe(name, code)}")
+        equal(str(event), _describe(name, code), "event")
+        return event
+
+    def expect_nothing(self, seconds: float = 0) -> None:
+        equal(str(self.event(seconds)), "None", "further event")
+
+    def request(self) -> "Id":
+        """The new id of a listener's next connect request."""
+        event = self.expect("CONNECT_REQUEST")
+        assert event.new_id
+        event.new_id.offer = event
+        return event.new_id
+
+    def set_tos(self, tos: int) -> None:
+        value = byref(c_uint8(tos))
+        _call("rdma_set_option", self.handle, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, value, 1)
+
+    def bind(self, address: str, port: int = 0) -> None:
+        _call("rdma_bind_addr", self.handle, _sockaddr(address, port))
+
+    def listen(self, backlog: int) -> None:
+        _call("rdma_listen", self.handle, backlog)
+
+    def resolve(self, address: str, port: int, source: str | None = None) -> None:
+        """Finds the address and the route, and makes the QP."""
+        milliseconds = int(PATIENCE * 1000)
+        local = _sockaddr(source, 0) if source else None
+        _call("rdma_resolve_addr", self.handle, local, _sockaddr(address, port), milliseconds)
+        self.expect("ADDR_RESOLVED")
+        _call("rdma_resolve_route", self.handle, milliseconds)
+        self.expect("ROUTE_RESOLVED")
+        self.create_qp()
+
+    def create_qp(self) -> None:
+        if not self.qp:
+            capacity = (QUEUE_DEPTH, QUEUE_DEPTH, 1, 1, 0)
+            attributes = _QpInitAttr(cap=capacity, qp_type=IBV_QPT_RC)
+            _call("rdma_create_qp", self.handle, None, byref(attributes))
+
+    def qp_state(self) -> str:
+        attributes = (c_int * (IBV_QP_ATTR_SIZE // 4))()
+        _call("ibv_query_qp", self.qp, attributes, IBV_QP_STATE, byref(_QpInitAttr()))
+        return QP_STATES[int(attributes[0])]
+
+    def abort(self) -> None:
+        """Moves the QP to the error state, which is how an application resets a connection."""
+        attributes = (c_int * (IBV_QP_ATTR_SIZE // 4))(QP_STATES.index("ERR"))
+        _call("ibv_modify_qp", self.qp, attributes, IBV_QP_STATE)
+
+    def connect(self, data: bytes = b"", ird: int = 1, ord: int = 1) -> None:
+        _call("rdma_connect", self.handle, byref(_parameters(data, ird, ord)))
+
+    def accept(self, data: bytes = b"", ird: int = 1, ord: int = 1) -> None:
+        self.create_qp()
+        _call("rdma_accept", self.handle, byref(_parameters(data, ird, ord)))
+
+    def reject(self, data: bytes = b"") -> None:
+        _call("rdma_reject", self.handle, data, len(data))
+
+    def disconnect(self) -> None:
+        _call("rdma_disconnect", self.handle)
+
+    def destroy(self) -> None:
+        if self.qp:
+            library().rdma_destroy_qp(self.handle)
+        _call("rdma_destroy_id", self.handle)
+        del _ids[self.handle.value]
+
+
+def listen(address: str = IPV4[0], port: int = 0, backlog: int = 8, tos: int = 0) -> Id:
+    listener = Id()
+    if tos:
+        listener.set_tos(tos)
+    listener.bind(address, port or free_port())
+    listener.listen(backlog)
+    return listener
+
+
+def resolve(address: str, port: int, source: str | None = None, tos: int = 0) -> Id:
+    """An id that is ready to connect."""
+    client = Id()
+    if tos:
+        client.set_tos(tos)
+    client.resolve(address, port, source)
+    return client
+
+
+def connect(address: str, port: int, data: bytes = b"", source: str | None = None) -> Id:
+    client = resolve(address, port, source)
+    client.connect(data)
+    return client
+
+
+def establish(listener: Id, client: Id) -> Id:
+    """Accepts a connecting client, and returns the server's id."""
+    server = listener.request()
+    server.accept()
+    server.expect("ESTABLISHED")
+    client.expect("ESTABLISHED")
+    return server
+
+
+def pair(address: str = IPV4[0]) -> tuple[Id, Id]:
+    """The client and the server of a new connection through the adapter's loopback."""
+    listener = listen(address)
+    client = connect(address, listener.port)
+    return client, establish(listener, client)
+
+
+def close(first: Id, second: Id) -> None:
+    """Closes a connection in order, from the first side."""
+    first.disconnect()
+    second.expect("DISCONNECTED")
+    first.expect("DISCONNECTED")
+
+
+def expect_failure(client: Id, code: int) -> Event:
+    """The event by which rdma_cm reports a connect that failed with this errno."""
+    names = {errno.ECONNRESET: "REJECTED", errno.ECONNREFUSED: "REJECTED"}
+    names[errno.ETIMEDOUT] = "UNREACHABLE"
+    return client.expect(names.get(code, "CONNECT_ERROR"), code)

@@ -1,0 +1,198 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The loaded iw_cxgb4: its debugfs files, tracepoints and parameters."""
+
+import os
+import re
+from enum import IntEnum, IntFlag
+
+from . import util
+from .util import check, fields, read, run, wait_for, write
+
+DEBUGFS = "/sys/kernel/debug/iw_cxgb4"
+DEVICE = "/sys/class/infiniband/cxgb4_0"
+PARAMETERS = "/sys/module/iw_cxgb4/parameters"
+TRACEFS = "/sys/kernel/tracing"
+
+POOLS = ("PDID", "QID", "SRQS", "TPTMEM", "PBLMEM", "RQTMEM", "OCQPMEM")
+COUNTERS = ("TCAM_FULL", "ACT_OFLD_CONN_FAILS", "PAS_OFLD_CONN_FAILS", "NEG_ADV_RCVD")
+
+
+class State(IntEnum):
+    IDLE = 0
+    LISTEN = 1
+    CONNECTING = 2
+    MPA_REQ_WAIT = 3
+    MPA_REQ_SENT = 4
+    MPA_REQ_RCVD = 5
+    MPA_REP_SENT = 6
+    FPDU_MODE = 7
+    ABORTING = 8
+    CLOSING = 9
+    MORIBUND = 10
+    DEAD = 11
+
+
+class History(IntFlag):
+    ACT_OPEN_REQ = 1 << 0
+    ACT_OFLD_CONN = 1 << 1
+    ACT_OPEN_RPL = 1 << 2
+    ACT_ESTAB = 1 << 3
+    PASS_ACCEPT_REQ = 1 << 4
+    PASS_ESTAB = 1 << 5
+    ABORT_UPCALL = 1 << 6
+    ESTAB_UPCALL = 1 << 7
+    CLOSE_UPCALL = 1 << 8
+    ULP_ACCEPT = 1 << 9
+    ULP_REJECT = 1 << 10
+    TIMEDOUT = 1 << 11
+    PEER_ABORT = 1 << 12
+    PEER_CLOSE = 1 << 13
+    CONNREQ_UPCALL = 1 << 14
+    DISCONN_UPCALL = 1 << 16
+    EP_DISC_CLOSE = 1 << 17
+    EP_DISC_ABORT = 1 << 18
+    CONN_RPL_UPCALL = 1 << 19
+    ACT_RETRY_NOMEM = 1 << 20
+    ACT_RETRY_INUSE = 1 << 21
+    CLOSE_CON_RPL = 1 << 22
+
+
+_POINTER = r" *(?:[0-9a-f]{16}|\(_*ptrval_*\)|\(null\))"
+_HEX = r"0x[0-9a-f]+"
+_ADDRESS = r"\d+\.\d+\.\d+\.\d+|(?:[0-9a-f]{4}:){7}[0-9a-f]{4}"
+_LOCAL = rf"(?P<local>{_ADDRESS}):(?P<port>\d+)/(?P<mapped_port>\d+)"
+_CONNECTION = re.compile(
+    rf"ep {_POINTER} cm_id {_POINTER} qp {_POINTER} state (?P<state>\d+) flags {_HEX}"
+    rf" history (?P<history>{_HEX}) hwtid (?P<hwtid>-?\d+) atid (?P<atid>-?\d+)"
+    rf" conn_na (?P<conn_na>\d+) abort_na (?P<abort_na>\d+) {_LOCAL}"
+    rf" <-> (?P<peer>{_ADDRESS}):(?P<peer_port>\d+)/(?P<mapped_peer_port>\d+)\n"
+)
+_LISTENER = re.compile(
+    rf"ep {_POINTER} cm_id {_POINTER} state (?P<state>\d+) flags {_HEX}"
+    rf" stid (?P<stid>\d+) backlog (?P<backlog>\d+) {_LOCAL}\n"
+)
+
+
+class Endpoint:
+    """A row of eps, which must be well-formed. row["field"] is a number."""
+
+    def __init__(self, line: str) -> None:
+        match = _CONNECTION.fullmatch(line) or _LISTENER.fullmatch(line)
+        if not match:
+            raise util.Failure(f"malformed row in eps: {line!r}")
+        self.line = line.strip()
+        self.text = match.groupdict()
+        self.state = State(self["state"])
+        self.listens = "stid" in self.text
+
+    def __getitem__(self, field: str) -> int:
+        return int(self.text[field], 0)
+
+    def __repr__(self) -> str:
+        return self.line
+
+
+def pci_name() -> str:
+    return os.path.basename(os.readlink("/sys/class/net/eth0/device"))
+
+
+def debugfs(name: str) -> str:
+    return f"{DEBUGFS}/{pci_name()}/{name}"
+
+
+def present() -> bool:
+    return os.path.exists(DEVICE)
+
+
+def eps(state: State | None = None, **values: int) -> list[Endpoint]:
+    """The rows of eps that are in that state and have those values."""
+    rows = map(Endpoint, read(debugfs("eps")).splitlines(keepends=True))
+    return [
+        row
+        for row in rows
+        if state in (None, row.state)
+        and all(key in row.text and row[key] == value for key, value in values.items())
+    ]
+
+
+def endpoint(state: State | None = None, **values: int) -> Endpoint:
+    """Waits for exactly one such row."""
+    try:
+        rows = wait_for(lambda: eps(state, **values), f"a row with {state!r} {values}")
+    except util.Failure as error:
+        raise util.Failure(f"{error} among {eps()}") from None
+    check(len(rows) == 1, f"more than one such row: {rows}")
+    return rows[0]
+
+
+def stats() -> dict[str, list[int]]:
+    """The numbers on each line of stats. A pool's are Total, Current, Max and Fail."""
+    rows = (line.split(":", 1) for line in read(debugfs("stats")).splitlines())
+    return {
+        name.strip(): [int(word) for word in rest.split() if word.isdigit()] for name, rest in rows
+    }
+
+
+def counters() -> dict[str, int]:
+    """The connection counters of stats that are not zero."""
+    rows = stats()
+    return {name: rows[name][0] for name in COUNTERS if rows[name][0]}
+
+
+def clear_stats() -> None:
+    write(debugfs("stats"), 0)
+
+
+def holdings() -> list[str]:
+    """Everything that the driver shows itself to hold."""
+    if not present():
+        return []
+    rows = stats()
+    held = [f"{name} {rows[name][1]}" for name in POOLS if rows[name][1]]
+    return [*held, f"free IRD {rows['AVAILABLE IRD']}", *read(debugfs("eps")).splitlines()]
+
+
+def set_parameters(**values: int) -> None:
+    """Changes module parameters until the case ends."""
+    for name, value in values.items():
+        util.override(f"{PARAMETERS}/{name}", value)
+
+
+def load(**parameters: int) -> None:
+    """Loads the driver anew. The calling process must not have used the device."""
+    run("use-driver", util.DRIVER, *(f"{name}={value}" for name, value in parameters.items()))
+
+
+class Tracepoints:
+    """The Rust driver's trace events from now on."""
+
+    def __init__(self) -> None:
+        write(f"{TRACEFS}/events/iw_cxgb4/enable", 1)
+        self._fd = os.open(f"{TRACEFS}/trace_pipe", os.O_RDONLY | os.O_NONBLOCK)
+        self._text = ""
+        self._update()
+        self._text = ""
+        util.cleanup.callback(os.close, self._fd)
+
+    def _update(self) -> None:
+        try:
+            while data := os.read(self._fd, 1 << 16):
+                self._text += data.decode()
+        except BlockingIOError:
+            pass
+
+    def all(self, event: str) -> list[dict[str, str]]:
+        self._update()
+        lines = self._text.splitlines()
+        return [fields(line.split()) for line in lines if f" iw_cxgb4_{event}: " in line]
+
+    def released(self, **values: int) -> dict[str, str]:
+        """Waits for the last event of the one endpoint that has these values."""
+
+        def probe() -> list[dict[str, str]]:
+            events = self.all("ep_release")
+            return [e for e in events if all(int(e[k], 0) == v for k, v in values.items())]
+
+        events = wait_for(probe, f"the release of an endpoint with {values}")
+        check(len(events) == 1, f"released more than once: {events}")
+        return events[0]

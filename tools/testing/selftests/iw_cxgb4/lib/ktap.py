@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Declares cases, runs each in a process of its own, and prints KTAP.
+
+A case passes only if it also leaves the kernel's log clean, and the driver and
+the adapter holding what they held before it.
+"""
+
+import os
+import select
+import signal
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, NoReturn
+
+from . import adapter, cm, driver, kernel, util
+
+KSFT_SKIP = 4
+TRACE_LINES_SHOWN = 25
+
+type Body = Callable[..., None]
+
+
+class Case(NamedTuple):
+    name: str
+    body: Callable[[], None]
+    ours: bool
+    seconds: float
+
+
+_cases: list[Case] = []
+
+
+def case(
+    name: str, *args: object, when: object = True, ours: bool = False, seconds: float = 180
+) -> Callable[[Body], Body]:
+    """Declares body(*args) as a case. Stack the decorator to vary the arguments.
+
+    when: the case exists only in a guest where this is true.
+    ours: the C driver differs, so the case is skipped there.
+    """
+
+    def declare(body: Body) -> Body:
+        if when:
+            _cases.append(Case(name, partial(body, *args), ours, seconds))
+        return body
+
+    return declare
+
+
+def note(text: str) -> None:
+    for line in text.splitlines():
+        print("#", line, flush=True)
+
+
+def _holdings() -> list[str]:
+    return driver.holdings() + adapter.leaks()
+
+
+def _report(error: BaseException) -> None:
+    frame = error.__traceback__
+    while frame:
+        file = os.path.basename(frame.tb_frame.f_code.co_filename)
+        if file not in ("ktap.py", "util.py"):
+            note(f"at {file}:{frame.tb_lineno}")
+        frame = frame.tb_next
+    note(f"{type(error).__name__}: {error}")
+
+
+def _child(body: Callable[[], None]) -> NoReturn:
+    status = 0
+    os.setpgid(0, 0)
+    for step in (body, util.cleanup.close):
+        try:
+            step()
+        except BaseException as error:
+            _report(error)
+            status = 1
+    sys.stdout.flush()
+    os._exit(status)
+
+
+def _run_apart(item: Case) -> bool:
+    """A process of its own gives a case a deadline, and closes its verbs context."""
+    pid = os.fork()
+    if pid == 0:
+        _child(item.body)
+    with open(os.pidfd_open(pid), "rb") as ended:
+        if not select.select([ended], [], [], item.seconds)[0]:
+            note(f"still running after {item.seconds} s, in:\n{util.read(f'/proc/{pid}/stack')}")
+        os.killpg(pid, signal.SIGKILL)
+        if not select.select([ended], [], [], util.PATIENCE)[0]:
+            print(f"Bail out! '{item.name}' is stuck in the kernel", flush=True)
+            sys.exit(1)
+    return os.waitpid(pid, 0)[1] == 0
+
+
+def _run(item: Case, held: list[str]) -> bool:
+    log, trace = kernel.Log(), adapter.Trace()
+    passed = _run_apart(item)
+    try:
+        if not passed:
+            adapter.t4ctl("reset")
+        util.settles(_holdings, held, "what is held afterwards")
+        util.equal(log.faults(), [], "faults in the kernel's log")
+    except util.Failure as error:
+        _report(error)
+        passed = False
+    if not passed:
+        note("\n".join(f"log: {line}" for line in log.lines()[-TRACE_LINES_SHOWN:]))
+        note("\n".join(f"trace: {message}" for message in trace.brief()[-TRACE_LINES_SHOWN:]))
+    return passed
+
+
+def main(set_up: Callable[[], None] | None = None) -> NoReturn:
+    """Runs the cases whose names contain one of the program's arguments, or all."""
+    print("KTAP version 1")
+    if not util.IN_GUEST:
+        print("1..0 # SKIP needs the emulated adapter of scripts/guest")
+        sys.exit(KSFT_SKIP)
+    words = sys.argv[1:] or [""]
+    chosen = [item for item in _cases if any(word in item.name for word in words)]
+    print(f"1..{len(chosen)}", flush=True)
+    cm.load_providers()
+    if set_up and not _run_apart(Case("set-up", set_up, False, 180)):
+        print("Bail out! the set-up failed")
+        sys.exit(1)
+
+    failed = 0
+    held = _holdings()
+    for number, item in enumerate(chosen, 1):
+        start = time.monotonic()
+        if item.ours and not util.OURS:
+            print(f"ok {number} {item.name} # SKIP the C driver differs", flush=True)
+        elif _run(item, held):
+            print(f"ok {number} {item.name} # {time.monotonic() - start:.1f} s", flush=True)
+        else:
+            print(f"not ok {number} {item.name}", flush=True)
+            failed += 1
+            held = _holdings()
+    sys.exit(1 if failed or not chosen else 0)

@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Checks, waiting, commands and the guest's settings."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+IN_GUEST = "T4_TRACE" in os.environ
+CHIP = os.environ.get("T4_CHIP", "t4")
+DRIVER = os.environ.get("T4_DRIVER", "rust")
+OURS = DRIVER == "rust"
+DEBUG_KERNEL = os.environ.get("T4_KERNEL") == "debug"
+FW_OFFLOAD = bool(os.environ.get("T4_FW_OFFLOAD"))
+SIW = bool(os.environ.get("T4_SIW"))
+
+# By port of the adapter.
+IPV4 = ("192.0.2.1", "198.51.100.1")
+IPV6 = ("2001:db8::1", "2001:db8:1::1")
+PEER_IPV4 = "192.0.2.2"
+PEER_IPV6 = "2001:db8::2"
+
+# Seconds after which something that should happen at once is taken not to happen.
+PATIENCE = 30.0
+
+# Undone, last first, when the case ends.
+cleanup = ExitStack()
+
+
+class Failure(Exception):
+    """A check did not hold."""
+
+
+def check(condition: object, message: str) -> None:
+    if not condition:
+        raise Failure(message)
+
+
+def equal(got: object, expected: object, what: str) -> None:
+    check(got == expected, f"{what}: got {got!r}, expected {expected!r}")
+
+
+@contextmanager
+def fails_with(code: int, what: str) -> Iterator[None]:
+    """The body must raise OSError with this errno."""
+    try:
+        yield
+    except OSError as error:
+        equal(os.strerror(error.errno or 0), os.strerror(code), what)
+    else:
+        raise Failure(f"{what}: succeeded, expected {os.strerror(code)}")
+
+
+def wait_for[T](probe: Callable[[], T | None], what: str, seconds: float = PATIENCE) -> T:
+    """Returns the first true value of probe()."""
+    deadline = time.monotonic() + seconds
+    pause = 0.01
+    while not (value := probe()):
+        check(time.monotonic() < deadline, f"gave up waiting for {what}")
+        time.sleep(pause)
+        pause = min(pause * 2, 0.25)
+    return value
+
+
+def settles(probe: Callable[[], object], expected: object, what: str) -> None:
+    """probe() must come to equal expected."""
+    try:
+        wait_for(lambda: probe() == expected, what)
+    except Failure:
+        equal(probe(), expected, what)
+
+
+def attempt(*argv: object, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    """Runs a command; stdout holds both of its outputs."""
+    return subprocess.run(
+        [str(word) for word in argv],
+        input=stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+
+
+def run(*argv: object, stdin: str = "") -> str:
+    """Runs a command that must succeed, and returns its output."""
+    done = attempt(*argv, stdin=stdin)
+    check(done.returncode == 0, f"{done.args} ended with {done.returncode}:\n{done.stdout}")
+    return done.stdout
+
+
+def ip(*commands: str) -> str:
+    return run("ip", "-batch", "-", stdin="\n".join(commands) + "\n")
+
+
+def read(path: str) -> str:
+    with open(path, "rb") as file:
+        return file.read().decode()
+
+
+def write(path: str, value: object) -> None:
+    with open(path, "wb", buffering=0) as file:
+        file.write(f"{value}\n".encode())
+
+
+def override(path: str, value: object) -> None:
+    """Changes a setting in sysfs or the like until the case ends."""
+    old = read(path).strip()
+    write(path, value)
+    cleanup.callback(write, path, old)
+
+
+@contextmanager
+def namespace(name: str) -> Iterator[None]:
+    """Sockets and cm ids made in the body belong to that network namespace."""
+    with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{name}") as other:
+        os.setns(other)
+        try:
+            yield
+        finally:
+            os.setns(home)
+
+
+def fields(words: list[str]) -> dict[str, str]:
+    """The key=value words of a trace line."""
+    return dict(word.split("=", 1) for word in words if "=" in word)

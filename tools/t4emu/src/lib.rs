@@ -3,3 +3,4 @@
 //! An emulated Chelsio T4, T5 or T6 adapter, served to QEMU over vfio-user.
 
 pub mod net;
+pub mod wire;

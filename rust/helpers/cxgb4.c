@@ -1,1 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
+/* What the cxgb4 abstraction needs for attaching, sending and receiving. */
+
+/* cxgb4 declares its control callback variadic, and Rust cannot define one. */
+int (*c4_uld_control_target)(void *handle, unsigned int control);
+
+int c4_uld_control(void *handle, enum cxgb4_control control, ...)
+{
+	return c4_uld_control_target(handle, control);
+}
+
+bool c4_helper_pkt_gl_is_notification(const struct pkt_gl *gl)
+{
+	return gl == CXGB4_MSG_AN;
+}
+
+const void *c4_helper_page_frag_address(const struct page_frag *frag)
+{
+	return page_address(frag->page) + frag->offset;
+}
+
+void c4_helper_page_frag_put(const struct page_frag *frag)
+{
+	put_page(frag->page);
+}
+
+/* With its control block zeroed, the skb has no handler for ARP failures. */
+struct sk_buff *c4_helper_alloc_request(unsigned int size, gfp_t gfp)
+{
+	return alloc_skb(size, gfp);
+}
+
+void c4_helper_set_wr_txq(struct sk_buff *skb, bool control, int queue)
+{
+	set_wr_txq(skb, control ? CPL_PRIORITY_CONTROL : CPL_PRIORITY_DATA, queue);
+}
+
+void c4_helper_free_request(struct sk_buff *skb)
+{
+	dev_consume_skb_any(skb);
+}
+
+const int C4_HELPER_XMIT_DROPPED = NET_XMIT_DROP;
+const size_t C4_HELPER_MAX_CONTROL_REQUEST = SGE_MAX_WR_LEN;
+const size_t C4_HELPER_MAX_OFFLOAD_REQUEST = MAX_IMM_OFLD_TX_DATA_WR_LEN;

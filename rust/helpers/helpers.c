@@ -15,4 +15,3 @@
 #include "cxgb4.c"
 #include "kernel.c"
 #include "params.c"
-#include "skb.c"

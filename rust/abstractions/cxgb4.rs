@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The interface that cxgb4, the adapter's NIC driver, gives its upper-layer drivers (ULDs).
+//!
+//! A driver implements [`Driver`] and holds a [`Registration`]. Each time that an adapter comes
+//! up it is given an [`Adapter`], through which everything else is reached. An `Adapter` can be
+//! kept for any time: once cxgb4 has taken the hardware away, its methods fail with `ENODEV`.
+//!
+//! What a request makes the adapter do is beyond these types. As with any device that masters
+//! DMA, a driver that names the wrong memory in a request can have it overwritten.
+//!
+//! C header: `drivers/net/ethernet/chelsio/cxgb4/cxgb4_uld.h`
+
+mod adapter;
+mod doorbell;
+mod info;
+mod message;
+mod request;
+mod uld;
+
+pub use adapter::{Adapter, TcpStats};
+pub use doorbell::{Doorbell, QueueKind};
+pub use info::{Chip, Info, Region};
+pub use message::{Buffer, Ingress, Message};
+pub use request::{Queue, Request};
+pub use uld::{DoorbellEvent, Driver, Queues, Registration, Stop};

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What cxgb4 says about an adapter, copied so that it stays readable after the adapter has gone.
+
+use core::slice;
+use kernel::prelude::*;
+
+/// An adapter's generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Chip {
+    /// Terminator 4.
+    T4,
+    /// Terminator 5.
+    T5,
+    /// Terminator 6.
+    T6,
+}
+
+/// A span of ids or of adapter memory that the firmware has set aside. It may be empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// The first id or address.
+    pub start: u32,
+    /// The number of ids or bytes.
+    pub size: u32,
+}
+
+impl From<&sys::cxgb4_range> for Region {
+    fn from(range: &sys::cxgb4_range) -> Self {
+        Self {
+            start: range.start,
+            size: range.size,
+        }
+    }
+}
+
+/// The fixed facts about an adapter.
+pub struct Info {
+    /// The generation.
+    pub chip: Chip,
+    /// The revision within the generation.
+    pub chip_release: u8,
+    /// The PCI vendor id.
+    pub vendor: u16,
+    /// The PCI device id.
+    pub device: u16,
+    /// The firmware's version, a byte for each part.
+    pub fw_vers: u32,
+    /// The PCI function that cxgb4 drives.
+    pub pf: u32,
+    /// The period of the core clock, in picoseconds.
+    pub cclk_ps: u32,
+
+    /// The number of ports.
+    pub nports: u8,
+    /// The number of channels.
+    pub nchan: u8,
+    /// The number of transmit queues for offloaded connections.
+    pub ntxq: u16,
+    /// The queues on which this driver's messages arrive.
+    pub rxq_ids: KVec<u16>,
+    /// The queues on which CQ notifications arrive.
+    pub ciq_ids: KVec<u16>,
+    /// The MTUs that a connection can choose from.
+    pub mtus: [u16; sys::NMTUS as usize],
+    /// The transmit scheduler's queue for each channel.
+    pub tx_modq: [u16; sys::NCHAN as usize],
+    /// The 16-byte credits that a connection has for work requests.
+    pub wr_cred: u8,
+    /// The bytes of padding before a received frame.
+    pub sge_pktshift: u32,
+    /// The size of an egress queue's status page.
+    pub sge_egrstatuspagesize: u32,
+    /// The page size that doorbells are laid out for.
+    pub sge_host_page_size: u32,
+    /// The egress queues that share a doorbell page.
+    pub udb_density: u16,
+    /// The ingress queues that share a doorbell page.
+    pub ucq_density: u16,
+    /// The fill level at which the doorbell FIFO interrupts.
+    pub dbfifo_int_thresh: u32,
+
+    /// The translation and protection table.
+    pub stag: Region,
+    /// Memory for page lists.
+    pub pbl: Region,
+    /// Memory for receive queue tables.
+    pub rq: Region,
+    /// Indices of shared receive queues.
+    pub srq: Region,
+    /// Ids of egress queues.
+    pub qp: Region,
+    /// Ids of completion queues.
+    pub cq: Region,
+    /// Memory for on-chip send queues.
+    pub ocq: Region,
+    /// The highest ORD and IRD of a QP.
+    pub max_ordird_qp: u32,
+    /// The IRD of all QPs together.
+    pub max_ird_adapter: u32,
+
+    /// Whether the firmware opens connections that the lookup engine cannot place.
+    pub enable_fw_ofld_conn: bool,
+    /// Whether a write to adapter memory can fetch its data by DMA.
+    pub ulptx_memwrite_dsgl: bool,
+    /// Whether a fast registration can carry its table entry.
+    pub fr_nsmr_tpte_wr_support: bool,
+    /// Whether RDMA write with immediate data exists.
+    pub write_w_imm_support: bool,
+    /// Whether a write and a send can be posted as one request.
+    pub write_cmpl_support: bool,
+}
+
+impl Info {
+    /// # Safety
+    ///
+    /// `lld` is from cxgb4, and its adapter is attached.
+    pub(super) unsafe fn new(lld: &sys::cxgb4_lld_info) -> Result<Self> {
+        let copy = |ids: *const u16, count: u16| -> Result<KVec<u16>> {
+            let mut list = KVec::new();
+            // SAFETY: The calls below pass cxgb4's arrays with their lengths.
+            list.extend_from_slice(
+                unsafe { slice::from_raw_parts(ids, count.into()) },
+                GFP_KERNEL,
+            )?;
+            Ok(list)
+        };
+        // SAFETY: While the adapter is attached, these are valid and do not change.
+        let (regions, mtus, vendor, device) = unsafe {
+            let mtus = lld.mtus.cast::<[u16; sys::NMTUS as usize]>().read();
+            (&*lld.vr, mtus, (*lld.pdev).vendor, (*lld.pdev).device)
+        };
+        Ok(Self {
+            chip: match u32::from(lld.adapter_type >> 4) {
+                sys::CHELSIO_T4 => Chip::T4,
+                sys::CHELSIO_T5 => Chip::T5,
+                sys::CHELSIO_T6 => Chip::T6,
+                _ => return Err(ENODEV),
+            },
+            chip_release: lld.adapter_type & 0xf,
+            vendor,
+            device,
+            fw_vers: lld.fw_vers,
+            pf: lld.pf,
+            cclk_ps: lld.cclk_ps,
+            nports: lld.nports(),
+            nchan: lld.nchan(),
+            ntxq: lld.ntxq,
+            rxq_ids: copy(lld.rxq_ids, lld.nrxq)?,
+            ciq_ids: copy(lld.ciq_ids, lld.nciq)?,
+            mtus,
+            tx_modq: lld.tx_modq,
+            wr_cred: lld.wr_cred,
+            sge_pktshift: lld.sge_pktshift,
+            sge_egrstatuspagesize: lld.sge_egrstatuspagesize,
+            sge_host_page_size: lld.sge_host_page_size,
+            udb_density: lld.udb_density,
+            ucq_density: lld.ucq_density,
+            dbfifo_int_thresh: lld.dbfifo_int_thresh.unsigned_abs(),
+            stag: (&regions.stag).into(),
+            pbl: (&regions.pbl).into(),
+            rq: (&regions.rq).into(),
+            srq: (&regions.srq).into(),
+            qp: (&regions.qp).into(),
+            cq: (&regions.cq).into(),
+            ocq: (&regions.ocq).into(),
+            max_ordird_qp: lld.max_ordird_qp,
+            max_ird_adapter: lld.max_ird_adapter,
+            enable_fw_ofld_conn: lld.enable_fw_ofld_conn,
+            ulptx_memwrite_dsgl: lld.ulptx_memwrite_dsgl,
+            fr_nsmr_tpte_wr_support: lld.fr_nsmr_tpte_wr_support,
+            write_w_imm_support: lld.write_w_imm_support,
+            write_cmpl_support: lld.write_cmpl_support,
+        })
+    }
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What arrives from the adapter. It is lent to the driver, so receiving allocates nothing.
+
+use core::slice;
+use kernel::{prelude::*, types::NotThreadSafe};
+
+/// An entry of an ingress queue.
+pub enum Ingress<'a> {
+    /// The completion queue with this id was armed, and has an entry.
+    Notification(u32),
+    /// A CPL message.
+    Message(Message<'a>),
+}
+
+impl<'a> Ingress<'a> {
+    /// # Safety
+    ///
+    /// The arguments are those of a call of cxgb4's `rx_handler` that outlasts `'a`.
+    pub(super) unsafe fn decode(entry: *const u64, list: *const sys::pkt_gl) -> Self {
+        // SAFETY: The helper only compares the pointer.
+        if unsafe { sys::pkt_gl_is_notification(list) } {
+            // SAFETY: `entry` is then the entry's trailer, whose second word is the queue's id.
+            return Self::Notification(u32::from_be(unsafe { entry.cast::<u32>().add(1).read() }));
+        }
+        // SAFETY: Otherwise `entry` is an RSS header with at least 40 bytes of the entry after it,
+        // and `list` is null or describes the buffers.
+        Self::Message(unsafe {
+            Message {
+                rss: entry.cast::<[u8; 8]>().read(),
+                inline: entry.add(1).cast::<[u8; 40]>().read(),
+                buffer: list.as_ref().map(|list| Buffer(list, NotThreadSafe)),
+            }
+        })
+    }
+
+    /// Gives up the buffers of an entry that cxgb4 is told has been consumed.
+    ///
+    /// # Safety
+    ///
+    /// The `rx_handler` that decoded this must return 0.
+    pub(super) unsafe fn consume(self) {
+        if let Self::Message(Message {
+            buffer: Some(buffer),
+            ..
+        }) = self
+        {
+            // The last page stays on cxgb4's free list, which may put more into it.
+            for fragment in buffer.fragments().iter().rev().skip(1) {
+                // SAFETY: Returning 0 makes the reference to each of the other pages ours.
+                unsafe { sys::page_frag_put(fragment) };
+            }
+        }
+    }
+}
+
+/// A CPL message: in the queue's entry, in a buffer, or with its header in one and data in the
+/// other. Nothing about it has been checked.
+pub struct Message<'a> {
+    rss: [u8; 8],
+    inline: [u8; 40],
+    buffer: Option<Buffer<'a>>,
+}
+
+impl<'a> Message<'a> {
+    /// Returns the opcode, as the RSS header gives it.
+    pub fn opcode(&self) -> u8 {
+        self.rss[0]
+    }
+
+    /// Returns the RSS header.
+    pub fn rss(&self) -> &[u8; 8] {
+        &self.rss
+    }
+
+    /// Returns the bytes of the entry after the RSS header.
+    pub fn inline(&self) -> &[u8; 40] {
+        &self.inline
+    }
+
+    /// Returns the buffer, if the message came with one.
+    pub fn buffer(&self) -> Option<&Buffer<'a>> {
+        self.buffer.as_ref()
+    }
+}
+
+/// Received bytes, in one fragment or several.
+///
+/// # Invariants
+///
+/// The list is cxgb4's, and its pages are readable for `'a`.
+pub struct Buffer<'a>(&'a sys::pkt_gl, NotThreadSafe);
+
+impl Buffer<'_> {
+    fn fragments(&self) -> &[sys::page_frag] {
+        self.0
+            .frags
+            .get(..self.0.nfrags as usize)
+            .unwrap_or_default()
+    }
+
+    /// Returns the number of bytes.
+    #[expect(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.0.tot_len as usize
+    }
+
+    /// Fills `out` from `offset` on, or fails with `EMSGSIZE` if there are too few bytes.
+    pub fn read(&self, mut offset: usize, mut out: &mut [u8]) -> Result {
+        for fragment in self.fragments() {
+            // SAFETY: By the invariant these bytes are readable, and the adapter is done with them.
+            let bytes: &[u8] = unsafe {
+                slice::from_raw_parts(
+                    sys::page_frag_address(fragment).cast(),
+                    fragment.size as usize,
+                )
+            };
+            let wanted = bytes.get(offset..).unwrap_or_default();
+            offset = offset.saturating_sub(bytes.len());
+            let count = wanted.len().min(out.len());
+            let (now, later) = out.split_at_mut(count);
+            now.copy_from_slice(wanted.split_at(count).0);
+            out = later;
+        }
+        if out.is_empty() {
+            Ok(())
+        } else {
+            Err(EMSGSIZE)
+        }
+    }
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work requests on their way to the adapter.
+
+use super::Adapter;
+use core::{mem::ManuallyDrop, ptr::NonNull};
+use kernel::{alloc::Flags, prelude::*};
+
+/// The size of a work request's header, which cxgb4 reads and writes.
+const HEADER: usize = 16;
+
+/// One of cxgb4's queues to the adapter. Requests keep their order only within a queue.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Queue {
+    /// A port's control queue, for set-up and resources.
+    Control(u16),
+    /// A transmit queue, for what must stay in order with a connection's data.
+    Offload(u16),
+}
+
+/// A buffer for one work request. Making it early lets a later send go without allocating.
+///
+/// # Invariants
+///
+/// `skb` is a linear buffer that this value owns. It holds `len` bytes, and has room for
+/// `capacity`.
+pub struct Request {
+    skb: NonNull<sys::sk_buff>,
+    len: usize,
+    capacity: usize,
+}
+
+// SAFETY: An skb that nobody else refers to belongs to no task.
+unsafe impl Send for Request {}
+// SAFETY: A shared request gives no access to the skb.
+unsafe impl Sync for Request {}
+
+impl Request {
+    /// Creates an empty request with room for `capacity` bytes.
+    pub fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
+        // SAFETY: The function has no requirements.
+        let skb = unsafe { sys::alloc_request(capacity.try_into()?, crate::raw_gfp(flags)) };
+        // INVARIANT: The skb is new and empty.
+        Ok(Self {
+            skb: NonNull::new(skb).ok_or(ENOMEM)?,
+            len: 0,
+            capacity,
+        })
+    }
+
+    /// Creates a request that holds `bytes`.
+    pub fn from_bytes(bytes: &[u8], flags: Flags) -> Result<Self> {
+        let mut request = Self::with_capacity(bytes.len(), flags)?;
+        request.push(bytes)?;
+        Ok(request)
+    }
+
+    /// Appends `bytes`, or fails with `EMSGSIZE` if they do not fit.
+    pub fn push(&mut self, bytes: &[u8]) -> Result {
+        let len = self.len.checked_add(bytes.len());
+        let len = len.filter(|len| *len <= self.capacity).ok_or(EMSGSIZE)?;
+        // SAFETY: The skb is ours and has the room, which `skb_put` returns for us to fill.
+        unsafe {
+            let tail = sys::skb_put(self.skb.as_ptr(), bytes.len().try_into()?);
+            tail.cast::<u8>()
+                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        self.len = len;
+        Ok(())
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        // SAFETY: The skb is ours.
+        unsafe { sys::free_request(self.skb.as_ptr()) }
+    }
+}
+
+impl Adapter {
+    /// Addresses `request` to `queue`, and returns its skb for one of cxgb4's send functions.
+    ///
+    /// cxgb4 checks neither the queue's number nor, reliably, the length, so this does.
+    pub(crate) fn prepare(&self, queue: Queue, request: Request) -> Result<*mut sys::sk_buff> {
+        let info = self.info();
+        let (control, index, queues, longest) = match queue {
+            Queue::Control(index) => (true, index, info.nports.into(), sys::MAX_CONTROL_REQUEST),
+            Queue::Offload(index) => (false, index, info.ntxq, sys::MAX_OFFLOAD_REQUEST),
+        };
+        if index >= queues || !(HEADER..=longest).contains(&request.len) {
+            return Err(EINVAL);
+        }
+        let skb = ManuallyDrop::new(request).skb.as_ptr();
+        // SAFETY: The skb is ours.
+        unsafe { sys::set_wr_txq(skb, control, index.into()) };
+        Ok(skb)
+    }
+
+    /// Sends `request`. It does not sleep, but interrupts must be on.
+    ///
+    /// A congested queue keeps the request for later; one that drops it gives `ENOBUFS`.
+    pub fn send(&self, queue: Queue, request: Request) -> Result {
+        let lld = self.lld()?;
+        let skb = self.prepare(queue, request)?;
+        // SAFETY: The port is cxgb4's while `lld` is held. The skb is checked, and is given away.
+        match unsafe { sys::cxgb4_ofld_send(lld.first_port(), skb) } {
+            sys::XMIT_DROPPED => Err(ENOBUFS),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A completion that can be reused, and waited for with a deadline.
+//!
+//! C header: `include/linux/completion.h`
+
+use kernel::{prelude::*, time::Delta, types::Opaque};
+
+/// A flag that tasks can sleep on. Once signalled it stays so until it is reset.
+///
+/// # Invariants
+///
+/// `completion` is initialised.
+#[pin_data]
+pub struct Event {
+    #[pin]
+    completion: Opaque<sys::completion>,
+}
+
+// SAFETY: A completion belongs to no task.
+unsafe impl Send for Event {}
+// SAFETY: A completion has a lock of its own.
+unsafe impl Sync for Event {}
+
+impl Event {
+    /// Creates an event that is not signalled.
+    pub fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: `slot` is valid for writes, and is pinned.
+            completion <- Opaque::ffi_init(|slot| unsafe { sys::init_completion(slot) }),
+        })
+    }
+
+    /// Wakes all waiters, present and future. Callable from any context.
+    pub fn signal(&self) {
+        // SAFETY: The completion is initialised.
+        unsafe { sys::complete_all(self.completion.get()) }
+    }
+
+    /// Takes the signal back. A signal that races with this may be lost.
+    pub fn reset(&self) {
+        // SAFETY: The completion is initialised, and the helper only stores to its counter.
+        unsafe { sys::reinit_completion(self.completion.get()) }
+    }
+
+    /// Sleeps, deaf to signals, until the event is signalled (`true`) or `timeout` has passed.
+    pub fn wait(&self, timeout: Delta) -> bool {
+        let nanoseconds = u64::try_from(timeout.as_nanos()).unwrap_or(0);
+        // SAFETY: The completion is initialised.
+        unsafe { sys::wait_for_completion_ns(self.completion.get(), nanoseconds) }
+    }
+}

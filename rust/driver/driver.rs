@@ -4,6 +4,14 @@
 
 #![forbid(unsafe_code)]
 
+mod debugfs;
+mod device;
+mod firmware;
+mod lifecycle;
+mod resource;
+mod stats;
+
+use abstractions::cxgb4::Registration;
 use kernel::prelude::*;
 
 module! {
@@ -13,10 +21,14 @@ module! {
     license: "GPL",
 }
 
-struct Module;
+struct Module {
+    _uld: Registration<lifecycle::Uld>,
+}
 
 impl kernel::Module for Module {
     fn init(_module: &'static ThisModule) -> Result<Self> {
-        Ok(Self)
+        Ok(Self {
+            _uld: Registration::new(lifecycle::Uld::new()?)?,
+        })
     }
 }

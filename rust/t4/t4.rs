@@ -3,3 +3,5 @@
 //! The formats of what the driver and a T4, T5 or T6 adapter exchange.
 
 #![forbid(unsafe_code)]
+
+pub mod firmware;

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The files in `iw_cxgb4/<PCI address>/`. Their formats are described in `Documentation/`.
+
+mod stats;
+
+use crate::device::Device;
+use abstractions::debugfs::Dir;
+use kernel::sync::Arc;
+
+/// Creates the directory of `device` in `top`.
+pub(crate) fn create(top: &Arc<Dir<()>>, device: &Arc<Device>) -> Dir<Device> {
+    let dir = top.subdir(device.adapter.name(), device.clone());
+    dir.add::<stats::Stats>();
+    dir.add::<stats::Health>();
+    dir
+}

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state of one adapter, and where each of its messages goes.
+
+use crate::{firmware::Firmware, resource::Resources, stats::Stats};
+use abstractions::{
+    cxgb4::{Adapter, Ingress},
+    workqueue::Handle,
+};
+use kernel::{prelude::*, sync::Arc};
+use t4::firmware::Notice;
+
+/// An adapter that is up, as all parts of the driver share it.
+pub(crate) struct Device {
+    pub(crate) adapter: Arc<Adapter>,
+    /// For work that must not sleep on the firmware, or on other work.
+    pub(crate) work: Handle,
+    pub(crate) stats: Arc<Stats>,
+    pub(crate) resources: Resources,
+    pub(crate) firmware: Arc<Firmware>,
+}
+
+impl Device {
+    pub(crate) fn new(adapter: Arc<Adapter>, work: &Handle) -> Result<Arc<Self>> {
+        let stats = Arc::new(Stats::default(), GFP_KERNEL)?;
+        let device = Self {
+            resources: Resources::new(adapter.info())?,
+            firmware: Firmware::new(stats.clone(), work.clone())?,
+            work: work.clone(),
+            stats,
+            adapter,
+        };
+        Ok(Arc::new(device, GFP_KERNEL)?)
+    }
+
+    /// Passes on an entry of an ingress queue, in softirq context.
+    pub(crate) fn receive(self: &Arc<Self>, ingress: &Ingress<'_>) -> Result {
+        let message = match ingress {
+            Ingress::Notification(_cq) => return Ok(()),
+            Ingress::Message(message) => message,
+        };
+        match Notice::parse(message.opcode(), message.inline()) {
+            Some(Notice::Reply { cookie, status }) => self.firmware.reply(cookie, status),
+            Some(Notice::Error(_cqe)) => self.stats.stray.bump(),
+            None => self.stats.stray.bump(),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How a device comes and goes with its adapter.
+
+use crate::{debugfs, device::Device, resource::Resources};
+use abstractions::{
+    cxgb4::{self, Adapter, DoorbellEvent, Ingress, Queues, Stop},
+    debugfs::Dir,
+    workqueue::{Reclaim, Workqueue},
+};
+use kernel::{
+    impl_has_work, new_mutex, new_work,
+    prelude::*,
+    sync::{Arc, Mutex},
+    workqueue::{Work, WorkItem},
+};
+
+/// The driver, as cxgb4 sees it.
+pub(crate) struct Uld {
+    debugfs: Arc<Dir<()>>,
+}
+
+impl Uld {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            debugfs: Dir::top(<Self as cxgb4::Driver>::NAME)?,
+        })
+    }
+}
+
+/// The device's registration with the RDMA core.
+///
+/// The core takes the RTNL, which cxgb4 holds when a port comes up, so it is made by a worker.
+#[pin_data]
+struct Publication {
+    device: Arc<Device>,
+    #[pin]
+    registration: Mutex<Option<()>>,
+    #[pin]
+    work: Work<Self>,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Publication { self.work }
+}
+
+impl WorkItem for Publication {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        let registered: Result = Ok(()); // verbs: crate::verbs::register(&this.device)
+        match registered {
+            Ok(registration) => *this.registration.lock() = Some(registration),
+            Err(error) => {
+                let name = this.device.adapter.name();
+                pr_err!("{name}: cannot register the RDMA device: {error:?}\n");
+            }
+        }
+    }
+}
+
+/// A device, with what must not outlive its adapter.
+pub(crate) struct Running {
+    device: Arc<Device>,
+    publication: Arc<Publication>,
+    _debugfs: Dir<Device>,
+    publisher: Workqueue,
+    work: Workqueue,
+}
+
+impl Running {
+    fn new(adapter: Arc<Adapter>, debugfs: &Arc<Dir<()>>) -> Result<Self> {
+        // Storage reconnects through this queue, also when memory is short.
+        let work = Workqueue::new(c"iw_cxgb4", Reclaim::Needed)?;
+        let device = Device::new(adapter, work.handle())?;
+        let published = device.clone();
+        let publication = pin_init!(Publication {
+            device: published,
+            registration <- new_mutex!(None, "Publication::registration"),
+            work <- new_work!("Publication::work"),
+        });
+        Ok(Self {
+            publication: Arc::pin_init(publication, GFP_KERNEL)?,
+            publisher: Workqueue::new(c"iw_cxgb4_register", Reclaim::NotNeeded)?,
+            _debugfs: debugfs::create(debugfs, &device),
+            device,
+            work,
+        })
+    }
+}
+
+impl cxgb4::Driver for Uld {
+    const NAME: &'static CStr = c"iw_cxgb4";
+
+    const QUEUES: Queues = Queues {
+        receive: 16,
+        receive_entries: 511,
+        transmit: 16,
+    };
+
+    type Device = Running;
+
+    fn create(&self, adapter: Arc<Adapter>) -> Result<Running> {
+        let name = adapter.name();
+        if !Resources::exist(adapter.info()) {
+            pr_info!(
+                "{name}: RDMA not supported: the firmware has set no resources aside for it\n"
+            );
+            return Err(ENODEV);
+        }
+        Running::new(adapter.clone(), &self.debugfs)
+            .inspect_err(|error| pr_err!("{name}: cannot set up RDMA: {error:?}\n"))
+    }
+
+    fn start(running: &Running) {
+        pr_info!("{}: up\n", running.device.adapter.name());
+        running
+            .publisher
+            .handle()
+            .enqueue(running.publication.clone());
+    }
+
+    /// Unregistering waits for the core's consumers, and they for their connections and queues.
+    /// So all of those are ended first, in ways that need no answer from the adapter.
+    fn stop(running: &Running, why: Stop) {
+        let device = &running.device;
+        let reason = match why {
+            Stop::Unload => "unloading",
+            Stop::Detach => "detached",
+            Stop::Down => "down",
+            Stop::Fatal => "fatal error",
+        };
+        pr_info!("{}: {reason}\n", device.adapter.name());
+
+        device.firmware.begin_removal(why);
+        running.publisher.shut_down();
+        let registration = running.publication.registration.lock().take();
+        // verbs: if why == Stop::Fatal, raise DEVICE_FATAL here.
+        // cm: crate::cm::shut_down(device);
+        // verbs: device.verbs.shut_down();
+        drop(registration);
+        device.firmware.end_removal(why);
+        running.work.shut_down();
+    }
+
+    fn receive(running: &Running, ingress: &Ingress<'_>) -> Result {
+        running.device.receive(ingress)
+    }
+
+    fn doorbell(running: &Running, event: DoorbellEvent) {
+        let stats = &running.device.stats;
+        match event {
+            DoorbellEvent::Full => stats.db_full.bump(),
+            DoorbellEvent::Empty => stats.db_empty.bump(),
+            DoorbellEvent::Dropped => stats.db_drop.bump(),
+        }
+    }
+}

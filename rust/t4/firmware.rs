@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The firmware's messages that are not about a connection.
+
+use kernel::prelude::*;
+
+use zerocopy_derive::{Immutable, KnownLayout, Unaligned};
+
+#[derive(FromBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Fw6Msg {
+    _opcode: u8,
+    kind: u8,
+    _reserved: [u8; 6],
+    data: [u8; 32],
+}
+
+static_assert!(size_of::<Fw6Msg>() == size_of::<sys::cpl_fw6_msg>());
+static_assert!(
+    core::mem::offset_of!(Fw6Msg, data) == core::mem::offset_of!(sys::cpl_fw6_msg, data)
+);
+
+/// A `CPL_FW6_MSG` about a work request or a queue.
+pub enum Notice<'a> {
+    /// A work request that asked for a reply has been carried out.
+    Reply {
+        /// The request's cookie, whose bytes the firmware does not touch.
+        cookie: u64,
+        /// 0, or a positive errno.
+        status: u8,
+    },
+    /// A CQE that reports an asynchronous error.
+    Error(&'a [u8; 32]),
+}
+
+impl<'a> Notice<'a> {
+    /// Reads a message, or returns `None` if it is of another kind.
+    pub fn parse(opcode: u8, cpl: &'a [u8; 40]) -> Option<Self> {
+        if u32::from(opcode) != sys::CPL_FW6_MSG {
+            return None;
+        }
+        let message = Fw6Msg::ref_from_bytes(cpl).ok()?;
+        match u32::from(message.kind) {
+            sys::FW6_TYPE_WR_RPL => {
+                let (head, rest) = message.data.split_first_chunk::<8>()?;
+                Some(Self::Reply {
+                    cookie: u64::from_ne_bytes(*rest.first_chunk()?),
+                    status: head[6],
+                })
+            }
+            sys::FW6_TYPE_CQE => Some(Self::Error(&message.data)),
+            _ => None,
+        }
+    }
+}

@@ -12,6 +12,7 @@ pub mod pages;
 pub mod params;
 pub mod random;
 pub mod ratelimit;
+pub mod rdma;
 pub mod workqueue;
 pub mod xarray;
 

@@ -15,6 +15,8 @@ mod adapter;
 mod doorbell;
 mod info;
 mod message;
+mod onchip;
+mod port;
 mod request;
 mod uld;
 

@@ -15,3 +15,4 @@
 #include "cxgb4.c"
 #include "kernel.c"
 #include "params.c"
+#include "rdma.c"

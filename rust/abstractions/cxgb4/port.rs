@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The adapter's ports, as the RDMA core wants them.
+
+use super::Adapter;
+use crate::rdma::port::Port;
+use core::ptr::NonNull;
+use kernel::prelude::*;
+
+impl Adapter {
+    /// Returns the network device of port `index`.
+    pub fn rdma_port(&self, index: usize) -> Result<Port> {
+        let lld = self.lld()?;
+        let raw = lld.port(index).and_then(NonNull::new).ok_or(EINVAL)?;
+        // SAFETY: cxgb4's ports are Ethernet devices, which it keeps while `lld` is held.
+        Ok(unsafe { Port::new(raw) })
+    }
+}

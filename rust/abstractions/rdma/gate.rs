@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The way from a driver, which may call at any time, to an object that the core will free.
+
+use core::ptr;
+use kernel::{
+    interrupt::local_interrupt_disable,
+    new_condvar,
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+        CondVar,
+        SpinLockIrq, //
+    }, //
+};
+
+#[derive(Default)]
+struct Users {
+    count: usize,
+    /// A call of [`Gate::serialised`] is running its function.
+    running: bool,
+    /// Another call came meanwhile.
+    again: bool,
+}
+
+/// A pointer to a `C` that is given out only between [`Gate::open`] and [`Gate::close`].
+///
+/// No lock is held while the pointer is used, so a consumer's handler may call the driver, and
+/// the driver may pass through the same gate again.
+///
+/// # Invariants
+///
+/// `object` changes only with `users` locked. What it pointed to stays valid until it is null and
+/// the count of users is zero.
+#[pin_data]
+pub(super) struct Gate<C> {
+    object: Atomic<*mut C>,
+    #[pin]
+    users: SpinLockIrq<Users>,
+    #[pin]
+    unused: CondVar,
+}
+
+// SAFETY: The gate only stores the pointer. The core's objects may be used from any thread.
+unsafe impl<C> Send for Gate<C> {}
+// SAFETY: The pointer is atomic, and the rest is behind the lock.
+unsafe impl<C> Sync for Gate<C> {}
+
+impl<C> Gate<C> {
+    /// Makes a closed gate.
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            object: Atomic::new(ptr::null_mut()),
+            users <- new_spinlock_irq!(Users::default(), "rdma::Gate"),
+            unused <- new_condvar!(),
+        })
+    }
+
+    /// Makes a closed gate of its own allocation.
+    pub(super) fn allocate() -> Result<Arc<Self>> {
+        Arc::pin_init(Self::new(), GFP_KERNEL)
+    }
+
+    /// Lets users in.
+    ///
+    /// # Safety
+    ///
+    /// `object` stays valid until [`Self::close`] has returned.
+    pub(super) unsafe fn open(&self, object: *mut C) {
+        let _users = self.users.lock();
+        self.object.store(object, Relaxed);
+    }
+
+    /// Lets no more users in, and sleeps until those inside have left.
+    pub(super) fn close(&self) {
+        let mut users = self.users.lock();
+        self.object.store(ptr::null_mut(), Relaxed);
+        while users.count != 0 {
+            self.unused.wait(&mut users);
+        }
+    }
+
+    /// The object's address, or null if the gate is closed. It must not be dereferenced.
+    #[inline]
+    pub(super) fn address(&self) -> *mut C {
+        self.object.load(Relaxed)
+    }
+
+    /// Returns the object, which is then valid until the matching [`Self::leave`].
+    pub(super) fn enter(&self) -> Option<*mut C> {
+        let mut users = self.users.lock();
+        let object = self.address();
+        if object.is_null() {
+            return None;
+        }
+        users.count = users.count.checked_add(1)?;
+        Some(object)
+    }
+
+    /// Gives the object back.
+    ///
+    /// # Safety
+    ///
+    /// The call pairs with one successful [`Self::enter`], whose pointer is not used again.
+    pub(super) unsafe fn leave(&self) {
+        self.count_down(&mut self.users.lock());
+    }
+
+    fn count_down(&self, users: &mut Users) {
+        users.count = users.count.saturating_sub(1);
+        if users.count == 0 && self.address().is_null() {
+            self.unused.notify_all();
+        }
+    }
+
+    /// Calls `f` with the object if the gate is open. The object is valid during the call.
+    pub(super) fn with(&self, f: impl FnOnce(*mut C)) {
+        if let Some(object) = self.enter() {
+            f(object);
+            // SAFETY: Pairs with the `enter` above.
+            unsafe { self.leave() };
+        }
+    }
+
+    /// Like [`Self::with`], but never twice at once: a call that finds another running makes that
+    /// one run its function once more.
+    pub(super) fn serialised(&self, f: impl Fn(*mut C)) {
+        // Whoever runs `f` does so for the others too, and so must not be preempted.
+        let interrupts = local_interrupt_disable();
+        let mut users = self.users.lock_with(&interrupts);
+        let object = self.address();
+        if object.is_null() {
+            return;
+        }
+        users.again = true;
+        if users.running {
+            return;
+        }
+        users.running = true;
+        users.count = users.count.saturating_add(1);
+        while core::mem::take(&mut users.again) {
+            drop(users);
+            f(object);
+            users = self.users.lock_with(&interrupts);
+        }
+        users.running = false;
+        self.count_down(&mut users);
+    }
+}

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Mapping queues and registers to userspace.
+//!
+//! A driver makes an offer with [`Udata::offer`](super::udata::Udata::offer) and takes no part in
+//! `mmap` itself. No mapping has operations of the driver's, so none keeps its module loaded.
+
+use crate::pages::{
+    IoRange,
+    Pages, //
+};
+use core::ptr::NonNull;
+use kernel::{
+    error::{
+        from_result,
+        to_result, //
+    },
+    mm::virt::{
+        flags,
+        VmaNew, //
+    },
+    page::PAGE_SHIFT,
+    prelude::*,
+    sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc, //
+    },
+    types::Opaque, //
+};
+
+/// Something that a user may map.
+pub enum Mapping {
+    /// Memory that the user may read and write. Its pages are counted, and outlive their owner.
+    Shared(Arc<Pages>),
+    /// Memory that the user may only read.
+    ReadOnly(Arc<Pages>),
+    /// Part of the device, which the core unmaps when the device goes. The second field is kept
+    /// for as long as the range is mapped, so that it cannot be given to another user meanwhile.
+    Io(IoRange, Option<Arc<dyn Send + Sync>>),
+}
+
+impl Mapping {
+    fn size(&self) -> usize {
+        match self {
+            Self::Shared(pages) | Self::ReadOnly(pages) => pages.len(),
+            Self::Io(range, _) => range.len(),
+        }
+    }
+}
+
+/// An entry in a context's table of offsets. The core counts its references.
+#[repr(C)]
+struct Entry {
+    core: Opaque<sys::rdma_user_mmap_entry>,
+    taken: AtomicFlag,
+    mapping: Mapping,
+}
+
+impl Entry {
+    /// # Safety
+    ///
+    /// `context` is the entry's, and the call comes from that context's `mmap` of `vma`.
+    unsafe fn map(&self, context: *mut sys::ib_ucontext, vma: &VmaNew) -> Result {
+        match &self.mapping {
+            Mapping::Shared(pages) => {
+                if vma.flags() & flags::SHARED == 0 {
+                    return Err(EINVAL);
+                }
+                pages.map_into(vma)
+            }
+            Mapping::ReadOnly(pages) => {
+                vma.try_clear_maywrite().map_err(|_| EPERM)?;
+                vma.try_clear_mayexec().map_err(|_| EPERM)?;
+                pages.map_into(vma)
+            }
+            // SAFETY: By the safety requirements this is where the function may be called. By the
+            // invariants of `IoRange` it maps nothing but a part of a BAR.
+            Mapping::Io(range, _) => to_result(unsafe {
+                sys::rdma_user_mmap_bar(
+                    context,
+                    vma.as_ptr(),
+                    range.pfn(),
+                    range.len(),
+                    range.write_combining(),
+                    self.core.get(),
+                )
+            }),
+        }
+    }
+}
+
+/// The entries that were made for one object.
+///
+/// # Invariants
+///
+/// Each pointer owns the first reference to an inserted entry, whose context outlives `self`.
+pub(super) struct Offers(KVec<NonNull<Entry>>);
+
+impl Offers {
+    pub(super) const fn new() -> Self {
+        Self(KVec::new())
+    }
+
+    /// # Safety
+    ///
+    /// `context` belongs to a device with this module's operations, and outlives `self`.
+    pub(super) unsafe fn add(
+        &mut self,
+        context: *mut sys::ib_ucontext,
+        mapping: Mapping,
+    ) -> Result<u64> {
+        let size = mapping.size();
+        if size == 0 {
+            return Err(EINVAL);
+        }
+        self.0.reserve(1, GFP_KERNEL)?;
+        let entry = Entry {
+            core: Opaque::zeroed(),
+            taken: AtomicFlag::new(false),
+            mapping,
+        };
+        let entry = KBox::into_raw(KBox::new(entry, GFP_KERNEL)?);
+        let core = entry.cast::<sys::rdma_user_mmap_entry>();
+
+        // SAFETY: `context` is valid, and `core` is a zeroed entry that stays where it is.
+        let inserted = to_result(unsafe { sys::rdma_user_mmap_entry_insert(context, core, size) });
+        if let Err(error) = inserted {
+            // SAFETY: The core has not kept the entry, so the box is still ours.
+            drop(unsafe { KBox::from_raw(entry) });
+            return Err(error);
+        }
+        // INVARIANT: The insertion gave us the first reference. Room was reserved above.
+        self.0
+            .push(NonNull::new(entry).ok_or(EINVAL)?, GFP_KERNEL)?;
+        // SAFETY: Our reference keeps the entry, and the field no longer changes.
+        Ok((unsafe { (*core).start_pgoff } as u64) << PAGE_SHIFT)
+    }
+}
+
+impl Drop for Offers {
+    fn drop(&mut self) {
+        for entry in &self.0 {
+            // SAFETY: By the type's invariants the reference is ours to give up, and the context
+            // is still there.
+            unsafe { sys::rdma_user_mmap_entry_remove(entry.as_ptr().cast()) };
+        }
+    }
+}
+
+pub(super) const fn fill_ops(ops: &mut sys::ib_device_ops) {
+    ops.mmap = Some(mmap);
+    ops.mmap_free = Some(free);
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `mmap`.
+unsafe extern "C" fn mmap(context: *mut sys::ib_ucontext, raw: *mut sys::vm_area_struct) -> c_int {
+    // SAFETY: The core passes a valid context, and an area that is being set up.
+    let (vma, found) = unsafe {
+        let found = sys::rdma_user_mmap_entry_get_pgoff(context, sys::vma_pgoff(raw));
+        (VmaNew::from_raw(raw), found)
+    };
+    // SAFETY: Only `Offers::add` inserts entries, and the look-up has taken a reference.
+    let Some(entry) = (unsafe { found.cast::<Entry>().as_ref() }) else {
+        return EINVAL.to_errno();
+    };
+
+    let result = from_result(|| {
+        let size = vma.end().wrapping_sub(vma.start());
+        if size != entry.mapping.size() || entry.taken.xchg(true, Relaxed) {
+            return Err(EINVAL);
+        }
+        // SAFETY: The entry was found in `context`, and this is its `mmap`.
+        unsafe { entry.map(context, vma) }.inspect_err(|_| entry.taken.store(false, Relaxed))?;
+        Ok(0)
+    });
+    // SAFETY: Gives up the look-up's reference; `entry` is not used again.
+    unsafe { sys::rdma_user_mmap_entry_put(found) };
+    result
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `mmap_free`.
+unsafe extern "C" fn free(raw: *mut sys::rdma_user_mmap_entry) {
+    // SAFETY: The entry is a box from `Offers::add`, and its last reference has gone.
+    drop(unsafe { KBox::from_raw(raw.cast::<Entry>()) });
+}

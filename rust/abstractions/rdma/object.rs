@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The driver's part of an object that the RDMA core allocates.
+
+use super::mmap::Offers;
+use core::mem::offset_of;
+use kernel::{
+    prelude::*,
+    types::Opaque, //
+};
+
+/// The core's structure `C`, followed by the driver's `T` and by the `X` that this module keeps
+/// about that kind of object.
+///
+/// The core is told [`Object::SIZE`], allocates that much, and passes a pointer to `core` to every
+/// operation. An object is *live* from the success of [`Object::init`] until [`Object::finish`].
+#[repr(C)]
+pub(super) struct Object<C, T, X = ()> {
+    core: Opaque<C>,
+    pub(super) data: T,
+    pub(super) extra: X,
+    offers: Offers,
+}
+
+impl<C, T, X> Object<C, T, X> {
+    /// How much the core has to allocate.
+    pub(super) const SIZE: usize = {
+        // The core uses `kzalloc`, which promises no more than this for every size.
+        assert!(align_of::<Self>() <= sys::ARCH_KMALLOC_MINALIGN);
+        assert!(offset_of!(Self, core) == 0);
+        size_of::<Self>()
+    };
+
+    /// Makes the object live, unless `create` fails; then nothing is left to clean up.
+    ///
+    /// # Safety
+    ///
+    /// - `raw` points to [`Self::SIZE`] bytes that do not move, and the object is not live.
+    /// - If `create` succeeds it has initialised the `T` that it is pointed to; otherwise not.
+    pub(super) unsafe fn init(
+        raw: *mut C,
+        extra: X,
+        create: impl FnOnce(*mut T, &mut Offers) -> Result,
+    ) -> Result {
+        let this = raw.cast::<Self>();
+        let mut offers = Offers::new();
+
+        // SAFETY: By the safety requirements the field is inside the allocation.
+        create(unsafe { &raw mut (*this).data }, &mut offers)?;
+        // SAFETY: Likewise; the object is not live, so there is no old value and no reader.
+        unsafe {
+            (&raw mut (*this).extra).write(extra);
+            (&raw mut (*this).offers).write(offers);
+        }
+        Ok(())
+    }
+
+    /// Borrows a live object.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is the start of a `Self` that is live for all of `'a`.
+    #[inline]
+    pub(super) unsafe fn borrow<'a>(raw: *mut C) -> &'a Self {
+        // SAFETY: A live object is fully initialised. Only `core` is changed by others, and that
+        // is `Opaque`.
+        unsafe { &*raw.cast::<Self>() }
+    }
+
+    /// Ends the object's life: withdraws its mappings, calls `destroy`, and drops the rest.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is the start of a live `Self` that nothing else uses or will use.
+    pub(super) unsafe fn finish(raw: *mut C, destroy: impl FnOnce(Pin<&mut T>)) {
+        let this = raw.cast::<Self>();
+
+        // SAFETY: The fields are initialised and ours alone, and each is dropped once. `data` is
+        // dropped where it was initialised, as pinning demands.
+        unsafe {
+            (&raw mut (*this).offers).drop_in_place();
+            destroy(Pin::new_unchecked(&mut (*this).data));
+            (&raw mut (*this).data).drop_in_place();
+            (&raw mut (*this).extra).drop_in_place();
+        }
+    }
+}

@@ -4,11 +4,11 @@
 
 use crate::{firmware::Firmware, resource::Resources, stats::Stats};
 use abstractions::{
-    cxgb4::{Adapter, Ingress},
+    cxgb4::{Adapter, Chip, Ingress},
     workqueue::Handle,
 };
 use kernel::{prelude::*, sync::Arc};
-use t4::firmware::Notice;
+use t4::{firmware::Notice, Generation};
 
 /// An adapter that is up, as all parts of the driver share it.
 pub(crate) struct Device {
@@ -31,6 +31,15 @@ impl Device {
             adapter,
         };
         Ok(Arc::new(device, GFP_KERNEL)?)
+    }
+
+    /// Returns the chip, as the message formats know it.
+    pub(crate) fn generation(&self) -> Generation {
+        match self.adapter.info().chip {
+            Chip::T4 => Generation::T4,
+            Chip::T5 => Generation::T5,
+            Chip::T6 => Generation::T6,
+        }
     }
 
     /// Passes on an entry of an ingress queue, in softirq context.

@@ -4,4 +4,19 @@
 
 #![forbid(unsafe_code)]
 
+mod field;
 pub mod firmware;
+pub mod memory;
+pub mod request;
+pub mod tpt;
+
+/// The chip generation, on which the layout of some messages depends.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Generation {
+    /// Terminator 4.
+    T4,
+    /// Terminator 5.
+    T5,
+    /// Terminator 6.
+    T6,
+}

@@ -184,8 +184,8 @@ faults() {
 verdict() {
 	faults >"$RUN/faults" || true
 	cat "$RUN/faults" >&2
-	[ "$ending" != timeout ] || exit "$STATUS_TIMEOUT"
-	[ ! -s "$RUN/faults" ] || exit "$STATUS_FAULT"
+	[ "$ending" != timeout ] || return "$STATUS_TIMEOUT"
+	[ ! -s "$RUN/faults" ] || return "$STATUS_FAULT"
 	cat "$RUN/emulator.log" >&2
-	exit "$(cat "$RUN/out/status")"
+	return "$(cat "$RUN/out/status")"
 }

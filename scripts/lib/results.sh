@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Runs jobs, several at a time, and adds up their results. A job prints KTAP or
+# the summaries of cargo test; its output is kept in build/logs.
+
+JOBS=${JOBS:-$(nproc)}
+LOGS=$BUILD/logs
+SUITES=$TOP/scripts/config/suites
+
+passed=0
+failed=0
+failures=()
+declare -A running=()
+
+# Prints how many passed and failed in a log. A skipped case has failed, and so
+# has one that a plan announced and that never reported.
+tally() {
+	awk '/^1\.\.[0-9]+/ { plan = substr($1, 4) + 0; planned += plan; if (!plan) bad++ }
+		/^ok / { seen++; if (/# *SKIP/) bad++; else good++ }
+		/^not ok / { seen++; bad++ }
+		/^test result: / { good += $4; bad += $6 }
+		END { print good + 0, bad + (planned > seen ? planned - seen : 0) }' "$1"
+}
+
+# finish_job NAME STATUS
+finish_job() {
+	local log=$LOGS/$1.log good bad
+	read -r good bad < <(tally "$log")
+	if ((bad == 0 && ($2 != 0 || good == 0))); then
+		bad=1
+	fi
+	cat "$log"
+	say "$1: $good ok, $bad not ok, at $SECONDS s"
+	passed=$((passed + good)) failed=$((failed + bad))
+	((bad == 0)) || failures+=("$log")
+}
+
+# wait_for_jobs N: until at most N are running.
+wait_for_jobs() {
+	local pid status ticks=0
+	while ((${#running[@]} > $1)); do
+		sleep 0.5
+		for pid in "${!running[@]}"; do
+			if ! kill -0 "$pid" 2>/dev/null; then
+				status=0
+				wait "$pid" || status=$?
+				finish_job "${running[$pid]}" "$status"
+				unset "running[$pid]"
+			elif ((ticks % 60 == 59)); then
+				printf '    %s: %.70s\n' "${running[$pid]}" \
+					"$(tail -n 1 "$LOGS/${running[$pid]}.log")" >&2
+			fi
+		done
+		ticks=$((ticks + 1))
+	done
+}
+
+# start_job NAME COMMAND...
+start_job() {
+	wait_for_jobs $((JOBS - 1))
+	mkdir -p "$LOGS"
+	say "Starting $1"
+	"${@:2}" >"$LOGS/$1.log" 2>&1 </dev/null &
+	running[$!]=$1
+}
+
+stop_jobs() {
+	((${#running[@]} == 0)) || kill "${!running[@]}" 2>/dev/null || true
+}
+
+# suites PATTERN: the lines of scripts/config/suites whose part matches.
+suites() {
+	sed -e ':a' -e '/\\$/{N; s/\\\n//; ba}' "$SUITES" | grep -E "^($1)[[:space:]]"
+}
+
+# Builds everything ahead of the guests, so that none of them waits for another.
+prepare_suites() {
+	local kernel
+	for kernel in stock debug; do
+		if [[ $kernel = stock || $(suites "$1") = *"--kernel debug"* ]]; then
+			"$TOP/scripts/setup" "$kernel" >/dev/null
+			step "Building the module for the $kernel kernel" "$TOP/scripts/module" "$kernel"
+		fi
+	done
+	step "Building the emulator" in_root cargo build \
+		--manifest-path "$TOP/tools/Cargo.toml" --target-dir "$BUILD/cargo"
+}
+
+# start_suites PATTERN
+start_suites() {
+	local words
+	while read -ra words; do
+		start_job "${words[0]}-${words[1]}" "$TOP/scripts/selftest" --no-build "${words[@]:2}"
+	done < <(suites "$1")
+}
+
+conclude() {
+	local log
+	wait_for_jobs 0
+	for log in "${failures[@]}"; do
+		echo "Failed: ${log#"$TOP"/}"
+		grep -aE '^not ok |# *SKIP|^Bail out|^guest: |\.\.\. FAILED$' "$log" | sed 's/^/    /' || true
+	done
+	echo "$passed passed, $failed failed"
+	((failed == 0 && passed > 0))
+}
+
+trap stop_jobs EXIT

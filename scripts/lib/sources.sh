@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Finds the project's files, with or without git. Paths are relative to $TOP.
+
+# sources FIND-TEST...
+sources() {
+	(cd "$TOP" && find . \( -path ./build -o -name .git -o -name target \) -prune -o \
+		-type f \( "$@" \) -printf '%P\n' | sort)
+}
+
+# The manifest of each cargo workspace. Fuzzers are left to "make fuzz".
+workspaces() {
+	sources -name Cargo.lock -not -path '*/fuzz/*' | sed 's/lock$/toml/'
+}

@@ -5,6 +5,8 @@ ktap      declares cases, runs each in a process of its own, prints the results
 util      checks, waiting, commands and the guest's settings
 cm        a scriptable librdmacm client and server
 adapter   the emulator: t4ctl and the message trace
+forge     messages and frames for the emulator to deliver
+network   neighbours, routes and VLANs
 driver    the module: debugfs, tracepoints and parameters
 kernel    the kernel's log and fault injection
 programs  stock clients and servers, such as rping

@@ -2,6 +2,7 @@
 """The emulated adapter: t4ctl and the message trace."""
 
 import os
+import re
 
 from .util import attempt, check, fields, run, wait_for
 
@@ -53,14 +54,14 @@ class Trace:
             self._lines += (line.decode() for line in lines)
         return self._lines
 
+    def lines(self, *names: str) -> list[str]:
+        """The lines so far of the messages that have one of the names."""
+        pattern = re.compile(rf"\w+:\d+ ({'|'.join(names)}) ")
+        return list(filter(pattern.match, self._update()))
+
     def all(self, *names: str, **values: int) -> list[Message]:
         """The messages so far that have one of the names, and these field values."""
-        lines = (line.split(" ", 2) for line in self._update())
-        found = (
-            Message([*parts[:2], *parts[2].split()])
-            for parts in lines
-            if len(parts) == 3 and parts[1] in names and ":" in parts[0]
-        )
+        found = (Message(line.split()) for line in self.lines(*names))
         return [m for m in found if all(m[key] == value for key, value in values.items())]
 
     def expect(self, name: str, nth: int = 1, **values: int) -> Message:

@@ -18,6 +18,7 @@ import select
 import socket
 import struct
 import time
+import zlib
 from ctypes import POINTER, Structure, byref, c_char_p, c_int, c_uint8, c_uint32, c_void_p
 from functools import cache
 from itertools import count
@@ -136,9 +137,15 @@ _ids: dict[int | None, "Id"] = {}
 _ports = count()
 
 
+def choose_ports(name: str) -> None:
+    """Gives a case ports of its own, the same in every run."""
+    global _ports
+    _ports = count(zlib.crc32(name.encode()))
+
+
 def free_port() -> int:
-    """A port below the ephemeral range, and apart from those of recent cases."""
-    return 10000 + (os.getpid() * 16 + next(_ports)) % 20000
+    """A port below the ephemeral range."""
+    return 10000 + next(_ports) % 20000
 
 
 def _sockaddr(address: str, port: int) -> bytes:

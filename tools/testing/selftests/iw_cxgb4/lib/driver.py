@@ -104,7 +104,7 @@ def present() -> bool:
     return os.path.exists(DEVICE)
 
 
-def eps(state: State | None = None, **values: int) -> list[Endpoint]:
+def eps(state: State | None = None, /, **values: int) -> list[Endpoint]:
     """The rows of eps that are in that state and have those values."""
     rows = map(Endpoint, read(debugfs("eps")).splitlines(keepends=True))
     return [
@@ -115,7 +115,7 @@ def eps(state: State | None = None, **values: int) -> list[Endpoint]:
     ]
 
 
-def endpoint(state: State | None = None, **values: int) -> Endpoint:
+def endpoint(state: State | None = None, /, **values: int) -> Endpoint:
     """Waits for exactly one such row."""
     try:
         rows = wait_for(lambda: eps(state, **values), f"a row with {state!r} {values}")
@@ -143,13 +143,28 @@ def clear_stats() -> None:
     write(debugfs("stats"), 0)
 
 
+def nic_debugfs(name: str) -> str:
+    return f"/sys/kernel/debug/cxgb4/{pci_name()}/{name}"
+
+
+def _borrowed() -> list[str]:
+    """The ids, L2 entries and IPv6 address entries that cxgb4 has lent."""
+    ids = re.findall(r".*in use.*", read(nic_debugfs("tids")))
+    addresses = sorted(read(nic_debugfs("clip_tbl")).splitlines()[1:])
+    # The table has 4,096 rows, and is used from the top.
+    with open(nic_debugfs("l2t"), "rb", buffering=0) as file:
+        rows = file.read(4096).decode().splitlines()[1:-1]
+    return ids + addresses + [row for row in rows if not re.search(r" [A-Z] +0 \S*$", row)]
+
+
 def holdings() -> list[str]:
-    """Everything that the driver shows itself to hold."""
+    """Everything that the driver can be seen to hold."""
     if not present():
         return []
     rows = stats()
     held = [f"{name} {rows[name][1]}" for name in POOLS if rows[name][1]]
-    return [*held, f"free IRD {rows['AVAILABLE IRD']}", *read(debugfs("eps")).splitlines()]
+    held.append(f"free IRD {rows['AVAILABLE IRD']}")
+    return held + read(debugfs("eps")).splitlines() + _borrowed()
 
 
 def set_parameters(**values: int) -> None:
@@ -186,13 +201,20 @@ class Tracepoints:
         lines = self._text.splitlines()
         return [fields(line.split()) for line in lines if f" iw_cxgb4_{event}: " in line]
 
-    def released(self, **values: int) -> dict[str, str]:
-        """Waits for the last event of the one endpoint that has these values."""
+    def requests(self, *kinds: str) -> list[dict[str, str]]:
+        return [event for event in self.all("ep_request") if event["request"] in kinds]
+
+    def done(self, side: str, **values: int) -> dict[str, str]:
+        """Waits for the end of the one active or passive endpoint that has these values."""
 
         def probe() -> list[dict[str, str]]:
-            events = self.all("ep_release")
+            events = (event for event in self.all("ep_done") if event["side"] == side)
             return [e for e in events if all(int(e[k], 0) == v for k, v in values.items())]
 
-        events = wait_for(probe, f"the release of an endpoint with {values}")
-        check(len(events) == 1, f"released more than once: {events}")
+        events = wait_for(probe, f"the end of an {side} endpoint with {values}")
+        check(len(events) == 1, f"ended more than once: {events}")
         return events[0]
+
+    def history(self, side: str, **values: int) -> History:
+        """The final history of that endpoint."""
+        return History(int(self.done(side, **values)["history"], 0))

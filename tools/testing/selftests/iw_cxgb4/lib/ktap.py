@@ -18,6 +18,8 @@ from . import adapter, cm, driver, kernel, util
 
 KSFT_SKIP = 4
 TRACE_LINES_SHOWN = 25
+# If set, the trace gets a marker with this word around each case, for t4diff.
+MARK = os.environ.get("T4_MARK")
 
 type Body = Callable[..., None]
 
@@ -58,6 +60,12 @@ def _holdings() -> list[str]:
     return driver.holdings() + adapter.leaks()
 
 
+def _changes(before: list[str]) -> list[str]:
+    now = _holdings()
+    gone = [f"-{line}" for line in before if line not in now]
+    return gone + [f"+{line}" for line in now if line not in before]
+
+
 def _report(error: BaseException) -> None:
     frame = error.__traceback__
     while frame:
@@ -83,6 +91,7 @@ def _child(body: Callable[[], None]) -> NoReturn:
 
 def _run_apart(item: Case) -> bool:
     """A process of its own gives a case a deadline, and closes its verbs context."""
+    cm.choose_ports(item.name)
     pid = os.fork()
     if pid == 0:
         _child(item.body)
@@ -98,15 +107,18 @@ def _run_apart(item: Case) -> bool:
 
 def _run(item: Case, held: list[str]) -> bool:
     log, trace = kernel.Log(), adapter.Trace()
+    if MARK:
+        adapter.t4ctl("mark", f"{MARK} {item.name}")
     passed = _run_apart(item)
     try:
-        if not passed:
-            adapter.t4ctl("reset")
-        util.settles(_holdings, held, "what is held afterwards")
+        adapter.t4ctl("reset")
+        util.settles(lambda: _changes(held), [], "what is held afterwards")
         util.equal(log.faults(), [], "faults in the kernel's log")
     except util.Failure as error:
         _report(error)
         passed = False
+    if MARK:
+        adapter.t4ctl("mark", "end")
     if not passed:
         note("\n".join(f"log: {line}" for line in log.lines()[-TRACE_LINES_SHOWN:]))
         note("\n".join(f"trace: {message}" for message in trace.brief()[-TRACE_LINES_SHOWN:]))

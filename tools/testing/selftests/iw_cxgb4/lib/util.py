@@ -3,6 +3,7 @@
 
 import os
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -120,6 +121,29 @@ def namespace(name: str) -> Iterator[None]:
             yield
         finally:
             os.setns(home)
+
+
+class Call(threading.Thread):
+    """A call that blocks, made beside the case."""
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        super().__init__(daemon=True)
+        self._function = function
+        self._error: Exception | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self._function()
+        except Exception as error:
+            self._error = error
+
+    def finish(self) -> None:
+        """Waits for the call, and raises what it raised."""
+        self.join(PATIENCE)
+        check(not self.is_alive(), "the call has not returned")
+        if self._error:
+            raise self._error
 
 
 def fields(words: list[str]) -> dict[str, str]:

@@ -1,0 +1,125 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""The module is loaded and unloaded, and the device comes and goes with the adapter."""
+
+import os
+from errno import EIO
+
+from lib import adapter, cm, driver, kernel, programs
+from lib.adapter import t4ctl
+from lib.ktap import case, main
+from lib.util import IPV4, check, cleanup, equal, run, wait_for, write
+
+CXGB4 = "/sys/bus/pci/drivers/cxgb4"
+
+
+def expect_gone():
+    check(not driver.present(), "cxgb4_0 exists")
+    equal(os.listdir(driver.DEBUGFS) if os.path.isdir(driver.DEBUGFS) else [], [], "debugfs")
+
+
+def expect_working():
+    wait_for(lambda: os.path.exists("/dev/infiniband/uverbs0"), "cxgb4_0")
+    equal(os.listdir("/sys/class/infiniband"), ["cxgb4_0"], "devices")
+    programs.rping()
+
+
+def probe_again():
+    """Leaves cxgb4 newly bound, with its ports down."""
+    name = driver.pci_name()
+    write(f"{CXGB4}/unbind", name)
+    expect_gone()
+    write(f"{CXGB4}/bind", name)
+
+
+@case("20 rounds of insmod, rping and rmmod", 20, seconds=1200)
+@case("2 quick rounds of insmod, rping and rmmod", 2)
+def rounds(count):
+    for _ in range(count):
+        run("rmmod", "iw_cxgb4")
+        check(not driver.present(), "cxgb4_0 outlived the module")
+        check(not os.path.exists(driver.DEBUGFS), "the debugfs directory outlived the module")
+        equal(adapter.leaks(), [], "what the adapter holds")
+        run("modprobe", "iw_cxgb4")
+        expect_working()
+
+
+@case("loaded before the port comes up")
+def load_before_up():
+    run("rmmod", "iw_cxgb4")
+    probe_again()
+    run("modprobe", "iw_cxgb4")
+    expect_gone()
+    run("ports-up")
+    expect_working()
+
+
+@case("loaded after the port comes up")
+def load_after_up():
+    run("rmmod", "iw_cxgb4")
+    probe_again()
+    run("ports-up")
+    run("modprobe", "iw_cxgb4")
+    expect_working()
+
+
+@case("the device stays while its ports go down and up")
+def port_bounce():
+    run("ip", "link", "set", "eth0", "down")
+    run("ip", "link", "set", "eth1", "down")
+    check(driver.present(), "cxgb4_0 went with the link")
+    run("ports-up")
+    expect_working()
+
+
+@case("the device goes and comes back with the PCI function")
+def remove_and_rescan():
+    write(f"/sys/bus/pci/devices/{driver.pci_name()}/remove", 1)
+    expect_gone()
+    write("/sys/bus/pci/rescan", 1)
+    run("ports-up")
+    expect_working()
+
+
+@case("unbinding cxgb4 ends the connections of a process that stays", ours=True)
+def unbind_while_connected():
+    name = driver.pci_name()
+    listener = cm.listen()
+    client = cm.connect(IPV4[0], listener.port)
+    server = cm.establish(listener, client)
+    t4ctl("reply", "act-open", "silent")
+    waiting = cm.connect(IPV4[0], listener.port)
+    write(f"{CXGB4}/unbind", name)
+    expect_gone()
+    cm.expect_failure(waiting, EIO)
+    for end in client, server:
+        event = end.event()
+        check(event and event.name in ("DISCONNECTED", "DEVICE_REMOVAL"), f"event: {event}")
+    listener.expect("DEVICE_REMOVAL")
+    write(f"{CXGB4}/bind", name)
+    run("ports-up")
+    expect_working()
+
+
+def restore_rdma():
+    t4ctl("set", "rdma", "on")
+    probe_again()
+    run("ports-up")
+    expect_working()
+
+
+@case("an adapter without RDMA resources is logged and left alone")
+def no_rdma():
+    log = kernel.Log()
+    cleanup.callback(restore_rdma)
+    t4ctl("set", "rdma", "off")
+    probe_again()
+    run("ports-up")
+    log.expect("iw_cxgb4.*RDMA")
+    expect_gone()
+    run("rmmod", "iw_cxgb4")
+    run("modprobe", "iw_cxgb4")
+    expect_gone()
+
+
+main()

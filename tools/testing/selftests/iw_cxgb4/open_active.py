@@ -1,0 +1,244 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""Active opens that the hardware or the firmware refuses."""
+
+from errno import (
+    EADDRINUSE,
+    EBUSY,
+    ECONNRESET,
+    EHOSTUNREACH,
+    EINVAL,
+    EIO,
+    ENETUNREACH,
+    ENOMEM,
+    ETIMEDOUT,
+    errorcode,
+)
+
+from lib import adapter, cm, driver, forge, kernel
+from lib.adapter import t4ctl
+from lib.driver import History, State
+from lib.ktap import case, main
+from lib.util import DEBUG_KERNEL, FW_OFFLOAD, IPV4, IPV6, OURS, check, equal, settles, wait_for
+
+FIRMWARE = History.ACT_OFLD_CONN
+REFUSED = History.ACT_OPEN_RPL
+NOMEM = History.ACT_RETRY_NOMEM
+INUSE = History.ACT_RETRY_INUSE
+ALWAYS = History.ACT_OPEN_REQ | History.CONN_RPL_UPCALL
+OPENING_BITS = ALWAYS | FIRMWARE | REFUSED | NOMEM | INUSE | History.ACT_ESTAB
+HARDWARE_OPENS = ("ACT_OPEN_REQ", "ACT_OPEN_REQ6")
+LOGGED = "iw_cxgb4: "
+
+
+def bury_atid_zero():
+    """Zero reads the same in both byte orders. cxgb4 reuses the atid that was freed last."""
+    t4ctl("reply", "act-open", *["silent"] * 4)
+    clients = [cm.connect(IPV4[0], cm.free_port()) for _ in range(4)]
+    for client in clients:
+        t4ctl("answer", "act-open", "TCAM_MISS")
+        cm.expect_failure(client, EIO)
+        client.destroy()
+    settles(driver.eps, [], "eps")
+
+
+class Open:
+    """One connect, and everything that can be seen of it."""
+
+    def __init__(self, hardware, firmware="", address=IPV4[0]):
+        self.address = address
+        self.listener = cm.listen(address)
+        self.client = cm.resolve(address, self.listener.port)
+        self.counts = self.requests_counted()
+        self.trace, self.log = adapter.Trace(), kernel.Log()
+        self.tracepoints = driver.Tracepoints() if OURS else None
+        driver.clear_stats()
+        t4ctl("reply", "act-open", *hardware.split())
+        if firmware:
+            t4ctl("reply", "fw-active", *firmware.split())
+        self.client.connect()
+
+    @staticmethod
+    def requests_counted():
+        return adapter.count("act-open"), adapter.count("fw-active")
+
+    def end(self, code):
+        """The application gets one event, and the endpoint goes without its help."""
+        if code:
+            cm.expect_failure(self.client, code)
+        else:
+            cm.close(self.client, cm.establish(self.listener, self.client))
+        settles(lambda: [row.state for row in driver.eps()], [State.LISTEN], "eps")
+        self.client.expect_nothing()
+        self.listener.expect_nothing()
+
+    def check_requests(self, hardware, firmware):
+        expected = (self.counts[0] + hardware, self.counts[1] + firmware)
+        equal(self.requests_counted(), expected, "hardware and firmware opens")
+        opens = self.trace.all(*HARDWARE_OPENS, "FW_ACT_OPEN")
+        equal(len(opens), hardware + firmware, "opens in the trace")
+        for before, request in zip([opens[0], *opens], opens, strict=False):
+            check(request["atid"], "the test needs an atid other than 0")
+            equal(request.queue, before.queue, "the adapter's queue")
+            equal(request["tx_chan"], before["tx_chan"], "channel")
+            if request.name == "FW_ACT_OPEN":
+                equal(request["atid"], before["atid"], "atid of a firmware open")
+        if self.tracepoints:
+            # With firmware opens cxgb4 sends everything on queue 0, whatever was asked for.
+            port = (IPV4 + IPV6).index(self.address) % 2
+            asked = [event["queue"] for event in self.tracepoints.requests("act-open", "fw-active")]
+            equal(asked, [f"ctrl:{port}"] * len(opens), "queues asked for")
+
+    def check_history(self, bits, code):
+        if self.tracepoints:
+            expected = ALWAYS | bits | (History(0) if code else History.ACT_ESTAB)
+            equal(self.tracepoints.history("active") & OPENING_BITS, expected, "history")
+            equal(int(self.tracepoints.done("active")["error"]), -code, "traced error")
+
+    def check_tid_releases(self, expected):
+        # Destroying a listener takes the queue that a release would have taken.
+        self.listener.destroy()
+        settles(lambda: len(self.trace.all("TID_RELEASE")), expected, "TID releases")
+
+
+def row(hardware, firmware, code, bits, *, address=IPV4[0], tid=False, logs=False, when=True):
+    """The adapter gives these answers in turn, and the connect ends with that errno."""
+
+    def body():
+        attempt = Open(hardware, firmware, address)
+        attempt.end(code)
+        attempt.check_requests(len(hardware.split()), len(firmware.split()))
+        attempt.check_history(bits, code)
+        counters = {
+            "TCAM_FULL": hardware.count("TCAM_FULL"),
+            "ACT_OFLD_CONN_FAILS": int(bool(firmware and code)),
+        }
+        equal(driver.counters(), {name: n for name, n in counters.items() if n}, "counters")
+        if logs or (firmware and code):
+            attempt.log.expect(LOGGED)
+        attempt.check_tid_releases(int(tid) if code else 2)
+
+    answers = hardware + (f", firmware {firmware}" if firmware else "")
+    where = "" if address == IPV4[0] else f" at {address}"
+    name = f"{answers}{where} -> {errorcode.get(code, 'established')}"
+    differs = firmware not in ("", "ok") or hardware == "0"
+    case(name, when=when and (FW_OFFLOAD or not firmware), ours=differs)(body)
+
+
+row("ok", "", 0, History(0))
+row("TCAM_FULL", "", ENOMEM, REFUSED, when=not FW_OFFLOAD)
+row("TCAM_FULL", "", ENOMEM, REFUSED, address=IPV6[0])
+row("CONN_EXIST ok", "", 0, REFUSED | INUSE)
+row("CONN_EXIST CONN_EXIST ok", "", 0, REFUSED | INUSE)
+row("CONN_EXIST CONN_EXIST ok", "", 0, REFUSED | INUSE, address=IPV4[1])
+row("CONN_EXIST CONN_EXIST ok", "", 0, REFUSED | INUSE, address=IPV6[1])
+row("CONN_EXIST CONN_EXIST CONN_EXIST", "", EADDRINUSE, REFUSED | INUSE)
+row("CONN_RESET", "", ECONNRESET, REFUSED, tid=True)
+row("CONN_TIMEDOUT", "", ETIMEDOUT, REFUSED, tid=True)
+row("ARP_MISS", "", EHOSTUNREACH, REFUSED, tid=True, logs=True)
+row("TCAM_PARITY", "", EIO, REFUSED, logs=True)
+row("TCAM_MISS", "", EIO, REFUSED, logs=True)
+row("CONN_EXIST_SYNRECV", "", EIO, REFUSED, logs=True)
+row("0", "", EIO, REFUSED, logs=True)
+row("BAD_ROUTE", "", EIO, REFUSED, tid=True, logs=True)
+row("200", "", EIO, REFUSED, tid=True, logs=True)
+
+COLLIDED = REFUSED | FIRMWARE
+row("TCAM_FULL", "ok", 0, COLLIDED)
+row("TCAM_FULL", "ENOMEM ok", 0, COLLIDED | NOMEM)
+row("TCAM_FULL", "EADDRINUSE ok", 0, COLLIDED | INUSE)
+row("TCAM_FULL", "ENOMEM EADDRINUSE ok", 0, COLLIDED | NOMEM | INUSE)
+row("TCAM_FULL", "ENOMEM EADDRINUSE ok", 0, COLLIDED | NOMEM | INUSE, address=IPV4[1])
+row("TCAM_FULL", "ENOMEM ENOMEM ENOMEM", ENOMEM, COLLIDED | NOMEM)
+row("TCAM_FULL", "EADDRINUSE EADDRINUSE EADDRINUSE", EADDRINUSE, COLLIDED | INUSE)
+row("TCAM_FULL", "ENOMEM ENOMEM EADDRINUSE", EADDRINUSE, COLLIDED | NOMEM | INUSE)
+row("TCAM_FULL", "EINVAL", EINVAL, COLLIDED)
+row("TCAM_FULL", "ENETUNREACH", ENETUNREACH, COLLIDED)
+row("TCAM_FULL", "ENOMEM EBUSY", EBUSY, COLLIDED | NOMEM)
+row("TCAM_FULL", "0", EIO, COLLIDED)
+row("TCAM_FULL", "250", EIO, COLLIDED)
+
+# The hardware's and the firmware's refusals share the two retries.
+row("CONN_EXIST TCAM_FULL", "ENOMEM ok", 0, COLLIDED | NOMEM | INUSE)
+row("CONN_EXIST TCAM_FULL", "ENOMEM ENOMEM", ENOMEM, COLLIDED | NOMEM | INUSE)
+row("CONN_EXIST CONN_EXIST TCAM_FULL", "ok", 0, COLLIDED | INUSE)
+row("CONN_EXIST CONN_EXIST TCAM_FULL", "ENOMEM", ENOMEM, COLLIDED | NOMEM | INUSE)
+
+
+@case("KEEPALV_NEG_ADVICE -> keeps waiting", "KEEPALV_NEG_ADVICE")
+@case("PERSIST_NEG_ADVICE -> keeps waiting", "PERSIST_NEG_ADVICE")
+@case("RTX_NEG_ADVICE -> keeps waiting", "RTX_NEG_ADVICE")
+def negative_advice(status):
+    attempt = Open(status)
+    driver.endpoint(State.CONNECTING, conn_na=1)
+    attempt.client.expect_nothing()
+    t4ctl("answer", "act-open", "ok")
+    attempt.end(0)
+    attempt.check_requests(1, 0)
+    attempt.check_history(History(0), 0)
+    equal(driver.counters(), {"NEG_ADV_RCVD": 1}, "counters")
+    attempt.check_tid_releases(2)
+
+
+@case("a refusal that names no endpoint is dropped", ours=True)
+def unknown_atid():
+    attempt = Open("silent")
+    waiting = driver.endpoint(State.CONNECTING)
+    for atid in waiting["atid"] + 1, 0x3FFF:
+        forge.send(forge.act_open_rpl(atid, forge.CPL_ERR_CONN_RESET, tid=77))
+    t4ctl("answer", "act-open", "ok")
+    attempt.end(0)
+    attempt.check_history(History(0), 0)
+    equal(driver.counters(), {}, "counters")
+    attempt.check_tid_releases(2)
+
+
+@case("the firmware's reply may give the atid in either byte order", when=FW_OFFLOAD, ours=True)
+def little_endian_atid():
+    attempt = Open("TCAM_FULL", "silent")
+    request = attempt.trace.expect("FW_ACT_OPEN")
+    t4ctl("forget", "fw-active")
+    atid = request["atid"].to_bytes(4, "little")
+    forge.send(forge.fw_open_rpl(request["cookie"], atid, forge.TCP_SYN_SENT, EINVAL))
+    attempt.end(EINVAL)
+    attempt.check_requests(1, 1)
+
+
+@case("no memory to retry a firmware open", "TCAM_FULL", "silent", when=DEBUG_KERNEL and FW_OFFLOAD)
+@case("no memory for a firmware open", "silent", "", when=DEBUG_KERNEL and FW_OFFLOAD)
+def cannot_be_sent(hardware, firmware):
+    attempt = Open(hardware, firmware)
+    attempt.trace.expect("FW_ACT_OPEN" if firmware else "ACT_OPEN_REQ")
+    with kernel.failing():
+        t4ctl("answer", *(("fw-active", "EADDRINUSE") if firmware else ("act-open", "TCAM_FULL")))
+        attempt.end(EADDRINUSE if firmware else ENOMEM)
+    equal(len(attempt.trace.all("FW_ACT_OPEN")), len(firmware.split()), "firmware opens")
+    failures = {"ACT_OFLD_CONN_FAILS": 1} if firmware else {}
+    equal(driver.counters(), {"TCAM_FULL": 1} | failures, "counters")
+    attempt.check_tid_releases(0)
+
+
+@case("an unanswered firmware open times out", "fw-active", "ENOMEM", when=FW_OFFLOAD, ours=True)
+@case(
+    "a late refusal frees the atid of an open that timed out", "act-open", "CONN_RESET", ours=True
+)
+@case("a late success of an open that timed out is aborted", "act-open", "ok", ours=True)
+def unanswered(request, late_answer):
+    driver.set_parameters(ep_timeout_secs=1)
+    attempt = Open("silent") if request == "act-open" else Open("TCAM_FULL", "silent")
+    cm.expect_failure(attempt.client, ETIMEDOUT)
+    reserved = driver.endpoint(State.DEAD)["atid"]
+
+    driver.set_parameters(ep_timeout_secs=60)
+    t4ctl("reply", "act-open", "TCAM_MISS")
+    cm.expect_failure(cm.connect(IPV4[0], cm.free_port()), EIO)
+    check(attempt.trace.expect("ACT_OPEN_REQ", 2)["atid"] != reserved, "the atid was reused")
+
+    t4ctl("answer", request, late_answer)
+    wait_for(lambda: len(driver.eps()) == 1, "the endpoint to go")
+    equal(bool(attempt.trace.all("ABORT_REQ")), late_answer == "ok", "an abort")
+    equal(len(attempt.trace.all("FW_ACT_OPEN")), int(request == "fw-active"), "firmware opens")
+    attempt.client.expect_nothing()
+
+
+main(bury_atid_zero)

@@ -29,6 +29,9 @@ ccflags-y += -I$(src)/include
 ccflags-y += $(addprefix -I$(srctree)/drivers/, \
 	net/ethernet/chelsio/cxgb4 net/ethernet/chelsio/libcxgb infiniband/hw/cxgb4)
 
+# Out of tree, the option is not among those that the kernel passes to rustc.
+rustflags-$(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST) += --cfg CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST
+
 define crate-rules
 RUSTFLAGS_$(call crate-object,$(1)) += --emit=metadata=$(call crate-metadata,$(1)) \
 	$(foreach used,$(uses-$(1)),--extern $(used)=$(call crate-metadata,$(used))) \

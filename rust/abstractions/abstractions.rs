@@ -8,6 +8,8 @@ pub mod cxgb4;
 pub mod debugfs;
 pub mod event;
 pub mod gen_pool;
+#[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
+mod kunit;
 pub mod pages;
 pub mod params;
 pub mod random;

@@ -64,18 +64,19 @@ impl Pages {
     /// Reads the `T` at `offset`; `None` if that is misaligned or out of bounds.
     #[inline]
     pub fn read<T: FromBytes>(&self, offset: usize) -> Option<T> {
+        let place = self.place::<T>(offset)?;
         // SAFETY: The place is aligned and within the pages, and any bytes are a valid `T`.
-        self.place::<T>(offset)
-            .map(|place| unsafe { place.read_volatile() })
+        Some(unsafe { place.read_volatile() })
     }
 
     /// Writes `value` at `offset`; `None` if that is misaligned or out of bounds.
     #[inline]
     pub fn write<T: IntoBytes>(&self, offset: usize, value: T) -> Option<()> {
+        let place = self.place::<T>(offset)?;
         // SAFETY: The place is aligned and within the pages. `T` has no padding, so they stay
         // initialised.
-        self.place::<T>(offset)
-            .map(|place| unsafe { place.write_volatile(value) })
+        unsafe { place.write_volatile(value) };
+        Some(())
     }
 
     /// Returns the pages as 64-bit words.

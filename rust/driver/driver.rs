@@ -7,6 +7,8 @@
 mod debugfs;
 mod device;
 mod firmware;
+#[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
+mod kunit;
 mod lifecycle;
 mod resource;
 mod stats;

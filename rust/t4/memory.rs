@@ -41,11 +41,10 @@ struct Header {
     len: U32,
 }
 
-static_assert!(size_of::<Header>() == size_of::<sys::ulp_mem_io>() + size_of::<sys::ulptx_idata>());
-static_assert!(
-    size_of::<Header>() + size_of::<U64>()
-        == size_of::<sys::ulp_mem_io>() + size_of::<sys::ulptx_sgl>()
-);
+// Its last two words begin either of the two sources of data.
+static_assert!(core::mem::offset_of!(Header, source) == size_of::<sys::ulp_mem_io>());
+static_assert!(size_of::<[U32; 2]>() == size_of::<sys::ulptx_idata>());
+static_assert!(size_of::<[U32; 2]>() == core::mem::offset_of!(sys::ulptx_sgl, addr0));
 
 /// Where a write goes, and whether the firmware confirms it.
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use crate::pages::IoRange;
 use core::{ops::Range, ptr::NonNull};
 use kernel::{
     error::to_result,
-    page::PAGE_SIZE,
+    page::{PAGE_MASK, PAGE_SIZE},
     prelude::*,
     sync::{
         barrier::{mb, Write},
@@ -206,7 +206,7 @@ impl Adapter {
     /// Returns the page that holds a user's doorbell for `queue`, and those of its neighbours.
     pub fn user_doorbell(&self, queue: u32, kind: QueueKind) -> Result<IoRange> {
         let (offset, _) = self.locate(queue, kind, true)?;
-        let page = offset & !(PAGE_SIZE as u64 - 1);
+        let page = offset & PAGE_MASK as u64;
         IoRange::of_bar(
             &self.bars.doorbells,
             page,
@@ -230,7 +230,7 @@ impl Adapter {
     ///
     /// It holds other registers too, so it is only for those who may drive the adapter anyway.
     pub fn onchip_sync_page(&self) -> Result<IoRange> {
-        let page = ONCHIP_SYNC & !(PAGE_SIZE as u64 - 1);
+        let page = ONCHIP_SYNC & PAGE_MASK as u64;
         IoRange::of_bar(&self.bars.registers, page, PAGE_SIZE, false)
     }
 

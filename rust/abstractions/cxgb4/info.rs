@@ -119,10 +119,8 @@ impl Info {
         let copy = |ids: *const u16, count: u16| -> Result<KVec<u16>> {
             let mut list = KVec::new();
             // SAFETY: The calls below pass cxgb4's arrays with their lengths.
-            list.extend_from_slice(
-                unsafe { slice::from_raw_parts(ids, count.into()) },
-                GFP_KERNEL,
-            )?;
+            let ids = unsafe { slice::from_raw_parts(ids, count.into()) };
+            list.extend_from_slice(ids, GFP_KERNEL)?;
             Ok(list)
         };
         // SAFETY: While the adapter is attached, these are valid and do not change.

@@ -54,9 +54,11 @@ impl<T: Expire> Inner<T> {
             let work = container_of!(work, sys::delayed_work, work);
             Arc::from_raw(container_of!(Opaque::cast_from(work), Self, work))
         };
-        // SAFETY: `work` is initialised. If it is pending again, the timer has been moved.
-        let due = (this.armed.lock())
-            .take_if(|_| !unsafe { sys::is_delayed_work_pending(this.work.get()) });
+        let mut armed = this.armed.lock();
+        // SAFETY: `work` is initialised.
+        let moved = unsafe { sys::is_delayed_work_pending(this.work.get()) };
+        let due = armed.take_if(|_| !moved);
+        drop(armed);
         if let Some(armed) = due {
             T::expired(armed.target);
         }

@@ -5,6 +5,11 @@
 //! The adapter decides what each arriving SYN means, and speaks MPA, DDP and RDMAP. A [`Network`]
 //! only carries frames and bytes.
 
+pub(crate) mod packet;
+mod pipe;
+pub(crate) mod switch;
+mod unplugged;
+
 use std::net::SocketAddr;
 use std::sync::mpsc::SyncSender;
 use std::time::Instant;
@@ -15,6 +20,13 @@ pub type Mac = [u8; 6];
 /// Names one stream. The adapter chooses it, and never uses it again.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct StreamId(pub u64);
+
+impl StreamId {
+    /// A sequence number that looks random, and is the same in every run.
+    pub(crate) fn initial_sequence(self) -> u32 {
+        (self.0 as u32).wrapping_mul(0x9e37_79b9)
+    }
+}
 
 /// The two ends of a connection, as the adapter sees them.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The device: what it does when the guest reads and writes it.
+
+mod doorbell;
+mod mailbox;
+mod nic;
+mod params;
+mod registers;
+mod requests;
+
+use std::time::Instant;
+
+use self::doorbell::Doorbells;
+use self::nic::Port;
+use self::registers::Registers;
+use crate::chip::Traits;
+use crate::log::Log;
+use crate::net::Network;
+use crate::net::switch::Switch;
+use crate::offload::Tables;
+use crate::pci::ConfigSpace;
+use crate::profile::{Config, PORTS};
+use crate::rdma::Rdma;
+use crate::script::{Held, Script, Tell};
+use crate::sge::{Delivery, Sge};
+
+/// A part of the device that the guest can address.
+#[derive(Clone, Copy, Debug)]
+pub enum Region {
+    Config,
+    /// BAR0.
+    Registers,
+    /// BAR2.
+    Doorbells,
+    Other,
+}
+
+pub struct Adapter {
+    pub(crate) config: Config,
+    pub(crate) chip: &'static Traits,
+    pub(crate) log: Log,
+    pub(crate) sge: Sge,
+    pub(crate) switch: Switch,
+    pub(crate) tables: Tables,
+    pub(crate) rdma: Rdma,
+    pub(crate) script: Script,
+    pci: ConfigSpace,
+    registers: Registers,
+    doorbells: Doorbells,
+    ports: [Port; PORTS as usize],
+    /// Something has happened that may have left the networks with work.
+    stirred: bool,
+}
+
+impl Adapter {
+    pub fn new(config: Config, log: Log, wire: Option<Box<dyn Network>>) -> Self {
+        let chip = config.chip.traits();
+        Self {
+            config,
+            chip,
+            sge: Sge::new(log.clone()),
+            log,
+            switch: Switch::new(config.station, wire),
+            tables: Tables::default(),
+            rdma: Rdma::default(),
+            script: Script::default(),
+            pci: ConfigSpace::new(chip, config.station),
+            registers: Registers::new(chip),
+            doorbells: Doorbells::default(),
+            ports: Default::default(),
+            stirred: false,
+        }
+    }
+
+    pub fn reset(&mut self) {
+        self.registers = Registers::new(self.chip);
+        self.restart_firmware();
+    }
+
+    /// Forgets all that a driver has set up.
+    fn restart_firmware(&mut self) {
+        for stream in std::mem::take(&mut self.tables).streams() {
+            self.switch.release(stream, true);
+        }
+        self.switch.macs = Switch::factory_macs(self.config.station);
+        self.sge.egress.clear();
+        self.sge.ingress.clear();
+        self.sge.memory.card.fill(0);
+        self.rdma = Rdma::default();
+        self.doorbells = Doorbells::default();
+        self.ports = Default::default();
+    }
+
+    pub fn read(&mut self, region: Region, offset: usize, data: &mut [u8]) {
+        match region {
+            Region::Config => self.pci.read(offset, data),
+            Region::Registers => {
+                for (at, part) in (offset..).step_by(4).zip(data.chunks_mut(4)) {
+                    let word = self.read_register(at & !3) >> (at % 4 * 8);
+                    part.copy_from_slice(&word.to_le_bytes()[..part.len()]);
+                }
+            }
+            Region::Doorbells => self.read_bar2(offset, data),
+            Region::Other => data.fill(0),
+        }
+    }
+
+    pub fn write(&mut self, region: Region, offset: usize, data: &[u8]) {
+        match region {
+            Region::Config => self.pci.write(offset, data),
+            Region::Registers => {
+                for (at, word) in (offset..).step_by(4).zip(data.chunks_exact(4)) {
+                    let word = u32::from_le_bytes(word.try_into().expect("it has four bytes"));
+                    let result = self.write_register(at, word);
+                    self.log.check(result);
+                }
+            }
+            Region::Doorbells => {
+                let result = self.write_bar2(offset, data);
+                self.log.check(result);
+            }
+            Region::Other => {}
+        }
+        if std::mem::take(&mut self.stirred) {
+            self.settle();
+        }
+    }
+
+    /// Handles everything that the networks have to report.
+    pub fn settle(&mut self) {
+        while let Some((link, event)) = self.switch.poll() {
+            self.take_event(link, event);
+            self.run_triggers();
+        }
+    }
+
+    /// When [`Self::settle`] must next be called.
+    pub fn deadline(&mut self) -> Option<Instant> {
+        self.switch.deadline()
+    }
+
+    /// Sends a message to the driver, unless a test wants it kept back.
+    pub(crate) fn tell(&mut self, tell: Tell, tid: Option<u32>, queue: u32, cpl: Vec<u8>) {
+        let delivery = match tell {
+            Tell::RxData => Delivery::Buffered(cpl),
+            _ => Delivery::message(cpl),
+        };
+        if self.script.keeps(tell) {
+            self.script.held.push(Held {
+                tell,
+                tid,
+                queue,
+                delivery,
+            });
+        } else {
+            self.sge.deliver(queue, delivery);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Doorbells, in BAR0 and BAR2, and the ways in which they get lost.
+
+use super::Adapter;
+use super::registers::{SGE_DROPPED_DOORBELL, SGE_INT_CAUSE3};
+use crate::bytes::{Fields, bits, put};
+use crate::chip::DoorbellLoss;
+use crate::pci::DOORBELL_BAR_SIZE;
+use crate::profile::ON_CHIP_MEMORY;
+use crate::rules::{Result, require, violation};
+use crate::sge::{Kind, SLOT};
+
+const PAGE: usize = 4096;
+const SEGMENT: usize = 128;
+// Within a page on T4, and within a segment on later chips.
+const PAGE_DOORBELL: usize = 0;
+const PAGE_GTS: usize = 4;
+const SEGMENT_DOORBELL: usize = 8;
+const SEGMENT_GTS: usize = 20;
+const SEGMENT_COMBINED: usize = 64;
+
+// In SGE_INT_CAUSE3.
+const FIFO_FULL: u32 = 1 << 7;
+const DROPPED: u32 = 1 << 18;
+
+#[derive(Default)]
+pub struct Doorbells {
+    full: bool,
+    /// How many more doorbells of RDMA queues to drop.
+    to_drop: u32,
+    dropped: u64,
+}
+
+impl Doorbells {
+    pub fn fifo_count(&self) -> u32 {
+        if self.full { 0x7ff } else { 0 }
+    }
+}
+
+impl Adapter {
+    /// Where an offset in BAR2 is in the adapter's memory. On-chip queues are at the BAR's end.
+    fn on_chip_address(&self, offset: usize, len: usize) -> Option<usize> {
+        let start = DOORBELL_BAR_SIZE as usize - ON_CHIP_MEMORY.len();
+        let inside = self.has_on_chip_queues() && offset + len <= DOORBELL_BAR_SIZE as usize;
+        Some(ON_CHIP_MEMORY.start as usize + offset.checked_sub(start).filter(|_| inside)?)
+    }
+
+    pub(super) fn has_on_chip_queues(&self) -> bool {
+        self.config.on_chip_queues && self.chip.on_chip_queues
+    }
+
+    pub(super) fn read_bar2(&self, offset: usize, data: &mut [u8]) {
+        match self.on_chip_address(offset, data.len()) {
+            Some(address) => data.copy_from_slice(&self.sge.memory.card[address..][..data.len()]),
+            None => data.fill(0),
+        }
+    }
+
+    pub(super) fn write_bar2(&mut self, offset: usize, data: &[u8]) -> Result {
+        if let Some(address) = self.on_chip_address(offset, data.len()) {
+            put(&mut self.sge.memory.card, address, data);
+            return Ok(());
+        }
+        let value = u32::from_le_bytes(data.array(0));
+        let first = ((offset / PAGE) as u32) << self.chip.queues_per_page_log;
+        let (queue, at) = if self.chip.doorbell_segments {
+            (first + (offset % PAGE / SEGMENT) as u32, offset % SEGMENT)
+        } else {
+            (first, offset % PAGE)
+        };
+        match (self.chip.doorbell_segments, at) {
+            (false, PAGE_DOORBELL) | (true, SEGMENT_DOORBELL) => self.ring(queue, value),
+            (false, PAGE_GTS) | (true, SEGMENT_GTS) => {
+                self.sge.go_to_sleep(queue + (value >> 16), value)
+            }
+            (true, SEGMENT_COMBINED..) if at + data.len() <= SEGMENT => {
+                self.combine(queue, at - SEGMENT_COMBINED, data)
+            }
+            _ => Err(violation!(Malformed, "BAR2 has no register at {offset:#x}")),
+        }
+    }
+
+    /// A whole slot written to a queue's segment stands for a doorbell.
+    fn combine(&mut self, id: u32, at: usize, data: &[u8]) -> Result {
+        put(&mut self.sge.egress_mut(id)?.combined, at, data);
+        if at + data.len() < SLOT {
+            return Ok(());
+        }
+        // The ring of an unbound QP may be freed at any time, and a drop upsets the index.
+        let queue = &self.sge.egress[&id];
+        let unbound = matches!(queue.kind, Kind::Send | Kind::Receive) && queue.tid.is_none();
+        if !unbound && self.doorbells.dropped == 0 {
+            let len = (usize::from(queue.combined[7]) * 16).min(SLOT);
+            let same =
+                queue.read_slot(queue.pidx(), &self.sge.memory)?[..len] == queue.combined[..len];
+            require!(
+                same,
+                Malformed,
+                "the combined write to queue {id} differs from its ring"
+            );
+        }
+        self.ring(id, 1)
+    }
+
+    /// Takes a doorbell, whose queue id counts from `first`.
+    pub(super) fn ring(&mut self, first: u32, value: u32) -> Result {
+        let (id, slots) = (
+            first + (value >> 15),
+            bits(value, 0, self.chip.increment_bits),
+        );
+        let queue = self.sge.egress_mut(id)?;
+        if queue.kind.is_rdma() && self.doorbells.to_drop > 0 {
+            self.drop_doorbell(id, slots);
+            return Ok(());
+        }
+        queue.announce(id, slots)?;
+        self.serve_queue(id)
+    }
+
+    fn drop_doorbell(&mut self, id: u32, slots: u32) {
+        // The one register that names a dropped doorbell must not be overwritten.
+        let latched = self.chip.doorbell_loss == DoorbellLoss::Latched;
+        self.doorbells.to_drop = if latched {
+            0
+        } else {
+            self.doorbells.to_drop - 1
+        };
+        self.doorbells.dropped += 1;
+        self.log.note(&format!(
+            "dropped a doorbell for {slots} slots of queue {id}"
+        ));
+        self.registers.set(SGE_DROPPED_DOORBELL, id << 15 | slots);
+        self.raise_sge_interrupt(SGE_INT_CAUSE3, DROPPED);
+    }
+
+    /// Makes the FIFO look full, or empty again. Doorbells still get through.
+    pub(crate) fn fill_doorbell_fifo(&mut self, full: bool) {
+        self.doorbells.full = full;
+        if full {
+            self.raise_sge_interrupt(SGE_INT_CAUSE3, FIFO_FULL);
+        }
+    }
+
+    pub(crate) fn drop_doorbells(&mut self, count: u32) {
+        self.doorbells.to_drop = count;
+    }
+
+    pub(crate) fn dropped_doorbells(&self) -> u64 {
+        self.doorbells.dropped
+    }
+}

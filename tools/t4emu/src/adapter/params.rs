@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The firmware's parameters. One that is not here is refused, as older firmware does.
+
+use std::ops::Range;
+
+use super::Adapter;
+use super::mailbox::{INVALID, Reply, WRITE, put32};
+use crate::bytes::{Fields, bit};
+use crate::profile::{self, PORTS};
+
+// The first byte of a key.
+const DEVICE: u8 = 1;
+const FUNCTION: u8 = 2;
+const QUEUE: u8 = 4;
+
+/// A range that the driver finds to have no members.
+const EMPTY: Range<u32> = 1..1;
+
+impl Adapter {
+    pub(super) fn params(&mut self, command: &mut [u8]) -> Reply {
+        // The length field always claims seven parameters.
+        for at in (8..command.len()).step_by(8) {
+            let (class, name) = (command[at], command[at + 1]);
+            match class {
+                0 => break,
+                _ if bit(command.be32(0), WRITE) => {
+                    self.set_param(class, name, command.be16(at + 2), command.be32(at + 4))?;
+                }
+                DEVICE => put32(command, at + 4, self.device_param(name).ok_or(INVALID)?),
+                FUNCTION => put32(command, at + 4, self.function_param(name).ok_or(INVALID)?),
+                _ => return Err(INVALID),
+            }
+        }
+        Ok(())
+    }
+
+    fn set_param(&mut self, class: u8, name: u8, queue: u16, value: u32) -> Reply {
+        const CONTROL_REPLY_QUEUE: u8 = 0x11;
+        if (class, name) == (QUEUE, CONTROL_REPLY_QUEUE) {
+            self.sge
+                .egress
+                .get_mut(&queue.into())
+                .ok_or(INVALID)?
+                .replies = value;
+        }
+        Ok(())
+    }
+
+    fn device_param(&self, name: u8) -> Option<u32> {
+        const CORE_CLOCK: u8 = 0x00;
+        const PORT_MASK: u8 = 0x01;
+        const TID_COUNT: u8 = 0x02;
+        const FLOW_CREDITS: u8 = 0x03;
+        const DIAGNOSTICS: u8 = 0x11;
+        const READS_PER_QP: u8 = 0x13;
+        const READS_PER_ADAPTER: u8 = 0x14;
+        const DSGL: u8 = 0x17;
+        const TPTE_REQUEST: u8 = 0x1c;
+        const WRITE_IMMEDIATE: u8 = 0x21;
+        const WRITE_COMPLETION: u8 = 0x24;
+        Some(match name {
+            CORE_CLOCK => profile::CORE_CLOCK_KHZ,
+            PORT_MASK => (1 << PORTS) - 1,
+            TID_COUNT => profile::TIDS.end,
+            FLOW_CREDITS => profile::FLOW_CREDITS,
+            // No sensor, and so no threshold.
+            DIAGNOSTICS => 0,
+            READS_PER_QP => profile::READS_PER_QP,
+            READS_PER_ADAPTER => profile::READS_PER_ADAPTER,
+            DSGL => self.chip.dsgl.into(),
+            TPTE_REQUEST => self.chip.tpte_request.into(),
+            WRITE_IMMEDIATE => self.chip.write_immediate.into(),
+            WRITE_COMPLETION => self.chip.write_completion.into(),
+            _ => return None,
+        })
+    }
+
+    /// The first or the last member of a range.
+    fn function_param(&self, name: u8) -> Option<u32> {
+        let on_chip = if self.has_on_chip_queues() {
+            profile::ON_CHIP_MEMORY
+        } else {
+            EMPTY
+        };
+        let ranges = [
+            (0x03, 0x04, Some(profile::CLIP)),
+            (0x05, 0x06, Some(profile::FILTERS)),
+            (0x07, 0x08, Some(profile::SERVERS)),
+            // Direct data placement for plain TCP.
+            (0x09, 0x0a, Some(EMPTY)),
+            (0x0d, 0x0e, Some(profile::STAG_MEMORY)),
+            (0x1f, 0x10, Some(profile::RQ_MEMORY)),
+            (0x11, 0x12, Some(profile::PBL_MEMORY)),
+            (0x13, 0x14, Some(profile::L2T)),
+            (0x15, 0x16, Some(profile::RDMA_QUEUES)),
+            (0x17, 0x18, Some(profile::RDMA_QUEUES)),
+            (
+                0x19,
+                0x1a,
+                self.chip
+                    .shared_receive_queues
+                    .then_some(profile::SHARED_QUEUES),
+            ),
+            (0x26, 0x27, Some(on_chip)),
+            (0x29, 0x2a, Some(profile::NIC_QUEUES)),
+            (0x2b, 0x2c, Some(profile::NIC_QUEUES)),
+            (
+                0x2d,
+                0x2e,
+                self.config.fw_offload.then_some(profile::ACTIVE_FILTERS),
+            ),
+            // High-priority filters.
+            (0x32, 0x33, Some(EMPTY)),
+        ];
+        let (first, _, range) = ranges
+            .into_iter()
+            .find(|(first, last, _)| [*first, *last].contains(&name))?;
+        range.map(|range| {
+            if name == first {
+                range.start
+            } else {
+                range.end - 1
+            }
+        })
+    }
+}

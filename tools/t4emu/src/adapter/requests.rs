@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From a doorbell to the handler of each work request.
+
+use t4msg::Queue;
+
+use super::Adapter;
+use crate::bytes::{Fields, bit, bits};
+use crate::cpl::{self, retval, status};
+use crate::offload::{SYN_RECEIVED, SYN_SENT};
+use crate::rdma::{Qp, Rdma};
+use crate::rules::{Result, require, violation};
+use crate::script::{Answer, Ask, Request, Tell};
+use crate::sge::Kind;
+
+const FILTER_WR: u8 = 0x02;
+const ULPTX_WR: u8 = 0x04;
+const TP_WR: u8 = 0x05;
+const FLOWC_WR: u8 = 0x0a;
+const OFLD_TX_DATA_WR: u8 = 0x0b;
+const RI_RES_WR: u8 = 0x0c;
+const RI_WR: u8 = 0x0d;
+const OFLD_CONNECTION_WR: u8 = 0x2f;
+
+// The CPLs that FW_TP_WR carries.
+const PASS_OPEN_REQ: u8 = 0x01;
+const PASS_ACCEPT_RPL: u8 = 0x02;
+const ACT_OPEN_REQ: u8 = 0x03;
+const GET_TCB: u8 = 0x06;
+const CLOSE_CON_REQ: u8 = 0x08;
+const CLOSE_LISTSRV_REQ: u8 = 0x09;
+const ABORT_REQ: u8 = 0x0a;
+const ABORT_RPL: u8 = 0x0b;
+const RX_DATA_ACK: u8 = 0x0d;
+const L2T_WRITE_REQ: u8 = 0x12;
+const TID_RELEASE: u8 = 0x1a;
+const PASS_OPEN_REQ6: u8 = 0x81;
+const ACT_OPEN_REQ6: u8 = 0x83;
+
+/// In a request's second word: report when it has been fetched.
+const WANTS_UPDATE: u32 = 31;
+
+fn classify(request: &[u8]) -> Result<Ask> {
+    Ok(match (request[0], request.byte(16)) {
+        (FILTER_WR, _) => Ask::Filter,
+        (ULPTX_WR, _) => Ask::MemWrite,
+        (FLOWC_WR, _) => Ask::Flowc,
+        (OFLD_TX_DATA_WR, _) => Ask::TxData,
+        (RI_RES_WR, _) => Ask::Resource,
+        (RI_WR, 0) => Ask::RiInit,
+        (RI_WR, 1) => Ask::RiFini,
+        (RI_WR, 2) => Ask::RiTerminate,
+        (OFLD_CONNECTION_WR, _) if request.byte(80) >> 4 == SYN_SENT => Ask::FwActive,
+        (OFLD_CONNECTION_WR, _) if request.byte(80) >> 4 == SYN_RECEIVED => Ask::FwPassive,
+        (TP_WR, PASS_OPEN_REQ | PASS_OPEN_REQ6) => Ask::Listen,
+        (TP_WR, PASS_ACCEPT_RPL) => Ask::Accept,
+        (TP_WR, ACT_OPEN_REQ | ACT_OPEN_REQ6) => Ask::ActOpen,
+        (TP_WR, GET_TCB) => Ask::GetTcb,
+        (TP_WR, CLOSE_CON_REQ) => Ask::Close,
+        (TP_WR, CLOSE_LISTSRV_REQ) => Ask::Unlisten,
+        (TP_WR, ABORT_REQ) => Ask::Abort,
+        (TP_WR, ABORT_RPL) => Ask::AbortRpl,
+        (TP_WR, RX_DATA_ACK) => Ask::RxAck,
+        (TP_WR, L2T_WRITE_REQ) => Ask::L2tWrite,
+        (TP_WR, TID_RELEASE) => Ask::TidRelease,
+        _ => {
+            return Err(violation!(
+                Malformed,
+                "unknown request {:02x?}",
+                request.array::<20>(0)
+            ));
+        }
+    })
+}
+
+impl Request {
+    /// The id in its CPL or, if it has none, its flow id.
+    pub(crate) fn id(&self) -> u32 {
+        if self.bytes[0] == TP_WR {
+            bits(self.bytes.be32(16), 0, 24)
+        } else {
+            self.flow_id()
+        }
+    }
+
+    fn flow_id(&self) -> u32 {
+        bits(self.bytes.be32(4), 8, 20)
+    }
+
+    /// Whether its CPL is the IPv6 form.
+    pub(crate) fn is_ipv6(&self) -> bool {
+        bit(self.bytes.byte(16), 7)
+    }
+
+    pub(crate) fn wants_reply(&self) -> bool {
+        bit(self.bytes.be32(0), 21)
+    }
+
+    pub(crate) fn cookie(&self) -> u64 {
+        self.bytes.be64(8)
+    }
+}
+
+impl Ask {
+    /// It belongs on its connection's transmit queue.
+    pub(crate) fn is_on_flow(self) -> bool {
+        use Ask::*;
+        matches!(
+            self,
+            Flowc | TxData | RiInit | RiFini | RiTerminate | Close | Abort | AbortRpl
+        )
+    }
+
+    /// It names a connection by its TID.
+    pub(crate) fn names_tid(self) -> bool {
+        self.is_on_flow()
+            || matches!(
+                self,
+                Self::Accept | Self::RxAck | Self::GetTcb | Self::TidRelease
+            )
+    }
+}
+
+impl Adapter {
+    /// Takes what a queue holds.
+    pub(crate) fn serve_queue(&mut self, id: u32) -> Result {
+        let queue = self.sge.egress_mut(id)?;
+        let (kind, tid) = (queue.kind, queue.tid);
+        self.stirred = true;
+        match kind {
+            Kind::FreeList(ingress) => self.sge.flush(ingress),
+            Kind::Shared(index) => self.rdma.fill_shared(&mut self.sge, index)?,
+            // A QP's rings are left alone until it has a connection.
+            Kind::Send | Kind::Receive => {
+                if let Some(tid) = tid {
+                    self.with_qp(tid, Qp::work);
+                }
+            }
+            Kind::Control if self.script.stall_control => {}
+            Kind::Offload if self.script.stall_offload => {}
+            Kind::Ethernet | Kind::Control | Kind::Offload => self.drain(id, kind)?,
+        }
+        Ok(())
+    }
+
+    fn drain(&mut self, id: u32, kind: Kind) -> Result {
+        while let Some(bytes) = self.sge.fetch(id)? {
+            let wants_update = bit(bytes.be32(4), WANTS_UPDATE);
+            let result = match kind {
+                Kind::Ethernet => self.transmit_frame(&bytes),
+                _ => self.take_request(id, kind, bytes),
+            };
+            self.log.check(result);
+
+            let queue = &self.sge.egress[&id];
+            queue.publish_cidx(&self.sge.memory)?;
+            if wants_update {
+                self.sge.post(
+                    queue.updates,
+                    cpl::egress_update(id, queue.cidx(), queue.pidx()),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn take_request(&mut self, queue: u32, kind: Kind, bytes: Vec<u8>) -> Result {
+        let host = &self.sge.memory.host;
+        let fetched = match bytes[0] {
+            ULPTX_WR => Rdma::fetch_memory_write(host, &bytes),
+            OFLD_TX_DATA_WR if bytes[3] == 0 => host
+                .gather(bytes.tail(16), bytes.be32(8) as usize)
+                .map(Some),
+            _ => Ok(None),
+        };
+        let traced = if kind == Kind::Control {
+            Queue::Control(queue)
+        } else {
+            Queue::Offload(queue)
+        };
+        match &fetched {
+            Ok(Some(data)) => self.log.record(traced, &[bytes.as_slice(), data].concat()),
+            _ => self.log.record(traced, &bytes),
+        }
+
+        let request = Request {
+            ask: classify(&bytes)?,
+            queue,
+            bytes,
+            fetched: fetched?,
+        };
+        let ask = request.ask;
+        if ask.is_on_flow() {
+            require!(
+                kind == Kind::Offload,
+                Queue,
+                "{ask:?} came on a control queue"
+            );
+            require!(
+                request.flow_id() == request.id(),
+                Malformed,
+                "{ask:?} has another's flow id"
+            );
+        }
+        let tally = self.script.tally(ask);
+        // A write that gets no reply is only the first part of one that does.
+        let answer = if ask == Ask::MemWrite && !request.wants_reply() {
+            Answer::Ok
+        } else {
+            tally.seen += 1;
+            tally.last_queue = Some(queue);
+            tally.answers.pop_front().unwrap_or_default()
+        };
+        self.answer(request, answer)
+    }
+
+    pub(crate) fn answer(&mut self, request: Request, answer: Answer) -> Result {
+        match answer {
+            Answer::Ok => return self.execute(&request, None),
+            Answer::Abort(status) => {
+                self.abort(request.id(), status)?;
+                return self.execute(&request, None);
+            }
+            Answer::Refuse(code) => {
+                self.execute(&request, Some(code))?;
+                // Advice is not the open's last word.
+                if request.ask != Ask::ActOpen || !status::is_advice(code) {
+                    return Ok(());
+                }
+            }
+            Answer::Silent => {}
+        }
+        self.script.tally(request.ask).pending.push_back(request);
+        Ok(())
+    }
+
+    fn execute(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+        match request.ask {
+            Ask::ActOpen => self.open(request, refusal),
+            Ask::FwActive => self.open_by_firmware(request, refusal),
+            Ask::FwPassive => self.accept_by_firmware(request, refusal),
+            Ask::Listen => self.listen(request, refusal),
+            Ask::Unlisten => self.unlisten(request, refusal),
+            Ask::Filter => self.change_filter(request),
+            Ask::Accept => self.accept(request),
+            Ask::Flowc => self.start_flow(request),
+            Ask::TxData => self.send_data(request),
+            Ask::RxAck => self.return_window(request),
+            Ask::RiInit => self.rdma_init(request, refusal),
+            Ask::RiFini => self.rdma_fini(request, refusal),
+            Ask::RiTerminate => self.rdma_terminate(request),
+            Ask::Close => self.close(request),
+            Ask::Abort => self.abort_by_driver(request),
+            Ask::AbortRpl => self.take_abort_reply(request),
+            Ask::GetTcb => self.read_tcb(request),
+            Ask::TidRelease => self.release_tid(request),
+            Ask::L2tWrite => self.write_l2t(request),
+            Ask::Resource => self.change_rdma(request, Tell::Resource, refusal),
+            Ask::MemWrite => self.change_rdma(request, Tell::MemWrite, refusal),
+        }
+    }
+
+    /// Changes the RDMA queues or the adapter's memory. Even a broken request gets its reply.
+    fn change_rdma(&mut self, request: &Request, tell: Tell, refusal: Option<u8>) -> Result {
+        let (rdma, sge, bytes) = (&mut self.rdma, &mut self.sge, &request.bytes);
+        let result = match tell {
+            _ if refusal.is_some() => Ok(()),
+            Tell::Resource => rdma.change_resources(sge, self.chip, bytes),
+            _ => rdma.write_memory(sge, self.chip, bytes, request.fetched.as_deref()),
+        };
+        if request.wants_reply() {
+            let retval = if result.is_ok() {
+                refusal.unwrap_or(retval::SUCCESS)
+            } else {
+                retval::EINVAL
+            };
+            let queue = self.sge.egress_mut(request.queue)?.replies;
+            self.tell(
+                tell,
+                None,
+                queue,
+                cpl::request_reply(request.cookie(), retval),
+            );
+        }
+        result
+    }
+}

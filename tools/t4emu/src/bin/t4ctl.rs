@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Hands its arguments to the emulator, from inside the guest, and prints the answer.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::process::{self, ExitCode};
+use std::time::{Duration, Instant};
+
+const PORT: &str = "/dev/t4ctl";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The port admits one process at a time, which keeps conversations apart.
+fn open_port() -> io::Result<File> {
+    let start = Instant::now();
+    loop {
+        match File::options().read(true).write(true).open(PORT) {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy && start.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            result => return result,
+        }
+    }
+}
+
+fn converse(command: &str) -> io::Result<u8> {
+    let mut port = open_port()?;
+    // The tag tells this answer from one that an interrupted command has left behind.
+    let tag = format!("{} ", process::id());
+    port.write_all(format!("\n{tag}{command}\n").as_bytes())?;
+
+    for line in BufReader::new(port).lines() {
+        match line?
+            .strip_prefix(&tag)
+            .and_then(|rest| rest.split_at_checked(2))
+        {
+            Some(("+ ", text)) => match writeln!(io::stdout(), "{text}") {
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+                result => result?,
+            },
+            Some(("! ", text)) => eprintln!("t4ctl: {text}"),
+            Some(("= ", status)) => return status.parse().map_err(io::Error::other),
+            _ => {}
+        }
+    }
+    Err(io::Error::other("the emulator does not answer"))
+}
+
+fn main() -> ExitCode {
+    let words = std::env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().replace('\n', " "));
+    let status = converse(&words.collect::<Vec<_>>().join(" ")).unwrap_or_else(|error| {
+        eprintln!("t4ctl: {PORT}: {error}");
+        2
+    });
+    status.into()
+}

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands that only look.
+
+use super::{Output, parse};
+use crate::adapter::Adapter;
+use crate::script::{Ask, Tell};
+use crate::sge::{Kind, Role};
+
+impl Adapter {
+    pub(super) fn count(&mut self, what: &str) -> Output {
+        let count = match what {
+            "bytes" => self.rdma.placed,
+            "dropped" => self.dropped_doorbells(),
+            _ => self.script.tally(parse::name(Ask::NAMES, what)?).seen,
+        };
+        Ok(vec![count.to_string()])
+    }
+
+    /// The queue is numbered as the driver numbers it: from 0, among those of its kind.
+    pub(super) fn last_queue(&mut self, kind: &str) -> Output {
+        let id = self.script.tally(parse::name(Ask::NAMES, kind)?).last_queue;
+        let found = id.and_then(|id| Some((id, self.sge.egress.get(&id)?.kind)));
+        let (id, kind) = found.ok_or_else(|| format!("no queue has carried {kind}"))?;
+        let index = self
+            .sge
+            .egress
+            .range(..id)
+            .filter(|(_, queue)| queue.kind == kind)
+            .count();
+        Ok(vec![format!(
+            "{} {index}",
+            if kind == Kind::Control {
+                "ctrl"
+            } else {
+                "ofld"
+            }
+        )])
+    }
+
+    pub(super) fn pending(&mut self, kind: &str) -> Output {
+        Ok(vec![
+            self.script
+                .tally(parse::name(Ask::NAMES, kind)?)
+                .pending
+                .len()
+                .to_string(),
+        ])
+    }
+
+    pub(super) fn held(&self, kind: &str) -> Output {
+        let tell = parse::name(Tell::NAMES, kind)?;
+        Ok(vec![
+            self.script
+                .held
+                .iter()
+                .filter(|held| held.tell == tell)
+                .count()
+                .to_string(),
+        ])
+    }
+
+    pub(super) fn connections(&self) -> Vec<String> {
+        let rows = self.tables.connections.iter().map(|(tid, connection)| {
+            let side = if connection.active {
+                "active"
+            } else {
+                "passive"
+            };
+            let (state, tuple) = (connection.state_name(), connection.tuple);
+            let qp = connection
+                .running_qp()
+                .map_or(String::new(), |qp| format!(" qp {}", qp.id()));
+            format!(
+                "tid {tid} {side} {state} {} {}{qp}",
+                tuple.local, tuple.peer
+            )
+        });
+        rows.collect()
+    }
+
+    pub(super) fn listeners(&self) -> Vec<String> {
+        let listeners = self.tables.listeners.iter();
+        listeners
+            .map(|(stid, listener)| format!("listener {stid} {}", listener.address))
+            .collect()
+    }
+
+    pub(super) fn leaks(&self) -> Vec<String> {
+        let qps = self
+            .tables
+            .connections
+            .values()
+            .filter_map(|connection| connection.running_qp());
+        let cqs = self
+            .sge
+            .ingress
+            .iter()
+            .filter(|(_, queue)| queue.role == Role::Completion);
+        let mut rows = [self.connections(), self.listeners()].concat();
+        rows.extend(qps.map(|qp| format!("qp {}", qp.id())));
+        rows.extend(cqs.map(|(id, _)| format!("cq {id}")));
+        rows.extend(
+            self.rdma
+                .shared_queues
+                .keys()
+                .map(|index| format!("srq {index}")),
+        );
+        rows.extend(
+            self.rdma
+                .stags
+                .iter()
+                .map(|index| format!("stag {:#x}", index << 8)),
+        );
+        rows
+    }
+}

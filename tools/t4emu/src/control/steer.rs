@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands that change how the adapter answers.
+
+use std::collections::HashSet;
+use std::num::NonZero;
+
+use super::parse::{self, Parsed};
+use super::{DONE, Output};
+use crate::adapter::Adapter;
+use crate::rules::Rule;
+use crate::script::{Ask, Held, Tell};
+use crate::sge::Kind;
+
+impl Adapter {
+    pub(super) fn queue_answers(&mut self, kind: &str, words: &[&str]) -> Output {
+        let ask = parse::name(Ask::NAMES, kind)?;
+        let answers: Parsed<Vec<_>> = words.iter().map(|word| parse::answer(ask, word)).collect();
+        self.script.tally(ask).answers.extend(answers?);
+        DONE
+    }
+
+    /// The request may have been overtaken, so a rule that it breaks is not the driver's fault.
+    pub(super) fn answer_late(&mut self, kind: &str, word: &str) -> Output {
+        let ask = parse::name(Ask::NAMES, kind)?;
+        let answer = parse::answer(ask, word)?;
+        let request = self.script.tally(ask).pending.pop_front();
+        let request = request.ok_or_else(|| format!("no {kind} request is pending"))?;
+        self.answer(request, answer)
+            .map_err(|violation| violation.to_string())?;
+        DONE
+    }
+
+    pub(super) fn hold(&mut self, kind: &str, count: &str) -> Output {
+        self.script
+            .holds
+            .insert(parse::name(Tell::NAMES, kind)?, parse::number(count)?);
+        DONE
+    }
+
+    pub(super) fn release(&mut self, kind: Option<&str>, deliver: bool) -> Output {
+        let kind = kind
+            .map(|kind| parse::name(Tell::NAMES, kind))
+            .transpose()?;
+        let stays = |tell: Tell| kind.is_some_and(|kind| kind != tell);
+        self.script.holds.retain(|tell, _| stays(*tell));
+        let held = std::mem::take(&mut self.script.held).into_iter();
+        let released: Vec<Held>;
+        (self.script.held, released) = held.partition(|held| stays(held.tell));
+        for held in released.into_iter().filter(|_| deliver) {
+            self.sge.deliver(held.queue, held.delivery);
+        }
+        DONE
+    }
+
+    pub(super) fn stall(&mut self, queues: &str, state: &str) -> Output {
+        let script = &mut self.script;
+        let control = parse::name(&[("ctrl", true), ("ofld", false)], queues)?;
+        let flag = if control {
+            &mut script.stall_control
+        } else {
+            &mut script.stall_offload
+        };
+        *flag = parse::switch(state)?;
+        self.resume_queues()
+    }
+
+    /// Offload queues go first: the release of a TID must not overtake its last requests.
+    fn resume_queues(&mut self) -> Output {
+        for kind in [Kind::Offload, Kind::Control] {
+            let queues = self
+                .sge
+                .egress
+                .iter()
+                .filter(|(_, queue)| queue.kind == kind);
+            for id in queues.map(|(id, _)| *id).collect::<Vec<_>>() {
+                let result = self.serve_queue(id);
+                self.log.check(result);
+            }
+        }
+        DONE
+    }
+
+    pub(super) fn set(&mut self, name: &str, value: &str) -> Output {
+        match name {
+            "split" if value == "off" => self.script.split = None,
+            "split" => {
+                let size = NonZero::new(parse::number(value)?).ok_or("a piece cannot be empty")?;
+                self.script.split = Some(size.get());
+            }
+            "srq-index" => self.script.hide_cached_buffer = !parse::switch(value)?,
+            "rdma" => self.config.rdma = parse::switch(value)?,
+            _ => return Err(format!("{name} is none of: split srq-index rdma")),
+        }
+        DONE
+    }
+
+    pub(super) fn tolerate(&mut self, words: &[&str]) -> Output {
+        let rules: Parsed<_> = words
+            .iter()
+            .map(|word| parse::name(&Rule::NAMES, word))
+            .collect();
+        self.log.tolerate(rules?);
+        DONE
+    }
+
+    pub(super) fn defer(&mut self, bytes: &str, command: &[&str]) -> Output {
+        let due = self.rdma.placed.saturating_add(parse::number(bytes)?);
+        self.script.triggers.push((due, command.join(" ")));
+        DONE
+    }
+
+    pub(super) fn reset_script(&mut self) -> Output {
+        self.script.clear();
+        self.drop_doorbells(0);
+        self.fill_doorbell_fifo(false);
+        self.resume_queues()?;
+        self.log.tolerate(HashSet::new());
+        DONE
+    }
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The trace and the complaints.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Write;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crate::chip::Chip;
+use crate::profile::{PBL_MEMORY, STAG_MEMORY};
+use crate::rules::{Result, Rule, Violation};
+
+/// A handle on the adapter's log.
+#[derive(Clone)]
+pub struct Log(Arc<Mutex<State>>);
+
+struct State {
+    profile: t4msg::Profile,
+    trace: Option<File>,
+    tolerated: HashSet<Rule>,
+    complaints: Vec<Rule>,
+}
+
+impl State {
+    fn write(&mut self, line: impl FnOnce(&t4msg::Profile) -> String) {
+        let Some(trace) = &mut self.trace else {
+            return;
+        };
+        if let Err(error) = trace.write_all((line(&self.profile) + "\n").as_bytes()) {
+            eprintln!("t4emu: the trace ends here: {error}");
+            self.trace = None;
+        }
+    }
+}
+
+impl Log {
+    pub fn new(chip: Chip, trace: Option<File>) -> Self {
+        let mut state = State {
+            profile: t4msg::Profile {
+                chip: chip.traits().trace,
+                stags: STAG_MEMORY,
+                pbls: PBL_MEMORY,
+            },
+            trace,
+            tolerated: HashSet::new(),
+            complaints: Vec::new(),
+        };
+        state.write(t4msg::Profile::header);
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("a panic ends the process")
+    }
+
+    pub fn record(&self, queue: t4msg::Queue, message: &[u8]) {
+        self.state()
+            .write(|profile| t4msg::record(profile, queue, message));
+    }
+
+    pub fn mark(&self, text: &str) {
+        self.state().write(|_| t4msg::marker(text));
+    }
+
+    pub fn note(&self, text: &str) {
+        self.state().write(|_| t4msg::note(text));
+    }
+
+    /// Fails the run, unless a test has said that it breaks this rule on purpose.
+    pub fn complain(&self, violation: &Violation) {
+        let mut state = self.state();
+        state.write(|_| t4msg::note(&violation.to_string()));
+        if !state.tolerated.contains(&violation.rule) {
+            eprintln!("t4emu: {violation}");
+            state.complaints.push(violation.rule);
+        }
+    }
+
+    /// Complains if `result` is an error.
+    pub fn check<T>(&self, result: Result<T>) -> Option<T> {
+        result
+            .inspect_err(|violation| self.complain(violation))
+            .ok()
+    }
+
+    pub fn tolerate(&self, rules: HashSet<Rule>) {
+        self.state().tolerated = rules;
+    }
+
+    /// The rule of each complaint so far.
+    pub fn complaints(&self) -> Vec<Rule> {
+        self.state().complaints.clone()
+    }
+}

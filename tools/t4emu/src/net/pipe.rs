@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Streams that never leave the adapter.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use super::packet::Syn;
+use super::{Event, Network, Route, StreamId, Tuple};
+
+/// How long a SYN waits for an answer. A slow guest must not see it twice.
+const SYN_PATIENCE: Duration = Duration::from_secs(5);
+/// The first delay after a SYN that is known to be lost. It doubles each time.
+const SYN_RETRY: Duration = Duration::from_millis(100);
+const SYN_TRIES: u32 = 7;
+
+struct Opening {
+    tuple: Tuple,
+    port: u8,
+    syn: Vec<u8>,
+    tries: u32,
+    due: Instant,
+}
+
+struct End {
+    other: StreamId,
+    backlog: usize,
+}
+
+/// Joins the adapter's connections to each other, in memory.
+#[derive(Default)]
+pub struct Pipe {
+    opening: BTreeMap<StreamId, Opening>,
+    ends: HashMap<StreamId, End>,
+    events: VecDeque<Event>,
+}
+
+impl Pipe {
+    /// The stream whose SYN made the receiver's `tuple`.
+    fn opener(&self, tuple: Tuple) -> Option<StreamId> {
+        let mut opening = self.opening.iter();
+        opening
+            .find(|(_, open)| open.tuple == tuple.reversed())
+            .map(|(id, _)| *id)
+    }
+
+    /// Sends a SYN that its receiver has dropped again soon.
+    pub fn lose_syn(&mut self, tuple: Tuple) {
+        if let Some(open) = self.opener(tuple).and_then(|id| self.opening.get_mut(&id)) {
+            open.due = open
+                .due
+                .min(Instant::now() + SYN_RETRY * (1 << open.tries) / 2);
+        }
+    }
+
+    /// The other end of a stream. If that has gone without a word, it answers with a reset.
+    fn other(&mut self, id: StreamId) -> Option<StreamId> {
+        let other = self.ends.get(&id)?.other;
+        if self.ends.contains_key(&other) {
+            return Some(other);
+        }
+        self.ends.remove(&id);
+        self.events.push_back(Event::Reset(id));
+        None
+    }
+
+    fn send_due_syn(&mut self, now: Instant) -> Option<Event> {
+        let (&id, open) = self.opening.iter_mut().find(|(_, open)| open.due <= now)?;
+        if open.tries == SYN_TRIES {
+            self.opening.remove(&id);
+            return Some(Event::TimedOut(id));
+        }
+        open.tries += 1;
+        open.due = now + SYN_PATIENCE;
+        Some(Event::Frame {
+            port: open.port,
+            frame: open.syn.clone(),
+        })
+    }
+}
+
+impl Network for Pipe {
+    /// `port` is the one on which the frame arrives.
+    fn transmit(&mut self, port: u8, frame: &[u8]) {
+        self.events.push_back(Event::Frame {
+            port,
+            frame: frame.to_vec(),
+        });
+    }
+
+    /// The route's port is the one on which the SYN arrives.
+    fn connect(&mut self, id: StreamId, tuple: Tuple, route: Route) {
+        let syn = Syn::build(tuple, &route, id.initial_sequence(), &[]);
+        let (port, due) = (route.port, Instant::now());
+        self.opening.insert(
+            id,
+            Opening {
+                tuple,
+                port,
+                syn,
+                tries: 0,
+                due,
+            },
+        );
+    }
+
+    fn accept(&mut self, id: StreamId, tuple: Tuple, _: Route, _: &[u8]) {
+        let Some(other) = self.opener(tuple) else {
+            return self.events.push_back(Event::Reset(id));
+        };
+        self.opening.remove(&other);
+        for (id, other) in [(id, other), (other, id)] {
+            self.ends.insert(id, End { other, backlog: 0 });
+            self.events.push_back(Event::Established(id));
+        }
+    }
+
+    fn refuse(&mut self, tuple: Tuple, _: &[u8]) {
+        if let Some(id) = self.opener(tuple) {
+            self.opening.remove(&id);
+            self.events.push_back(Event::Reset(id));
+        }
+    }
+
+    fn send(&mut self, id: StreamId, bytes: &[u8]) {
+        if let Some(other) = self.other(id) {
+            self.ends
+                .entry(id)
+                .and_modify(|end| end.backlog += bytes.len());
+            self.events.push_back(Event::Data(other, bytes.to_vec()));
+        }
+    }
+
+    fn backlog(&self, id: StreamId) -> usize {
+        self.ends.get(&id).map_or(0, |end| end.backlog)
+    }
+
+    fn close(&mut self, id: StreamId) {
+        if let Some(other) = self.other(id) {
+            self.events
+                .extend([Event::PeerClosed(other), Event::CloseAcked(id)]);
+        }
+    }
+
+    fn release(&mut self, id: StreamId, reset: bool) {
+        self.opening.remove(&id);
+        if let Some(end) = self.ends.remove(&id).filter(|_| reset) {
+            self.events.push_back(Event::Reset(end.other));
+        }
+    }
+
+    fn poll(&mut self, now: Instant) -> Option<Event> {
+        let event = self.events.pop_front().or_else(|| self.send_due_syn(now))?;
+        if let Event::Data(receiver, bytes) = &event {
+            let sender = self.ends.get(receiver).map(|end| end.other);
+            if let Some((id, end)) = sender.and_then(|id| Some((id, self.ends.get_mut(&id)?))) {
+                end.backlog -= bytes.len();
+                if end.backlog == 0 {
+                    self.events.push_back(Event::Drained(id));
+                }
+            }
+        }
+        Some(event)
+    }
+
+    fn deadline(&mut self) -> Option<Instant> {
+        self.opening.values().map(|open| open.due).min()
+    }
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Active opens, by the hardware and by the firmware.
+
+use std::net::IpAddr;
+
+use super::{Connection, Options, SYN_SENT, State, parse_tuple};
+use crate::adapter::Adapter;
+use crate::bytes::{Fields, bit, bits};
+use crate::cpl::{self, retval, status};
+use crate::net::Tuple;
+use crate::rules::{Result, exact_length, require};
+use crate::script::{Request, Tell};
+
+/// The atid is the low part of what an open's answers bring back.
+pub(super) fn atid(cookie: u32) -> u32 {
+    bits(cookie, 0, 14)
+}
+
+/// The contents of FW_OFLD_CONNECTION_WR.
+pub(super) struct FirmwareOpen {
+    pub tuple: Tuple,
+    /// The atid or the stid.
+    pub id: u32,
+    pub rcv_nxt: u32,
+    pub options: Options,
+}
+
+impl FirmwareOpen {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        exact_length(bytes, 128, "a firmware open")?;
+        require!(
+            !bit(bytes.be32(32), 31),
+            Malformed,
+            "the firmware opens only IPv4 connections"
+        );
+        let end = |ip, port| (IpAddr::from(bytes.array::<4>(ip)), bytes.be16(port)).into();
+        Ok(Self {
+            tuple: Tuple {
+                local: end(52, 44),
+                peer: end(48, 46),
+            },
+            id: bits(bytes.be32(80), 0, 24),
+            rcv_nxt: bytes.be32(88),
+            options: Options(bytes.be64(96), bytes.be32(104)),
+        })
+    }
+}
+
+impl Adapter {
+    pub(crate) fn open(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+        let (bytes, cookie) = (&request.bytes, request.id());
+        let (tuple, at) = parse_tuple(request);
+        exact_length(bytes, at + 16 + self.chip.open_extra, "an active open")?;
+        let (options, iss) = (
+            Options(bytes.be64(at), bytes.be32(at + 12)),
+            bytes.be32(at + 8),
+        );
+        let queue = self.sge.offload_queue(cookie >> 14)?;
+        self.check_open(tuple, cookie, options)?;
+
+        let tid = self.tables.free_tid();
+        let taken = self
+            .tables
+            .by_tuple
+            .contains_key(&tuple)
+            .then_some(status::CONN_EXIST);
+        let (tid, status) = match (tid, refusal.or(taken)) {
+            (Some(tid), None) => return self.connect(tid, tuple, cookie, options, iss),
+            (Some(tid), Some(status)) => (tid, status),
+            (None, _) => (0, status::TCAM_FULL),
+        };
+        // Otherwise the reply names a TID that is not held, so that releasing it shows.
+        if status::holds_tid(status) && !status::is_advice(status) {
+            self.tables.add(
+                tid,
+                Connection {
+                    active: true,
+                    ..Connection::new(tuple, State::Aborted, queue)
+                },
+            );
+        }
+        self.tell(
+            Tell::ActOpenRpl,
+            None,
+            queue,
+            cpl::act_open_rpl(tid, cookie, status),
+        );
+        Ok(())
+    }
+
+    pub(crate) fn open_by_firmware(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+        let FirmwareOpen {
+            tuple, id, options, ..
+        } = FirmwareOpen::parse(&request.bytes)?;
+        require!(
+            self.config.fw_offload,
+            State,
+            "the firmware has no region for connections"
+        );
+        self.check_open(tuple, id, options)?;
+
+        let taken = self
+            .tables
+            .by_tuple
+            .contains_key(&tuple)
+            .then_some(retval::EADDRINUSE);
+        let retval = match (self.tables.free_tid(), refusal.or(taken)) {
+            (Some(tid), None) => return self.connect(tid, tuple, id, options, 0),
+            (_, refusal) => refusal.unwrap_or(retval::ENOMEM),
+        };
+        let reply = cpl::firmware_open_reply(request.cookie(), id, SYN_SENT, retval);
+        self.tell(Tell::FwOpenRpl, None, options.queue(), reply);
+        Ok(())
+    }
+
+    fn check_open(&mut self, tuple: Tuple, cookie: u32, options: Options) -> Result {
+        let atid = atid(cookie);
+        require!(
+            !self.tables.atids.contains(&atid),
+            Atid,
+            "atid {atid} is still opening"
+        );
+        self.tables.check_clip(tuple.local.ip())?;
+        self.route(options).map(drop)
+    }
+
+    fn connect(
+        &mut self,
+        tid: u32,
+        tuple: Tuple,
+        cookie: u32,
+        options: Options,
+        iss: u32,
+    ) -> Result {
+        let (link, route) = self.route(options)?;
+        let mut connection = Connection::new(tuple, State::Opening { cookie }, options.queue());
+        // The peer's own number stays inside its network.
+        connection.first_received = tid.wrapping_mul(0x85eb_ca6b);
+        self.tables.add(tid, connection);
+        self.tables.atids.insert(atid(cookie));
+        let stream = self.attach(tid, link, options, iss)?;
+        self.switch.network(link).connect(stream.id, tuple, route);
+        Ok(())
+    }
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How a connection ends: closes, aborts, and the release of its TID.
+
+use super::{State, active};
+use crate::adapter::Adapter;
+use crate::bytes::{Fields, bit, bits};
+use crate::cpl::{self, status};
+use crate::rdma::Qp;
+use crate::rules::{Result, exact_length, require};
+use crate::script::{Request, Tell};
+
+const SEND_RESET: u8 = 0;
+const NO_RESET: u8 = 1;
+
+#[derive(Default)]
+pub(super) struct Progress {
+    pub fin_sent: bool,
+    fin_acked: bool,
+    fin_received: bool,
+    driver_aborted: bool,
+    /// The driver has been told of an abort, and has not replied.
+    reply_owed: bool,
+    /// The TID has been released, and only that reply is missing.
+    released: bool,
+}
+
+impl Progress {
+    pub fn has_begun(&self) -> bool {
+        self.fin_sent || self.fin_received
+    }
+}
+
+impl Adapter {
+    pub(crate) fn close(&mut self, request: &Request) -> Result {
+        exact_length(&request.bytes, 24, "a close request")?;
+        if self.live_flow(request)?.is_none() {
+            return Ok(());
+        }
+        let tid = request.id();
+        require!(
+            !self.tables.get(tid)?.closing.fin_sent,
+            State,
+            "TID {tid} is closed twice"
+        );
+        self.with_qp(tid, Qp::finish);
+        let connection = self.tables.get(tid)?;
+        connection.closing.fin_sent = true;
+        if let Some(stream) = connection.stream {
+            self.switch.close(stream);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn take_peer_close(&mut self, tid: u32) -> Result {
+        let connection = self.tables.get(tid)?;
+        if !std::mem::replace(&mut connection.closing.fin_received, true) {
+            let message = cpl::peer_close(tid, connection.rcv_nxt().wrapping_add(1));
+            self.tell_about(tid, Tell::PeerClose, message);
+        }
+        self.end_if_closed(tid)
+    }
+
+    pub(super) fn take_close_ack(&mut self, tid: u32) -> Result {
+        let connection = self.tables.get(tid)?;
+        connection.closing.fin_acked = true;
+        let message = cpl::close_con_rpl(
+            tid,
+            connection.snd_nxt().wrapping_add(1),
+            connection.rcv_nxt(),
+        );
+        self.tell_about(tid, Tell::CloseRpl, message);
+        self.end_if_closed(tid)
+    }
+
+    fn end_if_closed(&mut self, tid: u32) -> Result {
+        let closing = &self.tables.get(tid)?.closing;
+        if closing.fin_acked && closing.fin_received {
+            self.end(tid, State::Closed, false)?;
+        }
+        Ok(())
+    }
+
+    /// Lets go of the peer and the QP. Only the TID is left.
+    fn end(&mut self, tid: u32, state: State, reset: bool) -> Result {
+        let connection = self.tables.get(tid)?;
+        if connection.has_ended() {
+            return Ok(());
+        }
+        if matches!(state, State::Aborted) {
+            self.script.held.retain(|held| held.tid != Some(tid));
+        }
+        if let Some(qp) = &mut connection.qp {
+            qp.stop(&mut self.sge);
+        }
+        let (tuple, stream) = (connection.tuple, connection.stream.take());
+        match std::mem::replace(&mut connection.state, state) {
+            State::Opening { cookie } => _ = self.tables.atids.remove(&active::atid(cookie)),
+            State::Offered { .. } => self.switch.pipe.lose_syn(tuple),
+            _ => {}
+        }
+        self.tables.by_tuple.remove(&tuple);
+        if let Some(stream) = stream {
+            self.tables.by_stream.remove(&stream.id);
+            self.switch.release(stream, reset);
+        }
+        Ok(())
+    }
+
+    /// The SRQ buffer that an abort message names.
+    fn reported_buffer(&mut self, tid: u32) -> Result<u32> {
+        let qp = self.tables.get(tid)?.qp.as_ref();
+        Ok(qp
+            .filter(|_| !self.script.hide_cached_buffer)
+            .map_or(0, Qp::cached_buffer))
+    }
+
+    /// Ends a connection against the driver's will, and tells it.
+    pub(super) fn lose(&mut self, tid: u32, status: u8, reset: bool) -> Result {
+        let cached = self.reported_buffer(tid)?;
+        let connection = self.tables.get(tid)?;
+        let (tell, message) = match connection.state {
+            State::Closed | State::Aborted => return Ok(()),
+            State::Opening { cookie } => (Tell::ActOpenRpl, cpl::act_open_rpl(tid, cookie, status)),
+            _ => (Tell::AbortReq, cpl::abort_req(tid, cached, status)),
+        };
+        if !status::is_advice(status) {
+            connection.closing.reply_owed = tell == Tell::AbortReq;
+            self.end(tid, State::Aborted, reset)?;
+        }
+        self.tell_about(tid, tell, message);
+        if tell == Tell::ActOpenRpl && !status::holds_tid(status) {
+            self.tables.connections.remove(&tid);
+        }
+        Ok(())
+    }
+
+    /// Aborts a connection of the adapter's own accord. Advice only warns.
+    pub(crate) fn abort(&mut self, tid: u32, status: u8) -> Result {
+        self.lose(tid, status, true)
+    }
+
+    /// It is answered even if it has crossed the adapter's own abort, or the last close.
+    pub(crate) fn abort_by_driver(&mut self, request: &Request) -> Result {
+        let (tid, command) = (request.id(), abort_command(request)?);
+        let cached = self.reported_buffer(tid)?;
+        let connection = self.tables.get(tid)?;
+        let flow = connection.flow_of(request);
+        let again = std::mem::replace(&mut connection.closing.driver_aborted, true);
+        require!(!again, State, "TID {tid} is aborted twice");
+        self.end(tid, State::Aborted, command == SEND_RESET)?;
+        self.tell_about(tid, Tell::AbortRpl, cpl::abort_rpl(tid, cached));
+        flow.map(drop)
+    }
+
+    pub(crate) fn take_abort_reply(&mut self, request: &Request) -> Result {
+        abort_command(request)?;
+        let tid = request.id();
+        let closing = &mut self.tables.get(tid)?.closing;
+        require!(
+            std::mem::take(&mut closing.reply_owed),
+            State,
+            "TID {tid} replies to no abort"
+        );
+        if closing.released {
+            self.tables.connections.remove(&tid);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn read_tcb(&mut self, request: &Request) -> Result {
+        exact_length(&request.bytes, 24, "a TCB read")?;
+        let (tid, control) = (request.id(), request.bytes.be16(20));
+        let cached = self
+            .tables
+            .get(tid)?
+            .qp
+            .as_ref()
+            .map_or(0, Qp::cached_buffer);
+        if !bit(control, 15) {
+            let reply = cpl::get_tcb_rpl(tid, request.bytes[23], cached);
+            self.tell(Tell::TcbRpl, None, bits(control, 0, 10), reply);
+        }
+        Ok(())
+    }
+
+    /// Releasing the TID of an offer drops its SYN.
+    pub(crate) fn release_tid(&mut self, request: &Request) -> Result {
+        exact_length(&request.bytes, 24, "a TID release")?;
+        let tid = request.id();
+        let connection = self.tables.get(tid)?;
+        let again = std::mem::replace(&mut connection.closing.released, true);
+        require!(!again, Tid, "TID {tid} is released twice");
+        let (open, owed) = (connection.stream.is_some(), connection.closing.reply_owed);
+        self.end(tid, State::Aborted, true)?;
+        // The reply to an abort comes by another queue, and may be behind.
+        if !owed {
+            self.tables.connections.remove(&tid);
+        }
+        require!(
+            !open,
+            State,
+            "TID {tid} is released while its connection is open"
+        );
+        Ok(())
+    }
+}
+
+fn abort_command(request: &Request) -> Result<u8> {
+    exact_length(&request.bytes, 32, "an abort message")?;
+    let command = request.bytes[25];
+    require!(
+        matches!(command, SEND_RESET | NO_RESET),
+        Malformed,
+        "an abort has command {command}"
+    );
+    Ok(command)
+}

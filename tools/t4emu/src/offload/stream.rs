@@ -1,0 +1,354 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An established connection: bytes in streaming mode, and the change to RDMA and back.
+
+use super::{Connection, State, active};
+use crate::adapter::Adapter;
+use crate::bytes::{Fields, bits};
+use crate::cpl::{self, retval, status};
+use crate::net::Event;
+use crate::net::switch::Link;
+use crate::profile::{FLOW_CREDITS, FUNCTION};
+use crate::rdma::{Context, Init, Qp};
+use crate::rules::{Result, exact_length, require, violation};
+use crate::script::{Request, Tell};
+
+/// The most stream bytes in one CPL_RX_DATA.
+const RX_DATA_LIMIT: usize = 8192;
+
+/// The firmware's view of a connection, which FLOWC sets up.
+#[derive(Clone, Copy)]
+pub(super) struct Flow {
+    /// The egress queue that all of its requests must use.
+    transmit: u32,
+    /// The ingress queue for their replies.
+    replies: u32,
+}
+
+impl Connection {
+    /// Checks that a request on the transmit queue comes after FLOWC, and by the same way.
+    pub(super) fn flow_of(&self, request: &Request) -> Result<Flow> {
+        let (ask, tid) = (request.ask, request.id());
+        let flow = self
+            .flow
+            .ok_or_else(|| violation!(Flowc, "{ask:?} precedes FLOWC on TID {tid}"))?;
+        require!(
+            flow.transmit == request.queue,
+            Queue,
+            "{ask:?} left the queue of TID {tid}"
+        );
+        let credits = request.bytes.len() as u32 / 16;
+        require!(
+            credits <= FLOW_CREDITS,
+            Credits,
+            "{ask:?} needs {credits} credits"
+        );
+        Ok(flow)
+    }
+}
+
+impl Adapter {
+    pub(crate) fn take_event(&mut self, link: Link, event: Event) {
+        let id = match event {
+            Event::Frame { port, frame } => return self.receive_frame(link, port, frame),
+            Event::Established(id)
+            | Event::Data(id, _)
+            | Event::PeerClosed(id)
+            | Event::CloseAcked(id)
+            | Event::Reset(id)
+            | Event::TimedOut(id)
+            | Event::Drained(id) => id,
+        };
+        let Some(&tid) = self.tables.by_stream.get(&id) else {
+            return;
+        };
+        let connection = &self.tables.connections[&tid];
+        if !matches!(event, Event::Drained(_) | Event::TimedOut(_)) {
+            self.switch.counters[usize::from(connection.tuple.local.is_ipv6())].received += 1;
+        }
+        let timeout = if connection.is_established() {
+            status::XMIT_TIMEDOUT
+        } else {
+            status::CONN_TIMEDOUT
+        };
+        let result = match event {
+            Event::Established(_) => self.establish(tid),
+            Event::Data(_, bytes) => self.take_data(tid, &bytes),
+            Event::PeerClosed(_) => self.take_peer_close(tid),
+            Event::CloseAcked(_) => self.take_close_ack(tid),
+            Event::Reset(_) => self.lose(tid, status::CONN_RESET, false),
+            Event::TimedOut(_) => self.lose(tid, timeout, false),
+            Event::Drained(_) | Event::Frame { .. } => {
+                self.with_qp(tid, Qp::work);
+                Ok(())
+            }
+        };
+        self.log.check(result);
+    }
+
+    fn establish(&mut self, tid: u32) -> Result {
+        let connection = self.tables.get(tid)?;
+        let (tell, opcode, id) = match connection.state {
+            State::Opening { cookie } => (Tell::ActEstablish, cpl::ACT_ESTABLISH, cookie),
+            State::Accepting { stid } => (Tell::PassEstablish, cpl::PASS_ESTABLISH, stid),
+            _ => return Ok(()),
+        };
+        connection.state = State::Established;
+        let (options, snd_nxt, rcv_nxt) = (
+            connection.options,
+            connection.snd_nxt(),
+            connection.rcv_nxt(),
+        );
+        if connection.active {
+            self.tables.atids.remove(&active::atid(id));
+        }
+        let id = u32::from(options.tos()) << 24 | id;
+        self.tell_about(
+            tid,
+            tell,
+            cpl::establish(opcode, tid, id, options.agreed(), snd_nxt, rcv_nxt),
+        );
+        Ok(())
+    }
+
+    /// Takes bytes from the peer.
+    pub(crate) fn take_data(&mut self, tid: u32, bytes: &[u8]) -> Result {
+        if self.with_qp(tid, |qp, cx| qp.receive(cx, bytes)).is_some() {
+            return Ok(());
+        }
+        for piece in bytes.chunks(
+            self.script
+                .split
+                .unwrap_or(RX_DATA_LIMIT)
+                .min(RX_DATA_LIMIT),
+        ) {
+            let connection = self.tables.get(tid)?;
+            let message = cpl::rx_data(tid, connection.rcv_nxt(), piece);
+            connection.received = connection.received.wrapping_add(piece.len() as u32);
+            self.tell_about(tid, Tell::RxData, message);
+        }
+        Ok(())
+    }
+
+    /// Runs `action` on a connection's place for a QP, if it still has its stream.
+    fn with_context<T>(
+        &mut self,
+        tid: u32,
+        action: impl FnOnce(&mut Option<Qp>, &mut Context<'_>) -> T,
+    ) -> Option<T> {
+        let connection = self.tables.connections.get_mut(&tid)?;
+        let mut cx = Context {
+            chip: self.chip,
+            sge: &mut self.sge,
+            rdma: &mut self.rdma,
+            switch: &mut self.switch,
+            stream: connection.stream?,
+            tid,
+            queue: connection.queue,
+        };
+        Some(action(&mut connection.qp, &mut cx))
+    }
+
+    /// Runs `action` on a connection's QP, if it has one and has not ended.
+    pub(crate) fn with_qp<T>(
+        &mut self,
+        tid: u32,
+        action: impl FnOnce(&mut Qp, &mut Context<'_>) -> T,
+    ) -> Option<T> {
+        self.with_context(tid, |qp, cx| Some(action(qp.as_mut()?, cx)))?
+    }
+
+    pub(crate) fn start_flow(&mut self, request: &Request) -> Result {
+        const FUNCTION_NUMBER: u8 = 0;
+        const REPLY_QUEUE: u8 = 3;
+        const SND_NXT: u8 = 4;
+        const RCV_NXT: u8 = 5;
+        let (bytes, tid) = (&request.bytes, request.id());
+        let count = usize::from(bytes[3]);
+        exact_length(bytes, 8 + 8 * count, "FLOWC")?;
+        let value = |name| {
+            let pair = bytes[8..]
+                .chunks(8)
+                .take(count)
+                .find(|pair| pair[0] == name);
+            pair.map(|pair| pair.be32(4))
+                .ok_or_else(|| violation!(Flowc, "it lacks parameter {name}"))
+        };
+        require!(
+            value(FUNCTION_NUMBER)? == FUNCTION << 8,
+            Flowc,
+            "it names another function"
+        );
+
+        let replies = self.sge.offload_queue(value(REPLY_QUEUE)?)?;
+        let connection = self.tables.get(tid)?;
+        require!(
+            connection.flow.is_none(),
+            Flowc,
+            "TID {tid} gets a second one"
+        );
+        connection.flow = Some(Flow {
+            transmit: request.queue,
+            replies,
+        });
+        // A driver that gives up during the handshake has not been told the numbers.
+        let given = (value(SND_NXT)?, value(RCV_NXT)?);
+        let right = given == (0, 0) || given == (connection.first_sent, connection.first_received);
+        require!(right, Sequence, "FLOWC has {given:?} for TID {tid}");
+        Ok(())
+    }
+
+    /// The flow of a request that needs an open connection. An abort discards such requests.
+    pub(super) fn live_flow(&mut self, request: &Request) -> Result<Option<Flow>> {
+        let connection = self.tables.get(request.id())?;
+        let flow = connection.flow_of(request)?;
+        match connection.state {
+            State::Established | State::Closed => Ok(Some(flow)),
+            State::Aborted => Ok(None),
+            _ => Err(violation!(
+                State,
+                "{:?} precedes the handshake of TID {}",
+                request.ask,
+                request.id()
+            )),
+        }
+    }
+
+    pub(crate) fn send_data(&mut self, request: &Request) -> Result {
+        let (bytes, tid) = (&request.bytes, request.id());
+        let data = match &request.fetched {
+            Some(data) => data.as_slice(),
+            None => {
+                let len = bits(bytes.be32(0), 0, 8);
+                require!(
+                    len == bytes.be32(8),
+                    Malformed,
+                    "{len} bytes are sent as {}",
+                    bytes.be32(8)
+                );
+                exact_length(bytes, 16 + len as usize, "a request with stream data")?;
+                &bytes[16..][..len as usize]
+            }
+        };
+        let Some(flow) = self.live_flow(request)? else {
+            return Ok(());
+        };
+        let connection = self.tables.get(tid)?;
+        let stream = connection.stream.filter(|_| !connection.closing.fin_sent);
+        let stream = stream.ok_or_else(|| violation!(State, "TID {tid} sends after closing"))?;
+        connection.qp.as_mut().map(Qp::allow_reply).transpose()?;
+        connection.sent = connection.sent.wrapping_add(data.len() as u32);
+
+        let ack = cpl::fw4_ack(tid, (bytes.len() / 16) as u8, connection.snd_nxt());
+        self.switch.send(stream, data);
+        if request.wants_reply() {
+            self.tell(Tell::TxAck, Some(tid), flow.replies, ack);
+        }
+        self.with_qp(tid, Qp::work);
+        Ok(())
+    }
+
+    pub(crate) fn return_window(&mut self, request: &Request) -> Result {
+        exact_length(&request.bytes, 24, "a window update")?;
+        let (tid, credits) = (request.id(), bits(request.bytes.be32(20), 0, 26));
+        let connection = self.tables.get(tid)?;
+        let owed = connection.received.wrapping_sub(connection.window_returned);
+        let fair = credits <= owed || connection.options.window_is_capped();
+        require!(fair, Credits, "TID {tid} returns {credits} bytes of {owed}");
+        connection.window_returned = connection.window_returned.wrapping_add(credits.min(owed));
+        Ok(())
+    }
+
+    pub(crate) fn rdma_init(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+        let Some(flow) = self.live_flow(request)? else {
+            return Ok(());
+        };
+        let result = if refusal.is_some() {
+            Ok(())
+        } else {
+            self.bind_qp(request)
+        };
+        let retval = if result.is_ok() {
+            refusal.unwrap_or(retval::SUCCESS)
+        } else {
+            retval::EINVAL
+        };
+        self.reply_on_flow(request, flow, Tell::RiInit, retval);
+        self.with_qp(request.id(), Qp::work);
+        result
+    }
+
+    fn bind_qp(&mut self, request: &Request) -> Result {
+        let tid = request.id();
+        let connection = self.tables.get(tid)?;
+        let fit = connection.qp.is_none() && !connection.closing.fin_sent;
+        require!(fit, State, "TID {tid} has had RDMA init, or is closing");
+        let (mss, snd_nxt) = (connection.mss(), connection.snd_nxt());
+        let (first, received) = (connection.first_received, connection.received);
+
+        let bind = |qp: &mut Option<Qp>, cx: &mut Context<'_>| {
+            let init = Init::parse(&request.bytes, cx)?;
+            // More bytes may be on their way to the driver than it has counted.
+            let right =
+                init.iss == snd_nxt && (1..=received).contains(&init.irs.wrapping_sub(first));
+            require!(
+                right,
+                Sequence,
+                "RDMA init has {} and {} for TID {tid}",
+                init.iss,
+                init.irs
+            );
+            *qp = Some(Qp::start(init, mss, cx)?);
+            Ok(())
+        };
+        self.with_context(tid, bind).unwrap_or(Ok(()))
+    }
+
+    pub(crate) fn rdma_fini(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+        exact_length(&request.bytes, 128, "RDMA fini")?;
+        let Some(flow) = self.live_flow(request)? else {
+            return Ok(());
+        };
+        let tid = request.id();
+        self.with_qp(tid, Qp::finish);
+        self.reply_on_flow(
+            request,
+            flow,
+            Tell::RiFini,
+            refusal.unwrap_or(retval::SUCCESS),
+        );
+        require!(
+            self.tables.get(tid)?.qp.is_some(),
+            State,
+            "TID {tid} has fini without init"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn rdma_terminate(&mut self, request: &Request) -> Result {
+        exact_length(&request.bytes, 128, "RDMA terminate")?;
+        if self.live_flow(request)?.is_none() {
+            return Ok(());
+        }
+        let tid = request.id();
+        let connection = self.tables.get(tid)?;
+        require!(
+            connection.qp.is_some(),
+            State,
+            "TID {tid} has a Terminate without init"
+        );
+        // A close can overtake it, since the two come from different threads of the driver.
+        if connection.closing.fin_sent {
+            return Ok(());
+        }
+        self.with_qp(tid, |qp, cx| qp.terminate(cx, &request.bytes))
+            .unwrap_or(Ok(()))
+    }
+
+    fn reply_on_flow(&mut self, request: &Request, flow: Flow, tell: Tell, retval: u8) {
+        if request.wants_reply() {
+            let reply = cpl::request_reply(request.cookie(), retval);
+            self.tell(tell, Some(request.id()), flow.replies, reply);
+        }
+    }
+}

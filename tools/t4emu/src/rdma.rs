@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RDMA engine: MPA, DDP and RDMAP (RFC 5044, 5041, 5040 and 7306) over a byte stream.
+
+pub mod cqe;
+mod ddp;
+mod mpa;
+mod qp;
+mod receive;
+mod resources;
+mod tpt;
+mod transmit;
+mod wqe;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::qp::{Context, Init, Qp};
+use self::resources::SharedQueue;
+use crate::rules::Violation;
+
+/// What the QPs share.
+#[derive(Default)]
+pub struct Rdma {
+    pub shared_queues: BTreeMap<u32, SharedQueue>,
+    /// The indices of the valid TPT entries.
+    pub stags: BTreeSet<u32>,
+    /// Bytes placed in the guest's memory so far.
+    pub placed: u64,
+}
+
+/// Why an operation has failed.
+#[derive(Debug, Eq, PartialEq)]
+enum Fault {
+    /// A mistake that a real adapter reports, with a status of [`cqe::status`].
+    Status(u8),
+    Broken(Violation),
+}
+
+impl From<Violation> for Fault {
+    fn from(violation: Violation) -> Self {
+        Self::Broken(violation)
+    }
+}
+
+type Outcome<T = ()> = Result<T, Fault>;
+
+/// Fails with `status` unless `condition` holds.
+fn ensure(condition: bool, status: u8) -> Outcome {
+    if condition {
+        Ok(())
+    } else {
+        Err(Fault::Status(status))
+    }
+}

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a test has told the adapter to do out of the ordinary.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use crate::sge::Delivery;
+
+/// Declares an enum whose values `t4ctl` knows by name.
+macro_rules! kinds {
+    ($(#[$doc:meta])* $kind:ident { $($variant:ident = $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+        pub enum $kind {
+            $($variant,)*
+        }
+
+        impl $kind {
+            pub const NAMES: &[(&str, Self)] = &[$(($name, Self::$variant)),*];
+        }
+    };
+}
+
+kinds! {
+    /// The requests that a test can count, and answer in the adapter's place.
+    Ask {
+        ActOpen = "act-open",
+        FwActive = "fw-active",
+        FwPassive = "fw-passive",
+        Listen = "listen",
+        Unlisten = "unlisten",
+        Filter = "filter",
+        Accept = "accept",
+        Flowc = "flowc",
+        TxData = "tx-data",
+        RxAck = "rx-ack",
+        RiInit = "ri-init",
+        RiFini = "ri-fini",
+        RiTerminate = "ri-terminate",
+        Close = "close",
+        Abort = "abort",
+        AbortRpl = "abort-rpl",
+        GetTcb = "get-tcb",
+        TidRelease = "tid-release",
+        L2tWrite = "l2t-write",
+        Resource = "resource",
+        MemWrite = "mem-write",
+    }
+}
+
+kinds! {
+    /// The messages to the driver that a test can keep back.
+    Tell {
+        ActOpenRpl = "act-open-rpl",
+        FwOpenRpl = "fw-open-rpl",
+        ActEstablish = "act-establish",
+        PassOpenRpl = "pass-open-rpl",
+        UnlistenRpl = "unlisten-rpl",
+        AcceptReq = "accept-req",
+        PassEstablish = "pass-establish",
+        RxData = "rx-data",
+        TxAck = "tx-ack",
+        RiInit = "ri-init",
+        RiFini = "ri-fini",
+        PeerClose = "peer-close",
+        CloseRpl = "close-rpl",
+        AbortReq = "abort-req",
+        AbortRpl = "abort-rpl",
+        TcbRpl = "tcb-rpl",
+        Resource = "resource",
+        MemWrite = "mem-write",
+    }
+}
+
+/// What to do with a request.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Answer {
+    #[default]
+    Ok,
+    /// Keep it, to be answered later or never.
+    Silent,
+    /// Refuse it with a CPL status or a firmware return value.
+    Refuse(u8),
+    /// Abort its connection with this status first.
+    Abort(u8),
+}
+
+/// A work request from a control or an offload queue.
+pub struct Request {
+    pub ask: Ask,
+    pub queue: u32,
+    pub bytes: Vec<u8>,
+    /// What the adapter has fetched for it by DMA.
+    pub fetched: Option<Vec<u8>>,
+}
+
+/// The script for one kind of request, and its history.
+#[derive(Default)]
+pub struct Tally {
+    pub answers: VecDeque<Answer>,
+    pub pending: VecDeque<Request>,
+    pub seen: u64,
+    pub last_queue: Option<u32>,
+}
+
+/// A message that is kept back.
+pub struct Held {
+    pub tell: Tell,
+    pub tid: Option<u32>,
+    pub queue: u32,
+    pub delivery: Delivery,
+}
+
+#[derive(Default)]
+pub struct Script {
+    pub tallies: BTreeMap<Ask, Tally>,
+    /// How many more messages of each kind to keep back.
+    pub holds: HashMap<Tell, u32>,
+    pub held: Vec<Held>,
+    pub stall_control: bool,
+    pub stall_offload: bool,
+    /// The most stream bytes in one CPL_RX_DATA.
+    pub split: Option<usize>,
+    /// Leave a cached SRQ buffer out of abort messages, so that only the TCB shows it.
+    pub hide_cached_buffer: bool,
+    /// Commands to run once the adapter has placed so many bytes.
+    pub triggers: Vec<(u64, String)>,
+}
+
+impl Script {
+    pub fn tally(&mut self, ask: Ask) -> &mut Tally {
+        self.tallies.entry(ask).or_default()
+    }
+
+    /// Forgets everything but the history.
+    pub fn clear(&mut self) {
+        let mut tallies = std::mem::take(self).tallies;
+        for tally in tallies.values_mut() {
+            tally.answers.clear();
+            tally.pending.clear();
+        }
+        self.tallies = tallies;
+    }
+
+    /// Whether to keep back the message that is about to be sent.
+    pub fn keeps(&mut self, tell: Tell) -> bool {
+        let count = self.holds.get_mut(&tell).filter(|count| **count > 0);
+        count.map(|count| *count -= 1).is_some()
+    }
+}

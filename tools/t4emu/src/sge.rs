@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The scatter-gather engine: the rings in memory, and the interrupts.
+
+mod egress;
+mod ingress;
+mod vectors;
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use t4msg::Queue;
+
+pub use self::egress::{Egress, Kind, Location, SLOT};
+pub use self::ingress::{Delivery, Ingress, Role, Target, Urgency};
+pub use self::vectors::Vectors;
+use crate::bytes::Fields;
+use crate::log::Log;
+use crate::memory::Memory;
+use crate::profile::{CORE_CLOCK_KHZ, NIC_QUEUES};
+use crate::rules::{Result, require, violation};
+
+/// The lowest ids handed out. They differ, and are not 0, so that a mix-up shows.
+const FIRST_INGRESS: u32 = 9;
+const FIRST_EGRESS: u32 = 67;
+
+/// How many Ethernet frames may wait for room in a queue.
+const FRAME_BACKLOG: usize = 1024;
+
+pub struct Sge {
+    pub memory: Memory,
+    pub vectors: Vectors,
+    pub egress: BTreeMap<u32, Egress>,
+    pub ingress: BTreeMap<u32, Ingress>,
+    pub log: Log,
+    started: Instant,
+}
+
+impl Sge {
+    pub fn new(log: Log) -> Self {
+        Self {
+            memory: Memory::default(),
+            vectors: Vectors::default(),
+            egress: BTreeMap::new(),
+            ingress: BTreeMap::new(),
+            log,
+            started: Instant::now(),
+        }
+    }
+
+    /// Ticks of the core clock.
+    pub fn timestamp(&self) -> u64 {
+        (self.started.elapsed().as_nanos() * u128::from(CORE_CLOCK_KHZ) / 1_000_000) as u64
+    }
+
+    /// Gives a queue of the NIC driver the lowest free id.
+    pub fn add_egress(&mut self, queue: Egress) -> Option<u32> {
+        let id = (FIRST_EGRESS..NIC_QUEUES.end).find(|id| !self.egress.contains_key(id))?;
+        self.egress.insert(id, queue);
+        Some(id)
+    }
+
+    /// Gives a queue of the NIC driver the lowest free id.
+    pub fn add_ingress(&mut self, queue: Ingress) -> Option<u32> {
+        let id = (FIRST_INGRESS..NIC_QUEUES.end).find(|id| !self.ingress.contains_key(id))?;
+        self.ingress.insert(id, queue);
+        Some(id)
+    }
+
+    pub fn egress_mut(&mut self, id: u32) -> Result<&mut Egress> {
+        let queue = self.egress.get_mut(&id);
+        queue.ok_or_else(|| violation!(Queue, "there is no egress queue {id}"))
+    }
+
+    pub fn ingress_mut(&mut self, id: u32) -> Result<&mut Ingress> {
+        let queue = self.ingress.get_mut(&id);
+        queue.ok_or_else(|| violation!(Queue, "there is no ingress queue {id}"))
+    }
+
+    /// The lowest ingress queue that has `role` and a free list.
+    pub fn first_with_buffers(&self, role: Role) -> Option<u32> {
+        let mut queues = self.ingress.iter();
+        let found = queues.find(|(_, queue)| queue.role == role && queue.free_list.is_some());
+        found.map(|(id, _)| *id)
+    }
+
+    /// Checks that a connection's messages can go to queue `id`.
+    pub fn offload_queue(&mut self, id: u32) -> Result<u32> {
+        let queue = self.ingress_mut(id)?;
+        let fit = queue.role == Role::Offload && queue.free_list.is_some();
+        require!(
+            fit,
+            Queue,
+            "ingress queue {id} cannot take a connection's messages"
+        );
+        Ok(id)
+    }
+
+    /// Takes the next work request from a queue, once the doorbell has covered all of it.
+    pub fn fetch(&mut self, id: u32) -> Result<Option<Vec<u8>>> {
+        match self.egress.get_mut(&id) {
+            Some(queue) => queue.fetch(id, &self.memory),
+            None => Ok(None),
+        }
+    }
+
+    /// Sends a CPL, in the entry itself if it fits.
+    pub fn post(&mut self, id: u32, cpl: Vec<u8>) {
+        self.deliver(id, Delivery::message(cpl));
+    }
+
+    /// Traces and sends anything but an ordinary frame.
+    pub fn deliver(&mut self, id: u32, delivery: Delivery) {
+        self.log.record(Queue::Ingress(id), &delivery.traced());
+        self.enqueue(id, delivery);
+    }
+
+    /// Sends an Ethernet frame, or drops it if the driver is far behind.
+    pub fn deliver_frame(&mut self, id: u32, delivery: Delivery) {
+        if self
+            .ingress
+            .get(&id)
+            .is_some_and(|queue| queue.waiting.len() < FRAME_BACKLOG)
+        {
+            self.enqueue(id, delivery);
+        }
+    }
+
+    fn enqueue(&mut self, id: u32, delivery: Delivery) {
+        // A queue can be freed while the adapter still has something to say.
+        let Some(queue) = self.ingress.get_mut(&id) else {
+            return self
+                .log
+                .note(&format!("dropped: ingress queue {id} is gone"));
+        };
+        queue.waiting.push_back(delivery);
+        self.flush(id);
+    }
+
+    /// Writes what waits for a queue, as far as its entries and buffers reach.
+    pub fn flush(&mut self, id: u32) {
+        let now = self.timestamp();
+        let Some(queue) = self.ingress.get_mut(&id) else {
+            return;
+        };
+        let free_list = queue.free_list.and_then(|id| self.egress.get_mut(&id));
+        self.log.check(queue.flush(free_list, &self.memory, now));
+        self.interrupt(id);
+    }
+
+    /// Writes a CQE. A full queue is overrun, which its consumer can tell.
+    pub fn complete(&mut self, id: u32, cqe: &[u8], urgency: Urgency) -> Result {
+        let entry = self.write_cqe(id, cqe, urgency)?;
+        self.log.record(Queue::Completion(id), &entry);
+        self.interrupt(id);
+        Ok(())
+    }
+
+    /// Overruns a completion queue with copies of `cqe`.
+    pub fn overrun(&mut self, id: u32, cqe: &[u8]) -> Result {
+        for _ in 0..2 * self.ingress_mut(id)?.entries() {
+            self.write_cqe(id, cqe, Urgency::Solicited)?;
+        }
+        self.interrupt(id);
+        Ok(())
+    }
+
+    fn write_cqe(&mut self, id: u32, cqe: &[u8], urgency: Urgency) -> Result<Vec<u8>> {
+        let now = self.timestamp();
+        match self.ingress.get_mut(&id) {
+            Some(queue) if queue.role == Role::Completion => {
+                queue.complete(cqe, urgency, &self.memory, now)
+            }
+            _ => Err(violation!(
+                Queue,
+                "QP {} has lost its CQ {id}",
+                cqe.be32(0) >> 12
+            )),
+        }
+    }
+
+    /// Takes a write to a GTS register, which returns entries and may arm the queue.
+    pub fn go_to_sleep(&mut self, id: u32, value: u32) -> Result {
+        self.ingress_mut(id)?.go_to_sleep(id, value)?;
+        self.flush(id);
+        Ok(())
+    }
+
+    fn interrupt(&mut self, id: u32) {
+        match self.ingress.get_mut(&id).and_then(Ingress::take_interrupt) {
+            Some(Target::Vector(vector)) => self.vectors.raise(vector),
+            Some(Target::Queue(parent)) => self.enqueue(parent, Delivery::Notification(id)),
+            None => {}
+        }
+    }
+}

@@ -10,7 +10,7 @@ obj-$(CONFIG_INFINIBAND_CXGB4_RUST) += iw_cxgb4.o
 # for it here. That is what keeps the raw bindings out of the driver's reach.
 crates := sys abstractions iwarp t4 driver
 uses-abstractions := sys
-uses-t4 := sys
+uses-t4 := iwarp sys
 uses-driver := abstractions iwarp t4
 
 # A panic is a kernel BUG, so what can panic is refused where the values of the

@@ -1,5 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! iWARP connection management, free of the kernel and of any adapter.
+//! iWARP connection set-up and teardown, free of the kernel and of the adapter.
+//!
+//! Everything here is computation on values, so the code that ships in the module is the code
+//! that the host's tests explore and the fuzzers feed.
 
+// Kbuild makes every crate `no_std` by itself.
+#![cfg_attr(feature = "host", no_std)]
 #![forbid(unsafe_code)]
+
+pub mod endpoint;
+pub mod mpa;
+pub mod open;
+pub mod syn;
+
+/// Why a connection, or a step towards one, failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    /// The consumer gave the connection up (`ECONNABORTED`).
+    Aborted,
+    /// The 4-tuple is taken (`EADDRINUSE`).
+    AddressInUse,
+    /// The consumer asked for more than the protocol or the adapter allows (`EINVAL`).
+    Invalid,
+    /// The adapter failed or has gone (`EIO`).
+    Io,
+    /// The adapter is out of room, or cannot meet the peer's terms (`ENOMEM`).
+    NoMemory,
+    /// The peer broke the MPA protocol (`EPROTO`).
+    Protocol,
+    /// The peer rejected the request (`ECONNREFUSED`).
+    Refused,
+    /// The connection was reset (`ECONNRESET`).
+    Reset,
+    /// A deadline passed (`ETIMEDOUT`).
+    TimedOut,
+    /// The next hop did not resolve (`EHOSTUNREACH`).
+    Unreachable,
+    /// The firmware refused a request with this return value.
+    Firmware(u8),
+    /// The host failed with this negative errno.
+    Host(i32),
+}
+
+/// The result of a step that can cost the connection.
+pub type Result<T = ()> = core::result::Result<T, Error>;

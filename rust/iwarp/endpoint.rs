@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The life of one connection, from the first SYN to the release of its TID.
+//!
+//! [`Endpoint::handle`] takes a state and an [`Event`] to the next state. It decides everything
+//! and does nothing: each action is a call on a [`Host`], which never blocks on the adapter or
+//! the peer. A state owns the [`Resources`] that it needs, so leaving it releases them.
+
+mod abort;
+mod active;
+mod event;
+mod host;
+mod passive;
+mod record;
+mod session;
+mod state;
+
+pub use event::{Event, Tcb};
+pub use host::{Host, Resource, Resources};
+pub use record::{Flag, Milestone, Phase, Summary};
+
+use crate::mpa::{Depths, Frame, Policy, PrivateData, Reassembler};
+use crate::open::Retries;
+use crate::{Error, Result};
+use core::mem;
+use record::Record;
+use state::State;
+
+/// Whether an event made sense in the state that it met.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Outcome {
+    /// It was acted on, or was overtaken in a way that the protocol allows.
+    Taken,
+    /// It should not have happened, and changed nothing.
+    Stray,
+}
+
+/// What an endpoint remembers across states, none of which needs releasing.
+#[cfg_attr(feature = "host", derive(Debug))]
+struct Memory {
+    policy: Policy,
+    depths: Depths,
+    private: PrivateData,
+    inbound: Reassembler,
+    retries: Retries,
+    record: Record,
+}
+
+/// One end of a connection.
+#[cfg_attr(feature = "host", derive(Debug))]
+pub struct Endpoint<R: Resources> {
+    state: State<R>,
+    memory: Memory,
+}
+
+impl<R: Resources> Endpoint<R> {
+    /// An idle endpoint, whose first event makes it active or passive.
+    pub fn new(policy: Policy) -> Self {
+        Self {
+            state: State::Idle,
+            memory: Memory {
+                policy,
+                depths: Depths::default(),
+                private: PrivateData::default(),
+                inbound: Reassembler::default(),
+                retries: Retries::default(),
+                record: Record::default(),
+            },
+        }
+    }
+
+    /// Checks and notes what the consumer asks for, ahead of [`Event::Connect`].
+    pub fn prepare(&mut self, ird: u32, ord: u32, private: &[u8]) -> Result {
+        let memory = &mut self.memory;
+        if private.len() > Frame::max_private(memory.policy.is_enhanced()) {
+            return Err(Error::Invalid);
+        }
+        let wanted = memory.policy.depths(ird, ord)?;
+        memory.depths = memory.policy.initiator_depths(wanted);
+        memory.private.clear();
+        memory.private.push(private)
+    }
+
+    /// Moves on by one event.
+    pub fn handle<H: Host<R>>(&mut self, event: Event<'_, R>, host: &mut H) -> Outcome {
+        let before = self.state.wait();
+        let mut step = Step {
+            host,
+            memory: &mut self.memory,
+            outcome: Outcome::Taken,
+            resources: core::marker::PhantomData,
+        };
+        self.state = step.run(mem::replace(&mut self.state, State::Dead), event);
+        let outcome = step.outcome;
+
+        // No transition touches the timer, so none can forget to.
+        match self.state.wait() {
+            after if after == before => {}
+            Some(_) => host.start_deadline(),
+            None => host.stop_deadline(),
+        }
+        outcome
+    }
+
+    /// Whether the endpoint holds nothing any more, not even in quarantine.
+    pub fn is_released(&self) -> bool {
+        matches!(self.state, State::Dead)
+    }
+
+    /// The cm_id of a consumer that is still waiting for its connect reply.
+    pub fn connecting_id(&self) -> Option<&R::ConnectingId> {
+        match &self.state {
+            State::Opening(state) => Some(&state.caller.id),
+            State::AwaitingReply(state) => Some(&state.caller.id),
+            _ => None,
+        }
+    }
+
+    /// What `eps`, netlink and the tracepoints show.
+    pub fn summary(&self) -> Summary {
+        self.memory.record.summary(&self.state, self.memory.depths)
+    }
+}
+
+/// The context of one transition.
+struct Step<'a, R, H> {
+    host: &'a mut H,
+    memory: &'a mut Memory,
+    outcome: Outcome,
+    resources: core::marker::PhantomData<R>,
+}
+
+impl<R: Resources, H: Host<R>> Step<'_, R, H> {
+    fn run(&mut self, state: State<R>, event: Event<'_, R>) -> State<R> {
+        self.memory.record.note_event(&state, &event);
+        // An eviction is the end of whatever the state waits for, and of nothing that follows.
+        let event = match (event, &state) {
+            (Event::Evicted, State::Aborting(_)) => return state,
+            (Event::Evicted, State::Established(_)) => Event::Abort,
+            (Event::Evicted, _) => Event::Deadline,
+            (event, _) => event,
+        };
+        match state {
+            State::Idle => self.idle(event),
+            State::Opening(state) => self.opening(state, event),
+            State::Abandoned(attempt) => self.abandoned(attempt, event),
+            State::AwaitingReply(state) => self.awaiting_reply(state, event),
+            State::Querying(state) => self.querying(state, event),
+            State::Answered(state) => self.answered(state, event),
+            State::AwaitingRequest(state) => self.awaiting_request(state, event),
+            State::Offered(state) => self.offered(state, event),
+            State::Starting(state) => self.starting(state, event),
+            State::Established(state) => self.established(state, event),
+            State::Finishing(state) => self.finishing(state, event),
+            State::Closing(state) => self.closing(state, event),
+            State::Aborting(state) => self.aborting(state, event),
+            State::Dead => self.unmoved(State::Dead, event),
+        }
+    }
+
+    fn idle(&mut self, event: Event<'_, R>) -> State<R> {
+        match event {
+            Event::Connect { attempt, id, qp } => self.connect(attempt, id, qp),
+            Event::Syn { tid, slot } => self.answer(tid, slot),
+            Event::FilteredSyn { query, slot } => self.query(query, slot),
+            Event::Removed => State::Dead,
+            event => self.unmoved(State::Idle, event),
+        }
+    }
+
+    /// Deals with an event for which `state` has no transition.
+    fn unmoved(&mut self, state: State<R>, event: Event<'_, R>) -> State<R> {
+        match event {
+            Event::Accept { id, .. } => self.host.accept_failed(id, Error::Reset),
+            // The consumer and the timer cannot know what has happened meanwhile, and an
+            // acknowledgement may trail the frame's answer.
+            Event::Close
+            | Event::Abort
+            | Event::Terminate(_)
+            | Event::Deadline
+            | Event::Removed
+            | Event::Unresolved
+            | Event::Sent => {}
+            _ => self.outcome = Outcome::Stray,
+        }
+        state
+    }
+
+    fn mark(&mut self, milestone: Milestone) {
+        self.memory.record.mark(milestone);
+    }
+
+    /// Notes why the connection ends, and returns the earliest cause that is known.
+    fn blame(&mut self, error: Error) -> Error {
+        self.memory.record.blame(error)
+    }
+}

@@ -1,0 +1,327 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Into RDMA mode and out of it again, and the orderly close.
+
+use super::state::{
+    Closing, Ending, Established, Finishing, Remains, Session, Starter, Starting, State,
+};
+use super::{Event, Host, Milestone, Resources, Step};
+use crate::mpa::{Kind, Terminate, Terms};
+use crate::Error;
+
+impl<R: Resources, H: Host<R>> Step<'_, R, H> {
+    pub(super) fn start(
+        &mut self,
+        mut link: R::Link,
+        qp: R::Qp,
+        terms: &Terms,
+        starter: Starter<R>,
+    ) -> State<R> {
+        self.memory.depths = terms.depths;
+        let sent = self.host.start_rdma(&mut link, &qp, terms);
+        let state = Starting {
+            link,
+            qp,
+            starter,
+            ending: None,
+            peer_closed: false,
+        };
+        match sent {
+            Ok(()) => State::Starting(state),
+            Err(error) => self.abort_start(state, error),
+        }
+    }
+
+    pub(super) fn starting(&mut self, mut state: Starting<R>, event: Event<'_, R>) -> State<R> {
+        match event {
+            Event::RdmaStarted(Ok(())) => return self.started(state),
+            Event::RdmaStarted(Err(error)) => return self.abort_start(state, error),
+            Event::Data { .. } => return self.abort_start(state, Error::Protocol),
+            Event::Deadline => return self.abort_start(state, Error::TimedOut),
+            Event::Abort => return self.abort_start(state, Error::Aborted),
+            // The firmware drops the request of an aborted connection without answering it.
+            Event::PeerAborted { srq_index, .. } => {
+                let (link, remains) = self.fail_start(state, Error::Reset);
+                return self.peer_aborted(link, remains, srq_index);
+            }
+            Event::Removed => {
+                let (link, remains) = self.fail_start(state, Error::Io);
+                return self.release(link, remains, Milestone::CloseUpcall);
+            }
+            Event::PeerClosed => state.peer_closed = true,
+            Event::PeerTerminated => state.ending = Some(Ending::PeerTerminated),
+            Event::Terminate(cause) => _ = state.ending.get_or_insert(Ending::Terminate(cause)),
+            Event::Close => _ = state.ending.get_or_insert(Ending::Close),
+            event => return self.unmoved(State::Starting(state), event),
+        }
+        State::Starting(state)
+    }
+
+    fn fail_start(&mut self, state: Starting<R>, error: Error) -> (R::Link, Remains<R>) {
+        let error = self.blame(error);
+        self.host.qp_failed(&state.qp);
+        match state.starter {
+            Starter::Initiator { id, .. } => self.fail_connect(id, error),
+            Starter::Responder { id, .. } => self.host.accept_failed(id, error),
+        }
+        let qp = Some(state.qp);
+        (state.link, Remains { qp, id: None })
+    }
+
+    fn abort_start(&mut self, state: Starting<R>, error: Error) -> State<R> {
+        let (link, remains) = self.fail_start(state, error);
+        self.abort(link, remains)
+    }
+
+    fn started(&mut self, mut state: Starting<R>) -> State<R> {
+        let memory = &*self.memory;
+        let (id, unacknowledged) = match state.starter {
+            Starter::Initiator {
+                id,
+                objection: Some(cause),
+            } => {
+                self.host.qp_terminating(&state.qp);
+                self.fail_connect(id, Error::NoMemory);
+                let qp = Some(state.qp);
+                let remains = Remains { qp, id: None };
+                return self.terminate(state.link, remains, cause, state.peer_closed);
+            }
+            Starter::Initiator { id, objection } => match self.report_connected(id) {
+                Ok(id) => (id, false),
+                Err(id) => {
+                    state.starter = Starter::Initiator { id, objection };
+                    return self.abort_start(state, Error::NoMemory);
+                }
+            },
+            Starter::Responder { id, offer, terms } => {
+                let reply = offer.reply(&terms, memory.private.as_slice()).encode();
+                let sent =
+                    reply.and_then(|frame| self.host.send(&mut state.link, frame.as_slice()));
+                if let Err(error) = sent {
+                    state.starter = Starter::Responder { id, offer, terms };
+                    return self.abort_start(state, error);
+                }
+                self.mark(Milestone::EstabUpcall);
+                (self.host.accepted(id, terms.depths.mirrored()), true)
+            }
+        };
+
+        let (link, qp) = (state.link, state.qp);
+        let session = Session { link, qp, id };
+        match state.ending {
+            Some(ending) => self.end(session, ending, state.peer_closed),
+            None if state.peer_closed => self.end(session, Ending::Close, true),
+            None => State::Established(Established {
+                session,
+                unacknowledged,
+            }),
+        }
+    }
+
+    fn report_connected(&mut self, id: R::ConnectingId) -> Result<R::ConnectedId, R::ConnectingId> {
+        self.mark(Milestone::ConnRplUpcall);
+        let memory = &*self.memory;
+        let Ok(Some(reply)) = memory.inbound.frame(Kind::Reply, memory.policy.revision) else {
+            return Err(id);
+        };
+        let peer = match reply.enhanced {
+            Some(_) => memory.depths.mirrored(),
+            None => memory.policy.unstated_depths(),
+        };
+        self.host.connected(id, peer, reply.private)
+    }
+
+    pub(super) fn established(
+        &mut self,
+        mut state: Established<R>,
+        event: Event<'_, R>,
+    ) -> State<R> {
+        match event {
+            Event::Sent => {
+                state.unacknowledged = false;
+                State::Established(state)
+            }
+            Event::Close => self.end(state.session, Ending::Close, false),
+            Event::PeerClosed => self.end(state.session, Ending::Close, true),
+            Event::Terminate(cause) => self.end(state.session, Ending::Terminate(cause), false),
+            Event::PeerTerminated => self.end(state.session, Ending::PeerTerminated, false),
+            // The adapter has fallen out of RDMA mode.
+            Event::Data { len, .. } => {
+                self.blame(Error::Protocol);
+                self.host.consumed(&mut state.session.link, len);
+                self.host.qp_terminating(&state.session.qp);
+                self.finish(state.session, false, false)
+            }
+            Event::Abort => self.abort_session(state.session, Error::Aborted),
+            Event::Unresolved => self.abort_session(state.session, Error::Unreachable),
+            Event::Deadline if state.unacknowledged => {
+                self.abort_session(state.session, Error::TimedOut)
+            }
+            Event::PeerAborted { srq_index, .. } => {
+                let (link, remains) = self.dissolve(state.session);
+                self.peer_aborted(link, remains, srq_index)
+            }
+            Event::Removed => {
+                let (link, remains) = self.dissolve(state.session);
+                self.release(link, remains, Milestone::CloseUpcall)
+            }
+            event => self.unmoved(State::Established(state), event),
+        }
+    }
+
+    fn dissolve(&mut self, session: Session<R>) -> (R::Link, Remains<R>) {
+        let (qp, id) = (session.qp, self.host.skip_disconnect(session.id));
+        let (qp, id) = (Some(qp), Some(id));
+        (session.link, Remains { qp, id })
+    }
+
+    fn abort_session(&mut self, session: Session<R>, error: Error) -> State<R> {
+        self.blame(error);
+        let (link, remains) = self.dissolve(session);
+        self.abort(link, remains)
+    }
+
+    fn end(&mut self, session: Session<R>, ending: Ending, peer_closed: bool) -> State<R> {
+        match ending {
+            Ending::Close => {
+                self.host.qp_closing(&session.qp);
+                self.finish(session, peer_closed, false)
+            }
+            Ending::PeerTerminated => {
+                self.blame(Error::Reset);
+                self.host.qp_terminated(&session.qp);
+                self.finish(session, peer_closed, true)
+            }
+            Ending::Terminate(cause) => {
+                self.blame(Error::Protocol);
+                let (link, remains) = self.dissolve(session);
+                self.terminate(link, remains, cause, peer_closed)
+            }
+        }
+    }
+
+    fn terminate(
+        &mut self,
+        mut link: R::Link,
+        remains: Remains<R>,
+        cause: Terminate,
+        peer_closed: bool,
+    ) -> State<R> {
+        match self.host.terminate(&mut link, cause) {
+            Ok(()) => self.close(link, remains, peer_closed),
+            Err(_) => self.abort(link, remains),
+        }
+    }
+
+    fn finish(&mut self, mut session: Session<R>, peer_closed: bool, abortive: bool) -> State<R> {
+        match self.host.finish_rdma(&mut session.link) {
+            Ok(()) => State::Finishing(Finishing {
+                session,
+                peer_closed,
+                abortive,
+            }),
+            Err(error) => self.abort_session(session, error),
+        }
+    }
+
+    pub(super) fn finishing(&mut self, mut state: Finishing<R>, event: Event<'_, R>) -> State<R> {
+        match event {
+            Event::RdmaFinished(Ok(())) => return self.finished(state),
+            Event::RdmaFinished(Err(error)) => return self.abort_session(state.session, error),
+            Event::Deadline => return self.abort_session(state.session, Error::TimedOut),
+            Event::PeerAborted { srq_index, .. } => {
+                let (link, remains) = self.dissolve(state.session);
+                return self.peer_aborted(link, remains, srq_index);
+            }
+            Event::Removed => {
+                let (link, remains) = self.dissolve(state.session);
+                return self.release(link, remains, Milestone::CloseUpcall);
+            }
+            Event::PeerClosed => state.peer_closed = true,
+            Event::PeerTerminated => {
+                self.host.qp_terminated(&state.session.qp);
+                state.abortive = true;
+            }
+            Event::Data { .. } => {}
+            event => return self.unmoved(State::Finishing(state), event),
+        }
+        State::Finishing(state)
+    }
+
+    fn finished(&mut self, state: Finishing<R>) -> State<R> {
+        self.host.qp_stopped(&state.session.qp);
+        if state.abortive {
+            return self.abort_session(state.session, Error::Reset);
+        }
+        let Session { link, qp, id } = state.session;
+        let id = if state.peer_closed {
+            self.mark(Milestone::DisconnUpcall);
+            self.host.disconnected(id)
+        } else {
+            self.host.skip_disconnect(id)
+        };
+        let (qp, id) = (Some(qp), Some(id));
+        self.close(link, Remains { qp, id }, state.peer_closed)
+    }
+
+    /// Sends our FIN.
+    pub(super) fn close(
+        &mut self,
+        mut link: R::Link,
+        remains: Remains<R>,
+        peer_closed: bool,
+    ) -> State<R> {
+        self.mark(Milestone::EpDiscClose);
+        if let Err(error) = self.host.close(&mut link) {
+            self.mark(Milestone::EpDiscFail);
+            self.blame(error);
+            return self.abort(link, remains);
+        }
+        State::Closing(Closing {
+            link,
+            remains,
+            peer_closed,
+            acknowledged: false,
+        })
+    }
+
+    /// A consumer that gives the QP up now does not turn the close into an abort: the peer is
+    /// still owed the data that precedes our FIN.
+    pub(super) fn closing(&mut self, mut state: Closing<R>, event: Event<'_, R>) -> State<R> {
+        match event {
+            Event::PeerClosed if !state.peer_closed => state.peer_closed = true,
+            Event::CloseAcknowledged if !state.acknowledged => state.acknowledged = true,
+            Event::PeerTerminated => {
+                if let Some(qp) = &state.remains.qp {
+                    self.host.qp_terminated(qp);
+                }
+            }
+            Event::Data { .. } => {}
+            Event::PeerAborted { srq_index, .. } => {
+                return self.peer_aborted(state.link, state.remains, srq_index);
+            }
+            Event::Deadline => return self.abort(state.link, state.remains),
+            Event::Unresolved => {
+                self.blame(Error::Unreachable);
+                return self.abort(state.link, state.remains);
+            }
+            Event::Removed => {
+                return self.release(state.link, state.remains, Milestone::CloseUpcall);
+            }
+            event => return self.unmoved(State::Closing(state), event),
+        }
+        if !(state.peer_closed && state.acknowledged) {
+            return State::Closing(state);
+        }
+
+        drop(state.link);
+        if let Some(qp) = state.remains.qp {
+            self.host.qp_closed(qp);
+        }
+        if let Some(id) = state.remains.id {
+            self.mark(Milestone::CloseUpcall);
+            self.host.closed(id, Ok(()));
+        }
+        State::Dead
+    }
+}

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The states, each with what it owns.
+
+use super::Resources;
+use crate::mpa::{Offer, Terminate, Terms};
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) enum State<R: Resources> {
+    Idle,
+    /// The adapter has been asked to open.
+    Opening(Opening<R>),
+    /// The consumer has been told that the open failed, but the adapter may still answer, so
+    /// the atid is in quarantine.
+    Abandoned(R::Attempt),
+    /// Our MPA request is out.
+    AwaitingReply(AwaitingReply<R>),
+    /// The firmware has been asked for a TID for a filtered SYN.
+    Querying(Querying<R>),
+    /// The SYN has been answered.
+    Answered(HalfOpen<R>),
+    /// TCP is up, and the peer's MPA request is due.
+    AwaitingRequest(HalfOpen<R>),
+    /// The consumer is to accept or reject.
+    Offered(Offered<R>),
+    /// The firmware is entering RDMA mode.
+    Starting(Starting<R>),
+    Established(Established<R>),
+    /// The firmware is leaving RDMA mode.
+    Finishing(Finishing<R>),
+    /// Our FIN is out.
+    Closing(Closing<R>),
+    Aborting(Aborting<R>),
+    Dead,
+}
+
+/// The consumer of an active open.
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Caller<R: Resources> {
+    pub(super) id: R::ConnectingId,
+    pub(super) qp: R::Qp,
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Opening<R: Resources> {
+    pub(super) attempt: R::Attempt,
+    pub(super) caller: Caller<R>,
+    pub(super) by_firmware: bool,
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct AwaitingReply<R: Resources> {
+    pub(super) link: R::Link,
+    pub(super) caller: Caller<R>,
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Querying<R: Resources> {
+    pub(super) query: R::Query,
+    /// `None` once the deadline has passed, and the cookie is in quarantine.
+    pub(super) slot: Option<R::Slot>,
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct HalfOpen<R: Resources> {
+    pub(super) link: R::Link,
+    pub(super) slot: R::Slot,
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Offered<R: Resources> {
+    pub(super) link: R::Link,
+    pub(super) offer: Offer,
+}
+
+/// Who waits for RDMA mode.
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) enum Starter<R: Resources> {
+    Initiator {
+        id: R::ConnectingId,
+        /// Set if RDMA mode is entered only to send this.
+        objection: Option<Terminate>,
+    },
+    Responder {
+        id: R::AcceptingId,
+        offer: Offer,
+        terms: Terms,
+    },
+}
+
+/// A reason to leave RDMA mode, other than the peer's FIN.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Ending {
+    Close,
+    Terminate(Terminate),
+    PeerTerminated,
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Starting<R: Resources> {
+    pub(super) link: R::Link,
+    pub(super) qp: R::Qp,
+    pub(super) starter: Starter<R>,
+    /// These two overtook the firmware's answer, and take effect after it.
+    pub(super) ending: Option<Ending>,
+    pub(super) peer_closed: bool,
+}
+
+/// A connection of which the consumer knows.
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Session<R: Resources> {
+    pub(super) link: R::Link,
+    pub(super) qp: R::Qp,
+    pub(super) id: R::ConnectedId,
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Established<R: Resources> {
+    pub(super) session: Session<R>,
+    /// The peer has yet to acknowledge our MPA reply.
+    pub(super) unacknowledged: bool,
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Finishing<R: Resources> {
+    pub(super) session: Session<R>,
+    pub(super) peer_closed: bool,
+    /// An abort follows, not a FIN.
+    pub(super) abortive: bool,
+}
+
+/// What is left of the consumer while a connection ends.
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Remains<R: Resources> {
+    /// A QP that the adapter may still touch.
+    pub(super) qp: Option<R::Qp>,
+    pub(super) id: Option<R::DisconnectedId>,
+}
+
+impl<R: Resources> Remains<R> {
+    pub(super) const NONE: Self = Self { qp: None, id: None };
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Closing<R: Resources> {
+    pub(super) link: R::Link,
+    pub(super) remains: Remains<R>,
+    pub(super) peer_closed: bool,
+    pub(super) acknowledged: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum AbortStage {
+    /// The control block is being read, and our abort follows.
+    ReadingForOurs { again: bool },
+    /// The adapter's abort is acknowledged, and the control block is being read.
+    ReadingForTheirs { again: bool },
+    /// Our abort is out.
+    Sent,
+    /// The consumer has been told, and the TID is in quarantine until the adapter answers.
+    Overdue,
+}
+
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Aborting<R: Resources> {
+    pub(super) link: R::Link,
+    pub(super) remains: Remains<R>,
+    pub(super) stage: AbortStage,
+    pub(super) srq_index: u32,
+}
+
+/// What a state waits for. Each gets a full timeout, which no event within it extends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wait {
+    Open,
+    Handshake,
+    Frame,
+    Consumer,
+    Firmware,
+    Acknowledgement,
+    Finish,
+    Close,
+    Tcb,
+    Abort,
+}
+
+impl<R: Resources> State<R> {
+    pub(super) fn wait(&self) -> Option<Wait> {
+        match self {
+            Self::Idle | Self::Abandoned(_) | Self::Dead => None,
+            Self::Opening(_) => Some(Wait::Open),
+            Self::Querying(state) => state.slot.as_ref().map(|_| Wait::Open),
+            Self::Answered(_) => Some(Wait::Handshake),
+            Self::AwaitingReply(_) | Self::AwaitingRequest(_) => Some(Wait::Frame),
+            Self::Offered(_) => Some(Wait::Consumer),
+            Self::Starting(_) => Some(Wait::Firmware),
+            Self::Established(state) => state.unacknowledged.then_some(Wait::Acknowledgement),
+            Self::Finishing(_) => Some(Wait::Finish),
+            Self::Closing(_) => Some(Wait::Close),
+            Self::Aborting(state) => match state.stage {
+                AbortStage::Sent => Some(Wait::Abort),
+                AbortStage::Overdue => None,
+                _ => Some(Wait::Tcb),
+            },
+        }
+    }
+
+    pub(super) fn has_qp(&self) -> bool {
+        match self {
+            Self::Opening(_)
+            | Self::AwaitingReply(_)
+            | Self::Starting(_)
+            | Self::Established(_)
+            | Self::Finishing(_) => true,
+            Self::Closing(Closing { remains, .. }) | Self::Aborting(Aborting { remains, .. }) => {
+                remains.qp.is_some()
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn has_id(&self) -> bool {
+        match self {
+            Self::Closing(Closing { remains, .. }) | Self::Aborting(Aborting { remains, .. }) => {
+                remains.id.is_some()
+            }
+            _ => self.has_qp(),
+        }
+    }
+}

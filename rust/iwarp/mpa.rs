@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The MPA start-up exchange of RFC 5044, with the enhancements of RFC 6581.
+
+mod frame;
+mod terms;
+
+pub use frame::{
+    Depths, Encoded, Enhanced, Frame, Kind, Malformed, PrivateData, Reassembler, MAX_FRAME,
+};
+pub use terms::{Offer, Policy, Rtr, Terminate, Terms};

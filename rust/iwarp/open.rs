@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What to do when the adapter refuses an active open.
+//!
+//! The adapter finds connections through a hash table backed by a small TCAM. When a new 4-tuple
+//! collides and the TCAM is full, the hardware refuses the open and the firmware can make the
+//! connection instead.
+
+use crate::Error;
+
+/// The status byte of a message from the adapter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status(pub u8);
+
+impl Status {
+    /// No error.
+    pub const NONE: Self = Self(0);
+    /// The TCAM failed its parity check.
+    pub const TCAM_PARITY: Self = Self(1);
+    /// The TCAM has no such entry.
+    pub const TCAM_MISS: Self = Self(2);
+    /// The 4-tuple collides and the TCAM is full.
+    pub const TCAM_FULL: Self = Self(3);
+    /// The peer sent a reset.
+    pub const CONN_RESET: Self = Self(20);
+    /// A half-open passive connection has the 4-tuple.
+    pub const CONN_EXIST_SYNRECV: Self = Self(21);
+    /// A connection has the 4-tuple.
+    pub const CONN_EXIST: Self = Self(22);
+    /// The next hop has no link-layer address.
+    pub const ARP_MISS: Self = Self(23);
+    /// The peer never answered the SYN.
+    pub const CONN_TIMEDOUT: Self = Self(30);
+    /// Retransmissions are going unanswered.
+    pub const RTX_NEG_ADVICE: Self = Self(35);
+    /// Window probes are going unanswered.
+    pub const PERSIST_NEG_ADVICE: Self = Self(36);
+    /// Keep-alives are going unanswered.
+    pub const KEEPALV_NEG_ADVICE: Self = Self(37);
+
+    /// Whether this only warns of trouble: the adapter is still trying.
+    pub fn is_negative_advice(self) -> bool {
+        matches!(
+            self,
+            Self::RTX_NEG_ADVICE | Self::PERSIST_NEG_ADVICE | Self::KEEPALV_NEG_ADVICE
+        )
+    }
+
+    /// Whether an open that failed so had been given a TID, which the driver must release.
+    pub fn leaves_tid(self) -> bool {
+        let before_lookup = matches!(
+            self,
+            Self::NONE
+                | Self::TCAM_PARITY
+                | Self::TCAM_MISS
+                | Self::TCAM_FULL
+                | Self::CONN_EXIST_SYNRECV
+                | Self::CONN_EXIST
+        );
+        !before_lookup && !self.is_negative_advice()
+    }
+
+    /// Whether an open that failed so is an everyday event, not worth a line in the log.
+    pub fn is_routine(self) -> bool {
+        matches!(
+            self,
+            Self::TCAM_FULL | Self::CONN_EXIST | Self::CONN_RESET | Self::CONN_TIMEDOUT
+        )
+    }
+
+    /// The error of a request that failed with this status.
+    pub fn error(self) -> Error {
+        match self {
+            Self::TCAM_FULL => Error::NoMemory,
+            Self::CONN_EXIST => Error::AddressInUse,
+            Self::CONN_RESET => Error::Reset,
+            Self::CONN_TIMEDOUT => Error::TimedOut,
+            Self::ARP_MISS => Error::Unreachable,
+            _ => Error::Io,
+        }
+    }
+}
+
+/// The firmware's return value when it has no room for a connection.
+pub const FW_ENOMEM: u8 = 12;
+/// The firmware's return value when the 4-tuple is taken.
+pub const FW_EADDRINUSE: u8 = 98;
+
+/// The next move after a refusal by the hardware.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// Ask the firmware to open, with the same atid.
+    AskFirmware,
+    /// Release the attempt and make a new one.
+    Reopen,
+    /// Give up.
+    Fail(Error),
+}
+
+/// The retries of one endpoint, which refusals by the hardware and by the firmware share.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retries {
+    used: u8,
+}
+
+impl Retries {
+    /// How many retries an endpoint has in all.
+    pub const LIMIT: u8 = 2;
+
+    fn take(&mut self) -> bool {
+        let left = self.used < Self::LIMIT;
+        self.used = self.used.saturating_add(left.into());
+        left
+    }
+
+    /// Decides on a refusal by the hardware. Turning to the firmware uses no retry.
+    pub fn after_hardware(&mut self, status: Status, firmware_can_open: bool) -> Remedy {
+        match status {
+            Status::TCAM_FULL if firmware_can_open => Remedy::AskFirmware,
+            Status::CONN_EXIST if self.take() => Remedy::Reopen,
+            _ => Remedy::Fail(status.error()),
+        }
+    }
+
+    /// Decides whether to ask the firmware again after it refused with `retval`.
+    pub fn after_firmware(&mut self, retval: u8) -> bool {
+        matches!(retval, FW_ENOMEM | FW_EADDRINUSE) && self.take()
+    }
+}

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cpl;
 mod field;
 pub mod firmware;
 pub mod memory;

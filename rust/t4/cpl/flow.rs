@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Requests about a TCP connection that the adapter has made.
+
+use super::{assert_layout, CplHeader};
+use crate::field::{byte, Field};
+use crate::request::{count, WorkRequest, WrHeader, WR_COMPLETE, WR_IMMEDIATE_LEN};
+use core::mem::size_of;
+use zerocopy::byteorder::big_endian::{U16, U32};
+use zerocopy::IntoBytes;
+use zerocopy_derive::{Immutable, IntoBytes};
+
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+struct Parameter {
+    mnemonic: u8,
+    reserved: [u8; 3],
+    value: U32,
+}
+assert_layout!(fw_flowc_mnemval = Parameter);
+assert_layout!(fw_flowc_wr = WrHeader);
+
+fn parameter(mnemonic: u32, value: impl Into<u32>) -> Parameter {
+    Parameter {
+        mnemonic: byte(mnemonic),
+        reserved: [0; 3],
+        value: U32::new(value.into()),
+    }
+}
+
+const FUNCTION: Field = Field::new(sys::FW_PFVF_CMD_PFN_S, 0x7);
+const PARAMETER_COUNT: Field = Field::new(sys::FW_FLOWC_WR_NPARAMS_S, 0xff);
+
+/// What the firmware must know of a connection before anything else is sent on it.
+pub struct Flow {
+    /// The PCI function.
+    pub function: u32,
+    /// The channel to send on.
+    pub channel: u8,
+    /// The ingress queue for the connection's messages.
+    pub rx_queue: u16,
+    /// The next sequence number to send.
+    pub send_next: u32,
+    /// The next sequence number to receive.
+    pub receive_next: u32,
+    /// The send window in bytes.
+    pub send_window: u32,
+    /// The payload of a full segment.
+    pub mss: u16,
+    /// The peer's window scale.
+    pub peer_scale: u8,
+    /// The priority in the VLAN tag, if there is a tag.
+    pub vlan_priority: Option<u8>,
+}
+
+impl Flow {
+    /// The request for the connection `tid`.
+    pub fn request(&self, tid: u32) -> WorkRequest {
+        let class = self.vlan_priority.unwrap_or_default();
+        let all = [
+            parameter(sys::FW_FLOWC_MNEM_PFNVFN, FUNCTION.put(self.function)),
+            parameter(sys::FW_FLOWC_MNEM_CH, self.channel),
+            parameter(sys::FW_FLOWC_MNEM_PORT, self.channel),
+            parameter(sys::FW_FLOWC_MNEM_IQID, self.rx_queue),
+            parameter(sys::FW_FLOWC_MNEM_SNDNXT, self.send_next),
+            parameter(sys::FW_FLOWC_MNEM_RCVNXT, self.receive_next),
+            parameter(sys::FW_FLOWC_MNEM_SNDBUF, self.send_window),
+            parameter(sys::FW_FLOWC_MNEM_MSS, self.mss),
+            parameter(sys::FW_FLOWC_MNEM_RCV_SCALE, self.peer_scale),
+            parameter(sys::FW_FLOWC_MNEM_SCHEDCLASS, class),
+        ];
+        let [untagged @ .., _] = &all;
+        let parameters: &[Parameter] = match self.vlan_priority {
+            Some(_) => &all,
+            None => untagged,
+        };
+        let body = parameters.as_bytes();
+        let header = WrHeader::new(
+            sys::FW_FLOWC_WR,
+            PARAMETER_COUNT.put(count(parameters.len())),
+            tid,
+            body.len().saturating_add(size_of::<WrHeader>()),
+        );
+        WorkRequest::join(&[header.as_bytes(), body])
+    }
+}
+
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+struct DataHeader {
+    wr: WrHeader,
+    len: U32,
+    flags: U32,
+}
+assert_layout!(fw_ofld_tx_data_wr = DataHeader);
+
+const FLUSH: Field = Field::flag(sys::FW_OFLD_TX_DATA_WR_FLUSH_S);
+const SHOVE: Field = Field::flag(sys::FW_OFLD_TX_DATA_WR_SHOVE_S);
+const MAX_DATA: usize = WorkRequest::MAX_LEN - size_of::<DataHeader>();
+
+/// The requests that send `data` outside RDMA mode.
+///
+/// The longest MPA frames need two. Only the last is pushed out and acknowledged.
+pub fn send(tid: u32, data: &[u8]) -> impl Iterator<Item = WorkRequest> + '_ {
+    let mut pieces = data.chunks(MAX_DATA);
+    core::iter::from_fn(move || {
+        let piece = pieces.next()?;
+        let last = pieces.len() == 0;
+        let len = count(piece.len());
+        let header = DataHeader {
+            wr: WrHeader::new(
+                sys::FW_OFLD_TX_DATA_WR,
+                WR_COMPLETE.put(last) | WR_IMMEDIATE_LEN.put(len),
+                tid,
+                piece.len().saturating_add(size_of::<DataHeader>()),
+            ),
+            len: U32::new(len),
+            flags: U32::new(FLUSH.put(last) | SHOVE.put(last)),
+        };
+        Some(WorkRequest::join(&[header.as_bytes(), piece]))
+    })
+}
+
+const MAX_CREDITS: u32 = 0x3ff_ffff;
+const CREDITS: Field = Field::new(sys::RX_CREDITS_S, MAX_CREDITS);
+const FORCE_ACK: Field = Field::flag(sys::RX_FORCE_ACK_S);
+const DELAYED_ACK_MODE: Field = Field::new(sys::RX_DACK_MODE_S, sys::RX_DACK_MODE_M);
+const DELAYED_ACK_CHANGE: Field = Field::flag(sys::RX_DACK_CHANGE_S);
+assert_layout!(cpl_rx_data_ack = CplHeader, U32);
+
+/// Opens the receive window by `credits` bytes.
+pub fn return_credits(tid: u32, credits: u32, delayed_ack_mode: u32) -> WorkRequest {
+    let word = CREDITS.put(credits.min(MAX_CREDITS))
+        | FORCE_ACK.put(true)
+        | DELAYED_ACK_CHANGE.put(true)
+        | DELAYED_ACK_MODE.put(delayed_ack_mode);
+    WorkRequest::for_tid(sys::CPL_RX_DATA_ACK, tid, &U32::new(word))
+}
+
+assert_layout!(cpl_close_con_req = CplHeader, U32);
+
+/// Sends a FIN.
+pub fn close(tid: u32) -> WorkRequest {
+    WorkRequest::for_tid(sys::CPL_CLOSE_CON_REQ, tid, &U32::ZERO)
+}
+
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+struct Abort {
+    reserved0: [u8; 5],
+    command: u8,
+    reserved1: [u8; 6],
+}
+assert_layout!(cpl_abort_req = CplHeader, Abort);
+assert_layout!(cpl_abort_rpl = CplHeader, Abort);
+
+fn abort_message(opcode: u32, tid: u32, command: u32) -> WorkRequest {
+    let body = Abort {
+        reserved0: [0; 5],
+        command: byte(command),
+        reserved1: [0; 6],
+    };
+    WorkRequest::for_tid(opcode, tid, &body)
+}
+
+/// Aborts the connection and sends the peer a reset.
+pub fn abort(tid: u32) -> WorkRequest {
+    abort_message(sys::CPL_ABORT_REQ, tid, sys::CPL_ABORT_SEND_RST)
+}
+
+/// Aborts a connection whose peer cannot be reached.
+pub fn abort_silently(tid: u32) -> WorkRequest {
+    abort_message(sys::CPL_ABORT_REQ, tid, sys::CPL_ABORT_NO_RST)
+}
+
+/// Acknowledges the adapter's abort.
+pub fn acknowledge_abort(tid: u32) -> WorkRequest {
+    abort_message(sys::CPL_ABORT_RPL, tid, sys::CPL_ABORT_NO_RST)
+}
+
+kernel::static_assert!(sys::QUEUENO_S == 0);
+assert_layout!(cpl_get_tcb = CplHeader, [U16; 2]);
+
+/// Has the connection's control block sent to `rx_queue`.
+pub fn read_tcb(tid: u32, rx_queue: u16) -> WorkRequest {
+    WorkRequest::for_tid(sys::CPL_GET_TCB, tid, &[U16::new(rx_queue), U16::ZERO])
+}

@@ -10,11 +10,13 @@ pub mod event;
 pub mod gen_pool;
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;
+pub mod net;
 pub mod pages;
 pub mod params;
 pub mod random;
 pub mod ratelimit;
 pub mod rdma;
+pub mod trace;
 pub mod workqueue;
 pub mod xarray;
 

@@ -12,17 +12,25 @@
 //! C header: `drivers/net/ethernet/chelsio/cxgb4/cxgb4_uld.h`
 
 mod adapter;
+mod clip;
 mod doorbell;
 mod info;
+mod l2t;
 mod message;
 mod onchip;
 mod port;
 mod request;
+mod server;
+mod tid;
 mod uld;
 
 pub use adapter::{Adapter, TcpStats};
+pub use clip::Clip;
 pub use doorbell::{Doorbell, QueueKind};
 pub use info::{Chip, Info, Region};
+pub use l2t::{L2Entry, L2Table, Port, Unresolved};
 pub use message::{Buffer, Ingress, Message};
 pub use request::{Queue, Request};
+pub use server::{Progress, Server};
+pub use tid::{Atid, Tid};
 pub use uld::{DoorbellEvent, Driver, Queues, Registration, Stop};

@@ -14,5 +14,8 @@
 
 #include "cxgb4.c"
 #include "kernel.c"
+#include "net.c"
+#include "offload.c"
 #include "params.c"
 #include "rdma.c"
+#include "trace.c"

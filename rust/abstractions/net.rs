@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Routes, neighbours and network devices of the initial namespace.
+
+pub(crate) mod address;
+
+use core::net::{IpAddr, Ipv4Addr, SocketAddr};
+use core::ptr::NonNull;
+use kernel::prelude::*;
+
+/// An IPv4 address as C holds it: in network order, in an integer.
+pub(crate) fn be32(address: &Ipv4Addr) -> u32 {
+    u32::from_ne_bytes(address.octets())
+}
+
+/// A route to a peer.
+///
+/// # Invariants
+///
+/// `route` is a reference that this value owns, and leads to `peer`, whose family it has.
+pub struct Route {
+    route: NonNull<sys::dst_entry>,
+    peer: IpAddr,
+}
+
+// SAFETY: A route is counted atomically, and made to be read and released by any task.
+unsafe impl Send for Route {}
+// SAFETY: As above.
+unsafe impl Sync for Route {}
+
+impl Route {
+    /// Looks up the route of a TCP connection. A link-local `peer` needs its scope.
+    pub fn find(local: &SocketAddr, peer: &SocketAddr, tos: u8) -> Result<Self> {
+        let route = match (local, peer) {
+            (SocketAddr::V4(local), SocketAddr::V4(peer)) => {
+                let (from, to) = (local.port().to_be(), peer.port().to_be());
+                // SAFETY: The arguments are plain values.
+                unsafe { sys::route4(be32(local.ip()), be32(peer.ip()), from, to, tos) }
+            }
+            (SocketAddr::V6(local), SocketAddr::V6(peer)) => {
+                let (from, to) = (local.ip().octets(), peer.ip().octets());
+                // SAFETY: Both addresses are the 16 bytes that the helper reads.
+                unsafe { sys::route6(from.as_ptr(), to.as_ptr(), peer.scope_id()) }
+            }
+            _ => return Err(EINVAL),
+        };
+        // INVARIANT: The helpers return a reference, or null.
+        Ok(Self {
+            route: NonNull::new(route).ok_or(EHOSTUNREACH)?,
+            peer: peer.ip(),
+        })
+    }
+
+    /// The path's MTU.
+    pub fn mtu(&self) -> u32 {
+        // SAFETY: The route is alive by the invariant.
+        unsafe { sys::route_mtu(self.route.as_ptr()) }
+    }
+
+    /// The device that packets leave by.
+    pub fn device(&self) -> Result<NetDevice> {
+        // SAFETY: The route is alive by the invariant, and the helper returns a reference or null.
+        unsafe { NetDevice::adopt(sys::route_device(self.route.as_ptr())) }
+    }
+
+    /// The next hop, which is created if the kernel does not know it yet.
+    pub fn next_hop(&self) -> Result<Neighbour> {
+        /// Room for either kind of address, aligned as the kernel reads it.
+        #[repr(C, align(8))]
+        struct Key([u8; 16]);
+
+        let key = Key(match self.peer {
+            IpAddr::V4(peer) => (u128::from(peer.to_bits()) << 96).to_be_bytes(),
+            IpAddr::V6(peer) => peer.octets(),
+        });
+        // SAFETY: The route is alive, and `key` starts with an address of the route's family.
+        let hop = unsafe { sys::route_neighbour(self.route.as_ptr(), key.0.as_ptr().cast()) };
+        // INVARIANT: The helper returns a reference, or null.
+        NonNull::new(hop).map(Neighbour).ok_or(ENODEV)
+    }
+}
+
+impl Drop for Route {
+    fn drop(&mut self) {
+        // SAFETY: This gives up the reference of the invariant.
+        unsafe { sys::route_put(self.route.as_ptr()) }
+    }
+}
+
+/// An entry of the ARP or neighbour discovery table.
+///
+/// # Invariants
+///
+/// The pointer is a reference that this value owns.
+pub struct Neighbour(NonNull<sys::neighbour>);
+
+impl Neighbour {
+    pub(crate) fn as_raw(&self) -> *mut sys::neighbour {
+        self.0.as_ptr()
+    }
+}
+
+impl Drop for Neighbour {
+    fn drop(&mut self) {
+        // SAFETY: This gives up the reference of the invariant.
+        unsafe { sys::neighbour_put(self.as_raw()) }
+    }
+}
+
+/// A network device, which cannot finish unregistering while this is held.
+///
+/// # Invariants
+///
+/// The pointer is a reference that this value owns.
+pub struct NetDevice(NonNull<sys::net_device>);
+
+impl NetDevice {
+    /// # Safety
+    ///
+    /// `device` must be null, or a reference that the caller gives up.
+    pub(crate) unsafe fn adopt(device: *mut sys::net_device) -> Result<Self> {
+        NonNull::new(device).map(Self).ok_or(ENODEV)
+    }
+
+    pub(crate) fn as_raw(&self) -> *mut sys::net_device {
+        self.0.as_ptr()
+    }
+
+    /// The device that has `address`.
+    pub fn owning(address: &IpAddr) -> Result<Self> {
+        let device = match address {
+            // SAFETY: The argument is a plain value.
+            IpAddr::V4(address) => unsafe { sys::netdev_owning4(be32(address)) },
+            // SAFETY: The address is the 16 bytes that the helper reads.
+            IpAddr::V6(address) => unsafe { sys::netdev_owning6(address.octets().as_ptr()) },
+        };
+        // SAFETY: The helpers return a reference, or null.
+        unsafe { Self::adopt(device) }
+    }
+
+    /// The device beneath a VLAN device; any other is its own.
+    pub fn physical(&self) -> Result<Self> {
+        // SAFETY: The device is alive by the invariant, and the helper returns a reference.
+        unsafe { Self::adopt(sys::netdev_physical(self.as_raw())) }
+    }
+
+    /// Whether this is the loopback device.
+    pub fn is_loopback(&self) -> bool {
+        // SAFETY: The device is alive by the invariant.
+        unsafe { sys::netdev_is_loopback(self.as_raw()) }
+    }
+
+    /// The device's MTU.
+    pub fn mtu(&self) -> u32 {
+        // SAFETY: The device is alive by the invariant.
+        unsafe { sys::netdev_mtu(self.as_raw()) }
+    }
+
+    /// The device's primary IPv4 address, or its link-local IPv6 address.
+    pub fn address(&self, ipv6: bool) -> Option<IpAddr> {
+        if ipv6 {
+            let mut octets = [0; 16];
+            // SAFETY: The device is alive, and `octets` is the 16 bytes that the helper writes.
+            let found = unsafe { sys::netdev_address6(self.as_raw(), octets.as_mut_ptr()) };
+            found.then(|| octets.into())
+        } else {
+            // SAFETY: The device is alive by the invariant.
+            let address = unsafe { sys::netdev_address4(self.as_raw()) };
+            (address != 0).then(|| address.to_ne_bytes().into())
+        }
+    }
+}
+
+impl Drop for NetDevice {
+    fn drop(&mut self) {
+        // SAFETY: This gives up the reference of the invariant.
+        unsafe { sys::netdev_put(self.as_raw()) }
+    }
+}

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Socket addresses as C holds them.
+
+use core::net::{SocketAddr, SocketAddrV6};
+use zerocopy::byteorder::big_endian::{U16, U32};
+use zerocopy::FromZeros;
+use zerocopy_derive::FromBytes;
+
+type Storage = sys::__kernel_sockaddr_storage;
+
+/// A `sockaddr_in6`. A `sockaddr_in` ends after `ipv4_or_flow`.
+#[derive(FromBytes)]
+#[repr(C)]
+struct Raw {
+    family: u16,
+    port: U16,
+    ipv4_or_flow: U32,
+    ipv6: [u8; 16],
+    scope: u32,
+}
+
+kernel::static_assert!(size_of::<Raw>() <= size_of::<Storage>());
+kernel::static_assert!(align_of::<Raw>() <= align_of::<Storage>());
+
+/// The number of an address's family.
+pub(crate) fn family(ipv6: bool) -> u16 {
+    if ipv6 {
+        INET6
+    } else {
+        INET
+    }
+}
+
+const INET: u16 = 2;
+const INET6: u16 = 10;
+kernel::static_assert!(INET as u32 == sys::AF_INET && INET6 as u32 == sys::AF_INET6);
+
+/// Reads an IPv4 or IPv6 address.
+///
+/// # Safety
+///
+/// `storage` must be valid for reads and initialised, and not be written meanwhile.
+pub(crate) unsafe fn read(storage: *const Storage) -> Option<SocketAddr> {
+    // SAFETY: `Raw` fits in the storage, which the caller vouches for, and takes any bytes.
+    let raw = unsafe { storage.cast::<Raw>().read() };
+    let (port, flow) = (raw.port.get(), raw.ipv4_or_flow.get());
+    match raw.family {
+        INET => Some((raw.ipv4_or_flow.to_bytes(), port).into()),
+        INET6 => Some(SocketAddrV6::new(raw.ipv6.into(), port, flow, raw.scope).into()),
+        _ => None,
+    }
+}
+
+/// Stores `address`.
+pub(crate) fn write(storage: &mut Storage, address: &SocketAddr) {
+    let mut raw = Raw::new_zeroed();
+    raw.family = family(address.is_ipv6());
+    raw.port.set(address.port());
+    match address {
+        SocketAddr::V4(address) => raw.ipv4_or_flow.set(address.ip().to_bits()),
+        SocketAddr::V6(address) => {
+            raw.ipv4_or_flow.set(address.flowinfo());
+            raw.ipv6 = address.ip().octets();
+            raw.scope = address.scope_id();
+        }
+    }
+    // SAFETY: `Raw` fits in the storage and has no padding, and the storage takes any bytes.
+    unsafe { core::ptr::from_mut(storage).cast::<Raw>().write(raw) }
+}

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+/* cxgb4's tables of TIDs and next hops. */
+
+/* Records the TID as ours, unless it is out of range or has an owner. */
+int c4_helper_tid_claim(struct tid_info *tids, u32 tid, u16 family)
+{
+	if (tid_out_of_range(tids, tid))
+		return -ERANGE;
+	if (cmpxchg(&tids->tid_tab[tid - tids->tid_base], NULL, tids))
+		return -EBUSY;
+
+	cxgb4_insert_tid(tids, tids, tid, family);
+	return 0;
+}
+
+u8 c4_helper_port_source_mac(const struct net_device *port)
+{
+	return netdev2pinfo(port)->smt_idx;
+}
+
+struct l2t_entry *c4_helper_l2t_get(struct l2t_data *table,
+				    struct neighbour *neighbour,
+				    const struct net_device *port, u8 tos)
+{
+	guard(rcu)();
+	return cxgb4_l2t_get(table, neighbour, port, rt_tos2priority(tos));
+}
+
+/* What a message carries while it waits for its next hop to resolve. */
+struct unresolved_cb {
+	struct l2t_skb_cb l2t;
+	u64 owner;
+	u64 tag;
+};
+
+static struct unresolved_cb *unresolved_cb(struct sk_buff *skb)
+{
+	BUILD_BUG_ON(sizeof(struct unresolved_cb) > sizeof(skb->cb));
+	return (struct unresolved_cb *)skb->cb;
+}
+
+int c4_helper_l2t_send(struct net_device *port, struct sk_buff *skb,
+		       struct l2t_entry *entry, arp_err_handler_t handler,
+		       void *handle, u64 owner, u64 tag)
+{
+	t4_set_arp_err_handler(skb, handle, handler);
+	unresolved_cb(skb)->owner = owner;
+	unresolved_cb(skb)->tag = tag;
+	return cxgb4_l2t_send(port, skb, entry);
+}
+
+/* Frees a message that was handed to its handler, and returns its tag. */
+u64 c4_helper_l2t_discard(struct sk_buff *skb)
+{
+	u64 tag = unresolved_cb(skb)->tag;
+
+	kfree_skb(skb);
+	return tag;
+}
+
+/* Frees the owner's waiting messages. The entry may have other users. */
+void c4_helper_l2t_withdraw(struct l2t_entry *entry, void *handle, u64 owner)
+{
+	struct sk_buff *skb, *next;
+
+	spin_lock_bh(&entry->lock);
+	skb_queue_walk_safe(&entry->arpq, skb, next) {
+		struct unresolved_cb *cb = unresolved_cb(skb);
+
+		if (cb->l2t.handle == handle && cb->owner == owner) {
+			__skb_unlink(skb, &entry->arpq);
+			kfree_skb(skb);
+		}
+	}
+	spin_unlock_bh(&entry->lock);
+}

@@ -303,22 +303,25 @@ impl Ticket {
     /// goes into quarantine.
     pub(crate) fn release(mut self, held: Arc<dyn Held>, send: impl FnOnce(u64) -> Result) {
         let confirmed = if self.unanswered {
-            self.post(send).and(Err(EINPROGRESS))
+            self.post(send).and(Err(ETIMEDOUT))
         } else {
             self.call(send)
         };
-        let Err(error) = confirmed else {
-            return;
-        };
-        self.firmware.stats.quarantined.raise();
-        let mut held = Some(held);
-        self.with_slot(|slot, _| {
-            // A request that was never sent leaves the outcome of the one before.
-            if error != EINPROGRESS && error != ETIMEDOUT {
-                slot.outcome = Some(Err(error));
+        match confirmed {
+            Ok(()) => return,
+            Err(error) if error == ETIMEDOUT => {}
+            // If it was never sent, the slot still has the outcome of the request before.
+            Err(error) => {
+                self.with_slot(|slot, _| slot.outcome = Some(Err(error)));
             }
-            slot.held = held.take();
-        });
+        }
+        self.abandon(held);
+    }
+
+    /// Keeps `held` in quarantine until the last request has had a good reply.
+    pub(crate) fn abandon(self, held: Arc<dyn Held>) {
+        self.firmware.stats.quarantined.raise();
+        self.with_slot(|slot, _| slot.held = Some(held));
         // The reply may have come meanwhile.
         self.firmware.queue.enqueue(self.firmware.clone());
     }

@@ -122,14 +122,12 @@ impl Init {
         })
     }
 
-    fn rings(&self) -> impl Iterator<Item = (u32, Kind, u32)> {
+    fn rings(&self) -> impl Iterator<Item = (u32, Kind)> {
         let receive = match self.buffers {
-            Buffers::Own { ring, .. } => Some((ring, Kind::Receive, self.receive_cq)),
+            Buffers::Own { ring, .. } => Some((ring, Kind::Receive)),
             Buffers::Shared(_) => None,
         };
-        [(self.send_ring, Kind::Send, self.send_cq)]
-            .into_iter()
-            .chain(receive)
+        [(self.send_ring, Kind::Send)].into_iter().chain(receive)
     }
 
     fn check_queues(&self, cx: &mut Context<'_>) -> Result {
@@ -140,13 +138,12 @@ impl Init {
                 "{cq} is no CQ"
             );
         }
-        for (id, kind, cq) in self.rings() {
+        for (id, kind) in self.rings() {
             let ring = cx.sge.egress_mut(id)?;
-            let fit = ring.kind == kind && ring.updates == cq;
             require!(
-                fit,
+                ring.kind == kind,
                 Queue,
-                "egress queue {id} is no {kind:?} queue of CQ {cq}"
+                "egress queue {id} is no {kind:?} queue"
             );
             require!(
                 ring.tid.is_none(),
@@ -189,7 +186,7 @@ impl Qp {
     /// Binds the queues. `mss` is the size of a TCP segment.
     pub fn start(mut init: Init, mss: usize, cx: &mut Context<'_>) -> Result<Self> {
         init.check_queues(cx)?;
-        for (id, ..) in init.rings() {
+        for (id, _) in init.rings() {
             cx.sge.egress_mut(id)?.tid = Some(cx.tid);
         }
         let crc = bit(init.mpa, 2);
@@ -269,7 +266,7 @@ impl Qp {
     /// Lets go of the queues.
     pub fn stop(&mut self, sge: &mut Sge) {
         if std::mem::take(&mut self.running) {
-            for (id, ..) in self.init.rings() {
+            for (id, _) in self.init.rings() {
                 sge.egress.entry(id).and_modify(|ring| ring.tid = None);
             }
         }

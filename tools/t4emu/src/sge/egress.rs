@@ -40,7 +40,7 @@ pub enum Location {
 
 pub struct Egress {
     pub kind: Kind,
-    /// The ingress queue that hears of progress. For a QP's queue, its CQ.
+    /// The ingress queue that hears of progress.
     pub updates: u32,
     /// The ingress queue that gets the replies to a control queue's requests.
     pub replies: u32,

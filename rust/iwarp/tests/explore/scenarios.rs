@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The exploration shows that nothing bad happens. These show that the right thing does.
+
+use crate::run::Input::{self, *};
+use crate::run::{self, Run, Setup};
+use crate::{ACCEPT, GREEDY_REPLY, OLD_REPLY, REJECTION, REPLY, REQUEST, WRITE_RTR_REPLY};
+use iwarp::endpoint::Phase;
+use iwarp::open::{Status, FW_EADDRINUSE, FW_ENOMEM};
+use iwarp::Error;
+
+const FULL: Input = OpenFailed(Status::TCAM_FULL);
+const EXISTS: Input = OpenFailed(Status::CONN_EXIST);
+const NO_ROOM: Input = FirmwareRefused(FW_ENOMEM);
+const IN_USE: Input = FirmwareRefused(FW_EADDRINUSE);
+const RESET: Input = PeerAborted(Status::CONN_RESET, 0);
+const CONNECT: &[Input] = &[Opened, Data(REPLY), RdmaStarted(true)];
+
+fn started(start: run::Start, srq: bool) -> Run {
+    let mut run = Run::new(Setup {
+        start,
+        revision: 2,
+        firmware_can_open: true,
+        srq,
+    });
+    run.play(&[Start]);
+    run
+}
+
+fn connecting() -> Run {
+    started(run::Start::Connect, false)
+}
+
+fn connected(srq: bool) -> Run {
+    let mut run = started(run::Start::Connect, srq);
+    run.play(CONNECT);
+    run
+}
+
+fn result(run: &Run) -> Option<iwarp::Result> {
+    run.world.told.as_ref().map(|(result, _)| *result)
+}
+
+#[test]
+fn an_active_connection_opens_and_closes() {
+    let mut run = connecting();
+    assert_eq!(run.play(CONNECT), ["announce", "frame", "start"]);
+    assert_eq!(run.world.told.take(), Some((Ok(()), b"y".to_vec())));
+    let summary = run.endpoint.summary();
+    assert_eq!((summary.flags, summary.history), (0x30, 0xa08_0009));
+
+    let close = [Close, RdmaFinished(true), CloseAcknowledged, PeerClosed];
+    assert_eq!(run.play(&close), ["finish", "close"]);
+    assert_eq!(result(&run), Some(Ok(())));
+    assert_eq!(run.endpoint.summary().history, 0x1e4a_2109);
+}
+
+#[test]
+fn a_passive_connection_enters_rdma_mode_before_it_replies() {
+    let mut run = started(run::Start::Syn, false);
+    let open = [Accepted, Data(REQUEST), ACCEPT, RdmaStarted(true), Sent];
+    assert_eq!(run.play(&open), ["announce", "start", "frame"]);
+    assert_eq!(run.world.told, Some((Ok(()), b"x".to_vec())));
+    assert_eq!(
+        run.world.frames,
+        [b"MPA ID Rep Frame\x50\x02\x00\x06\x80\x01\x40\x01ok"]
+    );
+    let summary = run.endpoint.summary();
+    assert_eq!((summary.flags, summary.history), (0xb0, 0xa00_42b0));
+}
+
+#[test]
+fn refusals_share_two_retries() {
+    const FIRMWARE: &str = "firmware open";
+    let cases: [(&[Input], &[&str], Option<Error>); 7] = [
+        (&[FULL, NO_ROOM, IN_USE], &[FIRMWARE; 3], None),
+        (&[EXISTS, EXISTS, FULL], &["open", "open", FIRMWARE], None),
+        (&[EXISTS; 3], &["open"; 2], Some(Error::AddressInUse)),
+        (
+            &[EXISTS, FULL, IN_USE, NO_ROOM],
+            &["open", FIRMWARE, FIRMWARE],
+            Some(Error::Firmware(FW_ENOMEM)),
+        ),
+        (&[FULL, EXISTS], &[FIRMWARE, "open"], None),
+        (
+            &[FULL, FirmwareRefused(22)],
+            &[FIRMWARE],
+            Some(Error::Firmware(22)),
+        ),
+        (&[FULL, FULL], &[FIRMWARE], Some(Error::NoMemory)),
+    ];
+    for (inputs, sent, error) in cases {
+        let mut run = connecting();
+        assert_eq!(run.play(inputs), sent, "{inputs:?}");
+        assert_eq!(result(&run), error.map(Err), "{inputs:?}");
+    }
+}
+
+#[test]
+fn only_some_statuses_leave_a_tid() {
+    let without: Vec<u8> = (0..=u8::MAX).filter(|n| !Status(*n).leaves_tid()).collect();
+    assert_eq!(without, [0, 1, 2, 3, 21, 22, 35, 36, 37]);
+}
+
+#[test]
+fn a_late_success_is_aborted() {
+    let mut run = connecting();
+    run.play(&[Deadline]);
+    assert_eq!(result(&run), Some(Err(Error::TimedOut)));
+    assert!(run.endpoint.summary().quarantined);
+    assert_eq!(
+        run.play(&[Opened, AbortAcknowledged(0)]),
+        ["announce", "abort"]
+    );
+    assert!(run.endpoint.is_released());
+}
+
+#[test]
+fn only_a_reset_brings_the_retry_with_revision_1() {
+    let mut run = connecting();
+    assert_eq!(
+        run.play(&[Opened, RESET]),
+        ["announce", "frame", "abort reply", "open"]
+    );
+    run.play(&[Opened, Data(OLD_REPLY), RdmaStarted(true)]);
+    assert_eq!(run.world.frames[1], b"MPA ID Req Frame\x40\x01\x00\x02hi");
+    assert_eq!(run.world.told, Some((Ok(()), b"y".to_vec())));
+
+    let mut run = connecting();
+    let sent = run.play(&[Opened, PeerAborted(Status(31), 0)]);
+    assert_eq!(sent, ["announce", "frame", "abort reply"]);
+    assert_eq!(result(&run), Some(Err(Error::Reset)));
+}
+
+#[test]
+fn a_rejection_brings_its_private_data() {
+    let mut run = connecting();
+    run.play(&[Opened, Data(REJECTION)]);
+    assert_eq!(run.world.told, Some((Err(Error::Refused), b"n".to_vec())));
+}
+
+#[test]
+fn terms_that_cannot_be_met_are_terminated() {
+    for reply in [WRITE_RTR_REPLY, GREEDY_REPLY] {
+        let mut run = connecting();
+        run.play(&[Opened]);
+        assert_eq!(
+            run.play(&[Data(reply), RdmaStarted(true)]),
+            ["start", "terminate", "close"]
+        );
+        assert_eq!(result(&run), Some(Err(Error::NoMemory)));
+    }
+}
+
+#[test]
+fn a_reset_does_not_wait_for_the_firmware() {
+    let mut run = connecting();
+    run.play(&[Opened, Data(REPLY), RESET]);
+    assert_eq!(result(&run), Some(Err(Error::Reset)));
+    assert!(run.endpoint.is_released());
+}
+
+#[test]
+fn a_fin_that_overtakes_the_firmware_follows_the_reply() {
+    let mut run = connecting();
+    run.play(&[Opened, Data(REPLY), PeerClosed]);
+    assert_eq!(run.play(&[RdmaStarted(true)]), ["finish"]);
+    assert_eq!(result(&run), Some(Ok(())));
+    assert_eq!(run.play(&[RdmaFinished(true)]), ["close"]);
+    assert_eq!(run.endpoint.summary().phase, Phase::Moribund);
+}
+
+#[test]
+fn crossing_aborts_keep_the_tid_until_ours_is_answered() {
+    let mut run = connected(false);
+    assert_eq!(run.play(&[Abort, RESET]), ["abort", "abort reply"]);
+    assert_eq!(run.endpoint.summary().phase, Phase::Aborting);
+    run.play(&[AbortAcknowledged(0)]);
+    assert_eq!(result(&run), Some(Err(Error::Reset)));
+}
+
+#[test]
+fn a_terminate_from_the_peer_ends_in_an_abort() {
+    let sent = connected(false).play(&[PeerTerminated, RdmaFinished(true)]);
+    assert_eq!(sent, ["finish", "abort"]);
+}
+
+#[test]
+fn eviction_aborts_and_reports_an_io_error() {
+    let mut run = connected(false);
+    assert_eq!(
+        run.play(&[Evicted, Evicted, AbortAcknowledged(0)]),
+        ["abort"]
+    );
+    assert_eq!(result(&run), Some(Err(Error::Io)));
+}
+
+#[test]
+fn the_buffer_of_a_shared_receive_queue_is_returned() {
+    let cases: [(&[Input], &[&str]); 4] = [
+        (&[PeerAborted(Status::CONN_RESET, 7)], &["abort reply"]),
+        (
+            &[RESET, Tcb(true, 3), Tcb(false, 7)],
+            &["read", "abort reply", "read"],
+        ),
+        (
+            &[Abort, Tcb(false, 7), AbortAcknowledged(0)],
+            &["read", "abort"],
+        ),
+        (
+            &[Abort, Tcb(false, 3), AbortAcknowledged(7)],
+            &["read", "abort"],
+        ),
+    ];
+    for (inputs, sent) in cases {
+        let mut run = connected(true);
+        assert_eq!(run.play(inputs), sent);
+        assert_eq!(run.world.returned_buffers, [7], "{inputs:?}");
+        assert!(run.endpoint.is_released());
+    }
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! MPA frames, against bytes that are laid out here from RFC 5044 and RFC 6581.
+
+use iwarp::mpa::{
+    Depths, Enhanced, Frame, Kind, Malformed, Policy, Reassembler, Rtr, Terminate, Terms,
+};
+use iwarp::Error;
+
+/// Each revision, with whether the frame has the enhanced header.
+const FORMS: [(u8, bool); 4] = [(0, false), (1, false), (2, false), (2, true)];
+
+fn wire(kind: Kind, flags: u8, revision: u8, body: &[u8]) -> Vec<u8> {
+    let key = match kind {
+        Kind::Request => b"MPA ID Req Frame",
+        Kind::Reply => b"MPA ID Rep Frame",
+    };
+    let len = u16::try_from(body.len()).unwrap().to_be_bytes();
+    [key, &[flags, revision][..], &len, body].concat()
+}
+
+fn private(len: usize) -> Vec<u8> {
+    (1..=u8::MAX).rev().cycle().take(len).collect()
+}
+
+/// A frame, and what it must look like on the wire.
+fn sample(kind: Kind, (revision, enhanced): (u8, bool), private: &[u8]) -> (Frame<'_>, Vec<u8>) {
+    let frame = Frame {
+        kind,
+        revision,
+        markers: false,
+        crc: true,
+        reject: false,
+        enhanced: enhanced.then_some(Enhanced {
+            depths: Depths { ird: 0x123, ord: 7 },
+            peer_to_peer: true,
+            write_rtr: false,
+            read_rtr: true,
+        }),
+        private,
+    };
+    let (flags, header): (u8, &[u8]) = match enhanced {
+        true => (0x50, &[0x81, 0x23, 0x40, 0x07]),
+        false => (0x40, &[]),
+    };
+    (
+        frame,
+        wire(kind, flags, revision, &[header, private].concat()),
+    )
+}
+
+fn assert_arrives(frame: &Frame<'_>, pieces: &[&[u8]]) {
+    let mut reassembler = Reassembler::default();
+    for piece in pieces {
+        assert_eq!(reassembler.frame(frame.kind, 2), Ok(None));
+        reassembler.push(piece);
+    }
+    assert_eq!(reassembler.frame(frame.kind, 2), Ok(Some(*frame)));
+}
+
+fn longest(enhanced: bool) -> usize {
+    if enhanced {
+        252
+    } else {
+        255
+    }
+}
+
+#[test]
+fn every_length_arrives_however_it_is_cut_in_two_and_byte_by_byte() {
+    for kind in [Kind::Request, Kind::Reply] {
+        for form in FORMS {
+            for len in 0..=longest(form.1) {
+                let private = private(len);
+                let (frame, bytes) = sample(kind, form, &private);
+                assert_eq!(frame.encode().unwrap().as_slice(), bytes);
+                for cut in 0..bytes.len() {
+                    assert_arrives(&frame, &[&bytes[..cut], &bytes[cut..]]);
+                }
+                assert_arrives(&frame, &bytes.chunks(1).collect::<Vec<_>>());
+            }
+        }
+    }
+}
+
+#[test]
+fn the_boundary_lengths_arrive_however_they_are_cut_in_three() {
+    for form in FORMS {
+        for len in [0, 1, longest(form.1)] {
+            let private = private(len);
+            let (frame, bytes) = sample(Kind::Request, form, &private);
+            for second in 0..bytes.len() {
+                for first in 0..second {
+                    let pieces = [&bytes[..first], &bytes[first..second], &bytes[second..]];
+                    assert_arrives(&frame, &pieces);
+                }
+            }
+        }
+    }
+}
+
+fn verdict(bytes: &[u8], max_revision: u8) -> Result<bool, Malformed> {
+    let mut reassembler = Reassembler::default();
+    reassembler.push(bytes);
+    let frame = reassembler.frame(Kind::Request, max_revision);
+    frame.map(|frame| frame.is_some())
+}
+
+#[test]
+fn more_than_fits_is_refused_in_both_directions() {
+    for form in FORMS {
+        let private = private(longest(form.1) + 1);
+        let (frame, bytes) = sample(Kind::Request, form, &private);
+        assert_eq!(frame.encode().err(), Some(Error::Invalid));
+        assert_eq!(verdict(&bytes[..20], 2), Err(Malformed::TooLong));
+    }
+}
+
+#[test]
+fn bad_frames_are_told_apart() {
+    let request = |flags, revision, body: &[u8]| wire(Kind::Request, flags, revision, body);
+    assert_eq!(
+        verdict(&wire(Kind::Reply, 0, 1, b""), 2),
+        Err(Malformed::Key)
+    );
+    assert_eq!(verdict(&request(0, 3, b""), 2), Err(Malformed::Revision));
+    assert_eq!(verdict(&request(0, 2, b""), 1), Err(Malformed::Revision));
+    assert_eq!(
+        verdict(&request(0x10, 2, b"abc"), 2),
+        Err(Malformed::TooShort)
+    );
+    // Revision 1 reserves the flag.
+    assert_eq!(verdict(&request(0x10, 1, b"abc"), 2), Ok(true));
+    for len in [4, 256] {
+        let bytes = [request(0x10, 2, &private(len)), vec![0]].concat();
+        assert_eq!(verdict(&bytes, 2), Err(Malformed::Trailing));
+    }
+}
+
+fn policies() -> Vec<Policy> {
+    let mut all = Vec::new();
+    for revision in 0..=2 {
+        for rtr in [None, Some(Rtr::Write), Some(Rtr::Read)] {
+            for (crc, markers) in [(false, false), (true, false), (false, true)] {
+                all.push(Policy {
+                    revision,
+                    crc,
+                    markers,
+                    rtr,
+                    max_depth: 8,
+                });
+            }
+        }
+    }
+    all
+}
+
+fn negotiate(
+    (initiator, asked): (&Policy, Depths),
+    (responder, wanted): (&Policy, Depths),
+) -> (Terms, Terms, Option<Terminate>) {
+    let asked = initiator.initiator_depths(asked);
+    let offer = responder.consider(&initiator.request(asked, b""));
+    let passive = offer.accept(responder, wanted);
+    let (active, objection) = initiator.conclude(asked, &offer.reply(&passive, b""));
+    (active, passive, objection)
+}
+
+#[test]
+fn any_two_settings_agree_or_terminate() {
+    let depths = [(0, 0), (0, 8), (8, 0), (3, 5)].map(|(ird, ord)| Depths { ird, ord });
+    let ends: Vec<_> = policies()
+        .into_iter()
+        .flat_map(|p| depths.map(|d| (p, d)))
+        .collect();
+    for (initiator, asked) in &ends {
+        for (responder, wanted) in ends
+            .iter()
+            .filter(|(p, _)| p.revision >= initiator.revision)
+        {
+            let (active, passive, objection) = negotiate((initiator, *asked), (responder, *wanted));
+            let case = format_args!("{initiator:?} {responder:?}").to_string();
+            let crc = initiator.crc || responder.crc;
+            assert_eq!((active.crc, passive.crc), (crc, crc), "{case}");
+            assert_eq!(active.send_markers, passive.receive_markers, "{case}");
+            assert_eq!(passive.send_markers, active.receive_markers, "{case}");
+            if initiator.revision < 2 {
+                assert_eq!(objection, None, "{case}");
+                continue;
+            }
+
+            let unmatched = initiator.rtr.is_some() && responder.rtr.is_none();
+            assert_eq!(
+                objection,
+                unmatched.then_some(Terminate::NO_MATCHING_RTR),
+                "{case}"
+            );
+            assert_eq!(active.rtr, passive.rtr, "{case}");
+            assert!(active.depths.ord <= passive.depths.ird, "{case}");
+            assert!(passive.depths.ord <= active.depths.ird, "{case}");
+            assert!(
+                active.rtr != Some(Rtr::Read) || active.depths.ord > 0,
+                "{case}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_responder_that_would_read_too_deeply_is_terminated() {
+    let policy = policies().pop().unwrap();
+    let asked = Depths { ird: 1, ord: 1 };
+    let mut reply = policy.request(Depths { ird: 1, ord: 8 }, b"");
+    assert_eq!(policy.conclude(asked, &reply).0.depths.ird, 8);
+    assert_eq!(policy.conclude(asked, &reply).1, None);
+    reply.enhanced.as_mut().unwrap().depths.ord = 9;
+    assert_eq!(
+        policy.conclude(asked, &reply).1,
+        Some(Terminate::INSUFFICIENT_IRD)
+    );
+}

@@ -146,7 +146,7 @@ impl Adapter {
             Tell::RxData => Delivery::Buffered(cpl),
             _ => Delivery::message(cpl),
         };
-        if self.script.keeps(tell) {
+        if let Some(tell) = self.script.keeps(tell, tid) {
             self.script.held.push(Held {
                 tell,
                 tid,

@@ -71,12 +71,14 @@ impl Adapter {
                 self.queue_answers(kind, answers)
             }
             ["answer", kind, answer] => self.answer_late(kind, answer),
+            ["forget", kind] => self.forget(kind),
             ["hold", kind] => self.hold(kind, "1"),
             ["hold", kind, count] => self.hold(kind, count),
             ["release"] => self.release(None, true),
             ["release", kind] => self.release(Some(kind), true),
             ["drop", kind] => self.release(Some(kind), false),
             ["stall", queues, state] => self.stall(queues, state),
+            ["stall", part, qpid, state] => self.stall_qp(part, qpid, state),
             ["set", name, value] => self.set(name, value),
             ["tolerate", ref rules @ ..] => self.tolerate(rules),
             ["after", bytes, ref command @ ..] if !command.is_empty() => self.defer(bytes, command),
@@ -94,6 +96,8 @@ impl Adapter {
             ["doorbell", ref action @ ..] => self.upset_doorbells(action),
             ["send", "-n", count, ref message @ ..] => self.inject_message(count, message),
             ["send", ref message @ ..] => self.inject_message("1", message),
+            ["frame", "-n", count, ref frames @ ..] => self.inject_frames(count, frames),
+            ["frame", ref frames @ ..] => self.inject_frames("1", frames),
             ["syn", from, to, ref options @ ..] => self.inject_syns(from, to, options),
             ["fatal"] => {
                 self.fail_fatally();

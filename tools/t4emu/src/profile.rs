@@ -16,6 +16,8 @@ pub struct Config {
     pub on_chip_queues: bool,
     /// Report RDMA resources.
     pub rdma: bool,
+    /// How much of the L2 table to report.
+    pub l2t_entries: u32,
     /// Tells this adapter's Ethernet addresses from those of others on the wire.
     pub station: u8,
 }
@@ -27,6 +29,7 @@ impl Default for Config {
             fw_offload: false,
             on_chip_queues: false,
             rdma: true,
+            l2t_entries: L2T.end,
             station: 1,
         }
     }

@@ -14,7 +14,7 @@ mod wqe;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::qp::{Context, Init, Qp};
+pub use self::qp::{Context, Init, Qp, Stall};
 use self::resources::SharedQueue;
 use crate::rules::Violation;
 

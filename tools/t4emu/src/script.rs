@@ -72,6 +72,13 @@ kinds! {
     }
 }
 
+impl Tell {
+    /// It is the first that the driver hears of a TID, so nothing about that TID may pass it.
+    pub fn introduces_tid(self) -> bool {
+        matches!(self, Self::ActEstablish | Self::AcceptReq)
+    }
+}
+
 /// What to do with a request.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub enum Answer {
@@ -142,9 +149,13 @@ impl Script {
         self.tallies = tallies;
     }
 
-    /// Whether to keep back the message that is about to be sent.
-    pub fn keeps(&mut self, tell: Tell) -> bool {
-        let count = self.holds.get_mut(&tell).filter(|count| **count > 0);
-        count.map(|count| *count -= 1).is_some()
+    /// Whether to keep back the message that is about to be sent, and as which kind.
+    pub fn keeps(&mut self, tell: Tell, tid: Option<u32>) -> Option<Tell> {
+        let ahead = |held: &&Held| held.tid == tid && held.tell.introduces_tid();
+        if let Some(held) = self.held.iter().find(ahead) {
+            return Some(held.tell);
+        }
+        *self.holds.get_mut(&tell).filter(|count| **count > 0)? -= 1;
+        Some(tell)
     }
 }

@@ -92,7 +92,7 @@ impl Adapter {
             (0x0d, 0x0e, Some(profile::STAG_MEMORY)),
             (0x1f, 0x10, Some(profile::RQ_MEMORY)),
             (0x11, 0x12, Some(profile::PBL_MEMORY)),
-            (0x13, 0x14, Some(profile::L2T)),
+            (0x13, 0x14, Some(0..self.config.l2t_entries)),
             (0x15, 0x16, Some(profile::RDMA_QUEUES)),
             (0x17, 0x18, Some(profile::RDMA_QUEUES)),
             (

@@ -56,7 +56,7 @@ impl Adapter {
         DONE
     }
 
-    fn for_each_qp<T>(
+    pub(super) fn for_each_qp<T>(
         &mut self,
         which: &str,
         action: impl Fn(&mut Qp, &mut Context<'_>) -> T,
@@ -152,34 +152,31 @@ impl Adapter {
     }
 
     pub(super) fn inject_message(&mut self, count: &str, words: &[&str]) -> Output {
-        let (cpl, frame, filter) = match *words {
-            [cpl] => (parse::hex(cpl)?, None, None),
-            [cpl, frame] => (
-                parse::hex(cpl)?,
-                Some(parse::hex(frame)?),
-                self.tables.listeners.keys().last().copied(),
-            ),
-            [cpl, frame, stid] => (
-                parse::hex(cpl)?,
-                Some(parse::hex(frame)?),
-                Some(parse::number(stid)?),
-            ),
-            _ => return Err("send takes a CPL, and perhaps a frame and a stid".into()),
+        let (entry, buffer) = match *words {
+            [entry] => (parse::hex(entry)?, None),
+            [entry, buffer] => (parse::hex(entry)?, Some(parse::hex(buffer)?)),
+            _ => return Err("send takes an entry, and perhaps a buffer".into()),
         };
         let (queue, count) = (self.rdma_queue()?, parse::number::<u32>(count)?);
-        if let Some(syn) = frame.as_deref().and_then(Syn::parse) {
-            self.remember_syn(Link::Nowhere, syn);
+        let delivery = Delivery::forged(&entry, buffer.as_deref());
+        if let Delivery::Frame { frame, .. } = &delivery {
+            if let Some(syn) = Syn::parse(frame) {
+                self.remember_syn(Link::Wire, syn);
+            }
         }
-        for _ in 0..count {
-            let delivery = match frame.clone() {
-                Some(frame) => Delivery::Frame {
-                    cpl: cpl.clone(),
-                    frame,
-                    filter,
-                },
-                None => Delivery::message(cpl.clone()),
-            };
-            self.sge.deliver(queue, delivery);
+        (0..count).for_each(|_| self.sge.deliver(queue, delivery.clone()));
+        DONE
+    }
+
+    pub(super) fn inject_frames(&mut self, count: &str, words: &[&str]) -> Output {
+        let frames = words
+            .iter()
+            .map(|word| parse::hex(word))
+            .collect::<Parsed<Vec<_>>>()?;
+        for _ in 0..parse::number::<u32>(count)? {
+            frames
+                .iter()
+                .for_each(|frame| self.receive_frame(Link::Wire, 0, frame.clone()));
         }
         DONE
     }

@@ -8,8 +8,10 @@ use std::num::NonZero;
 use super::parse::{self, Parsed};
 use super::{DONE, Output};
 use crate::adapter::Adapter;
+use crate::profile::L2T;
+use crate::rdma::Stall;
 use crate::rules::Rule;
-use crate::script::{Ask, Held, Tell};
+use crate::script::{Ask, Held, Request, Tell};
 use crate::sge::Kind;
 
 impl Adapter {
@@ -24,11 +26,24 @@ impl Adapter {
     pub(super) fn answer_late(&mut self, kind: &str, word: &str) -> Output {
         let ask = parse::name(Ask::NAMES, kind)?;
         let answer = parse::answer(ask, word)?;
-        let request = self.script.tally(ask).pending.pop_front();
-        let request = request.ok_or_else(|| format!("no {kind} request is pending"))?;
+        let request = self.take_pending(kind)?;
         self.answer(request, answer)
             .map_err(|violation| violation.to_string())?;
         DONE
+    }
+
+    pub(super) fn forget(&mut self, kind: &str) -> Output {
+        self.take_pending(kind)?;
+        DONE
+    }
+
+    fn take_pending(&mut self, kind: &str) -> Parsed<Request> {
+        let request = self
+            .script
+            .tally(parse::name(Ask::NAMES, kind)?)
+            .pending
+            .pop_front();
+        request.ok_or_else(|| format!("no {kind} request is pending"))
     }
 
     pub(super) fn hold(&mut self, kind: &str, count: &str) -> Output {
@@ -65,6 +80,13 @@ impl Adapter {
         self.resume_queues()
     }
 
+    pub(super) fn stall_qp(&mut self, part: &str, qpid: &str, state: &str) -> Output {
+        let part = parse::name(&[("sq", Stall::Sends), ("reads", Stall::Reads)], part)?;
+        let on = parse::switch(state)?;
+        self.for_each_qp(&format!("qp:{qpid}"), |qp, cx| qp.stall(cx, part, on))?;
+        DONE
+    }
+
     /// Offload queues go first: the release of a TID must not overtake its last requests.
     fn resume_queues(&mut self) -> Output {
         for kind in [Kind::Offload, Kind::Control] {
@@ -90,7 +112,8 @@ impl Adapter {
             }
             "srq-index" => self.script.hide_cached_buffer = !parse::switch(value)?,
             "rdma" => self.config.rdma = parse::switch(value)?,
-            _ => return Err(format!("{name} is none of: split srq-index rdma")),
+            "l2t" => self.config.l2t_entries = parse::number::<u32>(value)?.clamp(2, L2T.end),
+            _ => return Err(format!("{name} is none of: split srq-index rdma l2t")),
         }
         DONE
     }

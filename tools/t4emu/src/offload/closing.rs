@@ -88,7 +88,9 @@ impl Adapter {
             return Ok(());
         }
         if matches!(state, State::Aborted) {
-            self.script.held.retain(|held| held.tid != Some(tid));
+            self.script
+                .held
+                .retain(|held| held.tid != Some(tid) || held.tell.introduces_tid());
         }
         if let Some(qp) = &mut connection.qp {
             qp.stop(&mut self.sge);

@@ -169,6 +169,15 @@ pub(super) struct PendingRead {
     pub internal: bool,
 }
 
+/// A part of a QP that a test can hold up.
+#[derive(Clone, Copy)]
+pub enum Stall {
+    /// Nothing more is taken from the send queue.
+    Sends,
+    /// The responses to its reads wait, while later requests complete.
+    Reads,
+}
+
 pub struct Qp {
     pub(super) init: Init,
     /// Once false, the QP touches neither its rings nor its CQs, and ignores the peer.
@@ -230,6 +239,15 @@ impl Qp {
     pub fn work(&mut self, cx: &mut Context<'_>) {
         if let Err(violation) = self.take_buffers(cx) {
             self.fail(cx, Cqe::inbound(opcode::SEND), violation.into(), false);
+        }
+        self.transmit(cx, false);
+    }
+
+    pub fn stall(&mut self, cx: &mut Context<'_>, part: Stall, on: bool) {
+        match part {
+            Stall::Sends => self.sender.stalled = on,
+            Stall::Reads if on => _ = self.receiver.deferred.get_or_insert_default(),
+            Stall::Reads => self.take_deferred(cx),
         }
         self.transmit(cx, false);
     }

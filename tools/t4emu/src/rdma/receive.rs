@@ -31,6 +31,8 @@ pub(super) struct Receiver {
     /// The length of the write that is arriving, and of the last whole one.
     writing: u32,
     written: u32,
+    /// The segments of read responses, while a test holds those up.
+    pub deferred: Option<Vec<Vec<u8>>>,
 }
 
 impl Receiver {
@@ -44,6 +46,7 @@ impl Receiver {
             msn: [1; 3],
             writing: 0,
             written: 0,
+            deferred: None,
         }
     }
 
@@ -74,12 +77,23 @@ impl Qp {
         self.transmit(cx, false);
     }
 
+    pub(super) fn take_deferred(&mut self, cx: &mut Context<'_>) {
+        for ulpdu in self.receiver.deferred.take().unwrap_or_default() {
+            if self.running {
+                self.take_segment(cx, &ulpdu);
+            }
+        }
+    }
+
     fn take_segment(&mut self, cx: &mut Context<'_>, ulpdu: &[u8]) {
         self.awaits_ready = false;
         let (header, payload) = match Header::decode(ulpdu) {
             Ok(segment) => segment,
             Err(fault) => return self.fail(cx, Cqe::inbound(opcode::SEND), fault, false),
         };
+        if let (opcode::READ_RESP, Some(deferred)) = (header.opcode, &mut self.receiver.deferred) {
+            return deferred.push(ulpdu.to_vec());
+        }
         cx.rdma.placed += payload.len() as u64;
         let len = payload.len() as u32;
         let mut cqe = Cqe {

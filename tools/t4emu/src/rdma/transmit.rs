@@ -47,6 +47,7 @@ pub(super) struct Sender {
     messages: VecDeque<Message>,
     /// The sequence number last used on each untagged queue.
     msn: [u32; 3],
+    pub stalled: bool,
 }
 
 impl Sender {
@@ -58,6 +59,7 @@ impl Sender {
             fetched: ready_message.into(),
             messages: VecDeque::new(),
             msn: [0; 3],
+            stalled: false,
         }
     }
 
@@ -196,6 +198,9 @@ impl Qp {
 
     /// The next operation, unless it has to wait for reads.
     fn next_work(&mut self, cx: &mut Context<'_>) -> Result<Option<Work>> {
+        if self.sender.stalled {
+            return Ok(None);
+        }
         let ring = self.init.send_ring;
         if self.sender.fetched.is_empty() {
             let Some(request) = cx.sge.fetch(ring)? else {

@@ -17,6 +17,7 @@ const PACKET_SHIFT: usize = 2;
 /// The room for a CPL in an entry.
 const INLINE: usize = 40;
 const ENTRY: usize = 64;
+const RSS_HEADER: usize = 8;
 
 const NEW_BUFFER: u32 = 1 << 31;
 const OVERFLOW: u64 = 1 << 62;
@@ -54,6 +55,7 @@ pub enum Urgency {
 }
 
 /// Something on its way to an ingress queue.
+#[derive(Clone)]
 pub enum Delivery {
     Inline(Vec<u8>),
     /// A CPL that goes into a buffer, with its payload.
@@ -74,6 +76,20 @@ impl Delivery {
             Self::Inline(cpl)
         } else {
             Self::Buffered(cpl)
+        }
+    }
+
+    /// What a test has spelt out: an RSS header and a CPL, and perhaps a frame's whole buffer.
+    pub fn forged(entry: &[u8], buffer: Option<&[u8]>) -> Self {
+        let cpl = entry.tail(RSS_HEADER).to_vec();
+        let Some(buffer) = buffer else {
+            return Self::message(cpl);
+        };
+        let filter = (entry.byte(1) & FILTER_HIT == FILTER_HIT).then(|| entry.be32(4));
+        Self::Frame {
+            cpl,
+            frame: buffer.tail(PACKET_SHIFT).to_vec(),
+            filter,
         }
     }
 

@@ -43,12 +43,14 @@ wait_for_end() {
 
 # Replaces the calling subshell with a program of the root that cannot outlive us.
 spawn() {
-	exec "$TOP/scripts/in-root" ${share:+--bind "$share"} setpriv --pdeathsig KILL "$@"
+	exec "$TOP/scripts/in-root" ${share:+--bind "$share"} ${wire:+--bind "${wire%/*}"} \
+		setpriv --pdeathsig KILL "$@"
 }
 
 start_emulator() {
 	local ticks=0 args=(--socket "$RUN/vfio" --control "$RUN/control" --chip "$chip")
 	args+=(--trace "$RUN/out/trace" ${fw_offload:+--fw-offload} ${siw:+--wire "$RUN/wire"})
+	args+=(--station "$station" ${wire:+--wire "$wire"})
 	[ -z "$keep_pcap$siw" ] || args+=(--pcap "$RUN/out/pcap")
 	spawn "$RUN/t4emu" "${args[@]}" "${emulator_args[@]}" >"$RUN/emulator.log" 2>&1 &
 	emulator_pid=$!

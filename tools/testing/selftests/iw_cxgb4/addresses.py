@@ -144,7 +144,7 @@ def arp_fails_on_connect():
 def arp_fails_on_accept():
     trace, listener = adapter.Trace(), cm.listen()
     network.arp_gives_up_after(0.3)
-    forge.arrive(forge.syn("192.0.2.79", listener.port))
+    forge.knock("192.0.2.79", listener.port)
     trace.expect("TID_RELEASE")
     settles(lambda: len(driver.eps()), 1, "rows of eps")
     equal((trace.all("PASS_ACCEPT_RPL"), len(trace.all("TID_RELEASE"))), ([], 1), "requests")
@@ -157,7 +157,7 @@ def arp_fails_on_abort():
     tracepoints = driver.Tracepoints()
     driver.set_parameters(ep_timeout_secs=1)
     network.arp_gives_up_after(600)
-    forge.arrive(forge.syn(STRANGER, listener.port))
+    forge.knock(STRANGER, listener.port)
     wait_for(lambda: tracepoints.requests("abort"), "the abort")
     ip(f"neighbour change {STRANGER} dev eth0 nud failed")
     trace.expect("TID_RELEASE")

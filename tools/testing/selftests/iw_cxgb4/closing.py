@@ -39,6 +39,7 @@ class Scene:
             t4ctl("hold", kind)
 
     def step(self, kind):
+        adapter.await_held(kind)
         self.last()
         t4ctl("release", kind)
 
@@ -70,13 +71,10 @@ class Scene:
         return self.trace.expect("RI_INIT", 2)["tid"]
 
     def handshaking(self):
-        self.hold("pass-establish", "rx-data")
-        t4ctl("reply", "act-open", "silent")
+        t4ctl("reply", "accept", "silent")
+        self.hold("accept-req")
         self.client.connect()
-        self.trace.expect("ACT_OPEN_REQ")
-        self.hold("act-establish")
-        self.last()
-        t4ctl("answer", "act-open", "ok")
+        self.step("accept-req")
         return self.passive()
 
     def awaiting_request(self):
@@ -143,12 +141,6 @@ def time_out(state):
     return scene
 
 
-def peer_closes(state):
-    scene = Scene()
-    t4ctl("peer-close", state(scene))
-    return scene
-
-
 def ending(state, cause, client, server=None, ours=False):
     """client and server: the one event that each gets, with its errno."""
 
@@ -156,8 +148,6 @@ def ending(state, cause, client, server=None, ours=False):
         # Under revision 2 a reset brings a second attempt, which has tests of its own.
         driver.set_parameters(mpa_rev=1)
         scene = cause(state)
-        if state is Scene.handshaking:
-            t4ctl("release", "act-establish")
         scene.client.expect(*client)
         if server:
             scene.server.expect(*server)
@@ -196,6 +186,24 @@ ending(Scene.closing, time_out, OVERDUE, CUT)
 ending(Scene.half_closed, time_out, OVERDUE, CUT)
 
 
+@case("a FIN comes while the consumer decides", Scene.deciding)
+@case("a FIN comes instead of the request", Scene.awaiting_request)
+@case("a FIN comes instead of the reply", Scene.awaiting_reply)
+def early_fin(state):
+    driver.set_parameters(mpa_rev=1)
+    scene = Scene()
+    tid = state(scene)
+    t4ctl("drop", "rx-data")
+    t4ctl("peer-close", tid)
+    scene.trace.expect("CLOSE_CON_REQ", tid=tid)
+    scene.client.expect(*REFUSED)
+    if scene.server:
+        with fails_with(ECONNRESET, "accept"):
+            scene.server.accept()
+    scene.end()
+    equal(scene.trace.all("ABORT_REQ"), [], "aborts")
+
+
 @case("both sides close at once", "client", "server")
 @case("the server closes", "server")
 @case("the client closes", "client")
@@ -207,7 +215,6 @@ def orderly(*sides):
         getattr(scene, side).disconnect()
     scene.trace.expect("CLOSE_CON_REQ", len(sides))
     t4ctl("release")
-    t4ctl("reset")
     for end in scene.client, scene.server:
         end.expect(*CLOSED)
         equal(end.qp_state(), "INIT", "QP state")

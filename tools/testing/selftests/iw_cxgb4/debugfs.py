@@ -56,7 +56,7 @@ def eps_rows():
     driver.endpoint(State.LISTEN, port=listener.port, backlog=5)
     driver.endpoint(State.LISTEN, port=spare.port, backlog=9)
 
-    t4ctl("answer", "act-open", "CONN_RESET")
+    adapter.answer("act-open", "CONN_RESET")
     cm.expect_failure(waiting, ECONNRESET)
     cm.close(client, server)
     listener.destroy()
@@ -111,7 +111,7 @@ def raise_every_counter():
     if FW_OFFLOAD:
         t4ctl("reply", "fw-active", "ENOMEM", "ENOMEM", "ENOMEM")
         t4ctl("reply", "fw-passive", "ENOMEM", "ok")
-    t4ctl("answer", "act-open", "TCAM_FULL")
+    adapter.answer("act-open", "TCAM_FULL")
     cm.expect_failure(client, ENOMEM)
     client.destroy()
     return cm.pair()

@@ -36,7 +36,7 @@ def bury_atid_zero():
     t4ctl("reply", "act-open", *["silent"] * 4)
     clients = [cm.connect(IPV4[0], cm.free_port()) for _ in range(4)]
     for client in clients:
-        t4ctl("answer", "act-open", "TCAM_MISS")
+        adapter.answer("act-open", "TCAM_MISS")
         cm.expect_failure(client, EIO)
         client.destroy()
     settles(driver.eps, [], "eps")
@@ -172,7 +172,7 @@ def negative_advice(status):
     attempt = Open(status)
     driver.endpoint(State.CONNECTING, conn_na=1)
     attempt.client.expect_nothing()
-    t4ctl("answer", "act-open", "ok")
+    adapter.answer("act-open", "ok")
     attempt.end(0)
     attempt.check_requests(1, 0)
     attempt.check_history(History(0), 0)
@@ -186,7 +186,7 @@ def unknown_atid():
     waiting = driver.endpoint(State.CONNECTING)
     for atid in waiting["atid"] + 1, 0x3FFF:
         forge.send(forge.act_open_rpl(atid, forge.CPL_ERR_CONN_RESET, tid=77))
-    t4ctl("answer", "act-open", "ok")
+    adapter.answer("act-open", "ok")
     attempt.end(0)
     attempt.check_history(History(0), 0)
     equal(driver.counters(), {}, "counters")
@@ -197,7 +197,7 @@ def unknown_atid():
 def little_endian_atid():
     attempt = Open("TCAM_FULL", "silent")
     request = attempt.trace.expect("FW_ACT_OPEN")
-    t4ctl("forget", "fw-active")
+    adapter.await_pending("fw-active")
     atid = request["atid"].to_bytes(4, "little")
     forge.send(forge.fw_open_rpl(request["cookie"], atid, forge.TCP_SYN_SENT, EINVAL))
     attempt.end(EINVAL)
@@ -210,7 +210,7 @@ def cannot_be_sent(hardware, firmware):
     attempt = Open(hardware, firmware)
     attempt.trace.expect("FW_ACT_OPEN" if firmware else "ACT_OPEN_REQ")
     with kernel.failing():
-        t4ctl("answer", *(("fw-active", "EADDRINUSE") if firmware else ("act-open", "TCAM_FULL")))
+        adapter.answer(*(("fw-active", "EADDRINUSE") if firmware else ("act-open", "TCAM_FULL")))
         attempt.end(EADDRINUSE if firmware else ENOMEM)
     equal(len(attempt.trace.all("FW_ACT_OPEN")), len(firmware.split()), "firmware opens")
     failures = {"ACT_OFLD_CONN_FAILS": 1} if firmware else {}
@@ -234,7 +234,7 @@ def unanswered(request, late_answer):
     cm.expect_failure(cm.connect(IPV4[0], cm.free_port()), EIO)
     check(attempt.trace.expect("ACT_OPEN_REQ", 2)["atid"] != reserved, "the atid was reused")
 
-    t4ctl("answer", request, late_answer)
+    adapter.answer(request, late_answer)
     wait_for(lambda: len(driver.eps()) == 1, "the endpoint to go")
     equal(bool(attempt.trace.all("ABORT_REQ")), late_answer == "ok", "an abort")
     equal(len(attempt.trace.all("FW_ACT_OPEN")), int(request == "fw-active"), "firmware opens")

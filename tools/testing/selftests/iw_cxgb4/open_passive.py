@@ -88,7 +88,7 @@ def listener_gone():
     client = cm.connect(IPV4[0], listener.port)
     trace.expect("FW_PASS_OPEN")
     listener.destroy()
-    t4ctl("answer", "fw-passive", "ok")
+    adapter.answer("fw-passive", "ok")
     trace.expect("TID_RELEASE", tid=trace.expect("FW_OPEN_RPL", retval=0)["id"])
     cm.expect_failure(client, ECONNRESET)
     equal(trace.all("PASS_ACCEPT_RPL"), [], "accepts")
@@ -97,7 +97,7 @@ def listener_gone():
 def answer_to(frame):
     """The firmware open and the accept that a SYN brings; the half-open connection is reset."""
     trace = adapter.Trace()
-    forge.arrive(frame)
+    forge.rx_pkt(frame, driver.endpoint(State.LISTEN)["stid"])
     request, accept = trace.expect("FW_PASS_OPEN"), trace.expect("PASS_ACCEPT_RPL")
     t4ctl("abort", accept["tid"])
     return request, accept
@@ -154,12 +154,12 @@ def cap():
     network.neighbour()
     trace, listener, other = adapter.Trace(), cm.listen(backlog=1), cm.listen()
     t4ctl("reply", "fw-passive", *["silent"] * FEWEST_HALF_OPEN)
-    forge.arrive(*(forge.syn(STRANGER, listener.port, source_port=5000 + n) for n in range(50)))
+    forge.knock(STRANGER, listener.port, 50)
     trace.expect("FW_PASS_OPEN", FEWEST_HALF_OPEN)
     still_serves(other)
     equal(len(trace.all("FW_PASS_OPEN", local_port=listener.port)), FEWEST_HALF_OPEN, "opens")
     for _ in range(FEWEST_HALF_OPEN):
-        t4ctl("answer", "fw-passive", "ENOMEM")
+        adapter.answer("fw-passive", "ENOMEM")
     still_serves(listener)
 
 
@@ -170,7 +170,7 @@ def no_memory():
     client = cm.connect(IPV4[0], listener.port)
     trace.expect("ACT_OPEN_REQ")
     with kernel.failing():
-        t4ctl("answer", "act-open", "ok")
+        adapter.answer("act-open", "ok")
         wait_for(kernel.failures_injected, "an allocation to fail")
         equal(trace.all("FW_PASS_OPEN"), [], "firmware opens")
     cm.close(client, cm.establish(listener, client))
@@ -183,10 +183,9 @@ def slab_kib():
 
 def flood(listener, source):
     """KASAN holds freed memory back, so on the debug kernel kmemleak is the judge."""
-    frame, trace = forge.syn(source, listener.port), adapter.Trace()
-    sizes = []
+    trace, sizes = adapter.Trace(), []
     for times in 1000, 10_000:
-        forge.arrive(frame, times=times)
+        forge.knock(source, listener.port, times)
         still_serves(listener)
         sizes.append(slab_kib())
     equal(len(trace.all("FW_PASS_OPEN")), 2, "firmware opens")
@@ -216,7 +215,7 @@ def loopback_route(kind):
     settles(connections, [], "endpoints")
     before = neighbours()
     check(before, "the test needs loopback's neighbour")
-    forge.arrive(forge.syn(UNROUTABLE, listener.port, destination="203.0.113.1"), times=20)
+    forge.knock(UNROUTABLE, listener.port, 20, destination="203.0.113.1")
     trace.expect("RX_PKT", 21)
     still_serves(listener)
     equal(len(trace.all("FW_PASS_OPEN")), 2, "firmware opens")
@@ -233,10 +232,10 @@ def congested():
     syns = 600
     network.neighbour()
     trace, flooded, stops = adapter.Trace(), cm.listen(backlog=syns), control_queue_stops()
-    trace.expect("SET_TCB_RPL")
+    wait_for(lambda: t4ctl("listeners"), "the filter")
     t4ctl("reply", "fw-passive", *["ENOMEM"] * syns)
     t4ctl("stall", "ctrl", "on")
-    forge.arrive(*(forge.syn(STRANGER, flooded.port, source_port=5000 + n) for n in range(syns)))
+    forge.knock(STRANGER, flooded.port, syns)
     wait_for(lambda: control_queue_stops() > stops, "the control queue to fill")
 
     listener, port = cm.Id(), cm.free_port()

@@ -1,26 +1,71 @@
 # SPDX-License-Identifier: GPL-2.0
 """The emulated adapter: t4ctl and the message trace."""
 
+import errno
+import itertools
 import os
 import re
 
-from .util import attempt, check, fields, run, wait_for
+from .util import Failure, check, fields, wait_for
 
 REQUESTS = ("act-open", "fw-active", "fw-passive")
 
+_serials = itertools.count()
+
+
+def _open_port() -> int | None:
+    try:
+        return os.open("/dev/t4ctl", os.O_RDWR)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        return None
+
+
+def _converse(words: tuple[object, ...]) -> tuple[int, list[str]]:
+    """Speaks t4ctl's protocol, because starting the program is slow under emulation."""
+    tag, output = f"{os.getpid()}.{next(_serials)} ", list[str]()
+    port = wait_for(_open_port, "the emulator's port")
+    with open(port, "rb") as answers:
+        with open(port, "wb", closefd=False) as commands:
+            commands.write(f"\n{tag}{' '.join(map(str, words))}\n".encode())
+        for line in map(bytes.decode, answers):
+            if line.startswith(f"{tag}= "):
+                return int(line.split()[-1]), output
+            if line.startswith(tag):
+                output.append(line[len(tag) + 2 : -1])
+    raise Failure("the emulator does not answer")
+
 
 def t4ctl(*words: object) -> str:
-    return run("t4ctl", *words)
+    status, output = _converse(words)
+    check(status == 0, f"t4ctl {words[:6]} ended with {status}: {output}")
+    return "".join(f"{line}\n" for line in output)
 
 
 def count(request: str) -> int:
     return int(t4ctl("count", request))
 
 
+def await_pending(request: str, number: int = 1) -> None:
+    """Waits until the adapter has left so many such requests unanswered."""
+    wait_for(lambda: int(t4ctl("pending", request)) >= number, f"{number} pending {request}")
+
+
+def await_held(message: str) -> None:
+    wait_for(lambda: int(t4ctl("held", message)), f"a held {message}")
+
+
+def answer(request: str, verdict: str) -> None:
+    """Answers the oldest unanswered request, once there is one."""
+    await_pending(request)
+    t4ctl("answer", request, verdict)
+
+
 def leaks() -> list[str]:
-    done = attempt("t4ctl", "leaks")
-    check(done.returncode in (0, 1), f"t4ctl leaks: {done.stdout}")
-    return done.stdout.splitlines() if done.returncode else []
+    status, output = _converse(("leaks",))
+    check(status in (0, 1), f"t4ctl leaks: {output}")
+    return output if status else []
 
 
 class Message:

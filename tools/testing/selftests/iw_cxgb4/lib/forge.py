@@ -4,7 +4,7 @@
 import socket
 import struct
 
-from .adapter import Message, t4ctl
+from .adapter import t4ctl
 from .util import IPV4, read
 
 CPL_CLOSE_LISTSRV_RPL = 0x20
@@ -28,21 +28,18 @@ FW6_TYPE_WR_RPL = 1
 FW6_TYPE_OFLD_CONNECTION_WR_RPL = 3
 TCP_SYN_SENT = 2
 TCP_SYN_RECV = 3
-RSS_FILTER_BITS = 0x0C
 RXF_SYN = 1 << 21
 RXF_TCP = 1 << 23
 RXF_IP = 1 << 24
-PACKET_SHIFT = bytes(2)
+VLAN_ETHERTYPE = b"\x81\x00"
 ETH_HLEN = 14
 
 STRANGER_MAC = "02:00:00:00:00:4d"
 
 
-def send(cpl: bytes, payload: bytes = b"", *, filter_id: int | None = None) -> None:
+def send(message: bytes) -> None:
     """Posts a CPL of which the adapter's own state knows nothing."""
-    flags = 0 if filter_id is None else RSS_FILTER_BITS
-    rss = struct.pack("!BBHI", cpl[0], flags, 0, filter_id or 0)
-    t4ctl("send", (rss + cpl).hex(), *([payload.hex()] if payload else []))
+    t4ctl("send", message.hex())
 
 
 def cpl(opcode: int, tid: int, body: bytes = bytes(12)) -> bytes:
@@ -68,15 +65,12 @@ def fw_open_rpl(cookie: int, id_bytes: bytes, state: int, retval: int) -> bytes:
 
 def rx_pkt(frame: bytes, stid: int, length: int | None = None) -> None:
     """Posts a frame as a SYN that a listener's filter caught, and claims this length for it."""
-    l2info = RXF_SYN | RXF_TCP | RXF_IP | ETH_HLEN
+    tagged = frame[12:14] == VLAN_ETHERTYPE
+    l2info = RXF_SYN | RXF_TCP | RXF_IP | ETH_HLEN + 4 * tagged
     claimed = len(frame) if length is None else length
-    head = struct.pack("!B5xHIHH", CPL_RX_PKT, claimed, l2info, 20 << 6 | 20, 0)
-    send(head, PACKET_SHIFT + frame, filter_id=stid)
-
-
-def replay(message: Message) -> None:
-    """Posts a traced message again."""
-    send(message.raw[:40])
+    head = struct.pack("!B3x", CPL_RX_PKT) + (frame[14:16] if tagged else bytes(2))
+    head += struct.pack("!HIHH", claimed, l2info, 20 << 6 | 20, 0)
+    t4ctl("send", head.hex(), frame.hex(), stid)
 
 
 def _checksum(data: bytes) -> bytes:
@@ -108,10 +102,10 @@ def syn(
     ip = ip[:10] + _checksum(ip) + ip[12:]
 
     macs = bytes.fromhex((read("/sys/class/net/eth0/address") + STRANGER_MAC).replace(":", ""))
-    tag = struct.pack("!HH", 0x8100, vlan) if vlan else b""
+    tag = VLAN_ETHERTYPE + vlan.to_bytes(2) if vlan else b""
     return macs + tag + b"\x08\x00" + ip + tcp
 
 
-def arrive(*frames: bytes, times: int = 1) -> None:
-    """The frames come in on port 0."""
-    t4ctl("frame", "-n", times, *(frame.hex() for frame in frames))
+def knock(source: str, port: int, count: int = 1, destination: str = IPV4[0]) -> None:
+    """SYNs from so many of the source's ports come in on port 0. Nothing follows them."""
+    t4ctl("syn", f"{source}:5000", f"{destination}:{port}", f"count={count}")

@@ -8,10 +8,10 @@ obj-$(CONFIG_INFINIBAND_CXGB4_RUST) += iw_cxgb4.o
 
 # Each crate is rooted at rust/NAME/NAME.rs and can name only the crates listed
 # for it here. That is what keeps the raw bindings out of the driver's reach.
-crates := sys abstractions iwarp t4 driver
+crates := sys abstractions iwarp queues t4 driver
 uses-abstractions := sys
 uses-t4 := iwarp sys
-uses-driver := abstractions iwarp t4
+uses-driver := abstractions iwarp queues t4
 
 # A panic is a kernel BUG, so what can panic is refused where the values of the
 # adapter, a peer or a user are handled.

@@ -2,7 +2,7 @@
 
 //! The state of one adapter, and where each of its messages goes.
 
-use crate::{firmware::Firmware, resource::Resources, stats::Stats};
+use crate::{event, firmware::Firmware, mr::Regions, resource::Resources, stats::Stats, verbs};
 use abstractions::{
     cxgb4::{Adapter, Chip, Ingress},
     workqueue::Handle,
@@ -18,6 +18,8 @@ pub(crate) struct Device {
     pub(crate) stats: Arc<Stats>,
     pub(crate) resources: Resources,
     pub(crate) firmware: Arc<Firmware>,
+    pub(crate) regions: Regions,
+    pub(crate) verbs: verbs::Tables,
 }
 
 impl Device {
@@ -26,6 +28,8 @@ impl Device {
         let device = Self {
             resources: Resources::new(adapter.info())?,
             firmware: Firmware::new(stats.clone(), work.clone())?,
+            regions: Regions::new(work)?,
+            verbs: verbs::Tables::new(adapter.info(), work)?,
             work: work.clone(),
             stats,
             adapter,
@@ -45,12 +49,15 @@ impl Device {
     /// Passes on an entry of an ingress queue, in softirq context.
     pub(crate) fn receive(self: &Arc<Self>, ingress: &Ingress<'_>) -> Result {
         let message = match ingress {
-            Ingress::Notification(_cq) => return Ok(()),
+            Ingress::Notification(cq) => {
+                event::cq_notification(self, *cq);
+                return Ok(());
+            }
             Ingress::Message(message) => message,
         };
         match Notice::parse(message.opcode(), message.inline()) {
             Some(Notice::Reply { cookie, status }) => self.firmware.reply(cookie, status),
-            Some(Notice::Error(_cqe)) => self.stats.stray.bump(),
+            Some(Notice::Error(cqe)) => event::async_error(self, cqe),
             None => self.stats.stray.bump(),
         }
         Ok(())

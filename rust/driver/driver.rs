@@ -4,14 +4,22 @@
 
 #![forbid(unsafe_code)]
 
+mod context;
+mod cq;
 mod debugfs;
 mod device;
+mod event;
 mod firmware;
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;
 mod lifecycle;
+mod mr;
+mod pd;
+mod qp;
 mod resource;
+mod srq;
 mod stats;
+mod verbs;
 
 use abstractions::cxgb4::Registration;
 use kernel::prelude::*;

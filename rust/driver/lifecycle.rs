@@ -2,7 +2,7 @@
 
 //! How a device comes and goes with its adapter.
 
-use crate::{debugfs, device::Device, resource::Resources};
+use crate::{debugfs, device::Device, resource::Resources, verbs};
 use abstractions::{
     cxgb4::{self, Adapter, DoorbellEvent, Ingress, Queues, Stop},
     debugfs::Dir,
@@ -35,7 +35,7 @@ impl Uld {
 struct Publication {
     device: Arc<Device>,
     #[pin]
-    registration: Mutex<Option<()>>,
+    registration: Mutex<Option<verbs::Registration>>,
     #[pin]
     work: Work<Self>,
 }
@@ -48,8 +48,7 @@ impl WorkItem for Publication {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        let registered: Result = Ok(()); // verbs: crate::verbs::register(&this.device)
-        match registered {
+        match verbs::register(&this.device) {
             Ok(registration) => *this.registration.lock() = Some(registration),
             Err(error) => {
                 let name = this.device.adapter.name();
@@ -135,9 +134,11 @@ impl cxgb4::Driver for Uld {
         device.firmware.begin_removal(why);
         running.publisher.shut_down();
         let registration = running.publication.registration.lock().take();
-        // verbs: if why == Stop::Fatal, raise DEVICE_FATAL here.
+        if let (Stop::Fatal, Some(registration)) = (why, &registration) {
+            registration.report_fatal_error();
+        }
         // cm: crate::cm::shut_down(device);
-        // verbs: device.verbs.shut_down();
+        device.verbs.shut_down();
         drop(registration);
         device.firmware.end_removal(why);
         running.work.shut_down();

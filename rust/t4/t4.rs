@@ -4,12 +4,17 @@
 
 #![forbid(unsafe_code)]
 
+pub mod abi;
 pub mod cpl;
+pub mod cqe;
 mod field;
 pub mod firmware;
 pub mod memory;
+pub mod queue;
 pub mod request;
+pub mod resource;
 pub mod tpt;
+pub mod wqe;
 
 /// The chip generation, on which the layout of some messages depends.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -172,8 +172,10 @@ pub struct Completion {
 ///
 /// # Invariants
 ///
-/// `next..end` is a part of an array that the consumer has lent for polling the queue at `queue`.
+/// `first..end` is an array that the consumer has lent for polling the queue at `queue`, and `next`
+/// is in it or is `end`.
 pub struct Completions {
+    first: *mut sys::ib_wc,
     next: *mut sys::ib_wc,
     end: *mut sys::ib_wc,
     queue: usize,
@@ -184,6 +186,12 @@ impl Completions {
     #[inline]
     pub fn is_full(&self) -> bool {
         self.next == self.end
+    }
+
+    /// Whether no completion has been delivered.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.next == self.first
     }
 
     /// Delivers a completion of `qp`.
@@ -333,6 +341,7 @@ unsafe extern "C" fn poll<D: Driver>(
 ) -> c_int {
     // INVARIANT: The consumer lends `room` elements at `first`.
     let mut completions = Completions {
+        first,
         next: first,
         end: first.wrapping_add(room.try_into().unwrap_or(0)),
         queue: raw.addr(),

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A process's use of the device.
+
+use crate::{device::Device, resource::QueueIds};
+use abstractions::rdma::{
+    context::UserContext,
+    mmap::Mapping,
+    udata::{Udata, User},
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc,
+    },
+};
+use t4::abi;
+
+/// A user context.
+pub(crate) struct Context {
+    queue_ids: Arc<QueueIds>,
+    /// The library knows only CQ entries of 32 bytes.
+    short_entries: AtomicFlag,
+}
+
+impl Context {
+    fn new(device: &Device, mut udata: Udata<'_>) -> Result<Self> {
+        if udata.output_len() >= abi::STATUS_PAGE_OUTPUT {
+            let status = &device.verbs.status;
+            let response = abi::ContextResponse {
+                status_page_key: udata.offer(Mapping::ReadOnly(status.clone()))?,
+                status_page_size: status.len().try_into()?,
+                reserved: 0,
+            };
+            udata.respond(&response)?;
+        }
+        Ok(Self {
+            queue_ids: device.resources.queue_ids(true)?,
+            short_entries: AtomicFlag::new(false),
+        })
+    }
+
+    /// Tells from a command that creates a CQ, and from all before, whether its entries are long.
+    pub(crate) fn wants_long_entries(&self, udata: &Udata<'_>) -> bool {
+        if udata.input_len() < abi::CREATE_CQ_INPUT {
+            self.short_entries.store(true, Relaxed);
+        }
+        !self.short_entries.load(Relaxed)
+    }
+}
+
+impl UserContext<Device> for Context {
+    fn create(device: &Arc<Device>, udata: Udata<'_>) -> impl PinInit<Self, Error> {
+        Self::new(device, udata)
+    }
+}
+
+/// Returns where the queues of `user`, or of the kernel, get their ids.
+pub(crate) fn queue_ids<'a>(
+    device: &'a Device,
+    user: Option<&User<'a, Device>>,
+) -> &'a Arc<QueueIds> {
+    user.map_or(&device.resources.kernel_queue_ids, |user| {
+        &user.context.queue_ids
+    })
+}

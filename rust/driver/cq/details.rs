@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What `rdma res show cq -dd` says of a kernel consumer's CQ, under the C driver's names.
+
+use super::{poll::Finished, Cq};
+use abstractions::rdma::{cq::Kind, netlink::DriverDetails};
+use kernel::prelude::*;
+use t4::cqe::{Cqe, Opcode, Status};
+
+/// The bit of `flags` that says that the CQ is armed.
+const ARMED: u64 = 1 << 1;
+
+/// An entry of the ring or of the backlog.
+struct Shown {
+    index: usize,
+    header: u32,
+    length: u32,
+    id: [u32; 2],
+    stamp: u64,
+}
+
+impl Shown {
+    fn of_ring(cq: &Cq, index: u16) -> Self {
+        let cqe = cq.entry(index);
+        Self {
+            index: index.into(),
+            header: cqe.header(),
+            length: cqe.length(),
+            id: [cqe.key(), cqe.sequence()],
+            stamp: cq.stamp(index),
+        }
+    }
+
+    fn of_backlog(finished: &Finished, index: usize, generation: bool) -> Self {
+        let completion = &finished.completion;
+        let (send_side, opcode) = match completion.kind {
+            Kind::Send => (true, Opcode::SEND),
+            Kind::SendWithInvalidate => (true, Opcode::SEND_INVALIDATE),
+            Kind::Write => (true, Opcode::WRITE),
+            Kind::Read => (true, Opcode::READ_REQUEST),
+            Kind::Register => (true, Opcode::FAST_REGISTER),
+            Kind::Invalidate => (true, Opcode::LOCAL_INVALIDATE),
+            Kind::Receive => (false, Opcode::SEND),
+            Kind::ReceiveWithInvalidate(_) => (false, Opcode::SEND_INVALIDATE),
+            Kind::ReceiveWithImmediate(_) => (false, Opcode::WRITE_IMMEDIATE),
+        };
+        let status = Status(completion.vendor_error.try_into().unwrap_or(0));
+        Self {
+            index,
+            header: Cqe::software_header(finished.qp, send_side, opcode, status),
+            length: completion.length,
+            id: [0; 2],
+            stamp: u64::from(generation) << 63,
+        }
+    }
+
+    fn add(&self, details: &mut DriverDetails, name: &CStr) -> Result {
+        details.u32(name, self.index.try_into()?)?;
+        details.u32_hex(c"header", self.header)?;
+        details.u32(c"len", self.length)?;
+        details.u32_hex(c"wrid_hi", self.id[0])?;
+        details.u32_hex(c"wrid_low", self.id[1])?;
+        details.u64_hex(c"bits_type_ts", self.stamp)
+    }
+}
+
+impl Cq {
+    pub(super) fn describe(&self, details: &mut DriverDetails) -> Result {
+        // What a user's library has made of its ring is not known here.
+        if self.of_user {
+            return Ok(());
+        }
+        let state = self.state.lock();
+        let (cursor, backlog) = (&state.cursor, &state.backlog);
+        let numbers = [
+            (c"cqid", self.id as usize),
+            (c"memsize", self.shape.bytes_of(self.shape.entries)),
+            (c"size", self.shape.usable().into()),
+            (c"cidx", cursor.index().into()),
+            (c"cidx_inc", cursor.unreported().into()),
+            (c"sw_cidx", backlog.head()),
+            (c"sw_pidx", backlog.tail()),
+            (c"sw_in_use", backlog.len()),
+            (c"vector", self.vector as usize),
+            (c"gen", cursor.generation().into()),
+            (c"error", state.overrun.into()),
+        ];
+        for (name, value) in numbers {
+            details.u32(name, value.try_into()?)?;
+        }
+        details.u64_hex(c"bits_type_ts", cursor.last_stamp())?;
+        details.u64_hex(c"flags", if self.consumer.is_armed() { ARMED } else { 0 })?;
+
+        for (index, finished) in backlog.ends() {
+            Shown::of_backlog(finished, index, cursor.generation()).add(details, c"swcq_idx")?;
+        }
+        for index in [cursor.previous(), cursor.index()] {
+            Shown::of_ring(self, index).add(details, c"hwcq_idx")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,346 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Polling for consumers in the kernel.
+//!
+//! Entries of the adapter's ring are given to their queue pair, which says what requests they
+//! finish. Those go straight to the consumer if it is polling, and otherwise to a *backlog* that
+//! the next poll empties first. A flush thus moves the ring's entries to the backlog, and puts the
+//! flushed requests behind them. What finds no room there stays in its queue pair, so that no
+//! completion is ever lost.
+//!
+//! A CQ's lock is taken before a queue pair's, and no two of one kind are held together.
+
+use super::Cq;
+use crate::{qp::Qp, verbs::ring::empty_slots};
+use abstractions::{
+    ratelimited,
+    rdma::{
+        cq::{Completion, Completions},
+        qp::Event,
+    },
+};
+use kernel::{
+    impl_has_work,
+    interrupt::{local_interrupt_disable, LocalInterruptDisabled},
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+    sync::{
+        barrier::{dma_mb, Read},
+        Arc,
+    },
+    workqueue::WorkItem,
+};
+use queues::{Cursor, Fifo};
+use t4::{
+    cqe::{self, Cqe},
+    queue::{self, Arm, MAX_CREDITS},
+};
+
+/// A completion in the backlog.
+pub(super) struct Finished {
+    pub(super) qp: u32,
+    pub(super) completion: Completion,
+}
+
+pub(super) struct State {
+    pub(super) cursor: Cursor,
+    pub(super) backlog: Fifo<KVVec<Option<Finished>>>,
+    /// The queue pairs that complete here, by number.
+    members: RBTree<u32, Arc<Qp>>,
+    /// A member may have finished requests for which the backlog had no room.
+    starved: bool,
+    /// The ring has been overrun, and no poll has said so yet.
+    pub(super) overrun: bool,
+}
+
+impl State {
+    pub(super) fn new(entries: u16, of_user: bool) -> Result<Self> {
+        let backlog = if of_user { 0 } else { entries.into() };
+        Ok(Self {
+            cursor: Cursor::new(entries, MAX_CREDITS),
+            backlog: Fifo::new(empty_slots(backlog)?),
+            members: RBTree::new(),
+            starved: false,
+            overrun: false,
+        })
+    }
+
+    #[inline]
+    fn split<'a>(&'a mut self, cq: u32, consumer: Option<&'a mut Completions>) -> Parts<'a> {
+        Parts {
+            cursor: &mut self.cursor,
+            members: &self.members,
+            overrun: &mut self.overrun,
+            sink: Sink {
+                cq,
+                stamp: 0,
+                consumer,
+                backlog: &mut self.backlog,
+                starved: &mut self.starved,
+            },
+        }
+    }
+}
+
+/// A [`State`], borrowed so that a member can be used along with the rest.
+struct Parts<'a> {
+    cursor: &'a mut Cursor,
+    members: &'a RBTree<u32, Arc<Qp>>,
+    overrun: &'a mut bool,
+    sink: Sink<'a>,
+}
+
+/// Where a queue pair puts its finished requests.
+pub(crate) struct Sink<'a> {
+    /// The id of the CQ.
+    pub(crate) cq: u32,
+    /// The stamp of the entry that is being dealt with, or 0.
+    pub(crate) stamp: u64,
+    /// Has room only if the backlog is empty.
+    consumer: Option<&'a mut Completions>,
+    backlog: &'a mut Fifo<KVVec<Option<Finished>>>,
+    starved: &'a mut bool,
+}
+
+impl Sink<'_> {
+    /// Whether one more completion fits. If not, the queue pair will be asked again.
+    #[inline]
+    pub(crate) fn has_room(&mut self) -> bool {
+        let room = self.backlog.room() != 0;
+        if !room {
+            *self.starved = true;
+        }
+        room
+    }
+
+    /// Takes a completion, for which [`Self::has_room`] has said that there is room.
+    #[inline]
+    pub(crate) fn push(&mut self, qp: &Qp, completion: Completion) {
+        match &mut self.consumer {
+            Some(consumer) if !consumer.is_full() => consumer.push(&qp.consumer, completion),
+            _ => {
+                let qp = qp.number();
+                let _ = self.backlog.push(Finished { qp, completion });
+            }
+        }
+    }
+
+    /// Whether to leave the ring's other entries where they are.
+    #[inline]
+    fn is_satisfied(&self) -> bool {
+        match &self.consumer {
+            Some(consumer) => consumer.is_full(),
+            None => self.backlog.room() == 0,
+        }
+    }
+}
+
+impl Parts<'_> {
+    /// Gives the consumer what has finished earlier.
+    #[inline(never)]
+    fn serve_backlog(&mut self, interrupts: &LocalInterruptDisabled) {
+        let sink = &mut self.sink;
+        while !sink.is_satisfied() {
+            let Some(finished) = sink.backlog.pop() else {
+                break;
+            };
+            if let Some(qp) = self.members.get(&finished.qp) {
+                sink.push(qp, finished.completion);
+            }
+        }
+        if sink.backlog.is_empty() && core::mem::take(sink.starved) {
+            for qp in self.members.values() {
+                qp.completer(interrupts).release(sink);
+            }
+        }
+    }
+}
+
+impl Cq {
+    #[inline]
+    pub(super) fn stamp(&self, index: u16) -> u64 {
+        let offset = usize::from(index).wrapping_mul(cqe::SIZE) | cqe::STAMP;
+        u64::from_be(self.ring.read(offset).unwrap_or(0))
+    }
+
+    #[inline]
+    pub(super) fn entry(&self, index: u16) -> Cqe {
+        let offset = usize::from(index).wrapping_mul(cqe::SIZE);
+        let words: [u64; 3] = self.ring.read(offset).unwrap_or_default();
+        Cqe(zerocopy::transmute!(words))
+    }
+
+    /// Returns the next entry of the ring, and its stamp.
+    #[inline]
+    fn peek(&self, cursor: &Cursor) -> Option<(Cqe, u64)> {
+        let stamp = self.stamp(cursor.index());
+        cursor.is_new(stamp).then(|| {
+            // The adapter writes the stamp last.
+            dma_mb(Read);
+            (self.entry(cursor.index()), stamp)
+        })
+    }
+
+    #[inline]
+    fn give_back(&self, entries: u16, arm: Arm) {
+        let queue = self.doorbell.queue();
+        self.doorbell.ring(queue::give_back(queue, entries, arm));
+    }
+
+    #[inline]
+    fn is_overrun(&self, cursor: &Cursor) -> bool {
+        self.stamp(cursor.previous()) != cursor.last_stamp()
+    }
+
+    /// Gives the ring's entries to their queue pairs, each of which is locked once for a run.
+    #[inline]
+    fn harvest(this: &Arc<Self>, parts: &mut Parts<'_>, interrupts: &LocalInterruptDisabled) {
+        let (cursor, sink) = (&mut *parts.cursor, &mut parts.sink);
+        if this.is_overrun(cursor) {
+            *parts.overrun = true;
+            return Self::recover(this, cursor);
+        }
+        let mut current = None;
+        // An adapter that keeps writing entries that finish nothing must not keep us here.
+        for _ in 0..this.shape.usable() {
+            let Some((cqe, stamp)) = (!sink.is_satisfied()).then(|| this.peek(cursor)).flatten()
+            else {
+                break;
+            };
+            if !matches!(current, Some((number, _)) if number == cqe.qp()) {
+                drop(current.take());
+                let member = parts.members.get(&cqe.qp());
+                current = member.map(|qp| (cqe.qp(), qp.completer(interrupts)));
+            }
+            // An entry of a queue pair that has been destroyed is of no interest.
+            if let Some((_, completer)) = &mut current {
+                sink.stamp = stamp;
+                completer.complete(&cqe, sink);
+            }
+            if let Some(entries) = cursor.advance(stamp) {
+                this.give_back(entries, Arm::No);
+            }
+        }
+    }
+
+    /// Makes the ring usable again, as a pooled CQ outlives the connections that it has failed.
+    #[cold]
+    fn recover(this: &Arc<Self>, cursor: &mut Cursor) {
+        let (name, id, size) = (this.device.adapter.name(), this.id, this.shape.usable());
+        ratelimited!(
+            pr_err,
+            "{name}: CQ {id} overrun: more than {size} completions were left unpolled\n"
+        );
+        let give_back = |entries| this.give_back(entries, Arm::No);
+        cursor.catch_up(|index| this.stamp(index), give_back);
+        this.device.work.enqueue(this.clone());
+    }
+
+    #[inline]
+    pub(super) fn poll(this: &Arc<Self>, completions: &mut Completions) -> Result {
+        let interrupts = local_interrupt_disable();
+        let mut state = this.state.lock_with(&interrupts);
+        let mut parts = state.split(this.id, Some(completions));
+
+        if !parts.sink.backlog.is_empty() || *parts.sink.starved {
+            parts.serve_backlog(&interrupts);
+        }
+        Self::harvest(this, &mut parts, &interrupts);
+        // The consumer sees an error only from a poll that gives it nothing else.
+        if state.overrun && completions.is_empty() {
+            state.overrun = false;
+            return Err(EOVERFLOW);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn arm(&self, solicited_only: bool) -> bool {
+        let mut state = self.state.lock();
+        let arm = match solicited_only {
+            true => Arm::Solicited,
+            false => Arm::Next,
+        };
+        self.give_back(state.cursor.take_unreported(), arm);
+
+        let cursor = &state.cursor;
+        let in_ring = cursor.is_new(self.stamp(cursor.index())) || self.is_overrun(cursor);
+        in_ring || !state.backlog.is_empty() || state.starved || state.overrun
+    }
+
+    /// Lets `finish` add completions behind all that the adapter has written so far, and notifies
+    /// the consumer if there are any new ones. No lock of a queue may be held.
+    pub(crate) fn append(
+        this: &Arc<Self>,
+        finish: impl FnOnce(&mut Sink<'_>, &LocalInterruptDisabled),
+    ) {
+        let interrupts = local_interrupt_disable();
+        let mut state = this.state.lock_with(&interrupts);
+        let before = state.backlog.len();
+        let mut parts = state.split(this.id, None);
+
+        Self::harvest(this, &mut parts, &interrupts);
+        parts.sink.stamp = 0;
+        finish(&mut parts.sink, &interrupts);
+        let grown = state.backlog.len() != before;
+        drop(state);
+        drop(interrupts);
+        if grown {
+            this.consumer.notify();
+        }
+    }
+
+    fn member_from(&self, number: u32) -> Option<Arc<Qp>> {
+        let state = self.state.lock();
+        let member = state.members.cursor_lower_bound(&number)?;
+        Some(member.current().1.clone())
+    }
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Cq { self.overrun }
+}
+
+/// After an overrun nobody knows whose completions are lost, so every member fails.
+impl WorkItem for Cq {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        this.consumer.report_error();
+        let mut number = 0;
+        while let Some(qp) = this.member_from(number) {
+            qp.fail_with(Event::Fatal);
+            number = qp.number().saturating_add(1);
+        }
+        this.consumer.notify();
+    }
+}
+
+/// A kernel queue pair's place among the members of a CQ. Dropping it discards its completions.
+pub(crate) struct Membership {
+    cq: Arc<Cq>,
+    qp: u32,
+}
+
+impl Membership {
+    pub(crate) fn new(cq: &Arc<Cq>, qp: &Arc<Qp>) -> Result<Self> {
+        let node = RBTreeNode::new(qp.number(), qp.clone(), GFP_KERNEL)?;
+        // The ring may still have entries of an earlier queue pair with this number.
+        Cq::append(cq, |_, _| ());
+        cq.state.lock().members.insert(node);
+        Ok(Self {
+            cq: cq.clone(),
+            qp: qp.number(),
+        })
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let mut state = self.cq.state.lock();
+        let node = state.members.remove_node(&self.qp);
+        state.backlog.retain(|finished| finished.qp != self.qp);
+        drop(state);
+        drop(node);
+    }
+}

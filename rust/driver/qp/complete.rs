@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turning the adapter's entries, and flushes, into completions for a consumer in the kernel.
+
+use super::{Inner, PostedSend, Qp, Receives, Side};
+use crate::{
+    cq::{Cq, Sink},
+    srq::Srq,
+    verbs::log::{Moment, Record},
+};
+use abstractions::rdma::{
+    cq::{self, Completion, Kind},
+    wr::WrId,
+};
+use kernel::{interrupt::LocalInterruptDisabled, sync::SpinLockGuard};
+use queues::{Outcome, Unexpected};
+use t4::cqe::{self, Cqe, Opcode, Status, Subject};
+
+#[inline]
+fn outcome(status: Status) -> Outcome {
+    match status {
+        Status::SUCCESS => Outcome::Done,
+        Status(status) => Outcome::Failed(status),
+    }
+}
+
+/// The adapter's code for `outcome`.
+#[inline]
+pub(super) fn status(outcome: Outcome) -> Status {
+    match outcome {
+        Outcome::Done => Status::SUCCESS,
+        Outcome::Failed(status) => Status(status),
+        Outcome::Flushed => Status::SWFLUSH,
+    }
+}
+
+#[cold]
+fn failure(status: Status) -> cq::Status {
+    match status {
+        Status::SWFLUSH => cq::Status::Flushed,
+        Status::STAG | Status::QPID | Status::ACCESS => cq::Status::LocalAccessError,
+        Status::PDID => cq::Status::LocalProtectionError,
+        Status::WRAP => cq::Status::GeneralError,
+        Status::BOUND => cq::Status::LocalLengthError,
+        Status::INVALIDATE_SHARED_MR | Status::INVALIDATE_MR_WITH_MW_BOUND => {
+            cq::Status::WindowBindError
+        }
+        _ => cq::Status::FatalError,
+    }
+}
+
+#[inline]
+fn completion(id: WrId, kind: Kind, status: Status, length: u32) -> Completion {
+    let (translated, length) = match status {
+        Status::SUCCESS => (cq::Status::Success, length),
+        _ => (failure(status), 0),
+    };
+    Completion {
+        id,
+        kind,
+        status: translated,
+        vendor_error: status.0.into(),
+        length,
+    }
+}
+
+/// A queue pair that is locked, under the lock of one of its CQs.
+pub(crate) struct Completer<'a> {
+    qp: &'a Qp,
+    inner: SpinLockGuard<'a, Inner>,
+}
+
+impl Qp {
+    #[inline]
+    pub(crate) fn completer<'a>(&'a self, interrupts: &'a LocalInterruptDisabled) -> Completer<'a> {
+        Completer {
+            qp: self,
+            inner: self.inner.lock_with(interrupts),
+        }
+    }
+
+    /// Flushes the receive in entry `entry` of the adapter's tables.
+    pub(super) fn flush_shared(&self, srq: &Srq, entry: u32) {
+        Cq::append(&self.receive_cq, |sink, _| {
+            match sink.has_room().then(|| srq.take(entry)) {
+                Some(Ok(id)) => sink.push(self, completion(id, Kind::Receive, Status::SWFLUSH, 0)),
+                _ => self.device.stats.stray.bump(),
+            }
+        });
+    }
+
+    #[inline]
+    fn log(&self, side: Side, opcode: Opcode, number: u32, posted: Moment, sink: &Sink<'_>) {
+        if let Some(log) = &self.device.verbs.log {
+            log.add(Record {
+                queue: self.ring(side).map_or(0, |ring| ring.id),
+                opcode,
+                number,
+                posted,
+                completed: sink.stamp & cqe::TIME,
+                polled: self.now(),
+            });
+        }
+    }
+}
+
+impl Completer<'_> {
+    /// Deals with an entry of the CQ that `sink` belongs to, which has room for one completion.
+    #[inline]
+    pub(crate) fn complete(&mut self, cqe: &Cqe, sink: &mut Sink<'_>) {
+        let (qp, ended) = (self.qp, outcome(cqe.status()));
+        let result = match cqe.subject() {
+            Subject::Received if sink.cq == qp.receive_cq.id => self.receive(cqe, sink),
+            subject @ (Subject::Sent | Subject::Read) if sink.cq == qp.send_cq.id => {
+                let result = match subject {
+                    Subject::Sent => self.inner.sends.report(cqe.send_index().into(), ended),
+                    _ => self.inner.sends.report_read(ended),
+                };
+                self.release_sends(sink);
+                result
+            }
+            Subject::PeerAccess | Subject::Connection => Ok(()),
+            _ => Err(Unexpected),
+        };
+        // An error may well be that there was no request, as when a message finds no receive.
+        if result.is_err() && ended == Outcome::Done {
+            qp.device.stats.stray.bump();
+        }
+    }
+
+    #[inline]
+    fn receive(&mut self, cqe: &Cqe, sink: &mut Sink<'_>) -> Result<(), Unexpected> {
+        let qp = self.qp;
+        let id = match &qp.receives {
+            Receives::Shared(srq) => srq.take(cqe.table_index())?,
+            Receives::Own(..) => {
+                let Some(posted) = self.inner.receives.report()? else {
+                    return Ok(());
+                };
+                qp.log(
+                    Side::Receive,
+                    Opcode::RECEIVE,
+                    cqe.sequence(),
+                    posted.at,
+                    sink,
+                );
+                posted.id
+            }
+        };
+        let expected = self.inner.sequence;
+        self.inner.sequence = expected.wrapping_add(1);
+        let status = match cqe.status() {
+            Status::SUCCESS if cqe.sequence() != expected => Status::MSN,
+            status => status,
+        };
+        let kind = match cqe.opcode() {
+            _ if status != Status::SUCCESS => Kind::Receive,
+            Opcode::SEND_INVALIDATE | Opcode::SEND_SOLICITED_INVALIDATE => {
+                qp.device.regions.invalidate(cqe.key());
+                Kind::ReceiveWithInvalidate(cqe.key())
+            }
+            Opcode::WRITE_IMMEDIATE => Kind::ReceiveWithImmediate(cqe.immediate()),
+            _ => Kind::Receive,
+        };
+        sink.push(qp, completion(id, kind, status, cqe.length()));
+        Ok(())
+    }
+
+    #[inline]
+    fn release_sends(&mut self, sink: &mut Sink<'_>) {
+        let qp = self.qp;
+        while sink.has_room() {
+            let Some((posted, index, ended)) = self.inner.sends.pop() else {
+                return;
+            };
+            let PostedSend {
+                id,
+                opcode,
+                detail,
+                at,
+            } = posted;
+            let (kind, length) = match opcode {
+                Opcode::WRITE => (Kind::Write, 0),
+                Opcode::READ_REQUEST => (Kind::Read, detail),
+                Opcode::SEND_INVALIDATE => (Kind::SendWithInvalidate, 0),
+                Opcode::LOCAL_INVALIDATE => (Kind::Invalidate, 0),
+                Opcode::FAST_REGISTER => {
+                    if ended != Outcome::Done {
+                        qp.device.regions.invalidate(detail);
+                    }
+                    (Kind::Register, 0)
+                }
+                _ => (Kind::Send, 0),
+            };
+            qp.log(Side::Send, opcode, index.try_into().unwrap_or(0), at, sink);
+            sink.push(qp, completion(id, kind, status(ended), length));
+        }
+    }
+
+    fn release_receives(&mut self, sink: &mut Sink<'_>) {
+        while sink.has_room() {
+            let Some(posted) = self.inner.receives.pop_flushed() else {
+                return;
+            };
+            let flushed = completion(posted.id, Kind::Receive, Status::SWFLUSH, 0);
+            self.inner.sequence = self.inner.sequence.wrapping_add(1);
+            (self.qp).log(Side::Receive, Opcode::RECEIVE, 0, posted.at, sink);
+            sink.push(self.qp, flushed);
+        }
+    }
+
+    /// Gives `sink` the finished requests that are due on its CQ.
+    pub(crate) fn release(&mut self, sink: &mut Sink<'_>) {
+        if sink.cq == self.qp.receive_cq.id {
+            self.release_receives(sink);
+        }
+        if sink.cq == self.qp.send_cq.id {
+            self.release_sends(sink);
+        }
+    }
+
+    /// Ends all requests of one queue.
+    pub(super) fn flush(&mut self, side: Side, sink: &mut Sink<'_>) {
+        match side {
+            Side::Send => self.inner.sends.flush(),
+            Side::Receive => self.inner.receives.flush(),
+        }
+        self.release(sink);
+    }
+}

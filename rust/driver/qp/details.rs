@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What `rdma res show qp -dd` says of a kernel consumer's queue pair, under the C driver's names.
+
+use super::{complete::status, Inner, Qp, Receives};
+use crate::verbs::ring::Table;
+use abstractions::rdma::netlink::DriverDetails;
+use kernel::prelude::*;
+
+fn add_all(details: &mut DriverDetails, numbers: &[(&CStr, usize)]) -> Result {
+    for (name, value) in numbers {
+        details.u32(name, (*value).try_into()?)?;
+    }
+    Ok(())
+}
+
+impl Qp {
+    pub(super) fn describe(&self, details: &mut DriverDetails) -> Result {
+        // What a user's library has made of its rings is not known here.
+        if self.of_user {
+            return Ok(());
+        }
+        let inner = self.inner.lock();
+        self.describe_sends(&inner, details)?;
+        self.describe_receives(&inner, details)
+    }
+
+    fn describe_sends(&self, inner: &Inner, details: &mut DriverDetails) -> Result {
+        let queue = inner.sends.requests();
+        // Where a flush would start, which is "nowhere" until the first completion.
+        let untouched = queue.head() == 0 && !inner.flushed;
+        let flush_start = if untouched {
+            u32::MAX as usize
+        } else {
+            queue.head()
+        };
+        let numbers = [
+            (c"sqid", self.number() as usize),
+            (c"flushed", inner.flushed.into()),
+            (c"memsize", self.sends.shape.bytes),
+            (c"cidx", queue.head()),
+            (c"pidx", queue.tail()),
+            (c"wq_pidx", inner.send_producer.into()),
+            (c"flush_cidx", flush_start),
+            (c"in_use", queue.len()),
+            (c"size", queue.size()),
+        ];
+        add_all(details, &numbers)?;
+        details.u32_hex(c"flags", self.sends.is_onchip().into())?;
+
+        for (index, sent) in queue.ends() {
+            details.u32(c"idx", index.try_into()?)?;
+            details.u32(c"opcode", sent.request.opcode.0.into())?;
+            details.u32(c"complete", sent.outcome().is_some().into())?;
+            if let Some(outcome) = sent.outcome() {
+                details.u32(c"cqe_status", status(outcome).0.into())?;
+            }
+            details.u32(c"signaled", sent.signalled.into())?;
+            details.u32(c"flushed", inner.sends.is_flushed().into())?;
+        }
+        Ok(())
+    }
+
+    fn describe_receives(&self, inner: &Inner, details: &mut DriverDetails) -> Result {
+        let queue = inner.receives.requests();
+        let (id, bytes, table) = match &self.receives {
+            Receives::Own(ring, table) => (ring.id, ring.shape.bytes, *table),
+            Receives::Shared(_) => (0, 0, Table::default()),
+        };
+        let numbers = [
+            (c"rqid", id as usize),
+            (c"memsize", bytes),
+            (c"cidx", queue.head()),
+            (c"pidx", queue.tail()),
+            (c"wq_pidx", inner.receive_producer.into()),
+            (c"msn", inner.sequence as usize),
+        ];
+        add_all(details, &numbers)?;
+        details.u32_hex(c"rqt_hwaddr", table.address)?;
+        details.u32(c"rqt_size", table.entries)?;
+        add_all(
+            details,
+            &[(c"in_use", queue.len()), (c"size", queue.size())],
+        )
+    }
+}

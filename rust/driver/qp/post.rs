@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Posting the requests of consumers in the kernel, and ringing doorbells.
+
+use super::{Inner, PostedReceive, PostedSend, Qp, Side};
+use crate::{
+    device::Device,
+    mr,
+    verbs::ring::{buffers, Ring, Writer, Written},
+};
+use abstractions::{
+    params,
+    rdma::wr::{Chain, FastRegistration, Front, Operation, ReceiveRequest, SendRequest},
+};
+use kernel::{prelude::*, sync::atomic::Relaxed};
+use queues::Sent;
+use t4::{
+    cqe::Opcode,
+    tpt,
+    wqe::{self, flag, Gather, Header, Inline, Trailer},
+};
+
+type Request = SendRequest<Device>;
+
+/// What has to be remembered of a request: [`PostedSend::opcode`] and [`PostedSend::detail`].
+type Summary = (Opcode, u32);
+
+#[inline]
+fn send_opcode(invalidate: Option<u32>) -> Opcode {
+    invalidate.map_or(Opcode::SEND, |_| Opcode::SEND_INVALIDATE)
+}
+
+/// Calls `$write` with the data of `$request` as its last argument.
+macro_rules! with_data {
+    ($request:expr, $write:path, $($argument:expr),*) => {
+        match ($request.inline_data(), $request.buffers()) {
+            (Some(pieces), _) => $write($($argument,)* Inline(pieces)),
+            (None, []) => $write($($argument,)* Inline(core::iter::empty())),
+            (None, list) => $write($($argument,)* Gather(buffers(list))),
+        }
+    };
+}
+
+impl Qp {
+    /// Tells the adapter of requests that the kernel has written.
+    #[inline]
+    fn announce_written(&self, _inner: &mut Inner, ring: &Ring, written: &Written<'_>) {
+        ring.announce_written(written);
+    }
+
+    /// Tells the adapter of `slots` slots that a user's library has written.
+    pub(super) fn ring_for_user(&self, side: Side, slots: u32) -> Result {
+        let ring = self.ring(side).filter(|_| self.of_user).ok_or(EINVAL)?;
+        let slots = u16::try_from(slots)?;
+        if slots >= ring.shape.slots {
+            return Err(EINVAL);
+        }
+        ring.announce(slots);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn post_send(&self, requests: &mut Chain<Request>) -> Result {
+        let mut guard = self.inner.lock();
+        let inner = &mut *guard;
+        if inner.sends.is_flushed() {
+            let result = self.accept_late_sends(inner, requests);
+            drop(guard);
+            self.flush(Side::Send);
+            return result;
+        }
+
+        let mut writer = self.sends.writer(inner.send_producer)?;
+        if self.device.verbs.limits.write_and_send {
+            self.try_write_and_send(inner, &mut writer, requests);
+        }
+        let result = self.write_sends(inner, &mut writer, requests);
+        let written = writer.finish(&mut inner.send_producer);
+        self.announce_written(inner, &self.sends, &written);
+        result
+    }
+
+    #[inline]
+    fn write_sends(
+        &self,
+        inner: &mut Inner,
+        writer: &mut Writer<'_>,
+        requests: &mut Chain<Request>,
+    ) -> Result {
+        while let Some(request) = requests.front() {
+            let queue = inner.sends.requests();
+            if queue.room() == 0 {
+                return Err(ENOMEM);
+            }
+            let summary = self.write_send(writer, self.header(&request, queue.tail()), &request)?;
+            writer.end_request();
+            self.record(inner, request, summary);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn header(&self, request: &Request, index: usize) -> Header {
+        let bit = |wanted, flag| if wanted { flag } else { 0 };
+        Header {
+            // A queue has fewer entries than that.
+            index: index.try_into().unwrap_or(u16::MAX),
+            flags: bit(request.signalled() || self.signal_all, flag::SIGNALLED)
+                | bit(request.solicited(), flag::SOLICITED),
+        }
+    }
+
+    /// Accepts a request for which the queue has room.
+    #[inline]
+    fn record(&self, inner: &mut Inner, request: Front<'_, Request>, (opcode, detail): Summary) {
+        let signalled = request.signalled() || self.signal_all;
+        let posted = PostedSend {
+            at: self.now(),
+            id: request.accept(),
+            opcode,
+            detail,
+        };
+        let read = opcode == Opcode::READ_REQUEST;
+        let _ = inner.sends.push(Sent::new(posted, signalled, read));
+    }
+
+    #[inline]
+    fn write_send(
+        &self,
+        writer: &mut Writer<'_>,
+        mut header: Header,
+        request: &Request,
+    ) -> Result<Summary> {
+        let fence = |flag| if request.fenced() { flag } else { 0 };
+
+        match request.operation() {
+            Operation::Send { invalidate } => {
+                header.flags |= fence(flag::READ_FENCE);
+                with_data!(request, wqe::send, writer, header, invalidate)?;
+                Ok((send_opcode(invalidate), 0))
+            }
+            Operation::Write { remote, immediate } => {
+                if immediate.is_some() && !self.device.verbs.limits.write_with_immediate {
+                    return Err(EINVAL);
+                }
+                let sink = (remote.key, remote.address);
+                with_data!(request, wqe::write, writer, header, sink, immediate)?;
+                Ok((Opcode::WRITE, 0))
+            }
+            Operation::Read { remote, invalidate } => {
+                if request.buffers().len() > 1 {
+                    return Err(EINVAL);
+                }
+                let sink = buffers(request.buffers()).next().unwrap_or_default();
+                if invalidate {
+                    self.device.regions.invalidate(sink.key);
+                }
+                let source = (remote.key, remote.address);
+                wqe::read(writer, header.index, source, sink, invalidate);
+                Ok((Opcode::READ_REQUEST, sink.length))
+            }
+            Operation::Register(registration) => {
+                self.write_registration(writer, header, &registration)?;
+                Ok((Opcode::FAST_REGISTER, registration.key))
+            }
+            Operation::Invalidate(key) => {
+                header.flags |= fence(flag::LOCAL_FENCE);
+                wqe::invalidate(writer, header, key);
+                self.device.regions.invalidate(key);
+                Ok((Opcode::LOCAL_INVALIDATE, 0))
+            }
+            Operation::Other => Err(EINVAL),
+        }
+    }
+
+    fn write_registration(
+        &self,
+        writer: &mut Writer<'_>,
+        header: Header,
+        wanted: &FastRegistration<'_, Device>,
+    ) -> Result {
+        let (region, count) = (wanted.region, wanted.region.page_count());
+        let (list, list_address) = region.page_list().ok_or(EINVAL)?;
+        let mut pages = list.iter().map(|page| u64::from_be(page.load(Relaxed)));
+        let shift = wanted.page_size.checked_ilog2().unwrap_or(0);
+        let page_order = shift.checked_sub(tpt::MIN_PAGE_SHIFT).ok_or(EINVAL)?;
+        let rights = mr::rights(wanted.access);
+
+        // An entry is written without a look at the old one, so that must be known to be free.
+        let was_free = region.mark_registered();
+        if was_free && count <= wqe::MAX_ENTRY_PAGES && self.device.verbs.limits.register_entry {
+            let entry = tpt::Entry::from(&tpt::Region {
+                valid: true,
+                key: wanted.key.to_le_bytes()[0],
+                registered: true,
+                rights,
+                page_order,
+                iova: wanted.iova,
+                length: wanted.length,
+                ..*region.region()
+            });
+            let pages = core::array::from_fn(|_| pages.next().unwrap_or(0));
+            wqe::register_entry(writer, header, wanted.key, entry, pages);
+            return Ok(());
+        }
+
+        let registration = wqe::Registration {
+            key: wanted.key,
+            permissions: rights.bits(),
+            page_order: page_order.try_into()?,
+            length: wanted.length,
+            iova: wanted.iova,
+        };
+        let long = wqe::page_list_size(count) > params::MAX_FR_IMMD.get() as usize;
+        if long && mr::can_fetch(self.device.adapter.info()) {
+            wqe::register_indirect(writer, header, &registration, list_address, count);
+            return Ok(());
+        }
+        wqe::register(writer, header, &registration, pages)
+    }
+
+    /// Posts the chain as one request if it is just a write and a short send.
+    #[inline]
+    fn try_write_and_send(
+        &self,
+        inner: &mut Inner,
+        writer: &mut Writer<'_>,
+        requests: &mut Chain<Request>,
+    ) -> Option<()> {
+        let write = requests.front()?;
+        let send = write
+            .following()
+            .filter(|send| send.following().is_none())?;
+        let Operation::Write {
+            remote,
+            immediate: None,
+        } = write.operation()
+        else {
+            return None;
+        };
+        let queue = inner.sends.requests();
+        let headers = [(&*write, 0), (send, 1)].map(|(request, place)| {
+            self.header(request, queue.index(queue.len().wrapping_add(place)))
+        });
+        let trailer = trailer(send, headers[1])?;
+        let empty = write.buffers().first()?.length() == 0;
+        if empty || write.inline_data().is_some() || queue.room() < 2 {
+            return None;
+        }
+
+        let (sink, data) = (
+            (remote.key, remote.address),
+            Gather(buffers(write.buffers())),
+        );
+        wqe::write_and_send(writer, headers[0], sink, data, &trailer).ok()?;
+        writer.end_request();
+        self.record(inner, write, (Opcode::WRITE, 0));
+        self.record(
+            inner,
+            requests.front()?,
+            (send_opcode(trailer.invalidate), 0),
+        );
+        Some(())
+    }
+
+    /// Queues requests behind those that have been flushed, to be flushed in turn.
+    #[cold]
+    fn accept_late_sends(&self, inner: &mut Inner, requests: &mut Chain<Request>) -> Result {
+        while let Some(request) = requests.front() {
+            let summary = match request.operation() {
+                Operation::Send { invalidate } => (send_opcode(invalidate), 0),
+                Operation::Write { .. } => (Opcode::WRITE, 0),
+                Operation::Read { .. } => (Opcode::READ_REQUEST, 0),
+                Operation::Register(registration) => (Opcode::FAST_REGISTER, registration.key),
+                Operation::Invalidate(_) => (Opcode::LOCAL_INVALIDATE, 0),
+                Operation::Other => return Err(EINVAL),
+            };
+            if inner.sends.requests().room() == 0 {
+                return Err(ENOMEM);
+            }
+            self.record(inner, request, summary);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn post_receive(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
+        let ring = self.ring(Side::Receive).ok_or(EINVAL)?;
+        let mut guard = self.inner.lock();
+        let inner = &mut *guard;
+        if inner.receives.is_flushed() {
+            let result = self.accept_receives(inner, requests, |_, _| ());
+            drop(guard);
+            self.flush(Side::Receive);
+            return result;
+        }
+
+        let mut writer = ring.writer(inner.receive_producer)?;
+        let result = self.accept_receives(inner, requests, |index, request| {
+            wqe::receive(&mut writer, index, buffers(request.buffers()));
+            writer.end_request();
+        });
+        let written = writer.finish(&mut inner.receive_producer);
+        self.announce_written(inner, ring, &written);
+        result
+    }
+
+    #[inline]
+    fn accept_receives(
+        &self,
+        inner: &mut Inner,
+        requests: &mut Chain<ReceiveRequest>,
+        mut write: impl FnMut(u16, &ReceiveRequest),
+    ) -> Result {
+        while let Some(request) = requests.front() {
+            let queue = inner.receives.requests();
+            wqe::check_receive(buffers(request.buffers()))?;
+            if queue.room() == 0 {
+                return Err(ENOMEM);
+            }
+            write(queue.tail().try_into()?, &request);
+            let (at, id) = (self.now(), request.accept());
+            let _ = inner.receives.push(PostedReceive { id, at });
+        }
+        Ok(())
+    }
+}
+
+/// Describes `send`, if it is one that can ride on a write.
+fn trailer(send: &Request, header: Header) -> Option<Trailer> {
+    let Operation::Send { invalidate } = send.operation() else {
+        return None;
+    };
+    let buffer = buffers(send.buffers()).next()?;
+    let fits = send.buffers().len() == 1 && buffer.length as usize == wqe::COMBINED_SEND;
+    let inline = send.inline_data().and_then(|mut pieces| pieces.next());
+
+    // The combined request has no place for these flags.
+    (fits && !send.solicited() && !send.fenced()).then(|| Trailer {
+        header,
+        invalidate,
+        inline: inline.and_then(|data| data.try_into().ok()),
+        buffer,
+    })
+}

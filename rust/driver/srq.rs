@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+
+use crate::{
+    context,
+    device::Device,
+    resource::RQT_ENTRY,
+    verbs::{
+        lease::Lease,
+        ring::{buffers, empty_slots, Claim, Ring, Shape, Table},
+    },
+};
+use abstractions::rdma::{
+    srq::{Change, Handle, Request, SharedReceiveQueue},
+    udata::{Udata, User},
+    wr::{Chain, ReceiveRequest, WrId},
+};
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{Arc, SpinLockIrq},
+};
+use queues::{SharedQueue, Unexpected};
+use t4::{
+    abi,
+    queue::MIN_RECEIVE_TABLE,
+    resource::{Resource, Shared},
+    wqe::{self, Buffer, MAX_RECEIVE_BUFFERS},
+};
+
+/// The buffers of a request that is kept back, and how many of them are in use.
+type Buffers = ([Buffer; MAX_RECEIVE_BUFFERS], usize);
+
+struct State {
+    requests: SharedQueue<KVVec<Option<Option<WrId>>>, KVVec<Option<(WrId, Buffers)>>>,
+    producer: u16,
+    /// The consumer is told once when fewer requests than this are left.
+    limit: u32,
+}
+
+/// A shared receive queue, as its queue pairs share it. Its lock is taken after theirs.
+#[pin_data]
+pub(crate) struct Srq {
+    /// The number by which connections name it.
+    pub(crate) index: u32,
+    ring: Ring,
+    /// The number by which completions name the first entry of its table.
+    first_entry: u32,
+    consumer: Handle,
+    of_user: bool,
+    #[pin]
+    state: SpinLockIrq<State>,
+}
+
+impl Srq {
+    /// Gives the adapter the requests that it can take now.
+    fn feed(&self, state: &mut State) -> Result {
+        let mut writer = self.ring.writer(state.producer)?;
+        while let Some((index, (list, count))) = state.requests.next_to_post() {
+            wqe::receive(&mut writer, index.try_into()?, list.into_iter().take(count));
+            writer.end_request();
+        }
+        let written = writer.finish(&mut state.producer);
+        self.ring.announce_written(&written);
+        Ok(())
+    }
+
+    /// Hands back the request in entry `entry` of the adapter's tables.
+    pub(crate) fn take(&self, entry: u32) -> Result<WrId, Unexpected> {
+        let index = entry.checked_sub(self.first_entry).ok_or(Unexpected)?;
+        let mut state = self.state.lock();
+        let id = state.requests.take(index as usize)?;
+
+        // A queue that has had requests is in the host's memory, so this cannot fail.
+        let _ = self.feed(&mut state);
+        if state.requests.outstanding() < state.limit as usize {
+            state.limit = 0;
+            drop(state);
+            self.consumer.report_limit_reached();
+        }
+        Ok(id)
+    }
+
+    fn offer(&self, device: &Device, claim: &Claim, udata: &mut Udata<'_>) -> Result {
+        let shape = self.ring.shape;
+        let (srq_key, srq_db_gts_key) = claim.offer(device, shape, udata)?;
+        udata.respond(&abi::SrqResponse {
+            srq_key,
+            srq_db_gts_key,
+            srq_memsize: shape.bytes as u64,
+            srqid: self.ring.id,
+            srq_size: shape.entries.into(),
+            rqt_abs_idx: self.first_entry,
+            qid_mask: device.verbs.limits.page_mask,
+            ..Default::default()
+        })
+    }
+}
+
+impl State {
+    fn accept(&mut self, requests: &mut Chain<ReceiveRequest>) -> Result {
+        while let Some(request) = requests.front() {
+            wqe::check_receive(buffers(request.buffers()))?;
+            if self.requests.is_full() {
+                return Err(ENOMEM);
+            }
+            let mut copy: Buffers = (Default::default(), request.buffers().len());
+            for (to, from) in copy.0.iter_mut().zip(buffers(request.buffers())) {
+                *to = from;
+            }
+            (self.requests.push(request.accept(), copy)).map_err(|_| ENOMEM)?;
+        }
+        Ok(())
+    }
+}
+
+/// A shared receive queue, as its consumer owns it.
+pub(crate) struct SrqObject {
+    pub(crate) srq: Arc<Srq>,
+    device: Arc<Device>,
+    /// `None` once it is being destroyed.
+    lease: Option<Lease>,
+}
+
+impl SrqObject {
+    fn shape(device: &Device, request: &Request<'_, Device>, of_user: bool) -> Result<Shape> {
+        let limits = &device.verbs.limits;
+        if !limits.shared_queues {
+            return Err(EINVAL);
+        }
+        if request.max_requests > limits.max_receives
+            || request.max_buffers as usize > MAX_RECEIVE_BUFFERS
+        {
+            return Err(E2BIG);
+        }
+        // Completions name a request by its place in the table, so the ring has the same size.
+        let entries = request.max_requests.saturating_add(1);
+        let entries = entries.max(MIN_RECEIVE_TABLE).next_power_of_two();
+        Shape::for_receives(device, entries, of_user)
+    }
+
+    fn new(
+        device: &Arc<Device>,
+        request: Request<'_, Device>,
+        user: Option<User<'_, Device>>,
+    ) -> Result<Self> {
+        let of_user = user.is_some();
+        let shape = Self::shape(device, &request, of_user)?;
+        let index = device.resources.srq()?;
+        let id = context::queue_ids(device, user.as_ref()).qp()?;
+        let (table, range) = Table::new(device, shape.entries)?;
+        let claim = Claim::on_host(device, id, shape)?;
+
+        let records = if of_user { 0 } else { shape.entries.into() };
+        let state = State {
+            requests: SharedQueue::new(empty_slots(records)?, empty_slots(records)?),
+            producer: 0,
+            limit: 0,
+        };
+        let shared = Shared {
+            index: index.get(),
+            pd: request.pd.id(),
+            table_entries: table.entries,
+            table_offset: table.offset,
+        };
+        let ring = Ring::new(device, &claim, shape)?;
+        let create = Resource::shared_queue(&claim.describe(device, shape), &shared);
+        let reset = Resource::reset_shared_queue(ring.id, shared.index);
+        let srq = pin_init!(Srq {
+            index: shared.index,
+            ring,
+            first_entry: table.offset / RQT_ENTRY,
+            consumer: request.handle,
+            of_user,
+            state <- new_spinlock_irq!(state, "Srq::state"),
+        });
+        let srq = Arc::pin_init(srq, GFP_KERNEL)?;
+        if let Some(mut user) = user {
+            srq.offer(device, &claim, &mut user.udata)?;
+        }
+
+        let held = Arc::new((index, range, claim), GFP_KERNEL)?;
+        Ok(Self {
+            lease: Some(Lease::new(device, create, reset, held)?),
+            device: device.clone(),
+            srq,
+        })
+    }
+}
+
+impl SharedReceiveQueue<Device> for SrqObject {
+    fn create(
+        device: &Arc<Device>,
+        request: Request<'_, Device>,
+        user: Option<User<'_, Device>>,
+    ) -> impl PinInit<Self, Error> {
+        Self::new(device, request, user)
+    }
+
+    fn max_requests(&self) -> u32 {
+        self.srq.ring.shape.capacity()
+    }
+
+    fn destroy(mut self: Pin<&mut Self>) {
+        if let Some(lease) = self.lease.take() {
+            lease.release(&self.device);
+        }
+    }
+
+    fn modify(&self, change: Change) -> Result {
+        match (change.max_requests, change.limit) {
+            (Some(_), _) => return Err(EINVAL),
+            (None, Some(limit)) => self.srq.state.lock().limit = limit,
+            // The library watches the limit itself, and this is how it has the event raised.
+            (None, None) if self.srq.of_user => self.srq.consumer.report_limit_reached(),
+            (None, None) => {}
+        }
+        Ok(())
+    }
+
+    fn post(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
+        let mut state = self.srq.state.lock();
+        let accepted = state.accept(requests);
+        self.srq.feed(&mut state).and(accepted)
+    }
+}

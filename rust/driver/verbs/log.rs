@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The timing of the latest work requests of consumers in the kernel.
+
+use super::ring::empty_slots;
+use abstractions::{cxgb4::Adapter, params};
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::SpinLockIrq,
+    time::{Instant, Monotonic},
+};
+use t4::cqe::Opcode;
+
+/// A moment, by both clocks.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moment {
+    /// Nanoseconds since the log was created.
+    pub(crate) host: u64,
+    /// Cycles of the adapter's clock.
+    pub(crate) adapter: u64,
+}
+
+/// One completed request.
+#[derive(Clone, Copy)]
+pub(crate) struct Record {
+    pub(crate) queue: u32,
+    pub(crate) opcode: Opcode,
+    /// The index of a send, or the sequence number of a receive.
+    pub(crate) number: u32,
+    pub(crate) posted: Moment,
+    /// When the adapter wrote the completion, by its clock.
+    pub(crate) completed: u64,
+    pub(crate) polled: Moment,
+}
+
+struct Records {
+    slots: KVVec<Option<Record>>,
+    /// How many there have ever been.
+    count: u64,
+    /// How many there had been when the log was last cleared.
+    cleared: u64,
+}
+
+impl Records {
+    fn index(&self, serial: u64) -> usize {
+        let index = serial.checked_rem(self.slots.len() as u64);
+        index.and_then(|index| index.try_into().ok()).unwrap_or(0)
+    }
+
+    fn oldest(&self) -> u64 {
+        let overwritten = self.count.saturating_sub(self.slots.len() as u64);
+        overwritten.max(self.cleared)
+    }
+
+    fn get(&self, serial: u64) -> Option<Record> {
+        let kept = (self.oldest()..self.count).contains(&serial);
+        *self.slots.get(self.index(serial)).filter(|_| kept)?
+    }
+}
+
+/// A record, as it is read.
+pub(crate) struct Line {
+    pub(crate) serial: u64,
+    pub(crate) index: usize,
+    pub(crate) record: Record,
+    pub(crate) previous: Option<Record>,
+}
+
+/// A ring of records.
+#[pin_data]
+pub(crate) struct Log {
+    epoch: Instant<Monotonic>,
+    #[pin]
+    records: SpinLockIrq<Records>,
+}
+
+impl Log {
+    pub(crate) fn new() -> Result<Pin<KBox<Self>>> {
+        let size = 1usize.checked_shl(params::C4IW_WR_LOG_SIZE_ORDER.get());
+        let slots = empty_slots(size.ok_or(EINVAL)?)?;
+        let records = Records {
+            slots,
+            count: 0,
+            cleared: 0,
+        };
+        let log = pin_init!(Self {
+            epoch: Instant::now(),
+            records <- new_spinlock_irq!(records, "Log::records"),
+        });
+        KBox::pin_init(log, GFP_KERNEL)
+    }
+
+    /// Reads both clocks.
+    #[cold]
+    pub(crate) fn now(&self, adapter: &Adapter) -> Moment {
+        Moment {
+            adapter: adapter.sge_timestamp().unwrap_or(0),
+            host: self.epoch.elapsed().as_nanos().unsigned_abs(),
+        }
+    }
+
+    /// Adds `record`, in place of the oldest if need be.
+    pub(crate) fn add(&self, record: Record) {
+        let mut records = self.records.lock();
+        let index = records.index(records.count);
+        if let Some(slot) = records.slots.get_mut(index) {
+            *slot = Some(record);
+        }
+        records.count = records.count.saturating_add(1);
+    }
+
+    /// Returns the oldest record whose serial number is at least `from`.
+    pub(crate) fn line(&self, from: u64) -> Option<Line> {
+        let records = self.records.lock();
+        let serial = from.max(records.oldest());
+        Some(Line {
+            serial,
+            index: records.index(serial),
+            record: records.get(serial)?,
+            previous: serial.checked_sub(1).and_then(|serial| records.get(serial)),
+        })
+    }
+
+    /// Forgets all records.
+    pub(crate) fn clear(&self) {
+        let mut records = self.records.lock();
+        records.cleared = records.count;
+    }
+}

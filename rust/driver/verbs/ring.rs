@@ -1,0 +1,312 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rings of send and receive queues, which the host fills.
+
+use crate::{
+    device::Device,
+    resource::{QueueId, QueueIds, Range, RQT_ENTRY},
+};
+use abstractions::{
+    cxgb4::{Doorbell, QueueKind},
+    pages::{DmaBuffer, Pages},
+    rdma::{mmap::Mapping, udata::Udata, wr::Sge},
+};
+use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
+use t4::{
+    queue::{self, MAX_INCREMENT, MIN_RECEIVE_TABLE, RECEIVE_SLOTS, SEND_SLOTS, SLOT},
+    resource::Egress,
+    wqe::{self, Buffer},
+};
+
+/// What `libcxgb4` may write beyond the status of a send queue.
+const SEND_SLACK: usize = 128;
+
+/// Returns the memory for the records of a queue of `size` entries.
+pub(crate) fn empty_slots<T>(size: usize) -> Result<KVVec<Option<T>>> {
+    let mut slots = KVVec::with_capacity(size, GFP_KERNEL)?;
+    for _ in 0..size {
+        slots.push(None, GFP_KERNEL)?;
+    }
+    Ok(slots)
+}
+
+/// Translates a consumer's buffers.
+#[inline]
+pub(crate) fn buffers(list: &[Sge]) -> impl ExactSizeIterator<Item = Buffer> + Clone + '_ {
+    list.iter().map(|sge| Buffer {
+        key: sge.key(),
+        length: sge.length(),
+        address: sge.address(),
+    })
+}
+
+/// The size of a ring.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    /// The requests that it has room for, of which one stays unused.
+    pub(crate) entries: u16,
+    /// The slots that requests go in.
+    pub(crate) slots: u16,
+    /// The bytes of its memory, with the status.
+    pub(crate) bytes: usize,
+}
+
+impl Shape {
+    fn new(device: &Device, entries: u32, each: u16, slack: usize, user: bool) -> Option<Self> {
+        let entries = u16::try_from(entries).ok()?;
+        let with_status = usize::from(entries.checked_add(device.verbs.limits.status_slots)?);
+        let bytes = with_status.checked_mul(each.into())?.checked_mul(SLOT)?;
+        let unit = if user { PAGE_SIZE } else { 1 };
+        Some(Self {
+            entries,
+            slots: entries.checked_mul(each)?,
+            bytes: bytes.checked_add(slack)?.checked_next_multiple_of(unit)?,
+        })
+    }
+
+    pub(crate) fn for_sends(device: &Device, entries: u32, user: bool) -> Result<Self> {
+        Self::new(device, entries, SEND_SLOTS, SEND_SLACK, user).ok_or(E2BIG)
+    }
+
+    pub(crate) fn for_receives(device: &Device, entries: u32, user: bool) -> Result<Self> {
+        Self::new(device, entries, RECEIVE_SLOTS, 0, user).ok_or(E2BIG)
+    }
+
+    /// The requests that a consumer may have outstanding.
+    pub(crate) fn capacity(&self) -> u32 {
+        self.entries.saturating_sub(1).into()
+    }
+
+    /// Where the status starts.
+    #[inline]
+    pub(crate) fn status(&self) -> usize {
+        usize::from(self.slots).wrapping_mul(SLOT)
+    }
+}
+
+/// Where the adapter keeps the receives that it has fetched from a ring.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Table {
+    pub(crate) entries: u32,
+    /// In the adapter's memory.
+    pub(crate) address: u32,
+    /// From the start of the memory for such tables.
+    pub(crate) offset: u32,
+}
+
+impl Table {
+    /// Takes memory for a table that holds `entries` receives.
+    pub(crate) fn new(device: &Device, entries: u16) -> Result<(Self, Range)> {
+        let entries = u32::from(entries).max(MIN_RECEIVE_TABLE);
+        let entries = entries.next_power_of_two();
+        let range = device.resources.rqt(entries.saturating_mul(RQT_ENTRY))?;
+        let table = Self {
+            entries,
+            address: range.address(),
+            offset: (range.address()).saturating_sub(device.adapter.info().rq.start),
+        };
+        Ok((table, range))
+    }
+}
+
+enum Backing {
+    Host(DmaBuffer),
+    Onchip(Arc<Range>),
+}
+
+/// The id and memory of a ring, which must not be reused while the adapter may use them.
+pub(crate) struct Claim {
+    id: QueueId,
+    backing: Backing,
+}
+
+impl Claim {
+    /// Claims a ring in the host's memory.
+    pub(crate) fn on_host(device: &Device, id: QueueId, shape: Shape) -> Result<Self> {
+        let backing = Backing::Host(device.adapter.dma_buffer(shape.bytes)?);
+        Ok(Self { id, backing })
+    }
+
+    /// Claims a user's ring in the adapter's memory if there is room, and otherwise in the host's.
+    pub(crate) fn on_chip(device: &Device, ids: &Arc<QueueIds>, shape: Shape) -> Result<Self> {
+        let id = ids.qp()?;
+        let Ok(range) = device.resources.onchip(shape.bytes.try_into()?) else {
+            return Self::on_host(device, id, shape);
+        };
+        (device.adapter).clear_onchip_queue(range.address(), shape.bytes)?;
+        let backing = Backing::Onchip(Arc::new(range, GFP_KERNEL)?);
+        Ok(Self { id, backing })
+    }
+
+    /// Describes the ring to the firmware.
+    pub(crate) fn describe(&self, device: &Device, shape: Shape) -> Egress {
+        let (address, onchip) = match &self.backing {
+            Backing::Host(buffer) => (buffer.address(), false),
+            Backing::Onchip(range) => (range.address().into(), true),
+        };
+        Egress {
+            id: self.id.get(),
+            slots: (shape.slots).saturating_add(device.verbs.limits.status_slots),
+            address,
+            onchip,
+        }
+    }
+
+    /// Lets a user map the ring and its doorbell, and returns the keys for that.
+    pub(crate) fn offer(
+        &self,
+        device: &Device,
+        shape: Shape,
+        udata: &mut Udata<'_>,
+    ) -> Result<(u64, u64)> {
+        let adapter = &device.adapter;
+        let ring = match &self.backing {
+            Backing::Host(buffer) => Mapping::Shared(buffer.pages().clone()),
+            Backing::Onchip(range) => {
+                let window = adapter.onchip_queue(range.address(), shape.bytes)?;
+                Mapping::Io(window, Some(range.clone()))
+            }
+        };
+        let doorbell = adapter.user_doorbell(self.id.get(), QueueKind::Egress)?;
+        Ok((
+            udata.offer(ring)?,
+            udata.offer(Mapping::Io(doorbell, None))?,
+        ))
+    }
+}
+
+/// Where a ring is.
+pub(crate) enum Memory {
+    Host(Arc<Pages>),
+    /// At this address in the adapter.
+    Onchip(u32),
+}
+
+/// The host's view of a ring. It stays safe to use after the [`Claim`] has gone.
+pub(crate) struct Ring {
+    pub(crate) id: u32,
+    pub(crate) shape: Shape,
+    pub(crate) memory: Memory,
+    doorbell: Doorbell,
+    direct_requests: bool,
+}
+
+impl Ring {
+    pub(crate) fn new(device: &Device, claim: &Claim, shape: Shape) -> Result<Self> {
+        let id = claim.id.get();
+        Ok(Self {
+            id,
+            shape,
+            memory: match &claim.backing {
+                Backing::Host(buffer) => Memory::Host(buffer.pages().clone()),
+                Backing::Onchip(range) => Memory::Onchip(range.address()),
+            },
+            doorbell: device.adapter.doorbell(id, QueueKind::Egress)?,
+            direct_requests: device.verbs.limits.direct_requests,
+        })
+    }
+
+    pub(crate) fn is_onchip(&self) -> bool {
+        matches!(self.memory, Memory::Onchip(_))
+    }
+
+    /// Stores `value` at `field` of the status, for the user's library to find.
+    pub(crate) fn set_status<T: IntoBytes>(&self, field: usize, value: T) {
+        if let Memory::Host(pages) = &self.memory {
+            pages.write(self.shape.status().saturating_add(field), value);
+        }
+    }
+
+    /// Begins to write requests at slot `producer`.
+    #[inline]
+    pub(crate) fn writer(&self, producer: u16) -> Result<Writer<'_>> {
+        let Memory::Host(pages) = &self.memory else {
+            return Err(EINVAL);
+        };
+        let start = usize::from(producer).wrapping_mul(SLOT);
+        Ok(Writer {
+            pages,
+            start,
+            next: start,
+            end: self.shape.status(),
+        })
+    }
+
+    /// Tells the adapter of `written`, by handing it over if it is a single slot.
+    #[inline]
+    pub(crate) fn announce_written(&self, written: &Written<'_>) {
+        let slot = || written.pages.read::<[u64; 8]>(written.start);
+        let direct = written.slots == 1 && self.direct_requests;
+        if !(direct && slot().is_some_and(|slot| self.doorbell.push(&slot))) {
+            self.announce(written.slots);
+        }
+    }
+
+    /// Tells the adapter of `slots` more slots.
+    #[inline]
+    pub(crate) fn announce(&self, mut slots: u16) {
+        while slots != 0 {
+            let step = slots.min(MAX_INCREMENT);
+            (self.doorbell).ring(queue::announce(self.doorbell.queue(), step));
+            slots = slots.wrapping_sub(step);
+        }
+    }
+}
+
+/// Writes requests into a ring.
+///
+/// A ring has as many slots for each entry as the longest request takes, so whoever keeps to the
+/// number of entries cannot overwrite what the adapter has yet to read.
+pub(crate) struct Writer<'a> {
+    pages: &'a Pages,
+    start: usize,
+    next: usize,
+    end: usize,
+}
+
+/// Requests that the adapter has not been told of.
+pub(crate) struct Written<'a> {
+    pages: &'a Pages,
+    start: usize,
+    pub(crate) slots: u16,
+}
+
+impl<'a> Writer<'a> {
+    #[inline]
+    fn move_to(&mut self, offset: usize) {
+        self.next = if offset >= self.end { 0 } else { offset };
+    }
+
+    /// Ends a request: the next one starts in a new slot.
+    #[inline]
+    pub(crate) fn end_request(&mut self) {
+        self.move_to(self.next.wrapping_add(SLOT - 1) & !(SLOT - 1));
+    }
+
+    /// Moves `producer` past what has been written.
+    #[inline]
+    pub(crate) fn finish(self, producer: &mut u16) -> Written<'a> {
+        let slots = |bytes: usize| u16::try_from(bytes / SLOT).unwrap_or(0);
+        let wrapped = || self.next.wrapping_add(self.end).wrapping_sub(self.start);
+
+        *producer = slots(self.next);
+        Written {
+            pages: self.pages,
+            start: self.start,
+            slots: slots(self.next.checked_sub(self.start).unwrap_or_else(wrapped)),
+        }
+    }
+}
+
+impl wqe::Ring for Writer<'_> {
+    #[inline]
+    fn start<const N: usize>(&mut self, words: [u64; N]) {
+        self.pages.write(self.next, words.map(u64::to_be));
+        self.move_to(self.next.wrapping_add(size_of_val(&words)));
+    }
+
+    #[inline]
+    fn push(&mut self, word: u64) {
+        self.start([word]);
+    }
+}

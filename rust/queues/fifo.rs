@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A ring of values.
+
+use core::ops::DerefMut;
+
+/// A ring whose indices are those that the adapter uses. As there, one slot always stays empty.
+pub struct Fifo<S> {
+    slots: S,
+    head: usize,
+    len: usize,
+}
+
+impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
+    /// Makes an empty ring. Without slots it is always full.
+    pub fn new(slots: S) -> Self {
+        Self {
+            slots,
+            head: 0,
+            len: 0,
+        }
+    }
+
+    /// The number of slots.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The number of values.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there is no value.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// How many more values fit.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.size().saturating_sub(self.len.wrapping_add(1))
+    }
+
+    /// The index of the oldest value.
+    #[inline]
+    pub fn head(&self) -> usize {
+        self.head
+    }
+
+    /// The index that the next value will have.
+    #[inline]
+    pub fn tail(&self) -> usize {
+        self.index(self.len)
+    }
+
+    /// The index of what is `age` places behind the head, for an `age` up to the size.
+    #[inline]
+    pub fn index(&self, age: usize) -> usize {
+        let index = self.head.wrapping_add(age);
+        index.checked_sub(self.size()).unwrap_or(index)
+    }
+
+    /// How many places behind the head the value at `index` is, if there is one.
+    #[inline]
+    pub fn place_of(&self, index: usize) -> Option<usize> {
+        let wrapped = || index.wrapping_add(self.size()).wrapping_sub(self.head);
+        let place = index.checked_sub(self.head).unwrap_or_else(wrapped);
+        (index < self.size() && place < self.len).then_some(place)
+    }
+
+    /// The value that is `place` places behind the head.
+    #[inline]
+    pub fn get<'a>(&'a self, place: usize) -> Option<&'a T> {
+        let index = (place < self.len).then(|| self.index(place))?;
+        self.slots.get(index)?.as_ref()
+    }
+
+    /// The value that is `place` places behind the head.
+    #[inline]
+    pub fn get_mut<'a>(&'a mut self, place: usize) -> Option<&'a mut T> {
+        let index = (place < self.len).then(|| self.index(place))?;
+        self.slots.get_mut(index)?.as_mut()
+    }
+
+    /// The oldest value and, if that is another, the newest, with their indices.
+    pub fn ends<'a>(&'a self) -> impl Iterator<Item = (usize, &'a T)>
+    where
+        T: 'a,
+    {
+        let places = [0, self.len.saturating_sub(1)].into_iter().take(self.len);
+        places.filter_map(|place| Some((self.index(place), self.get(place)?)))
+    }
+
+    /// Appends `value`, or gives it back if there is no room.
+    #[inline]
+    pub fn push(&mut self, value: T) -> Result<(), T> {
+        let (tail, room) = (self.tail(), self.room());
+        match self.slots.get_mut(tail) {
+            Some(slot) if room != 0 => *slot = Some(value),
+            _ => return Err(value),
+        }
+        self.len = self.len.wrapping_add(1);
+        Ok(())
+    }
+
+    /// Takes the oldest value.
+    #[inline]
+    pub fn pop(&mut self) -> Option<T> {
+        self.len = self.len.checked_sub(1)?;
+        let head = self.head;
+        self.head = self.index(1);
+        self.slots.get_mut(head)?.take()
+    }
+
+    /// Drops the values that `keep` refuses. The others keep their order, but not their indices.
+    pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        for _ in 0..self.len {
+            if let Some(value) = self.pop().filter(&mut keep) {
+                // The value has just made room for itself.
+                let _ = self.push(value);
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The bookkeeping of work queues: which request a report of the adapter completes, in what order
+//! the consumer hears of it, and what a flush does.
+//!
+//! Nothing here knows the kernel or a format of the adapter, so the tests on the host run the code
+//! that ships. The caller supplies each queue's memory, as a slice of empty slots, and its own
+//! record `R` of a request. A record is moved in once and handed back at most once.
+
+// Kbuild makes every crate `no_std` by itself.
+#![cfg_attr(feature = "host", no_std)]
+#![forbid(unsafe_code)]
+
+mod cursor;
+mod fifo;
+mod receive;
+mod send;
+mod shared;
+
+pub use cursor::Cursor;
+pub use fifo::Fifo;
+pub use receive::ReceiveQueue;
+pub use send::{SendQueue, Sent};
+pub use shared::SharedQueue;
+
+/// How a request has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The adapter has carried it out.
+    Done,
+    /// The adapter has reported this status for it.
+    Failed(u8),
+    /// It was outstanding when its queue was flushed, or was posted afterwards.
+    Flushed,
+}
+
+/// A report of the adapter that matches no outstanding request. It has changed nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unexpected;

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+//!
+//! Connections take requests in order but finish them in any, which leaves holes in the adapter's
+//! table. New requests are kept back until the holes have closed.
+
+use crate::{Fifo, Unexpected};
+use core::ops::DerefMut;
+
+/// The outstanding requests of a shared receive queue.
+pub struct SharedQueue<S, W> {
+    /// What the adapter has been given; `None` is a hole.
+    posted: Fifo<S>,
+    holes: usize,
+    waiting: Fifo<W>,
+}
+
+impl<R, B, S, W> SharedQueue<S, W>
+where
+    S: DerefMut<Target = [Option<Option<R>>]>,
+    W: DerefMut<Target = [Option<(R, B)>]>,
+{
+    /// Makes an empty queue from two sets of slots of one size.
+    pub fn new(posted: S, waiting: W) -> Self {
+        Self {
+            posted: Fifo::new(posted),
+            holes: 0,
+            waiting: Fifo::new(waiting),
+        }
+    }
+
+    /// How many requests have not been handed back.
+    pub fn outstanding(&self) -> usize {
+        let posted = self.posted.len().saturating_sub(self.holes);
+        posted.saturating_add(self.waiting.len())
+    }
+
+    /// Whether there is no room for another request.
+    pub fn is_full(&self) -> bool {
+        self.outstanding().saturating_add(1) >= self.posted.size()
+    }
+
+    /// Appends a request with its buffers, or gives both back if there is no room.
+    pub fn push(&mut self, request: R, buffers: B) -> Result<(), (R, B)> {
+        if self.is_full() {
+            return Err((request, buffers));
+        }
+        self.waiting.push((request, buffers))
+    }
+
+    /// Returns the buffers of the next request that the adapter is to be given, with its index.
+    pub fn next_to_post(&mut self) -> Option<(usize, B)> {
+        if self.holes != 0 {
+            return None;
+        }
+        let (request, buffers) = self.waiting.pop()?;
+        let index = self.posted.tail();
+        // Without holes, all that is outstanding fits.
+        self.posted.push(Some(request)).ok()?;
+        Some((index, buffers))
+    }
+
+    /// Hands back the request at `index`.
+    pub fn take(&mut self, index: usize) -> Result<R, Unexpected> {
+        let place = self.posted.place_of(index).ok_or(Unexpected)?;
+        let request = self.posted.get_mut(place).and_then(Option::take);
+        let request = request.ok_or(Unexpected)?;
+
+        self.holes = self.holes.saturating_add(1);
+        while self.posted.get(0).is_some_and(Option::is_none) {
+            self.posted.pop();
+            self.holes = self.holes.saturating_sub(1);
+        }
+        Ok(request)
+    }
+}

@@ -2,6 +2,7 @@
 
 //! The files in `iw_cxgb4/<PCI address>/`. Their formats are described in `Documentation/`.
 
+mod eps;
 mod qps;
 mod stags;
 mod stats;
@@ -14,6 +15,7 @@ use kernel::sync::Arc;
 /// Creates the directory of `device` in `top`.
 pub(crate) fn create(top: &Arc<Dir<()>>, device: &Arc<Device>) -> Dir<Device> {
     let dir = top.subdir(device.adapter.name(), device.clone());
+    dir.add::<eps::Eps>();
     dir.add::<stats::Stats>();
     dir.add::<stats::Health>();
     dir.add::<qps::Qps>();

@@ -2,7 +2,7 @@
 
 //! The state of one adapter, and where each of its messages goes.
 
-use crate::{event, firmware::Firmware, mr::Regions, resource::Resources, stats::Stats, verbs};
+use crate::{cm, event, firmware::Firmware, mr::Regions, resource::Resources, stats::Stats, verbs};
 use abstractions::{
     cxgb4::{Adapter, Chip, Ingress},
     workqueue::Handle,
@@ -18,6 +18,7 @@ pub(crate) struct Device {
     pub(crate) stats: Arc<Stats>,
     pub(crate) resources: Resources,
     pub(crate) firmware: Arc<Firmware>,
+    pub(crate) cm: cm::Tables,
     pub(crate) regions: Regions,
     pub(crate) verbs: verbs::Tables,
 }
@@ -30,6 +31,7 @@ impl Device {
             firmware: Firmware::new(stats.clone(), work.clone())?,
             regions: Regions::new(work)?,
             verbs: verbs::Tables::new(adapter.info(), work)?,
+            cm: cm::Tables::new(&adapter, work)?,
             work: work.clone(),
             stats,
             adapter,
@@ -58,7 +60,7 @@ impl Device {
         match Notice::parse(message.opcode(), message.inline()) {
             Some(Notice::Reply { cookie, status }) => self.firmware.reply(cookie, status),
             Some(Notice::Error(cqe)) => event::async_error(self, cqe),
-            None => self.stats.stray.bump(),
+            None => return cm::receive(self, message),
         }
         Ok(())
     }

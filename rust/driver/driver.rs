@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cm;
 mod context;
 mod cq;
 mod debugfs;

@@ -137,7 +137,7 @@ impl cxgb4::Driver for Uld {
         if let (Stop::Fatal, Some(registration)) = (why, &registration) {
             registration.report_fatal_error();
         }
-        // cm: crate::cm::shut_down(device);
+        crate::cm::shut_down(device, why);
         device.verbs.shut_down();
         drop(registration);
         device.firmware.end_removal(why);

@@ -220,7 +220,7 @@ unsafe impl<D: Driver> Send for Registration<D> {}
 // SAFETY: The only method that takes `&self` calls a function that does its own locking.
 unsafe impl<D: Driver> Sync for Registration<D> {}
 
-impl<D: Driver> Registration<D> {
+impl<D: Driver + super::iw_cm::Provider> Registration<D> {
     const OPS: sys::ib_device_ops = {
         // SAFETY: The structure holds integers and pointers that may be null.
         let mut ops: sys::ib_device_ops = unsafe { core::mem::zeroed() };
@@ -234,6 +234,7 @@ impl<D: Driver> Registration<D> {
         cq::fill_ops::<D>(&mut ops);
         qp::fill_ops::<D>(&mut ops);
         srq::fill_ops::<D>(&mut ops);
+        super::iw_cm::fill_ops::<D>(&mut ops);
         ops
     };
 

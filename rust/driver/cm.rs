@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The connection manager.
+//!
+//! What a connection does next is decided by [`iwarp::endpoint`]. This module feeds that machine
+//! with events and carries out its actions:
+//!
+//! - [`receive`] runs in softirq context. It finds the endpoint that a message names, puts a note
+//!   into its [`mailbox`] and queues its work. It neither sleeps nor takes an endpoint's mutex.
+//! - Each [`endpoint`] has a work item of its own, so its events are handled in order, and no
+//!   endpoint waits for another. The [`provider`]'s verbs run the machine in the caller's task.
+//! - The [`shell`] performs the actions, none of which waits for the adapter.
+//!
+//! Locks are taken in this order: an endpoint's mutex; then a listener's mutex, or CQs and QP; and
+//! last a mailbox.
+
+mod endpoint;
+mod listener;
+mod mailbox;
+mod path;
+mod provider;
+mod receive;
+mod resources;
+mod shell;
+mod tables;
+
+pub(crate) use endpoint::Endpoint;
+pub(crate) use listener::Listener;
+pub(crate) use receive::receive;
+pub(crate) use tables::{shut_down, Tables};
+
+use abstractions::params;
+use kernel::{prelude::*, time::Delta};
+
+/// How long any state may wait.
+fn timeout() -> Delta {
+    Delta::from_secs(params::EP_TIMEOUT_SECS.get().into())
+}
+
+/// The firmware's return values below 128 are Linux's generic error numbers.
+const FIRMWARE_ERRORS: [(u8, Error); 22] = [
+    (1, EPERM),
+    (2, ENOENT),
+    (5, EIO),
+    (8, ENOEXEC),
+    (11, EAGAIN),
+    (12, ENOMEM),
+    (14, EFAULT),
+    (16, EBUSY),
+    (17, EEXIST),
+    (19, ENODEV),
+    (22, EINVAL),
+    (28, ENOSPC),
+    (38, ENOSYS),
+    (61, ENODATA),
+    (71, EPROTO),
+    (98, EADDRINUSE),
+    (99, EADDRNOTAVAIL),
+    (100, ENETDOWN),
+    (101, ENETUNREACH),
+    (105, ENOBUFS),
+    (110, ETIMEDOUT),
+    (115, EINPROGRESS),
+];
+
+/// The errno that a consumer gets for `error`.
+fn errno(error: iwarp::Error) -> Error {
+    use iwarp::Error as Cause;
+
+    match error {
+        Cause::Aborted => ECONNABORTED,
+        Cause::AddressInUse => EADDRINUSE,
+        Cause::Invalid => EINVAL,
+        Cause::Io => EIO,
+        Cause::NoMemory => ENOMEM,
+        Cause::Protocol => EPROTO,
+        Cause::Refused => ECONNREFUSED,
+        Cause::Reset => ECONNRESET,
+        Cause::TimedOut => ETIMEDOUT,
+        Cause::Unreachable => EHOSTUNREACH,
+        Cause::Firmware(retval) => {
+            let known = FIRMWARE_ERRORS.iter().find(|(known, _)| *known == retval);
+            known.map_or(EIO, |(_, error)| *error)
+        }
+        Cause::Host(errno) => Error::from_errno(errno),
+    }
+}
+
+/// A kernel error as the state machine carries it.
+fn cause(error: Error) -> iwarp::Error {
+    iwarp::Error::Host(error.to_errno())
+}

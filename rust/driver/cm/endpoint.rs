@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One end of a connection: its state machine, and what feeds it.
+
+use super::{
+    cause, errno,
+    mailbox::{Arrival, Expecting, Mail, Mailbox, Note, Signal, STREAM},
+    resources::{Owned, Qp},
+    shell::{Context, RdmaRequest, Shell},
+    tables::{Kind, Member, Token},
+};
+use crate::device::Device;
+use abstractions::{
+    params,
+    rdma::iw_cm::{Connect, Identity, Parameters, Route},
+    trace,
+    workqueue::Expire,
+};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use iwarp::{
+    endpoint::{self, Event, Outcome, Phase, Summary},
+    mpa::{Policy, Rtr},
+    syn::Syn,
+};
+use kernel::{
+    alloc::Flags,
+    impl_has_work, new_mutex, new_spinlock_irq, new_work,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex, SpinLockIrq,
+    },
+    workqueue::{Work, WorkItem},
+};
+
+/// What is shown of an endpoint, as of its latest event.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct View {
+    pub(crate) summary: Summary,
+    /// The latest of each id, which stays in view after its release.
+    pub(crate) hwtid: u32,
+    pub(crate) atid: u32,
+    /// The endpoint is known by its hwtid, and not by its atid.
+    pub(crate) has_tid: bool,
+    /// The payload of a full segment.
+    pub(crate) mss: u16,
+    pub(crate) cm_id: Option<Identity>,
+    /// The QP's address in memory, to be printed only hashed.
+    pub(crate) qp: usize,
+}
+
+struct Control {
+    machine: endpoint::Endpoint<Owned>,
+    context: Context,
+    member: Option<Member>,
+}
+
+#[pin_data]
+pub(crate) struct Endpoint {
+    pub(super) device: Arc<Device>,
+    /// Tells this endpoint from others that have had its ids.
+    pub(super) serial: u32,
+    /// The addresses on the wire.
+    pub(crate) ends: Route,
+    pub(super) tos: u8,
+    /// What a passive endpoint answers.
+    pub(super) syn: Option<Syn>,
+    /// Negative advice while connecting, and afterwards.
+    pub(crate) connect_advice: Atomic<u32>,
+    pub(crate) abort_advice: Atomic<u32>,
+    #[pin]
+    control: Mutex<Control>,
+    #[pin]
+    mailbox: SpinLockIrq<Mailbox>,
+    #[pin]
+    view: SpinLockIrq<View>,
+    #[pin]
+    work: Work<Self>,
+}
+
+fn policy(device: &Device) -> Policy {
+    let rtr = match params::P2P_TYPE.get() {
+        0 => Rtr::Write,
+        _ => Rtr::Read,
+    };
+    let adapter_limit = device.adapter.info().max_ordird_qp;
+    let max_depth = params::C4IW_MAX_READ_DEPTH.get().min(adapter_limit);
+    Policy {
+        revision: params::MPA_REV.get().try_into().unwrap_or(u8::MAX),
+        crc: params::CRC_ENABLED.enabled(),
+        markers: params::MARKERS_ENABLED.enabled(),
+        rtr: params::PEER2PEER.enabled().then_some(rtr),
+        max_depth: max_depth.try_into().unwrap_or(u16::MAX),
+    }
+}
+
+impl Endpoint {
+    pub(super) fn new(
+        device: &Arc<Device>,
+        ends: Route,
+        tos: u8,
+        syn: Option<Syn>,
+        flags: Flags,
+    ) -> Result<Arc<Self>> {
+        let member = Member::new(device)?;
+        let endpoint = pin_init!(Self {
+            serial: member.serial,
+            control <- new_mutex!(
+                Control {
+                    machine: endpoint::Endpoint::new(policy(device)),
+                    context: Context::default(),
+                    member: Some(member),
+                },
+                "Endpoint::control"
+            ),
+            device: device.clone(),
+            ends,
+            tos,
+            syn,
+            connect_advice: Atomic::new(0),
+            abort_advice: Atomic::new(0),
+            mailbox <- new_spinlock_irq!(Mailbox::new(), "Endpoint::mailbox"),
+            view <- new_spinlock_irq!(View::default(), "Endpoint::view"),
+            work <- new_work!("Endpoint::work"),
+        });
+        Arc::pin_init(endpoint, flags)
+    }
+
+    pub(super) fn token(&self, kind: Kind, id: u32) -> Token {
+        Token::new(kind, id, self.serial)
+    }
+
+    pub(crate) fn view(&self) -> View {
+        *self.view.lock()
+    }
+
+    /// The local and the peer's address before port mapping, or zeros without a cm_id.
+    pub(crate) fn consumer_addresses(&self, view: &View) -> (SocketAddr, SocketAddr) {
+        let unspecified = match self.ends.local {
+            SocketAddr::V4(_) => IpAddr::from(Ipv4Addr::UNSPECIFIED),
+            SocketAddr::V6(_) => IpAddr::from(Ipv6Addr::UNSPECIFIED),
+        };
+        let unknown = SocketAddr::new(unspecified, 0);
+        let id = view.cm_id.as_ref();
+        (
+            id.and_then(|id| id.local).unwrap_or(unknown),
+            id.and_then(|id| id.peer).unwrap_or(unknown),
+        )
+    }
+
+    // These are callable from any context.
+
+    pub(super) fn post(self: &Arc<Self>, note: Note) {
+        let posted = self.mailbox.lock().post(note);
+        self.wake(posted);
+    }
+
+    pub(super) fn post_data(self: &Arc<Self>, bytes: &[u8], len: u32) {
+        let posted = self.mailbox.lock().post_data(bytes, len);
+        self.wake(posted);
+    }
+
+    pub(super) fn signal(self: &Arc<Self>, signal: Signal) {
+        self.mailbox.lock().signal(signal);
+        self.wake(true);
+    }
+
+    /// Needs interrupts on.
+    pub(super) fn arrive(self: &Arc<Self>, arrival: Arrival) {
+        let refused = self.mailbox.lock().arrive(arrival);
+        self.wake(refused.is_none());
+    }
+
+    fn wake(self: &Arc<Self>, posted: bool) {
+        if posted {
+            self.device.work.enqueue(self.clone());
+        } else {
+            self.device.stats.stray.bump();
+        }
+    }
+
+    /// Notes that the adapter is about to be asked for an open.
+    pub(super) fn expect(&self, expecting: Expecting) {
+        self.mailbox.lock().restart(expecting);
+    }
+
+    /// Takes the right to deliver the answer to one of `requests`, if it is still due.
+    pub(super) fn claim_answer(&self, requests: &[Expecting]) -> Option<Expecting> {
+        let mut mailbox = self.mailbox.lock();
+        let due = requests.contains(&mailbox.expecting);
+        due.then(|| core::mem::take(&mut mailbox.expecting))
+    }
+
+    /// Gives that right back, for an answer that could not be delivered.
+    pub(super) fn return_answer(&self, request: Expecting) {
+        self.mailbox.lock().expecting = request;
+    }
+
+    // These sleep.
+
+    /// Begins an active open. What fails before anything is sent fails the call.
+    pub(super) fn connect(
+        self: &Arc<Self>,
+        call: Connect<'_>,
+        parameters: &Parameters<'_>,
+    ) -> Result {
+        let control = &mut *self.control.lock();
+        let prepared = control
+            .machine
+            .prepare(parameters.ird, parameters.ord, parameters.private);
+        prepared.map_err(errno)?;
+        let qp = Qp::bind(self, parameters.qpn)?;
+        let attempt = Shell::new(self, &mut control.context).attempt()?;
+
+        control.context.view.cm_id = Some(call.identity());
+        control.context.view.qp = qp.binding.id().addr();
+        let id = call.commit();
+        let _ = self.step(control, Event::Connect { attempt, id, qp });
+        Ok(())
+    }
+
+    /// Runs the machine for an event that does not come through the mailbox.
+    pub(super) fn handle(self: &Arc<Self>, event: Event<'_, Owned>) -> Outcome {
+        let control = &mut *self.control.lock();
+        if let (Event::Accept { id, qp: Ok(qp), .. }, None) = (&event, control.context.view.cm_id) {
+            control.context.view.cm_id = Some(id.identity());
+            control.context.view.qp = qp.binding.id().addr();
+        }
+        self.step(control, event)
+    }
+
+    fn step(self: &Arc<Self>, control: &mut Control, event: Event<'_, Owned>) -> Outcome {
+        let Control {
+            machine, context, ..
+        } = control;
+        let before = context.view.summary;
+        let outcome = machine.handle(event, &mut Shell::new(self, context));
+        let now = machine.summary();
+
+        let view = &mut context.view;
+        view.summary = now;
+        view.cm_id = view.cm_id.filter(|_| now.has_id);
+        view.qp = if now.has_qp { view.qp } else { 0 };
+        *self.view.lock() = *view;
+        if let Some(id) = machine.connecting_id() {
+            id.set_cookie(context.token(self).into());
+        }
+
+        self.account(&before, &now);
+        if machine.is_released() {
+            control.member = None;
+        }
+        outcome
+    }
+
+    fn account(&self, before: &Summary, now: &Summary) {
+        let stats = &self.device.stats;
+        match (before.quarantined, now.quarantined) {
+            (false, true) => {
+                stats.unanswered.bump();
+                stats.quarantined.raise();
+            }
+            (true, false) => stats.quarantined.lower(),
+            _ => {}
+        }
+        if now.phase == Phase::Dead && before.phase != Phase::Dead {
+            let ports = (self.ends.local.port(), self.ends.peer.port());
+            let (active, error) = (self.syn.is_none(), now.error.map(errno));
+            trace::ep_done(self.serial, active, error, now.history, ports);
+        }
+    }
+
+    /// Handles all that is in the mailbox.
+    fn drain(self: &Arc<Self>, control: &mut Control) {
+        let mut buffer = [0; STREAM];
+        loop {
+            let mut mailbox = self.mailbox.lock();
+            let Some(mail) = mailbox.take() else {
+                return;
+            };
+            let bytes = match mail {
+                Mail::Note(Note::Data(len)) => mailbox.take_data(len, &mut buffer),
+                _ => &[],
+            };
+            drop(mailbox);
+
+            let event = event(mail, bytes, control.context.rdma_request);
+            if self.step(control, event) == Outcome::Stray {
+                self.device.stats.stray.bump();
+            }
+        }
+    }
+
+    pub(super) fn count_advice(&self, counter: &Atomic<u32>) {
+        counter.add(1, Relaxed);
+        self.device.stats.neg_adv.bump();
+    }
+}
+
+fn event(mail: Mail, bytes: &[u8], rdma_request: RdmaRequest) -> Event<'_, Owned> {
+    match mail {
+        Mail::Arrival(Arrival::Syn(tid, slot)) => Event::Syn { tid, slot },
+        Mail::Arrival(Arrival::FilteredSyn(query, slot)) => Event::FilteredSyn { query, slot },
+        Mail::Arrival(Arrival::QueryAnswered(tid)) => Event::QueryAnswered(tid),
+        Mail::Arrival(Arrival::Opened(tid, handshake)) => Event::Opened(tid, handshake),
+        Mail::Signal(Signal::Close) => Event::Close,
+        Mail::Signal(Signal::Terminate(cause)) => Event::Terminate(cause),
+        Mail::Signal(Signal::Abort) => Event::Abort,
+        Mail::Note(note) => match note {
+            Note::OpenFailed(status) => Event::OpenFailed(status),
+            Note::FirmwareRefused(retval) => Event::FirmwareRefused(retval),
+            Note::Accepted(handshake) => Event::Accepted(handshake),
+            Note::Data(len) => Event::Data { bytes, len },
+            Note::Sent => Event::Sent,
+            Note::Firmware(outcome) => match rdma_request {
+                RdmaRequest::Start => Event::RdmaStarted(outcome.map_err(cause)),
+                RdmaRequest::Finish => Event::RdmaFinished(outcome.map_err(cause)),
+            },
+            Note::PeerTerminated => Event::PeerTerminated,
+            Note::PeerClosed => Event::PeerClosed,
+            Note::CloseAcknowledged => Event::CloseAcknowledged,
+            Note::PeerAborted(status, srq_index) => Event::PeerAborted { status, srq_index },
+            Note::AbortAcknowledged(srq_index) => Event::AbortAcknowledged { srq_index },
+            Note::Tcb(tcb) => Event::Tcb(tcb),
+            Note::Unresolved => Event::Unresolved,
+            Note::AbortUnresolved => Event::AbortUnresolved,
+        },
+    }
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Endpoint { self.work }
+}
+
+impl WorkItem for Endpoint {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        this.drain(&mut this.control.lock());
+    }
+}
+
+impl Expire for Endpoint {
+    fn expired(this: Arc<Self>) {
+        let control = &mut *this.control.lock();
+        // An answer that has come counts, however late its work runs.
+        this.drain(control);
+        if Shell::new(&this, &mut control.context).is_overdue() {
+            let _ = this.step(control, Event::Deadline);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What has happened to an endpoint and has yet to be handled. Posting never allocates.
+
+use super::{
+    listener::Slot,
+    resources::{Query, Tid},
+};
+use core::mem;
+use iwarp::{
+    endpoint::Tcb,
+    mpa::{Terminate, MAX_FRAME},
+    open::Status,
+};
+use kernel::prelude::*;
+use t4::cpl::inbound::Handshake;
+
+/// An event that brings something to own. An endpoint can expect only one at a time.
+///
+/// It must not be dropped with the mailbox locked, because that turns interrupts off.
+pub(super) enum Arrival {
+    Syn(Tid, Slot),
+    FilteredSyn(Query, Slot),
+    QueryAnswered(Option<Tid>),
+    Opened(Tid, Handshake),
+}
+
+/// Any other event from the adapter.
+#[derive(Clone, Copy)]
+pub(super) enum Note {
+    OpenFailed(Status),
+    FirmwareRefused(u8),
+    Accepted(Handshake),
+    /// This many bytes of the stream.
+    Data(u32),
+    Sent,
+    /// The answer to the request to enter or leave RDMA mode.
+    Firmware(Result),
+    PeerTerminated,
+    PeerClosed,
+    CloseAcknowledged,
+    PeerAborted(Status, u32),
+    AbortAcknowledged(u32),
+    Tcb(Tcb),
+    Unresolved,
+    AbortUnresolved,
+}
+
+/// A wish of the QP, which is never lost, however full the mailbox.
+#[derive(Clone, Copy)]
+pub(super) enum Signal {
+    Close,
+    Terminate(Terminate),
+    Abort,
+}
+
+/// The request whose answer the adapter owes.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Expecting {
+    #[default]
+    Nothing,
+    Open,
+    FirmwareOpen,
+    Query,
+}
+
+pub(super) enum Mail {
+    Arrival(Arrival),
+    Signal(Signal),
+    Note(Note),
+}
+
+/// More than the kinds of note that can be due at once, plus [`SEPARATE_PIECES`].
+const NOTES: usize = 16;
+/// From this many waiting notes on, a piece of the stream joins the one before it.
+const SEPARATE_PIECES: usize = 8;
+
+/// One byte more than a frame can have, which is enough to tell that there were too many.
+pub(super) const STREAM: usize = MAX_FRAME + 1;
+
+pub(super) struct Mailbox {
+    pub(super) expecting: Expecting,
+    arrival: Option<Arrival>,
+    /// The first of a close and a Terminate, which exclude each other.
+    ending: Option<Signal>,
+    abort: bool,
+    /// Oldest first, with no gaps.
+    notes: [Option<Note>; NOTES],
+    /// The start of the TCP stream, of which `taken..received` has not been handled.
+    stream: [u8; STREAM],
+    received: usize,
+    taken: usize,
+}
+
+impl Mailbox {
+    pub(super) fn new() -> Self {
+        Self {
+            expecting: Expecting::Nothing,
+            arrival: None,
+            ending: None,
+            abort: false,
+            notes: [None; NOTES],
+            stream: [0; STREAM],
+            received: 0,
+            taken: 0,
+        }
+    }
+
+    /// Forgets what is left from an earlier TCP connection, ahead of an open.
+    pub(super) fn restart(&mut self, expecting: Expecting) {
+        self.expecting = expecting;
+        self.notes = [None; NOTES];
+        (self.received, self.taken) = (0, 0);
+    }
+
+    /// Gives `arrival` back if another is waiting.
+    pub(super) fn arrive(&mut self, arrival: Arrival) -> Option<Arrival> {
+        if self.arrival.is_some() {
+            return Some(arrival);
+        }
+        self.arrival.replace(arrival)
+    }
+
+    pub(super) fn signal(&mut self, signal: Signal) {
+        match signal {
+            Signal::Abort => self.abort = true,
+            ending => _ = self.ending.get_or_insert(ending),
+        }
+    }
+
+    /// Returns `false` if there is no room, as only an adapter that repeats itself can cause.
+    pub(super) fn post(&mut self, note: Note) -> bool {
+        let free = self.notes.iter_mut().find(|place| place.is_none());
+        free.map(|place| *place = Some(note)).is_some()
+    }
+
+    /// Posts `len` bytes of the stream, which start with `bytes`.
+    pub(super) fn post_data(&mut self, bytes: &[u8], len: u32) -> bool {
+        let later = self.notes.iter_mut().skip(SEPARATE_PIECES - 1).flatten();
+        if let Some(Note::Data(earlier)) = later.last() {
+            *earlier = earlier.saturating_add(len);
+        } else if !self.post(Note::Data(len)) {
+            return false;
+        }
+        let room = self.stream.get_mut(self.received..).unwrap_or_default();
+        self.received = self.received.saturating_add(copy(room, bytes));
+        true
+    }
+
+    /// Takes the bytes of a [`Note::Data`], as far as they were kept.
+    pub(super) fn take_data<'a>(&mut self, len: u32, out: &'a mut [u8; STREAM]) -> &'a [u8] {
+        let end = self.received.min(self.taken.saturating_add(len as usize));
+        let start = mem::replace(&mut self.taken, end);
+        let copied = copy(out, self.stream.get(start..end).unwrap_or_default());
+        out.get(..copied).unwrap_or_default()
+    }
+
+    /// Takes the next event. An arrival precedes the notes about its TID, and the QP's signals
+    /// come early because it has already acted on them.
+    pub(super) fn take(&mut self) -> Option<Mail> {
+        if let Some(arrival) = self.arrival.take() {
+            return Some(Mail::Arrival(arrival));
+        }
+        if let Some(signal) = self.ending.take() {
+            return Some(Mail::Signal(signal));
+        }
+        if mem::take(&mut self.abort) {
+            return Some(Mail::Signal(Signal::Abort));
+        }
+        let note = self.notes.first_mut()?.take()?;
+        self.notes.rotate_left(1);
+        Some(Mail::Note(note))
+    }
+}
+
+/// Copies as much as fits, and returns how much that was.
+fn copy(to: &mut [u8], from: &[u8]) -> usize {
+    let pairs = to.iter_mut().zip(from);
+    let len = pairs.len();
+    pairs.for_each(|(to, from)| *to = *from);
+    len
+}

@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Takes each message about a connection to its endpoint or listener, in softirq context.
+
+use super::{
+    listener::Slot,
+    mailbox::{Arrival, Expecting, Note, STREAM},
+    resources::{Query, Tid},
+    tables::{index, Kind, MAX_QUERIES},
+    Endpoint, Listener,
+};
+use crate::device::Device;
+use abstractions::{
+    cxgb4::{self, Message},
+    ratelimited,
+    rdma::iw_cm::Route,
+};
+use core::net::SocketAddr;
+use iwarp::{
+    open::Status,
+    syn::{self, Syn},
+};
+use kernel::{prelude::*, sync::Arc};
+use t4::cpl::inbound::{FilteredFrame, Handshake, Inbound, Report, DATA_OFFSET, MAX_DECODED};
+
+/// As much of a message as is looked at.
+const HEAD: usize = DATA_OFFSET + STREAM;
+static_assert!(HEAD >= MAX_DECODED);
+
+const ANY_OPEN: &[Expecting] = &[Expecting::Open, Expecting::FirmwareOpen];
+
+/// Why a message was not delivered.
+enum Undelivered {
+    /// It is unknown or cut short, or what it names has gone or does not expect it.
+    Stray,
+    /// There is no memory for the TID that it brings.
+    NoMemory,
+}
+use Undelivered::{NoMemory, Stray};
+
+type Delivery = Result<(), Undelivered>;
+
+/// Handles `message`. After `ENOMEM` it is as if it had not come, and cxgb4 presents it again.
+pub(crate) fn receive(device: &Arc<Device>, message: &Message<'_>) -> Result {
+    let delivery = if message.opcode() == FilteredFrame::OPCODE {
+        filtered_frame(device, message)
+    } else {
+        cpl(device, message)
+    };
+    match delivery {
+        Ok(()) => {}
+        Err(Stray) => device.stats.stray.bump(),
+        Err(NoMemory) => return Err(ENOMEM),
+    }
+    Ok(())
+}
+
+fn cpl(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
+    let mut copy = [0; HEAD];
+    let (head, len) = match message.buffer() {
+        Some(buffer) => {
+            let head = copy.get_mut(..buffer.len().min(HEAD)).ok_or(Stray)?;
+            buffer.read(0, head).map_err(|_| Stray)?;
+            (&*head, buffer.len())
+        }
+        None => (message.inline().as_slice(), message.inline().len()),
+    };
+    if head.first() != Some(&message.opcode()) {
+        return Err(Stray);
+    }
+
+    match Inbound::parse(device.generation(), head).ok_or(Stray)? {
+        Inbound::Connection(tid, report) => connection(device, tid, report, head, len),
+        Inbound::Opened {
+            atid,
+            tid,
+            handshake,
+        } => opened(device, atid, tid, handshake),
+        Inbound::OpenFailed { atid, tid, status } => open_failed(device, atid, tid, status),
+        Inbound::FirmwareRefused { atid, retval } => firmware_refused(device, atid, retval),
+        Inbound::Syn { stid, tid, syn } => syn_with_tid(device, stid, tid, syn),
+        Inbound::QueryAnswered { cookie, tid } => query_answered(device, cookie, tid),
+        Inbound::ListenerAnswered {
+            stid,
+            stopping,
+            status,
+        } => {
+            let listener = device.cm.stids.get(index(stid)).ok_or(Stray)?;
+            listener
+                .answered(stopping, status)
+                .then_some(())
+                .ok_or(Stray)
+        }
+        Inbound::TcbWritten(_, Status::NONE) => Ok(()),
+        Inbound::TcbWritten(..) => Err(Stray),
+    }
+}
+
+/// Delivers `report`, from a message of `len` bytes that starts with `head`.
+fn connection(device: &Device, tid: u32, report: Report, head: &[u8], len: usize) -> Delivery {
+    let Some(endpoint) = device.cm.endpoints.hwtids.get(index(tid)) else {
+        if matches!(report, Report::Terminated) {
+            let name = device.adapter.name();
+            ratelimited!(pr_info, "{name}: Terminate for TID {tid}, which has gone\n");
+        }
+        return Err(Stray);
+    };
+    let note = match report {
+        Report::Data(count) => {
+            let end = DATA_OFFSET.saturating_add(count.into());
+            let bytes = head.get(DATA_OFFSET..end.min(HEAD)).filter(|_| end <= len);
+            endpoint.post_data(bytes.ok_or(Stray)?, count.into());
+            return Ok(());
+        }
+        Report::Aborted(status, _) if status.is_negative_advice() => {
+            endpoint.count_advice(&endpoint.abort_advice);
+            return Ok(());
+        }
+        Report::Credits(0) => return Ok(()),
+        Report::Credits(_) => Note::Sent,
+        Report::Accepted(handshake) => Note::Accepted(handshake),
+        Report::Terminated => Note::PeerTerminated,
+        Report::PeerClosed => Note::PeerClosed,
+        Report::CloseAcknowledged => Note::CloseAcknowledged,
+        Report::Aborted(status, srq_index) => Note::PeerAborted(status, srq_index),
+        Report::AbortAcknowledged(srq_index) => Note::AbortAcknowledged(srq_index),
+        Report::Tcb(tcb) => Note::Tcb(tcb),
+    };
+    endpoint.post(note);
+    Ok(())
+}
+
+/// Takes over the TID that answers `request`. If it cannot be had, the request stays open.
+fn take_tid(endpoint: &Arc<Endpoint>, request: Expecting, tid: u32) -> Result<Tid, Undelivered> {
+    Tid::claim(endpoint, tid).map_err(|error| {
+        endpoint.return_answer(request);
+        if error == ENOMEM {
+            NoMemory
+        } else {
+            Stray
+        }
+    })
+}
+
+/// Gives a TID straight back, unless it is out of range or some connection's.
+fn release_tid(device: &Device, tid: u32) {
+    drop(cxgb4::Tid::claim(&device.adapter, tid, false));
+}
+
+fn opened(device: &Device, atid: u32, tid: u32, handshake: Handshake) -> Delivery {
+    let endpoint = device.cm.endpoints.atids.get(index(atid)).ok_or(Stray)?;
+    let request = endpoint.claim_answer(ANY_OPEN).ok_or(Stray)?;
+    endpoint.arrive(Arrival::Opened(
+        take_tid(&endpoint, request, tid)?,
+        handshake,
+    ));
+    Ok(())
+}
+
+fn open_failed(device: &Device, atid: u32, tid: u32, status: Status) -> Delivery {
+    let endpoint = device.cm.endpoints.atids.get(index(atid)).ok_or(Stray)?;
+    if status.is_negative_advice() {
+        endpoint.count_advice(&endpoint.connect_advice);
+        return Ok(());
+    }
+    endpoint.claim_answer(ANY_OPEN).ok_or(Stray)?;
+
+    if status == Status::TCAM_FULL {
+        device.stats.tcam_full.bump();
+    }
+    if status.leaves_tid() {
+        release_tid(device, tid);
+    }
+    if !status.is_routine() {
+        ratelimited!(
+            pr_info,
+            "{}: the adapter could not connect {:?} to {:?}: status {}\n",
+            device.adapter.name(),
+            endpoint.ends.local,
+            endpoint.ends.peer,
+            status.0
+        );
+    }
+    endpoint.post(Note::OpenFailed(status));
+    Ok(())
+}
+
+fn firmware_refused(device: &Device, atid: u32, retval: u8) -> Delivery {
+    // The header says big-endian, but no real firmware has confirmed it. Only 0 is an atid in both
+    // orders, so either can be taken.
+    let atids = &device.cm.endpoints.atids;
+    let endpoint = atids.get(index(atid));
+    let endpoint = endpoint.or_else(|| atids.get(index(atid.swap_bytes())));
+    let endpoint = endpoint.ok_or(Stray)?;
+    endpoint
+        .claim_answer(&[Expecting::FirmwareOpen])
+        .ok_or(Stray)?;
+    endpoint.post(Note::FirmwareRefused(retval));
+    Ok(())
+}
+
+/// Makes the endpoint for a SYN, if its listener has room and there is memory.
+fn admit(
+    device: &Arc<Device>,
+    listener: &Arc<Listener>,
+    syn: Syn,
+) -> Option<(Arc<Endpoint>, Slot)> {
+    let slot = listener.admit()?;
+    let (mut local, mut peer) = (syn.local, syn.peer);
+    // Only the listener says which link a link-local address is on.
+    if let (SocketAddr::V6(listening), SocketAddr::V6(local), SocketAddr::V6(peer)) =
+        (&listener.address, &mut local, &mut peer)
+    {
+        local.set_scope_id(listening.scope_id());
+        peer.set_scope_id(listening.scope_id());
+    }
+    let tos = listener.tos.unwrap_or(syn.tos);
+    let endpoint = Endpoint::new(device, Route { local, peer }, tos, Some(syn), GFP_ATOMIC);
+    Some((endpoint.ok()?, slot))
+}
+
+/// A SYN that is turned away is dropped silently, so that its sender tries again.
+fn syn_with_tid(device: &Arc<Device>, stid: u32, tid: u32, syn: Option<Syn>) -> Delivery {
+    let Some((listener, syn)) = device.cm.stids.get(index(stid)).zip(syn) else {
+        release_tid(device, tid);
+        return Err(Stray);
+    };
+    let Some((endpoint, slot)) = admit(device, &listener, syn) else {
+        release_tid(device, tid);
+        return Ok(());
+    };
+    match Tid::claim(&endpoint, tid) {
+        Ok(tid) => endpoint.arrive(Arrival::Syn(tid, slot)),
+        Err(error) if error == ENOMEM => release_tid(device, tid),
+        Err(_) => return Err(Stray),
+    }
+    Ok(())
+}
+
+fn filtered_frame(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
+    let frame = FilteredFrame::parse(message.rss(), message.inline()).ok_or(Stray)?;
+    let listener = device.cm.stids.get(index(frame.stid)).ok_or(Stray)?;
+    let buffer = message.buffer().ok_or(Stray)?;
+    let padding = device.adapter.info().sge_pktshift as usize;
+    if frame.len > buffer.len().saturating_sub(padding) {
+        return Err(Stray);
+    }
+    let mut copy = [0; syn::MAX_HEADERS];
+    let head = copy
+        .get_mut(..frame.len.min(syn::MAX_HEADERS))
+        .ok_or(Stray)?;
+    buffer.read(padding, head).map_err(|_| Stray)?;
+
+    let syn = Syn::from_frame(head).ok_or(Stray)?;
+    if let Some((endpoint, slot)) = admit(device, &listener, syn) {
+        let place = endpoint.serial % MAX_QUERIES;
+        let queries = &device.cm.queries;
+        if let Ok(_entry) = queries.insert(index(place), endpoint.clone(), GFP_ATOMIC) {
+            let cookie = endpoint.token(Kind::Query, place);
+            endpoint.arrive(Arrival::FilteredSyn(Query { _entry, cookie }, slot));
+        }
+    }
+    Ok(())
+}
+
+fn query_answered(device: &Device, cookie: u64, tid: Result<u32, u8>) -> Delivery {
+    let endpoint = device.cm.query(cookie.into()).ok_or(Stray)?;
+    let request = endpoint.claim_answer(&[Expecting::Query]).ok_or(Stray)?;
+    let tid = match tid {
+        Ok(tid) => Some(take_tid(&endpoint, request, tid)?),
+        Err(retval) => {
+            device.stats.pas_ofld_conn_fails.bump();
+            ratelimited!(
+                pr_info,
+                "{}: the firmware refused a connection from {:?}: return value {retval}\n",
+                device.adapter.name(),
+                endpoint.ends.peer
+            );
+            None
+        }
+    };
+    endpoint.arrive(Arrival::QueryAnswered(tid));
+    Ok(())
+}

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `eps`: the endpoints by hwtid, then those by atid, then the listeners.
+
+use crate::{
+    cm::{Endpoint, Listener},
+    device::Device,
+};
+use abstractions::{debugfs::Rows, xarray::XArray};
+use core::{
+    net::{IpAddr, SocketAddr},
+    ptr,
+};
+use iwarp::endpoint::Phase;
+use kernel::{
+    fmt::{self, Write},
+    prelude::*,
+    seq_file::SeqFile,
+    seq_print,
+    sync::atomic::Relaxed,
+};
+
+/// An address in memory, hashed and without a prefix, as `%p` prints it.
+struct Hashed(usize);
+
+impl fmt::Display for Hashed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        struct Unprefixed<'a, 'b>(&'a mut fmt::Formatter<'b>);
+
+        impl Write for Unprefixed<'_, '_> {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                self.0.write_str(text.trim_start_matches("0x"))
+            }
+        }
+
+        Unprefixed(f).write_fmt(fmt!("{:p}", ptr::without_provenance::<u8>(self.0)))
+    }
+}
+
+/// The consumer's address and port, and the port on the wire. IPv6 addresses are in full.
+pub(super) struct Mapped(pub(super) SocketAddr, pub(super) u16);
+
+impl fmt::Display for Mapped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.ip() {
+            IpAddr::V4(address) => write!(f, "{address}")?,
+            IpAddr::V6(address) => {
+                let [first, rest @ ..] = address.segments();
+                write!(f, "{first:04x}")?;
+                rest.iter()
+                    .try_for_each(|group| write!(f, ":{group:04x}"))?;
+            }
+        }
+        write!(f, ":{}/{}", self.0.port(), self.1)
+    }
+}
+
+/// Prints `endpoint` if it goes by the kind of id that it was found under: for a moment it has both.
+fn print_endpoint(endpoint: &Endpoint, by_hwtid: bool, out: &SeqFile) -> bool {
+    let view = endpoint.view();
+    let summary = &view.summary;
+    if view.has_tid != by_hwtid || summary.phase == Phase::Idle {
+        return false;
+    }
+    let (local, peer) = endpoint.consumer_addresses(&view);
+    seq_print!(
+        out,
+        "ep {} cm_id {} qp {} state {} flags {:#x} history {:#x} hwtid {} atid {} \
+         conn_na {} abort_na {} {} <-> {}\n",
+        Hashed(ptr::from_ref(endpoint).addr()),
+        Hashed(view.cm_id.map_or(0, |id| id.address)),
+        Hashed(view.qp),
+        summary.phase as u32,
+        summary.flags,
+        summary.history,
+        view.hwtid,
+        view.atid,
+        endpoint.connect_advice.load(Relaxed),
+        endpoint.abort_advice.load(Relaxed),
+        Mapped(local, endpoint.ends.local.port()),
+        Mapped(peer, endpoint.ends.peer.port())
+    );
+    true
+}
+
+fn print_listener(listener: &Listener, out: &SeqFile) -> bool {
+    let (phase, id) = (listener.phase(), &listener.identity);
+    seq_print!(
+        out,
+        "ep {} cm_id {} state {} flags 0x0 stid {} backlog {} {}\n",
+        Hashed(ptr::from_ref(listener).addr()),
+        Hashed(if phase == Phase::Listen {
+            id.address
+        } else {
+            0
+        }),
+        phase as u32,
+        listener.stid,
+        listener.backlog,
+        Mapped(
+            id.local.unwrap_or(listener.address),
+            listener.address.port()
+        )
+    );
+    true
+}
+
+/// A row's position is its id, after the positions of the tables before its own.
+const TABLE_SPAN: u64 = 1 << 32;
+
+/// Prints the first row of `table`, which starts at position `base`, that is not before `from`.
+fn first_row<T: Send + Sync + 'static>(
+    table: &XArray<T>,
+    base: u64,
+    from: u64,
+    print: impl Fn(&T) -> bool,
+) -> Option<u64> {
+    let mut id = usize::try_from(from.saturating_sub(base)).ok()?;
+    loop {
+        let (found, value) = table.next(id)?;
+        if print(&value) {
+            return base.checked_add(found.try_into().ok()?);
+        }
+        id = found.checked_add(1)?;
+    }
+}
+
+pub(super) struct Eps;
+
+#[vtable]
+impl Rows for Eps {
+    type Data = Device;
+    const NAME: &'static CStr = c"eps";
+
+    fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
+        let (endpoints, stids) = (&device.cm.endpoints, &device.cm.stids);
+        let by_hwtid = |endpoint: &Endpoint| print_endpoint(endpoint, true, out);
+        let by_atid = |endpoint: &Endpoint| print_endpoint(endpoint, false, out);
+        let listener = |listener: &Listener| print_listener(listener, out);
+        first_row(&endpoints.hwtids, 0, from, by_hwtid)
+            .or_else(|| first_row(&endpoints.atids, TABLE_SPAN, from, by_atid))
+            .or_else(|| first_row(stids, 2 * TABLE_SPAN, from, listener))
+    }
+}

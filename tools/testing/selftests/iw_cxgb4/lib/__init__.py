@@ -9,5 +9,8 @@ forge     messages and frames for the emulator to deliver
 network   neighbours, routes and VLANs
 driver    the module: debugfs, tracepoints and parameters
 kernel    the kernel's log and fault injection
+verbs     QPs of a kernel or a user consumer, on kernel_verbs, user_verbs and work
+queues    the driver's view of its QPs, and what each chip can do
+nvme      an NVMe target and host
 programs  stock clients and servers, such as rping
 """

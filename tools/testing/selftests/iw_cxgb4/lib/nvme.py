@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: GPL-2.0
+"""An NVMe target on a RAM disk, a host that connects to it over RDMA, and verified data."""
+
+import glob
+import hashlib
+import mmap
+import os
+import random
+from collections.abc import Callable
+
+from .util import cleanup, read, run, wait_for, write
+
+CONFIGFS = "/sys/kernel/config/nvmet"
+NQN = "nqn.2026-01.example.test:ram"
+HOST_ID = "00000000-0000-4000-8000-000000000001"
+BACKING = "/dev/ram0"
+PORT = 4420
+MIB = 1 << 20
+
+
+def _directory(path: str, **settings: object) -> None:
+    os.mkdir(path)
+    cleanup.callback(os.rmdir, path)
+    for name, value in settings.items():
+        write(f"{path}/{name}", value)
+
+
+def serve(address: str) -> None:
+    """Until the case ends."""
+    run("modprobe", "brd", "rd_nr=1", f"rd_size={64 * 1024}")
+    run("modprobe", "nvmet-rdma")
+    subsystem, port = f"{CONFIGFS}/subsystems/{NQN}", f"{CONFIGFS}/ports/1"
+    _directory(subsystem, attr_allow_any_host=1)
+    _directory(f"{subsystem}/namespaces/1", device_path=BACKING, enable=1)
+    family = "ipv6" if ":" in address else "ipv4"
+    _directory(port, addr_trtype="rdma", addr_adrfam=family, addr_traddr=address, addr_trsvcid=PORT)
+    os.symlink(subsystem, f"{port}/subsystems/{NQN}")
+    cleanup.callback(os.unlink, f"{port}/subsystems/{NQN}")
+
+
+class Host:
+    """A controller that reconnects by itself, until the case ends."""
+
+    def __init__(self, address: str, queues: int = 2) -> None:
+        run("modprobe", "nvme-rdma")
+        run(
+            *("nvme", "connect", "--transport=rdma", f"--traddr={address}", f"--trsvcid={PORT}"),
+            *(f"--nqn={NQN}", f"--hostid={HOST_ID}", f"--nr-io-queues={queues}"),
+            f"--hostnqn=nqn.2014-08.org.nvmexpress:uuid:{HOST_ID}",
+            *("--queue-size=32", "--keep-alive-tmo=60", "--reconnect-delay=1"),
+        )
+        (self.controller,) = glob.glob("/sys/class/nvme/nvme*")
+        cleanup.callback(self.disconnect)
+        (self.disk,) = wait_for(lambda: glob.glob("/dev/nvme*n1"), "the disk")
+
+    def state(self) -> str:
+        return read(f"{self.controller}/state").strip()
+
+    def disconnect(self) -> None:
+        if os.path.exists(self.controller):
+            write(f"{self.controller}/delete_controller", 1)
+
+
+def fill(disk: str, mebibytes: int, seed: int, progress: Callable[[int], None] | None = None) -> str:
+    """Writes blocks that all differ, past the page cache. Returns their checksum."""
+    noise = memoryview(random.Random(seed).randbytes(2 * MIB))
+    block, checksum = mmap.mmap(-1, MIB), hashlib.md5()
+    with open(os.open(disk, os.O_WRONLY | os.O_DIRECT), "wb", buffering=0) as file:
+        for number in range(mebibytes):
+            block[:] = noise[number * 4099 :][:MIB]
+            checksum.update(block)
+            if progress:
+                progress(number)
+            if file.write(block) != MIB:
+                raise OSError(f"block {number} was written in part")
+    return checksum.hexdigest()
+
+
+def checksum(disk: str, mebibytes: int) -> str:
+    block, total = mmap.mmap(-1, MIB), hashlib.md5()
+    with open(os.open(disk, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+        for _ in range(mebibytes):
+            total.update(block[: file.readinto(block)])
+    return total.hexdigest()

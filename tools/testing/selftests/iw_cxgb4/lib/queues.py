@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the driver shows of its QPs, and what differs between the chips."""
+
+import re
+from typing import NamedTuple
+
+from . import driver
+from .util import CHIP, IN_GUEST, Failure, read, wait_for
+from .verbs import KERNEL, Cq, Pd, Qp
+
+# What the emulated firmware of each chip reports.
+DSGL = TPTE_REQUEST = WRITE_COMPLETION = CHIP != "t4"
+WRITE_WITH_IMM = SRQ = CHIP == "t6"
+# Only with the emulator's --on-chip-queues.
+ON_CHIP_QUEUES = IN_GUEST and driver.present() and driver.stats()["OCQPMEM"][0] > 0
+
+_ROW = re.compile(
+    r"(?:rc )?qp sq id (\d+) s?rq id \d+ state (\d+) onchip (\d+)(?: ep tid (\d+) state \d+ \S+)?"
+)
+
+
+class Row(NamedTuple):
+    number: int
+    state: int
+    on_chip: bool
+    tid: int | None
+
+
+def _parse(line: str) -> Row:
+    if not (match := _ROW.fullmatch(line)):
+        raise Failure(f"malformed row in qps: {line!r}")
+    number, state, on_chip, tid = match.groups()
+    return Row(int(number), int(state), on_chip != "0", int(tid) if tid else None)
+
+
+def rows() -> list[Row]:
+    return [_parse(line) for line in read(driver.debugfs("qps")).rstrip("\0").splitlines()]
+
+
+def row(qp: Qp) -> Row:
+    return next(row for row in rows() if row.number == qp.number)
+
+
+def tid(qp: Qp) -> int:
+    """The adapter's id of the QP's connection."""
+    number = row(qp).tid
+    assert number is not None
+    return number
+
+
+def wait_until_unbound(qp: Qp) -> None:
+    wait_for(lambda: row(qp).tid is None, "the QP to lose its connection")
+
+
+def use_kernel_queue_ids() -> None:
+    """The kernel keeps the queue ids that it has once taken. As a set-up, this takes enough."""
+    pd = Pd(KERNEL)
+    for _ in range(12):
+        Qp(KERNEL, pd=pd, cq=Cq(KERNEL, 1))

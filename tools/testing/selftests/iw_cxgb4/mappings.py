@@ -1,0 +1,171 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""What a user maps: keys, the status page, 32-byte CQEs and on-chip send queues."""
+
+import ctypes
+import mmap
+import os
+import struct
+from errno import EINVAL, EPERM
+from itertools import pairwise
+from typing import NamedTuple
+
+from lib import adapter, driver, queues
+from lib.ktap import case, main
+from lib.util import check, equal, fails_with
+from lib.verbs import KERNEL, USER, Qp, consumer, exchange, pair, read, same, send
+from lib.work import PAGE, QpShape, Status
+
+GET_CONTEXT, CREATE_CQ, DESTROY_CQ = 0, 18, 20
+CQE_64_BYTES = 1
+NOBODY = 65534
+
+
+class CreatedCq(NamedTuple):
+    handle: int
+    entries: int
+    key: int
+    doorbell_key: int
+    bytes: int
+    id: int
+    size: int
+    id_mask: int
+    flags: int
+
+
+def command(fd, number, arguments, response_format):
+    """A command of the write() interface, as libraries of any age send it."""
+    response = ctypes.create_string_buffer(struct.calcsize(response_format))
+    header = struct.pack("IHH", number, (16 + len(arguments)) // 4, len(response) // 4)
+    os.write(fd, header + struct.pack("Q", ctypes.addressof(response)) + arguments)
+    return struct.unpack(response_format, response)
+
+
+def create_cq(fd, private=struct.pack("II", CQE_64_BYTES, 0)):  # noqa: B008
+    arguments = struct.pack("QIIiI", 0, 100, 0, -1, 0) + private
+    return CreatedCq(*command(fd, CREATE_CQ, arguments, "IIQQQIIII"))
+
+
+def open_context():
+    """A file, and the key of its status page."""
+    (name,) = os.listdir(f"{driver.DEVICE}/device/infiniband_verbs")
+    fd = os.open(f"/dev/infiniband/{name}", os.O_RDWR)
+    return fd, command(fd, GET_CONTEXT, b"", "IIQII")[2]
+
+
+def map_key(fd, key, length, protection=mmap.PROT_READ | mmap.PROT_WRITE):
+    return mmap.mmap(fd, length, prot=protection, offset=key)
+
+
+@case("a key maps once, at its exact length, in its own context")
+def keys():
+    (fd, _), (other, _) = open_context(), open_context()
+    cq = create_cq(fd)
+    for key, length in (cq.key, cq.bytes), (cq.doorbell_key, PAGE):
+        for wrong in {length - PAGE, length + PAGE} - {0}:
+            with fails_with(EINVAL, f"mapping {wrong} bytes of {length}"):
+                map_key(fd, key, wrong)
+        with fails_with(EINVAL, "mapping in another context"):
+            map_key(other, key, length)
+        map_key(fd, key, length).close()
+        with fails_with(EINVAL, "mapping again"):
+            map_key(fd, key, length)
+    with fails_with(EINVAL, "mapping a key that was never given"):
+        map_key(fd, 1 << 30, PAGE)
+
+
+@case("keys are no addresses, and go with their object", ours=True)
+def opaque_keys():
+    fd, status_key = open_context()
+    cqs = [create_cq(fd) for _ in range(4)]
+    given = [status_key, *(key for cq in cqs for key in (cq.key, cq.doorbell_key))]
+    equal(len(set(given)), len(given), "distinct keys")
+    check(all(key % PAGE == 0 and key < 1 << 44 for key in given), f"keys: {given}")
+    check(any(b - a != PAGE for a, b in pairwise(given)), f"keys step by a page: {given}")
+    command(fd, DESTROY_CQ, struct.pack("II", cqs[0].handle, 0), "II")
+    with fails_with(EINVAL, "mapping a CQ that is gone"):
+        map_key(fd, cqs[0].key, cqs[0].bytes)
+
+
+@case("a ring starts zeroed, and lives as long as its mapping", ours=True)
+def ring_lifetime():
+    fd, _ = open_context()
+    cq = create_cq(fd)
+    ring = map_key(fd, cq.key, cq.bytes)
+    same(ring[:], bytes(cq.bytes), "a new ring")
+    command(fd, DESTROY_CQ, struct.pack("II", cq.handle, 0), "II")
+    ring[:] = b"\xa5" * cq.bytes
+    for later in [create_cq(fd) for _ in range(8)]:
+        same(map_key(fd, later.key, later.bytes)[:], bytes(later.bytes), "a later ring")
+    same(ring[:], b"\xa5" * cq.bytes, "the first ring")
+
+
+@case("the status page is read-only, and names the ranges of ids")
+def status_page():
+    fd, key = open_context()
+    with fails_with(EPERM, "mapping it for writing"):
+        map_key(fd, key, PAGE)
+    fd, key = open_context()
+    page = map_key(fd, key, PAGE, mmap.PROT_READ)
+    off, write_completion, *ranges = struct.unpack_from("BBQQQQ", page)
+    equal((off, write_completion), (0, queues.WRITE_COMPLETION), "flags")
+    equal(ranges[1::2], [driver.stats()["QID"][0]] * 2, "sizes")
+    check(create_cq(fd).id - ranges[2] in range(ranges[3]), "a CQ's id is outside the range")
+
+
+@case("an old library gets 32-byte CQEs, and they carry traffic")
+def short_cqes():
+    fd, _ = open_context()
+    long, short = create_cq(fd), create_cq(fd, private=b"")
+    equal((long.flags, short.flags), (CQE_64_BYTES, 0), "flags")
+    equal(short.bytes * 2, long.bytes, "bytes of the ring")
+
+    # The choice sticks to the context, and today's library then follows it.
+    create_cq(consumer(USER).user.command_fd, private=b"")
+    trace = adapter.Trace()
+    a, b = pair(USER)
+    equal({m["iqesize"] for m in trace.all("RI_RES", restype=2)}, {1}, "sizes of a CQE")
+    source, sink = b.region(64), a.region(64)
+    for _ in range(150):
+        inbox = b.receive(8)
+        a.post(send(1, sink.part(0, 8)), read(2, source, sink))
+        a.expect(1, 2)
+        b.expect(inbox.id)
+    same(sink.get(), source.get(), "what was read")
+    inbox = a.receive(8)
+    a.move_to("ERR")
+    a.expect(inbox.id, status=Status.FLUSHED)
+
+
+def on_chip_bytes():
+    return driver.stats()["OCQPMEM"][1]
+
+
+@case("a privileged user's send queue is on the chip", when=queues.ON_CHIP_QUEUES, ours=True)
+def on_chip():
+    a, b = pair(USER, QpShape(7, 7))
+    equal([queues.row(qp).on_chip for qp in (a, b)], [True, True], "on the chip")
+    check(on_chip_bytes(), "OCQPMEM is unused")
+    for _ in range(50):
+        exchange(a, b)
+    equal(queues.row(Qp(KERNEL)).on_chip, False, "a kernel QP on the chip")
+
+
+@case("an unprivileged user's send queue is in host memory", ours=True)
+def unprivileged():
+    consumer(USER)
+    os.seteuid(NOBODY)
+    a = Qp(USER)
+    os.seteuid(0)
+    equal((queues.row(a).on_chip, on_chip_bytes()), (False, 0), "use of the chip's memory")
+
+
+@case("ocqp_support=0 keeps send queues in host memory")
+def switched_off():
+    driver.set_parameters(ocqp_support=0)
+    a, b = pair(USER)
+    equal((queues.row(a).on_chip, on_chip_bytes()), (False, 0), "use of the chip's memory")
+    exchange(a, b)
+
+
+main(queues.use_kernel_queue_ids)

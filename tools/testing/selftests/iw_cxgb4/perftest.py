@@ -1,0 +1,37 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""perftest's tools finish through the adapter's loopback. Their figures are not judged."""
+
+import re
+
+from lib import adapter, cm, programs, queues
+from lib.ktap import case, main
+from lib.util import IPV4, PATIENCE, check, wait_for
+
+SIZE = 2048
+ITERATIONS = 20
+
+
+def perftest(tool, *extra):
+    port, before = cm.free_port(), adapter.count("bytes")
+    options = ("-d", "cxgb4_0", "-R", "-F", "-p", port, "-s", SIZE, "-n", ITERATIONS, *extra)
+    server = programs.serve(port, tool, *options, "--bind_source_ip", IPV4[0])
+    # The client's second connection can come before the server listens again, so it is held.
+    listens = adapter.count("listen")
+    adapter.t4ctl("reply", "act-open", "ok", "silent")
+    client = programs.Background(tool, *options, IPV4[0])
+    wait_for(lambda: adapter.count("listen") > listens, "the server to listen again")
+    adapter.answer("act-open", "ok")
+    output = client.finish(4 * PATIENCE)
+    server.finish()
+    check(re.search(rf"^ *{SIZE} +{ITERATIONS} +\d", output, re.MULTILINE), output)
+    check(adapter.count("bytes") - before >= SIZE * ITERATIONS, "too few bytes were moved")
+
+
+for tool in (f"ib_{verb}_{kind}" for verb in ("send", "write", "read") for kind in ("bw", "lat")):
+    case(f"{tool}, polling", tool)(perftest)
+    # A write raises nothing at its target, so perftest has no events for it.
+    case(f"{tool}, with events", tool, "-e", when="write" not in tool)(perftest)
+    case(f"{tool}, with an SRQ", tool, "--use-srq", when=queues.SRQ and "send" in tool)(perftest)
+
+main()

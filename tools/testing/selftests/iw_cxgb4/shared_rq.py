@@ -1,0 +1,105 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""Shared receive queues."""
+
+from errno import E2BIG, EINVAL, ENOMEM
+
+from lib import adapter, queues
+from lib.adapter import t4ctl
+from lib.ktap import case, main
+from lib.util import equal, fails_with, settles
+from lib.verbs import KERNEL, Pd, Qp, Srq, connect, for_both, same, send
+from lib.work import Event, Status
+
+
+def attached(kind, srq):
+    """A sender, and a receiver on the SRQ."""
+    return connect(Qp(kind), Qp(kind, srq=srq))
+
+
+def deliver(a, b, inbox):
+    message = a.buffer(inbox.sge.length)
+    a.complete(send(1, message))
+    equal(b.expect(inbox.id)[0].qp, b.number, "the receiving QP")
+    same(inbox.get(), message.get(), "the message")
+
+
+@for_both("a chip without SRQs refuses one", when=not queues.SRQ)
+def unsupported(kind):
+    with fails_with(EINVAL, "making an SRQ"):
+        Srq(Pd(kind))
+
+
+@for_both("two QPs take buffers in turn, across the ring's end", when=queues.SRQ)
+def shared(kind):
+    srq = Srq(Pd(kind))
+    links = [attached(kind, srq) for _ in range(2)]
+    posted = [srq.receive(32) for _ in range(srq.depth)]
+    with fails_with(ENOMEM, "posting to a full SRQ"):
+        srq.receive(32)
+    for turn in range(40):
+        deliver(*links[turn % 2], posted.pop(0))
+        posted.append(srq.receive(32))
+    with fails_with(E2BIG, "making a huge SRQ"):
+        Srq(srq.pd, 1 << 16)
+
+
+@for_both("buffers that complete out of order are not lost", when=queues.SRQ)
+def out_of_order(kind):
+    srq = Srq(Pd(kind))
+    slow, fast = (attached(kind, srq) for _ in range(2))
+    first, *posted = (srq.receive(32) for _ in range(8))
+    slow[0].complete(send(1, slow[0].buffer(32)))
+    for _ in range(5):
+        deliver(*fast, posted.pop(0))
+        posted.append(srq.receive(32))
+    slow[1].expect(first.id)
+    for _ in range(20):
+        deliver(*fast, posted.pop(0))
+        posted.append(srq.receive(32))
+
+
+@for_both("the limit raises its event once", when=queues.SRQ, ours=True)
+def limit(kind):
+    srq = Srq(Pd(kind))
+    a, b = attached(kind, srq)
+    posted = [srq.receive(8) for _ in range(6)]
+    a.owner.verbs.limit_srq(srq.handle, 4)
+    for left in reversed(range(6)):
+        deliver(a, b, posted.pop(0))
+        expected = [Event.SRQ_LIMIT_REACHED] * (left < 4)
+        settles(lambda: a.owner.events(srq.handle, 0), expected, f"events with {left} left")
+
+
+@case("kernel: a QP in error has reached its last WQE", when=queues.SRQ)
+def last_wqe():
+    srq = Srq(Pd(KERNEL))
+    (_, b), other = attached(KERNEL, srq), attached(KERNEL, srq)
+    inbox = srq.receive(8)
+    b.move_to("ERR")
+    queues.wait_until_unbound(b)
+    settles(b.events, [Event.QP_LAST_WQE_REACHED], "events")
+    b.cq.expect_empty()
+    deliver(*other, inbox)
+
+
+@for_both("an abort flushes the cached buffer, named by the TCB", False, when=queues.SRQ)
+@for_both("an abort flushes the cached buffer, named by the message", True, when=queues.SRQ)
+def cached(kind, named):
+    srq = Srq(Pd(kind))
+    (a, b), other = attached(kind, srq), attached(kind, srq)
+    posted = [srq.receive(8) for _ in range(4)]
+    deliver(a, b, posted[0])
+    trace = adapter.Trace()
+    t4ctl("set", "srq-index", "on" if named else "off")
+    t4ctl("srq-cache", queues.tid(b))
+    t4ctl("abort", queues.tid(b))
+    b.expect(posted[1].id, status=Status.FLUSHED)
+    queues.wait_until_unbound(b)
+    b.cq.expect_empty()
+    equal(len(trace.lines("GET_TCB")), int(not named), "reads of the TCB")
+    for inbox in posted[2:]:
+        deliver(*other, inbox)
+
+
+main(queues.use_kernel_queue_ids)

@@ -23,4 +23,6 @@ pub mod rules;
 mod script;
 pub mod server;
 mod sge;
+#[cfg(test)]
+mod tests;
 pub mod wire;

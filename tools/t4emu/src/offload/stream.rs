@@ -4,7 +4,7 @@
 
 use super::{Connection, State, active};
 use crate::adapter::Adapter;
-use crate::bytes::{Fields, bits};
+use crate::bytes::{Fields, bit, bits};
 use crate::cpl::{self, retval, status};
 use crate::net::Event;
 use crate::net::switch::Link;
@@ -13,6 +13,8 @@ use crate::rdma::{Context, Init, Qp};
 use crate::rules::{Result, exact_length, require, violation};
 use crate::script::{Request, Tell};
 
+/// In the flags of a request with stream data: no more follows for now.
+const FLUSH: u32 = 17;
 /// The most stream bytes in one CPL_RX_DATA.
 const RX_DATA_LIMIT: usize = 8192;
 
@@ -236,7 +238,9 @@ impl Adapter {
         let connection = self.tables.get(tid)?;
         let stream = connection.stream.filter(|_| !connection.closing.fin_sent);
         let stream = stream.ok_or_else(|| violation!(State, "TID {tid} sends after closing"))?;
-        connection.qp.as_mut().map(Qp::allow_reply).transpose()?;
+        if let Some(qp) = &mut connection.qp {
+            qp.allow_reply(bit(bytes.be32(12), FLUSH))?;
+        }
         connection.sent = connection.sent.wrapping_add(data.len() as u32);
 
         let ack = cpl::fw4_ack(tid, (bytes.len() / 16) as u8, connection.snd_nxt());

@@ -123,3 +123,59 @@ impl Framing {
         Ok(plain)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rdma::Fault;
+
+    /// A Send of 24 zeros.
+    fn send(msn: u8) -> [u8; 42] {
+        let mut ulpdu = [0; 42];
+        (ulpdu[0], ulpdu[1], ulpdu[13]) = (0x41, 0x43, msn);
+        ulpdu
+    }
+
+    #[test]
+    fn matches_the_examples_of_rfc_5044() {
+        let first = Framing::new(true, true).frame(&send(1));
+        assert_eq!(first[..6], [0, 0, 0, 0, 0, 42]);
+        assert_eq!(first[48..], [0x52, 0x23, 0x99, 0x83]);
+
+        let second = Framing {
+            position: 0x1ec,
+            ..Framing::new(true, true)
+        }
+        .frame(&send(2));
+        assert_eq!(second[20..24], [0, 0, 0, 0x14]);
+        assert_eq!(second[48..], [0x84, 0x92, 0x58, 0x98]);
+    }
+
+    #[test]
+    fn every_length_survives_and_is_awaited_whole() {
+        for markers in [false, true] {
+            let (mut out, mut back) = (Framing::new(true, markers), Framing::new(true, markers));
+            for len in 0..=out.capacity(1460) {
+                let ulpdu: Vec<u8> = (0..len).map(|index| (index * 7 + len) as u8).collect();
+                let fpdu = out.frame(&ulpdu);
+                assert!(fpdu.len() <= 1460);
+                for cut in [0, 1, 5, fpdu.len() - 1] {
+                    assert_eq!(back.unframe(&mut &fpdu[..cut]), Ok(None));
+                }
+                let mut stream = fpdu.as_slice();
+                assert_eq!(back.unframe(&mut stream), Ok(Some(ulpdu)));
+                assert!(stream.is_empty());
+            }
+        }
+    }
+
+    #[test]
+    fn damage_is_named() {
+        for (crc, at, status) in [(true, 100, status::CRC), (false, 515, status::MARKER)] {
+            let mut fpdu = Framing::new(crc, true).frame(&[7; 600]);
+            fpdu[at] ^= 4;
+            let outcome = Framing::new(crc, true).unframe(&mut fpdu.as_slice());
+            assert_eq!(outcome, Err(Fault::Status(status)));
+        }
+    }
+}

@@ -224,14 +224,15 @@ impl Qp {
     }
 
     /// Notes that the driver sends bytes outside any FPDU, which only an MPA reply may be.
-    pub fn allow_reply(&mut self) -> Result {
+    /// `last` tells that they end it.
+    pub fn allow_reply(&mut self, last: bool) -> Result {
         require!(
             self.owes_reply,
             State,
             "QP {} has left streaming mode",
             self.id()
         );
-        self.owes_reply = false;
+        self.owes_reply = !last;
         Ok(())
     }
 

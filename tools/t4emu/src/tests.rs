@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tests of the whole adapter, under a small driver that can be made to misbehave.
+//!
+//! That a real driver works is shown in a guest. These show that a wrong one is caught.
+
+mod driver;
+mod rdma;
+mod rules;
+mod steering;

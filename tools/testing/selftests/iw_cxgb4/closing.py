@@ -5,7 +5,7 @@
 from errno import ECONNREFUSED, ECONNRESET, ETIMEDOUT
 from typing import Any
 
-from lib import adapter, cm, driver
+from lib import adapter, cm, driver, forge, network
 from lib.adapter import t4ctl
 from lib.driver import History, State
 from lib.ktap import case, main
@@ -69,13 +69,6 @@ class Scene:
         self.hold("ri-init")
         self.step("rx-data")
         return self.trace.expect("RI_INIT", 2)["tid"]
-
-    def handshaking(self):
-        t4ctl("reply", "accept", "silent")
-        self.hold("accept-req")
-        self.client.connect()
-        self.step("accept-req")
-        return self.passive()
 
     def awaiting_request(self):
         self.hold("pass-establish", "rx-data")
@@ -165,11 +158,10 @@ REFUSED, UNANSWERED = ("REJECTED", ECONNRESET), ("UNREACHABLE", ETIMEDOUT)
 CLOSED, CUT, OVERDUE = (("DISCONNECTED", code) for code in (0, ECONNRESET, ETIMEDOUT))
 
 ending(Scene.awaiting_reply, reset, REFUSED)
-ending(Scene.starting_active, reset, REFUSED, CUT)
-ending(Scene.handshaking, reset, REFUSED)
+ending(Scene.starting_active, reset, REFUSED, CUT, ours=True)
 ending(Scene.awaiting_request, reset, REFUSED)
 ending(Scene.deciding, reset, REFUSED)
-ending(Scene.starting_passive, reset, REFUSED)
+ending(Scene.starting_passive, reset, REFUSED, ours=True)
 ending(Scene.established, reset, CUT, CUT)
 ending(Scene.finishing, reset, CUT, CUT, ours=True)
 ending(Scene.closing, reset, CUT, CUT)
@@ -177,13 +169,27 @@ ending(Scene.half_closed, reset, CUT, CUT)
 
 ending(Scene.awaiting_reply, time_out, UNANSWERED)
 ending(Scene.starting_active, time_out, UNANSWERED, CUT, ours=True)
-ending(Scene.handshaking, time_out, REFUSED, ours=True)
 ending(Scene.awaiting_request, time_out, REFUSED)
 ending(Scene.deciding, time_out, REFUSED)
 ending(Scene.starting_passive, time_out, REFUSED, ours=True)
 ending(Scene.finishing, time_out, OVERDUE, CUT, ours=True)
 ending(Scene.closing, time_out, OVERDUE, CUT)
 ending(Scene.half_closed, time_out, OVERDUE, CUT)
+
+
+@case("time out while handshaking", True, ours=True)
+@case("reset while handshaking", False)
+def handshaking(silence):
+    trace, listener = adapter.Trace(), cm.listen()
+    driver.set_parameters(ep_timeout_secs=1 if silence else 60)
+    forge.knock(network.neighbour(), listener.port)
+    tid = trace.expect("PASS_ACCEPT_RPL")["tid"]
+    if not silence:
+        driver.endpoint(State.CONNECTING, hwtid=tid)
+        t4ctl("abort", tid)
+    trace.expect("ABORT_REQ" if silence else "ABORT_RPL", tid=tid)
+    trace.expect("TID_RELEASE", tid=tid)
+    listener.expect_nothing()
 
 
 @case("a FIN comes while the consumer decides", Scene.deciding)

@@ -7,10 +7,9 @@ from errno import EIO
 
 from lib import adapter, cm, driver, kernel, programs
 from lib.adapter import t4ctl
+from lib.driver import CXGB4, probe_again
 from lib.ktap import case, main
 from lib.util import IPV4, check, cleanup, equal, run, wait_for, write
-
-CXGB4 = "/sys/bus/pci/drivers/cxgb4"
 
 
 def expect_gone():
@@ -22,14 +21,6 @@ def expect_working():
     wait_for(lambda: os.path.exists("/dev/infiniband/uverbs0"), "cxgb4_0")
     equal(os.listdir("/sys/class/infiniband"), ["cxgb4_0"], "devices")
     programs.rping()
-
-
-def probe_again():
-    """Leaves cxgb4 newly bound, with its ports down."""
-    name = driver.pci_name()
-    write(f"{CXGB4}/unbind", name)
-    expect_gone()
-    write(f"{CXGB4}/bind", name)
 
 
 @case("20 rounds of insmod, rping and rmmod", 20, seconds=1200)

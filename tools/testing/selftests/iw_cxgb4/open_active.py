@@ -197,7 +197,7 @@ def unknown_atid():
 def little_endian_atid():
     attempt = Open("TCAM_FULL", "silent")
     request = attempt.trace.expect("FW_ACT_OPEN")
-    adapter.await_pending("fw-active")
+    t4ctl("forget", "fw-active")
     atid = request["atid"].to_bytes(4, "little")
     forge.send(forge.fw_open_rpl(request["cookie"], atid, forge.TCP_SYN_SENT, EINVAL))
     attempt.end(EINVAL)

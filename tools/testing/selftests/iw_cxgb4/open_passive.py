@@ -3,7 +3,7 @@
 """Passive opens by way of a filter and the firmware. Needs --fw-offload."""
 
 import re
-from errno import ECONNRESET
+from errno import ECONNRESET, ENOMEM
 
 from lib import adapter, cm, driver, forge, kernel, network
 from lib.adapter import t4ctl
@@ -17,7 +17,9 @@ from lib.util import (
     OURS,
     Call,
     check,
+    cleanup,
     equal,
+    fails_with,
     read,
     run,
     settles,
@@ -199,6 +201,28 @@ def flood_without_route():
     log = kernel.Log()
     flood(cm.listen(), UNROUTABLE)
     check(len(log.lines()) < 200, f"{len(log.lines())} lines were logged")
+
+
+def resize_l2_table(entries):
+    t4ctl("set", "l2t", entries)
+    driver.probe_again()
+    driver.bring_up()
+
+
+@case("10,000 SYNs that find the L2 table full leave memory flat", ours=True, seconds=600)
+def flood_without_l2_entry():
+    entries = 4
+    cleanup.callback(resize_l2_table, 4096)
+    resize_l2_table(entries)
+    driver.set_parameters(ep_timeout_secs=3600)
+    # One entry goes to loopback, and the others to opens that stay unanswered.
+    cm.pair()
+    t4ctl("reply", "act-open", *["silent"] * (entries - 1))
+    for host in range(entries - 1):
+        cm.connect(network.neighbour(f"192.0.2.{100 + host}"), cm.free_port())
+    with fails_with(ENOMEM, "a connect that needs one more entry"):
+        cm.connect(network.neighbour(), cm.free_port())
+    flood(cm.listen(), STRANGER)
 
 
 def neighbours():

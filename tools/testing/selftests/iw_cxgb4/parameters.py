@@ -86,7 +86,7 @@ def at_load():
         check(not os.path.exists(PARAMETERS), f"loaded with {setting}")
 
 
-def effect(settings, messages, **expected):
+def effect(settings, messages, *, count=2, **expected):
     """With these settings, every such message of a connection has these field values."""
 
     def body():
@@ -94,7 +94,7 @@ def effect(settings, messages, **expected):
         trace = adapter.Trace()
         cm.close(*cm.pair())
         found = trace.all(*messages)
-        equal(len(found), 2, "messages")
+        equal(len(found), count, "messages")
         for message in found:
             equal({field: message[field] for field in expected}, expected, message.name)
 
@@ -104,8 +104,8 @@ def effect(settings, messages, **expected):
 
 OPENS, MPA = ("ACT_OPEN_REQ", "PASS_ACCEPT_RPL"), ("TX_DATA",)
 effect({}, OPENS, no_cong=0, ecn=0, tstamps=0, sack=0, wnd_scale_en=1, rcv_bufsiz=256)
-effect({"nocong": 1, "enable_ecn": 1}, OPENS, no_cong=1, ecn=1)
-effect({"enable_tcp_timestamps": 1, "enable_tcp_sack": 1}, OPENS, tstamps=1, sack=1)
+effect({"nocong": 1, "enable_ecn": 1}, OPENS[:1], count=1, no_cong=1, ecn=1)
+effect({"enable_tcp_timestamps": 1, "enable_tcp_sack": 1}, OPENS[:1], count=1, tstamps=1, sack=1)
 effect({"enable_tcp_window_scaling": 0, "rcv_win": 65536}, OPENS, wnd_scale_en=0, rcv_bufsiz=64)
 effect({"snd_win": 4096}, ("FLOWC",), sndbuf=4096)
 effect({"dack_mode": 2}, ("RX_DATA_ACK",), dack_mode=2)

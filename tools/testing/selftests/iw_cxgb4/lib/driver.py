@@ -8,6 +8,7 @@ from enum import IntEnum, IntFlag
 from . import util
 from .util import check, fields, read, run, wait_for, write
 
+CXGB4 = "/sys/bus/pci/drivers/cxgb4"
 DEBUGFS = "/sys/kernel/debug/iw_cxgb4"
 DEVICE = "/sys/class/infiniband/cxgb4_0"
 PARAMETERS = "/sys/module/iw_cxgb4/parameters"
@@ -15,6 +16,9 @@ TRACEFS = "/sys/kernel/tracing"
 
 POOLS = ("PDID", "QID", "SRQS", "TPTMEM", "PBLMEM", "RQTMEM", "OCQPMEM")
 COUNTERS = ("TCAM_FULL", "ACT_OFLD_CONN_FAILS", "PAS_OFLD_CONN_FAILS", "NEG_ADV_RCVD")
+
+# What the C driver leaves standing when stats is cleared.
+_uncleared: dict[str, int] = {}
 
 
 class State(IntEnum):
@@ -134,13 +138,16 @@ def stats() -> dict[str, list[int]]:
 
 
 def counters() -> dict[str, int]:
-    """The connection counters of stats that are not zero."""
+    """The connection counters of stats that have moved since clear_stats()."""
     rows = stats()
-    return {name: rows[name][0] for name in COUNTERS if rows[name][0]}
+    moved = {name: rows[name][0] - _uncleared.get(name, 0) for name in COUNTERS}
+    return {name: value for name, value in moved.items() if value}
 
 
 def clear_stats() -> None:
     write(debugfs("stats"), 0)
+    if not util.OURS:
+        _uncleared["NEG_ADV_RCVD"] = stats()["NEG_ADV_RCVD"][0]
 
 
 def nic_debugfs(name: str) -> str:
@@ -176,6 +183,19 @@ def set_parameters(**values: int) -> None:
 def load(**parameters: int) -> None:
     """Loads the driver anew. The calling process must not have used the device."""
     run("use-driver", util.DRIVER, *(f"{name}={value}" for name, value in parameters.items()))
+
+
+def probe_again() -> None:
+    """Leaves cxgb4 newly bound to the adapter, with its ports down."""
+    name = pci_name()
+    write(f"{CXGB4}/unbind", name)
+    check(not present(), "cxgb4_0 outlived the adapter")
+    write(f"{CXGB4}/bind", name)
+
+
+def bring_up() -> None:
+    run("ports-up")
+    wait_for(lambda: os.path.exists("/dev/infiniband/uverbs0"), "cxgb4_0")
 
 
 class Tracepoints:

@@ -31,6 +31,8 @@ TCP_SYN_RECV = 3
 RXF_SYN = 1 << 21
 RXF_TCP = 1 << 23
 RXF_IP = 1 << 24
+RSS_FILTER_BITS = 0x0C
+PACKET_SHIFT = bytes(2)
 VLAN_ETHERTYPE = b"\x81\x00"
 ETH_HLEN = 14
 
@@ -39,7 +41,7 @@ STRANGER_MAC = "02:00:00:00:00:4d"
 
 def send(message: bytes) -> None:
     """Posts a CPL of which the adapter's own state knows nothing."""
-    t4ctl("send", message.hex())
+    t4ctl("send", (struct.pack("!B7x", message[0]) + message).hex())
 
 
 def cpl(opcode: int, tid: int, body: bytes = bytes(12)) -> bytes:
@@ -70,7 +72,8 @@ def rx_pkt(frame: bytes, stid: int, length: int | None = None) -> None:
     claimed = len(frame) if length is None else length
     head = struct.pack("!B3x", CPL_RX_PKT) + (frame[14:16] if tagged else bytes(2))
     head += struct.pack("!HIHH", claimed, l2info, 20 << 6 | 20, 0)
-    t4ctl("send", head.hex(), frame.hex(), stid)
+    rss = struct.pack("!BB2xI", CPL_RX_PKT, RSS_FILTER_BITS, stid)
+    t4ctl("send", (rss + head).hex(), (PACKET_SHIFT + frame).hex())
 
 
 def _checksum(data: bytes) -> bytes:

@@ -2,7 +2,10 @@
 
 //! The state of one adapter, and where each of its messages goes.
 
-use crate::{cm, event, firmware::Firmware, mr::Regions, resource::Resources, stats::Stats, verbs};
+use crate::{
+    cm, doorbell::Flow, event, firmware::Firmware, mr::Regions, resource::Resources, stats::Stats,
+    verbs,
+};
 use abstractions::{
     cxgb4::{Adapter, Chip, Ingress},
     workqueue::Handle,
@@ -20,6 +23,7 @@ pub(crate) struct Device {
     pub(crate) firmware: Arc<Firmware>,
     pub(crate) cm: cm::Tables,
     pub(crate) regions: Regions,
+    pub(crate) doorbells: Pin<KBox<Flow>>,
     pub(crate) verbs: verbs::Tables,
 }
 
@@ -30,6 +34,7 @@ impl Device {
             resources: Resources::new(adapter.info())?,
             firmware: Firmware::new(stats.clone(), work.clone())?,
             regions: Regions::new(work)?,
+            doorbells: Flow::new()?,
             verbs: verbs::Tables::new(adapter.info(), work)?,
             cm: cm::Tables::new(&adapter, work)?,
             work: work.clone(),

@@ -9,6 +9,7 @@ mod context;
 mod cq;
 mod debugfs;
 mod device;
+mod doorbell;
 mod event;
 mod firmware;
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]

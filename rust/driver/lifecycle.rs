@@ -2,7 +2,7 @@
 
 //! How a device comes and goes with its adapter.
 
-use crate::{debugfs, device::Device, resource::Resources, verbs};
+use crate::{debugfs, device::Device, doorbell, resource::Resources, verbs};
 use abstractions::{
     cxgb4::{self, Adapter, DoorbellEvent, Ingress, Queues, Stop},
     debugfs::Dir,
@@ -149,11 +149,6 @@ impl cxgb4::Driver for Uld {
     }
 
     fn doorbell(running: &Running, event: DoorbellEvent) {
-        let stats = &running.device.stats;
-        match event {
-            DoorbellEvent::Full => stats.db_full.bump(),
-            DoorbellEvent::Empty => stats.db_empty.bump(),
-            DoorbellEvent::Dropped => stats.db_drop.bump(),
-        }
+        doorbell::handle(&running.device, event);
     }
 }

@@ -8,6 +8,7 @@
 mod complete;
 mod create;
 mod details;
+mod doorbells;
 pub(crate) mod link;
 mod post;
 mod state;
@@ -91,6 +92,8 @@ struct Inner {
     /// The slots at which the kernel puts the next send and the next receive.
     send_producer: u16,
     receive_producer: u16,
+    /// For sends and for receives.
+    debts: [doorbells::Debt; 2],
     /// The sequence number that the next message must have.
     sequence: u32,
 }

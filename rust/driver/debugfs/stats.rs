@@ -40,7 +40,7 @@ impl Rows for Stats {
         seq_print!(
             out,
             " DB State: {} Transitions {} FC Interruptions {}\n",
-            "NORMAL",
+            device.doorbells.state_name(),
             stats.db_state_transitions.get(),
             stats.db_fc_interruptions.get()
         );

@@ -89,6 +89,7 @@ impl Inner {
             receives: ReceiveQueue::new(empty_slots(receive_entries.into())?),
             send_producer: 0,
             receive_producer: 0,
+            debts: Default::default(),
             sequence: 1,
         })
     }

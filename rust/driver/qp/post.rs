@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Posting the requests of consumers in the kernel, and ringing doorbells.
+//! Posting the requests of consumers in the kernel.
 
 use super::{Inner, PostedReceive, PostedSend, Qp, Side};
 use crate::{
     device::Device,
     mr,
-    verbs::ring::{buffers, Ring, Writer, Written},
+    verbs::ring::{buffers, Writer},
 };
 use abstractions::{
     params,
@@ -42,23 +42,6 @@ macro_rules! with_data {
 }
 
 impl Qp {
-    /// Tells the adapter of requests that the kernel has written.
-    #[inline]
-    fn announce_written(&self, _inner: &mut Inner, ring: &Ring, written: &Written<'_>) {
-        ring.announce_written(written);
-    }
-
-    /// Tells the adapter of `slots` slots that a user's library has written.
-    pub(super) fn ring_for_user(&self, side: Side, slots: u32) -> Result {
-        let ring = self.ring(side).filter(|_| self.of_user).ok_or(EINVAL)?;
-        let slots = u16::try_from(slots)?;
-        if slots >= ring.shape.slots {
-            return Err(EINVAL);
-        }
-        ring.announce(slots);
-        Ok(())
-    }
-
     #[inline]
     pub(super) fn post_send(&self, requests: &mut Chain<Request>) -> Result {
         let mut guard = self.inner.lock();
@@ -76,7 +59,7 @@ impl Qp {
         }
         let result = self.write_sends(inner, &mut writer, requests);
         let written = writer.finish(&mut inner.send_producer);
-        self.announce_written(inner, &self.sends, &written);
+        self.announce_written(inner, (Side::Send, &self.sends), &written);
         result
     }
 
@@ -301,7 +284,7 @@ impl Qp {
             writer.end_request();
         });
         let written = writer.finish(&mut inner.receive_producer);
-        self.announce_written(inner, ring, &written);
+        self.announce_written(inner, (Side::Receive, ring), &written);
         result
     }
 

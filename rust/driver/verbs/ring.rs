@@ -13,6 +13,7 @@ use abstractions::{
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
 use t4::{
+    abi::ring_status,
     queue::{self, MAX_INCREMENT, MIN_RECEIVE_TABLE, RECEIVE_SLOTS, SEND_SLOTS, SLOT},
     resource::Egress,
     wqe::{self, Buffer},
@@ -215,6 +216,18 @@ impl Ring {
         if let Memory::Host(pages) = &self.memory {
             pages.write(self.shape.status().saturating_add(field), value);
         }
+    }
+
+    /// The slot at which a user's library says that it will put its next request.
+    pub(crate) fn user_producer(&self, device: &Device) -> Result<u16> {
+        let offset = self.shape.status().saturating_add(ring_status::PRODUCER);
+        let said = match &self.memory {
+            Memory::Host(pages) => pages.read(offset).ok_or(EINVAL)?,
+            Memory::Onchip(address) => {
+                (device.adapter).read_onchip_queue(*address, self.shape.bytes, offset)?
+            }
+        };
+        said.checked_rem(self.shape.slots).ok_or(EINVAL)
     }
 
     /// Begins to write requests at slot `producer`.

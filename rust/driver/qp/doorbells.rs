@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Ringing a queue pair's doorbells, or owing them while [`crate::doorbell`] has that stopped.
+
+use super::{Inner, Qp, Side};
+use crate::verbs::ring::{Ring, Written};
+use core::mem;
+use kernel::prelude::*;
+use t4::abi::ring_status;
+
+const SIDES: [Side; 2] = [Side::Send, Side::Receive];
+
+/// What the adapter has not been told about a ring.
+#[derive(Default)]
+pub(super) struct Debt {
+    slots: u16,
+    /// A user's producer slot, while all of its posts pass through the kernel. The library's own
+    /// note of that lags behind: it is written after the doorbell.
+    user_producer: Option<u16>,
+}
+
+impl Inner {
+    fn debt(&mut self, side: Side) -> &mut Debt {
+        let [sends, receives] = &mut self.debts;
+        match side {
+            Side::Send => sends,
+            Side::Receive => receives,
+        }
+    }
+}
+
+impl Qp {
+    fn rings(&self) -> impl Iterator<Item = (Side, &Ring)> {
+        (SIDES.into_iter()).filter_map(|side| Some((side, self.ring(side)?)))
+    }
+
+    /// Tells the adapter of requests that the kernel has written to `ring`, which is on `side`.
+    #[inline]
+    pub(super) fn announce_written(
+        &self,
+        inner: &mut Inner,
+        (side, ring): (Side, &Ring),
+        written: &Written<'_>,
+    ) {
+        if self.device.doorbells.is_deferring() {
+            let debt = inner.debt(side);
+            debt.slots = debt.slots.saturating_add(written.slots);
+        } else {
+            ring.announce_written(written);
+        }
+    }
+
+    /// Tells the adapter of `slots` slots that a user's library has written.
+    pub(super) fn ring_for_user(&self, side: Side, slots: u32) -> Result {
+        let ring = self.ring(side).filter(|_| self.of_user).ok_or(EINVAL)?;
+        let size = ring.shape.slots;
+        if slots >= size.into() {
+            return Err(EINVAL);
+        }
+        let after = u32::from(ring.user_producer(&self.device)?).saturating_add(slots);
+        let after = u16::try_from(after.checked_rem(size.into()).ok_or(EINVAL)?)?;
+        let slots = u16::try_from(slots)?;
+
+        let mut inner = self.inner.lock();
+        if !self.device.doorbells.is_deferring() {
+            ring.announce(slots);
+            return Ok(());
+        }
+        let debt = inner.debt(side);
+        let owed = debt.slots.checked_add(slots).filter(|owed| *owed < size);
+        *debt = Debt {
+            slots: owed.ok_or(EINVAL)?,
+            user_producer: Some(after),
+        };
+        Ok(())
+    }
+
+    /// Sets the flag that a library watches if it is too old to know the device's status page.
+    pub(crate) fn tell_library_to_defer(&self, defer: bool) {
+        if self.of_user {
+            (self.status_ring()).set_status(ring_status::DOORBELLS_OFF, u8::from(defer));
+        }
+    }
+
+    pub(crate) fn owes_doorbells(&self) -> bool {
+        self.inner.lock().debts.iter().any(|debt| debt.slots != 0)
+    }
+
+    fn pay(&self, inner: &mut Inner) {
+        for (side, ring) in self.rings() {
+            ring.announce(mem::take(&mut inner.debt(side).slots));
+        }
+    }
+
+    /// Rings for what is owed.
+    pub(crate) fn pay_doorbells(&self) {
+        self.pay(&mut self.inner.lock());
+    }
+
+    /// Rings for what is owed, now that a user rings for itself again.
+    pub(crate) fn settle_doorbells(&self) {
+        let mut inner = self.inner.lock();
+        self.pay(&mut inner);
+        inner.debts = Default::default();
+    }
+
+    /// Rings for all that the adapter has not heard of, whether it was owed or has been dropped.
+    pub(crate) fn resync_doorbells(&self) -> Result {
+        self.rings().try_for_each(|(side, ring)| {
+            let noted = self.of_user.then(|| ring.user_producer(&self.device));
+            let noted = noted.transpose()?;
+
+            // Whatever is posted after this is owed again, and lies beyond `producer`.
+            let mut inner = self.inner.lock();
+            let kernel_producer = match side {
+                Side::Send => inner.send_producer,
+                Side::Receive => inner.receive_producer,
+            };
+            let debt = inner.debt(side);
+            let producer = debt.user_producer.or(noted).unwrap_or(kernel_producer);
+            debt.slots = 0;
+            drop(inner);
+
+            (self.device.adapter).resync_doorbell(ring.id.try_into()?, producer, ring.shape.slots)
+        })
+    }
+}

@@ -81,6 +81,7 @@ prepare_suites() {
 		if [[ $kernel = stock || $(suites "$1") = *"--kernel debug"* ]]; then
 			"$TOP/scripts/setup" "$kernel" >/dev/null
 			step "Building the module for the $kernel kernel" "$TOP/scripts/module" "$kernel"
+			step "Building the $kernel test module" "$TOP/scripts/test-module" "$kernel"
 		fi
 	done
 	step "Building the emulator" in_root cargo build \

@@ -199,7 +199,9 @@ def little_endian_atid():
     request = attempt.trace.expect("FW_ACT_OPEN")
     t4ctl("forget", "fw-active")
     atid = request["atid"].to_bytes(4, "little")
-    forge.send(forge.fw_open_rpl(request["cookie"], atid, forge.TCP_SYN_SENT, EINVAL))
+    forge.send(
+        forge.fw_open_rpl(int.from_bytes(request.raw[8:16]), atid, forge.TCP_SYN_SENT, EINVAL)
+    )
     attempt.end(EINVAL)
     attempt.check_requests(1, 1)
 

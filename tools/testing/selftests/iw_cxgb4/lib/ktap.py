@@ -112,7 +112,8 @@ def _run(item: Case, held: list[str]) -> bool:
     passed = _run_apart(item)
     try:
         adapter.t4ctl("reset")
-        util.settles(lambda: _changes(held), [], "what is held afterwards")
+        seconds = util.PATIENCE if passed else 3
+        util.settles(lambda: _changes(held), [], "what is held afterwards", seconds)
         util.equal(log.faults(), [], "faults in the kernel's log")
     except util.Failure as error:
         _report(error)
@@ -125,6 +126,19 @@ def _run(item: Case, held: list[str]) -> bool:
     return passed
 
 
+def _start_afresh() -> None:
+    """What one case has leaked must not fail the next."""
+    driver.probe_again()
+    driver.bring_up()
+
+
+def _prepare(*steps: Callable[[], None] | None) -> None:
+    for step in filter(None, steps):
+        if not _run_apart(Case("set-up", step, False, 180)):
+            print("Bail out! the set-up failed")
+            sys.exit(1)
+
+
 def main(set_up: Callable[[], None] | None = None) -> NoReturn:
     """Runs the cases whose names contain one of the program's arguments, or all."""
     print("KTAP version 1")
@@ -135,9 +149,7 @@ def main(set_up: Callable[[], None] | None = None) -> NoReturn:
     chosen = [item for item in _cases if any(word in item.name for word in words)]
     print(f"1..{len(chosen)}", flush=True)
     cm.load_providers()
-    if set_up and not _run_apart(Case("set-up", set_up, False, 180)):
-        print("Bail out! the set-up failed")
-        sys.exit(1)
+    _prepare(set_up)
 
     failed = 0
     held = _holdings()
@@ -150,5 +162,7 @@ def main(set_up: Callable[[], None] | None = None) -> NoReturn:
         else:
             print(f"not ok {number} {item.name}", flush=True)
             failed += 1
+            if _changes(held) and util.OURS:
+                _prepare(_start_afresh, set_up)
             held = _holdings()
     sys.exit(1 if failed or not chosen else 0)

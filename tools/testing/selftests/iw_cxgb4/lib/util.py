@@ -64,10 +64,12 @@ def wait_for[T](probe: Callable[[], T | None], what: str, seconds: float = PATIE
     return value
 
 
-def settles(probe: Callable[[], object], expected: object, what: str) -> None:
+def settles(
+    probe: Callable[[], object], expected: object, what: str, seconds: float = PATIENCE
+) -> None:
     """probe() must come to equal expected."""
     try:
-        wait_for(lambda: probe() == expected, what)
+        wait_for(lambda: probe() == expected, what, seconds)
     except Failure:
         equal(probe(), expected, what)
 

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Receive queues, shared and not, under seeded traffic.
+
+use fastrand::Rng;
+use queues::{Fifo, ReceiveQueue, SharedQueue, Unexpected};
+use std::collections::BTreeMap;
+
+fn slots<T>(size: usize) -> Vec<Option<T>> {
+    (0..size).map(|_| None).collect()
+}
+
+#[test]
+fn receives_complete_and_are_flushed_in_order() {
+    for seed in 0..2000 {
+        let mut rng = Rng::with_seed(seed);
+        let size = rng.usize(2..12);
+        let mut queue = ReceiveQueue::new(slots(size));
+        let (flush_at, mut posted, mut returned) = (rng.usize(..200), 0, 0);
+
+        for step in 0..220 {
+            if step == flush_at {
+                queue.flush();
+            }
+            if rng.bool() {
+                let fits = posted - returned < size - 1;
+                assert_eq!(queue.push(posted).is_ok(), fits, "seed {seed}");
+                posted += usize::from(fits);
+                continue;
+            }
+            let next = (returned < posted).then_some(returned);
+            let expected = match step < flush_at {
+                true => (None, next.map(Some).ok_or(Unexpected)),
+                false => (next, Ok(None)),
+            };
+            let found = (queue.pop_flushed(), queue.report());
+            assert_eq!(found, expected, "seed {seed}");
+            returned += usize::from(next.is_some());
+        }
+    }
+}
+
+#[test]
+fn a_shared_queue_never_reuses_an_entry_that_the_adapter_holds() {
+    let mut kept_back = 0;
+    for seed in 0..2000 {
+        let mut rng = Rng::with_seed(seed);
+        let size = 1 << rng.usize(1..5);
+        let mut queue = SharedQueue::new(slots(size), slots(size));
+        // The adapter's table, by index.
+        let mut table = BTreeMap::new();
+        let (mut accepted, mut given) = (0, 0);
+
+        for _ in 0..400 {
+            if rng.u8(..3) == 0 {
+                let fits = table.len() + accepted - given < size - 1;
+                assert_eq!(queue.push(accepted, !accepted).is_ok(), fits, "seed {seed}");
+                accepted += usize::from(fits);
+            } else {
+                let index = rng.usize(..=size);
+                let expected = table.remove(&index).ok_or(Unexpected);
+                assert_eq!(queue.take(index), expected, "seed {seed}");
+            }
+            while let Some((index, buffers)) = queue.next_to_post() {
+                assert_eq!((index, buffers), (given % size, !given), "seed {seed}");
+                assert_eq!(table.insert(index, given), None, "seed {seed}");
+                given += 1;
+            }
+            assert_eq!(queue.outstanding(), table.len() + accepted - given);
+            // Requests wait for holes to close, and for nothing else.
+            let has_hole = table
+                .values()
+                .min()
+                .is_some_and(|id| given - id != table.len());
+            assert!(given == accepted || has_hole, "seed {seed}");
+            kept_back += usize::from(given != accepted);
+        }
+    }
+    assert!(kept_back > 10_000, "{kept_back}");
+}
+
+#[test]
+fn retaining_keeps_the_order_across_the_wrap() {
+    for start in 0..8 {
+        let mut fifo = Fifo::new(slots(8));
+        for _ in 0..start {
+            assert_eq!((fifo.push(0), fifo.pop()), (Ok(()), Some(0)));
+        }
+        assert_eq!(fifo.ends().count(), 0);
+        assert!((1..8).all(|value| fifo.push(value).is_ok()));
+        let ends: Vec<_> = fifo.ends().collect();
+        assert_eq!(ends, [(start, &1), ((start + 6) % 8, &7)]);
+
+        fifo.retain(|value| value % 3 != 1);
+        let left: Vec<_> = std::iter::from_fn(|| fifo.pop()).collect();
+        assert_eq!(left, [2, 3, 5, 6]);
+    }
+}

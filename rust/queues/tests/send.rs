@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A send queue, driven by a seeded model of the adapter, against what the verbs promise.
+
+use fastrand::Rng;
+use queues::{Outcome, SendQueue, Sent, Unexpected};
+use std::collections::VecDeque;
+
+type Queue = SendQueue<Vec<Option<Sent<usize>>>>;
+
+fn queue(size: usize) -> Queue {
+    SendQueue::new((0..size).map(|_| None).collect())
+}
+
+fn drain(queue: &mut Queue) -> Vec<(usize, Outcome)> {
+    std::iter::from_fn(|| queue.pop().map(|(id, _, outcome)| (id, outcome))).collect()
+}
+
+/// A request, and what the adapter has said of it before any flush.
+struct Request {
+    index: usize,
+    signalled: bool,
+    read: bool,
+    reported: Option<Outcome>,
+}
+
+/// A consumer and an adapter that take turns at random.
+struct Run {
+    rng: Rng,
+    queue: Queue,
+    requests: Vec<Request>,
+    executed: usize,
+    reads_in_flight: VecDeque<usize>,
+    /// The adapter stops at an error.
+    halted: bool,
+    flushed: bool,
+    completions: Vec<(usize, Outcome)>,
+}
+
+impl Run {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        Self {
+            queue: queue(rng.usize(2..20)),
+            rng,
+            requests: Vec::new(),
+            executed: 0,
+            reads_in_flight: VecDeque::new(),
+            halted: false,
+            flushed: false,
+            completions: Vec::new(),
+        }
+    }
+
+    fn post(&mut self) {
+        let (room, index) = (self.queue.requests().room(), self.queue.requests().tail());
+        // As any consumer must, it signals before the queue is full.
+        let (signalled, read) = (room == 1 || self.rng.bool(), self.rng.u8(..3) == 0);
+        let pushed = self
+            .queue
+            .push(Sent::new(self.requests.len(), signalled, read));
+
+        assert_eq!(pushed.is_ok(), room != 0);
+        if pushed.is_ok() {
+            assert_eq!(index, self.requests.len() % self.queue.requests().size());
+            self.requests.push(Request {
+                index,
+                signalled,
+                read,
+                reported: None,
+            });
+        }
+    }
+
+    fn outcome(&mut self) -> Outcome {
+        self.halted = self.rng.u8(..) == 0;
+        match self.halted {
+            true => Outcome::Failed(self.rng.u8(1..12)),
+            false => Outcome::Done,
+        }
+    }
+
+    fn note(&mut self, id: usize, outcome: Outcome) {
+        self.requests[id].reported = (!self.flushed).then_some(outcome);
+    }
+
+    fn execute(&mut self) {
+        let id = self.executed;
+        if self.halted || id == self.requests.len() {
+            return;
+        }
+        self.executed += 1;
+        let (outcome, request) = (self.outcome(), &self.requests[id]);
+        if outcome == Outcome::Done && request.read {
+            self.reads_in_flight.push_back(id);
+        } else if outcome != Outcome::Done || request.signalled {
+            assert_eq!(self.queue.report(request.index, outcome), Ok(()));
+            self.note(id, outcome);
+        }
+    }
+
+    fn respond(&mut self) {
+        if self.halted {
+            return;
+        }
+        if let Some(id) = self.reads_in_flight.pop_front() {
+            let outcome = self.outcome();
+            assert_eq!(self.queue.report_read(outcome), Ok(()));
+            self.note(id, outcome);
+        }
+    }
+
+    fn poll(&mut self, most: usize) {
+        for _ in 0..most {
+            let Some((id, index, outcome)) = self.queue.pop() else {
+                return;
+            };
+            assert_eq!(index, self.requests[id].index);
+            assert!(self.flushed || outcome != Outcome::Flushed);
+            self.completions.push((id, outcome));
+        }
+    }
+
+    fn steps(&mut self, count: usize) {
+        for _ in 0..count {
+            match self.rng.u8(..10) {
+                0..3 => self.post(),
+                3..6 => self.execute(),
+                6 => self.respond(),
+                _ => {
+                    let most = self.rng.usize(..4);
+                    self.poll(most);
+                }
+            }
+        }
+    }
+
+    /// The completions that are due by now, worked out from the whole history.
+    fn due(&self) -> Vec<(usize, Outcome)> {
+        let waits = |each: &Request| each.reported.is_none() && (each.signalled || each.read);
+        let failure = |each: &Request| each.reported.filter(|ended| *ended != Outcome::Done);
+        let in_order = self.requests.iter().take_while(|each| !waits(each));
+        let mut due: Vec<_> = (in_order.enumerate())
+            .filter(|(_, each)| each.signalled || failure(each).is_some())
+            .map(|(id, each)| (id, each.reported.unwrap()))
+            .collect();
+
+        if self.flushed {
+            let rest = due.last().map_or(0, |(id, _)| id + 1)..self.requests.len();
+            let ended = |id: usize| failure(&self.requests[id]).unwrap_or(Outcome::Flushed);
+            due.extend(rest.map(|id| (id, ended(id))));
+        }
+        due
+    }
+}
+
+#[test]
+fn each_request_is_accounted_for_once_and_in_order() {
+    let (mut wrapped, mut overtaken) = (0, 0);
+    for seed in 0..5000 {
+        let mut run = Run::new(seed);
+        for _ in 0..run.rng.usize(1..12) {
+            run.steps(40);
+            if run.rng.bool() {
+                run.poll(usize::MAX);
+                assert_eq!(run.completions, run.due(), "seed {seed}");
+            }
+        }
+        wrapped += usize::from(run.requests.len() > 2 * run.queue.requests().size());
+        overtaken += usize::from(run.reads_in_flight.front().is_some_and(|&read| {
+            (run.requests[read..].iter()).any(|later| later.reported.is_some())
+        }));
+
+        run.queue.flush();
+        run.flushed = true;
+        run.steps(40);
+        run.poll(usize::MAX);
+        assert_eq!(run.completions, run.due(), "seed {seed}");
+        assert!(run.queue.requests().is_empty(), "seed {seed}");
+    }
+    assert!(wrapped > 1000 && overtaken > 1000, "{wrapped} {overtaken}");
+}
+
+#[test]
+fn wrong_reports_never_repeat_or_reorder_a_request() {
+    for seed in 0..2000 {
+        let mut run = Run::new(seed);
+        for _ in 0..200 {
+            let outcome = run.outcome();
+            match run.rng.u8(..4) {
+                0 => run.post(),
+                1 => drop(run.queue.report(run.rng.usize(..24), outcome)),
+                2 => drop(run.queue.report_read(outcome)),
+                _ => run.poll(2),
+            }
+        }
+        run.queue.flush();
+        run.flushed = true;
+        run.poll(usize::MAX);
+
+        let ids: Vec<_> = run.completions.iter().map(|(id, _)| *id).collect();
+        assert!(ids.is_sorted_by(|a, b| a < b), "seed {seed}");
+        for (id, request) in run.requests.iter().enumerate() {
+            assert!(!request.signalled || ids.contains(&id), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_report_that_names_no_outstanding_request_is_refused() {
+    let mut queue = queue(4);
+    for id in 0..2 {
+        assert!(queue.push(Sent::new(id, true, false)).is_ok());
+    }
+    assert_eq!(queue.report(1, Outcome::Done), Ok(()));
+
+    for index in [1, 2, 3, 4, 5, usize::MAX] {
+        assert_eq!(queue.report(index, Outcome::Failed(1)), Err(Unexpected));
+    }
+    assert_eq!(queue.report_read(Outcome::Done), Err(Unexpected));
+    assert_eq!(drain(&mut queue), []);
+    assert_eq!(queue.report(0, Outcome::Done), Ok(()));
+    assert_eq!(drain(&mut queue), [(0, Outcome::Done), (1, Outcome::Done)]);
+}
+
+#[test]
+fn a_send_waits_for_an_unsignalled_read_before_it() {
+    let mut queue = queue(4);
+    assert!(queue.push(Sent::new(0, false, true)).is_ok());
+    assert!(queue.push(Sent::new(1, true, false)).is_ok());
+
+    assert_eq!(queue.report(1, Outcome::Done), Ok(()));
+    assert_eq!(drain(&mut queue), []);
+    assert_eq!(queue.report_read(Outcome::Done), Ok(()));
+    assert_eq!(drain(&mut queue), [(1, Outcome::Done)]);
+}

@@ -264,6 +264,7 @@ impl Cqe {
             }
             Status::STAG => (PROTECTION, 0x00),
             Status::BOUND if tagged => (TAGGED, 0x01),
+            Status::BOUND if self.subject() == Subject::Received => (UNTAGGED, 0x05),
             Status::PBL_ADDR_BOUND => (TAGGED, 0x01),
             Status::BOUND => (PROTECTION, 0x01),
             Status::ACCESS => (PROTECTION, 0x02),

@@ -4,6 +4,7 @@
 
 use super::{
     device,
+    mmap::Keys,
     object::Object,
     udata::Udata,
     Driver, //
@@ -20,7 +21,7 @@ pub trait UserContext<D: Driver>: Send + Sync + Sized {
     fn create(device: &Arc<D>, udata: Udata<'_>) -> impl PinInit<Self, Error>;
 }
 
-pub(super) type ContextObject<D> = Object<sys::ib_ucontext, <D as Driver>::Context>;
+pub(super) type ContextObject<D> = Object<sys::ib_ucontext, <D as Driver>::Context, Keys>;
 
 pub(super) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_ucontext = ContextObject::<D>::SIZE;
@@ -40,8 +41,8 @@ unsafe extern "C" fn create<D: Driver>(
     // offers are the context's own, and `raw_try_init` initialises `slot` exactly if it succeeds.
     from_result(|| unsafe {
         let device = device::from_raw::<D>((*raw).device);
-        ContextObject::<D>::init(raw, (), |slot, offers| {
-            let udata = Udata::new(udata, raw, offers);
+        ContextObject::<D>::init(raw, Keys::new(), |slot, keys, offers| {
+            let udata = Udata::new(udata, raw, keys, offers);
             pin_init::raw_try_init(slot, D::Context::create(device, udata))
         })?;
         Ok(0)

@@ -23,6 +23,7 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{
+            Atomic,
             AtomicFlag,
             Relaxed, //
         },
@@ -48,6 +49,28 @@ impl Mapping {
             Self::Shared(pages) | Self::ReadOnly(pages) => pages.len(),
             Self::Io(range, _) => range.len(),
         }
+    }
+}
+
+/// Where a context's next offset is looked for.
+///
+/// Offsets move on by uneven steps, so that users cannot come to rely on their values, and so
+/// that a stale one does not soon name something else.
+pub(super) struct Keys(Atomic<u32>);
+
+impl Keys {
+    /// In pages. Offsets start below 1 GiB, so that they fit the `off_t` of a 32-bit process.
+    const SPAN: u32 = 1 << (30 - PAGE_SHIFT);
+
+    pub(super) fn new() -> Self {
+        Self(Atomic::new(crate::random::u32()))
+    }
+
+    /// Returns the lowest page offset for a mapping of `size` bytes.
+    fn next(&self, size: usize) -> Result<u32> {
+        let gap = 1 | (crate::random::u32() & 2);
+        let step = u32::try_from(size >> PAGE_SHIFT)?.wrapping_add(gap);
+        Ok(self.0.fetch_add(step, Relaxed) % Self::SPAN)
     }
 }
 
@@ -110,12 +133,14 @@ impl Offers {
     pub(super) unsafe fn add(
         &mut self,
         context: *mut sys::ib_ucontext,
+        keys: &Keys,
         mapping: Mapping,
     ) -> Result<u64> {
         let size = mapping.size();
         if size == 0 {
             return Err(EINVAL);
         }
+        let lowest = keys.next(size)?;
         self.0.reserve(1, GFP_KERNEL)?;
         let entry = Entry {
             core: Opaque::zeroed(),
@@ -126,7 +151,9 @@ impl Offers {
         let core = entry.cast::<sys::rdma_user_mmap_entry>();
 
         // SAFETY: `context` is valid, and `core` is a zeroed entry that stays where it is.
-        let inserted = to_result(unsafe { sys::rdma_user_mmap_entry_insert(context, core, size) });
+        let inserted = to_result(unsafe {
+            sys::rdma_user_mmap_entry_insert_range(context, core, size, lowest, u32::MAX)
+        });
         if let Err(error) = inserted {
             // SAFETY: The core has not kept the entry, so the box is still ours.
             drop(unsafe { KBox::from_raw(entry) });

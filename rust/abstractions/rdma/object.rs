@@ -40,13 +40,13 @@ impl<C, T, X> Object<C, T, X> {
     pub(super) unsafe fn init(
         raw: *mut C,
         extra: X,
-        create: impl FnOnce(*mut T, &mut Offers) -> Result,
+        create: impl FnOnce(*mut T, &X, &mut Offers) -> Result,
     ) -> Result {
         let this = raw.cast::<Self>();
         let mut offers = Offers::new();
 
         // SAFETY: By the safety requirements the field is inside the allocation.
-        create(unsafe { &raw mut (*this).data }, &mut offers)?;
+        create(unsafe { &raw mut (*this).data }, &extra, &mut offers)?;
         // SAFETY: Likewise; the object is not live, so there is no old value and no reader.
         unsafe {
             (&raw mut (*this).extra).write(extra);

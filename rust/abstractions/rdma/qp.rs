@@ -284,7 +284,7 @@ unsafe extern "C" fn create<D: Driver>(
         let device = device::from_raw::<D>((*raw).device);
         let request = request::<D>((*raw).pd, &*wanted)?;
 
-        QpObject::<D>::init(raw, request.handle.clone(), |slot, offers| {
+        QpObject::<D>::init(raw, request.handle.clone(), |slot, _, offers| {
             let user = User::new(udata, offers);
             pin_init::raw_try_init(slot, D::Qp::create(device, request, user))
         })?;

@@ -127,7 +127,7 @@ unsafe extern "C" fn create<D: Driver>(
         // and `raw_try_init` initialises `slot` exactly if it succeeds. From then on the core
         // frees the queue only after `destroy`, which closes the gate.
         unsafe {
-            SrqObject::<D>::init(raw, handle, |slot, offers| {
+            SrqObject::<D>::init(raw, handle, |slot, _, offers| {
                 let user = User::new(udata, offers);
                 pin_init::raw_try_init(slot, D::Srq::create(device, request, user))
             })?;

@@ -5,6 +5,7 @@
 use super::{
     context::ContextObject,
     mmap::{
+        Keys,
         Mapping,
         Offers, //
     },
@@ -25,6 +26,7 @@ use zerocopy::Immutable;
 pub struct Udata<'a> {
     raw: *mut sys::ib_udata,
     context: *mut sys::ib_ucontext,
+    keys: &'a Keys,
     offers: &'a mut Offers,
 }
 
@@ -35,11 +37,13 @@ impl<'a> Udata<'a> {
     pub(super) unsafe fn new(
         raw: *mut sys::ib_udata,
         context: *mut sys::ib_ucontext,
+        keys: &'a Keys,
         offers: &'a mut Offers,
     ) -> Self {
         Self {
             raw,
             context,
+            keys,
             offers,
         }
     }
@@ -78,7 +82,7 @@ impl<'a> Udata<'a> {
     pub fn offer(&mut self, mapping: Mapping) -> Result<u64> {
         // SAFETY: By the type's invariants `context` is valid, and `offers` belongs to an object
         // that the core destroys no later than the context.
-        unsafe { self.offers.add(self.context, mapping) }
+        unsafe { self.offers.add(self.context, self.keys, mapping) }
     }
 }
 
@@ -105,9 +109,10 @@ impl<'a, D: Driver> User<'a, D> {
         // object has a context, which was made by `D` and is live until the command ends.
         unsafe {
             let context = sys::ib_udata_context(raw);
+            let object = ContextObject::<D>::borrow(context);
             Some(Self {
-                context: &ContextObject::<D>::borrow(context).data,
-                udata: Udata::new(raw, context, offers),
+                context: &object.data,
+                udata: Udata::new(raw, context, &object.extra, offers),
             })
         }
     }

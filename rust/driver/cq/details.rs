@@ -10,6 +10,21 @@ use t4::cqe::{Cqe, Opcode, Status};
 /// The bit of `flags` that says that the CQ is armed.
 const ARMED: u64 = 1 << 1;
 
+/// Whether a completion is of the send side, and its opcode.
+fn origin(kind: Kind) -> (bool, Opcode) {
+    match kind {
+        Kind::Send => (true, Opcode::SEND),
+        Kind::SendWithInvalidate => (true, Opcode::SEND_INVALIDATE),
+        Kind::Write => (true, Opcode::WRITE),
+        Kind::Read => (true, Opcode::READ_REQUEST),
+        Kind::Register => (true, Opcode::FAST_REGISTER),
+        Kind::Invalidate => (true, Opcode::LOCAL_INVALIDATE),
+        Kind::Receive => (false, Opcode::SEND),
+        Kind::ReceiveWithInvalidate(_) => (false, Opcode::SEND_INVALIDATE),
+        Kind::ReceiveWithImmediate(_) => (false, Opcode::WRITE_IMMEDIATE),
+    }
+}
+
 /// An entry of the ring or of the backlog.
 struct Shown {
     index: usize,
@@ -33,17 +48,7 @@ impl Shown {
 
     fn of_backlog(finished: &Finished, index: usize, generation: bool) -> Self {
         let completion = &finished.completion;
-        let (send_side, opcode) = match completion.kind {
-            Kind::Send => (true, Opcode::SEND),
-            Kind::SendWithInvalidate => (true, Opcode::SEND_INVALIDATE),
-            Kind::Write => (true, Opcode::WRITE),
-            Kind::Read => (true, Opcode::READ_REQUEST),
-            Kind::Register => (true, Opcode::FAST_REGISTER),
-            Kind::Invalidate => (true, Opcode::LOCAL_INVALIDATE),
-            Kind::Receive => (false, Opcode::SEND),
-            Kind::ReceiveWithInvalidate(_) => (false, Opcode::SEND_INVALIDATE),
-            Kind::ReceiveWithImmediate(_) => (false, Opcode::WRITE_IMMEDIATE),
-        };
+        let (send_side, opcode) = origin(completion.kind);
         let status = Status(completion.vendor_error.try_into().unwrap_or(0));
         Self {
             index,
@@ -65,6 +70,18 @@ impl Shown {
 }
 
 impl Cq {
+    /// Counts the sends and the receives of queue pair `qp` that wait in the backlog.
+    pub(crate) fn waiting(&self, qp: u32) -> (usize, usize) {
+        let state = self.state.lock();
+        let all = (0..state.backlog.len()).filter_map(|place| state.backlog.get(place));
+        let ours = all.filter(|finished| finished.qp == qp);
+        let sends = ours
+            .clone()
+            .filter(|each| origin(each.completion.kind).0)
+            .count();
+        (sends, ours.count().saturating_sub(sends))
+    }
+
     pub(super) fn describe(&self, details: &mut DriverDetails) -> Result {
         // What a user's library has made of its ring is not known here.
         if self.of_user {

@@ -20,12 +20,20 @@ impl Qp {
         if self.of_user {
             return Ok(());
         }
+        // A request counts as in use until it has been polled.
+        let (sends, _) = self.send_cq.waiting(self.number());
+        let (_, receives) = self.receive_cq.waiting(self.number());
         let inner = self.inner.lock();
-        self.describe_sends(&inner, details)?;
-        self.describe_receives(&inner, details)
+        self.describe_sends(&inner, sends, details)?;
+        self.describe_receives(&inner, receives, details)
     }
 
-    fn describe_sends(&self, inner: &Inner, details: &mut DriverDetails) -> Result {
+    fn describe_sends(
+        &self,
+        inner: &Inner,
+        unpolled: usize,
+        details: &mut DriverDetails,
+    ) -> Result {
         let queue = inner.sends.requests();
         // Where a flush would start, which is "nowhere" until the first completion.
         let untouched = queue.head() == 0 && !inner.flushed;
@@ -38,11 +46,11 @@ impl Qp {
             (c"sqid", self.number() as usize),
             (c"flushed", inner.flushed.into()),
             (c"memsize", self.sends.shape.bytes),
-            (c"cidx", queue.head()),
+            (c"cidx", queue.index(queue.size().saturating_sub(unpolled))),
             (c"pidx", queue.tail()),
             (c"wq_pidx", inner.send_producer.into()),
             (c"flush_cidx", flush_start),
-            (c"in_use", queue.len()),
+            (c"in_use", queue.len().saturating_add(unpolled)),
             (c"size", queue.size()),
         ];
         add_all(details, &numbers)?;
@@ -61,7 +69,12 @@ impl Qp {
         Ok(())
     }
 
-    fn describe_receives(&self, inner: &Inner, details: &mut DriverDetails) -> Result {
+    fn describe_receives(
+        &self,
+        inner: &Inner,
+        unpolled: usize,
+        details: &mut DriverDetails,
+    ) -> Result {
         let queue = inner.receives.requests();
         let (id, bytes, table) = match &self.receives {
             Receives::Own(ring, table) => (ring.id, ring.shape.bytes, *table),
@@ -70,17 +83,20 @@ impl Qp {
         let numbers = [
             (c"rqid", id as usize),
             (c"memsize", bytes),
-            (c"cidx", queue.head()),
+            (c"cidx", queue.index(queue.size().saturating_sub(unpolled))),
             (c"pidx", queue.tail()),
             (c"wq_pidx", inner.receive_producer.into()),
-            (c"msn", inner.sequence as usize),
+            (c"msn", (inner.sequence as usize).wrapping_sub(unpolled)),
         ];
         add_all(details, &numbers)?;
         details.u32_hex(c"rqt_hwaddr", table.address)?;
         details.u32(c"rqt_size", table.entries)?;
         add_all(
             details,
-            &[(c"in_use", queue.len()), (c"size", queue.size())],
+            &[
+                (c"in_use", queue.len().saturating_add(unpolled)),
+                (c"size", queue.size()),
+            ],
         )
     }
 }

@@ -100,10 +100,6 @@ impl Binding {
         })
     }
 
-    pub(crate) fn qpn(&self) -> u32 {
-        self.qp.number()
-    }
-
     /// What identifies the queue pair in debugfs.
     pub(crate) fn id(&self) -> *const () {
         Arc::as_ptr(&self.qp).cast()

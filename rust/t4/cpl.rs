@@ -21,7 +21,8 @@ use zerocopy_derive::{Immutable, IntoBytes};
 macro_rules! assert_layout {
     ($c:ident = $($part:ty),+) => {
         kernel::static_assert!(
-            0 $(+ core::mem::size_of::<$part>())+ == core::mem::size_of::<sys::$c>()
+            0usize $(.saturating_add(core::mem::size_of::<$part>()))+
+                == core::mem::size_of::<sys::$c>()
         );
     };
 }

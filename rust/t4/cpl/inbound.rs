@@ -198,7 +198,7 @@ impl Inbound {
                 });
             }
             sys::CPL_PASS_ACCEPT_REQ => return accept_request(chip, tid, rest),
-            sys::CPL_FW6_MSG => return firmware_reply(bytes),
+            sys::CPL_FW6_MSG => return firmware_reply(*bytes.get(1)?, rest),
             sys::CPL_SET_TCB_RPL => return Some(Self::TcbWritten(tid, status)),
 
             sys::CPL_PASS_ESTABLISH => Report::Accepted(established(rest)?.1),
@@ -303,25 +303,19 @@ impl AcceptRequest {
 #[derive(FromBytes)]
 #[repr(C)]
 struct FirmwareReply {
-    opcode: u8,
-    kind: u8,
-    reserved0: [u8; 6],
     cookie: [u8; 8],
     id: U32,
     tcp_state: u8,
     retval: u8,
     reserved1: [u8; 2],
 }
-static_assert!(
-    size_of::<FirmwareReply>()
-        == size_of::<Short>() + size_of::<sys::cpl_fw6_msg_ofld_connection_wr_rpl>()
-);
+assert_layout!(cpl_fw6_msg_ofld_connection_wr_rpl = FirmwareReply);
 
-fn firmware_reply(bytes: &[u8]) -> Option<Inbound> {
-    let (reply, _) = read::<FirmwareReply>(bytes)?;
-    if u32::from(reply.kind) != sys::FW6_TYPE_OFLD_CONNECTION_WR_RPL {
+fn firmware_reply(kind: u8, bytes: &[u8]) -> Option<Inbound> {
+    if u32::from(kind) != sys::FW6_TYPE_OFLD_CONNECTION_WR_RPL {
         return None;
     }
+    let (reply, _) = read::<FirmwareReply>(bytes)?;
     match reply.tcp_state {
         TCP_SYN_SENT => Some(Inbound::FirmwareRefused {
             atid: reply.id.get(),
@@ -351,7 +345,7 @@ struct ControlBlock {
     flags: U64,
     word0: U32,
 }
-static_assert!(size_of::<ControlBlock>() == 32 * size_of::<U32>());
+static_assert!(size_of::<ControlBlock>() == size_of::<[U32; 32]>());
 
 fn control_block(bytes: &[u8]) -> Option<Tcb> {
     let (block, _) = read::<ControlBlock>(bytes)?;

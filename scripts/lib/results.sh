@@ -92,7 +92,11 @@ prepare_suites() {
 start_suites() {
 	local words
 	while read -ra words; do
-		start_job "${words[0]}-${words[1]}" "$TOP/scripts/selftest" --no-build "${words[@]:2}"
+		if [ "${words[2]}" = '!' ]; then
+			start_job "${words[0]}-${words[1]}" "$TOP/${words[3]}" "${words[@]:4}"
+		else
+			start_job "${words[0]}-${words[1]}" "$TOP/scripts/selftest" --no-build "${words[@]:2}"
+		fi
 	done < <(suites "$1")
 }
 

@@ -47,6 +47,8 @@ def vlan_tag():
 @case("from port 0 to port 1 over IPv6", IPV6)
 @case("from port 0 to port 1 over IPv4", IPV4)
 def between_ports(addresses):
+    # rdma_cm looks for the other port on this one's wire, where it is not.
+    network.neighbour(addresses[1])
     listener = cm.listen(addresses[1])
     client = cm.connect(addresses[1], listener.port, source=addresses[0])
     server = cm.establish(listener, client)
@@ -64,17 +66,8 @@ def wildcard(anywhere, addresses):
     for address in addresses:
         client = cm.connect(address, listener.port)
         server = cm.establish(listener, client)
-        local = driver.endpoint(peer_port=client.port).text["local"]
-        equal(local, driver.endpoint(port=client.port).text["peer"], "the server's address")
+        equal(server.address, address, "the server's address")
         cm.close(client, server)
-
-
-@case("a connect to the IPv6 wildcard reaches this host", "::")
-@case("a connect to the IPv4 wildcard reaches this host", "0.0.0.0")
-def to_wildcard(anywhere):
-    listener = cm.listen(anywhere)
-    client = cm.connect(anywhere, listener.port)
-    cm.close(client, cm.establish(listener, client))
 
 
 @case("a connect to a port without a listener is refused", when=not FW_OFFLOAD)

@@ -256,13 +256,11 @@ def destroyed(side, other):
 def crossing():
     scene = Scene()
     tid = scene.established()
-    t4ctl("hold", "abort-req")
-    t4ctl("abort", tid)
-    scene.server.expect(*CUT)
+    t4ctl("reply", "abort", "abort")
     scene.client.abort()
-    scene.trace.expect("ABORT_REQ", tid=tid)
-    t4ctl("release")
-    scene.client.expect(*CUT)
+    for end in scene.client, scene.server:
+        end.expect(*CUT)
+    scene.trace.expect("ABORT_RPL", tid=tid)
     scene.end()
     equal(len(scene.trace.all("TID_RELEASE", tid=tid)), 1, "TID releases")
 

@@ -29,8 +29,10 @@ def harmless(messages):
     client, server = cm.pair()
     forged = list(messages(driver.endpoint(port=client.port)["hwtid"]))
     before, trace = [row.line for row in driver.eps()], adapter.Trace()
+    dropped = driver.strays()
     for message in forged:
         forge.send(message)
+    settles(lambda: driver.strays() - dropped, len(forged), "messages counted as stray")
     t4ctl("reply", "act-open", "TCAM_MISS")
     cm.expect_failure(cm.connect(IPV4[0], cm.free_port()), EIO)
     settles(lambda: [row.line for row in driver.eps()], before, "eps")

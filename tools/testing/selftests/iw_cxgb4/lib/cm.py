@@ -192,6 +192,13 @@ class Id:
         return socket.ntohs(library().rdma_get_src_port(self.handle) & 0xFFFF)
 
     @property
+    def address(self) -> str:
+        """The local address, which follows the head of the id."""
+        raw = ctypes.string_at((self.handle.value or 0) + ctypes.sizeof(_IdHead), 24)
+        family = struct.unpack_from("=H", raw)[0]
+        return socket.inet_ntop(family, raw[4:8] if family == socket.AF_INET else raw[8:])
+
+    @property
     def qp(self) -> c_void_p:
         return c_void_p(ctypes.cast(self.handle, POINTER(_IdHead))[0].qp)
 

@@ -137,6 +137,11 @@ def stats() -> dict[str, list[int]]:
     }
 
 
+def strays() -> int:
+    """How many of the adapter's messages the Rust driver has dropped."""
+    return int(re.findall(r"STRAY: +(\d+)", read(debugfs("health")))[0])
+
+
 def counters() -> dict[str, int]:
     """The connection counters of stats that have moved since clear_stats()."""
     rows = stats()

@@ -1,0 +1,81 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Every other test trusts scripts/guest to notice what goes wrong. This makes
+# each thing go wrong, and runs the demonstration. Everything must be built.
+set -u
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "$0")/../../scripts/lib/common.sh"
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work" || exit
+number=0 failed=0
+
+# guest STATUS SCRIPT-TEXT [OPTION...]
+guest() {
+	local status=0
+	echo "$2" >'a script'
+	"$TOP/scripts/guest" --no-build --timeout 120 "${@:3}" 'a script' >out 2>err || status=$?
+	[ "$status" = "$1" ] || ! echo "status $status, expected $1" >>err
+}
+
+output_and_status() {
+	mkdir 'a, share' && echo from-host >'a, share/in'
+	guest 7 'cat /mnt/share/in; echo two >/dev/stderr; echo from-guest >/mnt/share/out
+		sleep 1000 & exit 7' --share 'a, share' &&
+		[[ $(<out) = $'from-host\ntwo' && $(<'a, share/out') = from-guest ]]
+}
+
+timeout_ends_all() {
+	guest 124 'echo started; sleep 1000' --timeout 5 --emulator-arg --trace \
+		--emulator-arg "/tmp/unique-$$" --kernel-arg "unique-$$" &&
+		rm "/tmp/unique-$$" && [ "$(<out)" = started ] && grep -q '(sleep)' err &&
+		! grep -qs "uniqu[e]-$$" /proc/[0-9]*/cmdline
+}
+
+kernel_warning() {
+	guest 125 'echo "WARNING: made up" >/dev/kmsg; dmesg -C' && grep -q 'made up' err
+}
+
+kernel_panic() {
+	guest 125 'echo c >/proc/sysrq-trigger' && grep -q 'Kernel panic' err
+}
+
+# The driver rightly answers an abort of which the adapter knows nothing.
+emulator_complaint() {
+	guest 125 "cd \$T4_TESTS && python3 -c 'from lib import adapter, cm, driver, forge
+trace, (client, server) = adapter.Trace(), cm.pair()
+forge.send(forge.cpl(forge.CPL_ABORT_REQ_RSS, driver.endpoint(port=client.port)[\"hwtid\"]))
+trace.expect(\"TID_RELEASE\")'" && grep -q 't4emu: rule' err
+}
+
+swaps_drivers() {
+	# shellcheck disable=SC2016
+	guest 0 'for driver in rust c; do
+			use-driver $driver mpa_rev=1 && cat /sys/module/iw_cxgb4/parameters/mpa_rev
+			ls /sys/kernel/debug/iw_cxgb4/*/health >/dev/null 2>&1 && echo ours
+		done; ls /sys/class/infiniband' --driver c &&
+		[ "$(<out)" = $'1\nours\n1\ncxgb4_0' ]
+}
+
+demonstration() {
+	"$TOP/scripts/run" --no-build >out 2>err && [ "$(grep -c 'rping verified 100' out)" = 2 ]
+}
+
+cases=(output_and_status timeout_ends_all kernel_warning kernel_panic emulator_complaint
+	swaps_drivers demonstration)
+[ $# = 0 ] || cases=("$@")
+echo "KTAP version 1"
+echo "1..${#cases[@]}"
+for name in "${cases[@]}"; do
+	number=$((number + 1))
+	if "$name"; then
+		echo "ok $number $name"
+	else
+		sed 's/^/# /' out err
+		echo "not ok $number $name"
+		failed=1
+	fi
+done
+[ "$failed" = 0 ]

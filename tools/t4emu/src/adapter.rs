@@ -36,6 +36,7 @@ pub enum Region {
     Other,
 }
 
+/// One PCI function of the adapter, with its firmware.
 pub struct Adapter {
     pub(crate) config: Config,
     pub(crate) chip: &'static Traits,
@@ -73,6 +74,7 @@ impl Adapter {
         }
     }
 
+    /// A reset of the PCI function.
     pub fn reset(&mut self) {
         self.registers = Registers::new(self.chip);
         self.restart_firmware();
@@ -92,6 +94,7 @@ impl Adapter {
         self.ports = Default::default();
     }
 
+    /// A read by the guest.
     pub fn read(&mut self, region: Region, offset: usize, data: &mut [u8]) {
         match region {
             Region::Config => self.pci.read(offset, data),
@@ -106,6 +109,7 @@ impl Adapter {
         }
     }
 
+    /// A write by the guest. All that follows from it is done when this returns.
     pub fn write(&mut self, region: Region, offset: usize, data: &[u8]) {
         match region {
             Region::Config => self.pci.write(offset, data),

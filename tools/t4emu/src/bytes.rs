@@ -42,7 +42,7 @@ impl Fields for [u8] {
 
 /// The `width` bits of `word` that start at bit `shift`.
 pub fn bits(word: impl Into<u64>, shift: u32, width: u32) -> u32 {
-    (word.into() >> shift & ((1 << width) - 1)) as u32
+    ((word.into() >> shift) & ((1 << width) - 1)) as u32
 }
 
 /// Whether bit `shift` of `word` is set.

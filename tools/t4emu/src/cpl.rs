@@ -111,13 +111,13 @@ pub mod retval {
 }
 
 fn head(opcode: u8, id: u32) -> Builder {
-    Builder::new().be32(u32::from(opcode) << 24 | id & 0xff_ffff)
+    Builder::new().be32((u32::from(opcode) << 24) | id & 0xff_ffff)
 }
 
 /// A CPL whose second word is a 24-bit number and a status.
 fn with_status(opcode: u8, id: u32, number: u32, status: u8) -> Vec<u8> {
     head(opcode, id)
-        .be32(number << 8 | u32::from(status))
+        .be32((number << 8) | u32::from(status))
         .finish()
 }
 
@@ -239,8 +239,8 @@ pub fn pass_accept_req(chip: &Traits, tid: u32, stid: u32, port: u8, syn: &Syn) 
     let lengths = header_lengths(syn)
         .into_iter()
         .zip(chip.header_length_shifts);
-    let lengths = lengths.fold(port.into(), |word: u32, (len, shift)| word | len << shift);
-    let flags = u8::from(syn.timestamps) << 7 | u8::from(syn.sack) << 6;
+    let lengths = lengths.fold(port.into(), |word: u32, (len, shift)| word | (len << shift));
+    let flags = (u8::from(syn.timestamps) << 7) | (u8::from(syn.sack) << 6);
 
     let header = head(PASS_ACCEPT_REQ, tid)
         .be16(0)
@@ -248,8 +248,8 @@ pub fn pass_accept_req(chip: &Traits, tid: u32, stid: u32, port: u8, syn: &Syn) 
         .be32(lengths);
     let header = header
         .be16(syn.headers.vlan.unwrap_or(0))
-        .be16(u16::from(port) << 12 | EXACT_MATCH);
-    let header = header.be32(u32::from(syn.headers.tos) << 24 | stid);
+        .be16((u16::from(port) << 12) | EXACT_MATCH);
+    let header = header.be32((u32::from(syn.headers.tos) << 24) | stid);
     let header = header
         .be16(syn.mss)
         .byte(syn.scale.unwrap_or(0))
@@ -269,14 +269,14 @@ pub fn rx_pkt(port: u8, len: usize) -> Vec<u8> {
 
 /// An IPv4 SYN that has hit a filter.
 pub fn rx_syn(port: u8, syn: &Syn) -> Vec<u8> {
-    const IP_TCP_SYN: u32 = 1 << 24 | 1 << 23 | 1 << 21;
+    const IP_TCP_SYN: u32 = (1 << 24) | (1 << 23) | (1 << 21);
     let [ethernet, ip, tcp] = header_lengths(syn);
     let header = Builder::new().byte(RX_PKT).byte(port).be16(0);
     let header = header
         .be16(syn.headers.vlan.unwrap_or(0))
         .be16(syn.frame.len() as u16);
-    let header = header.be32(u32::from(port) << 28 | IP_TCP_SYN | ethernet);
-    header.be16((ip << 6 | tcp) as u16).be16(0).finish()
+    let header = header.be32((u32::from(port) << 28) | IP_TCP_SYN | ethernet);
+    header.be16(((ip << 6) | tcp) as u16).be16(0).finish()
 }
 
 fn fw6(kind: u8, data: &[u8]) -> Vec<u8> {

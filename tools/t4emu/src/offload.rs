@@ -58,11 +58,11 @@ impl Options {
     fn agreed(self) -> u16 {
         const SCALING: u32 = 1 << 5;
         let scale = if bit(self.1, 28) {
-            bits(self.0, 50, 4) << 8 | SCALING
+            (bits(self.0, 50, 4) << 8) | SCALING
         } else {
             0
         };
-        (self.mtu_index() << 12 | scale) as u16
+        ((self.mtu_index() << 12) | scale) as u16
     }
 }
 
@@ -186,6 +186,7 @@ struct Neighbour {
     vlan: Option<u16>,
 }
 
+/// The lookup engine, and the tables of next hops and of local IPv6 addresses.
 #[derive(Default)]
 pub struct Tables {
     pub connections: BTreeMap<u32, Connection>,
@@ -216,7 +217,7 @@ impl Tables {
     }
 
     fn free_tid(&mut self) -> Option<u32> {
-        TIDS.into_iter().find_map(|_| {
+        (0..TIDS.end).find_map(|_| {
             let tid = (FIRST_TID + self.tids_tried) % TIDS.end;
             self.tids_tried = (self.tids_tried + 1) % TIDS.end;
             (tid != 0 && !self.connections.contains_key(&tid)).then_some(tid)

@@ -34,7 +34,7 @@ impl ConfigSpace {
             writable: vec![0; CONFIG_SIZE],
             vpd: vpd_image(chip, station),
         };
-        let ids = u32::from(chip.device_id) << 16 | u32::from(VENDOR_CHELSIO);
+        let ids = (u32::from(chip.device_id) << 16) | u32::from(VENDOR_CHELSIO);
         space.define(0x00, ids, 0);
         // The command register, and a status that says there are capabilities.
         space.define(0x04, 0x0010_0000, 0x0547);
@@ -49,7 +49,7 @@ impl ConfigSpace {
         space.define(0x34, EXPRESS as u32, 0);
 
         // A version 2 endpoint, with eight lanes at 5 GT/s.
-        space.define(EXPRESS, 0x0002_0010 | (MSIX as u32) << 8, 0);
+        space.define(EXPRESS, 0x0002_0010 | ((MSIX as u32) << 8), 0);
         space.define(EXPRESS + 0x08, 0x2810, 0x7fff);
         space.define(EXPRESS + 0x0c, 0x82, 0);
         space.define(EXPRESS + 0x10, 0x0082_0000, 0xff);
@@ -58,7 +58,7 @@ impl ConfigSpace {
         // The table is at the start of BAR4, and the pending bits a page further.
         space.define(
             MSIX,
-            (VECTORS - 1) << 16 | (VPD as u32) << 8 | 0x11,
+            ((VECTORS - 1) << 16) | ((VPD as u32) << 8) | 0x11,
             0xc000_0000,
         );
         space.define(MSIX + 4, 4, 0);

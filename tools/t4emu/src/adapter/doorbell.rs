@@ -130,7 +130,7 @@ impl Adapter {
         self.log.note(&format!(
             "dropped a doorbell for {slots} slots of queue {id}"
         ));
-        self.registers.set(SGE_DROPPED_DOORBELL, id << 15 | slots);
+        self.registers.set(SGE_DROPPED_DOORBELL, (id << 15) | slots);
         self.raise_sge_interrupt(SGE_INT_CAUSE3, DROPPED);
     }
 

@@ -83,7 +83,7 @@ impl Adapter {
             HELLO => {
                 const INITIALISED: u32 = 1 << 30;
                 self.restart_firmware();
-                put32(command, 8, INITIALISED | FUNCTION << 24);
+                put32(command, 8, INITIALISED | (FUNCTION << 24));
             }
             RESET => self.restart_firmware(),
             LDST => self.load(command),
@@ -97,8 +97,8 @@ impl Adapter {
                 // Interrupt queues; ports and egress queues; interfaces and MAC filters; and
                 // Ethernet and control queues.
                 put32(command, 8, 64 << 20);
-                put32(command, 12, ((1 << PORTS) - 1) << 20 | 128);
-                put32(command, 16, 4 << 16 | 64);
+                put32(command, 12, (((1 << PORTS) - 1) << 20) | 128);
+                put32(command, 16, (4 << 16) | 64);
                 put32(command, 20, 32);
             }
             PARAMS => self.params(command)?,

@@ -15,7 +15,7 @@ use crate::sge::{Delivery, Role};
 const PORT_COMMAND: u8 = 0x1b;
 const GET_PORT_INFO: u16 = 0x0a;
 /// The id of port 0's virtual interface.
-const FIRST_INTERFACE: u16 = (FUNCTION as u16) << 8 | 0x81;
+const FIRST_INTERFACE: u16 = ((FUNCTION as u16) << 8) | 0x81;
 const ETHERNET_HEADER: usize = 14;
 
 #[derive(Default)]
@@ -117,7 +117,7 @@ impl Adapter {
 
     fn port_info(&self, port: u8) -> Vec<u8> {
         const NO_DCBX: u32 = 1 << 27;
-        const SFP_WITH_COPPER: u32 = 9 << 13 | 4 << 8;
+        const SFP_WITH_COPPER: u32 = (9 << 13) | (4 << 8);
         const TEN_GIGABITS: u32 = 0x4;
         const ANY_PAUSE: u32 = 0x100f_0000;
         let link = u32::from(self.ports[usize::from(port)].enabled) << 31;

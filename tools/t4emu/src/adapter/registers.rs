@@ -82,8 +82,8 @@ impl Registers {
             (SGE_DBQ_CTXT_BADDR, EGRESS_CONTEXTS.start),
             // The three memories, as a base and a size in MiB.
             (MA_EDRAM0_BAR, 1),
-            (MA_EDRAM1_BAR, 1 << 16 | 1),
-            (MA_EXT_MEMORY_BAR, 2 << 16 | 14),
+            (MA_EDRAM1_BAR, (1 << 16) | 1),
+            (MA_EXT_MEMORY_BAR, (2 << 16) | 14),
             (MA_TARGET_MEM_ENABLE, 0b111),
             // Two ports.
             (MPS_CMN_CTL, 1),
@@ -165,7 +165,7 @@ impl Adapter {
             .egress
             .get(&((offset / EGRESS_CONTEXT_SIZE) as u32));
         let indices = queue.map_or(0, |queue| {
-            u64::from(queue.cidx()) << 25 | u64::from(queue.pidx()) << 9
+            (u64::from(queue.cidx()) << 25) | (u64::from(queue.pidx()) << 9)
         });
         [[0; 8], indices.to_be_bytes()]
             .concat()

@@ -229,7 +229,9 @@ impl Syn {
             let ip = ip.be16(DONT_FRAGMENT).byte(HOP_LIMIT).byte(TCP).be16(0);
             ip.bytes(&addresses).bytes(ip_options)
         } else {
-            let ip = frame.be16(IPV6).be32(6 << 28 | u32::from(route.tos) << 20);
+            let ip = frame
+                .be16(IPV6)
+                .be32((6 << 28) | (u32::from(route.tos) << 20));
             ip.be16(0).byte(TCP).byte(HOP_LIMIT).bytes(&addresses)
         };
         let tcp = frame

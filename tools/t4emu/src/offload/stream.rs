@@ -104,7 +104,7 @@ impl Adapter {
         if connection.active {
             self.tables.atids.remove(&active::atid(id));
         }
-        let id = u32::from(options.tos()) << 24 | id;
+        let id = (u32::from(options.tos()) << 24) | id;
         self.tell_about(
             tid,
             tell,

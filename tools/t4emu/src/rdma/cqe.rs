@@ -88,9 +88,9 @@ impl Cqe {
 
     /// The 24 bytes that entries of both sizes start with.
     pub fn encode(&self, qpid: u32) -> Vec<u8> {
-        let header = qpid << 12
-            | u32::from(self.status & 0x1f) << 5
-            | u32::from(self.outbound) << 4
+        let header = (qpid << 12)
+            | (u32::from(self.status & 0x1f) << 5)
+            | (u32::from(self.outbound) << 4)
             | u32::from(self.opcode & 0xf);
         let entry = Builder::new()
             .be32(header)

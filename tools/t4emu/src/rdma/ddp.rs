@@ -56,7 +56,7 @@ impl Header {
             let last = if self.last { LAST } else { 0 };
             Builder::new()
                 .byte(tagged | last | VERSION)
-                .byte(VERSION << 6 | self.opcode)
+                .byte((VERSION << 6) | self.opcode)
         };
         match self.placement {
             Placement::Tagged { stag, to } => control(TAGGED).be32(stag).be64(to).finish(),

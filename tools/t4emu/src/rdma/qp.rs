@@ -19,7 +19,7 @@ use crate::chip::Traits;
 use crate::cpl;
 use crate::net::switch::{Stream, Switch};
 use crate::profile::READS_PER_QP;
-use crate::rules::{Result, exact_length, require, violation};
+use crate::rules::{Result, Violation, exact_length, require, violation};
 use crate::sge::{Kind, Role, Sge, Urgency};
 
 const NO_READY_MESSAGE: u8 = 0xf;
@@ -324,9 +324,7 @@ impl Qp {
             Fault::Status(status) => status,
             Fault::Broken(broken) => {
                 let detail = format!("QP {}: {}", self.id(), broken.detail);
-                cx.sge
-                    .log
-                    .complain(&crate::rules::Violation { detail, ..broken });
+                cx.sge.log.complain(&Violation { detail, ..broken });
                 status::OPCODE
             }
         };

@@ -58,7 +58,7 @@ impl Entry {
     }
 
     fn len(&self) -> u64 {
-        u64::from(self.bytes.be32(28)) << 32 | u64::from(self.bytes.be32(12))
+        (u64::from(self.bytes.be32(28)) << 32) | u64::from(self.bytes.be32(12))
     }
 
     /// The adapter's address of `len` bytes of the page list, from page `first` on.
@@ -197,10 +197,10 @@ impl Domain {
     pub fn register(&self, memory: &mut Memory, new: &Registration, pages: &[u8]) -> Outcome {
         let mut entry = self.idle_entry(memory, new.stag)?;
         let kept = entry.bytes.be32(0) & !(0xff << KEY);
-        entry.set(0, kept | (new.stag & 0xff) << KEY | 1 << ACTIVE);
-        let flags = u32::from(new.permissions) << PERMISSIONS
-            | u32::from(new.virtual_base) << VIRTUAL
-            | u32::from(new.page_size_code & 0x1f) << PAGE_SIZE;
+        entry.set(0, kept | ((new.stag & 0xff) << KEY) | (1 << ACTIVE));
+        let flags = (u32::from(new.permissions) << PERMISSIONS)
+            | (u32::from(new.virtual_base) << VIRTUAL)
+            | (u32::from(new.page_size_code & 0x1f) << PAGE_SIZE);
         entry.set(4, flags);
         entry.set(12, new.len as u32);
         entry.set(28, (new.len >> 32) as u32);

@@ -199,7 +199,7 @@ impl Ingress {
     fn write(&mut self, body: &[u8], last: u64, urgency: Urgency, memory: &Memory) -> Result<u64> {
         let offset = self.written % self.entries * self.entry_size as u64;
         let address = self.base.saturating_add(offset);
-        let last = last | !(self.written / self.entries) << 63;
+        let last = last | (!(self.written / self.entries) << 63);
         memory.host.write(address, body)?;
         fence(Ordering::Release);
         memory
@@ -237,7 +237,12 @@ impl Ingress {
                 let buffer = list.as_mut().ok_or_else(missing)?.take_buffer(memory)?;
                 memory.host.write(buffer, piece)?;
             }
-            self.write(&body, kind << 60 | now & TIMESTAMP, Urgency::Normal, memory)?;
+            self.write(
+                &body,
+                (kind << 60) | now & TIMESTAMP,
+                Urgency::Normal,
+                memory,
+            )?;
         }
         Ok(())
     }

@@ -55,9 +55,9 @@ pub struct Driver {
 pub fn cpl(opcode: u8, id: u32, body: &[u8]) -> Vec<u8> {
     let head = Builder::new()
         .be32(5 << 24)
-        .be32(id << 8 & 0x0fff_ff00)
+        .be32((id << 8) & 0x0fff_ff00)
         .be64(0);
-    sized(head.be32(u32::from(opcode) << 24 | id).bytes(body))
+    sized(head.be32((u32::from(opcode) << 24) | id).bytes(body))
 }
 
 /// Pads a request, and fills in its length.
@@ -180,7 +180,7 @@ impl Driver {
     }
 
     pub fn doorbell(&mut self, id: u32, slots: u32) {
-        self.register(0x1b000, id << 15 | slots);
+        self.register(0x1b000, (id << 15) | slots);
     }
 
     pub fn poke(&self, address: u64, bytes: &[u8]) {
@@ -229,8 +229,8 @@ impl Driver {
         let mut ring = self.ingress;
         let entry = self.entry(&mut ring)?;
         self.ingress = ring;
-        self.register(0x1b004, ring.id << 16 | 7 << 13 | 1);
-        Some(match entry[56] >> 4 & 3 {
+        self.register(0x1b004, (ring.id << 16) | (7 << 13) | 1);
+        Some(match (entry[56] >> 4) & 3 {
             0 => {
                 self.buffers_used += 1;
                 self.peek(
@@ -261,7 +261,7 @@ impl Driver {
 
     /// The words `opt0` and `opt2`: an MTU of 1500, L2 entry 1, and the one ingress queue.
     pub fn options(&self) -> (u64, u32) {
-        (8 << 60 | 1 << 36, 1 << 10 | self.ingress.id)
+        ((8 << 60) | (1 << 36), (1 << 10) | self.ingress.id)
     }
 
     pub fn open_request(&self, atid: u32, port: u16) -> Vec<u8> {
@@ -273,7 +273,7 @@ impl Driver {
             .bytes(&ADDRESS);
         cpl(
             0x03,
-            self.ingress.id << 14 | atid,
+            (self.ingress.id << 14) | atid,
             &body.be64(opt0).be32(0).be32(opt2).finish(),
         )
     }
@@ -302,7 +302,7 @@ impl Driver {
             (4, end.snd),
             (5, end.rcv),
         ];
-        let head = Builder::new().be32(0x0a << 24 | 4).be32(end.tid << 8);
+        let head = Builder::new().be32((0x0a << 24) | 4).be32(end.tid << 8);
         let add =
             |request: Builder, (name, value): (u32, u32)| request.be32(name << 24).be32(value);
         self.send_offload(&sized(pairs.into_iter().fold(head, add)));
@@ -318,7 +318,7 @@ impl Driver {
     pub fn stream(&mut self, end: End, data: &[u8]) {
         let len = data.len() as u32;
         let head = Builder::new()
-            .be32(0x0b << 24 | len)
+            .be32((0x0b << 24) | len)
             .be32(end.tid << 8)
             .be32(len)
             .be32(1 << 17);

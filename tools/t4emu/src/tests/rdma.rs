@@ -27,20 +27,20 @@ struct Pair {
 impl Qp {
     fn new(driver: &mut Driver, end: End, id: u32, initiator: bool) -> Self {
         let (send, receive, cq) = (driver.ring(id), driver.ring(id + 1), driver.ring(id));
-        let mut request = Builder::new().be32(0x0c << 24 | 3).pad_to(16);
+        let mut request = Builder::new().be32((0x0c << 24) | 3).pad_to(16);
         for (kind, ring) in [(2, cq), (0, send), (1, receive)] {
             let resource = request
                 .be32(kind << 24)
                 .be32(ring.id)
                 .be64(0)
-                .be32(1 << 15 | driver.ingress.id);
+                .be32((1 << 15) | driver.ingress.id);
             request = resource.be16(2).be16(64).be64(ring.base).bytes(&[0; 16]);
         }
         driver.send_control(&sized(request));
 
         // No ready-to-receive message; CRCs; a kernel QP. One byte stands for each MPA frame.
         let head = Builder::new().be32(0x0d << 24).be32(end.tid << 8).be64(0);
-        let head = head.bytes(&[0, u8::from(initiator) << 7 | 0xf, 0, 0, 0x0c, 0x1f, 0, 0]);
+        let head = head.bytes(&[0, (u8::from(initiator) << 7) | 0xf, 0, 0, 0x0c, 0x1f, 0, 0]);
         let words = [
             PD,
             id,
@@ -72,7 +72,7 @@ fn page_list(stag: u32) -> Vec<u8> {
 fn list(request: Builder, stag: u32, to: u64, len: u32) -> Vec<u8> {
     sized(
         request
-            .be32(0x83 << 24 | 1)
+            .be32((0x83 << 24) | 1)
             .be32(0)
             .be32(stag)
             .be32(len)
@@ -110,9 +110,9 @@ impl Pair {
         self.driver
             .write_memory(0x40_0000 + index * 32, &page_list(stag));
         let entry =
-            Builder::new().be32(1 << 31 | (stag & 0xff) << 23 | u32::from(active) << 22 | pd);
+            Builder::new().be32((1 << 31) | ((stag & 0xff) << 23) | (u32::from(active) << 22) | pd);
         let entry = entry
-            .be32(permissions << 28 | 1 << 26)
+            .be32((permissions << 28) | (1 << 26))
             .be32(index * 4)
             .be32(LEN)
             .be64(START);
@@ -195,7 +195,8 @@ impl Pair {
 
 #[test]
 fn data_moves_across_pages_and_segments() {
-    let moves: [(fn(&mut Pair), u32, u8); 3] = [
+    type Action = fn(&mut Pair);
+    let moves: [(Action, u32, u8); 3] = [
         (|pair| pair.send(opcode::SEND, 0, LEN), 0x101, opcode::SEND),
         (|pair| pair.write(0x202, START, LEN), 0x101, opcode::WRITE),
         (|pair| pair.read(0x202, LEN), 0x202, opcode::READ_RESP),
@@ -306,7 +307,7 @@ fn sends_pass_reads_until_the_ord_is_reached() {
 fn arming_for_solicited_events_ignores_the_others() {
     let mut pair = Pair::new();
     pair.driver
-        .register(0x1b004, 1030 << 16 | 6 << 13 | 1 << 12);
+        .register(0x1b004, (1030 << 16) | (6 << 13) | (1 << 12));
     for (opcode, notifies) in [
         (opcode::SEND, false),
         (opcode::SEND_WITH_SE, true),

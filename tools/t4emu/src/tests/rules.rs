@@ -118,7 +118,7 @@ fn credits() {
         driver.doorbell(driver.control.id, 64)
     });
     breaks(Rule::Credits, |driver| {
-        driver.register(0x1b004, driver.ingress.id << 16 | 1)
+        driver.register(0x1b004, (driver.ingress.id << 16) | 1)
     });
     breaks(Rule::Credits, |driver| {
         let [active, passive] = driver.connect();
@@ -139,7 +139,7 @@ fn memory() {
             .be32(active.tid << 8)
             .be32(8)
             .be32(0);
-        driver.send_offload(&sized(head.be32(0x82 << 24 | 1).be32(8).be64(MEMORY - 4)));
+        driver.send_offload(&sized(head.be32((0x82 << 24) | 1).be32(8).be64(MEMORY - 4)));
     });
 }
 

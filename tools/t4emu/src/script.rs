@@ -73,9 +73,9 @@ kinds! {
 }
 
 impl Tell {
-    /// It is the first that the driver hears of a TID, so nothing about that TID may pass it.
-    pub fn introduces_tid(self) -> bool {
-        matches!(self, Self::ActEstablish | Self::AcceptReq)
+    /// It begins or ends a TID's life, so nothing about that TID may pass it.
+    pub fn is_barrier(self) -> bool {
+        matches!(self, Self::ActEstablish | Self::AcceptReq | Self::AbortReq)
     }
 }
 
@@ -151,7 +151,7 @@ impl Script {
 
     /// Whether to keep back the message that is about to be sent, and as which kind.
     pub fn keeps(&mut self, tell: Tell, tid: Option<u32>) -> Option<Tell> {
-        let ahead = |held: &&Held| held.tid == tid && held.tell.introduces_tid();
+        let ahead = |held: &&Held| held.tid == tid && held.tell.is_barrier();
         if let Some(held) = self.held.iter().find(ahead) {
             return Some(held.tell);
         }

@@ -90,7 +90,7 @@ impl Adapter {
         if matches!(state, State::Aborted) {
             self.script
                 .held
-                .retain(|held| held.tid != Some(tid) || held.tell.introduces_tid());
+                .retain(|held| held.tid != Some(tid) || held.tell.is_barrier());
         }
         if let Some(qp) = &mut connection.qp {
             qp.stop(&mut self.sge);

@@ -82,6 +82,20 @@ fn an_abort_does_not_pass_the_message_that_introduces_its_tid() {
 }
 
 #[test]
+fn the_reply_to_a_crossing_abort_does_not_pass_the_held_request() {
+    let mut driver = Driver::new();
+    let [active, _] = driver.connect();
+    driver.t4ctl("hold abort-req");
+    driver.t4ctl("abort active");
+    driver.expect(0x2b);
+    driver.send_offload(&cpl(0x0a, active.tid, &[0; 12]));
+    assert_eq!(driver.message(), None);
+    driver.t4ctl("release");
+    driver.expect(0x2b);
+    driver.expect(0x2d);
+}
+
+#[test]
 fn a_bad_command_is_refused_whole() {
     let mut driver = Driver::new();
     let commands = [

@@ -192,7 +192,9 @@ impl Completer<'_> {
                 }
                 _ => (Kind::Send, 0),
             };
-            qp.log(Side::Send, opcode, index.try_into().unwrap_or(0), at, sink);
+            if ended != Outcome::Flushed {
+                qp.log(Side::Send, opcode, index.try_into().unwrap_or(0), at, sink);
+            }
             sink.push(qp, completion(id, kind, status(ended), length));
         }
     }
@@ -204,7 +206,6 @@ impl Completer<'_> {
             };
             let flushed = completion(posted.id, Kind::Receive, Status::SWFLUSH, 0);
             self.inner.sequence = self.inner.sequence.wrapping_add(1);
-            (self.qp).log(Side::Receive, Opcode::RECEIVE, 0, posted.at, sink);
             sink.push(self.qp, flushed);
         }
     }

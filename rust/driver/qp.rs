@@ -20,7 +20,7 @@ use crate::{
     srq::Srq,
     verbs::{
         log::Moment,
-        ring::{Claim, Ring, Table},
+        ring::{Claim, Ring, Slots, Table},
     },
 };
 use abstractions::{
@@ -87,8 +87,8 @@ struct Inner {
     flushed: bool,
     /// The consumer has had its one event about an error.
     reported: bool,
-    sends: SendQueue<KVVec<Option<Sent<PostedSend>>>>,
-    receives: ReceiveQueue<KVVec<Option<PostedReceive>>>,
+    sends: SendQueue<Slots<Sent<PostedSend>>>,
+    receives: ReceiveQueue<Slots<PostedReceive>>,
     /// The slots at which the kernel puts the next send and the next receive.
     send_producer: u16,
     receive_producer: u16,

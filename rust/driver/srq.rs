@@ -8,7 +8,7 @@ use crate::{
     resource::RQT_ENTRY,
     verbs::{
         lease::Lease,
-        ring::{buffers, empty_slots, Claim, Ring, Shape, Table},
+        ring::{buffers, empty_slots, Claim, Ring, Shape, Slots, Table},
     },
 };
 use abstractions::rdma::{
@@ -33,7 +33,7 @@ use t4::{
 type Buffers = ([Buffer; MAX_RECEIVE_BUFFERS], usize);
 
 struct State {
-    requests: SharedQueue<KVVec<Option<Option<WrId>>>, KVVec<Option<(WrId, Buffers)>>>,
+    requests: SharedQueue<Slots<Option<WrId>>, Slots<(WrId, Buffers)>>,
     producer: u16,
     /// The consumer is told once when fewer requests than this are left.
     limit: u32,

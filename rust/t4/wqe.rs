@@ -39,7 +39,7 @@ static_assert!(size_of::<sys::fw_ri_rdma_read_wr>() == 6 * 8);
 static_assert!(size_of::<sys::fw_ri_rdma_write_cmpl_wr>() == 8 * 8);
 static_assert!(size_of::<sys::fw_ri_fr_nsmr_tpte_wr>() == 8 * 8);
 static_assert!(size_of::<sys::fw_ri_inv_lstag_wr>() == 2 * 8);
-static_assert!(
+const _: () = assert!(
     size_of::<sys::fw_ri_recv_wr>() + MAX_RECEIVE_BUFFERS * BUFFER <= RECEIVE_SLOTS as usize * SLOT
 );
 
@@ -359,7 +359,9 @@ pub fn register_indirect(
     list: u64,
     pages: usize,
 ) {
-    registration.start(ring, header, FIXED + size_of::<sys::fw_ri_dsgl>());
+    const SIZE: usize = FIXED + size_of::<sys::fw_ri_dsgl>();
+
+    registration.start(ring, header, SIZE);
     ring.push(pair((sys::FW_RI_DATA_DSGL << 24) | 1, 0) | page_list_size(pages) as u64);
     ring.push(list);
 }

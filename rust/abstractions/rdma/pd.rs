@@ -36,7 +36,7 @@ unsafe extern "C" fn create<D: Driver>(raw: *mut sys::ib_pd, udata: *mut sys::ib
     // this operation's, and `raw_try_init` initialises `slot` exactly if it succeeds.
     from_result(|| unsafe {
         let device = device::from_raw::<D>((*raw).device);
-        PdObject::<D>::init(raw, (), |slot, _, offers| {
+        PdObject::<D>::init(raw, (), |slot, (), offers| {
             pin_init::raw_try_init(slot, D::Pd::create(device, User::new(udata, offers)))
         })?;
         Ok(0)

@@ -11,7 +11,10 @@
 //! A CQ's lock is taken before a queue pair's, and no two of one kind are held together.
 
 use super::Cq;
-use crate::{qp::Qp, verbs::ring::empty_slots};
+use crate::{
+    qp::Qp,
+    verbs::ring::{empty_slots, Slots},
+};
 use abstractions::{
     ratelimited,
     rdma::{
@@ -44,7 +47,7 @@ pub(super) struct Finished {
 
 pub(super) struct State {
     pub(super) cursor: Cursor,
-    pub(super) backlog: Fifo<KVVec<Option<Finished>>>,
+    pub(super) backlog: Fifo<Slots<Finished>>,
     /// The queue pairs that complete here, by number.
     members: RBTree<u32, Arc<Qp>>,
     /// A member may have finished requests for which the backlog had no room.
@@ -98,7 +101,7 @@ pub(crate) struct Sink<'a> {
     pub(crate) stamp: u64,
     /// Has room only if the backlog is empty.
     consumer: Option<&'a mut Completions>,
-    backlog: &'a mut Fifo<KVVec<Option<Finished>>>,
+    backlog: &'a mut Fifo<Slots<Finished>>,
     starved: &'a mut bool,
 }
 

@@ -40,14 +40,16 @@ impl Limits {
     pub(crate) fn new(info: &Info) -> Result<Self> {
         let status_slots: u16 = (info.sge_egrstatuspagesize as usize / SLOT).try_into()?;
         let status = u32::from(status_slots);
-        let send_entries = MAX_RING.saturating_sub(status) / const { SEND_SLOTS as u32 };
+        let send_entries = MAX_RING
+            .saturating_sub(status)
+            .checked_div(SEND_SLOTS.into());
         let per_page = u32::try_from(PAGE_SIZE)?
             .checked_div(info.sge_host_page_size)
             .and_then(|pages| pages.checked_mul(info.udb_density.into()));
 
         Ok(Self {
             status_slots,
-            max_sends: send_entries.saturating_sub(1),
+            max_sends: send_entries.ok_or(EINVAL)?.saturating_sub(1),
             max_receives: (MAX_RECEIVE_TABLE - 1).saturating_sub(status),
             page_mask: per_page.ok_or(EINVAL)?.saturating_sub(1),
             rings_for_users: info.chip == Chip::T4,

@@ -2,7 +2,7 @@
 
 //! The timing of the latest work requests of consumers in the kernel.
 
-use super::ring::empty_slots;
+use super::ring::{empty_slots, Slots};
 use abstractions::{cxgb4::Adapter, params};
 use kernel::{
     new_spinlock_irq,
@@ -35,7 +35,7 @@ pub(crate) struct Record {
 }
 
 struct Records {
-    slots: KVVec<Option<Record>>,
+    slots: Slots<Record>,
     /// How many there have ever been.
     count: u64,
     /// How many there had been when the log was last cleared.

@@ -22,8 +22,11 @@ use t4::{
 /// What `libcxgb4` may write beyond the status of a send queue.
 const SEND_SLACK: usize = 128;
 
-/// Returns the memory for the records of a queue of `size` entries.
-pub(crate) fn empty_slots<T>(size: usize) -> Result<KVVec<Option<T>>> {
+/// The memory for the records of a queue.
+pub(crate) type Slots<T> = KVVec<Option<T>>;
+
+/// Returns that for a queue of `size` entries.
+pub(crate) fn empty_slots<T>(size: usize) -> Result<Slots<T>> {
     let mut slots = KVVec::with_capacity(size, GFP_KERNEL)?;
     for _ in 0..size {
         slots.push(None, GFP_KERNEL)?;

@@ -12,31 +12,19 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::flow::{Flow, Request, Value, flows};
 use crate::ids::Object;
-use crate::{Masks, Span};
+use crate::{Masks, Profile, Span};
 
 /// How far a fingerprint looks along the objects that flows share.
-const FINGERPRINT_DEPTH: usize = 6;
-
-/// The outcome of a comparison.
-#[derive(Debug, Default)]
-pub struct Report {
-    /// How many requests of the left span were compared.
-    pub requests: usize,
-    /// One line for each difference.
-    pub differences: Vec<String>,
-}
+const FINGERPRINT_DEPTH: usize = 4;
 
 /// Compares the requests of two spans.
-pub fn compare(left: Span<'_>, right: Span<'_>, masks: &Masks) -> Report {
-    let requests = left.records.iter().filter(|r| r.queue.carries_requests());
-    let mut report = Report {
-        requests: requests.count(),
-        differences: Vec::new(),
-    };
+///
+/// Returns one line for each difference.
+pub fn compare(left: &Side, right: &Side) -> Vec<String> {
+    let mut differences = Vec::new();
     if left.profile != right.profile {
-        report.differences.push("the adapters differ".into());
+        differences.push("the adapters differ".into());
     }
-    let (left, right) = (Side::new(left, masks), Side::new(right, masks));
     let mut unpaired: BTreeSet<_> = (0..right.flows.len()).collect();
     let mut renaming = Renaming::default();
     for index in left.search_order() {
@@ -49,16 +37,14 @@ pub fn compare(left: Span<'_>, right: Span<'_>, masks: &Masks) -> Report {
                 unpaired.remove(&other);
                 renaming.adopt(attempt.pairs);
                 let lines = attempt.differences.iter();
-                report
-                    .differences
-                    .extend(lines.map(|line| format!("{flow}: {line}")));
+                differences.extend(lines.map(|line| format!("{flow}: {line}")));
             }
-            None => report.differences.push(only("left", flow)),
+            None => differences.push(only("left", flow)),
         }
     }
     let extra = unpaired.iter().map(|&i| only("right", &right.flows[i]));
-    report.differences.extend(extra);
-    report
+    differences.extend(extra);
+    differences
 }
 
 fn comparable(left: &Flow, right: &Flow) -> bool {
@@ -81,7 +67,10 @@ fn names(requests: &[Request]) -> String {
     names.join(", ")
 }
 
-struct Side {
+/// The requests of a span, ready to be compared.
+pub struct Side {
+    profile: Profile,
+    requests: usize,
     flows: Vec<Flow>,
     /// The flows that name each object.
     users: HashMap<Object, BTreeSet<usize>>,
@@ -90,7 +79,8 @@ struct Side {
 }
 
 impl Side {
-    fn new(span: Span<'_>, masks: &Masks) -> Self {
+    /// Reads a span.
+    pub fn new(span: Span<'_>, masks: &Masks) -> Self {
         let flows = flows(span, masks);
         let mut users: HashMap<_, BTreeSet<_>> = HashMap::new();
         for (index, flow) in flows.iter().enumerate() {
@@ -98,13 +88,21 @@ impl Side {
                 users.entry(object).or_default().insert(index);
             }
         }
+        let requests = span.records.iter().filter(|r| r.queue.carries_requests());
         let mut side = Self {
+            profile: span.profile.clone(),
+            requests: requests.count(),
             fingerprints: flows.iter().map(shape).collect(),
             flows,
             users,
         };
         (0..FINGERPRINT_DEPTH).for_each(|_| side.widen_fingerprints());
         side
+    }
+
+    /// Returns the number of requests.
+    pub fn requests(&self) -> usize {
+        self.requests
     }
 
     fn widen_fingerprints(&mut self) {
@@ -154,8 +152,9 @@ fn hash(value: impl Hash) -> u64 {
 fn shape(flow: &Flow) -> u64 {
     let values = flow.requests.iter().flat_map(|request| &request.values);
     let exact = values.map(|(_, value)| match value {
-        Value::Exact(text) => text.as_str(),
-        Value::Id(_) => "",
+        Value::Number(number) => *number,
+        Value::Exact(text) => hash(text),
+        Value::Id(_) => 0,
     });
     hash((&flow.queue, exact.collect::<Vec<_>>()))
 }
@@ -262,6 +261,8 @@ impl fmt::Display for Object {
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Number(number @ ..10) => number.fmt(f),
+            Self::Number(number) => write!(f, "{number:#x}"),
             Self::Exact(text) => text.fmt(f),
             Self::Id(object) => object.fmt(f),
         }

@@ -22,6 +22,12 @@ pub fn decode<'a>(profile: &Profile, queue: Queue, bytes: &'a [u8]) -> Message<'
     message.finish()
 }
 
+/// Whether a message is `CPL_L2T_WRITE_REQ`, without the cost of decoding it.
+pub(crate) fn is_l2_write(queue: Queue, bytes: &[u8]) -> bool {
+    matches!(queue, Queue::Control(_))
+        && (bytes.first(), bytes.get(16)) == (Some(&0x05), Some(&0x12))
+}
+
 fn work_request(profile: &Profile, m: &mut Message<'_>) {
     match m.byte(0) {
         0x02 | 0x77 => connection::filter(m),

@@ -6,8 +6,10 @@
 
 mod reader;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
+use crate::decode::is_l2_write;
 use crate::ids::Object;
 use crate::{Masks, Span};
 
@@ -15,24 +17,29 @@ use crate::{Masks, Span};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Value {
     /// Must be the same on both sides.
+    Number(u64),
+    /// The same, for what is too wide or no number.
     Exact(String),
     /// Must be the same object, whatever its number.
     Id(Object),
 }
+
+/// The values of a request, by label.
+pub(crate) type Values = Vec<(Cow<'static, str>, Value)>;
 
 /// A request as it is compared.
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     pub(crate) line: usize,
     pub(crate) name: &'static str,
-    pub(crate) values: Vec<(String, Value)>,
+    pub(crate) values: Values,
 }
 
 impl Request {
     pub(crate) fn objects(&self) -> impl Iterator<Item = Object> + '_ {
         self.values.iter().filter_map(|(_, value)| match value {
             Value::Id(object) => Some(*object),
-            Value::Exact(_) => None,
+            Value::Number(_) | Value::Exact(_) => None,
         })
     }
 }
@@ -75,8 +82,12 @@ impl Flows {
 
 pub(crate) fn flows(span: Span<'_>, masks: &Masks) -> Vec<Flow> {
     let mut reader = reader::Reader::new(span.profile, masks);
-    span.before.iter().for_each(|record| reader.read(record));
-    reader.take_flows();
-    span.records.iter().for_each(|record| reader.read(record));
-    reader.take_flows()
+    let l2_writes = span
+        .before
+        .iter()
+        .filter(|r| is_l2_write(r.queue, &r.bytes));
+    for record in l2_writes.chain(span.records) {
+        reader.read(record);
+    }
+    reader.into_flows()
 }

@@ -15,7 +15,7 @@ mod mask;
 mod message;
 mod trace;
 
-pub use compare::{Report, compare};
+pub use compare::{Side, compare};
 pub use decode::decode;
 pub use mask::Masks;
 pub use message::{Field, Message};

@@ -2,6 +2,7 @@
 
 //! A message cut into fields. Every bit belongs to exactly one field.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
@@ -28,7 +29,7 @@ impl<'a> Message<'a> {
     pub(crate) fn new(bytes: &'a [u8]) -> Self {
         Self {
             name: "UNKNOWN",
-            fields: Vec::new(),
+            fields: Vec::with_capacity(64),
             bytes,
         }
     }
@@ -47,11 +48,10 @@ impl<'a> Message<'a> {
 
     /// Returns a field's value, or its last 64 bits.
     pub fn value(&self, field: &Field) -> u64 {
-        let bit = |at: usize| u64::from((self.bytes[at / 8] >> (7 - at % 8)) & 1);
-        field
-            .bits
-            .clone()
-            .fold(0, |value, at| (value << 1) | bit(at))
+        let (end, width) = (field.bits.end, field.bits.len().min(64));
+        let bytes = self.bytes[(end - width) / 8..end.div_ceil(8)].iter();
+        let around = bytes.fold(0, |sum, &byte| (sum << 8) | u128::from(byte));
+        (around >> (end.next_multiple_of(8) - end)) as u64 & (u64::MAX >> (64 - width))
     }
 
     /// Returns a field's whole value, as the trace shows it.
@@ -79,8 +79,9 @@ impl<'a> Message<'a> {
     /// A field that does not fit takes what is left.
     pub(crate) fn take(&mut self, layout: &'static str) -> &mut Self {
         for item in layout.split_ascii_whitespace() {
-            let (name, bits) = item.split_once(':').expect("a layout item has a width");
-            self.take_bits(name, bits.parse().expect("a width is a number"));
+            let colon = item.bytes().rposition(|byte| byte == b':');
+            let (name, bits) = item.split_at(colon.expect("a layout item has a width"));
+            self.take_bits(name, bits[1..].parse().expect("a width is a number"));
         }
         self
     }
@@ -133,9 +134,9 @@ impl<'a> Message<'a> {
 
 impl Field {
     /// Returns the name, or for reserved bits the byte in which they start.
-    pub fn label(&self) -> String {
+    pub fn label(&self) -> Cow<'static, str> {
         match self.name {
-            RESERVED => format!("reserved@{}", self.bits.start / 8),
+            RESERVED => format!("reserved@{}", self.bits.start / 8).into(),
             name => name.into(),
         }
     }

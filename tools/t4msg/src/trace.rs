@@ -192,7 +192,7 @@ impl FromStr for Trace {
 #[derive(Clone, Copy, Debug)]
 pub struct Span<'a> {
     pub(crate) profile: &'a Profile,
-    /// What came earlier, which gives a meaning to the ids that the span inherits.
+    /// What came earlier. The span inherits the L2 table from it.
     pub(crate) before: &'a [Record],
     pub(crate) records: &'a [Record],
 }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use t4msg::{Masks, Span, Trace, compare};
+use t4msg::{Masks, Side, Trace, compare};
 
 /// Compares the requests in two traces of t4emu, or in two marked spans of one.
 ///
@@ -37,8 +37,9 @@ fn load(path: &Path) -> Result<Trace> {
     read().with_context(|| path.display().to_string())
 }
 
-fn select<'a>(trace: &'a Trace, marker: Option<&String>) -> Result<Span<'a>> {
-    marker.map_or(Ok(trace.whole()), |name| trace.span(name))
+fn side(trace: &Trace, marker: Option<&String>) -> Result<Side> {
+    let span = marker.map_or(Ok(trace.whole()), |name| trace.span(name))?;
+    Ok(Side::new(span, &Masks::default()))
 }
 
 fn run(args: &Args) -> Result<bool> {
@@ -48,17 +49,15 @@ fn run(args: &Args) -> Result<bool> {
     };
     let left = load(left)?;
     let right = args.right.as_deref().map(load).transpose()?;
-    let report = compare(
-        select(&left, args.spans.first())?,
-        select(right.as_ref().unwrap_or(&left), args.spans.last())?,
-        &Masks::default(),
-    );
-    ensure!(report.requests > 0, "the left side holds no request");
-    for line in report.differences.iter().take(args.limit) {
+    let right = side(right.as_ref().unwrap_or(&left), args.spans.last())?;
+    let left = side(&left, args.spans.first())?;
+    ensure!(left.requests() > 0, "the left side holds no request");
+    let differences = compare(&left, &right);
+    for line in differences.iter().take(args.limit) {
         println!("{line}");
     }
-    let count = report.differences.len();
-    println!("{} requests, {count} differences", report.requests);
+    let count = differences.len();
+    println!("{} requests, {count} differences", left.requests());
     Ok(count == 0)
 }
 

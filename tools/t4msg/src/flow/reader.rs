@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::mem;
 
-use super::{Flow, Flows, Request, Value};
+use super::{Flow, Flows, Request, Value, Values};
 use crate::ids::{Ids, Kind, Object};
 use crate::{Field, Masks, Message, Profile, Queue, Record, decode};
 
@@ -49,12 +49,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(super) fn take_flows(&mut self) -> Vec<Flow> {
-        for write in mem::take(&mut self.page_writes) {
+    pub(super) fn into_flows(mut self) -> Vec<Flow> {
+        for write in self.page_writes {
             self.flows
                 .push(write.queue.to_string(), None, write.request);
         }
-        mem::take(&mut self.flows).list
+        self.flows.list
     }
 
     pub(super) fn read(&mut self, record: &Record) {
@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
         let mut request = Request {
             line: record.line,
             name: m.name,
-            values: Vec::new(),
+            values: Vec::with_capacity(m.fields.len() + 1),
         };
         let queue = match record.queue {
             Queue::Send(id) | Queue::Receive(id) => {
@@ -205,7 +205,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Appends what is compared of `field`. The field's name says how it is treated.
-    fn field(&mut self, m: &Message<'_>, field: &Field, values: &mut Vec<(String, Value)>) {
+    fn field(&mut self, m: &Message<'_>, field: &Field, values: &mut Values) {
         let number = m.value(field);
         let facts = |kind, name| self.ids.facts(self.ids.find(kind, m.taken(name)));
         let value = match field.name {
@@ -244,32 +244,32 @@ impl<'a> Reader<'a> {
     fn id(&self, kind: Kind, number: u64) -> Value {
         match self.ids.find(kind, number) {
             Some(object) => Value::Id(object),
-            None => Value::Exact(number.to_string()),
+            None => Value::Number(number),
         }
     }
 
-    fn stag(&mut self, name: &str, stag: u64, values: &mut Vec<(String, Value)>) {
+    fn stag(&mut self, name: &'static str, stag: u64, values: &mut Values) {
         let value = match self.ids.find(Kind::Stag, stag >> 8) {
             Some(object) => {
                 let first_key = self.ids.facts(Some(object)).key;
                 let key = offset(stag, first_key, u8::MAX.into());
-                values.push((format!("{name}.key"), key));
+                values.push(("key".into(), key));
                 Value::Id(object)
             }
             None if name == "rkey" && stag >> 8 != 0 => {
                 Value::Id(self.ids.find_or_create(Kind::PeerStag, stag))
             }
-            None => Value::Exact(format!("{stag:#x}")),
+            None => Value::Number(stag),
         };
         values.push((name.into(), value));
     }
 
     fn masked(&self, m: &Message<'_>, field: &Field) -> Value {
-        Value::Exact(match self.masks.of(m.name, field.name) {
-            0 => m.text(field),
-            u64::MAX => format!("{} masked bits", field.bits.len()),
-            mask => format!("{:#x} after masking", m.value(field) & !mask),
-        })
+        match self.masks.of(m.name, field.name) {
+            0 if field.bits.len() > 64 => Value::Exact(m.text(field)),
+            u64::MAX => Value::Exact(format!("{} masked bits", field.bits.len())),
+            mask => Value::Number(m.value(field) & !mask),
+        }
     }
 
     fn stag_index(&self, m: &Message<'_>) -> u64 {
@@ -299,7 +299,7 @@ impl<'a> Reader<'a> {
             let unfilled = m.taken("state") == 0;
             let mask = self.masks.of(m.name, "pbl_block");
             let place = if unfilled { pbl & !mask } else { pbl };
-            set(entry, "pbl", Value::Exact(place.to_string()));
+            set(entry, "pbl", Value::Number(place));
         }
     }
 }

@@ -1,0 +1,171 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""A peer that misbehaves during MPA start-up loses its own connection, and nothing else.
+
+These cases run on our driver only.
+"""
+
+import socket
+from errno import ECONNRESET, EPROTO, ETIMEDOUT
+
+from lib import adapter, cm, driver, mpa
+from lib.driver import State
+from lib.ktap import case, main
+from lib.mpa import CRC, ENHANCED, HEADER, REPLY, REQUEST, Frame
+from lib.util import PEER_IPV4, check, equal, fails_with, settles, wait_for
+
+SHORT_TIMEOUT = 2
+LEAST_CAP = 16
+
+
+def malformed(key, other_key):
+    return {
+        "a wrong key": Frame(b"MPA ID Bad Frame").encode(),
+        "the other side's key": Frame(other_key).encode(),
+        "another protocol": b"GET / HTTP/1.1\r\nHost: guest\r\n\r\n",
+        "revision 3": Frame(key, 3).encode(),
+        "256 bytes of private data": Frame(key, 1, None, bytes(256)).encode(),
+        "253 bytes after the enhanced header": Frame(key, data=bytes(253)).encode(),
+        "a length of 65535": HEADER.pack(key, CRC, 2, 0xFFFF),
+        "a frame that fills a segment": Frame(key, data=bytes(1400)).encode(),
+        "half an enhanced header": HEADER.pack(key, CRC | ENHANCED, 2, 2) + bytes(2),
+        "an extra byte": Frame(key).encode() + b"x",
+    }
+
+
+def unfinished(key):
+    frame = Frame(key, data=b"private").encode()
+    return {"nothing": b"", "half a header": frame[:10], "all but one byte": frame[:-1]}
+
+
+def beside_good_peers(body):
+    """Runs body(listener, ...) while one good connection lives, and makes another afterwards."""
+
+    def run(*args):
+        listener = cm.listen()
+        server, peer = mpa.establish(listener)
+        body(listener, *args)
+        settles(lambda: len(driver.eps()), 2, "rows of eps")
+        listener.expect_nothing()
+        server.expect_nothing()
+        equal(server.qp_state(), "RTS", "the other connection's QP")
+        peer.finish(server)
+        server, peer = mpa.establish(listener)
+        peer.finish(server)
+
+    return run
+
+
+def misbehave(peer, data, then):
+    peer.send(data)
+    if then == "FIN":
+        peer.socket.shutdown(socket.SHUT_WR)
+    equal(peer.ending(), "FIN" if then == "FIN" else "RST", "the end")
+
+
+def shorten_timeout(then):
+    """Returns a function that undoes it."""
+    if then == "silence":
+        driver.set_parameters(ep_timeout_secs=SHORT_TIMEOUT)
+    return lambda: driver.set_parameters(ep_timeout_secs=60)
+
+
+@beside_good_peers
+def passive(listener, data, then):
+    restore = shorten_timeout(then)
+    misbehave(mpa.connect(listener.port), data, then)
+    restore()
+
+
+@beside_good_peers
+def active(_listener, data, then):
+    restore = shorten_timeout(then)
+    client, peer = mpa.Server().called()
+    peer.frame()
+    misbehave(peer, data, then)
+    cm.expect_failure(client, {"": EPROTO, "FIN": ECONNRESET, "silence": ETIMEDOUT}[then])
+    client.expect_nothing()
+    restore()
+
+
+for side, body, keys in ("passive", passive, (REQUEST, REPLY)), ("active", active, (REPLY, REQUEST)):
+    for name, data in malformed(*keys).items():
+        case(f"{side}: {name}", data, "", ours=True)(body)
+    for name, data in unfinished(keys[0]).items():
+        for then in "FIN", "silence":
+            case(f"{side}: {name}, then {then}", data, then, ours=True)(body)
+
+
+@case("passive: a reset after the request", "reset", ours=True)
+@case("passive: bytes after the request, before the reply", "bytes", ours=True)
+@beside_good_peers
+def impatient(listener, how):
+    peer = mpa.connect(listener.port)
+    peer.send(Frame(REQUEST).encode())
+    server = listener.request()
+    if how == "reset":
+        peer.reset()
+    else:
+        misbehave(peer, b"too soon", "")
+    settles(lambda: driver.eps(State.MPA_REQ_RCVD), [], "waiting requests")
+    with fails_with(ECONNRESET, "accept"):
+        server.accept()
+    server.destroy()
+
+
+@case("active: a reset right after the reply", ours=True)
+@beside_good_peers
+def reply_and_reset(_listener):
+    client, peer = mpa.Server().called()
+    peer.frame()
+    peer.send(Frame(REPLY).encode())
+    peer.reset()
+    # The reset races with RDMA init, and either may win.
+    event = str(client.event())
+    if event == "ESTABLISHED":
+        client.expect("DISCONNECTED", ECONNRESET)
+    else:
+        equal(event, "REJECTED ECONNRESET", "event")
+    client.destroy()
+
+
+@case("active: nobody listens", ours=True)
+def closed_port():
+    cm.expect_failure(cm.connect(PEER_IPV4, cm.free_port()), ECONNRESET)
+
+
+def half_open():
+    return [row for row in driver.eps() if not row.listens]
+
+
+@case("a flood is held to the backlog", 40, 40, ours=True)
+@case("a flood is held to the least cap", 2, LEAST_CAP, ours=True)
+def flood(backlog, cap):
+    listener, other = cm.listen(backlog=backlog), cm.listen()
+    trace = adapter.Trace()
+    sockets = [mpa.start_connecting(listener.port) for _ in range(200)]
+
+    def all_seen():
+        check(len(half_open()) <= cap, f"more than {cap} half-open connections")
+        return len(trace.all("PASS_ACCEPT_REQ", "RX_PKT")) >= len(sockets)
+
+    wait_for(all_seen, "every SYN")
+    settles(lambda: len(driver.eps(State.MPA_REQ_WAIT)), cap, "connections that await a request")
+    server, peer = mpa.establish(other)
+    peer.finish(server)
+    equal(len(trace.all("PASS_ACCEPT_RPL")), cap + 1, "answered SYNs")
+
+    # Those still sending SYNs go first, so that none of them takes a freed place.
+    for flooder in sorted(sockets, key=is_connected):
+        flooder.close()
+    settles(half_open, [], "half-open connections")
+    server, peer = mpa.establish(listener)
+    peer.finish(server)
+
+
+def is_connected(flooder):
+    established = b"\x01"
+    return flooder.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == established
+
+
+main()

@@ -87,7 +87,7 @@ impl Adapter {
         Ok(())
     }
 
-    /// A port's link is up whenever its interface is enabled.
+    /// The firmware follows it with news of the port.
     pub(super) fn enable_command(&mut self, command: &[u8]) -> Reply {
         const BLINK: u32 = 29;
         let port = port_of_interface(command)?;
@@ -99,7 +99,8 @@ impl Adapter {
                 .iter()
                 .find(|(_, queue)| queue.role == Role::Events);
             if let Some((&id, _)) = events {
-                self.sge.post(id, cpl::command_event(&self.port_info(port)));
+                self.sge
+                    .post(id, cpl::command_event(&Self::port_info(port)));
             }
         }
         Ok(())
@@ -110,23 +111,26 @@ impl Adapter {
             .filter(|port| *port < PORTS)
             .ok_or(INVALID)?;
         if command.be16(4) == GET_PORT_INFO {
-            put(command, 0, &self.port_info(port));
+            put(command, 0, &Self::port_info(port));
         }
         Ok(())
     }
 
-    fn port_info(&self, port: u8) -> Vec<u8> {
+    fn port_info(port: u8) -> Vec<u8> {
+        // The link is up before its interface is enabled. If it rose at that moment, cxgb4 could
+        // overwrite the news with the state that it had read just before.
+        const LINK_UP: u32 = 1 << 31;
         const NO_DCBX: u32 = 1 << 27;
         const SFP_WITH_COPPER: u32 = (9 << 13) | (4 << 8);
         const TEN_GIGABITS: u32 = 0x4;
         const ANY_PAUSE: u32 = 0x100f_0000;
-        let link = u32::from(self.ports[usize::from(port)].enabled) << 31;
+
         let info = Builder::new()
             .bytes(&[PORT_COMMAND, 0, 0, port])
             .be16(GET_PORT_INFO)
             .be16(2);
         let mut info = info
-            .be32(link | NO_DCBX | SFP_WITH_COPPER)
+            .be32(LINK_UP | NO_DCBX | SFP_WITH_COPPER)
             .pad_to(32)
             .finish();
         put32(&mut info, 16, TEN_GIGABITS);

@@ -3,9 +3,11 @@
 //! The MPA start-up exchange of RFC 5044, with the enhancements of RFC 6581.
 
 mod frame;
+mod terminate;
 mod terms;
 
 pub use frame::{
     Depths, Encoded, Enhanced, Frame, Kind, Malformed, PrivateData, Reassembler, MAX_FRAME,
 };
-pub use terms::{Offer, Policy, Rtr, Terminate, Terms};
+pub use terminate::Terminate;
+pub use terms::{Offer, Policy, Rtr, Terms};

@@ -47,6 +47,15 @@ pub(crate) struct View {
     pub(crate) cm_id: Option<Identity>,
     /// The QP's address in memory, to be printed only hashed.
     pub(crate) qp: usize,
+    pub(super) qpn: u32,
+}
+
+impl View {
+    fn show_consumer(&mut self, cm_id: Identity, qp: &Qp) {
+        self.cm_id = Some(cm_id);
+        self.qp = qp.binding.id().addr();
+        self.qpn = qp.number;
+    }
 }
 
 struct Control {
@@ -212,8 +221,7 @@ impl Endpoint {
         let qp = Qp::bind(self, parameters.qpn)?;
         let attempt = Shell::new(self, &mut control.context).attempt()?;
 
-        control.context.view.cm_id = Some(call.identity());
-        control.context.view.qp = qp.binding.id().addr();
+        control.context.view.show_consumer(call.identity(), &qp);
         let id = call.commit();
         let _ = self.step(control, Event::Connect { attempt, id, qp });
         Ok(())
@@ -223,8 +231,7 @@ impl Endpoint {
     pub(super) fn handle(self: &Arc<Self>, event: Event<'_, Owned>) -> Outcome {
         let control = &mut *self.control.lock();
         if let (Event::Accept { id, qp: Ok(qp), .. }, None) = (&event, control.context.view.cm_id) {
-            control.context.view.cm_id = Some(id.identity());
-            control.context.view.qp = qp.binding.id().addr();
+            control.context.view.show_consumer(id.identity(), qp);
         }
         self.step(control, event)
     }

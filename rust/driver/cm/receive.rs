@@ -17,6 +17,7 @@ use abstractions::{
 };
 use core::net::SocketAddr;
 use iwarp::{
+    mpa::Terminate,
     open::Status,
     syn::{self, Syn},
 };
@@ -99,7 +100,7 @@ fn cpl(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
 /// Delivers `report`, from a message of `len` bytes that starts with `head`.
 fn connection(device: &Device, tid: u32, report: Report, head: &[u8], len: usize) -> Delivery {
     let Some(endpoint) = device.cm.endpoints.hwtids.get(index(tid)) else {
-        if matches!(report, Report::Terminated) {
+        if matches!(report, Report::Terminated(_)) {
             let name = device.adapter.name();
             ratelimited!(pr_info, "{name}: Terminate for TID {tid}, which has gone\n");
         }
@@ -119,7 +120,10 @@ fn connection(device: &Device, tid: u32, report: Report, head: &[u8], len: usize
         Report::Credits(0) => return Ok(()),
         Report::Credits(_) => Note::Sent,
         Report::Accepted(handshake) => Note::Accepted(handshake),
-        Report::Terminated => Note::PeerTerminated,
+        Report::Terminated(cause) => {
+            log_terminate(&endpoint, tid, cause);
+            Note::PeerTerminated
+        }
         Report::PeerClosed => Note::PeerClosed,
         Report::CloseAcknowledged => Note::CloseAcknowledged,
         Report::Aborted(status, srq_index) => Note::PeerAborted(status, srq_index),
@@ -128,6 +132,21 @@ fn connection(device: &Device, tid: u32, report: Report, head: &[u8], len: usize
     };
     endpoint.post(note);
     Ok(())
+}
+
+fn log_terminate(endpoint: &Endpoint, tid: u32, cause: Option<Terminate>) {
+    let cause: &dyn core::fmt::Display = match &cause {
+        Some(cause) => cause,
+        None => &"no cause given",
+    };
+    ratelimited!(
+        pr_info,
+        "{}: Terminate from {:?} for QP {}, TID {tid}: {}\n",
+        endpoint.device.adapter.name(),
+        endpoint.ends.peer,
+        endpoint.view().qpn,
+        format_args!("{cause}")
+    );
 }
 
 /// Takes over the TID that answers `request`. If it cannot be had, the request stays open.

@@ -111,6 +111,7 @@ pub(super) struct Query {
 }
 
 pub(super) struct Qp {
+    pub(super) number: u32,
     pub(super) binding: Binding,
     pub(super) notifier: Arc<Notifier>,
 }
@@ -119,6 +120,7 @@ impl Qp {
     pub(super) fn bind(endpoint: &Arc<Endpoint>, qpn: u32) -> Result<Self> {
         let notifier = Arc::new(Notifier(endpoint.clone()), GFP_KERNEL)?;
         Ok(Self {
+            number: qpn,
             binding: Binding::new(&endpoint.device, qpn, notifier.clone())?,
             notifier,
         })

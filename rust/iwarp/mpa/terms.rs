@@ -3,6 +3,7 @@
 //! Negotiation: from our policy, the consumer's wishes and the peer's frame to agreed terms.
 
 use super::frame::{Depths, Enhanced, Frame, Kind, ENHANCED_REVISION};
+use super::Terminate;
 use crate::{Error, Result};
 
 /// The message with which the initiator says that it is ready to receive.
@@ -12,30 +13,6 @@ pub enum Rtr {
     Write,
     /// An empty RDMA read.
     Read,
-}
-
-/// The cause that a Terminate message gives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Terminate {
-    /// The layer in the high four bits, and the type of error in the low four.
-    pub layer_etype: u8,
-    /// The error code.
-    pub ecode: u8,
-}
-
-impl Terminate {
-    /// The peer would issue more reads than we can serve.
-    pub const INSUFFICIENT_IRD: Self = Self::mpa(0x06);
-    /// The peer does not take our ready-to-receive message.
-    pub const NO_MATCHING_RTR: Self = Self::mpa(0x07);
-
-    const fn mpa(ecode: u8) -> Self {
-        // Layer 2 is the LLP, whose only error type, 0, is MPA's.
-        Self {
-            layer_etype: 0x20,
-            ecode,
-        }
-    }
 }
 
 /// What the administrator and the adapter allow.

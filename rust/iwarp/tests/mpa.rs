@@ -219,3 +219,20 @@ fn a_responder_that_would_read_too_deeply_is_terminated() {
         Some(Terminate::INSUFFICIENT_IRD)
     );
 }
+
+#[test]
+fn a_terminate_is_shown_by_name_and_number() {
+    let show = |layer_etype, ecode| Terminate { layer_etype, ecode }.to_string();
+    assert_eq!(
+        show(0x12, 2),
+        "DDP untagged buffer error: no buffer (layer 1, type 2, code 0x02)"
+    );
+    assert_eq!(
+        show(0x7f, 1),
+        "unknown error: unknown (layer 7, type 15, code 0x01)"
+    );
+    assert_eq!(
+        Terminate::INSUFFICIENT_IRD.to_string(),
+        "MPA error: insufficient IRD (layer 2, type 0, code 0x06)"
+    );
+}

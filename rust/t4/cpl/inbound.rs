@@ -8,6 +8,7 @@ use crate::field::{byte, Field};
 use crate::Generation;
 use core::mem::size_of;
 use iwarp::endpoint::Tcb;
+use iwarp::mpa::Terminate;
 use iwarp::open::{Status, FW_EADDRINUSE, FW_ENOMEM};
 use iwarp::syn::{Options, Syn};
 use kernel::static_assert;
@@ -68,8 +69,8 @@ pub enum Report {
     Data(u16),
     /// The firmware has returned this many transmit credits.
     Credits(u8),
-    /// The peer has sent a Terminate.
-    Terminated,
+    /// The peer has sent a Terminate, with this cause unless it was cut short.
+    Terminated(Option<Terminate>),
     /// The peer has sent a FIN.
     PeerClosed,
     /// The peer has acknowledged our FIN.
@@ -158,6 +159,7 @@ assert_layout!(cpl_close_listsvr_rpl = Short);
 assert_layout!(cpl_abort_req_rss6 = Short);
 assert_layout!(cpl_abort_rpl_rss6 = Short);
 assert_layout!(cpl_get_tcb_rpl = Short);
+assert_layout!(cpl_rdma_terminate = Short);
 
 const STATUS: Field = Field::new(sys::AOPEN_STATUS_S, sys::AOPEN_STATUS_M);
 const FAILED_ATID: Field = Field::new(sys::AOPEN_ATID_S, sys::AOPEN_ATID_M);
@@ -204,7 +206,7 @@ impl Inbound {
             sys::CPL_PASS_ESTABLISH => Report::Accepted(established(rest)?.1),
             sys::CPL_RX_DATA => Report::Data(u16::from_be_bytes(len)),
             sys::CPL_FW4_ACK => Report::Credits(credits),
-            sys::CPL_RDMA_TERMINATE => Report::Terminated,
+            sys::CPL_RDMA_TERMINATE => Report::Terminated(cause(rest, u16::from_be_bytes(len))),
             sys::CPL_PEER_CLOSE => Report::PeerClosed,
             sys::CPL_CLOSE_CON_RPL => Report::CloseAcknowledged,
             sys::CPL_ABORT_REQ_RSS => Report::Aborted(status, srq_index),
@@ -214,6 +216,12 @@ impl Inbound {
         };
         Some(Self::Connection(tid, report))
     }
+}
+
+/// Reads the start of a Terminate message of `len` bytes.
+fn cause(message: &[u8], len: u16) -> Option<Terminate> {
+    let &[layer_etype, ecode] = message.first_chunk().filter(|_| len >= 2)?;
+    Some(Terminate { layer_etype, ecode })
 }
 
 #[derive(FromBytes)]

@@ -59,3 +59,12 @@ lock() {
 in_root() {
 	"$TOP/scripts/in-root" "$@"
 }
+
+# cargo_tool NAME VERSION: prints the path of a program from crates.io.
+cargo_tool() {
+	local dir=$CACHE/$1-$2
+	lock "$1"
+	[ -x "$dir/bin/$1" ] || step "Installing $1" in_root env CARGO_PROFILE_DEV_DEBUG=0 \
+		cargo install --locked --debug --root "$dir" "$1@$2"
+	echo "$dir/bin/$1"
+}

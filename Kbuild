@@ -25,7 +25,7 @@ crate-metadata = $(obj)/rust/$(1)/lib$(1).rmeta
 iw_cxgb4-y := $(foreach crate,$(crates),$(call crate-object,$(crate)))
 iw_cxgb4-y += rust/helpers/helpers.o
 
-ccflags-y += -I$(src)/include
+ccflags-y += -I$(src)/include -DDRIVER_VERSION='"$(file <$(src)/VERSION)"'
 ccflags-y += $(addprefix -I$(srctree)/drivers/, \
 	net/ethernet/chelsio/cxgb4 net/ethernet/chelsio/libcxgb infiniband/hw/cxgb4)
 

@@ -53,7 +53,8 @@ struct Shared<T> {
     #[pin]
     raw: Opaque<sys::xarray>,
     queue: Handle,
-    _values: PhantomData<Arc<T>>,
+    /// Invariant in `T`, because values are stored through shared references.
+    _values: PhantomData<*mut Arc<T>>,
 }
 
 // SAFETY: The array belongs to no task, and holds only `Arc<T>`.

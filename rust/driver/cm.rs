@@ -15,6 +15,7 @@
 //! last a mailbox.
 
 mod endpoint;
+mod failures;
 mod listener;
 mod mailbox;
 mod path;
@@ -37,32 +38,6 @@ fn timeout() -> Delta {
     Delta::from_secs(params::EP_TIMEOUT_SECS.get().into())
 }
 
-/// The firmware's return values below 128 are Linux's generic error numbers.
-const FIRMWARE_ERRORS: [(u8, Error); 22] = [
-    (1, EPERM),
-    (2, ENOENT),
-    (5, EIO),
-    (8, ENOEXEC),
-    (11, EAGAIN),
-    (12, ENOMEM),
-    (14, EFAULT),
-    (16, EBUSY),
-    (17, EEXIST),
-    (19, ENODEV),
-    (22, EINVAL),
-    (28, ENOSPC),
-    (38, ENOSYS),
-    (61, ENODATA),
-    (71, EPROTO),
-    (98, EADDRINUSE),
-    (99, EADDRNOTAVAIL),
-    (100, ENETDOWN),
-    (101, ENETUNREACH),
-    (105, ENOBUFS),
-    (110, ETIMEDOUT),
-    (115, EINPROGRESS),
-];
-
 /// The errno that a consumer gets for `error`.
 fn errno(error: iwarp::Error) -> Error {
     use iwarp::Error as Cause;
@@ -78,10 +53,7 @@ fn errno(error: iwarp::Error) -> Error {
         Cause::Reset => ECONNRESET,
         Cause::TimedOut => ETIMEDOUT,
         Cause::Unreachable => EHOSTUNREACH,
-        Cause::Firmware(retval) => {
-            let known = FIRMWARE_ERRORS.iter().find(|(known, _)| *known == retval);
-            known.map_or(EIO, |(_, error)| *error)
-        }
+        Cause::Firmware(retval) => t4::names::errno(retval),
         Cause::Host(errno) => Error::from_errno(errno),
     }
 }

@@ -3,6 +3,7 @@
 //! The files in `iw_cxgb4/<PCI address>/`. Their formats are described in `Documentation/`.
 
 mod eps;
+mod failures;
 mod qps;
 mod stags;
 mod stats;
@@ -18,6 +19,7 @@ pub(crate) fn create(top: &Arc<Dir<()>>, device: &Arc<Device>) -> Dir<Device> {
     dir.add::<eps::Eps>();
     dir.add::<stats::Stats>();
     dir.add::<stats::Health>();
+    dir.add::<failures::Failures>();
     dir.add::<qps::Qps>();
     dir.add::<stags::Stags>();
     if device.verbs.log.is_some() {

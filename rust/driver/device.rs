@@ -8,10 +8,12 @@ use crate::{
 };
 use abstractions::{
     cxgb4::{Adapter, Chip, Ingress},
+    trace,
     workqueue::Handle,
 };
+use iwarp::endpoint::Detail;
 use kernel::{prelude::*, sync::Arc};
-use t4::{firmware::Notice, Generation};
+use t4::{firmware::Notice, names, Generation};
 
 /// An adapter that is up, as all parts of the driver share it.
 pub(crate) struct Device {
@@ -63,7 +65,11 @@ impl Device {
             Ingress::Message(message) => message,
         };
         match Notice::parse(message.opcode(), message.inline()) {
-            Some(Notice::Reply { cookie, status }) => self.firmware.reply(cookie, status),
+            Some(Notice::Reply { cookie, status }) => {
+                let describe = || (c"WR_RPL", 0, names::detail(Detail::Retval(status)));
+                trace::message(&self.adapter, describe);
+                self.firmware.reply(cookie, status)
+            }
             Some(Notice::Error(cqe)) => event::async_error(self, cqe),
             None => return cm::receive(self, message),
         }

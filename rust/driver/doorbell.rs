@@ -15,7 +15,7 @@
 //! ```
 
 use crate::device::Device;
-use abstractions::{cxgb4::DoorbellEvent, ratelimited};
+use abstractions::{cxgb4::DoorbellEvent, ratelimited, trace};
 use core::mem::offset_of;
 use kernel::{
     new_spinlock_irq,
@@ -46,6 +46,17 @@ enum State {
     FlowControl,
 }
 
+impl State {
+    fn name(self) -> &'static CStr {
+        match self {
+            Self::Normal => c"NORMAL",
+            Self::Stopped => c"STOPPED",
+            Self::Recovery => c"RECOVERY",
+            Self::FlowControl => c"FLOW_CONTROL",
+        }
+    }
+}
+
 /// Whether a device's doorbells may be rung.
 #[pin_data]
 pub(crate) struct Flow {
@@ -70,13 +81,8 @@ impl Flow {
         self.deferring.load(Relaxed)
     }
 
-    pub(crate) fn state_name(&self) -> &'static str {
-        match *self.state.lock() {
-            State::Normal => "NORMAL",
-            State::Stopped => "STOPPED",
-            State::Recovery => "RECOVERY",
-            State::FlowControl => "FLOW_CONTROL",
-        }
+    pub(crate) fn state_name(&self) -> &'static CStr {
+        self.state.lock().name()
     }
 }
 
@@ -115,6 +121,7 @@ fn enter(device: &Device, from: Option<State>, next: State) -> bool {
     if from.is_some_and(|from| from != *state) {
         return false;
     }
+    trace::doorbell_state(&device.adapter, state.name(), next.name());
     *state = next;
     let deferring = next != State::Normal;
     if flow.deferring.xchg(deferring, Relaxed) != deferring {

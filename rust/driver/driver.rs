@@ -18,6 +18,7 @@ mod lifecycle;
 mod mr;
 mod pd;
 mod qp;
+mod recent;
 mod resource;
 mod srq;
 mod stats;

@@ -2,11 +2,9 @@
 
 //! What the adapter says about queues of its own accord. All of it runs in softirq context.
 
-use crate::{
-    device::Device,
-    qp::{link::TerminateCode, Qp},
-};
-use abstractions::{ratelimited, rdma::qp::Event};
+use crate::{device::Device, qp::Qp};
+use abstractions::{ratelimited, rdma::qp::Event, trace};
+use iwarp::mpa::Terminate;
 use kernel::{fmt, prelude::*};
 use t4::cqe::{Cqe, Status, Subject};
 
@@ -21,6 +19,14 @@ pub(crate) fn cq_notification(device: &Device, cq: u32) {
 /// An operation of a queue pair has failed.
 pub(crate) fn async_error(device: &Device, entry: &[u8; 32]) {
     let cqe = Cqe::from_bytes(entry);
+    let (opcode, status) = (cqe.opcode().name(), cqe.status().name());
+    trace::async_error(
+        &device.adapter,
+        cqe.qp(),
+        cqe.is_send_side(),
+        opcode,
+        status,
+    );
     let known = (device.verbs.qps).with(cqe.qp() as usize, |qp| handle(device, qp, &cqe));
 
     if known.is_none() {
@@ -41,7 +47,7 @@ fn handle(device: &Device, qp: &Qp, cqe: &Cqe) {
 
     if let Some(event) = event(cqe) {
         let (layer_etype, ecode) = cqe.terminate_code();
-        qp.terminate(TerminateCode { layer_etype, ecode }, event);
+        qp.terminate(Terminate { layer_etype, ecode }, event);
         cq.wake_if_armed();
     }
 }

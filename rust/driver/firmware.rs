@@ -253,7 +253,7 @@ impl Ticket {
     }
 
     /// Has `send` send a request with the cookie that it is given.
-    fn post(&self, send: impl FnOnce(u64) -> Result) -> Result {
+    pub(crate) fn post(&self, send: impl FnOnce(u64) -> Result) -> Result {
         // Once the last request is forgotten, its reply can no longer signal the event.
         self.forget();
         self.answered.reset();
@@ -263,6 +263,11 @@ impl Ticket {
     /// Has `send` send a request with the cookie that it is given, and sleeps for the reply.
     pub(crate) fn call(&mut self, send: impl FnOnce(u64) -> Result) -> Result {
         self.post(send)?;
+        self.wait()
+    }
+
+    /// Sleeps for the reply to the request that was posted last.
+    pub(crate) fn wait(&mut self) -> Result {
         let start = Instant::<Monotonic>::now();
         loop {
             self.answered.wait(RECHECK);
@@ -292,7 +297,7 @@ impl Ticket {
         }
     }
 
-    /// Tells whether the last [`Ticket::call`] went unanswered, and so may yet take effect.
+    /// Tells whether the last [`Ticket::wait`] went unanswered, and so may yet take effect.
     pub(crate) fn unanswered(&self) -> bool {
         self.unanswered
     }
@@ -320,7 +325,7 @@ impl Ticket {
 
     /// Keeps `held` in quarantine until the last request has had a good reply.
     pub(crate) fn abandon(self, held: Arc<dyn Held>) {
-        self.firmware.stats.quarantined.raise();
+        self.firmware.stats.quarantined.bump();
         self.with_slot(|slot, _| slot.held = Some(held));
         // The reply may have come meanwhile.
         self.firmware.queue.enqueue(self.firmware.clone());

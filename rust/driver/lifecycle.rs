@@ -30,7 +30,8 @@ impl Uld {
 
 /// The device's registration with the RDMA core.
 ///
-/// The core takes the RTNL, which cxgb4 holds when a port comes up, so it is made by a worker.
+/// cxgb4 holds the RTNL when a port comes up, and the core's clients may take that. So it is made
+/// by a worker.
 #[pin_data]
 struct Publication {
     device: Arc<Device>,

@@ -22,10 +22,6 @@ impl Counter {
         self.0.add(1, Relaxed);
     }
 
-    pub(crate) fn raise(&self) {
-        self.bump();
-    }
-
     pub(crate) fn lower(&self) {
         self.0.fetch_sub(1, Relaxed);
     }

@@ -30,6 +30,7 @@ use abstractions::{
     workqueue::Handle,
     xarray::XArray,
 };
+use iwarp::endpoint::Cause;
 use kernel::{
     fmt::{self, Write},
     prelude::*,
@@ -44,6 +45,38 @@ pub(crate) type Registration = rdma::Registration<Device>;
 
 /// The page sizes of a memory region: 4 KiB to 128 MiB.
 const PAGE_SIZES: u64 = (1 << 28) - (1 << 12);
+
+/// The adapter's TCP counters.
+const TCP_COUNTERS: [&CStr; 8] = [
+    c"ip4InSegs",
+    c"ip4OutSegs",
+    c"ip4RetransSegs",
+    c"ip4OutRsts",
+    c"ip6InSegs",
+    c"ip6OutSegs",
+    c"ip6RetransSegs",
+    c"ip6OutRsts",
+];
+const COUNTERS: usize = TCP_COUNTERS.len() + Cause::NAMES.len();
+
+/// Those, and then the failed connections by cause.
+#[expect(
+    clippy::indexing_slicing,
+    clippy::arithmetic_side_effects,
+    reason = "run by the compiler"
+)]
+const fn counters() -> [Counter; COUNTERS] {
+    let mut all = [const { Counter::new(c"") }; COUNTERS];
+    let mut index = 0;
+    while index < COUNTERS {
+        all[index] = Counter::new(match index.checked_sub(TCP_COUNTERS.len()) {
+            None => TCP_COUNTERS[index],
+            Some(cause) => Cause::NAMES[cause].1,
+        });
+        index += 1;
+    }
+    all
+}
 
 /// What the verbs keep for a device.
 pub(crate) struct Tables {
@@ -94,13 +127,14 @@ pub(crate) fn register(device: &Arc<Device>) -> Result<Registration> {
     for index in 0..adapter.info().nports {
         ports.push(adapter.rdma_port(index.into())?, GFP_KERNEL)?;
     }
+    let vectors = u16::try_from(adapter.info().ciq_ids.len())?;
     let description = Description {
         name: c"cxgb4_%d",
         node_description: c"cxgb4 Chelsio Communications",
         node_guid: ports.first().ok_or(ENODEV)?.guid(),
         parent: adapter.device(),
         ports: &ports,
-        completion_vectors: adapter.info().ciq_ids.len().try_into()?,
+        completion_vectors: vectors.try_into()?,
         local_dma_lkey: 0,
     };
     let module = kernel::module::this_module::<crate::Module>();
@@ -129,16 +163,7 @@ impl rdma::Driver for Device {
         },
     ];
 
-    const COUNTERS: &'static [Counter] = &[
-        Counter::new(c"ip4InSegs"),
-        Counter::new(c"ip4OutSegs"),
-        Counter::new(c"ip4RetransSegs"),
-        Counter::new(c"ip4OutRsts"),
-        Counter::new(c"ip6InSegs"),
-        Counter::new(c"ip6OutSegs"),
-        Counter::new(c"ip6RetransSegs"),
-        Counter::new(c"ip6OutRsts"),
-    ];
+    const COUNTERS: &'static [Counter] = &counters();
 
     type Context = Context;
     type Pd = Pd;
@@ -181,7 +206,7 @@ impl rdma::Driver for Device {
         }
     }
 
-    fn port_attributes(&self, _port: usize) -> Result<PortAttributes> {
+    fn port_attributes(&self, port: usize) -> Result<PortAttributes> {
         use port_capability::*;
 
         Ok(PortAttributes {
@@ -192,6 +217,7 @@ impl rdma::Driver for Device {
                 | VENDOR_CLASS
                 | BOOT_MANAGEMENT,
             max_message_size: u32::MAX,
+            speed: self.adapter.port_speed(port)?,
         })
     }
 
@@ -208,8 +234,10 @@ impl rdma::Driver for Device {
     fn read_counters(&self, values: &mut [u64]) -> Result {
         let families = self.adapter.tcp_stats()?;
         let read = families.map(|tcp| [tcp.in_segs, tcp.out_segs, tcp.retrans_segs, tcp.out_rsts]);
-        for (value, read) in values.iter_mut().zip(read.as_flattened()) {
-            *value = *read;
+        let failures = self.cm.failures.counts.iter().map(|count| count.get());
+        let all = Iterator::chain(read.into_iter().flatten(), failures);
+        for (value, read) in values.iter_mut().zip(all) {
+            *value = read;
         }
         Ok(())
     }

@@ -1,16 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0
 /* cxgb4's tables of TIDs and next hops. */
 
+/* Keeps a claim from meeting a slot that cxgb4 has emptied and not yet linked. */
+static DEFINE_SPINLOCK(tid_slots_lock);
+
+/*
+ * With no memory for a release, cxgb4 links the TID's slot into a list, whose
+ * last slot looks free. Claiming that one would cut the list.
+ */
+static bool awaits_release(struct adapter *adapter, void **slot)
+{
+	void **link;
+
+	for (link = adapter->tid_release_head; link; link = *link) {
+		link = PTR_ALIGN_DOWN(link, sizeof(*link));
+		if (link == slot)
+			return true;
+	}
+	return false;
+}
+
 /* Records the TID as ours, unless it is out of range or has an owner. */
 int c4_helper_tid_claim(struct tid_info *tids, u32 tid, u16 family)
 {
+	struct adapter *adapter = container_of(tids, struct adapter, tids);
+	void **slot;
+
 	if (tid_out_of_range(tids, tid))
 		return -ERANGE;
-	if (cmpxchg(&tids->tid_tab[tid - tids->tid_base], NULL, tids))
-		return -EBUSY;
+	slot = &tids->tid_tab[tid - tids->tid_base];
 
+	guard(spinlock_bh)(&tid_slots_lock);
+	guard(spinlock)(&adapter->tid_release_lock);
+	if (*slot || awaits_release(adapter, slot))
+		return -EBUSY;
 	cxgb4_insert_tid(tids, tids, tid, family);
 	return 0;
+}
+
+void c4_helper_tid_release(struct tid_info *tids, u32 tid, u16 family)
+{
+	guard(spinlock_bh)(&tid_slots_lock);
+	cxgb4_remove_tid(tids, 0, tid, family);
+}
+
+/* In Mb/s, or 0 with no link. */
+u32 c4_helper_port_speed(const struct net_device *port)
+{
+	return netif_carrier_ok(port) ? READ_ONCE(netdev2pinfo(port)->link_cfg.speed) : 0;
 }
 
 u8 c4_helper_port_source_mac(const struct net_device *port)

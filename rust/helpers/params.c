@@ -6,6 +6,9 @@
 
 #include <linux/moduleparam.h>
 
+/* The C driver has no version, so this also tells which of the two is loaded. */
+MODULE_VERSION(DRIVER_VERSION "-rust");
+
 struct c4_param {
 	int value;
 	int min;

@@ -9,6 +9,7 @@
 mod abort;
 mod active;
 mod event;
+mod failure;
 mod host;
 mod passive;
 mod record;
@@ -16,13 +17,15 @@ mod session;
 mod state;
 
 pub use event::{Event, Tcb};
+pub use failure::{Cause, Detail, Failure, Party};
 pub use host::{Host, Resource, Resources};
-pub use record::{Flag, Milestone, Phase, Summary};
+pub use record::{Flag, Milestone, Negotiation, Phase, Summary};
 
 use crate::mpa::{Depths, Frame, Policy, PrivateData, Reassembler};
 use crate::open::Retries;
 use crate::{Error, Result};
 use core::mem;
+use failure::Trigger;
 use record::Record;
 use state::State;
 
@@ -84,15 +87,18 @@ impl<R: Resources> Endpoint<R> {
 
     /// Moves on by one event.
     pub fn handle<H: Host<R>>(&mut self, event: Event<'_, R>, host: &mut H) -> Outcome {
-        let before = self.state.wait();
+        let (before, stage) = (self.state.wait(), record::phase(&self.state));
+        let trigger = Trigger::of(&event, before.map(Into::into));
         let mut step = Step {
             host,
             memory: &mut self.memory,
             outcome: Outcome::Taken,
+            found: Detail::None,
             resources: core::marker::PhantomData,
         };
         self.state = step.run(mem::replace(&mut self.state, State::Dead), event);
-        let outcome = step.outcome;
+        let (outcome, found) = (step.outcome, step.found);
+        self.memory.record.explain(trigger, stage, found);
 
         // No transition touches the timer, so none can forget to.
         match self.state.wait() {
@@ -119,7 +125,18 @@ impl<R: Resources> Endpoint<R> {
 
     /// What `eps`, netlink and the tracepoints show.
     pub fn summary(&self) -> Summary {
-        self.memory.record.summary(&self.state, self.memory.depths)
+        let memory = &self.memory;
+        (memory.record).summary(&self.state, memory.depths, memory.retries.used())
+    }
+
+    /// The first thing that went wrong.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.memory.record.failure.as_ref()
+    }
+
+    /// How far the MPA exchange has got.
+    pub fn negotiation(&self) -> &Negotiation {
+        &self.memory.record.negotiation
     }
 }
 
@@ -128,6 +145,8 @@ struct Step<'a, R, H> {
     host: &'a mut H,
     memory: &'a mut Memory,
     outcome: Outcome,
+    /// What explains an error that this transition raises.
+    found: Detail,
     resources: core::marker::PhantomData<R>,
 }
 

@@ -7,7 +7,8 @@ mod terminate;
 mod terms;
 
 pub use frame::{
-    Depths, Encoded, Enhanced, Frame, Kind, Malformed, PrivateData, Reassembler, MAX_FRAME,
+    Depths, Encoded, Enhanced, Frame, Kind, Malformed, PrivateData, Proposal, Reassembler,
+    MAX_FRAME,
 };
 pub use terminate::Terminate;
 pub use terms::{Offer, Policy, Rtr, Terms};

@@ -38,6 +38,11 @@ impl Status {
     /// Keep-alives are going unanswered.
     pub const KEEPALV_NEG_ADVICE: Self = Self(37);
 
+    /// Whether one of TCP's timers has run out: that for the SYN, or one of the four after it.
+    pub fn is_timeout(self) -> bool {
+        (Self::CONN_TIMEDOUT.0..Self::RTX_NEG_ADVICE.0).contains(&self.0)
+    }
+
     /// Whether this only warns of trouble: the adapter is still trying.
     pub fn is_negative_advice(self) -> bool {
         matches!(
@@ -106,6 +111,11 @@ pub struct Retries {
 impl Retries {
     /// How many retries an endpoint has in all.
     pub const LIMIT: u8 = 2;
+
+    /// How many have been used.
+    pub fn used(&self) -> u8 {
+        self.used
+    }
 
     fn take(&mut self) -> bool {
         let left = self.used < Self::LIMIT;

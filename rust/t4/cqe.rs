@@ -2,7 +2,7 @@
 
 //! Entries of completion queues, which also report asynchronous errors.
 
-use kernel::fmt;
+use kernel::{c_str, fmt, prelude::*};
 
 /// The bytes of an entry. Old libraries use half of that.
 pub const SIZE: usize = 64;
@@ -30,15 +30,18 @@ macro_rules! codes {
         #[expect(missing_docs)]
         impl $type {
             $(pub const $name: Self = Self($value);)*
+
+            pub fn name(self) -> &'static CStr {
+                match self {
+                    $(Self::$name => c_str!(stringify!($name)),)*
+                    _ => c"unknown",
+                }
+            }
         }
 
         impl fmt::Display for $type {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let name = match *self {
-                    $(Self::$name => stringify!($name),)*
-                    _ => "unknown",
-                };
-                write!(f, "{name} ({:#x})", self.0)
+                f.write_fmt(fmt!("{} ({:#x})", self.name(), self.0))
             }
         }
     };

@@ -63,6 +63,11 @@ fn halves(value: u64) -> [u32; 2] {
 }
 
 impl Resource {
+    /// The id of the queue.
+    pub fn id(&self) -> u32 {
+        self.0[1].get()
+    }
+
     /// Nothing: padding that a request does not count.
     pub const NONE: Self = Self([U32::ZERO; 12]);
 

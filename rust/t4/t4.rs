@@ -10,6 +10,7 @@ pub mod cqe;
 mod field;
 pub mod firmware;
 pub mod memory;
+pub mod names;
 pub mod queue;
 pub mod request;
 pub mod resource;

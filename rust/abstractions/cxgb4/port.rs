@@ -15,4 +15,14 @@ impl Adapter {
         // SAFETY: cxgb4's ports are Ethernet devices, which it keeps while `lld` is held.
         Ok(unsafe { Port::new(raw) })
     }
+
+    /// Returns the speed of port `index` in Mb/s, or 0 if it has no link.
+    ///
+    /// Unlike ethtool this needs no RTNL, which cxgb4 may hold while it waits for the caller.
+    pub fn port_speed(&self, index: usize) -> Result<u32> {
+        let lld = self.lld()?;
+        let port = lld.port(index).ok_or(EINVAL)?;
+        // SAFETY: It is one of cxgb4's ports, which `lld` keeps valid.
+        Ok(unsafe { sys::port_speed(port) })
+    }
 }

@@ -78,9 +78,9 @@ impl Tid {
 impl Drop for Tid {
     fn drop(&mut self) {
         if let Ok(lld) = self.adapter.lld() {
-            // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant. Channel 0
-            // always exists. If there is no memory for the message, cxgb4 sends it later.
-            unsafe { sys::cxgb4_remove_tid(lld.tids, 0, self.id, family(self.ipv6)) }
+            // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant. If there
+            // is no memory for the message, cxgb4 sends it later.
+            unsafe { sys::tid_release(lld.tids, self.id, family(self.ipv6)) }
         }
     }
 }

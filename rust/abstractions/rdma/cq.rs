@@ -203,8 +203,7 @@ impl Completions {
         const INVALIDATE: c_int = sys::IB_WC_WITH_INVALIDATE as c_int;
         const IMMEDIATE: c_int = sys::IB_WC_WITH_IMM as c_int;
 
-        let posted_to = completion.id.queue.get();
-        let due_here = posted_to == self.queue || qp.receives(posted_to, self.queue);
+        let due_here = qp.completes(completion.id.queue, self.queue);
         let qp = qp.address();
         if self.is_full() || qp.is_null() || !due_here {
             return;

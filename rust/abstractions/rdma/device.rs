@@ -40,7 +40,10 @@ use super::{
         Group, //
     }, //
 };
-use core::ptr::NonNull;
+use core::{
+    num::NonZeroU16,
+    ptr::NonNull, //
+};
 use kernel::{
     device,
     error::to_result,
@@ -108,7 +111,7 @@ pub struct Description<'a> {
     /// The ports, in order.
     pub ports: &'a [Port],
     /// How many completion vectors there are.
-    pub completion_vectors: u16,
+    pub completion_vectors: NonZeroU16,
     /// See [`DeviceAttributes::local_dma_lkey`].
     pub local_dma_lkey: u32,
 }
@@ -174,7 +177,7 @@ impl<D: Driver> Allocation<D> {
             (*raw).node_desc = text;
             (*raw).node_guid = u64::from_ne_bytes(description.node_guid);
             (*raw).phys_port_cnt = description.ports.len().try_into()?;
-            (*raw).num_comp_vectors = description.completion_vectors.into();
+            (*raw).num_comp_vectors = description.completion_vectors.get().into();
             (*raw).local_dma_lkey = description.local_dma_lkey;
             (*sys::ib_device_dev(raw)).parent = raw_device(description.parent);
             sys::ib_device_set_ifname(raw, first.as_raw());

@@ -13,6 +13,7 @@ use super::{
     udata::User,
     wr::{
         Chain,
+        QueueId,
         ReceiveRequest,
         SendRequest, //
     },
@@ -178,12 +179,16 @@ pub enum Event {
     LastWqeReached = sys::IB_EVENT_QP_LAST_WQE_REACHED,
 }
 
+/// A queue of requests, and the address of the completion queue that they are due on.
+#[derive(Clone, Copy, PartialEq)]
+struct Source(QueueId, usize);
+
 #[pin_data]
 struct Shared {
     #[pin]
     gate: Gate<sys::ib_qp>,
-    /// The addresses of the shared receive queue, or zero, and of the queue that it completes on.
-    receives: (usize, usize),
+    sends: Source,
+    receives: Source,
 }
 
 /// The way to a queue pair's consumer. It may be used in any context, and does nothing before the
@@ -212,10 +217,12 @@ impl Handle {
         self.0.gate.address()
     }
 
-    /// Whether the queue pair takes requests from `srq` and completes them on `cq`.
+    /// Whether the queue pair takes requests from `queue` and completes them on `cq`.
+    ///
+    /// The address is that of one completion queue only as long as the queue pair is live.
     #[inline]
-    pub(super) fn receives(&self, srq: usize, cq: usize) -> bool {
-        self.0.receives == (srq, cq)
+    pub(super) fn completes(&self, queue: QueueId, cq: usize) -> bool {
+        self.0.sends == Source(queue, cq) || self.0.receives == Source(queue, cq)
     }
 }
 
@@ -248,19 +255,23 @@ unsafe fn request<'a, D: Driver>(
     if pd.is_null() || wanted.send_cq.is_null() || wanted.recv_cq.is_null() {
         return Err(EINVAL);
     }
+    // SAFETY: By the safety requirements.
+    let srq = (!wanted.srq.is_null()).then(|| unsafe { SrqObject::<D>::borrow(wanted.srq) });
+    let receives = srq.map_or_else(QueueId::new, |srq| srq.extra.queue);
     let shared = pin_init!(Shared {
         gate <- Gate::new(),
-        receives: (wanted.srq.addr(), wanted.recv_cq.addr()),
+        sends: Source(QueueId::new(), wanted.send_cq.addr()),
+        receives: Source(receives, wanted.recv_cq.addr()),
     });
     let handle = Handle(Arc::pin_init(shared, GFP_KERNEL)?);
 
-    // SAFETY: By the safety requirements, for each pointer that is not null.
+    // SAFETY: By the safety requirements; none of these is null.
     Ok(unsafe {
         Request {
             pd: &PdObject::<D>::borrow(pd).data,
             send_cq: &CqObject::<D>::borrow(wanted.send_cq).data,
             receive_cq: &CqObject::<D>::borrow(wanted.recv_cq).data,
-            srq: (!wanted.srq.is_null()).then(|| &SrqObject::<D>::borrow(wanted.srq).data),
+            srq: srq.map(|srq| &srq.data),
             capacity: Capacity::load(&wanted.cap),
             signal_all: wanted.sq_sig_type == sys::IB_SIGNAL_ALL_WR,
             handle,
@@ -382,8 +393,9 @@ unsafe extern "C" fn post_send<D: Driver>(
 ) -> c_int {
     // SAFETY: A consumer posts only to a live queue pair, and the arguments are this operation's.
     unsafe {
-        let qp = &QpObject::<D>::borrow(raw).data;
-        Chain::post(first, rejected, (*raw).send_cq, |chain| qp.post_send(chain))
+        let qp = QpObject::<D>::borrow(raw);
+        let Source(queue, _) = qp.extra.0.sends;
+        Chain::post(first, rejected, queue, |chain| qp.data.post_send(chain))
     }
 }
 
@@ -397,10 +409,14 @@ unsafe extern "C" fn post_receive<D: Driver>(
 ) -> c_int {
     // SAFETY: A consumer posts only to a live queue pair, and the arguments are this operation's.
     unsafe {
-        let qp = &QpObject::<D>::borrow(raw).data;
-        Chain::post(first, rejected, (*raw).recv_cq, |chain| {
-            qp.post_receive(chain)
-        })
+        let qp = QpObject::<D>::borrow(raw);
+        let Source(queue, _) = qp.extra.0.receives;
+        // Such a request could complete on any other queue pair of the shared queue.
+        if !(*raw).srq.is_null() {
+            rejected.write(first);
+            return EINVAL.to_errno();
+        }
+        Chain::post(first, rejected, queue, |chain| qp.data.post_receive(chain))
     }
 }
 

@@ -79,12 +79,29 @@ pub mod port_capability {
     pub const BOOT_MANAGEMENT: u32 = sys::IB_PORT_BOOT_MGMT_SUP;
 }
 
-/// What cannot be learnt from a port's network device, which gives its state, MTU and speed.
+/// What the core does not learn from a port's network device, which gives its state and MTU.
 pub struct PortAttributes {
     /// Bits of [`port_capability`].
     pub capabilities: u32,
     /// The longest message in bytes.
     pub max_message_size: u32,
+    /// The link's speed in Mb/s, or 0 if that is unknown.
+    pub speed: u32,
+}
+
+impl PortAttributes {
+    /// The InfiniBand width and lane speed that stand for the Ethernet speed.
+    fn lanes(&self) -> (sys::ib_port_width, sys::ib_port_speed) {
+        match self.speed {
+            ..=1_000 => (sys::IB_WIDTH_1X, sys::IB_SPEED_SDR),
+            1_001..=10_000 => (sys::IB_WIDTH_1X, sys::IB_SPEED_FDR10),
+            10_001..=20_000 => (sys::IB_WIDTH_4X, sys::IB_SPEED_DDR),
+            20_001..=25_000 => (sys::IB_WIDTH_1X, sys::IB_SPEED_EDR),
+            25_001..=40_000 => (sys::IB_WIDTH_4X, sys::IB_SPEED_FDR10),
+            40_001..=50_000 => (sys::IB_WIDTH_2X, sys::IB_SPEED_EDR),
+            50_001.. => (sys::IB_WIDTH_4X, sys::IB_SPEED_EDR),
+        }
+    }
 }
 
 /// The name of a counter in `rdma statistic` and in `hw_counters` in sysfs.
@@ -155,10 +172,8 @@ unsafe extern "C" fn query_port<D: Driver>(
         raw.port_cap_flags = attributes.capabilities;
         raw.max_msg_sz = attributes.max_message_size;
         raw.gid_tbl_len = GIDS;
-        // SAFETY: The core has checked `port`, and the other pointers come from references.
-        to_result(unsafe {
-            sys::ib_get_eth_speed(device, port, &mut raw.active_speed, &mut raw.active_width)
-        })?;
+        let (width, speed) = attributes.lanes();
+        (raw.active_width, raw.active_speed) = (width.try_into()?, speed.try_into()?);
         Ok(0)
     })
 }

@@ -10,6 +10,7 @@ use super::{
     udata::User,
     wr::{
         Chain,
+        QueueId,
         ReceiveRequest, //
     },
     Driver, //
@@ -65,13 +66,16 @@ pub trait SharedReceiveQueue<D: Driver>: Send + Sync + Sized {
 /// The way to a queue's consumer. It may be used in any context, and does nothing before the
 /// queue has been created or once it is being destroyed.
 #[derive(Clone)]
-pub struct Handle(Arc<Gate<sys::ib_srq>>);
+pub struct Handle {
+    gate: Arc<Gate<sys::ib_srq>>,
+    pub(super) queue: QueueId,
+}
 
 impl Handle {
     /// Raises `IB_EVENT_SRQ_LIMIT_REACHED`.
     pub fn report_limit_reached(&self) {
         // SAFETY: The gate keeps the queue, whose handler was set before it was created.
-        self.0.with(|raw| unsafe {
+        self.gate.with(|raw| unsafe {
             let mut event = sys::ib_event {
                 device: (*raw).device,
                 element: sys::ib_event__bindgen_ty_1 { srq: raw },
@@ -115,7 +119,10 @@ unsafe extern "C" fn create<D: Driver>(
         if wanted.srq_type != sys::IB_SRQT_BASIC {
             return Err(EOPNOTSUPP);
         }
-        let handle = Handle(Gate::allocate()?);
+        let handle = Handle {
+            gate: Gate::allocate()?,
+            queue: QueueId::new(),
+        };
         let request = Request {
             pd,
             max_requests: wanted.attr.max_wr,
@@ -133,7 +140,7 @@ unsafe extern "C" fn create<D: Driver>(
             })?;
             let object = SrqObject::<D>::borrow(raw);
             wanted.attr.max_wr = object.data.max_requests();
-            object.extra.0.open(raw);
+            object.extra.gate.open(raw);
         }
         Ok(0)
     })
@@ -146,7 +153,7 @@ unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_srq, _: *mut sys::ib_u
     // SAFETY: The core destroys a queue once, after `create` has succeeded. Its only user by then
     // is a handler that is still running, and closing the gate waits for that.
     unsafe {
-        SrqObject::<D>::borrow(raw).extra.0.close();
+        SrqObject::<D>::borrow(raw).extra.gate.close();
         SrqObject::<D>::finish(raw, D::Srq::destroy);
     }
     0
@@ -182,7 +189,9 @@ unsafe extern "C" fn post<D: Driver>(
 ) -> c_int {
     // SAFETY: A consumer posts only to a live queue, and the arguments are this operation's.
     unsafe {
-        let queue = &SrqObject::<D>::borrow(raw).data;
-        Chain::post(first, rejected, raw, |requests| queue.post(requests))
+        let srq = SrqObject::<D>::borrow(raw);
+        Chain::post(first, rejected, srq.extra.queue, |chain| {
+            srq.data.post(chain)
+        })
     }
 }

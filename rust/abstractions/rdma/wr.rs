@@ -13,9 +13,27 @@ use super::{
 };
 use core::{
     marker::PhantomData,
+    num::NonZeroU64,
     ops::Deref, //
 };
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    }, //
+};
+
+/// Names a send or receive queue. Unlike an address, it never names another.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct QueueId(NonZeroU64);
+
+impl QueueId {
+    pub(super) fn new() -> Self {
+        static MADE: Atomic<u64> = Atomic::new(0);
+        Self(NonZeroU64::MIN.saturating_add(MADE.fetch_add(1, Relaxed)))
+    }
+}
 
 /// The right to complete one work request.
 ///
@@ -24,11 +42,10 @@ use kernel::prelude::*;
 ///
 /// # Invariants
 ///
-/// `id` is that of a request which was accepted and has not been completed. `queue` is the address
-/// of the completion queue that it is due on, or of the shared receive queue that it was posted to.
+/// `id` is that of a request which was posted to `queue`, was accepted, and has not been completed.
 pub struct WrId {
     pub(super) id: u64,
-    pub(super) queue: core::num::NonZeroUsize,
+    pub(super) queue: QueueId,
 }
 
 /// A buffer that a work request names.
@@ -298,7 +315,7 @@ impl Link for ReceiveRequest {
 /// has been accepted. `queue` is as in [`WrId`].
 pub struct Chain<R> {
     front: *const R,
-    queue: core::num::NonZeroUsize,
+    queue: QueueId,
 }
 
 impl<R: Link> Chain<R> {
@@ -309,15 +326,12 @@ impl<R: Link> Chain<R> {
     /// `first` and `rejected` are the arguments of a running operation that posts requests, and
     /// `R` wraps a `C`. `queue` is as in [`WrId`].
     #[inline]
-    pub(super) unsafe fn post<C, Q>(
+    pub(super) unsafe fn post<C>(
         first: *const C,
         rejected: *mut *const C,
-        queue: *mut Q,
+        queue: QueueId,
         post: impl FnOnce(&mut Self) -> Result,
     ) -> c_int {
-        let Some(queue) = core::num::NonZeroUsize::new(queue.addr()) else {
-            return EINVAL.to_errno();
-        };
         // INVARIANT: By the safety requirements.
         let mut chain = Self {
             front: first.cast(),

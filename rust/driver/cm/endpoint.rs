@@ -3,7 +3,8 @@
 //! One end of a connection: its state machine, and what feeds it.
 
 use super::{
-    cause, errno,
+    errno,
+    failures::Failed,
     mailbox::{Arrival, Expecting, Mail, Mailbox, Note, Signal, STREAM},
     resources::{Owned, Qp},
     shell::{Context, RdmaRequest, Shell},
@@ -18,7 +19,7 @@ use abstractions::{
 };
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use iwarp::{
-    endpoint::{self, Event, Outcome, Phase, Summary},
+    endpoint::{self, Detail, Event, Negotiation, Outcome, Phase, Summary},
     mpa::{Policy, Rtr},
     syn::Syn,
 };
@@ -30,8 +31,10 @@ use kernel::{
         atomic::{Atomic, Relaxed},
         Arc, Mutex, SpinLockIrq,
     },
+    time::{ClockSource, RealTime},
     workqueue::{Work, WorkItem},
 };
+use t4::names;
 
 /// What is shown of an endpoint, as of its latest event.
 #[derive(Clone, Copy, Default)]
@@ -240,7 +243,12 @@ impl Endpoint {
         let Control {
             machine, context, ..
         } = control;
-        let before = context.view.summary;
+        let (before, terms_before) = (context.view.summary, *machine.negotiation());
+        let refusal = match event {
+            Event::OpenFailed(status) => Detail::Status(status),
+            Event::FirmwareRefused(retval) => Detail::Retval(retval),
+            _ => Detail::None,
+        };
         let outcome = machine.handle(event, &mut Shell::new(self, context));
         let now = machine.summary();
 
@@ -253,6 +261,22 @@ impl Endpoint {
             id.set_cookie(context.token(self).into());
         }
 
+        if now.retries != before.retries {
+            trace::ep_retry(self.serial, now.retries, names::detail(refusal));
+        }
+        self.trace_terms(&terms_before, machine.negotiation());
+        if let (None, Some(error), Some(&failure)) = (before.error, now.error, machine.failure()) {
+            self.device.cm.failures.add(Failed {
+                time: RealTime::ktime_get().unsigned_abs(),
+                endpoint: self.serial,
+                active: self.syn.is_none(),
+                ends: self.ends,
+                failure,
+                error: errno(error),
+                retries: now.retries,
+                negotiation: *machine.negotiation(),
+            });
+        }
         self.account(&before, &now);
         if machine.is_released() {
             control.member = None;
@@ -260,17 +284,30 @@ impl Endpoint {
         outcome
     }
 
+    fn trace_terms(&self, before: &Negotiation, now: &Negotiation) {
+        if let Some(offered) = now.offered.filter(|_| now.offered != before.offered) {
+            trace::ep_mpa(self.serial, false, &offered);
+        }
+        if let (None, Some(agreed)) = (before.agreed, now.agreed) {
+            trace::ep_mpa(self.serial, true, &agreed);
+        }
+    }
+
     fn account(&self, before: &Summary, now: &Summary) {
         let stats = &self.device.stats;
         match (before.quarantined, now.quarantined) {
             (false, true) => {
                 stats.unanswered.bump();
-                stats.quarantined.raise();
+                stats.quarantined.bump();
             }
             (true, false) => stats.quarantined.lower(),
             _ => {}
         }
-        if now.phase == Phase::Dead && before.phase != Phase::Dead {
+        if now.phase == before.phase {
+            return;
+        }
+        trace::ep_state(self.serial, before.phase.name(), now.phase.name());
+        if now.phase == Phase::Dead {
             let ports = (self.ends.local.port(), self.ends.peer.port());
             let (active, error) = (self.syn.is_none(), now.error.map(errno));
             trace::ep_done(self.serial, active, error, now.history, ports);
@@ -304,6 +341,12 @@ impl Endpoint {
     }
 }
 
+/// The firmware's return value, back from the errno that stands for it.
+fn refusal(error: Error) -> iwarp::Error {
+    let retval = u8::try_from(error.to_errno().unsigned_abs());
+    retval.map_or(iwarp::Error::Io, iwarp::Error::Firmware)
+}
+
 fn event(mail: Mail, bytes: &[u8], rdma_request: RdmaRequest) -> Event<'_, Owned> {
     match mail {
         Mail::Arrival(Arrival::Syn(tid, slot)) => Event::Syn { tid, slot },
@@ -320,10 +363,10 @@ fn event(mail: Mail, bytes: &[u8], rdma_request: RdmaRequest) -> Event<'_, Owned
             Note::Data(len) => Event::Data { bytes, len },
             Note::Sent => Event::Sent,
             Note::Firmware(outcome) => match rdma_request {
-                RdmaRequest::Start => Event::RdmaStarted(outcome.map_err(cause)),
-                RdmaRequest::Finish => Event::RdmaFinished(outcome.map_err(cause)),
+                RdmaRequest::Start => Event::RdmaStarted(outcome.map_err(refusal)),
+                RdmaRequest::Finish => Event::RdmaFinished(outcome.map_err(refusal)),
             },
-            Note::PeerTerminated => Event::PeerTerminated,
+            Note::PeerTerminated(cause) => Event::PeerTerminated(cause),
             Note::PeerClosed => Event::PeerClosed,
             Note::CloseAcknowledged => Event::CloseAcknowledged,
             Note::PeerAborted(status, srq_index) => Event::PeerAborted { status, srq_index },

@@ -12,6 +12,7 @@ use abstractions::{
     cxgb4::{Progress, Server},
     event::Event,
     rdma::iw_cm::{Identity, Listening, Peer, Route},
+    trace,
     workqueue::{Expire, Timer},
     xarray::Entry,
 };
@@ -145,6 +146,7 @@ impl Listener {
         let (since, limit) = (Instant::<Monotonic>::now(), timeout());
         self.start.due.store(true, Relaxed);
         loop {
+            trace::request(&self.device.adapter, c"listen", self.stid);
             match server.start() {
                 Err(error) if error != EBUSY => return Err(error),
                 Err(_) if self.device.cm.is_closing() => return Err(ENODEV),
@@ -210,6 +212,7 @@ impl Listener {
     /// Returns whether there is nothing to wait for.
     fn send_stop(self: &Arc<Self>, held: &mut Held) -> bool {
         self.stop.due.store(true, Relaxed);
+        trace::request(&self.device.adapter, c"unlisten", self.stid);
         match held.server.stop() {
             Ok(Progress::Done) => return true,
             Ok(Progress::AwaitingAnswer) => held.stop_sent = true,
@@ -234,7 +237,7 @@ impl Listener {
         if let Some(held) = &mut self.inner.lock().held {
             held.quarantined = true;
             self.device.stats.unanswered.bump();
-            self.device.stats.quarantined.raise();
+            self.device.stats.quarantined.bump();
         }
     }
 

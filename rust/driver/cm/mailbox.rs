@@ -21,7 +21,7 @@ use t4::cpl::inbound::Handshake;
 pub(super) enum Arrival {
     Syn(Tid, Slot),
     FilteredSyn(Query, Slot),
-    QueryAnswered(Option<Tid>),
+    QueryAnswered(Result<Tid, u8>),
     Opened(Tid, Handshake),
 }
 
@@ -36,7 +36,7 @@ pub(super) enum Note {
     Sent,
     /// The answer to the request to enter or leave RDMA mode.
     Firmware(Result),
-    PeerTerminated,
+    PeerTerminated(Terminate),
     PeerClosed,
     CloseAcknowledged,
     PeerAborted(Status, u32),

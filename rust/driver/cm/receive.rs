@@ -14,15 +14,20 @@ use abstractions::{
     cxgb4::{self, Message},
     ratelimited,
     rdma::iw_cm::Route,
+    trace,
 };
 use core::net::SocketAddr;
 use iwarp::{
+    endpoint::Detail,
     mpa::Terminate,
     open::Status,
     syn::{self, Syn},
 };
 use kernel::{prelude::*, sync::Arc};
-use t4::cpl::inbound::{FilteredFrame, Handshake, Inbound, Report, DATA_OFFSET, MAX_DECODED};
+use t4::{
+    cpl::inbound::{FilteredFrame, Handshake, Inbound, Report, DATA_OFFSET, MAX_DECODED},
+    names,
+};
 
 /// As much of a message as is looked at.
 const HEAD: usize = DATA_OFFSET + STREAM;
@@ -70,7 +75,13 @@ fn cpl(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
         return Err(Stray);
     }
 
-    match Inbound::parse(device.generation(), head).ok_or(Stray)? {
+    let inbound = Inbound::parse(device.generation(), head);
+    trace::message(&device.adapter, || {
+        let (id, detail) = inbound.map_or((0, Detail::None), |known| known.subject());
+        let name = names::opcode(message.opcode()).unwrap_or(c"unknown");
+        (name, id, names::detail(detail))
+    });
+    match inbound.ok_or(Stray)? {
         Inbound::Connection(tid, report) => connection(device, tid, report, head, len),
         Inbound::Opened {
             atid,
@@ -122,7 +133,7 @@ fn connection(device: &Device, tid: u32, report: Report, head: &[u8], len: usize
         Report::Accepted(handshake) => Note::Accepted(handshake),
         Report::Terminated(cause) => {
             log_terminate(&endpoint, tid, cause);
-            Note::PeerTerminated
+            Note::PeerTerminated(cause)
         }
         Report::PeerClosed => Note::PeerClosed,
         Report::CloseAcknowledged => Note::CloseAcknowledged,
@@ -134,11 +145,7 @@ fn connection(device: &Device, tid: u32, report: Report, head: &[u8], len: usize
     Ok(())
 }
 
-fn log_terminate(endpoint: &Endpoint, tid: u32, cause: Option<Terminate>) {
-    let cause: &dyn core::fmt::Display = match &cause {
-        Some(cause) => cause,
-        None => &"no cause given",
-    };
+fn log_terminate(endpoint: &Endpoint, tid: u32, cause: Terminate) {
     ratelimited!(
         pr_info,
         "{}: Terminate from {:?} for QP {}, TID {tid}: {}\n",
@@ -193,11 +200,12 @@ fn open_failed(device: &Device, atid: u32, tid: u32, status: Status) -> Delivery
     if !status.is_routine() {
         ratelimited!(
             pr_info,
-            "{}: the adapter could not connect {:?} to {:?}: status {}\n",
+            "{}: the adapter could not connect {:?} to {:?}: status {} ({})\n",
             device.adapter.name(),
             endpoint.ends.local,
             endpoint.ends.peer,
-            status.0
+            status.0,
+            names::detail(Detail::Status(status))
         );
     }
     endpoint.post(Note::OpenFailed(status));
@@ -258,6 +266,7 @@ fn syn_with_tid(device: &Arc<Device>, stid: u32, tid: u32, syn: Option<Syn>) -> 
 
 fn filtered_frame(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
     let frame = FilteredFrame::parse(message.rss(), message.inline()).ok_or(Stray)?;
+    trace::message(&device.adapter, || (c"RX_PKT", frame.stid, c"-"));
     let listener = device.cm.stids.get(index(frame.stid)).ok_or(Stray)?;
     let buffer = message.buffer().ok_or(Stray)?;
     let padding = device.adapter.info().sge_pktshift as usize;
@@ -286,7 +295,7 @@ fn query_answered(device: &Device, cookie: u64, tid: Result<u32, u8>) -> Deliver
     let endpoint = device.cm.query(cookie.into()).ok_or(Stray)?;
     let request = endpoint.claim_answer(&[Expecting::Query]).ok_or(Stray)?;
     let tid = match tid {
-        Ok(tid) => Some(take_tid(&endpoint, request, tid)?),
+        Ok(tid) => Ok(take_tid(&endpoint, request, tid)?),
         Err(retval) => {
             device.stats.pas_ofld_conn_fails.bump();
             ratelimited!(
@@ -295,7 +304,7 @@ fn query_answered(device: &Device, cookie: u64, tid: Result<u32, u8>) -> Deliver
                 device.adapter.name(),
                 endpoint.ends.peer
             );
-            None
+            Err(retval)
         }
     };
     endpoint.arrive(Arrival::QueryAnswered(tid));

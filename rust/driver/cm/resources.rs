@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     firmware::{self, Ticket},
-    qp::link::{Binding, Connection, Description, TerminateCode},
+    qp::link::{Binding, Connection, Description},
 };
 use abstractions::{cxgb4, rdma::iw_cm, xarray::Entry};
 use iwarp::{endpoint::Resources, mpa::Terminate};
@@ -139,11 +139,8 @@ impl Connection for Notifier {
         self.0.signal(Signal::Abort);
     }
 
-    fn terminate(&self, code: TerminateCode) {
-        self.0.signal(Signal::Terminate(Terminate {
-            layer_etype: code.layer_etype,
-            ecode: code.ecode,
-        }));
+    fn terminate(&self, cause: Terminate) {
+        self.0.signal(Signal::Terminate(cause));
     }
 
     fn describe(&self) -> Option<Description> {

@@ -2,7 +2,7 @@
 
 //! The ways from an id to an endpoint or a listener, and their emptying at removal.
 
-use super::{mailbox::Note, Endpoint, Listener};
+use super::{failures::Failures, mailbox::Note, Endpoint, Listener};
 use crate::device::Device;
 use abstractions::{
     cxgb4::{Adapter, L2Table, Stop, Unresolved},
@@ -120,7 +120,7 @@ pub(crate) struct Tables {
     /// SYNs that have no id yet, by their cookie.
     pub(super) queries: XArray<Endpoint>,
     pub(super) next_hops: Arc<L2Table<Endpoints>>,
-    last_serial: Atomic<u32>,
+    pub(crate) failures: Pin<KBox<Failures>>,
     /// The number of [`Member`]s.
     members: Atomic<u64>,
     closing: AtomicFlag,
@@ -137,7 +137,7 @@ impl Tables {
             endpoints,
             stids: XArray::new(work)?,
             queries: XArray::new(work)?,
-            last_serial: Atomic::new(0),
+            failures: Failures::new()?,
             members: Atomic::new(0),
             closing: AtomicFlag::new(false),
         })
@@ -180,11 +180,13 @@ pub(super) struct Member {
 impl Member {
     /// Fails once the device is being removed.
     pub(super) fn new(device: &Arc<Device>) -> Result<Self> {
+        /// One count for all devices, so that a number in a trace names one endpoint.
+        static LAST_SERIAL: Atomic<u32> = Atomic::new(0);
         let tables = &device.cm;
         tables.members.fetch_add(1, Full);
         let member = Self {
             device: device.clone(),
-            serial: tables.last_serial.fetch_add(1, Relaxed).wrapping_add(1),
+            serial: LAST_SERIAL.fetch_add(1, Relaxed).wrapping_add(1),
         };
         if tables.is_closing() {
             return Err(ENODEV);

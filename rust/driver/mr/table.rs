@@ -13,6 +13,7 @@ use abstractions::{
     pages::DmaBuffer,
     random,
     rdma::umem::Umem,
+    trace,
     workqueue::Handle,
     xarray::{Entry, XArray},
 };
@@ -74,7 +75,7 @@ struct Holdings {
     page_list: Option<Range>,
     backing: Backing,
     /// What a write that was never confirmed may yet fetch its data from.
-    staging: SetOnce<DmaBuffer>,
+    staging: SetOnce<KVec<DmaBuffer>>,
 }
 
 /// An entry that the adapter may hold. It ends with [`Stag::release`].
@@ -130,10 +131,9 @@ impl Stag {
         let Err(error) = stag.write(device, &mut upload) else {
             return Ok(stag);
         };
-        if stag.ticket.unanswered() {
-            if let Some(staging) = upload.into_staging() {
-                stag.holdings.staging.populate(staging);
-            }
+        // Writes keep their order, so the reply to the clearing will stand for those before it.
+        if let Some(staging) = upload.into_unanswered() {
+            stag.holdings.staging.populate(staging);
             stag.release(device);
         }
         Err(error)
@@ -180,6 +180,7 @@ impl Stag {
                 cookie: Some(cookie),
             };
             let chip = device.generation();
+            trace::request(&device.adapter, c"mem-write", address);
             request.push(
                 write
                     .inline(chip, tpt::Entry::default().as_bytes())

@@ -4,45 +4,59 @@
 //!
 //! A request can carry 96 bytes. From T5 on it can instead fetch 1 KiB by DMA, which is used for
 //! all but the last `inline_threshold` bytes. Only the last request of a write is confirmed.
+//!
+//! A page list is written a page at a time. The writes are not awaited one by one, but a window
+//! of them at once.
 
 use crate::{device::Device, firmware::Ticket};
 use abstractions::{
     cxgb4::{Info, Queue, Request},
     pages::DmaBuffer,
-    params,
+    params, trace,
 };
-use kernel::{page::PAGE_SIZE, prelude::*};
+use kernel::{
+    page::{PAGE_SHIFT, PAGE_SIZE},
+    prelude::*,
+};
 use t4::memory::{Write, MAX_FETCHED, MAX_INLINE, UNIT};
 
 /// One queue for all writes keeps them in order.
 pub(super) const QUEUE: Queue = Queue::Control(0);
+
+/// How many writes may await their reply.
+const WINDOW: usize = 32;
 
 /// Tells whether the adapter is to fetch page lists by DMA.
 pub(crate) fn can_fetch(info: &Info) -> bool {
     info.ulptx_memwrite_dsgl && params::USE_DSGL.enabled()
 }
 
-/// A series of writes, one after the other.
+/// A series of writes.
 pub(super) struct Upload<'a> {
     device: &'a Device,
-    /// The page from which the adapter fetches, once it is needed.
-    staging: Option<DmaBuffer>,
+    /// The writes that have been sent and not awaited.
+    ahead: KVec<Ticket>,
+    /// For each place in the window, the page from which the adapter fetches, once it is needed.
+    staging: KVec<DmaBuffer>,
+    unanswered: bool,
 }
 
 impl<'a> Upload<'a> {
     pub(super) fn new(device: &'a Device) -> Self {
         Self {
             device,
-            staging: None,
+            ahead: KVec::new(),
+            staging: KVec::new(),
+            unanswered: false,
         }
     }
 
-    /// Returns what the adapter may still read, if the last write went unanswered.
-    pub(super) fn into_staging(self) -> Option<DmaBuffer> {
-        self.staging
+    /// Returns what the adapter may still read, if a write went unanswered.
+    pub(super) fn into_unanswered(self) -> Option<KVec<DmaBuffer>> {
+        self.unanswered.then_some(self.staging)
     }
 
-    /// Writes the addresses of `pages` from `address` on, a page of them at a time.
+    /// Writes the addresses of `pages` from `address` on, and sleeps until that is confirmed.
     pub(super) fn page_list(
         &mut self,
         ticket: &mut Ticket,
@@ -50,66 +64,94 @@ impl<'a> Upload<'a> {
         mut pages: impl ExactSizeIterator<Item = u64>,
     ) -> Result {
         let mut batch = KVec::with_capacity(pages.len().min(PAGE_SIZE / 8), GFP_KERNEL)?;
-        loop {
+        while pages.len() != 0 {
             batch.clear();
             for page in pages.by_ref().take(PAGE_SIZE / 8) {
-                batch.push(page.to_be(), GFP_KERNEL)?;
+                // The batch has the room.
+                let _ = batch.push_within_capacity(page.to_be());
             }
             let bytes = batch.as_bytes();
-            if bytes.is_empty() {
-                return Ok(());
+            if pages.len() == 0 || self.ahead.len() == WINDOW - 1 {
+                self.bytes(ticket, address, bytes)?;
+            } else if let Err(error) = self.send_ahead(address, bytes) {
+                return self.settle().and(Err(error));
             }
-            self.bytes(ticket, address, bytes)?;
-            address = address.saturating_add(bytes.len().try_into()?);
+            address = address.saturating_add(const { 1 << PAGE_SHIFT });
         }
+        Ok(())
     }
 
-    /// Writes `data`, which is at most a page, at `address`, and sleeps until that is confirmed.
+    /// Writes `data`, which is at most a page, at `address`, and sleeps until that and all
+    /// earlier writes are confirmed.
     pub(super) fn bytes(&mut self, ticket: &mut Ticket, address: u32, data: &[u8]) -> Result {
+        let outcome = ticket.call(|cookie| self.send(cookie, address, data));
+        self.unanswered |= ticket.unanswered();
+        outcome.and(self.settle())
+    }
+
+    fn send_ahead(&mut self, address: u32, data: &[u8]) -> Result {
+        self.ahead.reserve(1, GFP_KERNEL)?;
+        let ticket = self.device.firmware.ticket()?;
+        ticket.post(|cookie| self.send(cookie, address, data))?;
+        Ok(self.ahead.push(ticket, GFP_KERNEL)?)
+    }
+
+    /// Collects the replies to the writes that were sent ahead. One silence is enough to give up.
+    fn settle(&mut self) -> Result {
+        let mut outcome = Ok(());
+        while let Some(mut ticket) = self.ahead.pop() {
+            if !self.unanswered {
+                outcome = outcome.and(ticket.wait());
+                self.unanswered = ticket.unanswered();
+            }
+        }
+        outcome
+    }
+
+    fn send(&mut self, cookie: u64, address: u32, data: &[u8]) -> Result {
         let device = self.device;
+        trace::request(&device.adapter, c"mem-write", address);
         let info = device.adapter.info();
         let threshold = (params::INLINE_THRESHOLD.get() as usize).max(UNIT - 1);
         let staged = (can_fetch(info) && data.len() > threshold).then(|| self.stage(data));
         let staged = staged.flatten().zip(info.rxq_ids.first());
 
         // All requests are made before any is sent, so that running out of memory sends nothing.
-        ticket.call(|cookie| {
-            let mut requests = KVec::with_capacity(data.len().div_ceil(MAX_INLINE), GFP_KERNEL)?;
-            let mut done = 0;
-            while let Some(rest) = data.get(done..).filter(|rest| !rest.is_empty()) {
-                let fetch = staged.filter(|_| rest.len() > threshold);
-                let len = match fetch {
-                    Some(_) => rest.len().min(MAX_FETCHED) & !(UNIT - 1),
-                    None => rest.len().min(MAX_INLINE),
-                };
-                let write = Write {
-                    address: address.saturating_add(done.try_into()?),
-                    cookie: (len == rest.len()).then_some(cookie),
-                };
-                let request = match fetch {
-                    Some((from, &queue)) => {
-                        write.fetched(queue, from.wrapping_add(done as u64), len)
-                    }
-                    None => write.inline(device.generation(), rest),
-                };
-                requests.push(
-                    Request::from_bytes(request.as_bytes(), GFP_KERNEL)?,
-                    GFP_KERNEL,
-                )?;
-                done = done.saturating_add(len);
-            }
-            requests
-                .into_iter()
-                .try_for_each(|request| device.adapter.send(QUEUE, request))
-        })
+        let mut requests = KVec::with_capacity(data.len().div_ceil(MAX_INLINE), GFP_KERNEL)?;
+        let mut done = 0;
+        while let Some(rest) = data.get(done..).filter(|rest| !rest.is_empty()) {
+            let fetch = staged.filter(|_| rest.len() > threshold);
+            let len = match fetch {
+                Some(_) => rest.len().min(MAX_FETCHED) & !(UNIT - 1),
+                None => rest.len().min(MAX_INLINE),
+            };
+            let write = Write {
+                address: address.saturating_add(done.try_into()?),
+                cookie: (len == rest.len()).then_some(cookie),
+            };
+            let request = match fetch {
+                Some((from, &queue)) => write.fetched(queue, from.wrapping_add(done as u64), len),
+                None => write.inline(device.generation(), rest),
+            };
+            requests.push(
+                Request::from_bytes(request.as_bytes(), GFP_KERNEL)?,
+                GFP_KERNEL,
+            )?;
+            done = done.saturating_add(len);
+        }
+        requests
+            .into_iter()
+            .try_for_each(|request| device.adapter.send(QUEUE, request))
     }
 
     /// Copies the whole units of `data` to where the adapter can fetch them, if there is memory.
     fn stage(&mut self, data: &[u8]) -> Option<u64> {
-        if self.staging.is_none() {
-            self.staging = self.device.adapter.dma_buffer(PAGE_SIZE).ok();
+        let place = self.ahead.len();
+        while self.staging.len() <= place {
+            let page = self.device.adapter.dma_buffer(PAGE_SIZE).ok()?;
+            self.staging.push(page, GFP_KERNEL).ok()?;
         }
-        let staging = self.staging.as_ref()?;
+        let staging = self.staging.get(place)?;
         for (unit, offset) in data.chunks_exact(UNIT).zip((0..).step_by(UNIT)) {
             staging.write(offset, <[u8; UNIT]>::try_from(unit).ok()?)?;
         }

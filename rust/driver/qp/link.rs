@@ -10,23 +10,9 @@ use super::{state::State, Claims, Qp, Receives};
 use crate::device::Device;
 use abstractions::rdma::qp::Event;
 use core::net::SocketAddr;
+use iwarp::mpa::Terminate;
 use kernel::{prelude::*, sync::Arc};
 use t4::{abi::ring_status, queue::SHARED_QUEUE};
-
-/// Why a stream is terminated, as the first two bytes of a Terminate message say it.
-#[derive(Clone, Copy)]
-pub(crate) struct TerminateCode {
-    pub(crate) layer_etype: u8,
-    pub(crate) ecode: u8,
-}
-
-impl TerminateCode {
-    /// RDMAP's "local catastrophic error".
-    pub(super) const UNSPECIFIED: Self = Self {
-        layer_etype: 0,
-        ecode: 0,
-    };
-}
 
 /// A connection, as `qps` shows it.
 pub(crate) struct Description {
@@ -51,7 +37,7 @@ pub(crate) trait Connection: Send + Sync {
     fn abort(&self);
 
     /// The queue pair has met an error: tell the peer, then close gracefully.
-    fn terminate(&self, code: TerminateCode);
+    fn terminate(&self, cause: Terminate);
 
     /// Describes the connection. It may sleep.
     fn describe(&self) -> Option<Description>;
@@ -119,7 +105,7 @@ impl Binding {
         }
         let nrqe = inner.receives.requests().len().try_into()?;
         inner.ird = Some(qp.device.resources.ird(ird)?);
-        inner.state = State::Ready;
+        qp.enter(&mut inner, State::Ready);
         qp.stopped.reset();
 
         let (rq_eqid, table) = match &qp.receives {

@@ -5,12 +5,13 @@
 //! A state changes under the queue pair's lock. A flush needs the CQs' locks first, and so follows
 //! once that has been dropped. Only the consumer's own calls sleep.
 
-use super::{
-    link::{Description, TerminateCode},
-    Inner, Qp, Receives, Side,
-};
+use super::{link::Description, Inner, Qp, Receives, Side};
 use crate::cq::Cq;
-use abstractions::rdma::qp::{self, Change, Event};
+use abstractions::{
+    rdma::qp::{self, Change, Event},
+    trace,
+};
+use iwarp::mpa::Terminate;
 use kernel::{prelude::*, sync::lock::spinlock::SpinLockIrqGuard, time::Delta};
 use t4::abi::ring_status;
 
@@ -40,6 +41,16 @@ impl From<State> for qp::State {
 }
 
 impl State {
+    fn name(self) -> &'static CStr {
+        match self {
+            Self::Idle => c"IDLE",
+            Self::Ready => c"RTS",
+            Self::Error => c"ERROR",
+            Self::Terminate => c"TERMINATE",
+            Self::Closing => c"CLOSING",
+        }
+    }
+
     /// Returns the state that a consumer means. iWARP has none for "ready to receive".
     fn wanted(state: qp::State) -> Option<Self> {
         match state {
@@ -63,11 +74,25 @@ impl Inner {
 }
 
 impl Qp {
+    /// Changes the state, and tells whether it was another.
+    pub(super) fn enter(&self, inner: &mut Inner, next: State) -> bool {
+        let last = core::mem::replace(&mut inner.state, next);
+        if last != next {
+            trace::qp_state(
+                &self.device.adapter,
+                self.number(),
+                last.name(),
+                next.name(),
+            );
+        }
+        last != next
+    }
+
     /// Moves a ready queue pair to `next`, and tells whether it was ready.
     pub(super) fn wind_down(&self, inner: &mut Inner, next: State) -> bool {
         let ready = inner.state == State::Ready;
         if ready {
-            inner.state = next;
+            self.enter(inner, next);
             self.stop_user();
         }
         ready
@@ -82,7 +107,7 @@ impl Qp {
 
     /// Moves to `next`, and flushes the queues unless that has been done.
     pub(super) fn finish(&self, mut inner: Locked<'_>, next: State) {
-        let failed = core::mem::replace(&mut inner.state, next) != next && next == State::Error;
+        let failed = self.enter(&mut inner, next) && next == State::Error;
         let first = !core::mem::replace(&mut inner.flushed, true);
         drop(inner);
 
@@ -135,7 +160,7 @@ impl Qp {
     }
 
     /// Tells the peer and the consumer of an error that the adapter has found.
-    pub(crate) fn terminate(&self, code: TerminateCode, event: Event) {
+    pub(crate) fn terminate(&self, code: Terminate, event: Event) {
         let mut inner = self.inner.lock();
         let report = inner.first_error();
         self.send_terminate(&mut inner, code);
@@ -145,7 +170,7 @@ impl Qp {
         }
     }
 
-    fn send_terminate(&self, inner: &mut Inner, code: TerminateCode) {
+    fn send_terminate(&self, inner: &mut Inner, code: Terminate) {
         if self.wind_down(inner, State::Terminate) {
             if let Some(connection) = &inner.connection {
                 connection.terminate(code);
@@ -186,7 +211,7 @@ impl Qp {
                 }
             }
             (State::Ready, State::Terminate) => {
-                self.send_terminate(&mut inner, TerminateCode::UNSPECIFIED)
+                self.send_terminate(&mut inner, Terminate::UNSPECIFIED)
             }
             (State::Idle | State::Ready, State::Error) => self.abort(inner),
             // A consumer in the kernel drains a queue pair this way, and then frees the buffers.
@@ -199,7 +224,7 @@ impl Qp {
             (State::Error, State::Idle)
                 if inner.sends.requests().is_empty() && inner.receives.requests().is_empty() =>
             {
-                inner.state = next
+                self.enter(&mut inner, next);
             }
             _ => return Err(EINVAL),
         }

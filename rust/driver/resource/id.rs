@@ -52,6 +52,10 @@ impl Slots {
         self.taken.clear_bit(index as usize);
     }
 
+    pub(super) fn all_taken(&self) -> bool {
+        self.taken.next_zero_bit(0).is_none()
+    }
+
     pub(super) fn all_free(&self) -> bool {
         self.taken.last_bit().is_none()
     }

@@ -15,17 +15,66 @@ use kernel::{
     sync::{Arc, SpinLockIrq},
 };
 
-struct Page {
-    _number: Id,
-    egress: Slots,
-    ingress: Slots,
+/// A page's ids for one kind of queue.
+struct Ids {
+    slots: Slots,
+    /// The page's entry among those with room, while it has none: giving back must not allocate.
+    parked: Option<RBTreeNode<u32, ()>>,
 }
 
-impl Page {
-    fn slots(&mut self, kind: QueueKind) -> &mut Slots {
+/// One of something for each kind of queue.
+struct PerKind<T> {
+    egress: T,
+    ingress: T,
+}
+
+impl<T> PerKind<T> {
+    fn new(make: impl Fn() -> Result<T>) -> Result<Self> {
+        Ok(Self {
+            egress: make()?,
+            ingress: make()?,
+        })
+    }
+
+    fn of(&mut self, kind: QueueKind) -> &mut T {
         match kind {
             QueueKind::Egress => &mut self.egress,
             QueueKind::Ingress => &mut self.ingress,
+        }
+    }
+}
+
+const KINDS: [QueueKind; 2] = [QueueKind::Egress, QueueKind::Ingress];
+
+struct Page {
+    _number: Id,
+    ids: PerKind<Ids>,
+}
+
+/// Pages, by their first id.
+struct Pages {
+    all: RBTree<u32, Page>,
+    with_room: PerKind<RBTree<u32, ()>>,
+}
+
+impl Pages {
+    /// Returns the first id of a page, and an index in it.
+    fn take(&mut self, kind: QueueKind) -> Option<(u32, u32)> {
+        let with_room = self.with_room.of(kind);
+        let first = *with_room.keys().next()?;
+        let ids = self.all.get_mut(&first)?.ids.of(kind);
+        let index = ids.slots.take(0)?;
+        if ids.slots.all_taken() {
+            ids.parked = with_room.remove_node(&first);
+        }
+        Some((first, index))
+    }
+
+    /// Notes that the page at `first` has room for `kind`.
+    fn offer(&mut self, first: u32, kind: QueueKind) {
+        let page = self.all.get_mut(&first);
+        if let Some(node) = page.and_then(|page| page.ids.of(kind).parked.take()) {
+            self.with_room.of(kind).insert(node);
         }
     }
 }
@@ -37,18 +86,21 @@ pub(crate) struct QueueIds {
     per_page: u32,
     /// A user may still have an unused page mapped, so it is kept as long as the context.
     keep_pages: bool,
-    /// By their first id.
     #[pin]
-    pages: SpinLockIrq<RBTree<u32, Page>>,
+    pages: SpinLockIrq<Pages>,
 }
 
 impl QueueIds {
     pub(super) fn new(source: Arc<IdPool>, per_page: u32, user: bool) -> Result<Arc<Self>> {
+        let pages = Pages {
+            all: RBTree::new(),
+            with_room: PerKind::new(|| Ok(RBTree::new()))?,
+        };
         let ids = pin_init!(Self {
             source,
             per_page,
             keep_pages: user,
-            pages <- new_spinlock_irq!(RBTree::new(), "QueueIds::pages"),
+            pages <- new_spinlock_irq!(pages, "QueueIds::pages"),
         });
         Arc::pin_init(ids, GFP_KERNEL)
     }
@@ -64,8 +116,7 @@ impl QueueIds {
     }
 
     fn take(self: &Arc<Self>, kind: QueueKind) -> Result<QueueId> {
-        let spare = (self.pages.lock().iter_mut())
-            .find_map(|(first, page)| Some((*first, page.slots(kind).take(0)?)));
+        let spare = self.pages.lock().take(kind);
         let (first, index) = match spare {
             Some(spare) => spare,
             None => self.add_page(kind)?,
@@ -82,15 +133,23 @@ impl QueueIds {
     fn add_page(&self, kind: QueueKind) -> Result<(u32, u32)> {
         let number = self.source.take()?;
         let first = number.get().saturating_mul(self.per_page);
-        let mut page = Page {
+        let ids = PerKind::new(|| {
+            Ok(Ids {
+                slots: Slots::new(self.per_page as usize)?,
+                parked: Some(RBTreeNode::new(first, (), GFP_KERNEL)?),
+            })
+        })?;
+        let page = Page {
             _number: number,
-            egress: Slots::new(self.per_page as usize)?,
-            ingress: Slots::new(self.per_page as usize)?,
+            ids,
         };
-        let index = page.slots(kind).take(0).ok_or(ENOMEM)?;
         let node = RBTreeNode::new(first, page, GFP_KERNEL)?;
-        self.pages.lock().insert(node);
-        Ok((first, index))
+        let mut pages = self.pages.lock();
+        pages.all.insert(node);
+        for kind in KINDS {
+            pages.offer(first, kind);
+        }
+        pages.take(kind).ok_or(ENOMEM)
     }
 }
 
@@ -111,12 +170,16 @@ impl QueueId {
 impl Drop for QueueId {
     fn drop(&mut self) {
         let mut pages = self.owner.pages.lock();
-        let Some(page) = pages.get_mut(&self.first) else {
+        let Some(Page { ids, .. }) = pages.all.get_mut(&self.first) else {
             return;
         };
-        page.slots(self.kind).give_back(self.index);
-        if !self.owner.keep_pages && page.egress.all_free() && page.ingress.all_free() {
-            pages.remove(&self.first);
+        ids.of(self.kind).slots.give_back(self.index);
+        if self.owner.keep_pages || !KINDS.iter().all(|kind| ids.of(*kind).slots.all_free()) {
+            return pages.offer(self.first, self.kind);
+        }
+        pages.all.remove(&self.first);
+        for kind in KINDS {
+            pages.with_room.of(kind).remove(&self.first);
         }
     }
 }

@@ -6,7 +6,10 @@ use crate::{
     device::Device,
     firmware::{Held, Ticket},
 };
-use abstractions::cxgb4::{Queue, Request};
+use abstractions::{
+    cxgb4::{Queue, Request},
+    trace,
+};
 use kernel::{prelude::*, sync::Arc};
 use t4::resource::{Header, Resource};
 
@@ -17,6 +20,8 @@ fn allocate(resources: usize) -> Result<Request> {
 fn send(device: &Device, mut request: Request, resources: &[Resource], cookie: u64) -> Result {
     request.push(Header::new(resources, cookie).as_bytes())?;
     request.push(resources.as_bytes())?;
+    let id = resources.first().map_or(0, Resource::id);
+    trace::request(&device.adapter, c"resource", id);
     device.adapter.send(Queue::Control(0), request)
 }
 

@@ -2,7 +2,7 @@
 
 //! The timing of the latest work requests of consumers in the kernel.
 
-use super::ring::{empty_slots, Slots};
+use crate::recent::Recent;
 use abstractions::{cxgb4::Adapter, params};
 use kernel::{
     new_spinlock_irq,
@@ -34,31 +34,6 @@ pub(crate) struct Record {
     pub(crate) polled: Moment,
 }
 
-struct Records {
-    slots: Slots<Record>,
-    /// How many there have ever been.
-    count: u64,
-    /// How many there had been when the log was last cleared.
-    cleared: u64,
-}
-
-impl Records {
-    fn index(&self, serial: u64) -> usize {
-        let index = serial.checked_rem(self.slots.len() as u64);
-        index.and_then(|index| index.try_into().ok()).unwrap_or(0)
-    }
-
-    fn oldest(&self) -> u64 {
-        let overwritten = self.count.saturating_sub(self.slots.len() as u64);
-        overwritten.max(self.cleared)
-    }
-
-    fn get(&self, serial: u64) -> Option<Record> {
-        let kept = (self.oldest()..self.count).contains(&serial);
-        *self.slots.get(self.index(serial)).filter(|_| kept)?
-    }
-}
-
 /// A record, as it is read.
 pub(crate) struct Line {
     pub(crate) serial: u64,
@@ -72,18 +47,13 @@ pub(crate) struct Line {
 pub(crate) struct Log {
     epoch: Instant<Monotonic>,
     #[pin]
-    records: SpinLockIrq<Records>,
+    records: SpinLockIrq<Recent<Record>>,
 }
 
 impl Log {
     pub(crate) fn new() -> Result<Pin<KBox<Self>>> {
         let size = 1usize.checked_shl(params::C4IW_WR_LOG_SIZE_ORDER.get());
-        let slots = empty_slots(size.ok_or(EINVAL)?)?;
-        let records = Records {
-            slots,
-            count: 0,
-            cleared: 0,
-        };
+        let records = Recent::new(size.ok_or(EINVAL)?)?;
         let log = pin_init!(Self {
             epoch: Instant::now(),
             records <- new_spinlock_irq!(records, "Log::records"),
@@ -102,29 +72,23 @@ impl Log {
 
     /// Adds `record`, in place of the oldest if need be.
     pub(crate) fn add(&self, record: Record) {
-        let mut records = self.records.lock();
-        let index = records.index(records.count);
-        if let Some(slot) = records.slots.get_mut(index) {
-            *slot = Some(record);
-        }
-        records.count = records.count.saturating_add(1);
+        self.records.lock().add(record);
     }
 
     /// Returns the oldest record whose serial number is at least `from`.
     pub(crate) fn line(&self, from: u64) -> Option<Line> {
         let records = self.records.lock();
-        let serial = from.max(records.oldest());
+        let (serial, record) = records.next(from)?;
         Some(Line {
             serial,
             index: records.index(serial),
-            record: records.get(serial)?,
+            record,
             previous: serial.checked_sub(1).and_then(|serial| records.get(serial)),
         })
     }
 
     /// Forgets all records.
     pub(crate) fn clear(&self) {
-        let mut records = self.records.lock();
-        records.cleared = records.count;
+        self.records.lock().clear();
     }
 }

@@ -121,7 +121,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 | Event::Data { .. }
                 | Event::RdmaStarted(_)
                 | Event::RdmaFinished(_)
-                | Event::PeerTerminated
+                | Event::PeerTerminated(_)
                 | Event::PeerClosed
                 | Event::CloseAcknowledged
                 | Event::Tcb(_),

@@ -3,7 +3,7 @@
 //! The side that connects, up to the peer's MPA reply.
 
 use super::state::{AwaitingReply, Caller, Opening, Remains, Starter, State};
-use super::{Event, Host, Milestone, Resources, Step};
+use super::{Detail, Event, Host, Milestone, Resources, Step};
 use crate::mpa::Kind;
 use crate::open::{Remedy, Status, FW_EADDRINUSE, FW_ENOMEM};
 use crate::{Error, Result};
@@ -159,9 +159,9 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
         let memory = &mut *self.memory;
         memory.inbound.reset();
-        let sent = memory
-            .policy
-            .request(memory.depths, memory.private.as_slice())
+        let request = (memory.policy).request(memory.depths, memory.private.as_slice());
+        memory.record.negotiation.offered = Some(request.proposal());
+        let sent = request
             .encode()
             .and_then(|frame| self.host.send(&mut link, frame.as_slice()));
         let state = AwaitingReply { link, caller };
@@ -213,7 +213,10 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         let memory = &*self.memory;
         match memory.inbound.frame(Kind::Reply, memory.policy.revision) {
             Ok(None) => State::AwaitingReply(state),
-            Err(malformed) => self.abort_request(state, malformed.into()),
+            Err(malformed) => {
+                self.found = Detail::Malformed(malformed);
+                self.abort_request(state, malformed.into())
+            }
             Ok(Some(reply)) if reply.reject => self.abort_request(state, Error::Refused),
             Ok(Some(reply)) => {
                 let (terms, objection) = memory.policy.conclude(memory.depths, &reply);

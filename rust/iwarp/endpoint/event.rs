@@ -64,8 +64,8 @@ pub enum Event<'a, R: Resources> {
         /// Its place at the listener.
         slot: R::Slot,
     },
-    /// The firmware has answered a passive open, with a TID unless it refuses.
-    QueryAnswered(Option<R::Tid>),
+    /// The firmware has answered a passive open, with a TID or the return value of a refusal.
+    QueryAnswered(core::result::Result<R::Tid, u8>),
     /// A passive open has completed.
     Accepted(R::Handshake),
     /// An active open has completed.
@@ -89,7 +89,7 @@ pub enum Event<'a, R: Resources> {
     /// The firmware has answered the request to leave RDMA mode.
     RdmaFinished(Result),
     /// The peer has sent a Terminate.
-    PeerTerminated,
+    PeerTerminated(Terminate),
     /// The peer has sent a FIN.
     PeerClosed,
     /// The peer has acknowledged our FIN.

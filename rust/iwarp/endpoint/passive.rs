@@ -3,7 +3,7 @@
 //! The side that listens, up to the consumer's decision.
 
 use super::state::{HalfOpen, Offered, Querying, Remains, Starter, State};
-use super::{Event, Host, Milestone, Resources, Step};
+use super::{Detail, Event, Host, Milestone, Resources, Step};
 use crate::mpa::{Kind, Offer, Terms};
 use crate::{Error, Result};
 
@@ -27,7 +27,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     pub(super) fn querying(&mut self, state: Querying<R>, event: Event<'_, R>) -> State<R> {
         match event {
             Event::QueryAnswered(tid) => match (tid, state.slot) {
-                (Some(tid), Some(slot)) => self.answer(tid, slot),
+                (Ok(tid), Some(slot)) => self.answer(tid, slot),
                 _ => self.discard(Error::Io),
             },
             Event::Deadline => State::Querying(Querying {
@@ -81,7 +81,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 self.memory.inbound.push(bytes);
                 self.read_request(state)
             }
-            Event::PeerClosed => self.close(state.link, Remains::NONE, true),
+            Event::PeerClosed => self.deserted(state.link),
             Event::PeerAborted { .. } => self.peer_aborted(state.link, Remains::NONE, 0),
             Event::Deadline => self.refuse(state.link, Error::TimedOut),
             Event::Removed => State::Dead,
@@ -94,8 +94,12 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         let request = match memory.inbound.frame(Kind::Request, memory.policy.revision) {
             Ok(Some(request)) => request,
             Ok(None) => return State::AwaitingRequest(state),
-            Err(malformed) => return self.refuse(state.link, malformed.into()),
+            Err(malformed) => {
+                self.found = Detail::Malformed(malformed);
+                return self.refuse(state.link, malformed.into());
+            }
         };
+        memory.record.negotiation.offered = Some(request.proposal());
         let offer = memory.policy.consider(&request);
         memory.depths = offer.depths().unwrap_or_default();
         memory.record.mark(Milestone::ConnReqUpcall);
@@ -106,6 +110,12 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             Ok(()) => State::Offered(Offered { link, offer }),
             Err(error) => self.refuse(link, error),
         }
+    }
+
+    /// Follows a peer that has closed before the connection was up.
+    fn deserted(&mut self, link: R::Link) -> State<R> {
+        self.blame(Error::Reset);
+        self.close(link, Remains::NONE, true)
     }
 
     fn refuse(&mut self, link: R::Link, error: Error) -> State<R> {
@@ -139,7 +149,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             Event::Reject(private) => self.reject(state, private),
             // The peer must wait for our reply.
             Event::Data { .. } => self.refuse(state.link, Error::Protocol),
-            Event::PeerClosed => self.close(state.link, Remains::NONE, true),
+            Event::PeerClosed => self.deserted(state.link),
             Event::PeerAborted { .. } => self.peer_aborted(state.link, Remains::NONE, 0),
             Event::Deadline => self.refuse(state.link, Error::TimedOut),
             Event::Removed => State::Dead,

@@ -2,10 +2,12 @@
 
 //! An endpoint as administrators see it. The numbers are those of the `eps` file.
 
+use super::failure::{Detail, Failure, Trigger};
 use super::state::{AbortStage, Starter, State};
 use super::{Event, Resources};
-use crate::mpa::Depths;
+use crate::mpa::{Depths, Proposal, Terms};
 use crate::Error;
+use core::ffi::CStr;
 
 /// The `state` column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +35,25 @@ pub enum Phase {
     Moribund = 10,
     /// Over, though an id may be in quarantine.
     Dead = 11,
+}
+
+impl Phase {
+    /// The state's name.
+    pub fn name(self) -> &'static CStr {
+        match self {
+            Self::Idle => c"IDLE",
+            Self::Listen => c"LISTEN",
+            Self::Connecting => c"CONNECTING",
+            Self::MpaReqWait => c"MPA_REQ_WAIT",
+            Self::MpaReqSent => c"MPA_REQ_SENT",
+            Self::MpaReqRcvd => c"MPA_REQ_RCVD",
+            Self::FpduMode => c"FPDU_MODE",
+            Self::Aborting => c"ABORTING",
+            Self::Closing => c"CLOSING",
+            Self::Moribund => c"MORIBUND",
+            Self::Dead => c"DEAD",
+        }
+    }
 }
 
 /// A bit of the `history` column: something that has happened at least once.
@@ -131,6 +152,8 @@ pub struct Summary {
     pub history: u32,
     /// Its read depths.
     pub depths: Depths,
+    /// How many of its retries it has used.
+    pub retries: u8,
     /// The first thing that went wrong.
     pub error: Option<Error>,
     /// It holds a QP.
@@ -141,10 +164,21 @@ pub struct Summary {
     pub quarantined: bool,
 }
 
+/// What is known of a connection's MPA exchange.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Negotiation {
+    /// What the request asked for, whichever end sent it.
+    pub offered: Option<Proposal>,
+    /// What our end runs with.
+    pub agreed: Option<Terms>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Record {
     history: u32,
     error: Option<Error>,
+    pub(super) failure: Option<Failure>,
+    pub(super) negotiation: Negotiation,
 }
 
 impl Record {
@@ -158,6 +192,13 @@ impl Record {
 
     pub(super) fn blame(&mut self, error: Error) -> Error {
         *self.error.get_or_insert(error)
+    }
+
+    /// Notes the circumstances, if the transition that has just ended raised the first error.
+    pub(super) fn explain(&mut self, trigger: Trigger, stage: Phase, found: Detail) {
+        if let (Some(error), None) = (self.error, self.failure) {
+            self.failure = Some(trigger.explain(stage, error, found));
+        }
     }
 
     /// The error that the consumer's close event gives for a connection that was cut off.
@@ -186,7 +227,12 @@ impl Record {
         }
     }
 
-    pub(super) fn summary<R: Resources>(&self, state: &State<R>, depths: Depths) -> Summary {
+    pub(super) fn summary<R: Resources>(
+        &self,
+        state: &State<R>,
+        depths: Depths,
+        retries: u8,
+    ) -> Summary {
         let (has_qp, has_id) = (state.has_qp(), state.has_id());
         let mut history = self.history;
         if self.has(Milestone::QpRefed) && !has_qp {
@@ -201,6 +247,7 @@ impl Record {
             flags: self.flags(state),
             history,
             depths,
+            retries,
             error: self.error,
             has_qp,
             has_id,
@@ -228,7 +275,7 @@ impl Record {
     }
 }
 
-fn phase<R: Resources>(state: &State<R>) -> Phase {
+pub(super) fn phase<R: Resources>(state: &State<R>) -> Phase {
     match state {
         State::Idle => Phase::Idle,
         State::Querying(state) if state.slot.is_none() => Phase::Dead,

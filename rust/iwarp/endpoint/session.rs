@@ -5,7 +5,7 @@
 use super::state::{
     Closing, Ending, Established, Finishing, Remains, Session, Starter, Starting, State,
 };
-use super::{Event, Host, Milestone, Resources, Step};
+use super::{Detail, Event, Host, Milestone, Resources, Step};
 use crate::mpa::{Kind, Terminate, Terms};
 use crate::Error;
 
@@ -18,6 +18,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         starter: Starter<R>,
     ) -> State<R> {
         self.memory.depths = terms.depths;
+        self.memory.record.negotiation.agreed = Some(*terms);
         let sent = self.host.start_rdma(&mut link, &qp, terms);
         let state = Starting {
             link,
@@ -49,7 +50,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 return self.release(link, remains, Milestone::CloseUpcall);
             }
             Event::PeerClosed => state.peer_closed = true,
-            Event::PeerTerminated => state.ending = Some(Ending::PeerTerminated),
+            Event::PeerTerminated(cause) => state.ending = Some(Ending::PeerTerminated(cause)),
             Event::Terminate(cause) => _ = state.ending.get_or_insert(Ending::Terminate(cause)),
             Event::Close => _ = state.ending.get_or_insert(Ending::Close),
             event => return self.unmoved(State::Starting(state), event),
@@ -144,7 +145,9 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             Event::Close => self.end(state.session, Ending::Close, false),
             Event::PeerClosed => self.end(state.session, Ending::Close, true),
             Event::Terminate(cause) => self.end(state.session, Ending::Terminate(cause), false),
-            Event::PeerTerminated => self.end(state.session, Ending::PeerTerminated, false),
+            Event::PeerTerminated(cause) => {
+                self.end(state.session, Ending::PeerTerminated(cause), false)
+            }
             // The adapter has fallen out of RDMA mode.
             Event::Data { len, .. } => {
                 self.blame(Error::Protocol);
@@ -187,9 +190,8 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 self.host.qp_closing(&session.qp);
                 self.finish(session, peer_closed, false)
             }
-            Ending::PeerTerminated => {
-                self.blame(Error::Reset);
-                self.host.qp_terminated(&session.qp);
+            Ending::PeerTerminated(cause) => {
+                self.peer_terminated(Some(&session.qp), cause);
                 self.finish(session, peer_closed, true)
             }
             Ending::Terminate(cause) => {
@@ -200,6 +202,14 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    fn peer_terminated(&mut self, qp: Option<&R::Qp>, cause: Terminate) {
+        self.found = Detail::Received(cause);
+        self.blame(Error::Reset);
+        if let Some(qp) = qp {
+            self.host.qp_terminated(qp);
+        }
+    }
+
     fn terminate(
         &mut self,
         mut link: R::Link,
@@ -207,6 +217,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         cause: Terminate,
         peer_closed: bool,
     ) -> State<R> {
+        self.found = Detail::Sent(cause);
         match self.host.terminate(&mut link, cause) {
             Ok(()) => self.close(link, remains, peer_closed),
             Err(_) => self.abort(link, remains),
@@ -238,8 +249,8 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 return self.release(link, remains, Milestone::CloseUpcall);
             }
             Event::PeerClosed => state.peer_closed = true,
-            Event::PeerTerminated => {
-                self.host.qp_terminated(&state.session.qp);
+            Event::PeerTerminated(cause) => {
+                self.peer_terminated(Some(&state.session.qp), cause);
                 state.abortive = true;
             }
             Event::Data { .. } => {}
@@ -291,11 +302,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         match event {
             Event::PeerClosed if !state.peer_closed => state.peer_closed = true,
             Event::CloseAcknowledged if !state.acknowledged => state.acknowledged = true,
-            Event::PeerTerminated => {
-                if let Some(qp) = &state.remains.qp {
-                    self.host.qp_terminated(qp);
-                }
-            }
+            Event::PeerTerminated(cause) => self.peer_terminated(state.remains.qp.as_ref(), cause),
             Event::Data { .. } => {}
             Event::PeerAborted { srq_index, .. } => {
                 return self.peer_aborted(state.link, state.remains, srq_index);

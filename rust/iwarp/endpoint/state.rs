@@ -2,6 +2,7 @@
 
 //! The states, each with what it owns.
 
+use super::failure::Awaited;
 use super::Resources;
 use crate::mpa::{Offer, Terminate, Terms};
 
@@ -93,7 +94,7 @@ pub(super) enum Starter<R: Resources> {
 pub(super) enum Ending {
     Close,
     Terminate(Terminate),
-    PeerTerminated,
+    PeerTerminated(Terminate),
 }
 
 #[cfg_attr(feature = "host", derive(Debug))]
@@ -182,6 +183,17 @@ pub(super) enum Wait {
     Close,
     Tcb,
     Abort,
+}
+
+impl From<Wait> for Awaited {
+    fn from(wait: Wait) -> Self {
+        match wait {
+            Wait::Open | Wait::Firmware | Wait::Finish | Wait::Tcb | Wait::Abort => Self::Adapter,
+            Wait::Handshake | Wait::Acknowledgement | Wait::Close => Self::Peer,
+            Wait::Frame => Self::Frame,
+            Wait::Consumer => Self::Consumer,
+        }
+    }
 }
 
 impl<R: Resources> State<R> {

@@ -130,7 +130,44 @@ pub struct Frame<'a> {
     pub private: &'a [u8],
 }
 
+/// What a request asks for. It displays as a list with commas, as does [`Terms`](super::Terms).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Proposal {
+    revision: u8,
+    markers: bool,
+    crc: bool,
+    enhanced: Option<Enhanced>,
+}
+
+/// Appends each word whose condition holds to a list.
+pub(super) fn list(f: &mut fmt::Formatter<'_>, words: &[(bool, &str)]) -> fmt::Result {
+    let mut words = words.iter().filter(|(holds, _)| *holds);
+    words.try_for_each(|(_, word)| write!(f, ",{word}"))
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rev:{}", self.revision)?;
+        if let Some(header) = &self.enhanced {
+            write!(f, ",ird:{},ord:{}", header.depths.ird, header.depths.ord)?;
+            let (read, write) = (header.read_rtr, header.write_rtr);
+            list(f, &[(read, "rtr:read"), (write, "rtr:write")])?;
+        }
+        list(f, &[(self.crc, "crc"), (self.markers, "markers")])
+    }
+}
+
 impl Frame<'_> {
+    /// The frame without its private data.
+    pub fn proposal(&self) -> Proposal {
+        Proposal {
+            revision: self.revision,
+            markers: self.markers,
+            crc: self.crc,
+            enhanced: self.enhanced,
+        }
+    }
+
     /// The most private data that fits a frame with or without the enhanced header.
     pub const fn max_private(enhanced: bool) -> usize {
         if enhanced {
@@ -226,6 +263,19 @@ pub enum Malformed {
     TooShort,
     /// Bytes follow it, though the peer must now wait for us.
     Trailing,
+}
+
+impl Malformed {
+    /// The fault as one word.
+    pub fn name(self) -> &'static core::ffi::CStr {
+        match self {
+            Self::Key => c"MPA_WRONG_KEY",
+            Self::Revision => c"MPA_WRONG_REVISION",
+            Self::TooLong => c"MPA_TOO_LONG",
+            Self::TooShort => c"MPA_TOO_SHORT",
+            Self::Trailing => c"MPA_TRAILING_BYTES",
+        }
+    }
 }
 
 impl From<Malformed> for Error {

@@ -18,6 +18,11 @@ pub struct Terminate {
 }
 
 impl Terminate {
+    /// RDMAP's "local catastrophic error", which also stands for a message without a cause.
+    pub const UNSPECIFIED: Self = Self {
+        layer_etype: 0,
+        ecode: 0,
+    };
     /// The peer would issue more reads than we can serve.
     pub const INSUFFICIENT_IRD: Self = Self::mpa(0x06);
     /// The peer does not take our ready-to-receive message.

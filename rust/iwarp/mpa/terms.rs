@@ -2,9 +2,10 @@
 
 //! Negotiation: from our policy, the consumer's wishes and the peer's frame to agreed terms.
 
-use super::frame::{Depths, Enhanced, Frame, Kind, ENHANCED_REVISION};
+use super::frame::{list, Depths, Enhanced, Frame, Kind, ENHANCED_REVISION};
 use super::Terminate;
 use crate::{Error, Result};
+use core::fmt;
 
 /// The message with which the initiator says that it is ready to receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +46,20 @@ pub struct Terms {
     pub rtr: Option<Rtr>,
     /// Our read depths.
     pub depths: Depths,
+}
+
+impl fmt::Display for Terms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ird:{},ord:{}", self.depths.ird, self.depths.ord)?;
+        let words = [
+            (self.rtr == Some(Rtr::Read), "rtr:read"),
+            (self.rtr == Some(Rtr::Write), "rtr:write"),
+            (self.crc, "crc"),
+            (self.receive_markers, "markers:in"),
+            (self.send_markers, "markers:out"),
+        ];
+        list(f, &words)
+    }
 }
 
 /// What remains of a peer's request while the consumer decides.

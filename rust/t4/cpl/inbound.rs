@@ -7,7 +7,7 @@ use super::{assert_layout, TID};
 use crate::field::{byte, Field};
 use crate::Generation;
 use core::mem::size_of;
-use iwarp::endpoint::Tcb;
+use iwarp::endpoint::{Detail, Tcb};
 use iwarp::mpa::Terminate;
 use iwarp::open::{Status, FW_EADDRINUSE, FW_ENOMEM};
 use iwarp::syn::{Options, Syn};
@@ -69,8 +69,8 @@ pub enum Report {
     Data(u16),
     /// The firmware has returned this many transmit credits.
     Credits(u8),
-    /// The peer has sent a Terminate, with this cause unless it was cut short.
-    Terminated(Option<Terminate>),
+    /// The peer has sent a Terminate, with this cause.
+    Terminated(Terminate),
     /// The peer has sent a FIN.
     PeerClosed,
     /// The peer has acknowledged our FIN.
@@ -167,6 +167,24 @@ const SRQ_INDEX: Field = Field::new(sys::ABORT_RSS_SRQIDX_S, sys::ABORT_RSS_SRQI
 static_assert!(sys::ABORT_RSS_STATUS_S == sys::AOPEN_STATUS_S);
 
 impl Inbound {
+    /// The id that the message names, and its status or return value if it has one.
+    pub fn subject(&self) -> (u32, Detail) {
+        match *self {
+            Self::Opened { atid, .. } => (atid, Detail::None),
+            Self::OpenFailed { atid, status, .. } => (atid, Detail::Status(status)),
+            Self::FirmwareRefused { atid, retval } => (atid, Detail::Retval(retval)),
+            Self::QueryAnswered { tid: Ok(tid), .. } => (tid, Detail::Retval(0)),
+            Self::QueryAnswered {
+                tid: Err(retval), ..
+            } => (0, Detail::Retval(retval)),
+            Self::ListenerAnswered { stid, status, .. } => (stid, Detail::Status(status)),
+            Self::TcbWritten(tid, status) | Self::Connection(tid, Report::Aborted(status, _)) => {
+                (tid, Detail::Status(status))
+            }
+            Self::Syn { tid, .. } | Self::Connection(tid, _) => (tid, Detail::None),
+        }
+    }
+
     /// Decodes the start of a message. One that is cut short or unknown gives `None`.
     pub fn parse(chip: Generation, bytes: &[u8]) -> Option<Self> {
         let (Short { opcode_tid, word }, rest) = read(bytes)?;
@@ -206,7 +224,10 @@ impl Inbound {
             sys::CPL_PASS_ESTABLISH => Report::Accepted(established(rest)?.1),
             sys::CPL_RX_DATA => Report::Data(u16::from_be_bytes(len)),
             sys::CPL_FW4_ACK => Report::Credits(credits),
-            sys::CPL_RDMA_TERMINATE => Report::Terminated(cause(rest, u16::from_be_bytes(len))),
+            sys::CPL_RDMA_TERMINATE => {
+                let cause = cause(rest, u16::from_be_bytes(len));
+                Report::Terminated(cause.unwrap_or(Terminate::UNSPECIFIED))
+            }
             sys::CPL_PEER_CLOSE => Report::PeerClosed,
             sys::CPL_CLOSE_CON_RPL => Report::CloseAcknowledged,
             sys::CPL_ABORT_REQ_RSS => Report::Aborted(status, srq_index),

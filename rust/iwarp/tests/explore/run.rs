@@ -144,7 +144,9 @@ impl Run {
             Input::Close => Event::Close,
             Input::Abort => Event::Abort,
             Input::Terminate => Event::Terminate(Terminate::INSUFFICIENT_IRD),
-            Input::QueryAnswered(ok) => Event::QueryAnswered(ok.then(|| token(Kind::Tid))),
+            Input::QueryAnswered(ok) => {
+                Event::QueryAnswered(ok.then(|| token(Kind::Tid)).ok_or(12))
+            }
             Input::Accepted => Event::Accepted(()),
             Input::Opened => Event::Opened(token(Kind::Tid), ()),
             Input::OpenFailed(status) => Event::OpenFailed(status),
@@ -156,7 +158,7 @@ impl Run {
             Input::Sent => Event::Sent,
             Input::RdmaStarted(ok) => Event::RdmaStarted(outcome(ok)),
             Input::RdmaFinished(ok) => Event::RdmaFinished(outcome(ok)),
-            Input::PeerTerminated => Event::PeerTerminated,
+            Input::PeerTerminated => Event::PeerTerminated(Terminate::UNSPECIFIED),
             Input::PeerClosed => Event::PeerClosed,
             Input::CloseAcknowledged => Event::CloseAcknowledged,
             Input::PeerAborted(status, srq_index) => Event::PeerAborted { status, srq_index },

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Why a connection failed, in an administrator's terms.
+//!
+//! An errno says too little: `ECONNRESET` can be a closed port, a reset or a Terminate. The event
+//! that brought the first error, and the state that it met, say the rest.
+
+use super::{Event, Phase, Resources};
+use crate::mpa::{Malformed, Terminate};
+use crate::open::{Status, FW_EADDRINUSE, FW_ENOMEM};
+use crate::Error;
+use core::ffi::CStr;
+
+/// The kinds of failure. Their order is that of their counters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The lookup engine had no room, and the firmware could not step in.
+    TcamFull,
+    /// An open was refused again after its last retry.
+    RetriesSpent,
+    /// The peer answered the SYN with a reset.
+    Refused,
+    /// The next hop did not resolve.
+    ArpMiss,
+    /// The peer stopped answering at the level of TCP.
+    TcpTimeout,
+    /// The peer's MPA frame did not come in time.
+    MpaTimeout,
+    /// The peer's MPA frame was malformed, or came out of turn.
+    MpaInvalid,
+    /// The peer's MPA terms could not be met.
+    MpaTerms,
+    /// A consumer rejected the connection.
+    Rejected,
+    /// The peer reset the connection, or closed it before it was up.
+    Reset,
+    /// A Terminate message was sent or received.
+    Terminated,
+    /// Our consumer gave the connection up, or never decided on it.
+    Aborted,
+    /// The adapter or its firmware refused a request for another reason.
+    AdapterError,
+    /// The adapter or its firmware did not answer in time.
+    NoAnswer,
+    /// The host ran out of something, or a consumer asked for too much.
+    HostError,
+    /// The adapter or the driver went away.
+    Removed,
+}
+
+impl Cause {
+    /// The name of each cause, and that of its counter.
+    pub const NAMES: [(&'static CStr, &'static CStr); 16] = [
+        (c"tcam_full", c"failTcamFull"),
+        (c"retries_spent", c"failRetriesSpent"),
+        (c"refused", c"failRefused"),
+        (c"arp_miss", c"failArpMiss"),
+        (c"tcp_timeout", c"failTcpTimeout"),
+        (c"mpa_timeout", c"failMpaTimeout"),
+        (c"mpa_invalid", c"failMpaInvalid"),
+        (c"mpa_terms", c"failMpaTerms"),
+        (c"rejected", c"failRejected"),
+        (c"reset", c"failReset"),
+        (c"terminated", c"failTerminated"),
+        (c"aborted", c"failAborted"),
+        (c"adapter_error", c"failAdapterError"),
+        (c"no_answer", c"failNoAnswer"),
+        (c"host_error", c"failHostError"),
+        (c"removed", c"failRemoved"),
+    ];
+
+    /// The cause as one word.
+    pub fn name(self) -> &'static CStr {
+        Self::NAMES.get(self as usize).map_or(c"", |names| names.0)
+    }
+}
+
+/// Who ended a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Party {
+    /// The hardware.
+    Adapter,
+    /// The adapter's firmware.
+    Firmware,
+    /// The other end.
+    Peer,
+    /// The application or kernel module that owns our end.
+    Consumer,
+    /// The driver, on a deadline, a fault of the peer's or a lack of something.
+    Driver,
+}
+
+impl Party {
+    /// The party as one word.
+    pub fn name(self) -> &'static CStr {
+        match self {
+            Self::Adapter => c"adapter",
+            Self::Firmware => c"firmware",
+            Self::Peer => c"peer",
+            Self::Consumer => c"consumer",
+            Self::Driver => c"driver",
+        }
+    }
+}
+
+/// What an event says beyond its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// Nothing.
+    None,
+    /// The adapter's status.
+    Status(Status),
+    /// The firmware's return value.
+    Retval(u8),
+    /// What was wrong with the peer's frame.
+    Malformed(Malformed),
+    /// The Terminate that we sent.
+    Sent(Terminate),
+    /// The Terminate that the peer sent.
+    Received(Terminate),
+}
+
+/// The first thing that went wrong with a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// The state in which it happened.
+    pub stage: Phase,
+    /// Its kind.
+    pub cause: Cause,
+    /// Who ended the connection.
+    pub by: Party,
+    /// The particulars.
+    pub detail: Detail,
+}
+
+/// What is left of an event once the state has taken its resources.
+#[derive(Clone, Copy)]
+pub(super) enum Trigger {
+    Known(Cause, Party, Detail),
+    /// The error tells more than the event does.
+    Other,
+}
+
+/// What a state that is timing out has been waiting for.
+#[derive(Clone, Copy)]
+pub(super) enum Awaited {
+    Adapter,
+    Frame,
+    Consumer,
+    Peer,
+}
+
+fn of_status(status: Status, opening: bool) -> Trigger {
+    let (cause, by) = match status {
+        Status::TCAM_FULL => (Cause::TcamFull, Party::Adapter),
+        Status::CONN_EXIST if opening => (Cause::RetriesSpent, Party::Adapter),
+        Status::CONN_RESET if opening => (Cause::Refused, Party::Peer),
+        Status::CONN_RESET => (Cause::Reset, Party::Peer),
+        Status::ARP_MISS => (Cause::ArpMiss, Party::Adapter),
+        _ if status.is_timeout() => (Cause::TcpTimeout, Party::Adapter),
+        _ => (Cause::AdapterError, Party::Adapter),
+    };
+    Trigger::Known(cause, by, Detail::Status(status))
+}
+
+impl Trigger {
+    pub(super) fn of<R: Resources>(event: &Event<'_, R>, awaited: Option<Awaited>) -> Self {
+        let plain = |cause, by| Self::Known(cause, by, Detail::None);
+        let firmware = |cause, retval| Self::Known(cause, Party::Firmware, Detail::Retval(retval));
+        match *event {
+            Event::OpenFailed(status) => of_status(status, true),
+            Event::PeerAborted { status, .. } => of_status(status, false),
+            Event::FirmwareRefused(retval @ (FW_ENOMEM | FW_EADDRINUSE)) => {
+                firmware(Cause::RetriesSpent, retval)
+            }
+            Event::FirmwareRefused(retval)
+            | Event::QueryAnswered(Err(retval))
+            | Event::RdmaStarted(Err(Error::Firmware(retval)))
+            | Event::RdmaFinished(Err(Error::Firmware(retval))) => {
+                firmware(Cause::AdapterError, retval)
+            }
+            Event::PeerClosed => plain(Cause::Reset, Party::Peer),
+            Event::Unresolved => plain(Cause::ArpMiss, Party::Driver),
+            Event::Reject(_) => plain(Cause::Rejected, Party::Consumer),
+            Event::Abort => plain(Cause::Aborted, Party::Consumer),
+            Event::Evicted | Event::Removed => plain(Cause::Removed, Party::Driver),
+            Event::Deadline => match awaited {
+                Some(Awaited::Adapter) | None => plain(Cause::NoAnswer, Party::Driver),
+                Some(Awaited::Frame) => plain(Cause::MpaTimeout, Party::Driver),
+                Some(Awaited::Consumer) => plain(Cause::Aborted, Party::Driver),
+                Some(Awaited::Peer) => plain(Cause::TcpTimeout, Party::Driver),
+            },
+            _ => Self::Other,
+        }
+    }
+
+    /// Explains `error`. `found` is what the transition itself has come across.
+    pub(super) fn explain(self, stage: Phase, error: Error, found: Detail) -> Failure {
+        let (cause, by, detail) = match (self, found, error) {
+            (_, Detail::Malformed(_), _) => (Cause::MpaInvalid, Party::Driver, found),
+            (_, Detail::Sent(_), Error::NoMemory) => (Cause::MpaTerms, Party::Driver, found),
+            (_, Detail::Sent(_), _) => (Cause::Terminated, Party::Driver, found),
+            (_, Detail::Received(_), _) => (Cause::Terminated, Party::Peer, found),
+            (Self::Known(cause, by, detail), ..) => (cause, by, detail),
+            (Self::Other, _, Error::Refused) => (Cause::Rejected, Party::Peer, found),
+            (Self::Other, _, Error::Protocol) => (Cause::MpaInvalid, Party::Driver, found),
+            (Self::Other, ..) => (Cause::HostError, Party::Driver, found),
+        };
+        Failure {
+            stage,
+            cause,
+            by,
+            detail,
+        }
+    }
+}

@@ -162,7 +162,9 @@ def too_long(kind):
     scene.peer.post(send(1, scene.peer.buffer(64)))
     scene.expect(Event.QP_FATAL, TOO_LONG)
     found = scene.victim.cq.take(2)
-    equal([(done.id, bool(done.status)) for done in found], [(first.id, 1), (second.id, 1)], "errors")
+    equal(
+        [(done.id, bool(done.status)) for done in found], [(first.id, 1), (second.id, 1)], "errors"
+    )
     scene.victim.cq.expect_empty()
 
 

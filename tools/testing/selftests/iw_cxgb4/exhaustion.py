@@ -59,7 +59,9 @@ def qp_ids():
 def stags():
     pd = Pd(KERNEL)
     # A DMA MR takes no page list, which would run out first.
-    exhaust("TPTMEM", KERNEL, lambda: pd.owner.kernel.get_dma_mr(pd.handle, Access.ALL)[0], fill=0.99)
+    exhaust(
+        "TPTMEM", KERNEL, lambda: pd.owner.kernel.get_dma_mr(pd.handle, Access.ALL)[0], fill=0.99
+    )
 
 
 @case("page lists", ours=True, seconds=900)

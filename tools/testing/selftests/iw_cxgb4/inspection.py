@@ -74,7 +74,8 @@ def describe(path):
 
 
 def counters():
-    names = sorted(set(os.listdir(COUNTERS)) - {"lifespan"})
+    """Those that both drivers have. Ours goes on with its counts of failures."""
+    names = sorted(name for name in os.listdir(COUNTERS) if name.startswith("ip"))
     return {name: int(util.read(f"{COUNTERS}/{name}")) for name in names}
 
 

@@ -6,7 +6,7 @@ from lib.compare import same_messages
 from lib.ktap import case, main
 from lib.util import SIW
 
-# What is compared: a name, whether it needs the wire, a program and the words that choose its cases.
+# A name, whether it needs the wire, a program and the words that choose its cases.
 SCENARIOS = (
     ("rping by each path", False, "rping_paths.py"),
     ("active opens", False, "open_active.py"),
@@ -14,6 +14,8 @@ SCENARIOS = (
     ("addresses", False, "addresses.py"),
     ("closing", False, "closing.py"),
     ("parameters", False, "parameters.py"),
+    ("work requests", False, "work_requests.py"),
+    ("shared receive queues", False, "shared_rq.py"),
     ("connections with siw", True, "siw.py", "rping", "rdma_client"),
     ("MPA start-up", True, "mpa.py", "short", "terms"),
 )

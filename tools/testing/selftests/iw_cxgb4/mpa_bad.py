@@ -88,7 +88,10 @@ def active(_listener, data, then):
     restore()
 
 
-for side, body, keys in ("passive", passive, (REQUEST, REPLY)), ("active", active, (REPLY, REQUEST)):
+for side, body, keys in (
+    ("passive", passive, (REQUEST, REPLY)),
+    ("active", active, (REPLY, REQUEST)),
+):
     for name, data in malformed(*keys).items():
         case(f"{side}: {name}", data, "", ours=True)(body)
     for name, data in unfinished(keys[0]).items():

@@ -255,7 +255,7 @@ def control_queue_stops():
 def congested():
     syns = 600
     network.neighbour()
-    trace, flooded, stops = adapter.Trace(), cm.listen(backlog=syns), control_queue_stops()
+    flooded, stops = cm.listen(backlog=syns), control_queue_stops()
     wait_for(lambda: t4ctl("listeners"), "the filter")
     t4ctl("reply", "fw-passive", *["ENOMEM"] * syns)
     t4ctl("stall", "ctrl", "on")

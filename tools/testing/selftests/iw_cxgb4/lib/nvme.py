@@ -61,7 +61,9 @@ class Host:
             write(f"{self.controller}/delete_controller", 1)
 
 
-def fill(disk: str, mebibytes: int, seed: int, progress: Callable[[int], None] | None = None) -> str:
+def fill(
+    disk: str, mebibytes: int, seed: int, progress: Callable[[int], None] | None = None
+) -> str:
     """Writes blocks that all differ, past the page cache. Returns their checksum."""
     noise = memoryview(random.Random(seed).randbytes(2 * MIB))
     block, checksum = mmap.mmap(-1, MIB), hashlib.md5()

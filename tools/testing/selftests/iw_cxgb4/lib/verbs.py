@@ -45,7 +45,9 @@ READ_DEPTH = 8
 _ids = count(1 << 40)
 
 
-def for_both(name: str, *args: object, when: object = True, ours: bool = False) -> Callable[[Body], Body]:
+def for_both(
+    name: str, *args: object, when: object = True, ours: bool = False
+) -> Callable[[Body], Body]:
     """Declares body(kind, *args) as a case for each kind of consumer."""
 
     def declare(body: Body) -> Body:

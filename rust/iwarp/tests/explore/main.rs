@@ -5,6 +5,7 @@
 //!
 //! States own their tokens and cannot be copied, so each is rebuilt from the path that leads to it.
 
+mod failures;
 mod run;
 mod scenarios;
 mod world;

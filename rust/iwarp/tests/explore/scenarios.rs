@@ -16,7 +16,7 @@ const IN_USE: Input = FirmwareRefused(FW_EADDRINUSE);
 const RESET: Input = PeerAborted(Status::CONN_RESET, 0);
 const CONNECT: &[Input] = &[Opened, Data(REPLY), RdmaStarted(true)];
 
-fn started(start: run::Start, srq: bool) -> Run {
+pub fn started(start: run::Start, srq: bool) -> Run {
     let mut run = Run::new(Setup {
         start,
         revision: 2,

@@ -8,7 +8,8 @@ use core::mem;
 use kernel::prelude::*;
 use t4::abi::ring_status;
 
-const SIDES: [Side; 2] = [Side::Send, Side::Receive];
+/// Receives first: the answer to a send may need one.
+const SIDES: [Side; 2] = [Side::Receive, Side::Send];
 
 /// What the adapter has not been told about a ring.
 #[derive(Default)]

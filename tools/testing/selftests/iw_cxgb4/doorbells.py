@@ -7,7 +7,7 @@ import re
 from lib import adapter, driver, queues, util
 from lib.adapter import t4ctl
 from lib.ktap import case, main
-from lib.util import CHIP, equal, settles
+from lib.util import CHIP, check, equal, settles, wait_for
 from lib.verbs import KERNEL, USER, exchange, for_both, pair, same, send
 from lib.work import QpShape
 
@@ -102,19 +102,25 @@ def full_receives(kind):
 def dropped(kinds):
     streams, trace = [Stream(kind) for kind in kinds], adapter.Trace()
     driver.clear_stats()
-    drops = 0
+    posted = 0
 
-    def recovered():
-        settles(lambda: (counts()[1:], state()), ([drops] * 2, "NORMAL"), "EMPTY, DROP, state")
+    def recovered(request):
+        """The doorbells of a recovery are dropped too, so there may be several in a row."""
+        settles(lambda: len(trace.lines(request)), posted, f"{request} requests executed")
+        wait_for(lambda: state() == "NORMAL" and len(set(counts()[1:])) == 1, "the recovery's end")
+        check(counts()[2], "no drop was counted")
+        driver.clear_stats()
 
     # A send that overtook its receive would be an error, so each kind is dropped in turn.
     for lost in 1, 2, BATCH, BATCH * len(streams):
-        for post in Stream.post_receives, Stream.post_sends:
+        posted = sum(stream.count + BATCH for stream in streams)
+        for post, request in (Stream.post_receives, "RECV"), (Stream.post_sends, "SEND"):
+            before = adapter.count("dropped")
             t4ctl("doorbell", "drop", lost)
-            drops += 1
             for stream in streams:
                 post(stream)
-            recovered()
+            recovered(request)
+            equal(adapter.count("dropped") - before, lost, "doorbells dropped")
         for stream in streams:
             stream.verify()
             stream.run()

@@ -54,7 +54,7 @@ STATUSES = {
     0x03: ("QPID", Event.QP_ACCESS_ERR, FOREIGN_STAG),
     0x04: ("ACCESS", Event.QP_ACCESS_ERR, NO_RIGHTS),
     0x05: ("WRAP", Event.QP_ACCESS_ERR, OFFSET_WRAPS),
-    0x06: ("BOUND", Event.QP_ACCESS_ERR, OUT_OF_BOUNDS),
+    0x06: ("BOUND", Event.QP_ACCESS_ERR, TOO_LONG),
     0x07: ("SHARED_MR", Event.QP_ACCESS_ERR, CANNOT_INVALIDATE),
     0x08: ("MW_BOUND", Event.QP_ACCESS_ERR, CANNOT_INVALIDATE),
     0x09: ("ECC", Event.DEVICE_FATAL, LOCAL_ERROR),
@@ -160,7 +160,7 @@ def too_long(kind):
     scene = Scene(kind)
     first, second = scene.victim.receive(63), scene.victim.receive(64)
     scene.peer.post(send(1, scene.peer.buffer(64)))
-    scene.expect(Event.QP_FATAL, TOO_LONG)
+    scene.expect(Event.QP_ACCESS_ERR, TOO_LONG)
     found = scene.victim.cq.take(2)
     equal(
         [(done.id, bool(done.status)) for done in found], [(first.id, 1), (second.id, 1)], "errors"

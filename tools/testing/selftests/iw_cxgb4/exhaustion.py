@@ -100,6 +100,8 @@ def on_chip_queues():
 
 @case("incoming read depth", ours=True, seconds=900)
 def read_depth():
+    # Under revision 2 the client would try a second time.
+    driver.set_parameters(mpa_rev=1)
     pd, cq, depth = Pd(USER), Cq(USER, 1000), 32
 
     def new_qp():

@@ -37,6 +37,8 @@ FREE_FIELDS = (
 MASKS = (
     (rf"(?<!\w)({'|'.join(FREE_FIELDS)}) (0x[0-9a-f]+|\d+)", r"\1 *"),
     (r"\b(ep|cm_id|qp) ([0-9a-f]{16})", r"\1 *"),
+    # Stags: a region's index, and the key of a read's sink in its completion.
+    (r"(drv_idx|drv_wrid_hi) 0x[1-9a-f][0-9a-f]*", r"\1 *"),
     (r"^\d+: cxgb4_0", "*: cxgb4_0"),
     (r"\b[3-6]\d{4}(?=/\d|->| |$)(?<=[:/]\d{5})", "PORT"),
 )
@@ -103,13 +105,26 @@ def normalise(text, qps):
     return text
 
 
+def as_intended(views):
+    """Gives the C driver's views the differences that ours has on purpose."""
+    views["rdma dev"] = views["rdma dev"].replace("MEM_WINDOW, ", "")
+    info = views["ibv_devinfo -v"].replace("\t" * 5 + "MEM_WINDOW\n", "")
+    views["ibv_devinfo -v"] = re.sub(r"(device_cap_flags.*0x0*2)2", r"\g<1>0", info)
+
+
 def record(name):
     util.write(f"{COUNTERS}/lifespan", 0)
     before = counters()
     qps = build_scene()
     texts = [normalise(text, qps) for text in look(before)]
+    views = dict(zip(VIEWS, texts, strict=True))
+    if name == "c":
+        as_intended(views)
+    else:
+        # The C driver leaves out the newest request.
+        views["debugfs wr_log"] = views["debugfs wr_log"].rsplit("\n", 2)[0]
     with open(RECORD.format(name), "w") as file:
-        json.dump(dict(zip(VIEWS, texts, strict=True)), file)
+        json.dump(views, file)
 
 
 def record_both():

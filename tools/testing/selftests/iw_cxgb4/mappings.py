@@ -2,59 +2,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a user maps: keys, the status page, 32-byte CQEs and on-chip send queues."""
 
-import ctypes
 import mmap
 import os
 import struct
 from errno import EINVAL, EPERM
 from itertools import pairwise
-from typing import NamedTuple
 
 from lib import adapter, driver, queues
+from lib.commands import CQE_64_BYTES, create_cq, destroy_cq, map_key, open_context
 from lib.ktap import case, main
-from lib.util import check, equal, fails_with
+from lib.util import NOBODY, check, equal, fails_with
 from lib.verbs import KERNEL, USER, Qp, consumer, exchange, pair, read, same, send
 from lib.work import PAGE, QpShape, Status
-
-GET_CONTEXT, CREATE_CQ, DESTROY_CQ = 0, 18, 20
-CQE_64_BYTES = 1
-NOBODY = 65534
-
-
-class CreatedCq(NamedTuple):
-    handle: int
-    entries: int
-    key: int
-    doorbell_key: int
-    bytes: int
-    id: int
-    size: int
-    id_mask: int
-    flags: int
-
-
-def command(fd, number, arguments, response_format):
-    """A command of the write() interface, as libraries of any age send it."""
-    response = ctypes.create_string_buffer(struct.calcsize(response_format))
-    header = struct.pack("IHH", number, (16 + len(arguments)) // 4, len(response) // 4)
-    os.write(fd, header + struct.pack("Q", ctypes.addressof(response)) + arguments)
-    return struct.unpack(response_format, response)
-
-
-def create_cq(fd, private=struct.pack("II", CQE_64_BYTES, 0)):  # noqa: B008
-    arguments = struct.pack("QIIiI", 0, 100, 0, -1, 0) + private
-    return CreatedCq(*command(fd, CREATE_CQ, arguments, "IIQQQIIII"))
-
-
-def open_context():
-    """A file, and the key of its status page."""
-    (name,) = os.listdir(f"{driver.DEVICE}/device/infiniband_verbs")
-    fd = os.open(f"/dev/infiniband/{name}", os.O_RDWR)
-    return fd, command(fd, GET_CONTEXT, b"", "IIQII")[2]
-
-
-def map_key(fd, key, length, protection=mmap.PROT_READ | mmap.PROT_WRITE):
-    return mmap.mmap(fd, length, prot=protection, offset=key)
 
 
 @case("a key maps once, at its exact length, in its own context")
@@ -82,7 +41,7 @@ def opaque_keys():
     equal(len(set(given)), len(given), "distinct keys")
     check(all(key % PAGE == 0 and key < 1 << 44 for key in given), f"keys: {given}")
     check(any(b - a != PAGE for a, b in pairwise(given)), f"keys step by a page: {given}")
-    command(fd, DESTROY_CQ, struct.pack("II", cqs[0].handle, 0), "II")
+    destroy_cq(fd, cqs[0])
     with fails_with(EINVAL, "mapping a CQ that is gone"):
         map_key(fd, cqs[0].key, cqs[0].bytes)
 
@@ -93,7 +52,7 @@ def ring_lifetime():
     cq = create_cq(fd)
     ring = map_key(fd, cq.key, cq.bytes)
     same(ring[:], bytes(cq.bytes), "a new ring")
-    command(fd, DESTROY_CQ, struct.pack("II", cq.handle, 0), "II")
+    destroy_cq(fd, cq)
     ring[:] = b"\xa5" * cq.bytes
     for later in [create_cq(fd) for _ in range(8)]:
         same(map_key(fd, later.key, later.bytes)[:], bytes(later.bytes), "a later ring")

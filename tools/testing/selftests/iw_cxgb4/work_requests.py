@@ -176,6 +176,8 @@ def arming(kind):
 @case("kernel: arming tells of completions that are waiting")
 def missed_events():
     a, b = pair(KERNEL)
+    # This takes the entry that the ready-to-receive message has left.
+    exchange(a, b)
     check(not a.cq.arm(), "an empty CQ has missed an event")
     a.post(write(1, b.region(8), a.buffer(8)))
     a.cq.expect_notifications(1)

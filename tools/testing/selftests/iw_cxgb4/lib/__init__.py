@@ -10,7 +10,11 @@ network   neighbours, routes and VLANs
 driver    the module: debugfs, tracepoints and parameters
 kernel    the kernel's log and fault injection
 verbs     QPs of a kernel or a user consumer, on kernel_verbs, user_verbs and work
+commands  raw uverbs commands
 queues    the driver's view of its QPs, and what each chip can do
+mpa       a scripted MPA peer on the wire
+wire      programs at both ends of the wire, and its capture
+compare   the messages of both drivers
 nvme      an NVMe target and host
 programs  stock clients and servers, such as rping
 """

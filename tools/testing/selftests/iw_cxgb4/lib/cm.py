@@ -283,6 +283,15 @@ class Id:
         del _ids[self.handle.value]
 
 
+def destroy_all(*but: Id) -> None:
+    """Also the ids of requests that nobody has looked at."""
+    while _receive(0):
+        pass
+    for id_ in reversed(list(_ids.values())):
+        if id_ not in but:
+            id_.destroy()
+
+
 def listen(address: str = IPV4[0], port: int = 0, backlog: int = 8, tos: int = 0) -> Id:
     listener = Id()
     if tos:

@@ -3,13 +3,18 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Self
 
 from .util import check, read, run, wait_for, write
 
 FAULT = re.compile(r"WARNING:|BUG:|Oops|UBSAN:|cut here|blocked for more than|detected stall")
 FAILSLAB = "/sys/kernel/debug/failslab"
+FAIL_PAGES = "/sys/kernel/debug/fail_page_alloc"
+INJECTORS = (FAILSLAB, FAIL_PAGES, "/sys/kernel/debug/fail_usercopy")
+MANY = 1_000_000
 
 
 class Log:
@@ -41,27 +46,106 @@ class Log:
         return [line for line in self.lines() if FAULT.search(line)]
 
 
-def _bounds(function: str) -> list[str]:
-    """The address of a function, and of the symbol after it."""
-    lines = run("grep", "-m1", "-A1", f" [Tt] {function}$", "/proc/kallsyms").splitlines()
-    return ["0x" + line.split()[0] for line in lines]
+@cache
+def code(name: str) -> tuple[int, int]:
+    """Where a kernel function is."""
+    lines = run("grep", "-m1", "-A1", f" [Tt] {name}$", "/proc/kallsyms").splitlines()
+    start, end = (int(line.split()[0], 16) for line in lines)
+    return start, end
+
+
+def driver_code() -> tuple[int, int]:
+    """Where the loaded iw_cxgb4 has its code."""
+    lines = run("grep", r" [Tt] .*\[iw_cxgb4\]$", "/proc/kallsyms").splitlines()
+    start = int(read("/sys/module/iw_cxgb4/sections/.text"), 16)
+    addresses = (int(line.split()[0], 16) for line in lines)
+    return start, max(address for address in addresses if address - start < 1 << 20)
+
+
+def aim(bounds: tuple[int, int]) -> None:
+    """From now on only what is called from within these addresses can be made to fail."""
+    for injector in INJECTORS:
+        settings = {"verbose": 0, "require-start": hex(bounds[0]), "require-end": hex(bounds[1])}
+        for name, value in settings.items():
+            write(f"{injector}/{name}", value)
+    for injector in FAILSLAB, FAIL_PAGES:
+        write(f"{injector}/ignore-gfp-wait", "N")
+    write(f"{FAIL_PAGES}/min-order", 0)
 
 
 def failures_injected() -> int:
-    """How many allocations the current failing() has failed."""
-    return 1_000_000 - int(read(f"{FAILSLAB}/times"))
+    """How many slab allocations the current starving() or failing() has failed."""
+    return MANY - int(read(f"{FAILSLAB}/times"))
+
+
+@contextmanager
+def starving(bounds: tuple[int, int]) -> Iterator[None]:
+    """In the body, every allocation below that code fails."""
+    aim(bounds)
+    for injector in FAILSLAB, FAIL_PAGES:
+        for name, value in {"interval": 1, "times": MANY, "probability": 100}.items():
+            write(f"{injector}/{name}", value)
+    try:
+        yield
+    finally:
+        for injector in FAILSLAB, FAIL_PAGES:
+            write(f"{injector}/probability", 0)
 
 
 @contextmanager
 def failing(function: str = "__alloc_skb") -> Iterator[None]:
-    """In the body, every slab allocation below a kernel function fails; at least one must."""
-    start, end = _bounds(function)
-    settings = {"verbose": 0, "ignore-gfp-wait": "N", "times": 1_000_000}
-    settings |= {"require-start": start, "require-end": end, "probability": 100}
-    for name, value in settings.items():
-        write(f"{FAILSLAB}/{name}", value)
-    try:
+    """In the body, every allocation below a kernel function fails; at least one must."""
+    with starving(code(function)):
         yield
-    finally:
-        write(f"{FAILSLAB}/probability", 0)
     check(failures_injected(), f"nothing was allocated below {function}")
+
+
+class NthOfThread:
+    """Fails the nth allocation or user copy, of those that aim() allows, of this thread."""
+
+    FILE = "/proc/thread-self/fail-nth"
+
+    def __init__(self, nth: int) -> None:
+        self.nth, self.failed = nth, False
+
+    def __enter__(self) -> Self:
+        write(self.FILE, self.nth)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.failed = int(read(self.FILE)) == 0
+        write(self.FILE, 0)
+
+
+class NthOfAll:
+    """Fails the nth slab allocation, of those that aim() allows, in any context.
+
+    failslab fails when its count is a multiple of the interval. The count cannot be read or
+    set, but it stops at the interval, which is therefore kept as the start of the next round.
+    allocate() must make one such allocation, so that an interval can be used up.
+    """
+
+    COUNT = "/run/failslab-count"
+
+    def __init__(self, nth: int, allocate: Callable[[], object]) -> None:
+        count = int(read(self.COUNT)) if os.path.exists(self.COUNT) else 1
+        self.interval, self.allocate, self.failed = count + nth, allocate, False
+        if count == 1:
+            # An interval of 1 does not count, so the first round is only to get past that.
+            self.interval = 2
+            with self:
+                pass
+            self.interval = 2 + nth
+
+    def __enter__(self) -> Self:
+        for name, value in {"interval": self.interval, "times": 1, "probability": 100}.items():
+            write(f"{FAILSLAB}/{name}", value)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.failed = not int(read(f"{FAILSLAB}/times"))
+        while int(read(f"{FAILSLAB}/times")):
+            with suppress(OSError):
+                self.allocate()
+        write(f"{FAILSLAB}/probability", 0)
+        write(self.COUNT, self.interval)

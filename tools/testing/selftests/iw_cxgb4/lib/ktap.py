@@ -76,10 +76,10 @@ def _report(error: BaseException) -> None:
     note(f"{type(error).__name__}: {error}")
 
 
-def _child(body: Callable[[], None]) -> NoReturn:
+def _finish(*steps: Callable[[], object]) -> NoReturn:
+    """The rest of a child process's life."""
     status = 0
-    os.setpgid(0, 0)
-    for step in (body, util.cleanup.close):
+    for step in (*steps, util.cleanup.close):
         try:
             step()
         except BaseException as error:
@@ -89,12 +89,47 @@ def _child(body: Callable[[], None]) -> NoReturn:
     os._exit(status)
 
 
+class Process:
+    """A function in a process of its own. Make it before the case has opened the device."""
+
+    def __init__(self, body: Callable[[], object], user: int = 0) -> None:
+        self.pid = os.fork()
+        if self.pid == 0:
+            util.cleanup.pop_all()
+            _finish(partial(os.setuid, user), body)
+
+    def wait_until_stopped(self) -> None:
+        """For a body that has called pause()."""
+        status = os.waitpid(self.pid, os.WUNTRACED)[1]
+        util.check(os.WIFSTOPPED(status), f"the other process ended early: {status:#x}")
+
+    def go_on(self) -> None:
+        os.kill(self.pid, signal.SIGCONT)
+
+    def is_running(self) -> bool:
+        return not os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+
+    def finish(self) -> None:
+        """Lets it go on, and waits for it to succeed."""
+        self.go_on()
+        util.equal(os.waitpid(self.pid, 0)[1], 0, "the other process's status")
+
+    def kill(self) -> None:
+        """It must not have ended by itself."""
+        os.kill(self.pid, signal.SIGKILL)
+        util.equal(os.waitpid(self.pid, 0)[1], signal.SIGKILL, "the other process's status")
+
+
+def pause() -> None:
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
 def _run_apart(item: Case) -> bool:
     """A process of its own gives a case a deadline, and closes its verbs context."""
     cm.choose_ports(item.name)
     pid = os.fork()
     if pid == 0:
-        _child(item.body)
+        _finish(os.setpgrp, item.body)
     with open(os.pidfd_open(pid), "rb") as ended:
         if not select.select([ended], [], [], item.seconds)[0]:
             note(f"still running after {item.seconds} s, in:\n{util.read(f'/proc/{pid}/stack')}")

@@ -75,7 +75,10 @@ def _open() -> int:
 
 
 def _readable(fd: int) -> bool:
-    return bool(select.select([fd], [], [], 0)[0])
+    """The file of a device that has gone hangs up once it is empty."""
+    poll = select.poll()
+    poll.register(fd, select.POLLIN)
+    return any(events & select.POLLIN for _, events in poll.poll(0))
 
 
 class UserVerbs:

@@ -2,6 +2,7 @@
 """Checks, waiting, commands and the guest's settings."""
 
 import os
+import random
 import subprocess
 import threading
 import time
@@ -24,6 +25,8 @@ PEER_IPV6 = "2001:db8::2"
 
 # Seconds after which something that should happen at once is taken not to happen.
 PATIENCE = 30.0
+
+NOBODY = 65534
 
 # Undone, last first, when the case ends.
 cleanup = ExitStack()
@@ -140,12 +143,19 @@ class Call(threading.Thread):
         except Exception as error:
             self._error = error
 
-    def finish(self) -> None:
+    def finish(self, seconds: float = PATIENCE) -> None:
         """Waits for the call, and raises what it raised."""
-        self.join(PATIENCE)
+        self.join(seconds)
         check(not self.is_alive(), "the call has not returned")
         if self._error:
             raise self._error
+
+
+def seeded() -> random.Random:
+    """Random numbers that T4_SEED repeats."""
+    seed = int(os.environ.get("T4_SEED") or random.SystemRandom().getrandbits(32))
+    print(f"# T4_SEED={seed}", flush=True)
+    return random.Random(seed)
 
 
 def fields(words: list[str]) -> dict[str, str]:

@@ -1,0 +1,57 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# usage: tools/testing/faults.sh [WORD]
+#
+# Puts the faults of faults.txt into a copy of the tree, one at a time, and
+# checks that a selftest fails. With WORD, only those whose names contain it.
+# Everything must be built.
+set -eu -o pipefail
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "$0")/../../scripts/lib/common.sh"
+
+COPY=$BUILD/faults
+mapfile -t lines < <(sed '/^#/d; /^$/d' "$TOP/tools/testing/faults.txt")
+
+# seed FILE OLD NEW
+seed() {
+	local text
+	in_root rsync -rlp --checksum --delete --exclude /build --exclude .git "$TOP/" "$COPY/"
+	text=$(<"$COPY/$1")
+	[ "$(grep -cF -- "$2" <<<"$text")" = 1 ] || ! echo "$1 does not have exactly one '$2'" || return
+	echo "${text/"$2"/"$3"}" >"$COPY/$1"
+}
+
+# noticed SELFTEST-ARGUMENT...
+noticed() {
+	local kernel=stock output
+	[[ $* != *"--kernel debug"* ]] || kernel=debug
+	"$COPY/scripts/module" "$kernel" || return
+	ln -sfn "$BUILD/cargo" "$COPY/build/cargo"
+	ln -sfn "$BUILD/$kernel-kverbs" "$COPY/build/$kernel-kverbs"
+	output=$("$COPY/scripts/selftest" --no-build --timeout 600 "$@" 2>&1) || true
+	echo "$output"
+	grep -q '^not ok' <<<"$output"
+}
+
+chosen=()
+for ((at = 0; at < ${#lines[@]}; at += 5)); do
+	[[ ${lines[at]} != *"${1-}"* ]] || chosen+=("$at")
+done
+mkdir -p "$COPY"
+echo "KTAP version 1"
+echo "1..${#chosen[@]}"
+number=0 status=0
+for at in "${chosen[@]}"; do
+	number=$((number + 1))
+	read -ra arguments <<<"${lines[at + 4]}"
+	if log=$({ seed "${lines[@]:at+1:3}" && noticed "${arguments[@]}"; } 2>&1); then
+		grep -m 1 '^not ok' <<<"$log" | sed 's/^/# noticed: /'
+		echo "ok $number ${lines[at]}"
+	else
+		echo "# ${log//$'\n'/$'\n'# }"
+		echo "not ok $number ${lines[at]}"
+		status=1
+	fi
+done
+[ "$status" = 0 ]

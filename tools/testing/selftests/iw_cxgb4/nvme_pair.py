@@ -1,0 +1,76 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""NVMe over RDMA between two guests on one wire. tools/testing/two-guests.sh runs it in both.
+
+Station 1 has our driver. Station 2 has the C driver, or siw on the adapter's plain NIC.
+"""
+
+import os
+
+from lib import driver, kernel, nvme
+from lib.adapter import t4ctl
+from lib.ktap import case, main
+from lib.util import cleanup, equal, read, run, wait_for, write
+
+STATION = int(os.environ.get("T4_STATION", 1))
+SHARE = "/mnt/share"
+MEBIBYTES = 64
+SECONDS = 600
+NVME_COMPLETION_BYTES = 16
+
+
+def meet(step, news="here"):
+    """Waits until the other guest has reached the step too, and returns its news."""
+    mine, theirs = (f"{SHARE}/{step}.{station}" for station in (STATION, 3 - STATION))
+    write(f"{mine}.new", news)
+    os.rename(f"{mine}.new", mine)
+    wait_for(lambda: os.path.exists(theirs), f"the other guest at {step}", SECONDS)
+    return read(theirs).strip()
+
+
+def use_siw():
+    run("rmmod", "iw_cxgb4")
+    run("modprobe", "siw")
+    run("rdma", "link", "add", "siw0", "type", "siw", "netdev", "eth0")
+    cleanup.callback(run, "rdma", "link", "delete", "siw0")
+
+
+def be_target(name):
+    nvme.serve(f"192.0.2.{STATION}")
+    if STATION == 1:
+        t4ctl("after", MEBIBYTES * nvme.MIB // 2 + nvme.MIB // 3, "abort", "all")
+    meet(f"{name}-serving")
+    written = meet(f"{name}-written")
+    equal(nvme.checksum(nvme.BACKING, MEBIBYTES), written, "the target's checksum")
+
+
+def be_host(name):
+    def progress(block):
+        if STATION == 1 and block == MEBIBYTES // 2:
+            t4ctl("after", 2 * NVME_COMPLETION_BYTES, "abort", "all")
+
+    log, written = kernel.Log(), "nothing"
+    meet(f"{name}-serving")
+    try:
+        host = nvme.Host(f"192.0.2.{3 - STATION}", queues=1)
+        written = nvme.fill(host.disk, MEBIBYTES, sum(name.encode()), progress)
+        equal(nvme.checksum(host.disk, MEBIBYTES), written, "the checksum read back")
+        equal(len(log.matching("Successfully reconnected")), 1, "reconnections")
+        host.disconnect()
+    finally:
+        meet(f"{name}-written", written)
+
+
+@case("siw is the target of ours, through an abort", "siw", 2, seconds=SECONDS)
+@case("ours is the target of siw, through an abort", "siw", 1, seconds=SECONDS)
+@case("the C driver is the target of ours, through an abort", "c", 2, seconds=SECONDS)
+@case("ours is the target of the C driver, through an abort", "c", 1, seconds=SECONDS)
+def across(other, target):
+    # The RDMA core pools a kernel consumer's CQs until the device goes.
+    cleanup.callback(driver.load)
+    if STATION == 2 and other == "siw":
+        use_siw()
+    (be_target if target == STATION else be_host)(f"{other}-{target}")
+
+
+main()

@@ -1,0 +1,209 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""The device goes while it is busy, in every way that it can, and comes back."""
+
+import os
+from contextlib import suppress
+from errno import EIO
+
+from lib import cm, driver, kernel, nvme, programs, verbs
+from lib.adapter import t4ctl
+from lib.driver import CXGB4
+from lib.kernel_verbs import MODULE
+from lib.ktap import Process, case, main, pause
+from lib.util import (
+    IPV4,
+    Call,
+    attempt,
+    check,
+    cleanup,
+    equal,
+    fails_with,
+    read,
+    run,
+    wait_for,
+    write,
+)
+from lib.verbs import USER, Cq, Pd, Qp, consumer, exchange, pair
+from lib.work import Event, QpShape, Refused, Status
+
+# Less than one wait for the firmware, so no removal that sits through one can pass.
+BOUND_SECONDS = 55
+RECOVERY = "/sys/module/kverbs/parameters/recovery"
+
+
+def expect_removal(qps):
+    """What an application is told: by the device, and by each of its cm ids."""
+    wait_for(lambda: Event.DEVICE_FATAL in consumer(USER).events(0), "DEVICE_FATAL")
+    for qp in qps:
+        names = [getattr(qp.id.event(), "name", None)]
+        if names == ["DISCONNECTED"]:
+            names.append(getattr(qp.id.event(), "name", None))
+        equal(names[-1], "DEVICE_REMOVAL", f"the last of {names}")
+
+
+def sleeper():
+    """Holds its rings and doorbells while it is stopped, and uses them afterwards."""
+    cm.choose_ports("sleeper")
+    a, b = pair(USER)
+    exchange(a, b)
+    inbox = a.receive(8)
+    pause()
+    a.cq.arm()
+    a.expect(inbox.id, status=Status.FLUSHED)
+    expect_removal((a, b))
+
+
+class Traffic:
+    """Connections that each have a write on its way until the device goes."""
+
+    def __init__(self, connections):
+        pd, self.cq, shape = Pd(USER), Cq(USER, 4 * connections), QpShape(2, 1)
+        links = [
+            verbs.connect(*(Qp(USER, shape, pd=pd, cq=self.cq) for _ in range(2)), depth=1)
+            for _ in range(connections)
+        ]
+        self.qps = [qp for link in links for qp in link]
+        self.senders = [a for a, _ in links]
+        self.target, self.data = self.qps[1].region(4096), pd.buffer(4096)
+        self.completed = 0
+        self.call = Call(self._run)
+        wait_for(lambda: self.completed >= 2 * connections, "traffic")
+
+    def _post(self, index):
+        self.senders[index].post(verbs.write(index, self.target, self.data))
+
+    def _run(self):
+        for index in range(len(self.senders)):
+            self._post(index)
+        # The end flushes a request, or has the library refuse the next.
+        with suppress(Refused):
+            while (done := self.cq.take(1)[0]).status == Status.SUCCESS:
+                self.completed += 1
+                self._post(done.id)
+
+
+def start_storage():
+    nvme.serve(IPV4[0])
+    host = nvme.Host(IPV4[0])
+    once = f"dd if=/dev/zero of={host.disk} bs=64k count=512 oflag=direct conv=nocreat"
+    writer = programs.Background("sh", "-c", f"while {once}; do :; done")
+    statistics = f"/sys/block/{os.path.basename(host.disk)}/stat"
+    wait_for(lambda: int(read(statistics).split()[4]), "writes to the disk")
+    return writer
+
+
+class Way:
+    """A way for the device to go, and the way back."""
+
+    def __init__(self):
+        self.name = driver.pci_name()
+        self.path = f"/sys/bus/pci/devices/{self.name}"
+
+    def prepare(self, reader):
+        pass
+
+    def come_back(self):
+        driver.probe_again()
+
+
+class Remove(Way):
+    "PCI remove"
+
+    def go(self):
+        write(f"{self.path}/remove", 1)
+
+    def come_back(self):
+        write("/sys/bus/pci/rescan", 1)
+
+
+class Unbind(Way):
+    "unbinding cxgb4"
+
+    def go(self):
+        write(f"{CXGB4}/unbind", self.name)
+
+    def come_back(self):
+        write(f"{CXGB4}/bind", self.name)
+
+
+class Fatal(Way):
+    "a fatal error"
+
+    def go(self):
+        t4ctl("fatal")
+        wait_for(lambda: not os.listdir(driver.DEBUGFS), "the device to go", BOUND_SECONDS)
+
+
+class Unload(Way):
+    "rmmod"
+
+    def prepare(self, reader):
+        check("in use" in attempt("rmmod", "iw_cxgb4").stdout, "an open file did not hold it")
+        reader.close()
+
+    def go(self):
+        run("rmmod", "iw_cxgb4")
+
+    def come_back(self):
+        run("modprobe", "iw_cxgb4")
+
+
+class LinkError(Way):
+    "an error of the PCI link"
+
+    def prepare(self, reader):
+        if not os.path.exists(RECOVERY):
+            run("insmod", MODULE)
+
+    def go(self):
+        write(RECOVERY, f"detect {self.name}")
+
+    def come_back(self):
+        write(RECOVERY, f"resume {self.name}")
+        wait_for(driver.present, "cxgb4_0")
+        driver.probe_again()
+
+
+class Reset(Way):
+    "a reset of the PCI function"
+
+    def go(self):
+        write(f"{self.path}/reset", 1)
+
+    def come_back(self):
+        wait_for(driver.present, "cxgb4_0")
+        driver.probe_again()
+
+
+def remove(way_class, connections, storage):
+    way, log = way_class(), kernel.Log()
+    stopped = Process(sleeper)
+    stopped.wait_until_stopped()
+    writer = storage and start_storage()
+    traffic = Traffic(connections)
+    reader = cleanup.enter_context(open(driver.debugfs("eps"), "rb", buffering=0))  # noqa: SIM115
+    equal(len(reader.read(200)), 200, "bytes of eps")
+
+    way.prepare(reader)
+    for step in programs.rping, driver.bring_up, way.come_back:
+        cleanup.callback(step)
+    Call(way.go).finish(BOUND_SECONDS)
+    equal(len(log.matching(r"iw_cxgb4: .*: (unloading|detached|down|fatal error)")), 1, "stops")
+    traffic.call.finish()
+    expect_removal(traffic.qps)
+    if not reader.closed:
+        with fails_with(EIO, "reading on in eps"):
+            reader.read()
+    if writer:
+        wait_for(lambda: not writer.running(), "the disk's writer to fail")
+    stopped.finish()
+
+
+for way in Remove, Unbind, Fatal, Unload, LinkError, Reset:
+    case(f"{way.__doc__}, with 100 connections and NVMe", way, 100, True, ours=True, seconds=900)(
+        remove
+    )
+    case(f"a slice of {way.__doc__}", way, 2, False, ours=True)(remove)
+
+main()

@@ -1,0 +1,24 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# usage: tools/testing/two-guests.sh TEST[:WORDS]...
+#
+# Runs selftests in two guests on one wire: station 1 with our driver, and
+# station 2 with the C driver. They share a directory. Everything must be built.
+set -u
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "$0")/../../scripts/lib/common.sh"
+
+work=$(mktemp -d /tmp/iw_cxgb4-wire.XXXXXX)
+trap 'rm -rf "$work"' EXIT
+mkdir "$work/share"
+options=(--no-build --wire "$work/wire" --share "$work/share")
+status=0
+
+"$TOP/scripts/selftest" "${options[@]}" --station 2 --driver c -- "$@" >"$work/log" 2>&1 &
+echo "# station 1"
+"$TOP/scripts/selftest" "${options[@]}" --station 1 -- "$@" || status=1
+wait $! || status=1
+echo "# station 2"
+cat "$work/log"
+exit "$status"

@@ -164,8 +164,8 @@ impl Firmware {
     /// Stops relying on the firmware: it gets little time to answer, or none if it has failed.
     pub(crate) fn begin_removal(&self, why: Stop) {
         match why {
-            Stop::Unload | Stop::Detach => self.table.lock().mode = Mode::Removing,
-            Stop::Down | Stop::Fatal => self.give_up(),
+            Stop::Fatal => self.give_up(),
+            _ => self.table.lock().mode = Mode::Removing,
         }
     }
 

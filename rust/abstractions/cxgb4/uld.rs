@@ -39,7 +39,7 @@ pub enum Stop {
     Unload,
     /// cxgb4 is letting go of the adapter, which may or may not still answer.
     Detach,
-    /// The adapter is down, and may come up again.
+    /// The adapter is about to be reset. It still answers, and may come up again.
     Down,
     /// The adapter or its PCI link has failed. It does no more DMA, and may come up again.
     Fatal,

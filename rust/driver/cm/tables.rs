@@ -213,7 +213,7 @@ pub(crate) fn shut_down(device: &Device, why: Stop) {
 
     // An adapter that runs on should be left with no connection, and the peers be told.
     let start = Instant::<Monotonic>::now();
-    let running = matches!(why, Stop::Unload | Stop::Detach);
+    let running = why != Stop::Fatal;
     while running && !tables.is_deserted() && start.elapsed() < PATIENCE {
         tables.all_endpoints().for_each(|endpoint| {
             let _ = endpoint.handle(Event::Evicted);

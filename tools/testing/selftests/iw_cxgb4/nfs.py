@@ -35,10 +35,10 @@ def serve():
     run("exportfs", "-o", "rw,fsid=0,insecure,no_root_squash,no_subtree_check", f"*:{EXPORT}")
     programs.Background("rpc.mountd", "--foreground", "--no-nfs-version", 3)
     write("/proc/fs/nfsd/versions", "-3 +4")
+    write("/proc/fs/nfsd/nfsv4gracetime", 10)
     write("/proc/fs/nfsd/portlist", f"rdma {PORT}")
     write("/proc/fs/nfsd/threads", 4)
     cleanup.callback(write, "/proc/fs/nfsd/threads", 0)
-    write("/proc/fs/nfsd/v4_end_grace", "Y")
 
 
 def mount():

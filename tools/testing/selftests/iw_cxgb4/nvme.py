@@ -34,7 +34,7 @@ def verify(host, mebibytes, progress=None):
     equal(nvme.checksum(nvme.BACKING, mebibytes), written, f"the target's checksum (seed {seed})")
 
 
-@case("4 MiB over IPv6", IPV6[0], 4)
+@case("a slice over IPv6", IPV6[0], 4)
 @case("64 MiB", IPV4[0], 64, seconds=900)
 def plain(address, mebibytes):
     log = kernel.Log()
@@ -82,9 +82,9 @@ def interrupted(fault, cause, mebibytes):
     check(not cause or log.matching(cause), f"the log does not say why: {log.lines()}")
 
 
-for size in 64, 4:
+for amount, size in ("64 MiB", 64), ("a slice", 4):
     for name, fault, cause, ours in FAULTS:
-        title = f"{size} MiB, with {name} in the middle of the writes"
+        title = f"{amount}, with {name} in the middle of the writes"
         case(title, fault, cause, size, ours=ours, seconds=900)(interrupted)
 
 

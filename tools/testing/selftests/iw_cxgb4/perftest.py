@@ -19,6 +19,9 @@ def perftest(tool, *extra):
     # The client's second connection can come before the server listens again, so it is held.
     listens = adapter.count("listen")
     adapter.t4ctl("reply", "act-open", "ok", "silent")
+    if tool == "ib_send_bw":
+        # On iWARP its client waits for credits, which come by RDMA write and raise no event.
+        options = tuple(option for option in options if option != "-e")
     client = programs.Background(tool, *options, IPV4[0])
     wait_for(lambda: adapter.count("listen") > listens, "the server to listen again")
     adapter.answer("act-open", "ok")

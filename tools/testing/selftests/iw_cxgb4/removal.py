@@ -4,9 +4,9 @@
 
 import os
 from contextlib import suppress
-from errno import EIO
+from errno import EIO, ENODEV
 
-from lib import cm, driver, kernel, nvme, programs, verbs
+from lib import adapter, cm, driver, kernel, nvme, programs, verbs
 from lib.adapter import t4ctl
 from lib.driver import CXGB4
 from lib.kernel_verbs import MODULE
@@ -29,7 +29,14 @@ from lib.work import Event, QpShape, Refused, Status
 
 # Less than one wait for the firmware, so no removal that sits through one can pass.
 BOUND_SECONDS = 55
-RECOVERY = "/sys/module/kverbs/parameters/recovery"
+STATE = "/sys/module/kverbs/parameters/state"
+UP, START_RECOVERY, DOWN, DETACH, FATAL_ERROR = range(5)
+
+
+def change_state(step):
+    if not os.path.exists(STATE):
+        run("insmod", MODULE)
+    write(STATE, f"{step} {driver.pci_name()}")
 
 
 def expect_removal(qps):
@@ -149,31 +156,24 @@ class Unload(Way):
         run("modprobe", "iw_cxgb4")
 
 
-class LinkError(Way):
-    "an error of the PCI link"
-
-    def prepare(self, reader):
-        if not os.path.exists(RECOVERY):
-            run("insmod", MODULE)
+class Recovery(Way):
+    "START_RECOVERY"
 
     def go(self):
-        write(RECOVERY, f"detect {self.name}")
-
-    def come_back(self):
-        write(RECOVERY, f"resume {self.name}")
-        wait_for(driver.present, "cxgb4_0")
-        driver.probe_again()
+        # The emulated adapter runs on, and sees its connections forgotten.
+        t4ctl("tolerate", "state", "queue", "dma")
+        change_state(START_RECOVERY)
 
 
-class Reset(Way):
-    "a reset of the PCI function"
+class Down(Way):
+    "DOWN and then UP"
 
     def go(self):
-        write(f"{self.path}/reset", 1)
+        change_state(DOWN)
 
     def come_back(self):
-        wait_for(driver.present, "cxgb4_0")
-        driver.probe_again()
+        equal(adapter.leaks(), [], "what the adapter holds")
+        change_state(UP)
 
 
 def remove(way_class, connections, storage):
@@ -200,10 +200,29 @@ def remove(way_class, connections, storage):
     stopped.finish()
 
 
-for way in Remove, Unbind, Fatal, Unload, LinkError, Reset:
+for way in Remove, Unbind, Fatal, Unload, Recovery, Down:
     case(f"{way.__doc__}, with 100 connections and NVMe", way, 100, True, ours=True, seconds=900)(
         remove
     )
     case(f"a slice of {way.__doc__}", way, 2, False, ours=True)(remove)
+
+
+@case("every state, repeated, and the way back to UP", ours=True, seconds=400)
+def states():
+    for state in START_RECOVERY, DOWN, FATAL_ERROR:
+        for _ in range(2):
+            change_state(state)
+            check(not driver.present(), f"cxgb4_0 outlived state {state}")
+        for _ in range(2):
+            change_state(UP)
+        driver.bring_up()
+        equal(os.listdir("/sys/class/infiniband"), ["cxgb4_0"], "devices")
+        programs.rping()
+    cleanup.callback(driver.load)
+    change_state(DETACH)
+    with fails_with(ENODEV, "UP after DETACH"):
+        change_state(UP)
+    check(not driver.present(), "cxgb4_0 came back after DETACH")
+
 
 main()

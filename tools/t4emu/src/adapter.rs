@@ -4,7 +4,9 @@
 
 mod doorbell;
 mod mailbox;
+mod meters;
 mod nic;
+mod outbox;
 mod params;
 mod registers;
 mod requests;
@@ -12,8 +14,12 @@ mod requests;
 use std::time::Instant;
 
 use self::doorbell::Doorbells;
+use self::meters::Meters;
 use self::nic::Port;
+pub(crate) use self::outbox::Letter;
+use self::outbox::Outbox;
 use self::registers::Registers;
+use crate::chaos::Chaos;
 use crate::chip::Traits;
 use crate::log::Log;
 use crate::net::Network;
@@ -22,8 +28,8 @@ use crate::offload::Tables;
 use crate::pci::ConfigSpace;
 use crate::profile::{Config, PORTS};
 use crate::rdma::Rdma;
-use crate::script::{Held, Script, Tell};
-use crate::sge::{Delivery, Sge};
+use crate::script::Script;
+use crate::sge::Sge;
 
 /// A part of the device that the guest can address.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +42,12 @@ pub enum Region {
     Other,
 }
 
+impl Region {
+    fn is_mmio(self) -> bool {
+        matches!(self, Self::Registers | Self::Doorbells)
+    }
+}
+
 /// One PCI function of the adapter, with its firmware.
 pub struct Adapter {
     pub(crate) config: Config,
@@ -46,6 +58,9 @@ pub struct Adapter {
     pub(crate) tables: Tables,
     pub(crate) rdma: Rdma,
     pub(crate) script: Script,
+    pub(crate) meters: Meters,
+    pub(crate) outbox: Outbox,
+    pub(crate) chaos: Option<Chaos>,
     pci: ConfigSpace,
     registers: Registers,
     doorbells: Doorbells,
@@ -63,10 +78,13 @@ impl Adapter {
             sge: Sge::new(log.clone()),
             log,
             switch: Switch::new(config.station, wire),
-            tables: Tables::default(),
-            rdma: Rdma::default(),
+            tables: Tables::new(config.tids),
+            rdma: Rdma::new(config.sizes),
             script: Script::default(),
-            pci: ConfigSpace::new(chip, config.station),
+            meters: Meters::new(),
+            outbox: Outbox::default(),
+            chaos: None,
+            pci: ConfigSpace::new(chip, config.sizes, config.station),
             registers: Registers::new(chip),
             doorbells: Doorbells::default(),
             ports: Default::default(),
@@ -82,20 +100,23 @@ impl Adapter {
 
     /// Forgets all that a driver has set up.
     fn restart_firmware(&mut self) {
-        for stream in std::mem::take(&mut self.tables).streams() {
+        for stream in std::mem::replace(&mut self.tables, Tables::new(self.config.tids)).streams() {
             self.switch.release(stream, true);
         }
         self.switch.macs = Switch::factory_macs(self.config.station);
         self.sge.egress.clear();
         self.sge.ingress.clear();
         self.sge.memory.card.fill(0);
-        self.rdma = Rdma::default();
+        self.rdma = Rdma::new(self.config.sizes);
+        self.outbox = Outbox::default();
+        self.chaos = None;
         self.doorbells = Doorbells::default();
         self.ports = Default::default();
     }
 
     /// A read by the guest.
     pub fn read(&mut self, region: Region, offset: usize, data: &mut [u8]) {
+        self.meters.reads += u64::from(region.is_mmio());
         match region {
             Region::Config => self.pci.read(offset, data),
             Region::Registers => {
@@ -111,6 +132,7 @@ impl Adapter {
 
     /// A write by the guest. All that follows from it is done when this returns.
     pub fn write(&mut self, region: Region, offset: usize, data: &[u8]) {
+        self.meters.writes += u64::from(region.is_mmio());
         match region {
             Region::Config => self.pci.write(offset, data),
             Region::Registers => {
@@ -131,8 +153,9 @@ impl Adapter {
         }
     }
 
-    /// Handles everything that the networks have to report.
+    /// Sends the messages that are due, and handles everything that the networks have to report.
     pub fn settle(&mut self) {
+        self.send_due(Instant::now());
         while let Some((link, event)) = self.switch.poll() {
             self.take_event(link, event);
             self.run_triggers();
@@ -141,24 +164,8 @@ impl Adapter {
 
     /// When [`Self::settle`] must next be called.
     pub fn deadline(&mut self) -> Option<Instant> {
-        self.switch.deadline()
-    }
-
-    /// Sends a message to the driver, unless a test wants it kept back.
-    pub(crate) fn tell(&mut self, tell: Tell, tid: Option<u32>, queue: u32, cpl: Vec<u8>) {
-        let delivery = match tell {
-            Tell::RxData => Delivery::Buffered(cpl),
-            _ => Delivery::message(cpl),
-        };
-        if let Some(tell) = self.script.keeps(tell, tid) {
-            self.script.held.push(Held {
-                tell,
-                tid,
-                queue,
-                delivery,
-            });
-        } else {
-            self.sge.deliver(queue, delivery);
-        }
+        let chaos = self.chaos.as_ref().and_then(Chaos::deadline);
+        let deadlines = [self.switch.deadline(), self.outbox.deadline(), chaos];
+        deadlines.into_iter().flatten().min()
     }
 }

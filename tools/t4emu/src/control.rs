@@ -5,6 +5,7 @@
 //! A request is one line: a tag, then the command's words. Each line of the answer repeats the
 //! tag, then has `+` and a line of output, `!` and an error, or, last, `=` and the exit status.
 
+mod chaos;
 mod inject;
 mod parse;
 mod report;
@@ -51,6 +52,8 @@ impl Adapter {
                 DONE
             }
             ["count", what] => self.count(what),
+            ["time"] => self.time(),
+            ["chaos", "counts"] => self.chaos_counts(),
             ["queue", kind] => self.last_queue(kind),
             ["pending", kind] => self.pending(kind),
             ["held", kind] => self.held(kind),
@@ -82,6 +85,8 @@ impl Adapter {
             ["set", name, value] => self.set(name, value),
             ["tolerate", ref rules @ ..] => self.tolerate(rules),
             ["after", bytes, ref command @ ..] if !command.is_empty() => self.defer(bytes, command),
+            ["chaos", "off"] => self.calm_down(),
+            ["chaos", seed, ref options @ ..] => self.begin_chaos(seed, options),
             ["reset"] => self.reset_script(),
             ["abort", which] => self.inject_abort(which, "CONN_RESET"),
             ["abort", which, status] => self.inject_abort(which, status),

@@ -6,25 +6,25 @@ use crate::bytes::Builder;
 use crate::chip::Traits;
 use crate::net::packet::Syn;
 
-const CLOSE_LISTSRV_RPL: u8 = 0x20;
-const GET_TCB_RPL: u8 = 0x22;
-const L2T_WRITE_RPL: u8 = 0x23;
-const PASS_OPEN_RPL: u8 = 0x24;
-const ACT_OPEN_RPL: u8 = 0x25;
-const PEER_CLOSE: u8 = 0x26;
-const ABORT_REQ_RSS: u8 = 0x2b;
-const ABORT_RPL_RSS: u8 = 0x2d;
-const CLOSE_CON_RPL: u8 = 0x32;
-const RX_DATA: u8 = 0x39;
-const SET_TCB_RPL: u8 = 0x3a;
-const RX_PKT: u8 = 0x3b;
+pub const CLOSE_LISTSRV_RPL: u8 = 0x20;
+pub const GET_TCB_RPL: u8 = 0x22;
+pub const L2T_WRITE_RPL: u8 = 0x23;
+pub const PASS_OPEN_RPL: u8 = 0x24;
+pub const ACT_OPEN_RPL: u8 = 0x25;
+pub const PEER_CLOSE: u8 = 0x26;
+pub const ABORT_REQ_RSS: u8 = 0x2b;
+pub const ABORT_RPL_RSS: u8 = 0x2d;
+pub const CLOSE_CON_RPL: u8 = 0x32;
+pub const RX_DATA: u8 = 0x39;
+pub const SET_TCB_RPL: u8 = 0x3a;
+pub const RX_PKT: u8 = 0x3b;
 pub const ACT_ESTABLISH: u8 = 0x40;
 pub const PASS_ESTABLISH: u8 = 0x41;
-const PASS_ACCEPT_REQ: u8 = 0x44;
-const RDMA_TERMINATE: u8 = 0xa2;
-const SGE_EGR_UPDATE: u8 = 0xa5;
-const FW4_ACK: u8 = 0xc3;
-const FW6_MSG: u8 = 0xe0;
+pub const PASS_ACCEPT_REQ: u8 = 0x44;
+pub const RDMA_TERMINATE: u8 = 0xa2;
+pub const SGE_EGR_UPDATE: u8 = 0xa5;
+pub const FW4_ACK: u8 = 0xc3;
+pub const FW6_MSG: u8 = 0xe0;
 
 /// The statuses of CPLs.
 pub mod status {

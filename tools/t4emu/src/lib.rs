@@ -9,6 +9,7 @@
 
 pub mod adapter;
 mod bytes;
+mod chaos;
 pub mod chip;
 mod control;
 mod cpl;
@@ -25,4 +26,5 @@ pub mod server;
 mod sge;
 #[cfg(test)]
 mod tests;
+mod timeline;
 pub mod wire;

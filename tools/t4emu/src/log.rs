@@ -18,6 +18,8 @@ pub struct Log(Arc<Mutex<State>>);
 struct State {
     profile: t4msg::Profile,
     trace: Option<File>,
+    /// Messages are left out of the trace. Markers and notes are not.
+    quiet: bool,
     tolerated: HashSet<Rule>,
     complaints: Vec<Rule>,
 }
@@ -43,6 +45,7 @@ impl Log {
                 pbls: PBL_MEMORY,
             },
             trace,
+            quiet: false,
             tolerated: HashSet::new(),
             complaints: Vec::new(),
         };
@@ -55,8 +58,14 @@ impl Log {
     }
 
     pub fn record(&self, queue: t4msg::Queue, message: &[u8]) {
-        self.state()
-            .write(|profile| t4msg::record(profile, queue, message));
+        let mut state = self.state();
+        if !state.quiet {
+            state.write(|profile| t4msg::record(profile, queue, message));
+        }
+    }
+
+    pub fn trace_messages(&self, on: bool) {
+        self.state().quiet = !on;
     }
 
     pub fn mark(&self, text: &str) {

@@ -12,7 +12,7 @@ use lexopt::prelude::*;
 use t4emu::adapter::Adapter;
 use t4emu::log::Log;
 use t4emu::net::{Network, Waker};
-use t4emu::profile::Config;
+use t4emu::profile::{Config, LARGE};
 use t4emu::{server, wire};
 
 const USAGE: &str = "\
@@ -25,6 +25,7 @@ The status is 1 if the driver broke a rule, and 2 after any other failure.
   --control PATH    where the serial port of t4ctl connects
   --chip t4|t5|t6   the adapter's generation (t4)
   --fw-offload      let the firmware open connections
+  --large           have resources for 16,000 endpoints
   --on-chip-queues  give T4 memory for on-chip send queues
   --station N       the fourth byte of the Ethernet addresses (1)
   --trace FILE      write every message to FILE
@@ -50,6 +51,7 @@ fn parse_options() -> Result<Options, lexopt::Error> {
             Long("control") => options.control = Some(parser.value()?.into()),
             Long("chip") => options.config.chip = parser.value()?.parse()?,
             Long("fw-offload") => options.config.fw_offload = true,
+            Long("large") => (options.config.sizes, options.config.tids) = (&LARGE, LARGE.tids),
             Long("on-chip-queues") => options.config.on_chip_queues = true,
             Long("station") => options.config.station = parser.value()?.parse()?,
             Long("trace") => options.trace = Some(parser.value()?.into()),

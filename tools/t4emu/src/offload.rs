@@ -7,16 +7,17 @@ mod closing;
 mod passive;
 mod stream;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
+pub(crate) use self::active::FirmwareOpen;
 use crate::adapter::Adapter;
 use crate::bytes::{Fields, bit, bits};
 use crate::cpl;
 use crate::net::packet::{self, Syn};
 use crate::net::switch::{Link, Stream};
 use crate::net::{Mac, Route, StreamId, Tuple};
-use crate::profile::{L2T, MTUS, PORTS, TIDS};
+use crate::profile::{L2T, MTUS, PORTS};
 use crate::rdma::Qp;
 use crate::rules::{Result, exact_length, require, violation};
 use crate::script::{Request, Tell};
@@ -99,6 +100,8 @@ pub struct Connection {
     pub tuple: Tuple,
     pub active: bool,
     pub qp: Option<Qp>,
+    /// A request of the driver has named it.
+    pub known: bool,
     state: State,
     options: Options,
     /// The ingress queue for its CPLs.
@@ -121,6 +124,7 @@ impl Connection {
             tuple,
             active: matches!(state, State::Opening { .. }),
             qp: None,
+            known: false,
             state,
             options: Options::default(),
             queue,
@@ -189,6 +193,10 @@ struct Neighbour {
 /// The lookup engine, and the tables of next hops and of local IPv6 addresses.
 #[derive(Default)]
 pub struct Tables {
+    /// The size of the TID table.
+    pub tids: u32,
+    /// TIDs that are not handed out, even when they are free.
+    pub reserved: BTreeSet<u32>,
     pub connections: BTreeMap<u32, Connection>,
     pub listeners: BTreeMap<u32, Listener>,
     pub clip: BTreeSet<Ipv6Addr>,
@@ -198,13 +206,19 @@ pub struct Tables {
     by_stream: HashMap<StreamId, u32>,
     /// The atids of the opens whose SYN is out.
     atids: BTreeSet<u32>,
-    /// The latest SYNs that have hit filters.
-    filtered: VecDeque<Arrival>,
+    filtered: passive::Filtered,
     /// How many TIDs have been tried. They are used in turn, so a stale one stays wrong for long.
     tids_tried: u32,
 }
 
 impl Tables {
+    pub fn new(tids: u32) -> Self {
+        Self {
+            tids,
+            ..Self::default()
+        }
+    }
+
     pub fn streams(self) -> impl Iterator<Item = Stream> {
         self.connections
             .into_values()
@@ -216,11 +230,19 @@ impl Tables {
         connection.ok_or_else(|| violation!(Tid, "TID {tid} is not held"))
     }
 
+    pub fn is_opening(&self, atid: u32) -> bool {
+        self.atids.contains(&atid)
+    }
+
     fn free_tid(&mut self) -> Option<u32> {
-        (0..TIDS.end).find_map(|_| {
-            let tid = (FIRST_TID + self.tids_tried) % TIDS.end;
-            self.tids_tried = (self.tids_tried + 1) % TIDS.end;
-            (tid != 0 && !self.connections.contains_key(&tid)).then_some(tid)
+        if self.connections.len() as u32 + 1 >= self.tids {
+            return None;
+        }
+        (0..self.tids).find_map(|_| {
+            let tid = (FIRST_TID + self.tids_tried) % self.tids;
+            self.tids_tried = (self.tids_tried + 1) % self.tids;
+            let taken = self.connections.contains_key(&tid) || self.reserved.contains(&tid);
+            (tid != 0 && !taken).then_some(tid)
         })
     }
 

@@ -4,13 +4,15 @@
 
 use crate::bytes::{Builder, Fields, put};
 use crate::chip::Traits;
+use crate::profile::Sizes;
 
 pub const CONFIG_SIZE: usize = 4096;
 pub const VECTORS: u32 = 64;
 
 /// The sizes of the 64-bit BARs, by index: registers, doorbells and the MSI-X table.
-pub const BARS: [(usize, u64); 3] = [(0, 512 << 10), (2, DOORBELL_BAR_SIZE), (4, 8 << 10)];
-pub const DOORBELL_BAR_SIZE: u64 = 8 << 20;
+pub fn bars(sizes: &Sizes) -> [(usize, u64); 3] {
+    [(0, 512 << 10), (2, sizes.doorbell_bar), (4, 8 << 10)]
+}
 
 const VENDOR_CHELSIO: u16 = 0x1425;
 const BAR0: usize = 0x10;
@@ -28,7 +30,7 @@ pub struct ConfigSpace {
 }
 
 impl ConfigSpace {
-    pub fn new(chip: &Traits, station: u8) -> Self {
+    pub fn new(chip: &Traits, sizes: &Sizes, station: u8) -> Self {
         let mut space = Self {
             bytes: vec![0; CONFIG_SIZE],
             writable: vec![0; CONFIG_SIZE],
@@ -40,7 +42,7 @@ impl ConfigSpace {
         space.define(0x04, 0x0010_0000, 0x0547);
         // The class of Ethernet controllers.
         space.define(0x08, 0x0200_0000, 0);
-        for (index, size) in BARS {
+        for (index, size) in bars(sizes) {
             const MEMORY_64: u32 = 4;
             space.define(BAR0 + 4 * index, MEMORY_64, !(size as u32 - 1));
             space.define(BAR0 + 4 * index + 4, 0, !0);

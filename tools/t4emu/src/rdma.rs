@@ -16,16 +16,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::qp::{Context, Init, Qp, Stall};
 use self::resources::SharedQueue;
+use crate::profile::Sizes;
 use crate::rules::Violation;
 
 /// What the QPs share.
-#[derive(Default)]
 pub struct Rdma {
+    sizes: &'static Sizes,
     pub shared_queues: BTreeMap<u32, SharedQueue>,
     /// The indices of the valid TPT entries.
     pub stags: BTreeSet<u32>,
     /// Bytes placed in the guest's memory so far.
     pub placed: u64,
+    /// How many CQEs have had their index changed on purpose.
+    pub misnumbered: u64,
+}
+
+impl Rdma {
+    pub fn new(sizes: &'static Sizes) -> Self {
+        Self {
+            sizes,
+            shared_queues: BTreeMap::new(),
+            stags: BTreeSet::new(),
+            placed: 0,
+            misnumbered: 0,
+        }
+    }
 }
 
 /// Why an operation has failed.

@@ -3,6 +3,7 @@
 //! What a test has told the adapter to do out of the ordinary.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::time::Duration;
 
 use crate::sge::Delivery;
 
@@ -20,6 +21,7 @@ macro_rules! kinds {
         }
     };
 }
+pub(crate) use kinds;
 
 kinds! {
     /// The requests that a test can count, and answer in the adapter's place.
@@ -73,6 +75,12 @@ kinds! {
 }
 
 impl Tell {
+    /// It is the firmware's reply to a work request, where the others are the hardware's news.
+    pub fn is_reply(self) -> bool {
+        use Tell::*;
+        matches!(self, FwOpenRpl | RiInit | RiFini | Resource | MemWrite)
+    }
+
     /// It begins or ends a TID's life, so nothing about that TID may pass it.
     pub fn is_barrier(self) -> bool {
         matches!(self, Self::ActEstablish | Self::AcceptReq | Self::AbortReq)
@@ -93,6 +101,7 @@ pub enum Answer {
 }
 
 /// A work request from a control or an offload queue.
+#[derive(Clone)]
 pub struct Request {
     pub ask: Ask,
     pub queue: u32,
@@ -124,6 +133,8 @@ pub struct Script {
     /// How many more messages of each kind to keep back.
     pub holds: HashMap<Tell, u32>,
     pub held: Vec<Held>,
+    /// How long each reply of the firmware takes.
+    pub delay: Duration,
     pub stall_control: bool,
     pub stall_offload: bool,
     /// The most stream bytes in one CPL_RX_DATA.

@@ -19,6 +19,7 @@ use vm_memory::{FileOffset, MmapRegion};
 use crate::adapter::{Adapter, Region};
 use crate::net::Waker;
 use crate::pci;
+use crate::profile::Sizes;
 
 struct State {
     adapter: Adapter,
@@ -156,8 +157,11 @@ impl ServerBackend for Device {
     }
 }
 
-fn describe_region(index: u32) -> ServerRegion {
-    let size = match pci::BARS.iter().find(|(bar, _)| *bar == index as usize) {
+fn describe_region(sizes: &Sizes, index: u32) -> ServerRegion {
+    let size = match pci::bars(sizes)
+        .iter()
+        .find(|(bar, _)| *bar == index as usize)
+    {
         Some((_, size)) => *size,
         None if index == vfio::VFIO_PCI_CONFIG_REGION_INDEX => pci::CONFIG_SIZE as u64,
         None => 0,
@@ -198,6 +202,7 @@ pub fn serve(
     waker: Waker,
     wake_ups: Receiver<()>,
 ) -> Result<(), Box<dyn Error>> {
+    let sizes = adapter.config.sizes;
     let state = Arc::new(Mutex::new(State {
         adapter,
         alarm: None,
@@ -217,7 +222,7 @@ pub fn serve(
 
     let irqs = (0..vfio::VFIO_PCI_NUM_IRQS).map(describe_irq).collect();
     let regions = (0..vfio::VFIO_PCI_NUM_REGIONS)
-        .map(describe_region)
+        .map(|index| describe_region(sizes, index))
         .collect();
     let result =
         Server::new(socket, true, irqs, regions).and_then(|server| server.run(&mut device));

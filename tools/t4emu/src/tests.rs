@@ -4,7 +4,9 @@
 //!
 //! That a real driver works is shown in a guest. These show that a wrong one is caught.
 
+mod chaos;
 mod driver;
+mod measuring;
 mod rdma;
 mod rules;
 mod steering;

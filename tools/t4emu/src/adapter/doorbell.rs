@@ -6,7 +6,6 @@ use super::Adapter;
 use super::registers::{SGE_DROPPED_DOORBELL, SGE_INT_CAUSE3};
 use crate::bytes::{Fields, bits, put};
 use crate::chip::DoorbellLoss;
-use crate::pci::DOORBELL_BAR_SIZE;
 use crate::profile::ON_CHIP_MEMORY;
 use crate::rules::{Result, require, violation};
 use crate::sge::{Kind, SLOT};
@@ -41,8 +40,9 @@ impl Doorbells {
 impl Adapter {
     /// Where an offset in BAR2 is in the adapter's memory. On-chip queues are at the BAR's end.
     fn on_chip_address(&self, offset: usize, len: usize) -> Option<usize> {
-        let start = DOORBELL_BAR_SIZE as usize - ON_CHIP_MEMORY.len();
-        let inside = self.has_on_chip_queues() && offset + len <= DOORBELL_BAR_SIZE as usize;
+        let end = self.config.sizes.doorbell_bar as usize;
+        let start = end - ON_CHIP_MEMORY.len();
+        let inside = self.has_on_chip_queues() && offset + len <= end;
         Some(ON_CHIP_MEMORY.start as usize + offset.checked_sub(start).filter(|_| inside)?)
     }
 

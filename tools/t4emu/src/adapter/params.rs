@@ -62,12 +62,12 @@ impl Adapter {
         Some(match name {
             CORE_CLOCK => profile::CORE_CLOCK_KHZ,
             PORT_MASK => (1 << PORTS) - 1,
-            TID_COUNT => profile::TIDS.end,
+            TID_COUNT => self.tables.tids,
             FLOW_CREDITS => profile::FLOW_CREDITS,
             // No sensor, and so no threshold.
             DIAGNOSTICS => 0,
             READS_PER_QP => profile::READS_PER_QP,
-            READS_PER_ADAPTER => profile::READS_PER_ADAPTER,
+            READS_PER_ADAPTER => self.config.sizes.reads,
             DSGL => self.chip.dsgl.into(),
             TPTE_REQUEST => self.chip.tpte_request.into(),
             WRITE_IMMEDIATE => self.chip.write_immediate.into(),
@@ -83,18 +83,19 @@ impl Adapter {
         } else {
             EMPTY
         };
+        let sizes = self.config.sizes;
         let ranges = [
             (0x03, 0x04, Some(profile::CLIP)),
-            (0x05, 0x06, Some(profile::FILTERS)),
-            (0x07, 0x08, Some(profile::SERVERS)),
+            (0x05, 0x06, Some(sizes.filters())),
+            (0x07, 0x08, Some(sizes.servers())),
             // Direct data placement for plain TCP.
             (0x09, 0x0a, Some(EMPTY)),
             (0x0d, 0x0e, Some(profile::STAG_MEMORY)),
-            (0x1f, 0x10, Some(profile::RQ_MEMORY)),
+            (0x1f, 0x10, Some(sizes.rq_memory.clone())),
             (0x11, 0x12, Some(profile::PBL_MEMORY)),
             (0x13, 0x14, Some(0..self.config.l2t_entries)),
-            (0x15, 0x16, Some(profile::RDMA_QUEUES)),
-            (0x17, 0x18, Some(profile::RDMA_QUEUES)),
+            (0x15, 0x16, Some(sizes.rdma_queues.clone())),
+            (0x17, 0x18, Some(sizes.rdma_queues.clone())),
             (
                 0x19,
                 0x1a,
@@ -108,7 +109,7 @@ impl Adapter {
             (
                 0x2d,
                 0x2e,
-                self.config.fw_offload.then_some(profile::ACTIVE_FILTERS),
+                self.config.fw_offload.then_some(sizes.active_filters()),
             ),
             // High-priority filters.
             (0x32, 0x33, Some(EMPTY)),

@@ -211,7 +211,15 @@ impl Adapter {
             tally.last_queue = Some(queue);
             tally.answers.pop_front().unwrap_or_default()
         };
-        self.answer(request, answer)
+        let named = self.tables.connections.get_mut(&request.id());
+        if let Some(connection) = named.filter(|_| ask.names_tid()) {
+            connection.known = true;
+        }
+        if self.chaos.is_none() {
+            return self.answer(request, answer);
+        }
+        let result = self.answer(request.clone(), answer);
+        self.excuse(&request, result)
     }
 
     pub(crate) fn answer(&mut self, request: Request, answer: Answer) -> Result {

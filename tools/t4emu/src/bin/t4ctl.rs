@@ -11,10 +11,10 @@ const PORT: &str = "/dev/t4ctl";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The port admits one process at a time, which keeps conversations apart.
-fn open_port() -> io::Result<File> {
+fn open_port(path: &str) -> io::Result<File> {
     let start = Instant::now();
     loop {
-        match File::options().read(true).write(true).open(PORT) {
+        match File::options().read(true).write(true).open(path) {
             Err(error) if error.kind() == ErrorKind::ResourceBusy && start.elapsed() < PATIENCE => {
                 std::thread::sleep(Duration::from_millis(5));
             }
@@ -23,8 +23,8 @@ fn open_port() -> io::Result<File> {
     }
 }
 
-fn converse(command: &str) -> io::Result<u8> {
-    let mut port = open_port()?;
+fn converse(path: &str, command: &str) -> io::Result<u8> {
+    let mut port = open_port(path)?;
     // The tag tells this answer from one that an interrupted command has left behind.
     let tag = format!("{} ", process::id());
     port.write_all(format!("\n{tag}{command}\n").as_bytes())?;
@@ -50,8 +50,16 @@ fn main() -> ExitCode {
     let words = std::env::args_os()
         .skip(1)
         .map(|word| word.to_string_lossy().replace('\n', " "));
-    let status = converse(&words.collect::<Vec<_>>().join(" ")).unwrap_or_else(|error| {
-        eprintln!("t4ctl: {PORT}: {error}");
+    let words: Vec<String> = words.collect();
+    let (path, command) = match &words[..] {
+        [option, adapter, command @ ..] if option == "-a" && adapter == "0" => {
+            (PORT.into(), command)
+        }
+        [option, adapter, command @ ..] if option == "-a" => (format!("{PORT}{adapter}"), command),
+        command => (PORT.into(), command),
+    };
+    let status = converse(&path, &command.join(" ")).unwrap_or_else(|error| {
+        eprintln!("t4ctl: {path}: {error}");
         2
     });
     status.into()

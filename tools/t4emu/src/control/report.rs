@@ -11,10 +11,22 @@ impl Adapter {
     pub(super) fn count(&mut self, what: &str) -> Output {
         let count = match what {
             "bytes" => self.rdma.placed,
+            "mmio" => self.meters.reads + self.meters.writes,
+            "mmio-reads" => self.meters.reads,
+            "messages" => self.meters.messages,
+            "replies" => self.meters.replies,
             "dropped" => self.dropped_doorbells(),
             _ => self.script.tally(parse::name(Ask::NAMES, what)?).seen,
         };
         Ok(vec![count.to_string()])
+    }
+
+    pub(super) fn time(&self) -> Output {
+        let (busy, wall) = self.meters.times().ok_or("/proc/self/stat is unreadable")?;
+        Ok(vec![
+            format!("busy {}", busy.as_millis()),
+            format!("wall {}", wall.as_millis()),
+        ])
     }
 
     /// The queue is numbered as the driver numbers it: from 0, among those of its kind.
@@ -61,21 +73,24 @@ impl Adapter {
     }
 
     pub(super) fn connections(&self) -> Vec<String> {
-        let rows = self.tables.connections.iter().map(|(tid, connection)| {
-            let side = if connection.active {
-                "active"
-            } else {
-                "passive"
-            };
-            let (state, tuple) = (connection.state_name(), connection.tuple);
-            let qp = connection
-                .running_qp()
-                .map_or(String::new(), |qp| format!(" qp {}", qp.id()));
-            format!(
-                "tid {tid} {side} {state} {} {}{qp}",
-                tuple.local, tuple.peer
-            )
-        });
+        let connections = self.tables.connections.iter();
+        let rows = connections
+            .filter(|(_, it)| !self.is_orphan(it))
+            .map(|(tid, connection)| {
+                let side = if connection.active {
+                    "active"
+                } else {
+                    "passive"
+                };
+                let (state, tuple) = (connection.state_name(), connection.tuple);
+                let qp = connection
+                    .running_qp()
+                    .map_or(String::new(), |qp| format!(" qp {}", qp.id()));
+                format!(
+                    "tid {tid} {side} {state} {} {}{qp}",
+                    tuple.local, tuple.peer
+                )
+            });
         rows.collect()
     }
 

@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 use std::num::NonZero;
+use std::time::Duration;
 
 use super::parse::{self, Parsed};
 use super::{DONE, Output};
@@ -112,8 +113,19 @@ impl Adapter {
             }
             "srq-index" => self.script.hide_cached_buffer = !parse::switch(value)?,
             "rdma" => self.config.rdma = parse::switch(value)?,
+            "fw-offload" => self.config.fw_offload = parse::switch(value)?,
             "l2t" => self.config.l2t_entries = parse::number::<u32>(value)?.clamp(2, L2T.end),
-            _ => return Err(format!("{name} is none of: split srq-index rdma l2t")),
+            "tids" => {
+                self.config.tids = parse::number::<u32>(value)?.clamp(4, self.config.sizes.tids)
+            }
+            "trace" => self.log.trace_messages(parse::switch(value)?),
+            "delay" => {
+                self.script.delay = Duration::from_millis(parse::number::<u32>(value)?.into())
+            }
+            _ => {
+                let names = "split srq-index delay trace rdma fw-offload l2t tids";
+                return Err(format!("{name} is none of: {names}"));
+            }
         }
         DONE
     }
@@ -135,6 +147,8 @@ impl Adapter {
 
     pub(super) fn reset_script(&mut self) -> Output {
         self.script.clear();
+        self.end_chaos();
+        self.log.trace_messages(true);
         self.drop_doorbells(0);
         self.fill_doorbell_fifo(false);
         self.resume_queues()?;

@@ -2,7 +2,7 @@
 
 //! Streams that never leave the adapter.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::packet::Syn;
@@ -30,7 +30,10 @@ struct End {
 /// Joins the adapter's connections to each other, in memory.
 #[derive(Default)]
 pub struct Pipe {
-    opening: BTreeMap<StreamId, Opening>,
+    opening: HashMap<StreamId, Opening>,
+    /// Two indices of `opening`.
+    by_tuple: HashMap<Tuple, StreamId>,
+    by_due: BTreeSet<(Instant, StreamId)>,
     ends: HashMap<StreamId, End>,
     events: VecDeque<Event>,
 }
@@ -38,18 +41,32 @@ pub struct Pipe {
 impl Pipe {
     /// The stream whose SYN made the receiver's `tuple`.
     fn opener(&self, tuple: Tuple) -> Option<StreamId> {
-        let mut opening = self.opening.iter();
-        opening
-            .find(|(_, open)| open.tuple == tuple.reversed())
-            .map(|(id, _)| *id)
+        self.by_tuple.get(&tuple.reversed()).copied()
+    }
+
+    fn add_opening(&mut self, id: StreamId, open: Opening) {
+        self.by_tuple.insert(open.tuple, id);
+        self.by_due.insert((open.due, id));
+        self.opening.insert(id, open);
+    }
+
+    fn take_opening(&mut self, id: StreamId) -> Option<Opening> {
+        let open = self.opening.remove(&id)?;
+        self.by_tuple.remove(&open.tuple);
+        self.by_due.remove(&(open.due, id));
+        Some(open)
     }
 
     /// Sends a SYN that its receiver has dropped again soon.
     pub fn lose_syn(&mut self, tuple: Tuple) {
-        if let Some(open) = self.opener(tuple).and_then(|id| self.opening.get_mut(&id)) {
+        let Some(id) = self.opener(tuple) else {
+            return;
+        };
+        if let Some(mut open) = self.take_opening(id) {
             open.due = open
                 .due
                 .min(Instant::now() + SYN_RETRY * (1 << open.tries) / 2);
+            self.add_opening(id, open);
         }
     }
 
@@ -65,17 +82,16 @@ impl Pipe {
     }
 
     fn send_due_syn(&mut self, now: Instant) -> Option<Event> {
-        let (&id, open) = self.opening.iter_mut().find(|(_, open)| open.due <= now)?;
+        let &(_, id) = self.by_due.first().filter(|(due, _)| *due <= now)?;
+        let mut open = self.take_opening(id)?;
         if open.tries == SYN_TRIES {
-            self.opening.remove(&id);
             return Some(Event::TimedOut(id));
         }
         open.tries += 1;
         open.due = now + SYN_PATIENCE;
-        Some(Event::Frame {
-            port: open.port,
-            frame: open.syn.clone(),
-        })
+        let (port, frame) = (open.port, open.syn.clone());
+        self.add_opening(id, open);
+        Some(Event::Frame { port, frame })
     }
 }
 
@@ -92,7 +108,7 @@ impl Network for Pipe {
     fn connect(&mut self, id: StreamId, tuple: Tuple, route: Route) {
         let syn = Syn::build(tuple, &route, id.initial_sequence(), &[]);
         let (port, due) = (route.port, Instant::now());
-        self.opening.insert(
+        self.add_opening(
             id,
             Opening {
                 tuple,
@@ -108,7 +124,7 @@ impl Network for Pipe {
         let Some(other) = self.opener(tuple) else {
             return self.events.push_back(Event::Reset(id));
         };
-        self.opening.remove(&other);
+        self.take_opening(other);
         for (id, other) in [(id, other), (other, id)] {
             self.ends.insert(id, End { other, backlog: 0 });
             self.events.push_back(Event::Established(id));
@@ -117,7 +133,7 @@ impl Network for Pipe {
 
     fn refuse(&mut self, tuple: Tuple, _: &[u8]) {
         if let Some(id) = self.opener(tuple) {
-            self.opening.remove(&id);
+            self.take_opening(id);
             self.events.push_back(Event::Reset(id));
         }
     }
@@ -143,7 +159,7 @@ impl Network for Pipe {
     }
 
     fn release(&mut self, id: StreamId, reset: bool) {
-        self.opening.remove(&id);
+        self.take_opening(id);
         if let Some(end) = self.ends.remove(&id).filter(|_| reset) {
             self.events.push_back(Event::Reset(end.other));
         }
@@ -164,6 +180,6 @@ impl Network for Pipe {
     }
 
     fn deadline(&mut self) -> Option<Instant> {
-        self.opening.values().map(|open| open.due).min()
+        self.by_due.first().map(|(due, _)| *due)
     }
 }

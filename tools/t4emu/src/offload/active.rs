@@ -18,12 +18,12 @@ pub(super) fn atid(cookie: u32) -> u32 {
 }
 
 /// The contents of FW_OFLD_CONNECTION_WR.
-pub(super) struct FirmwareOpen {
+pub(crate) struct FirmwareOpen {
     pub tuple: Tuple,
     /// The atid or the stid.
     pub id: u32,
     pub rcv_nxt: u32,
-    pub options: Options,
+    pub(super) options: Options,
 }
 
 impl FirmwareOpen {

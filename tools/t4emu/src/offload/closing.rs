@@ -109,6 +109,13 @@ impl Adapter {
         Ok(())
     }
 
+    /// Frees a TID without a word to the driver.
+    pub(crate) fn write_off(&mut self, tid: u32) {
+        if self.end(tid, State::Aborted, true).is_ok() {
+            self.tables.connections.remove(&tid);
+        }
+    }
+
     /// The SRQ buffer that an abort message names.
     fn reported_buffer(&mut self, tid: u32) -> Result<u32> {
         let qp = self.tables.get(tid)?.qp.as_ref();

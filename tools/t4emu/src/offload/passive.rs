@@ -2,16 +2,17 @@
 
 //! Listeners and filters, and the connections that come to them.
 
+use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
 
 use super::active::FirmwareOpen;
 use super::{Arrival, Connection, Listener, Options, SYN_RECEIVED, State, parse_tuple};
-use crate::adapter::Adapter;
+use crate::adapter::{Adapter, Letter};
 use crate::bytes::{Fields, bit, bits};
 use crate::cpl::{self, retval, status};
+use crate::net::Tuple;
 use crate::net::packet::Syn;
 use crate::net::switch::Link;
-use crate::profile::{FILTERS, SERVERS};
 use crate::rules::{Result, exact_length, require, violation};
 use crate::script::{Request, Tell};
 use crate::sge::Delivery;
@@ -21,6 +22,26 @@ const REMEMBERED_SYNS: usize = 1 << 14;
 
 const FILTER_ADDED: u8 = 1;
 const FILTER_DELETED: u8 = 2;
+
+/// The latest SYNs that have hit filters, by their ends and the sequence number that follows.
+#[derive(Default)]
+pub(super) struct Filtered {
+    arrivals: HashMap<(Tuple, u32), Arrival>,
+    oldest_first: VecDeque<(Tuple, u32)>,
+}
+
+impl Filtered {
+    fn add(&mut self, arrival: Arrival) {
+        let key = (arrival.syn.tuple, arrival.syn.sequence.wrapping_add(1));
+        if self.arrivals.insert(key, arrival).is_none() {
+            self.oldest_first.push_back(key);
+        }
+        if self.oldest_first.len() > REMEMBERED_SYNS {
+            let oldest = self.oldest_first.pop_front().expect("it is not empty");
+            self.arrivals.remove(&oldest);
+        }
+    }
+}
 
 impl Listener {
     fn matches(&self, local: SocketAddr) -> bool {
@@ -33,7 +54,8 @@ impl Adapter {
     pub(crate) fn listen(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         let (stid, (tuple, at)) = (request.id(), parse_tuple(request));
         exact_length(&request.bytes, at + 16, "a listen request")?;
-        let free = SERVERS.contains(&stid) && !self.tables.listeners.contains_key(&stid);
+        let free = self.config.sizes.servers().contains(&stid)
+            && !self.tables.listeners.contains_key(&stid);
         require!(free, Listener, "stid {stid} is in use, or out of range");
         self.tables.check_clip(tuple.local.ip())?;
         let queue = self
@@ -103,7 +125,7 @@ impl Adapter {
         );
         let (ftid, flags) = (bytes.be32(16) >> 12, bytes.be32(20));
         require!(
-            FILTERS.contains(&ftid),
+            self.config.sizes.filters().contains(&ftid),
             Listener,
             "there is no filter {ftid}"
         );
@@ -159,14 +181,12 @@ impl Adapter {
         if filter {
             let (cpl, frame) = (cpl::rx_syn(port, &syn), syn.frame.clone());
             self.remember_syn(link, syn);
-            self.sge.deliver(
+            let filter = Some(stid);
+            self.dispatch(Letter {
+                tid: None,
                 queue,
-                Delivery::Frame {
-                    cpl,
-                    frame,
-                    filter: Some(stid),
-                },
-            );
+                delivery: Delivery::Frame { cpl, frame, filter },
+            });
         } else if let Some(tid) = self.tables.free_tid() {
             let offer = cpl::pass_accept_req(self.chip, tid, stid, port, &syn);
             self.offer(tid, stid, queue, Arrival { syn, link });
@@ -177,8 +197,7 @@ impl Adapter {
 
     /// Keeps a SYN that goes to the driver as a frame, for the firmware open that may follow.
     pub(crate) fn remember_syn(&mut self, link: Link, syn: Syn) {
-        self.tables.filtered.truncate(REMEMBERED_SYNS);
-        self.tables.filtered.push_front(Arrival { syn, link });
+        self.tables.filtered.add(Arrival { syn, link });
     }
 
     fn offer(&mut self, tid: u32, stid: u32, queue: u32, arrival: Arrival) {
@@ -204,10 +223,7 @@ impl Adapter {
             options,
         } = FirmwareOpen::parse(&request.bytes)?;
         let queue = self.sge.offload_queue(options.queue())?;
-        let mut syns = self.tables.filtered.iter();
-        let arrival = syns.find(|Arrival { syn, .. }| {
-            syn.tuple == tuple && syn.sequence.wrapping_add(1) == rcv_nxt
-        });
+        let arrival = self.tables.filtered.arrivals.get(&(tuple, rcv_nxt));
         let arrival = arrival.cloned().ok_or_else(|| {
             violation!(
                 Sequence,

@@ -81,7 +81,7 @@ impl Init {
         let buffers = if bit(request.be32(36), 31) {
             Buffers::Shared(bits(request.be32(36), 0, 31))
         } else {
-            check_table(request.be32(68), request.be32(64))?;
+            check_table(cx.rdma.sizes, request.be32(68), request.be32(64))?;
             Buffers::Own {
                 ring: request.be32(36),
                 capacity: request.be32(64),
@@ -189,6 +189,8 @@ pub struct Qp {
     pub(super) owes_reply: bool,
     /// ...or before the initiator's ready-to-receive message.
     pub(super) awaits_ready: bool,
+    /// The bits to flip in the index of its next CQE.
+    pub misnumber: u32,
 }
 
 impl Qp {
@@ -207,6 +209,7 @@ impl Qp {
             reads: VecDeque::new(),
             owes_reply: !init.initiator,
             awaits_ready: !init.initiator && init.expects_ready,
+            misnumber: 0,
             init,
         })
     }
@@ -217,6 +220,15 @@ impl Qp {
 
     pub fn receive_cq(&self) -> u32 {
         self.init.receive_cq
+    }
+
+    pub fn send_cq(&self) -> u32 {
+        self.init.send_cq
+    }
+
+    /// Only a consumer in the kernel may use stag 0.
+    pub fn is_privileged(&self) -> bool {
+        self.init.domain.stag_zero
     }
 
     pub fn is_running(&self) -> bool {
@@ -299,7 +311,9 @@ impl Qp {
             .map_or(0, |buffer| buffer.index)
     }
 
-    pub(super) fn complete(&mut self, cx: &mut Context<'_>, cqe: Cqe, urgency: Urgency) {
+    pub(super) fn complete(&mut self, cx: &mut Context<'_>, mut cqe: Cqe, urgency: Urgency) {
+        cx.rdma.misnumbered += u64::from(self.misnumber != 0);
+        cqe.id ^= std::mem::take(&mut self.misnumber);
         let to_sender = cqe.outbound || cqe.opcode == opcode::READ_RESP;
         let cq = if to_sender {
             self.init.send_cq

@@ -11,7 +11,7 @@ use super::{Rdma, tpt};
 use crate::bytes::{Fields, bit, bits, put};
 use crate::chip::Traits;
 use crate::memory::HostMemory;
-use crate::profile::{PBL_MEMORY, RDMA_QUEUES, RQ_MEMORY, SHARED_QUEUES, STAG_MEMORY, holds};
+use crate::profile::{PBL_MEMORY, SHARED_QUEUES, STAG_MEMORY, Sizes, holds};
 use crate::rules::{Result, exact_length, require, violation};
 use crate::sge::{Egress, Ingress, Kind, Location, Role, Sge, Target};
 
@@ -41,10 +41,10 @@ pub struct SharedQueue {
 }
 
 /// Checks a receive queue's part of the table of buffers.
-pub(super) fn check_table(offset: u32, entries: u32) -> Result {
-    let start = u64::from(RQ_MEMORY.start) + u64::from(offset);
+pub(super) fn check_table(sizes: &Sizes, offset: u32, entries: u32) -> Result {
+    let start = u64::from(sizes.rq_memory.start) + u64::from(offset);
     let fits = holds(
-        &RQ_MEMORY,
+        &sizes.rq_memory,
         start,
         u64::from(entries) * u64::from(TABLE_ENTRY),
     );
@@ -76,7 +76,7 @@ impl Rdma {
         for resource in request[HEADER..].chunks(RESOURCE).take(count) {
             let id = resource.be32(4);
             require!(
-                RDMA_QUEUES.contains(&id),
+                self.sizes.rdma_queues.contains(&id),
                 Queue,
                 "{id} is not the id of an RDMA queue"
             );
@@ -114,7 +114,7 @@ impl Rdma {
         let (index, size, offset) = (resource.be32(32), resource.be32(40), resource.be32(44));
         let free = SHARED_QUEUES.contains(&index) && !self.shared_queues.contains_key(&index);
         require!(free, Queue, "SRQ {index} is in use, or out of range");
-        check_table(offset, size)?;
+        check_table(self.sizes, offset, size)?;
         create_ring(sge, chip, Kind::Shared(index), resource)?;
         let queue = SharedQueue {
             pdid: resource.be32(36),

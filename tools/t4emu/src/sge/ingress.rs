@@ -191,6 +191,11 @@ impl Ingress {
         self.entries
     }
 
+    /// Whether there is nothing waiting, and the ring is less than half full.
+    pub fn is_keeping_up(&self) -> bool {
+        self.waiting.is_empty() && self.written - self.returned < self.entries / 2
+    }
+
     fn is_full(&self) -> bool {
         self.written - self.returned >= self.entries - 1
     }

@@ -7,7 +7,7 @@ use vm_memory::MmapRegion;
 use crate::adapter::{Adapter, Region};
 use crate::bytes::{Builder, Fields, put};
 use crate::log::Log;
-use crate::profile::Config;
+use crate::profile::{Config, SMALL};
 use crate::rules::Rule;
 
 pub const MEMORY: u64 = 16 << 20;
@@ -71,7 +71,10 @@ pub fn sized(request: Builder) -> Vec<u8> {
 impl Driver {
     /// Sets up the queues, an L2 entry that loops back, and a listener.
     pub fn new() -> Self {
-        let config = Config::default();
+        Self::with(Config::default())
+    }
+
+    pub fn with(config: Config) -> Self {
         let mut adapter = Adapter::new(config, Log::new(config.chip, None), None);
         adapter
             .sge
@@ -134,7 +137,7 @@ impl Driver {
             .be64(0);
         driver.send_control(&cpl(
             0x01,
-            STID,
+            STID - SMALL.tids + config.sizes.tids,
             &server.be64(u64::from(driver.ingress.id) << 2).finish(),
         ));
         assert_eq!(driver.expect(0x24)[7], 0);

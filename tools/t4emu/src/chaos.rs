@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A faulty adapter: it loses, delays, repeats and garbles what it tells the RDMA driver.
+//!
+//! Every true message arrives in the end, at the latest when the chaos is switched off. All else
+//! that is sent is a *forgery*, and has passed the [`screen`]. The driver may believe a forgery,
+//! so [`amnesty`] forgives the requests that follow from one.
+
+mod amnesty;
+mod bulk;
+mod dice;
+mod garble;
+mod names;
+mod screen;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use self::bulk::Bulk;
+use self::dice::Dice;
+use self::screen::Spared;
+use crate::adapter::Letter;
+use crate::offload::Tables;
+use crate::script::kinds;
+use crate::sge::Sge;
+use crate::timeline::Timeline;
+
+kinds! {
+    /// What can happen to a message.
+    Fault {
+        Dropped = "dropped",
+        Delayed = "delayed",
+        Reordered = "reordered",
+        Repeated = "repeated",
+        Truncated = "truncated",
+        WrongId = "wrong-id",
+        WrongCookie = "wrong-cookie",
+        WrongOpcode = "wrong-opcode",
+        WrongIndex = "wrong-index",
+    }
+}
+
+/// A connection has about six messages. Forgeries in bulk leave it alone for up to so many, so
+/// that they meet connections in every state and most connections complete.
+const GRACE: u32 = 24;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub seed: u64,
+    /// One true message in so many is upset.
+    pub one_in: u32,
+    /// How many messages to forge besides, and the most in a second.
+    pub bulk: u64,
+    pub rate: u32,
+}
+
+/// A message that waits for its time.
+enum Late {
+    True(Letter),
+    Repeat(Letter),
+}
+
+pub struct Chaos {
+    /// Once this is false, only the amnesty is left.
+    raging: bool,
+    one_in: u32,
+    dice: Dice,
+    spared: Spared,
+    bulk: Bulk,
+    /// How many more messages each connection has before it is fair game.
+    grace: BTreeMap<u32, u32>,
+    dropped: Vec<Letter>,
+    late: Timeline<Late>,
+    /// It waits for the next message to pass it.
+    overtaken: Option<Letter>,
+    pub faults: BTreeMap<Fault, u64>,
+    /// Forgeries that named something which the adapter held at the time.
+    pub hits: u64,
+    /// Requests that broke a rule, and were forgiven.
+    pub excused: u64,
+    /// What [`crate::rdma::Rdma::misnumbered`] was at the start.
+    pub misnumbered_before: u64,
+}
+
+impl Chaos {
+    pub fn new(settings: Settings, sge: &Sge, tables: &mut Tables, misnumbered: u64) -> Self {
+        Self {
+            raging: true,
+            one_in: settings.one_in,
+            dice: Dice::new(settings.seed),
+            spared: Spared::new(sge, tables),
+            bulk: Bulk::new(settings),
+            grace: BTreeMap::new(),
+            dropped: Vec::new(),
+            late: Timeline::default(),
+            overtaken: None,
+            faults: BTreeMap::new(),
+            hits: 0,
+            excused: 0,
+            misnumbered_before: misnumbered,
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let bulk = self.bulk.deadline().filter(|_| self.raging);
+        [self.late.deadline(), bulk].into_iter().flatten().min()
+    }
+
+    fn count(&mut self, fault: Fault) {
+        *self.faults.entry(fault).or_default() += 1;
+    }
+
+    /// Takes a true message to the driver, sooner or later.
+    pub fn carry(&mut self, letter: Letter, sge: &mut Sge, tables: &mut Tables) {
+        if !self.raging || letter.tid.is_some_and(|tid| self.spared.has_tid(tid)) {
+            return sge.deliver(letter.queue, letter.delivery);
+        }
+        self.bulk.remember(&letter, &mut self.dice);
+        if let Some(tid) = letter.tid {
+            let grace = self
+                .grace
+                .entry(tid)
+                .or_insert_with(|| self.dice.below(GRACE));
+            *grace = grace.saturating_sub(1);
+        }
+        let overtaken = self.overtaken.take();
+        if self.dice.one_in(self.one_in) {
+            self.upset(letter, overtaken.is_some(), sge, tables);
+        } else {
+            sge.deliver(letter.queue, letter.delivery);
+        }
+        if let Some(letter) = overtaken {
+            self.count(Fault::Reordered);
+            sge.deliver(letter.queue, letter.delivery);
+        }
+    }
+
+    fn upset(&mut self, letter: Letter, overtakes: bool, sge: &mut Sge, tables: &mut Tables) {
+        let fault = self.dice.pick(Fault::NAMES).1;
+        let longest = if self.dice.one_in(8) { 5000 } else { 100 };
+        let due = Instant::now() + Duration::from_millis(self.dice.below(longest).into());
+        match fault {
+            _ if overtakes => sge.deliver(letter.queue, letter.delivery),
+            Fault::Dropped => {
+                self.count(fault);
+                self.dropped.push(letter);
+            }
+            Fault::Delayed => {
+                self.count(fault);
+                self.late.add(due, Late::True(letter));
+            }
+            Fault::Reordered => self.overtaken = Some(letter),
+            Fault::Repeated => {
+                sge.deliver(letter.queue, letter.delivery.clone());
+                self.late.add(due, Late::Repeat(letter));
+            }
+            // The garbled message comes first, and so has its chance to be believed.
+            _ => {
+                if let Some(forgery) = self.garble(fault, &letter, tables) {
+                    self.forge(fault, forgery, false, sge, tables);
+                }
+                self.late.add(due, Late::True(letter));
+            }
+        }
+    }
+
+    /// Does what is due.
+    pub fn tick(&mut self, now: Instant, sge: &mut Sge, tables: &mut Tables) {
+        while let Some(late) = self.late.take_due(now) {
+            match late {
+                Late::True(letter) => sge.deliver(letter.queue, letter.delivery),
+                Late::Repeat(letter) => _ = self.forge(Fault::Repeated, letter, false, sge, tables),
+            }
+        }
+        if self.raging {
+            self.forge_in_bulk(now, sge, tables);
+        }
+    }
+
+    /// Stops upsetting messages, and delivers every true one that is still owed.
+    pub fn calm_down(&mut self, sge: &mut Sge) {
+        self.raging = false;
+        let late = self.late.take_all().filter_map(|late| match late {
+            Late::True(letter) => Some(letter),
+            Late::Repeat(_) => None,
+        });
+        let owed = self.dropped.drain(..).chain(late);
+        for letter in owed.chain(self.overtaken.take()) {
+            sge.deliver(letter.queue, letter.delivery);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Forgives what a driver does because it has been lied to.
+
+use crate::adapter::Adapter;
+use crate::cpl::{self, retval, status};
+use crate::offload::{Connection, FirmwareOpen, SYN_RECEIVED, SYN_SENT};
+use crate::rules::{Result, Rule};
+use crate::script::{Ask, Request, Tell};
+use crate::sge::Role;
+
+/// Whether a wrong idea of a connection's state can make such a request break that rule.
+fn follows_from_lies(ask: Ask, rule: Rule) -> bool {
+    match rule {
+        Rule::Tid | Rule::State | Rule::Flowc | Rule::Sequence | Rule::Atid => true,
+        Rule::Listener => matches!(ask, Ask::Listen | Ask::Unlisten),
+        Rule::Credits => ask == Ask::RxAck,
+        Rule::Malformed | Rule::Queue | Rule::Dma | Rule::L2t | Rule::Clip => false,
+    }
+}
+
+impl Adapter {
+    /// Takes the `result` of a request, and returns what is left to complain of.
+    pub(crate) fn excuse(&mut self, request: &Request, result: Result) -> Result {
+        let (ask, id) = (request.ask, request.id());
+        let spares = |chaos: &super::Chaos| ask.names_tid() && chaos.spared.has_tid(id);
+        let Some(chaos) = self.chaos.as_mut().filter(|chaos| !spares(chaos)) else {
+            return result;
+        };
+        let forgiven = matches!(&result, Err(broken) if follows_from_lies(ask, broken.rule));
+        chaos.excused += u64::from(forgiven);
+        if ask == Ask::TidRelease {
+            chaos.grace.remove(&id);
+            // The driver may not have heard of an abort, and then will never reply to it.
+            self.write_off(id);
+        }
+        if forgiven {
+            self.refuse(request)
+        } else {
+            result
+        }
+    }
+
+    /// Answers a forgiven request, if the driver must keep an id until it is answered.
+    fn refuse(&mut self, request: &Request) -> Result {
+        let (id, cookie) = (request.id(), request.cookie());
+        let (tell, message) = match request.ask {
+            Ask::ActOpen => (
+                Tell::ActOpenRpl,
+                cpl::act_open_rpl(0, id, status::TCAM_MISS),
+            ),
+            Ask::FwActive | Ask::FwPassive => {
+                let id = FirmwareOpen::parse(&request.bytes)?.id;
+                let state = if request.ask == Ask::FwActive {
+                    SYN_SENT
+                } else {
+                    SYN_RECEIVED
+                };
+                (
+                    Tell::FwOpenRpl,
+                    cpl::firmware_open_reply(cookie, id, state, retval::EINVAL),
+                )
+            }
+            Ask::Listen => (
+                Tell::PassOpenRpl,
+                cpl::pass_open_rpl(id, status::CONN_EXIST),
+            ),
+            Ask::Unlisten => (Tell::UnlistenRpl, cpl::close_listsrv_rpl(id, status::NONE)),
+            Ask::Abort => (Tell::AbortRpl, cpl::abort_rpl(id, 0)),
+            _ => return Ok(()),
+        };
+        if let Some(queue) = self.sge.first_with_buffers(Role::Offload) {
+            self.tell(tell, None, queue, message);
+        }
+        Ok(())
+    }
+
+    /// Whether the driver may never have learnt of a connection, having believed a forged answer
+    /// to its open. One that any request has named is still the driver's to release.
+    pub(crate) fn is_orphan(&self, connection: &Connection) -> bool {
+        let answers_an_open = connection.active || self.config.fw_offload;
+        self.chaos.is_some() && answers_an_open && !connection.known
+    }
+
+    pub(crate) fn orphans(&self) -> Vec<u32> {
+        let connections = self.tables.connections.iter();
+        let orphans = connections.filter(|(_, connection)| self.is_orphan(connection));
+        orphans.map(|(tid, _)| *tid).collect()
+    }
+
+    /// Brings back every rule.
+    pub(crate) fn end_chaos(&mut self) {
+        let orphans = self.orphans();
+        if let Some(mut chaos) = self.chaos.take() {
+            chaos.calm_down(&mut self.sge);
+        }
+        orphans.into_iter().for_each(|tid| self.write_off(tid));
+        self.tables.reserved.clear();
+    }
+}

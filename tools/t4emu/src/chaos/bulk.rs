@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Forgeries by the thousand, as fast as the driver takes them.
+
+use std::time::{Duration, Instant};
+
+use super::dice::Dice;
+use super::names::Name;
+use super::{Chaos, Fault, Settings};
+use crate::adapter::Letter;
+use crate::cpl;
+use crate::offload::Tables;
+use crate::rdma::cqe::{Cqe, opcode};
+use crate::sge::{Delivery, Ingress, Sge, Urgency};
+
+const TICK: Duration = Duration::from_millis(10);
+/// How many true messages are kept as models.
+const MODELS: usize = 256;
+/// The most tries for one forgery, since not every model can have every fault.
+const TRIES: u32 = 8;
+
+const FAULTS: [Fault; 6] = [
+    Fault::Repeated,
+    Fault::Truncated,
+    Fault::WrongId,
+    Fault::WrongCookie,
+    Fault::WrongOpcode,
+    Fault::WrongIndex,
+];
+
+pub struct Bulk {
+    left: u64,
+    per_tick: u32,
+    next: Instant,
+    models: Vec<Letter>,
+}
+
+impl Bulk {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            left: settings.bulk,
+            per_tick: settings.rate.div_ceil(1000 / TICK.as_millis() as u32),
+            next: Instant::now(),
+            models: Vec::new(),
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        (self.left > 0 && !self.models.is_empty()).then_some(self.next)
+    }
+
+    pub fn remember(&mut self, letter: &Letter, dice: &mut Dice) {
+        if self.models.len() == MODELS {
+            self.models.swap_remove(dice.below(MODELS as u32) as usize);
+        }
+        self.models.push(letter.clone());
+    }
+}
+
+fn is_keeping_up(sge: &Sge, queue: u32) -> bool {
+    sge.ingress.get(&queue).is_some_and(Ingress::is_keeping_up)
+}
+
+impl Chaos {
+    /// How many forgeries in bulk are still to come.
+    pub fn left(&self) -> u64 {
+        if self.raging { self.bulk.left } else { 0 }
+    }
+
+    pub(super) fn forge_in_bulk(&mut self, now: Instant, sge: &mut Sge, tables: &mut Tables) {
+        if self.bulk.deadline().is_none_or(|next| now < next) {
+            return;
+        }
+        self.bulk.next = now + TICK;
+        for _ in 0..self.bulk.left.min(self.bulk.per_tick.into()) {
+            let sent = (0..TRIES).any(|_| self.forge_one(sge, tables));
+            self.bulk.left -= u64::from(sent);
+        }
+    }
+
+    fn forge_one(&mut self, sge: &mut Sge, tables: &mut Tables) -> bool {
+        let index = self.dice.below(self.bulk.models.len() as u32) as usize;
+        if !is_keeping_up(sge, self.bulk.models[index].queue) {
+            return false;
+        }
+        let (mut model, fault) = (self.bulk.models[index].clone(), self.dice.pick(&FAULTS));
+        if fault == Fault::WrongIndex {
+            return self.forge_cqe(sge, tables).is_some();
+        }
+        // These two kinds of message are too rare, or too plain, to be among the models.
+        match self.dice.below(32) {
+            0 => model.delivery = Delivery::message(cpl::async_error(&self.any_cqe().encode(0))),
+            1 => model.delivery = Delivery::Notification(self.dice.below(4096)),
+            _ => return self.forge_from(fault, &model, sge, tables),
+        }
+        self.forge_from(Fault::WrongId, &model, sge, tables)
+    }
+
+    fn forge_from(
+        &mut self,
+        fault: Fault,
+        model: &Letter,
+        sge: &mut Sge,
+        tables: &mut Tables,
+    ) -> bool {
+        let forgery = self.garble(fault, model, tables);
+        forgery.is_some_and(|forgery| self.forge(fault, forgery, true, sge, tables))
+    }
+
+    fn any_cqe(&mut self) -> Cqe {
+        Cqe {
+            outbound: self.dice.one_in(2),
+            opcode: self.dice.below(16) as u8,
+            status: self.dice.below(32) as u8,
+            id: self.dice.word(),
+            ..Cqe::default()
+        }
+    }
+
+    /// Only the kernel's CQs get one: a user's is read by its library, and not by the driver.
+    ///
+    /// No receive is made up, since its consumer would free a buffer that is yet to be filled.
+    /// Instead the next true entry is given a wrong index.
+    fn forge_cqe(&mut self, sge: &mut Sge, tables: &mut Tables) -> Option<()> {
+        let tid = self.victim(tables).filter(|tid| self.is_past_grace(*tid))?;
+        let qp = tables.connections.get_mut(&tid)?.qp.as_mut()?;
+        let shared = [qp.send_cq(), qp.receive_cq()].map(|cq| self.spared.has(Name::Cq, cq));
+        let fit = qp.is_running() && qp.is_privileged() && shared == [false; 2];
+        if !fit || !is_keeping_up(sge, qp.send_cq()) {
+            return None;
+        }
+        let (any, near) = (self.dice.word() as u16, self.dice.below(64) as u16);
+        let index = self.dice.pick(&[any, near, u16::MAX]);
+        if self.dice.one_in(16) {
+            qp.misnumber = index.into();
+        }
+        let opcode = self
+            .dice
+            .pick(&[opcode::SEND, opcode::WRITE, opcode::FAST_REGISTER]);
+        let cqe = Cqe::outbound(opcode, index).encode(qp.id());
+        sge.complete(qp.send_cq(), &cqe, Urgency::Normal).ok()?;
+        self.count(Fault::WrongIndex);
+        self.hits += 1;
+        Some(())
+    }
+}

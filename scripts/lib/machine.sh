@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash disable=SC2154
 #
-# Starts, watches and judges the two processes of a guest: QEMU and the emulator.
+# Starts, watches and judges the processes of a guest: QEMU and the emulators.
 # The settings are those of scripts/guest. In $RUN, the guest reads in/ and
 # writes out/.
 
@@ -20,15 +20,19 @@ QUICK_BOOT=(mitigations=off nokaslr no_timer_check tsc=reliable lpj=4000000
 QUICK_BOOT_STOCK=(cryptomgr.notests audit=0 lsm=capability init_on_alloc=0
 	'initcall_blacklist=btf_module_init,load_system_certificate_list,init_kprobe_trace')
 
-emulator_pid='' qemu_pid='' printer_pid='' emulator_status=0 ending=''
+emulator_pids=() qemu_pid='' printer_pid='' emulator_status=0 ending=''
 
 # A tenth of a second, without a new process.
 pause() {
 	read -rt 0.1 -u "$IDLE" || true
 }
 
+# alive PID...: all of them.
 alive() {
-	[ -n "$1" ] && kill -0 "$1" 2>/dev/null
+	local pid
+	for pid; do
+		kill -0 "$pid" 2>/dev/null || return
+	done
 }
 
 # wait_for_end PID TENTHS: then ends it by force.
@@ -47,15 +51,14 @@ spawn() {
 		setpriv --pdeathsig KILL "$@"
 }
 
+# start_emulator SUFFIX ARG...: the suffix is that of its files.
 start_emulator() {
-	local ticks=0 args=(--socket "$RUN/vfio" --control "$RUN/control" --chip "$chip")
-	args+=(--trace "$RUN/out/trace" ${fw_offload:+--fw-offload} ${siw:+--wire "$RUN/wire"})
-	args+=(--station "$station" ${wire:+--wire "$wire"})
-	[ -z "$keep_pcap$siw" ] || args+=(--pcap "$RUN/out/pcap")
-	spawn "$RUN/t4emu" "${args[@]}" "${emulator_args[@]}" >"$RUN/emulator.log" 2>&1 &
-	emulator_pid=$!
-	until [ -S "$RUN/vfio" ]; do
-		if ! alive "$emulator_pid" || ((ticks++ > 600)); then
+	local ticks=0 args=(--socket "$RUN/vfio$1" --control "$RUN/control$1" --chip "$chip")
+	args+=(--trace "$RUN/out/trace$1" ${fw_offload:+--fw-offload} ${large:+--large} "${@:2}")
+	spawn "$RUN/t4emu" "${args[@]}" "${emulator_args[@]}" >>"$RUN/emulator.log" 2>&1 &
+	emulator_pids+=($!)
+	until [ -S "$RUN/vfio$1" ]; do
+		if ! alive $! || ((ticks++ > 600)); then
 			cat "$RUN/emulator.log" >&2
 			die "the emulator did not start"
 		fi
@@ -63,18 +66,32 @@ start_emulator() {
 	done
 }
 
+# Only the first adapter has a wire. Stations stop at 99, so the second's is nobody else's.
+start_emulators() {
+	local args=(--station "$station" ${siw:+--wire "$RUN/wire"} ${wire:+--wire "$wire"})
+	[ -z "$keep_pcap$siw" ] || args+=(--pcap "$RUN/out/pcap")
+	start_emulator '' "${args[@]}"
+	[ "$adapters" = 1 ] || start_emulator 1 --station $((station + 100))
+}
+
 # export_dir TAG DIR [OPTION]
 export_dir() {
 	qemu+=(-virtfs "local,mount_tag=$1,path=${2//,/,,},security_model=none,multidevs=remap${3:+,$3}")
 }
 
+# add_adapter SUFFIX SLOT SERIAL-PORT
+add_adapter() {
+	qemu+=(-device "pcie-root-port,id=root-port$1,chassis=$2,addr=$2"
+		-device '{"driver":"vfio-user-pci","bus":"root-port'"$1"'","x-msg-timeout":60000,
+			"socket":{"type":"unix","path":"'"$RUN/vfio$1"'"}}'
+		-chardev "socket,id=control$1,path=$RUN/control$1"
+		-device "virtserialport,chardev=control$1,name=t4ctl$1,nr=$3")
+}
+
 add_devices() {
-	qemu+=(-device 'pcie-root-port,id=root-port,chassis=1,addr=1'
-		-device '{"driver":"vfio-user-pci","bus":"root-port","x-msg-timeout":60000,
-			"socket":{"type":"unix","path":"'"$RUN"'/vfio"}}'
-		-device 'virtio-serial-pci,max_ports=4'
-		-chardev "socket,id=control,path=$RUN/control"
-		-device 'virtserialport,chardev=control,name=t4ctl,nr=1')
+	qemu+=(-device 'virtio-serial-pci,max_ports=4,addr=3')
+	add_adapter '' 1 1
+	[ "$adapters" = 1 ] || add_adapter 1 2 3
 	if [ -n "$script" ]; then
 		qemu+=(-chardev "file,id=output,path=$RUN/output,input-path=$RUN/alarm"
 			-device 'virtserialport,chardev=output,name=output,nr=2')
@@ -94,15 +111,22 @@ add_devices() {
 }
 
 start_qemu() {
-	local memory=1G qemu cmdline=(console=ttyS0 loglevel=5 panic=-1 oops=panic
+	local memory=1G cpu=max,la57=off processors=(-smp 2) qemu cmdline=(console=ttyS0 loglevel=5 panic=-1 oops=panic
 		log_buf_len=4M printk.devkmsg=on "${QUICK_BOOT[@]}")
 	if [ "$kernel" = stock ]; then
 		cmdline+=("${QUICK_BOOT_STOCK[@]}")
 	else
 		memory=2G
 	fi
+	[ -z "$large" ] || memory=3G
+	# One instruction takes a nanosecond. While the guest is idle, its clock follows the host's.
+	# Each turn of a string instruction counts, so the kernel must not think that bytes are fast.
+	if [ -n "$icount" ]; then
+		processors=(-smp 1 -icount 'shift=0,sleep=on')
+		cpu+=,erms=off,fsrm=off,fsrs=off
+	fi
 	cmdline+=("${kernel_args[@]}")
-	qemu=(qemu-system-x86_64 -accel tcg -cpu 'max,la57=off' -smp 2 -m "$memory"
+	qemu=(qemu-system-x86_64 -accel tcg -cpu "$cpu" "${processors[@]}" -m "$memory"
 		-M 'q35,memory-backend=ram,sata=off,smbus=off,i8042=off,smm=off'
 		-object "memory-backend-memfd,id=ram,size=$memory,share=on"
 		-nodefaults -display none -no-reboot -serial "file:$RUN/console"
@@ -129,7 +153,7 @@ watch_machine() {
 		fi
 		if ! alive "$qemu_pid"; then
 			ending="the guest stopped early"
-		elif ! alive "$emulator_pid"; then
+		elif ! alive "${emulator_pids[@]}"; then
 			ending="the emulator stopped early"
 		elif [ -n "$script" ] && ((SECONDS > deadline)); then
 			ending=timeout
@@ -150,15 +174,18 @@ ask_for_tasks() {
 }
 
 stop_machine() {
+	local pid
 	if [ -n "$qemu_pid" ]; then
 		kill "$qemu_pid" 2>/dev/null || true
 		wait_for_end "$qemu_pid" 50 || true
-	elif [ -n "$emulator_pid" ]; then
-		kill "$emulator_pid" 2>/dev/null || true
+	elif ((${#emulator_pids[@]})); then
+		kill "${emulator_pids[@]}" 2>/dev/null || true
 	fi
-	[ -z "$emulator_pid" ] || wait_for_end "$emulator_pid" 100 || emulator_status=$?
+	for pid in "${emulator_pids[@]}"; do
+		wait_for_end "$pid" 100 || emulator_status=$?
+	done
 	[ -z "$printer_pid" ] || wait "$printer_pid" || true
-	emulator_pid='' qemu_pid='' printer_pid=''
+	emulator_pids=() qemu_pid='' printer_pid=''
 }
 
 # Prints every reason to distrust the run.

@@ -6,24 +6,32 @@ use crate::{debugfs, device::Device, doorbell, resource::Resources, verbs};
 use abstractions::{
     cxgb4::{self, Adapter, DoorbellEvent, Ingress, Queues, Stop},
     debugfs::Dir,
+    event::Event,
     workqueue::{Reclaim, Workqueue},
 };
 use kernel::{
     impl_has_work, new_mutex, new_work,
     prelude::*,
     sync::{Arc, Mutex},
+    time::Delta,
     workqueue::{Work, WorkItem},
 };
+
+/// How long a device's registration waits for that of the device before it.
+const TURN: Delta = Delta::from_secs(10);
 
 /// The driver, as cxgb4 sees it.
 pub(crate) struct Uld {
     debugfs: Arc<Dir<()>>,
+    /// The end of the latest device's registration.
+    latest: Pin<KBox<Mutex<Option<Arc<Event>>>>>,
 }
 
 impl Uld {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             debugfs: Dir::top(<Self as cxgb4::Driver>::NAME)?,
+            latest: KBox::pin_init(new_mutex!(None, "Uld::latest"), GFP_KERNEL)?,
         })
     }
 }
@@ -31,10 +39,12 @@ impl Uld {
 /// The device's registration with the RDMA core.
 ///
 /// cxgb4 holds the RTNL when a port comes up, and the core's clients may take that. So it is made
-/// by a worker.
+/// by a worker. Devices take turns, because the core numbers them in the order that they come.
 #[pin_data]
 struct Publication {
     device: Arc<Device>,
+    previous: Option<Arc<Event>>,
+    done: Arc<Event>,
     #[pin]
     registration: Mutex<Option<verbs::Registration>>,
     #[pin]
@@ -49,6 +59,9 @@ impl WorkItem for Publication {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
+        if let Some(previous) = &this.previous {
+            previous.wait(TURN);
+        }
         match verbs::register(&this.device) {
             Ok(registration) => *this.registration.lock() = Some(registration),
             Err(error) => {
@@ -56,6 +69,7 @@ impl WorkItem for Publication {
                 pr_err!("{name}: cannot register the RDMA device: {error:?}\n");
             }
         }
+        this.done.signal();
     }
 }
 
@@ -69,20 +83,28 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    fn new(adapter: Arc<Adapter>, debugfs: &Arc<Dir<()>>) -> Result<Self> {
+    fn new(adapter: Arc<Adapter>, uld: &Uld) -> Result<Self> {
         // Storage reconnects through this queue, also when memory is short.
         let work = Workqueue::new(c"iw_cxgb4", Reclaim::Needed)?;
         let device = Device::new(adapter, work.handle())?;
-        let published = device.clone();
+        let publisher = Workqueue::new(c"iw_cxgb4_register", Reclaim::NotNeeded)?;
+        let (published, done) = (device.clone(), Arc::pin_init(Event::new(), GFP_KERNEL)?);
+        let mut latest = uld.latest.lock();
+        let previous = latest.clone();
         let publication = pin_init!(Publication {
             device: published,
+            previous,
+            done,
             registration <- new_mutex!(None, "Publication::registration"),
             work <- new_work!("Publication::work"),
         });
+        let publication: Arc<Publication> = Arc::pin_init(publication, GFP_KERNEL)?;
+        *latest = Some(publication.done.clone());
+        drop(latest);
         Ok(Self {
-            publication: Arc::pin_init(publication, GFP_KERNEL)?,
-            publisher: Workqueue::new(c"iw_cxgb4_register", Reclaim::NotNeeded)?,
-            _debugfs: debugfs::create(debugfs, &device),
+            publication,
+            publisher,
+            _debugfs: debugfs::create(&uld.debugfs, &device),
             device,
             work,
         })
@@ -108,7 +130,7 @@ impl cxgb4::Driver for Uld {
             );
             return Err(ENODEV);
         }
-        Running::new(adapter.clone(), &self.debugfs)
+        Running::new(adapter.clone(), self)
             .inspect_err(|error| pr_err!("{name}: cannot set up RDMA: {error:?}\n"))
     }
 

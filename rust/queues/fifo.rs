@@ -74,14 +74,14 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
 
     /// The value that is `place` places behind the head.
     #[inline]
-    pub fn get<'a>(&'a self, place: usize) -> Option<&'a T> {
+    pub fn get(&self, place: usize) -> Option<&T> {
         let index = (place < self.len).then(|| self.index(place))?;
         self.slots.get(index)?.as_ref()
     }
 
     /// The value that is `place` places behind the head.
     #[inline]
-    pub fn get_mut<'a>(&'a mut self, place: usize) -> Option<&'a mut T> {
+    pub fn get_mut(&mut self, place: usize) -> Option<&mut T> {
         let index = (place < self.len).then(|| self.index(place))?;
         self.slots.get_mut(index)?.as_mut()
     }

@@ -186,7 +186,16 @@ fn ipv6_headers() {
             peer: SocketAddr::new(peer.into(), syn.peer.port()),
             ..syn
         };
-        let start = [0x60 | syn.tos >> 4, syn.tos << 4 | 0xf, 0, 0, 0, 20, 6, 64];
+        let start = [
+            0x60 | (syn.tos >> 4),
+            (syn.tos << 4) | 0xf,
+            0,
+            0,
+            0,
+            20,
+            6,
+            64,
+        ];
         let ip = [&start[..], &peer.octets(), &local.octets()].concat();
         assert_eq!(
             Syn::from_headers(&ip, &tcp_header(&syn, &[]), syn.options),

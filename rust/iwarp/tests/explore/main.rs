@@ -179,7 +179,7 @@ fn explore(setup: Setup) -> Coverage {
         // The same step again, with one more of its later actions failing.
         let ((input, failures), before) = path.split_last().unwrap();
         for action in u32::BITS - failures.leading_zeros()..fallible_actions {
-            queue.push_back([before, &[(*input, failures | 1 << action)]].concat());
+            queue.push_back([before, &[(*input, failures | (1 << action))]].concat());
         }
         if is_new {
             let next = INPUTS

@@ -181,7 +181,7 @@ impl World {
 
     fn may_fail(&mut self) -> Result {
         self.fallible_actions += 1;
-        match self.failures >> (self.fallible_actions - 1) & 1 {
+        match (self.failures >> (self.fallible_actions - 1)) & 1 {
             0 => Ok(()),
             _ => Err(Error::Host(-12)),
         }

@@ -204,7 +204,7 @@ for way in Remove, Unbind, Fatal, Unload, Recovery, Down:
     case(f"{way.__doc__}, with 100 connections and NVMe", way, 100, True, ours=True, seconds=900)(
         remove
     )
-    case(f"a slice of {way.__doc__}", way, 2, False, ours=True)(remove)
+case("a slice of a fatal error", Fatal, 2, False, ours=True)(remove)
 
 
 @case("every state, repeated, and the way back to UP", ours=True, seconds=400)

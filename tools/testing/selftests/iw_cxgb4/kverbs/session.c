@@ -117,7 +117,7 @@ static int session_open(struct inode *inode, struct file *file)
 	guard(mutex)(&lock);
 	if (!current_device)
 		return -ENODEV;
-	session = kvzalloc(sizeof(*session), GFP_KERNEL);
+	session = kvzalloc_obj(*session);
 	if (!session)
 		return -ENOMEM;
 	session->buffer = dma_alloc_coherent(current_device->dma_device, BUFFER_SIZE,

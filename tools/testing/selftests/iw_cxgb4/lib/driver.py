@@ -100,17 +100,18 @@ def pci_name() -> str:
     return os.path.basename(os.readlink("/sys/class/net/eth0/device"))
 
 
-def debugfs(name: str) -> str:
-    return f"{DEBUGFS}/{pci_name()}/{name}"
+def debugfs(name: str, adapter: str = "") -> str:
+    """adapter is a PCI name; by default, that of the first."""
+    return f"{DEBUGFS}/{adapter or pci_name()}/{name}"
 
 
 def present() -> bool:
     return os.path.exists(DEVICE)
 
 
-def eps(state: State | None = None, /, **values: int) -> list[Endpoint]:
+def eps(state: State | None = None, adapter: str = "", /, **values: int) -> list[Endpoint]:
     """The rows of eps that are in that state and have those values."""
-    rows = map(Endpoint, read(debugfs("eps")).splitlines(keepends=True))
+    rows = map(Endpoint, read(debugfs("eps", adapter)).splitlines(keepends=True))
     return [
         row
         for row in rows

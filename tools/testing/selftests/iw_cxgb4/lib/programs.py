@@ -3,6 +3,7 @@
 
 import os
 import subprocess
+from functools import partial
 
 from . import cm, driver
 from .util import IPV4, PATIENCE, check, cleanup, equal, run, wait_for
@@ -35,10 +36,11 @@ class Background:
         self.process.wait()
 
 
-def serve(port: int, *argv: object) -> Background:
+def serve(port: int, *argv: object, adapter: str = "") -> Background:
     """Starts a server, and waits until the driver has its listener."""
     server = Background(*argv)
-    wait_for(lambda: driver.eps(driver.State.LISTEN, port=port) or not server.running(), "a server")
+    listens = partial(driver.eps, driver.State.LISTEN, adapter, port=port)
+    wait_for(lambda: listens() or not server.running(), "a server")
     check(server.running(), f"{argv} ended early:\n{server.output()}")
     # The row can appear before the adapter has been told. rdma_listen() holds a
     # lock until then, and its caller then sleeps in a read or on a futex.
@@ -51,11 +53,11 @@ def _idle(pid: int) -> bool:
         return file.read().rsplit(")", 1)[1].split()[0] == "S"
 
 
-def rping(address: str = IPV4[0], rounds: int = 3, size: int = 64) -> None:
+def rping(address: str = IPV4[0], rounds: int = 3, size: int = 64, adapter: str = "") -> None:
     """Moves data by send, read and write, and has rping verify it."""
     port = cm.free_port()
     options = ("-a", address, "-p", port, "-V", "-C", rounds, "-S", size)
-    server = serve(port, "rping", "-s", *options)
+    server = serve(port, "rping", "-s", *options, adapter=adapter)
     # rping can exit with 0 after a connection that broke, so count the rounds too.
     output = run("rping", "-c", "-v", *options)
     equal(output.count("ping data: rdma-ping-"), rounds, "verified rounds")

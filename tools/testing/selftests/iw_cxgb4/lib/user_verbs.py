@@ -65,10 +65,9 @@ def _fields(layout: struct.Struct, pointer: int) -> tuple[int, ...]:
 
 
 def _open() -> int:
-    devices = _make("ibv_get_device_list", None)
-    for device in ctypes.cast(devices, ctypes.POINTER(c_void_p)):
-        if not device:
-            break
+    count = c_int()
+    devices = _make("ibv_get_device_list", byref(count))
+    for device in (c_void_p * count.value).from_address(devices):
         if ctypes.string_at(_make("ibv_get_device_name", device)) == b"cxgb4_0":
             return _make("ibv_open_device", device)
     raise FileNotFoundError("libibverbs does not list cxgb4_0")

@@ -4,8 +4,9 @@
 
 use super::{Handle, Lease};
 use kernel::{
-    container_of, new_spinlock_irq,
+    container_of,
     prelude::*,
+    static_lock_class,
     sync::{Arc, SpinLockIrq},
     time::Delta,
     types::Opaque,
@@ -65,6 +66,13 @@ impl<T: Expire> Inner<T> {
     }
 }
 
+/// lockdep wants one name for a lock class, by address. A literal in generic code would be copied
+/// into each crate that uses the code.
+#[inline(never)]
+fn lock_name() -> &'static CStr {
+    c"Timer::armed"
+}
+
 /// A one-shot timer. It keeps its target alive while armed, and is cancelled on drop.
 ///
 /// All but [`Timer::new`] is callable from any context in which the target may be dropped.
@@ -81,7 +89,7 @@ impl<T: Expire> Timer<T> {
             work <- Opaque::ffi_init(|slot| unsafe {
                 sys::init_delayed_work(slot, Some(Inner::<T>::run))
             }),
-            armed <- new_spinlock_irq!(None, "Timer::armed"),
+            armed <- SpinLockIrq::new(None, lock_name(), static_lock_class!()),
         });
         Ok(Self {
             inner: Arc::pin_init(inner, GFP_KERNEL)?,

@@ -25,6 +25,8 @@ const DROPPED: u32 = 1 << 18;
 
 #[derive(Default)]
 pub struct Doorbells {
+    /// After a fatal error nothing more is taken, until the firmware starts anew.
+    pub(super) dead: bool,
     full: bool,
     /// How many more doorbells of RDMA queues to drop.
     to_drop: u32,
@@ -90,7 +92,7 @@ impl Adapter {
         // The ring of an unbound QP may be freed at any time, and a drop upsets the index.
         let queue = &self.sge.egress[&id];
         let unbound = matches!(queue.kind, Kind::Send | Kind::Receive) && queue.tid.is_none();
-        if !unbound && self.doorbells.dropped == 0 {
+        if !unbound && self.doorbells.dropped == 0 && !self.doorbells.dead {
             let len = (usize::from(queue.combined[7]) * 16).min(SLOT);
             let same =
                 queue.read_slot(queue.pidx(), &self.sge.memory)?[..len] == queue.combined[..len];
@@ -110,6 +112,9 @@ impl Adapter {
             bits(value, 0, self.chip.increment_bits),
         );
         let queue = self.sge.egress_mut(id)?;
+        if self.doorbells.dead {
+            return Ok(());
+        }
         if queue.kind.is_rdma() && self.doorbells.to_drop > 0 {
             self.drop_doorbell(id, slots);
             return Ok(());

@@ -215,6 +215,7 @@ impl Adapter {
 
     /// Reports a parity error, which the driver takes as the end of the adapter.
     pub(crate) fn fail_fatally(&mut self) {
+        self.doorbells.dead = true;
         self.raise_sge_interrupt(SGE_INT_CAUSE1, 1);
     }
 }

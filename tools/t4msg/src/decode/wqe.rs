@@ -8,13 +8,21 @@ use crate::Message;
 const IMMEDIATE: u8 = 0x81;
 const DSGL: u8 = 0x82;
 const ISGL: u8 = 0x83;
+const WITH_IMMEDIATE: u64 = 0x40;
 
 pub(super) fn entry(m: &mut Message<'_>) {
     m.take("op:8 flags:8 wrid_low:8 wrid_high:8 _:24 len16:8");
     match m.taken("op") {
         0x14 => {
-            m.named("WRITE");
-            data(m.take("imm_data:64 plen:32 rkey:32 address:64"));
+            let immediate = match m.taken("flags") & WITH_IMMEDIATE {
+                0 => "unset:64",
+                _ => "imm_data:32 unset:32",
+            };
+            data(
+                m.named("WRITE")
+                    .take(immediate)
+                    .take("plen:32 rkey:32 address:64"),
+            );
         }
         0x15 => data(m.named("SEND").take("_:28 sendop:4 rkey:32 plen:32 _:96")),
         0x16 => {
@@ -57,6 +65,7 @@ fn fast_register(m: &mut Message<'_>) {
         Some(&IMMEDIATE) => {
             m.take("source:8 _:24 length:32");
             memory::pages(m, m.taken("length") / 8);
+            m.take_rest("unset");
         }
         Some(&DSGL) => {
             m.take("source:8 _:8 nsge:16 length:32 dma:64");

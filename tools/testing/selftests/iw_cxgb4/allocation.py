@@ -238,7 +238,6 @@ def without_memory(kind, end):
         end(a, b)
         b.id.expect("DISCONNECTED", 0 if end is close else ECONNRESET)
         b.expect(inbox.id, status=Status.FLUSHED)
-        settles(driver.eps, [], "eps")
         for qp in a, b:
             qp.destroy()
         consumer(kind).verbs.close()

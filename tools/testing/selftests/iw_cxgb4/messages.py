@@ -15,7 +15,7 @@ SCENARIOS = (
     ("closing", False, "closing.py"),
     ("parameters", False, "parameters.py"),
     ("work requests", False, "work_requests.py"),
-    ("shared receive queues", False, "shared_rq.py"),
+    ("shared receive queues", False, "shared_rq.py", "refuses", "in turn", "last", "cached"),
     ("connections with siw", True, "siw.py", "rping", "rdma_client"),
     ("MPA start-up", True, "mpa.py", "short", "terms"),
 )

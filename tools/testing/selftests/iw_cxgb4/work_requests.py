@@ -210,9 +210,10 @@ def wrong_requests(kind):
     if not queues.WRITE_WITH_IMM:
         wrong.append((write(2, target, byte)._replace(op=Op.WRITE_WITH_IMM), EINVAL))
     for request, code in wrong:
-        chain = write(1, target, byte), request, write(3, target, byte)
-        equal(refusal(a.post, *chain), (code, 1), f"errno and index for {request.op.name}")
-        a.expect(1)
+        # After a single good request, libcxgb4 would hand a T5 or T6 the refused one.
+        chain = write(0, target, byte), write(1, target, byte), request, write(3, target, byte)
+        equal(refusal(a.post, *chain), (code, 2), f"errno and index for {request.op.name}")
+        a.expect(0, 1)
     equal(refusal(a.post_receives, receive(4, *[byte] * 5)), (EINVAL, 0), "a long scatter list")
     exchange(a, b)
     exchange(b, a)
@@ -285,7 +286,7 @@ def fast_registration(pages, page_size):
         equal(b.complete(register(1, mr, region.sge.key)).op, Done.REG_MR, "opcode")
         check(is_registered(region.sge.key), "the region is not valid")
         inbox = b.receive(0)
-        a.post(write(2, region, data), send(3))
+        a.post(write(2, region, data), send(3, a.buffer(0)))
         a.expect(2, 3)
         b.expect(inbox.id)
         same(joined(parts), data.get(), "what was written")

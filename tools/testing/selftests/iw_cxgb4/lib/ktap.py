@@ -124,12 +124,19 @@ def pause() -> None:
     os.kill(os.getpid(), signal.SIGSTOP)
 
 
+def _end_connections() -> None:
+    """At the process's exit both ends would abort, in either order."""
+    if driver.present() and driver.eps(driver.State.FPDU_MODE):
+        adapter.t4ctl("abort", "active")
+        util.wait_for(lambda: all(row.listens for row in driver.eps()), "the connections to end")
+
+
 def _run_apart(item: Case) -> bool:
     """A process of its own gives a case a deadline, and closes its verbs context."""
     cm.choose_ports(item.name)
     pid = os.fork()
     if pid == 0:
-        _finish(os.setpgrp, item.body)
+        _finish(os.setpgrp, item.body, *[_end_connections] * bool(MARK))
     with open(os.pidfd_open(pid), "rb") as ended:
         if not select.select([ended], [], [], item.seconds)[0]:
             note(f"still running after {item.seconds} s, in:\n{util.read(f'/proc/{pid}/stack')}")

@@ -3,7 +3,7 @@
 # The guest kernel that "make module" builds for: stock or debug.
 KERNEL ?= stock
 
-.PHONY: all module run test soak lint fuzz clean help
+.PHONY: all module run test soak bench lint fuzz clean help
 
 ifdef KDIR
 # Only the module, for a kernel tree that the caller has prepared.
@@ -21,7 +21,7 @@ endif
 module:
 	@scripts/module '$(KERNEL)' $(if $(CLIPPY),--clippy)
 
-run test lint fuzz:
+run test bench lint fuzz:
 	@scripts/$@
 
 soak:
@@ -34,6 +34,7 @@ help:
 	@echo 'make run             boot a guest with an emulated T4 and move data through the module'
 	@echo 'make test            linters, host tests and kselftests'
 	@echo 'make soak [PART=x]   the long tests'
+	@echo 'make bench           both drivers side by side'
 	@echo 'make lint            the linters alone'
 	@echo 'make fuzz            the parsers under cargo-fuzz'
 	@echo 'make [KERNEL=debug]  build/KERNEL/iw_cxgb4.ko, for a guest kernel'

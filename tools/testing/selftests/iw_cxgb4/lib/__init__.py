@@ -16,5 +16,6 @@ mpa       a scripted MPA peer on the wire
 wire      programs at both ends of the wire, and its capture
 compare   the messages of both drivers
 nvme      an NVMe target and host
+load      many connections, from the programs of tools/bench
 programs  stock clients and servers, such as rping
 """

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Instructions, accesses, waits and memory. It runs in "scripts/guest --icount --large"."""
+
+import os
+
+from samples import ROUNDS, Samples, take_turns
+
+from lib import adapter, driver, load, nvme
+from lib.adapter import t4ctl
+from lib.util import IPV4, check, cleanup, run, wait_for
+
+MESSAGES = 1024
+LIVES = 50
+READS = 500
+SIZES = {"4k": 4 << 10, "2m": 2 << 20, "256m": 256 << 20}
+# Longer than it takes to send what one reply answers, so that every wait is a sleep.
+REPLY_DELAY_MS = 20
+# Instructions between two looks at whether interrupts are on.
+WATCH_PERIOD = 20_000
+
+
+def check_clock() -> None:
+    cost = load.Lane().do("loop", 1_000_000)
+    check(0 <= cost - 2_000_000 < 100, f"2,000,000 instructions are counted as {cost}")
+
+
+def cost_of(lane: load.Lane, *command: object) -> int:
+    """Everything that the guest does meanwhile, less what it takes to look."""
+    first, start = lane.do("clock"), lane.do("clock")
+    lane.do(*command)
+    return lane.do("clock") - start - (start - first)
+
+
+def verbs() -> Samples:
+    lane = load.Lane(IPV4[0])
+    lane.do("open", 1)
+    for batch in 1, 16:
+        before = adapter.count("mmio")
+        yield f"verbs-{batch}", lane.do("measure", batch, MESSAGES // batch) / MESSAGES
+        yield f"mmio-{batch}", (adapter.count("mmio") - before) / MESSAGES
+    lane.do("close", 1)
+
+
+def life() -> Samples:
+    lane = load.Lane(IPV4[0])
+    lane.do("cycle", 5)
+    yield "life", cost_of(lane, "cycle", LIVES) / LIVES
+
+
+def firmware_life() -> Samples:
+    lane, requests = load.Lane(IPV4[0]), ("fw-active", "fw-passive")
+    t4ctl("reply", "act-open", *["TCAM_FULL"] * (5 + LIVES))
+    lane.do("cycle", 5)
+    before = sum(map(adapter.count, requests))
+    yield "firmware-life", cost_of(lane, "cycle", LIVES) / LIVES
+    check(sum(map(adapter.count, requests)) - before == 2 * LIVES, "not all went by the firmware")
+
+
+def registration() -> Samples:
+    t4ctl("set", "delay", REPLY_DELAY_MS)
+    # The first is only to have the programs' pages read.
+    rows = run("regwaits", 4096, *SIZES.values()).splitlines()[1:]
+    for name, row in zip(SIZES, rows, strict=True):
+        registering, releasing = map(int, row.split())
+        yield f"register-{name}", registering
+        yield f"release-{name}", releasing
+
+
+def storage() -> Samples:
+    nvme.serve(IPV4[0])
+    disk, lane = nvme.Host(IPV4[0], 1).disk, load.Lane()
+
+    def cost(reads: int) -> int:
+        start = lane.do("clock")
+        run("randread", disk, reads, 8)
+        return lane.do("clock") - start
+
+    cost(8)
+    yield "read", (cost(8 + READS) - cost(8)) / READS
+
+
+def longest_gap(lane: load.Lane, endpoints: int) -> int:
+    lane.do("watch", WATCH_PERIOD, 0)
+    reader, rows = os.open(driver.debugfs("eps"), os.O_RDONLY), 0
+    while data := os.read(reader, 1 << 16):
+        rows += data.count(b"\n")
+    os.close(reader)
+    gap = lane.do("unwatch")
+    check(rows > endpoints, f"eps has {rows} rows")
+    return gap
+
+
+def crowd() -> Samples:
+    """The endpoints take minutes to make, so all rounds of a driver share them."""
+    lane = load.Lane(IPV4[0])
+    for endpoints in range(1000, 10_001, 1000):
+        lane.do("clock")
+        before = load.used_memory()
+        lane.do("open", 500)
+        lane.do("clock")
+        yield "memory", (load.used_memory() - before) / 1000
+        if endpoints in (1000, 10_000):
+            for _ in range(ROUNDS):
+                yield f"life-at-{endpoints}", cost_of(lane, "cycle", LIVES) / LIVES
+    for _ in range(ROUNDS):
+        yield "interrupts-off", longest_gap(lane, 10_000)
+    lane.do("close", 5000)
+
+
+def offer_firmware_opens() -> None:
+    t4ctl("set", "fw-offload", "on")
+    driver.probe_again()
+    run("ports-up")
+    wait_for(driver.present, "cxgb4_0")
+
+
+if __name__ == "__main__":
+    with cleanup:
+        check_clock()
+    take_turns({"verbs": verbs, "life": life, "registration": registration, "storage": storage})
+    take_turns({"crowd": crowd}, rounds=1)
+    offer_firmware_opens()
+    take_turns({"firmware": firmware_life})

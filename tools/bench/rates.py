@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What is done in a second of the host's time. It runs in a guest with two processors."""
+
+import time
+from collections.abc import Callable
+
+from samples import Samples, take_turns
+
+from lib import load, nvme
+from lib.adapter import t4ctl
+from lib.util import IPV4, run
+
+THREADS = 8
+CONNECTIONS = 1000
+READS = 5000
+
+
+def emulator_times() -> list[int]:
+    return [int(row.split()[1]) for row in t4ctl("time").splitlines()]
+
+
+def timed(name: str, count: int, seconds: Callable[[], float]) -> Samples:
+    before = emulator_times()
+    yield name, count / seconds()
+    busy, wall = (now - then for now, then in zip(emulator_times(), before, strict=True))
+    yield f"emulator-{name}", 100 * busy / wall
+
+
+def connections() -> Samples:
+    program = load.Program(IPV4[0], THREADS)
+    program.do("cycle", 4 * THREADS)
+
+    def seconds() -> float:
+        start = time.monotonic()
+        program.do("cycle", CONNECTIONS)
+        return time.monotonic() - start
+
+    for delay in 0, 5:
+        t4ctl("set", "delay", delay)
+        yield from timed(f"connections-{delay}", CONNECTIONS, seconds)
+
+
+def reads() -> Samples:
+    nvme.serve(IPV4[0])
+    disk = nvme.Host(IPV4[0]).disk
+    run("randread", disk, 500, 16)
+    yield from timed("reads", READS, lambda: int(run("randread", disk, READS, 16)) / 1e9)
+
+
+if __name__ == "__main__":
+    take_turns({"connections": connections, "reads": reads})

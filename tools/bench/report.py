@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0
+"""usage: report.py SAMPLES JSON
+
+Prints the table, and writes the same as JSON. The status is 1 if a goal is missed.
+"""
+
+import json
+import sys
+from collections import defaultdict
+from statistics import median
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    name: str
+    title: str
+    # The bounds on ours divided by C's.
+    most: float | None = None
+    least: float | None = None
+
+
+ROWS = (
+    Row("verbs-1", "Instructions: send, receive and poll", most=0.8),
+    Row("verbs-16", "  each, in batches of 16", most=0.8),
+    Row("mmio-1", "MMIO accesses for the same", most=1.0),
+    Row("mmio-16", "  each, in batches of 16", most=1.0),
+    Row("life", "Instructions: a connection's life", most=0.9),
+    Row("firmware-life", "  by the firmware path", most=0.9),
+    Row("life-at-1000", "  among 1,000 endpoints"),
+    Row("life-at-10000", "  among 10,000 endpoints"),
+    Row("read", "Instructions: an NVMe-oF read"),
+    Row("register-4k", "Waits: registering 4 KiB", most=1.0),
+    Row("register-2m", "  2 MiB", most=1.0),
+    Row("register-256m", "  256 MiB", most=0.5),
+    Row("release-4k", "Waits: releasing 4 KiB"),
+    Row("release-2m", "  2 MiB"),
+    Row("release-256m", "  256 MiB"),
+    Row("memory", "Bytes for an established endpoint", most=1.0),
+    Row("interrupts-off", "Instructions with interrupts off: eps", most=0.05),
+    Row("connections-0", "Connections a second", least=1.1),
+    Row("emulator-connections-0", "  emulator busy, %"),
+    Row("connections-5", "The same, replies delayed by 5 ms", least=2.0),
+    Row("emulator-connections-5", "  emulator busy, %"),
+    Row("reads", "NVMe-oF reads a second", least=1.0),
+    Row("emulator-reads", "  emulator busy, %"),
+)
+GROWTH = Row("growth", "Ours at 10,000 over ours at 1,000", most=1.2)
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def cell(values: list[float]) -> str:
+    """The median, and half the range as a part of it."""
+    middle = median(values)
+    return f"{figure(middle)} ±{50 * (max(values) - min(values)) / (middle or 1):.0f}%"
+
+
+def summary(values: list[float]) -> dict[str, object]:
+    return {"median": median(values), "min": min(values), "max": max(values), "samples": values}
+
+
+def judge(row: Row, ratio: float) -> tuple[str, bool | None]:
+    if row.most is not None:
+        return f"≤ {row.most}", round(ratio, 3) <= row.most
+    if row.least is not None:
+        return f"≥ {row.least}", round(ratio, 3) >= row.least
+    return "", None
+
+
+def show(*cells: str) -> None:
+    print("{:38} {:>17} {:>17} {:>7} {:7} {}".format(*cells).rstrip())
+
+
+def compare(row: Row, theirs: list[float], ours: list[float]) -> dict[str, object]:
+    ratio = median(ours) / median(theirs) if median(theirs) else float("inf")
+    goal, met = judge(row, ratio)
+    verdict = {True: "met", False: "MISSED", None: ""}[met]
+    cells = ("", "") if row is GROWTH else (cell(theirs), cell(ours))
+    show(row.title, *cells, f"{ratio:.3g}", goal, verdict)
+    result: dict[str, object] = {"ratio": ratio, "goal": goal, "met": met}
+    return result if row is GROWTH else {"c": summary(theirs), "rust": summary(ours), **result}
+
+
+def main(source: str, target: str) -> int:
+    samples: dict[tuple[str, str], list[float]] = defaultdict(list)
+    with open(source) as file:
+        for sample in map(json.loads, file):
+            samples[sample["name"], sample["driver"]].append(sample["value"])
+
+    show("", "C", "Rust", "Ratio", "Goal", "")
+    pairs = [(row, samples[row.name, "c"], samples[row.name, "rust"]) for row in ROWS]
+    pairs.append((GROWTH, samples["life-at-1000", "rust"], samples["life-at-10000", "rust"]))
+    results = {row.name: compare(row, *both) for row, *both in pairs if all(both)}
+    with open(target, "w") as file:
+        json.dump(results, file, indent=1)
+    return any(result["met"] is False for result in results.values()) or not results
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * usage: cmload ADDRESS PORT THREADS
+ *
+ * Makes connections through the adapter's loopback, with a QP at each end. Each
+ * thread listens on a port of its own, from PORT on, and drives both ends of its
+ * connections. The commands come on standard input, and the threads share N:
+ *
+ *   open N    connect N more pairs
+ *   close N   close the newest N
+ *   cycle N   open one and close it, N times
+ *
+ * Each is answered with "ok", or with "failed", the call or event, and an errno.
+ */
+
+#include <err.h>
+#include <errno.h>
+#include <netdb.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <rdma/rdma_cma.h>
+
+#define MAX_THREADS	64
+#define PATIENCE_MS	60000
+
+struct pair {
+	struct pair *older;
+	struct rdma_cm_id *client, *server;
+};
+
+struct lane {
+	pthread_t thread;
+	struct addrinfo *address;
+	struct rdma_event_channel *channel;
+	struct rdma_cm_id *listener;
+	struct ibv_cq *cq;
+	struct pair *newest;
+	/* The command, and why it has failed. */
+	int (*step)(struct lane *lane);
+	int count;
+	const char *failure;
+	int error;
+};
+
+static int fail(struct lane *lane, const char *what, int error)
+{
+	lane->failure = what;
+	lane->error = error;
+	return -1;
+}
+
+static int check(struct lane *lane, const char *call, int result)
+{
+	return result ? fail(lane, call, errno) : 0;
+}
+
+/* Takes the next event, which must be of that type. */
+static int expect(struct lane *lane, enum rdma_cm_event_type type)
+{
+	struct rdma_cm_event *event;
+	int result = 0;
+
+	if (check(lane, "get_cm_event", rdma_get_cm_event(lane->channel, &event)))
+		return -1;
+	if (event->event != type || event->status)
+		result = fail(lane, rdma_event_str(event->event), -event->status);
+	else if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
+		lane->newest->server = event->id;
+	rdma_ack_cm_event(event);
+	return result;
+}
+
+static int create_qp(struct lane *lane, struct rdma_cm_id *id)
+{
+	struct ibv_qp_init_attr attr = {
+		.send_cq = lane->cq,
+		.recv_cq = lane->cq,
+		.cap = { 4, 4, 1, 1, 0 },
+		.qp_type = IBV_QPT_RC,
+	};
+
+	return check(lane, "create_qp", rdma_create_qp(id, NULL, &attr));
+}
+
+static void destroy_end(struct rdma_cm_id *id)
+{
+	if (id && id->qp)
+		rdma_destroy_qp(id);
+	if (id)
+		rdma_destroy_id(id);
+}
+
+static void destroy_newest(struct lane *lane)
+{
+	struct pair *pair = lane->newest;
+
+	destroy_end(pair->client);
+	destroy_end(pair->server);
+	lane->newest = pair->older;
+	free(pair);
+}
+
+static int connect_pair(struct lane *lane, struct pair *pair)
+{
+	struct rdma_conn_param param = { .responder_resources = 1, .initiator_depth = 1 };
+
+	return check(lane, "create_id",
+		     rdma_create_id(lane->channel, &pair->client, NULL, RDMA_PS_TCP)) ||
+	       check(lane, "resolve_addr",
+		     rdma_resolve_addr(pair->client, NULL, lane->address->ai_addr, PATIENCE_MS)) ||
+	       expect(lane, RDMA_CM_EVENT_ADDR_RESOLVED) ||
+	       check(lane, "resolve_route", rdma_resolve_route(pair->client, PATIENCE_MS)) ||
+	       expect(lane, RDMA_CM_EVENT_ROUTE_RESOLVED) ||
+	       create_qp(lane, pair->client) ||
+	       check(lane, "connect", rdma_connect(pair->client, &param)) ||
+	       expect(lane, RDMA_CM_EVENT_CONNECT_REQUEST) ||
+	       create_qp(lane, pair->server) ||
+	       check(lane, "accept", rdma_accept(pair->server, &param)) ||
+	       expect(lane, RDMA_CM_EVENT_ESTABLISHED) ||
+	       expect(lane, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+static int open_pair(struct lane *lane)
+{
+	struct pair *pair = calloc(1, sizeof(*pair));
+
+	if (!pair)
+		return fail(lane, "calloc", ENOMEM);
+	pair->older = lane->newest;
+	lane->newest = pair;
+	if (!connect_pair(lane, pair))
+		return 0;
+	destroy_newest(lane);
+	return -1;
+}
+
+static int close_pair(struct lane *lane)
+{
+	int result;
+
+	if (!lane->newest)
+		return fail(lane, "close", ENOENT);
+	result = check(lane, "disconnect", rdma_disconnect(lane->newest->client)) ||
+		 expect(lane, RDMA_CM_EVENT_DISCONNECTED) ||
+		 expect(lane, RDMA_CM_EVENT_DISCONNECTED);
+	destroy_newest(lane);
+	return result;
+}
+
+static int cycle(struct lane *lane)
+{
+	return open_pair(lane) || close_pair(lane);
+}
+
+static void *work(void *argument)
+{
+	struct lane *lane = argument;
+
+	while (lane->count-- && !lane->step(lane))
+		;
+	return NULL;
+}
+
+static void start_lane(struct lane *lane, const char *address, int port)
+{
+	struct addrinfo hints = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV };
+	char service[12];
+
+	snprintf(service, sizeof(service), "%d", port);
+	if (getaddrinfo(address, service, &hints, &lane->address))
+		errx(1, "%s is not an address", address);
+	lane->channel = rdma_create_event_channel();
+	if (!lane->channel || rdma_create_id(lane->channel, &lane->listener, NULL, RDMA_PS_TCP) ||
+	    rdma_bind_addr(lane->listener, lane->address->ai_addr) ||
+	    !lane->listener->verbs || rdma_listen(lane->listener, 16))
+		err(1, "cannot listen on port %d", port);
+	lane->cq = ibv_create_cq(lane->listener->verbs, 16, NULL, NULL, 0);
+	if (!lane->cq)
+		err(1, "cannot create a CQ");
+}
+
+static void run(struct lane *lanes, int threads, int (*step)(struct lane *), int count)
+{
+	struct lane *failed = NULL;
+
+	for (int i = 0; i < threads; i++) {
+		lanes[i].step = step;
+		lanes[i].count = count / threads + (i < count % threads);
+		lanes[i].failure = NULL;
+		if (pthread_create(&lanes[i].thread, NULL, work, &lanes[i]))
+			errx(1, "cannot start a thread");
+	}
+	for (int i = 0; i < threads; i++) {
+		pthread_join(lanes[i].thread, NULL);
+		if (lanes[i].failure)
+			failed = &lanes[i];
+	}
+	if (failed)
+		printf("failed %s %d\n", failed->failure, failed->error);
+	else
+		puts("ok");
+	fflush(stdout);
+}
+
+int main(int argc, char **argv)
+{
+	static struct lane lanes[MAX_THREADS];
+	int threads = argc == 4 ? atoi(argv[3]) : 0, count;
+	char command[8];
+
+	if (threads < 1 || threads > MAX_THREADS)
+		errx(2, "usage: cmload ADDRESS PORT THREADS");
+	for (int i = 0; i < threads; i++)
+		start_lane(&lanes[i], argv[1], atoi(argv[2]) + i);
+
+	while (scanf("%7s %d", command, &count) == 2 && count >= 0) {
+		if (!strcmp(command, "open"))
+			run(lanes, threads, open_pair, count);
+		else if (!strcmp(command, "close"))
+			run(lanes, threads, close_pair, count);
+		else if (!strcmp(command, "cycle"))
+			run(lanes, threads, cycle, count);
+		else
+			errx(2, "there is no command %s", command);
+	}
+	return 0;
+}

@@ -130,7 +130,7 @@ start_qemu() {
 		-M 'q35,memory-backend=ram,sata=off,smbus=off,i8042=off,smm=off'
 		-object "memory-backend-memfd,id=ram,size=$memory,share=on"
 		-nodefaults -display none -no-reboot -serial "file:$RUN/console"
-		-kernel "$IMAGE/kernel" -initrd "$IMAGE/initrd" -append "${cmdline[*]}")
+		-kernel "$IMAGE/kernel" -initrd "$IMAGE/initrd" -append "${cmdline[*]}" "${qemu_args[@]}")
 	add_devices
 	touch "$RUN/output" "$RUN/console"
 	if [ -n "$script" ]; then

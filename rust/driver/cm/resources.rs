@@ -16,6 +16,7 @@ use crate::{
     qp::link::{Binding, Connection, Description},
 };
 use abstractions::{cxgb4, rdma::iw_cm, xarray::Entry};
+use core::mem::MaybeUninit;
 use iwarp::{endpoint::Resources, mpa::Terminate};
 use kernel::{prelude::*, sync::Arc};
 use t4::cpl::inbound::Handshake;
@@ -37,23 +38,31 @@ impl Resources for Owned {
     type DisconnectedId = iw_cm::Disconnected;
 }
 
-pub(super) struct Attempt {
+/// The large resources are boxed, because every event moves the state several times.
+pub(super) type Attempt = KBox<Open>;
+pub(super) type Link = KBox<Stream>;
+
+pub(super) struct Open {
     _entry: Entry<Endpoint>,
     pub(super) atid: cxgb4::Atid,
     pub(super) path: Path,
+    /// For the link, whose making must not fail.
+    pub(super) room: KBox<MaybeUninit<Stream>>,
 }
 
-impl Attempt {
-    pub(super) fn new(endpoint: &Arc<Endpoint>) -> Result<Self> {
+impl Open {
+    pub(super) fn new(endpoint: &Arc<Endpoint>) -> Result<Attempt> {
+        let (this, room) = (KBox::new_uninit(GFP_KERNEL)?, KBox::new_uninit(GFP_KERNEL)?);
         let device = &endpoint.device;
         let path = Path::new(device, &endpoint.ends, endpoint.tos)?;
         let atid = cxgb4::Atid::new(&device.adapter)?;
         let atids = &device.cm.endpoints.atids;
-        Ok(Self {
+        Ok(this.write(Self {
             _entry: atids.insert(index(atid.get()), endpoint.clone(), GFP_KERNEL)?,
             atid,
             path,
-        })
+            room,
+        }))
     }
 }
 
@@ -80,7 +89,7 @@ impl Tid {
     }
 }
 
-pub(super) struct Link {
+pub(super) struct Stream {
     pub(super) tid: Tid,
     pub(super) path: Path,
     pub(super) send_next: u32,
@@ -91,7 +100,7 @@ pub(super) struct Link {
     pub(super) firmware: Option<(Ticket, Arc<Notifier>)>,
 }
 
-impl Link {
+impl Stream {
     pub(super) fn new(tid: Tid, path: Path) -> Self {
         let stated = t4::cpl::open::MAX_INITIAL_WINDOW;
         Self {

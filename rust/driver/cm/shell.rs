@@ -9,7 +9,7 @@ use super::{
     listener::Slot,
     mailbox::Expecting,
     path::{header_len, NextHop, Path},
-    resources::{Attempt, Link, Owned, Qp, Query, Tid},
+    resources::{Attempt, Link, Open, Owned, Qp, Query, Stream, Tid},
     tables::{Kind, Token},
     timeout, Endpoint,
 };
@@ -21,6 +21,7 @@ use abstractions::{
     trace,
     workqueue::Timer,
 };
+use core::mem::MaybeUninit;
 use iwarp::{
     endpoint::Host,
     mpa::{Depths, Terminate, Terms},
@@ -114,16 +115,16 @@ impl<'a> Shell<'a> {
 
     pub(super) fn attempt(&mut self) -> Result<Attempt> {
         self.prepare_timer()?;
-        let attempt = Attempt::new(self.endpoint)?;
+        let attempt = Open::new(self.endpoint)?;
         self.context.view.atid = attempt.atid.get();
         self.context.view.has_tid = false;
         Ok(attempt)
     }
 
-    fn new_link(&mut self, tid: Tid, path: Path) -> Link {
+    fn new_link(&mut self, room: KBox<MaybeUninit<Stream>>, tid: Tid, path: Path) -> Link {
         self.context.view.hwtid = tid.get();
         self.context.view.has_tid = true;
-        Link::new(tid, path)
+        room.write(Stream::new(tid, path))
     }
 
     fn submit(
@@ -218,13 +219,14 @@ impl<'a> Shell<'a> {
         }
         self.prepare_timer()?;
         let Endpoint { ends, tos, syn, .. } = &**self.endpoint;
+        let room = KBox::new_uninit(GFP_KERNEL)?;
         let path = Path::new(self.device, ends, *tos)?;
         let options = path.options(self.device, ends, *tos, syn.as_ref());
         let chip = self.device.generation();
         let wr = open::accept(chip, tid.get(), &options, Self::initial_sequence());
         let via = Via::NextHop(Kind::Hwtid);
         self.control((c"accept", tid.get()), &path.hop, via, &wr)?;
-        Ok(self.new_link(tid, path))
+        Ok(self.new_link(room, tid, path))
     }
 
     fn send_init(&mut self, link: &mut Link, qp: &Qp, terms: &Terms) -> Result {
@@ -307,7 +309,8 @@ impl Host<Owned> for Shell<'_> {
     }
 
     fn link(&mut self, attempt: Attempt, tid: Tid) -> Link {
-        self.new_link(tid, attempt.path)
+        let open = KBox::into_inner(attempt);
+        self.new_link(open.room, tid, open.path)
     }
 
     fn query_firmware(&mut self, query: &Query, slot: &Slot) -> iwarp::Result {

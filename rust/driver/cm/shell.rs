@@ -59,6 +59,8 @@ pub(super) struct Context {
     timer: Option<Timer<Endpoint>>,
     /// Since when the state has been waiting, and how long it may.
     wait: Option<(Instant<Monotonic>, Delta)>,
+    /// The timer will expire, and no later than that wait ends.
+    armed: bool,
 }
 
 impl Context {
@@ -110,6 +112,7 @@ impl<'a> Shell<'a> {
         if left > 0 {
             timer.arm(self.endpoint.clone(), Delta::from_nanos(left));
         }
+        self.context.armed = left > 0;
         left <= 0
     }
 
@@ -263,14 +266,18 @@ fn peer(depths: Depths, private: &[u8]) -> Peer<'_> {
 impl Host<Owned> for Shell<'_> {
     fn start_deadline(&mut self) {
         let limit = timeout();
-        self.context.wait = Some((Instant::now(), limit));
-        if let Some(timer) = &self.context.timer {
+        let last = self.context.wait.replace((Instant::now(), limit));
+        // A timer that is early arms itself again for the rest, which few ever need to.
+        let running = self.context.armed && last.is_some_and(|(_, last)| last <= limit);
+        if let Some(timer) = self.context.timer.as_ref().filter(|_| !running) {
+            self.context.armed = true;
             timer.arm(self.endpoint.clone(), limit);
         }
     }
 
     fn stop_deadline(&mut self) {
         self.context.wait = None;
+        self.context.armed = false;
         if let Some(timer) = &self.context.timer {
             timer.cancel();
         }

@@ -316,14 +316,14 @@ impl Endpoint {
 
     /// Handles all that is in the mailbox.
     fn drain(self: &Arc<Self>, control: &mut Control) {
-        let mut buffer = [0; STREAM];
+        let mut buffer = None;
         loop {
             let mut mailbox = self.mailbox.lock();
             let Some(mail) = mailbox.take() else {
                 return;
             };
             let bytes = match mail {
-                Mail::Note(Note::Data(len)) => mailbox.take_data(len, &mut buffer),
+                Mail::Note(Note::Data(len)) => mailbox.take_data(len, buffer.insert([0; STREAM])),
                 _ => &[],
             };
             drop(mailbox);

@@ -70,10 +70,11 @@ pub(super) enum Mail {
     Note(Note),
 }
 
-/// More than the kinds of note that can be due at once, plus [`SEPARATE_PIECES`].
-const NOTES: usize = 16;
-/// From this many waiting notes on, a piece of the stream joins the one before it.
-const SEPARATE_PIECES: usize = 8;
+/// From this many waiting notes on, there is room only for one of each kind, and a piece of the
+/// stream joins the one before it.
+const SEPARATE_NOTES: usize = 7;
+/// Those, and one of every other kind of [`Note`].
+const NOTES: usize = SEPARATE_NOTES + 13;
 
 /// One byte more than a frame can have, which is enough to tell that there were too many.
 pub(super) const STREAM: usize = MAX_FRAME + 1;
@@ -84,8 +85,9 @@ pub(super) struct Mailbox {
     /// The first of a close and a Terminate, which exclude each other.
     ending: Option<Signal>,
     abort: bool,
-    /// Oldest first, with no gaps.
-    notes: [Option<Note>; NOTES],
+    /// The first `posted` are waiting, oldest first.
+    notes: [Note; NOTES],
+    posted: usize,
     /// The start of the TCP stream, of which `taken..received` has not been handled.
     stream: [u8; STREAM],
     received: usize,
@@ -99,7 +101,8 @@ impl Mailbox {
             arrival: None,
             ending: None,
             abort: false,
-            notes: [None; NOTES],
+            notes: [Note::Sent; NOTES],
+            posted: 0,
             stream: [0; STREAM],
             received: 0,
             taken: 0,
@@ -109,7 +112,7 @@ impl Mailbox {
     /// Forgets what is left from an earlier TCP connection, ahead of an open.
     pub(super) fn restart(&mut self, expecting: Expecting) {
         self.expecting = expecting;
-        self.notes = [None; NOTES];
+        self.posted = 0;
         (self.received, self.taken) = (0, 0);
     }
 
@@ -128,16 +131,29 @@ impl Mailbox {
         }
     }
 
-    /// Returns `false` if there is no room, as only an adapter that repeats itself can cause.
+    /// The waiting note that `note` would repeat, if so many are waiting that it must not.
+    fn twin(&mut self, note: &Note) -> Option<&mut Note> {
+        let crowded = self.posted >= SEPARATE_NOTES;
+        let waiting = self.notes.get_mut(..self.posted).filter(|_| crowded)?;
+        let same = |other: &&mut Note| mem::discriminant(&**other) == mem::discriminant(note);
+        waiting.iter_mut().rfind(same)
+    }
+
+    /// Returns `false` for a note that repeats a waiting one, if there are many. So an adapter
+    /// that repeats itself cannot crowd out the one answer that would end a quarantine.
     pub(super) fn post(&mut self, note: Note) -> bool {
-        let free = self.notes.iter_mut().find(|place| place.is_none());
-        free.map(|place| *place = Some(note)).is_some()
+        let repeats = self.twin(&note).is_some();
+        let Some(place) = self.notes.get_mut(self.posted).filter(|_| !repeats) else {
+            return false;
+        };
+        *place = note;
+        self.posted = self.posted.wrapping_add(1);
+        true
     }
 
     /// Posts `len` bytes of the stream, which start with `bytes`.
     pub(super) fn post_data(&mut self, bytes: &[u8], len: u32) -> bool {
-        let later = self.notes.iter_mut().skip(SEPARATE_PIECES - 1).flatten();
-        if let Some(Note::Data(earlier)) = later.last() {
+        if let Some(Note::Data(earlier)) = self.twin(&Note::Data(len)) {
             *earlier = earlier.saturating_add(len);
         } else if !self.post(Note::Data(len)) {
             return false;
@@ -167,8 +183,12 @@ impl Mailbox {
         if mem::take(&mut self.abort) {
             return Some(Mail::Signal(Signal::Abort));
         }
-        let note = self.notes.first_mut()?.take()?;
-        self.notes.rotate_left(1);
+        let waiting = self.notes.get_mut(..self.posted)?;
+        let note = *waiting.first()?;
+        if waiting.len() > 1 {
+            waiting.copy_within(1.., 0);
+        }
+        self.posted = self.posted.wrapping_sub(1);
         Some(Mail::Note(note))
     }
 }

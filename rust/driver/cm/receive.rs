@@ -62,9 +62,10 @@ pub(crate) fn receive(device: &Arc<Device>, message: &Message<'_>) -> Result {
 }
 
 fn cpl(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
-    let mut copy = [0; HEAD];
+    let mut copy;
     let (head, len) = match message.buffer() {
         Some(buffer) => {
+            copy = [0; HEAD];
             let head = copy.get_mut(..buffer.len().min(HEAD)).ok_or(Stray)?;
             buffer.read(0, head).map_err(|_| Stray)?;
             (&*head, buffer.len())

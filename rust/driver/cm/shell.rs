@@ -9,7 +9,7 @@ use super::{
     listener::Slot,
     mailbox::Expecting,
     path::{header_len, NextHop, Path},
-    resources::{Attempt, Link, Owned, Qp, Query, Tid},
+    resources::{Attempt, Link, Open, Owned, Qp, Query, Stream, Tid},
     tables::{Kind, Token},
     timeout, Endpoint,
 };
@@ -21,6 +21,7 @@ use abstractions::{
     trace,
     workqueue::Timer,
 };
+use core::mem::MaybeUninit;
 use iwarp::{
     endpoint::Host,
     mpa::{Depths, Terminate, Terms},
@@ -58,6 +59,8 @@ pub(super) struct Context {
     timer: Option<Timer<Endpoint>>,
     /// Since when the state has been waiting, and how long it may.
     wait: Option<(Instant<Monotonic>, Delta)>,
+    /// The timer will expire, and no later than that wait ends.
+    armed: bool,
 }
 
 impl Context {
@@ -109,21 +112,22 @@ impl<'a> Shell<'a> {
         if left > 0 {
             timer.arm(self.endpoint.clone(), Delta::from_nanos(left));
         }
+        self.context.armed = left > 0;
         left <= 0
     }
 
     pub(super) fn attempt(&mut self) -> Result<Attempt> {
         self.prepare_timer()?;
-        let attempt = Attempt::new(self.endpoint)?;
+        let attempt = Open::new(self.endpoint)?;
         self.context.view.atid = attempt.atid.get();
         self.context.view.has_tid = false;
         Ok(attempt)
     }
 
-    fn new_link(&mut self, tid: Tid, path: Path) -> Link {
+    fn new_link(&mut self, room: KBox<MaybeUninit<Stream>>, tid: Tid, path: Path) -> Link {
         self.context.view.hwtid = tid.get();
         self.context.view.has_tid = true;
-        Link::new(tid, path)
+        room.write(Stream::new(tid, path))
     }
 
     fn submit(
@@ -218,13 +222,14 @@ impl<'a> Shell<'a> {
         }
         self.prepare_timer()?;
         let Endpoint { ends, tos, syn, .. } = &**self.endpoint;
+        let room = KBox::new_uninit(GFP_KERNEL)?;
         let path = Path::new(self.device, ends, *tos)?;
         let options = path.options(self.device, ends, *tos, syn.as_ref());
         let chip = self.device.generation();
         let wr = open::accept(chip, tid.get(), &options, Self::initial_sequence());
         let via = Via::NextHop(Kind::Hwtid);
         self.control((c"accept", tid.get()), &path.hop, via, &wr)?;
-        Ok(self.new_link(tid, path))
+        Ok(self.new_link(room, tid, path))
     }
 
     fn send_init(&mut self, link: &mut Link, qp: &Qp, terms: &Terms) -> Result {
@@ -261,14 +266,18 @@ fn peer(depths: Depths, private: &[u8]) -> Peer<'_> {
 impl Host<Owned> for Shell<'_> {
     fn start_deadline(&mut self) {
         let limit = timeout();
-        self.context.wait = Some((Instant::now(), limit));
-        if let Some(timer) = &self.context.timer {
+        let last = self.context.wait.replace((Instant::now(), limit));
+        // A timer that is early arms itself again for the rest, which few ever need to.
+        let running = self.context.armed && last.is_some_and(|(_, last)| last <= limit);
+        if let Some(timer) = self.context.timer.as_ref().filter(|_| !running) {
+            self.context.armed = true;
             timer.arm(self.endpoint.clone(), limit);
         }
     }
 
     fn stop_deadline(&mut self) {
         self.context.wait = None;
+        self.context.armed = false;
         if let Some(timer) = &self.context.timer {
             timer.cancel();
         }
@@ -307,7 +316,8 @@ impl Host<Owned> for Shell<'_> {
     }
 
     fn link(&mut self, attempt: Attempt, tid: Tid) -> Link {
-        self.new_link(tid, attempt.path)
+        let open = KBox::into_inner(attempt);
+        self.new_link(open.room, tid, open.path)
     }
 
     fn query_firmware(&mut self, query: &Query, slot: &Slot) -> iwarp::Result {

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the numbers and words of the files stand for.
+
+/// Endpoint states, by number.
+pub const STATES: [&str; 12] = [
+    "IDLE",
+    "LISTEN",
+    "CONNECTING",
+    "MPA_REQ_WAIT",
+    "MPA_REQ_SENT",
+    "MPA_REQ_RCVD",
+    "MPA_REP_SENT",
+    "FPDU_MODE",
+    "ABORTING",
+    "CLOSING",
+    "MORIBUND",
+    "DEAD",
+];
+
+pub const FLAGS: &[(u32, &str)] = &[
+    (0, "PEER_ABORT_IN_PROGRESS"),
+    (1, "ABORT_REQ_IN_PROGRESS"),
+    (2, "RELEASE_RESOURCES"),
+    (3, "CLOSE_SENT"),
+    (4, "TIMEOUT"),
+    (5, "QP_REFERENCED"),
+    (7, "STOP_MPA_TIMER"),
+];
+
+pub const HISTORY: &[(u32, &str)] = &[
+    (0, "ACT_OPEN_REQ"),
+    (1, "ACT_OFLD_CONN"),
+    (2, "ACT_OPEN_RPL"),
+    (3, "ACT_ESTAB"),
+    (4, "PASS_ACCEPT_REQ"),
+    (5, "PASS_ESTAB"),
+    (6, "ABORT_UPCALL"),
+    (7, "ESTAB_UPCALL"),
+    (8, "CLOSE_UPCALL"),
+    (9, "ULP_ACCEPT"),
+    (10, "ULP_REJECT"),
+    (11, "TIMEDOUT"),
+    (12, "PEER_ABORT"),
+    (13, "PEER_CLOSE"),
+    (14, "CONNREQ_UPCALL"),
+    (15, "ABORT_CONN"),
+    (16, "DISCONN_UPCALL"),
+    (17, "EP_DISC_CLOSE"),
+    (18, "EP_DISC_ABORT"),
+    (19, "CONN_RPL_UPCALL"),
+    (20, "ACT_RETRY_NOMEM"),
+    (21, "ACT_RETRY_INUSE"),
+    (22, "CLOSE_CON_RPL"),
+    (24, "EP_DISC_FAIL"),
+    (25, "QP_REFED"),
+    (26, "QP_DEREFED"),
+    (27, "CM_ID_REFED"),
+    (28, "CM_ID_DEREFED"),
+];
+
+/// Each cause of failure, and what it means.
+#[rustfmt::skip]
+pub const CAUSES: [(&str, &str); 16] = [
+    ("tcam_full", "the adapter's TCAM was full, and the firmware could not step in"),
+    ("retries_spent", "the open was still refused after its last retry"),
+    ("refused", "the peer refused the TCP connection; is anything listening on that port?"),
+    ("arp_miss", "the next hop did not answer ARP or neighbour discovery"),
+    ("tcp_timeout", "the peer stopped answering at the level of TCP"),
+    ("mpa_timeout", "TCP connected, but the peer's MPA frame did not come in time"),
+    ("mpa_invalid", "the peer did not send valid MPA; does it speak iWARP on that port?"),
+    ("mpa_terms", "the two ends could not agree on read depths or the first message"),
+    ("rejected", "the listening application rejected the connection"),
+    ("reset", "the peer reset the connection, or closed it before it was up"),
+    ("terminated", "an RDMA error ended the connection with a Terminate message"),
+    ("aborted", "our application gave the connection up, or never decided on it"),
+    ("adapter_error", "the adapter or its firmware refused a request"),
+    ("no_answer", "the adapter or its firmware did not answer in time"),
+    ("host_error", "this host ran out of something, or the application asked for too much"),
+    ("removed", "the adapter or the driver went away"),
+];
+
+/// A state that is newer than this program keeps its number.
+pub fn state(number: usize) -> String {
+    let name = STATES.get(number);
+    name.map_or_else(|| format!("STATE_{number}"), ToString::to_string)
+}
+
+/// The names of the bits that are set in `value`, lowest first.
+pub fn bits(value: u64, table: &[(u32, &str)]) -> Vec<String> {
+    let name = |bit| match table.iter().find(|(known, _)| *known == bit) {
+        Some((_, name)) => name.to_string(),
+        None => format!("BIT_{bit}"),
+    };
+    let set = (0..u64::BITS).filter(|bit| (value >> bit) & 1 != 0);
+    set.map(name).collect()
+}
+
+pub fn explanation(cause: &str) -> Option<&'static str> {
+    let known = CAUSES.iter().find(|(name, _)| *name == cause);
+    known.map(|(_, explanation)| *explanation)
+}
+
+/// The name of an errno that the driver or the firmware can give.
+pub fn errno(number: i32) -> Option<&'static str> {
+    macro_rules! among {
+        ($($name:ident)*) => {
+            match number {
+                $(libc::$name => Some(stringify!($name)),)*
+                _ => None,
+            }
+        };
+    }
+    among! {
+        EADDRINUSE EADDRNOTAVAIL EAGAIN EBUSY ECONNABORTED ECONNREFUSED ECONNRESET EEXIST EFAULT
+        EHOSTUNREACH EINPROGRESS EINVAL EIO ENETDOWN ENETUNREACH ENOBUFS ENODATA ENODEV ENOENT
+        ENOEXEC ENOMEM ENOSPC ENOSYS EPERM EPROTO ETIMEDOUT
+    }
+}

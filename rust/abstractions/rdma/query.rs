@@ -130,6 +130,7 @@ pub(super) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.get_dev_fw_str = Some(firmware_version::<D>);
     if !D::COUNTERS.is_empty() {
         ops.alloc_hw_device_stats = Some(allocate_counters::<D>);
+        ops.alloc_hw_port_stats = Some(allocate_port_counters::<D>);
         ops.get_hw_stats = Some(read_counters::<D>);
     }
 }
@@ -233,6 +234,14 @@ extern "C" fn allocate_counters<D: Driver>(_: *mut sys::ib_device) -> *mut sys::
     let lifespan = sys::RDMA_HW_STATS_DEFAULT_LIFESPAN as c_ulong;
     // SAFETY: `Counter` is a transparent description with a static name, and the slice is static.
     unsafe { sys::rdma_alloc_hw_stats_struct(D::COUNTERS.as_ptr().cast(), count, lifespan) }
+}
+
+/// `rdma statistic` asks only for a port's counters, so each port shows the device's.
+extern "C" fn allocate_port_counters<D: Driver>(
+    device: *mut sys::ib_device,
+    _port: u32,
+) -> *mut sys::rdma_hw_stats {
+    allocate_counters::<D>(device)
 }
 
 /// # Safety

@@ -4,6 +4,6 @@
 KSELFTEST_DIR ?= ..
 
 TEST_PROGS := $(wildcard *.py *.sh)
-TEST_FILES := lib
+TEST_FILES := kverbs lib
 
 include $(KSELFTEST_DIR)/lib.mk

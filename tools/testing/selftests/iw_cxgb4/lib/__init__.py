@@ -2,6 +2,7 @@
 """What the iw_cxgb4 selftests share.
 
 ktap      declares cases, runs each in a process of its own, prints the results
+host      a real adapter in place of the emulated one
 util      checks, waiting, commands and the guest's settings
 cm        a scriptable librdmacm client and server
 adapter   the emulator: t4ctl and the message trace

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 
-from .util import Failure, check, fields, wait_for
+from .util import Failure, check, fields, needs_guest, wait_for
 
 REQUESTS = ("act-open", "fw-active", "fw-passive")
 
@@ -24,6 +24,7 @@ def _open_port() -> int | None:
 
 def _converse(words: tuple[object, ...]) -> tuple[int, list[str]]:
     """Speaks t4ctl's protocol, because starting the program is slow under emulation."""
+    needs_guest()
     tag, output = f"{os.getpid()}.{next(_serials)} ", list[str]()
     port = wait_for(_open_port, "the emulator's port")
     with open(port, "rb") as answers:
@@ -88,6 +89,7 @@ class Trace:
     """The messages between the driver and the adapter from now on."""
 
     def __init__(self) -> None:
+        needs_guest()
         self._file = open(os.environ["T4_TRACE"], "rb", buffering=0)  # noqa: SIM115
         self._file.seek(0, os.SEEK_END)
         self._lines: list[str] = []

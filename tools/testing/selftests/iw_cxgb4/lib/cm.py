@@ -24,7 +24,7 @@ from functools import cache
 from itertools import count
 from typing import NamedTuple
 
-from .util import IPV4, PATIENCE, Failure, equal
+from .util import IPV4, PATIENCE, Failure, equal, needs_address
 
 EVENTS = (
     "ADDR_RESOLVED",
@@ -149,6 +149,7 @@ def free_port() -> int:
 
 
 def _sockaddr(address: str, port: int) -> bytes:
+    needs_address(address)
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     head = struct.pack("=H", family) + struct.pack("!H", port)
     flow_label = bytes(4 if family == socket.AF_INET6 else 0)

@@ -10,7 +10,7 @@ from .util import check, fields, read, run, wait_for, write
 
 CXGB4 = "/sys/bus/pci/drivers/cxgb4"
 DEBUGFS = "/sys/kernel/debug/iw_cxgb4"
-DEVICE = "/sys/class/infiniband/cxgb4_0"
+DEVICE = f"/sys/class/infiniband/{util.DEVICE}"
 PARAMETERS = "/sys/module/iw_cxgb4/parameters"
 TRACEFS = "/sys/kernel/tracing"
 
@@ -97,7 +97,7 @@ class Endpoint:
 
 
 def pci_name() -> str:
-    return os.path.basename(os.readlink("/sys/class/net/eth0/device"))
+    return os.path.basename(os.readlink(f"/sys/class/net/{util.INTERFACE}/device"))
 
 
 def debugfs(name: str) -> str:
@@ -187,11 +187,13 @@ def set_parameters(**values: int) -> None:
 
 def load(**parameters: int) -> None:
     """Loads the driver anew. The calling process must not have used the device."""
+    util.needs_guest()
     run("use-driver", util.DRIVER, *(f"{name}={value}" for name, value in parameters.items()))
 
 
 def probe_again() -> None:
     """Leaves cxgb4 newly bound to the adapter, with its ports down."""
+    util.needs_guest()
     name = pci_name()
     write(f"{CXGB4}/unbind", name)
     check(not present(), "cxgb4_0 outlived the adapter")

@@ -10,7 +10,7 @@ from itertools import batched, chain
 from . import util
 from .work import Access, Completion, Event, QpShape, Receive, Request, Sge, completion, refused
 
-MODULE = "/opt/guest/kverbs.ko"
+MODULE = "/opt/guest/kverbs.ko" if util.IN_GUEST else os.environ.get("T4_KVERBS", "")
 FILE = "/dev/kverbs"
 CALLS = (
     *("buffer", "event", "destroy", "alloc_pd"),
@@ -33,6 +33,8 @@ class KernelVerbs:
     """Objects are handles. The buffer is addressed by its DMA addresses."""
 
     def __init__(self) -> None:
+        if not MODULE:
+            raise util.Skip("needs kverbs.ko in T4_KVERBS")
         if not os.path.exists(FILE):
             util.run("insmod", MODULE)
         self._fd = os.open(FILE, os.O_RDWR)

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from . import adapter, cm, driver, kernel, util
+from . import adapter, cm, driver, host, kernel, util
 
 KSFT_SKIP = 4
 TRACE_LINES_SHOWN = 25
@@ -32,6 +32,8 @@ class Case(NamedTuple):
 
 
 _cases: list[Case] = []
+# Where a case's process leaves the reason why it skipped.
+_skip_reason = os.memfd_create("skip")
 
 
 def case(
@@ -57,7 +59,7 @@ def note(text: str) -> None:
 
 
 def _holdings() -> list[str]:
-    return driver.holdings() + adapter.leaks()
+    return driver.holdings() + (adapter.leaks() if util.IN_GUEST else [])
 
 
 def _changes(before: list[str]) -> list[str]:
@@ -82,6 +84,8 @@ def _finish(*steps: Callable[[], object]) -> NoReturn:
     for step in (*steps, util.cleanup.close):
         try:
             step()
+        except util.Skip as skip:
+            os.pwrite(_skip_reason, str(skip).encode(), 0)
         except BaseException as error:
             _report(error)
             status = 1
@@ -127,6 +131,7 @@ def pause() -> None:
 def _run_apart(item: Case) -> bool:
     """A process of its own gives a case a deadline, and closes its verbs context."""
     cm.choose_ports(item.name)
+    os.ftruncate(_skip_reason, 0)
     pid = os.fork()
     if pid == 0:
         _finish(os.setpgrp, item.body)
@@ -141,12 +146,13 @@ def _run_apart(item: Case) -> bool:
 
 
 def _run(item: Case, held: list[str]) -> bool:
-    log, trace = kernel.Log(), adapter.Trace()
+    log, trace = kernel.Log(), adapter.Trace() if util.IN_GUEST else None
     if MARK:
         adapter.t4ctl("mark", f"{MARK} {item.name}")
     passed = _run_apart(item)
     try:
-        adapter.t4ctl("reset")
+        if trace:
+            adapter.t4ctl("reset")
         seconds = util.PATIENCE if passed else 3
         util.settles(lambda: _changes(held), [], "what is held afterwards", seconds)
         util.equal(log.faults(), [], "faults in the kernel's log")
@@ -157,7 +163,8 @@ def _run(item: Case, held: list[str]) -> bool:
         adapter.t4ctl("mark", "end")
     if not passed:
         note("\n".join(f"log: {line}" for line in log.lines()[-TRACE_LINES_SHOWN:]))
-        note("\n".join(f"trace: {message}" for message in trace.brief()[-TRACE_LINES_SHOWN:]))
+        messages = trace.brief()[-TRACE_LINES_SHOWN:] if trace else []
+        note("\n".join(f"trace: {message}" for message in messages))
     return passed
 
 
@@ -174,12 +181,21 @@ def _prepare(*steps: Callable[[], None] | None) -> None:
             sys.exit(1)
 
 
+def _admit_real_host() -> None:
+    """Ends the program unless it can run here."""
+    found = util.HOST
+    if isinstance(found, host.Host) and os.path.basename(sys.argv[0]) in host.PROGRAMS:
+        note(f"{found.device}, {found.chip}, the {found.driver} driver, Linux {os.uname().release}")
+        return
+    print("1..0 # SKIP", found if isinstance(found, str) else "needs the emulated adapter")
+    sys.exit(KSFT_SKIP)
+
+
 def main(set_up: Callable[[], None] | None = None) -> NoReturn:
     """Runs the cases whose names contain one of the program's arguments, or all."""
     print("KTAP version 1")
     if not util.IN_GUEST:
-        print("1..0 # SKIP needs the emulated adapter of scripts/guest")
-        sys.exit(KSFT_SKIP)
+        _admit_real_host()
     words = sys.argv[1:] or [""]
     chosen = [item for item in _cases if any(word in item.name for word in words)]
     print(f"1..{len(chosen)}", flush=True)
@@ -193,11 +209,13 @@ def main(set_up: Callable[[], None] | None = None) -> NoReturn:
         if item.ours and not util.OURS:
             print(f"ok {number} {item.name} # SKIP the C driver differs", flush=True)
         elif _run(item, held):
-            print(f"ok {number} {item.name} # {time.monotonic() - start:.1f} s", flush=True)
+            reason = os.pread(_skip_reason, 200, 0).decode()
+            remark = f"SKIP {reason}" if reason else f"{time.monotonic() - start:.1f} s"
+            print(f"ok {number} {item.name} # {remark}", flush=True)
         else:
             print(f"not ok {number} {item.name}", flush=True)
             failed += 1
-            if _changes(held) and util.OURS:
+            if _changes(held) and util.OURS and util.IN_GUEST:
                 _prepare(_start_afresh, set_up)
             held = _holdings()
     sys.exit(1 if failed or not chosen else 0)

@@ -2,7 +2,7 @@
 """Changes to the guest's network that last until the case ends."""
 
 from .forge import STRANGER_MAC
-from .util import attempt, cleanup, ip, override
+from .util import attempt, cleanup, ip, needs_guest, override
 
 # On port 0's subnet, and nobody's address.
 STRANGER = "192.0.2.77"
@@ -39,5 +39,6 @@ def route(description: str) -> None:
 
 
 def arp_gives_up_after(seconds: float) -> None:
+    needs_guest()
     override("/proc/sys/net/ipv4/neigh/eth0/mcast_solicit", 1)
     override("/proc/sys/net/ipv4/neigh/eth0/retrans_time_ms", int(seconds * 1000))

@@ -5,7 +5,7 @@ import os
 import subprocess
 
 from . import cm, driver
-from .util import IPV4, PATIENCE, check, cleanup, equal, run, wait_for
+from .util import IPV4, PATIENCE, check, cleanup, equal, needs_address, run, wait_for
 
 
 class Background:
@@ -53,6 +53,7 @@ def _idle(pid: int) -> bool:
 
 def rping(address: str = IPV4[0], rounds: int = 3, size: int = 64) -> None:
     """Moves data by send, read and write, and has rping verify it."""
+    needs_address(address)
     port = cm.free_port()
     options = ("-a", address, "-p", port, "-V", "-C", rounds, "-S", size)
     server = serve(port, "rping", "-s", *options)

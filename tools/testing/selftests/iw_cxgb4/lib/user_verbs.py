@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from ctypes import CFUNCTYPE, byref, c_int, c_void_p, create_string_buffer
 from functools import cache
 
+from .util import DEVICE
 from .work import Access, Completion, Event, QpShape, Receive, Request, Sge, completion, refused
 
 IBV_QPT_RC = 2
@@ -69,9 +70,9 @@ def _open() -> int:
     for device in ctypes.cast(devices, ctypes.POINTER(c_void_p)):
         if not device:
             break
-        if ctypes.string_at(_make("ibv_get_device_name", device)) == b"cxgb4_0":
+        if ctypes.string_at(_make("ibv_get_device_name", device)) == DEVICE.encode():
             return _make("ibv_open_device", device)
-    raise FileNotFoundError("libibverbs does not list cxgb4_0")
+    raise FileNotFoundError(f"libibverbs does not list {DEVICE}")
 
 
 def _readable(fd: int) -> bool:

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from . import host
+
 IN_GUEST = "T4_TRACE" in os.environ
 CHIP = os.environ.get("T4_CHIP", "t4")
 DRIVER = os.environ.get("T4_DRIVER", "rust")
@@ -22,6 +24,15 @@ IPV4 = ("192.0.2.1", "198.51.100.1")
 IPV6 = ("2001:db8::1", "2001:db8:1::1")
 PEER_IPV4 = "192.0.2.2"
 PEER_IPV6 = "2001:db8::2"
+INTERFACE, DEVICE = "eth0", "cxgb4_0"
+
+HOST = None if IN_GUEST else host.find()
+if isinstance(HOST, host.Host):
+    INTERFACE, DEVICE, CHIP, DRIVER = HOST.interface, HOST.device, HOST.chip, HOST.driver
+    OURS = DRIVER == "rust"
+    IPV4 = HOST.ipv4[0], HOST.ipv4[1]
+    if HOST.ipv6:
+        IPV6 = HOST.ipv6[0], HOST.ipv6[-1]
 
 # Seconds after which something that should happen at once is taken not to happen.
 PATIENCE = 30.0
@@ -34,6 +45,21 @@ cleanup = ExitStack()
 
 class Failure(Exception):
     """A check did not hold."""
+
+
+class Skip(BaseException):
+    """The case needs what this host lacks. In the guest, nothing is lacking."""
+
+
+def needs_guest() -> None:
+    if not IN_GUEST:
+        raise Skip("needs the emulated adapter")
+
+
+def needs_address(address: str) -> None:
+    """On a real host the tests call no address but those that its owner has given."""
+    if isinstance(HOST, host.Host) and address not in HOST.ipv4 + HOST.ipv6:
+        raise Skip(f"needs {'an IPv6 address' if ':' in address else 'the emulated adapter'}")
 
 
 def check(condition: object, message: str) -> None:
@@ -97,6 +123,7 @@ def run(*argv: object, stdin: str = "") -> str:
 
 
 def ip(*commands: str) -> str:
+    needs_guest()
     return run("ip", "-batch", "-", stdin="\n".join(commands) + "\n")
 
 

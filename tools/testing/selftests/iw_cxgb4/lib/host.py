@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 HOW = "set T4_ADDRESSES to two IPv4 addresses on this host's Chelsio adapter"
 
-# The others reload the driver, rebind the adapter, use up its resources, change
-# the host's network, or call addresses that only the guest has to itself.
+# The others need the emulator throughout, or reload the driver, rebind the adapter,
+# use up its resources or change the host's network.
 PROGRAMS = (
-    *("closing.py", "debugfs.py", "diagnosis.py", "errors.py", "flush.py"),
+    *("debugfs.py", "diagnosis.py", "flush.py"),
     *("loopback.py", "shared_rq.py", "work_requests.py"),
 )
 

@@ -6,7 +6,7 @@ import subprocess
 from functools import partial
 
 from . import cm, driver
-from .util import IPV4, PATIENCE, check, cleanup, equal, run, wait_for
+from .util import IPV4, PATIENCE, check, cleanup, equal, needs_address, run, wait_for
 
 
 class Background:
@@ -55,6 +55,7 @@ def _idle(pid: int) -> bool:
 
 def rping(address: str = IPV4[0], rounds: int = 3, size: int = 64, adapter: str = "") -> None:
     """Moves data by send, read and write, and has rping verify it."""
+    needs_address(address)
     port = cm.free_port()
     options = ("-a", address, "-p", port, "-V", "-C", rounds, "-S", size)
     server = serve(port, "rping", "-s", *options, adapter=adapter)

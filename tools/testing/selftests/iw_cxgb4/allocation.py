@@ -8,7 +8,7 @@ Only allocations by the driver, or by what it calls, are failed. A slice tries a
 import ctypes
 import os
 from contextlib import suppress
-from errno import ECONNREFUSED, ECONNRESET, EFAULT, EHOSTUNREACH, ENOBUFS, ENODEV, ENOMEM
+from errno import EAGAIN, ECONNREFUSED, ECONNRESET, EFAULT, EHOSTUNREACH, ENOBUFS, ENODEV, ENOMEM
 from itertools import count
 
 from lib import adapter, cm, commands, driver, kernel, programs, queues, verbs
@@ -33,8 +33,10 @@ from lib.work import Access, Status
 
 SYS_FINIT_MODULE = 313
 ALL_MODULES = (0xFFFF_FFFF_A000_0000, 0xFFFF_FFFF_FF00_0000)
+# The RDMA core reports a doorbell page that cannot be mapped as EAGAIN.
+VERB_ERRORS = (ENOMEM, EFAULT, EAGAIN)
 # A route, a neighbour or a request that cannot be had is not always reported as ENOMEM.
-CONNECTION_ERRORS = (ENOMEM, ENOBUFS, EHOSTUNREACH, ECONNRESET, ECONNREFUSED, ENODEV)
+CONNECTION_ERRORS = (*VERB_ERRORS, ENOBUFS, EHOSTUNREACH, ECONNRESET, ECONNREFUSED, ENODEV)
 
 
 def walk(attempt, least, turns=None):
@@ -76,7 +78,7 @@ def verb(kind, name):
             try:
                 handle = make()
             except OSError as error:
-                check(error.errno in (ENOMEM, EFAULT), f"allocation {nth}: {error}")
+                check(error.errno in VERB_ERRORS, f"allocation {nth}: {error}")
         check(handle or injection.failed, "the verb failed by itself")
         if handle:
             consumer(kind).verbs.destroy(handle)
@@ -102,7 +104,7 @@ def context_and_pd():
                 commands.NEW_CONTEXT.run(fd)
                 commands.NEW_PD.run(fd)
             except OSError as error:
-                check(error.errno in (ENOMEM, EFAULT), f"allocation {nth}: {error}")
+                check(error.errno in VERB_ERRORS, f"allocation {nth}: {error}")
         os.close(fd)
         return injection.failed
 

@@ -97,7 +97,7 @@ def start_storage():
     writer = programs.Background("sh", "-c", f"while {once}; do :; done")
     statistics = f"/sys/block/{os.path.basename(host.disk)}/stat"
     wait_for(lambda: int(read(statistics).split()[4]), "writes to the disk")
-    return writer
+    return host, writer
 
 
 class Way:
@@ -180,7 +180,7 @@ def remove(way_class, connections, storage):
     way, log = way_class(), kernel.Log()
     stopped = Process(sleeper)
     stopped.wait_until_stopped()
-    writer = storage and start_storage()
+    host, writer = start_storage() if storage else (None, None)
     traffic = Traffic(connections)
     reader = cleanup.enter_context(open(driver.debugfs("eps"), "rb", buffering=0))  # noqa: SIM115
     equal(len(reader.read(200)), 200, "bytes of eps")
@@ -195,7 +195,9 @@ def remove(way_class, connections, storage):
     if not reader.closed:
         with fails_with(EIO, "reading on in eps"):
             reader.read()
-    if writer:
+    if host:
+        # Unless the device took it along, the controller waits for a chance to reconnect.
+        Call(host.disconnect).finish(BOUND_SECONDS)
         wait_for(lambda: not writer.running(), "the disk's writer to fail")
     stopped.finish()
 

@@ -27,6 +27,7 @@ from lib.util import (
     seeded,
     settles,
     wait_for,
+    write,
 )
 from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Srq, consumer, exchange, pair
 from lib.work import Access, Status
@@ -189,6 +190,8 @@ def insert(module):
 def loading():
     cleanup.callback(driver.load)
     kernel.aim(ALL_MODULES)
+    # Most pages are cxgb4's receive buffers, hundreds alike.
+    write(f"{kernel.FAIL_PAGES}/min-order", 1)
 
     def attempt(nth):
         if os.path.exists(driver.PARAMETERS):

@@ -33,13 +33,17 @@ LOGGED = "iw_cxgb4: "
 
 def bury_atid_zero():
     """Zero reads the same in both byte orders. cxgb4 reuses the atid that was freed last."""
-    t4ctl("reply", "act-open", *["silent"] * 4)
-    clients = [cm.connect(IPV4[0], cm.free_port()) for _ in range(4)]
-    for client in clients:
-        adapter.answer("act-open", "TCAM_MISS")
-        cm.expect_failure(client, EIO)
-        client.destroy()
-    settles(driver.eps, [], "eps")
+    atids = [0]
+    # Each round reverses the order of the free ones.
+    while 0 in atids[-4:]:
+        trace = adapter.Trace()
+        t4ctl("reply", "act-open", *["silent"] * 8)
+        for client in [cm.connect(IPV4[0], cm.free_port()) for _ in range(8)]:
+            adapter.answer("act-open", "CONN_TIMEDOUT")
+            cm.expect_failure(client, ETIMEDOUT)
+            client.destroy()
+        settles(driver.eps, [], "eps")
+        atids = [request["atid"] for request in trace.all("ACT_OPEN_REQ")]
 
 
 class Open:

@@ -14,7 +14,7 @@ import signal
 import sys
 import unittest
 
-from lib import driver
+from lib import adapter, driver
 from lib.ktap import case, main, note
 from lib.util import check, equal, run
 
@@ -75,6 +75,8 @@ def run_apart(test, verbose):
 
 @case("what passes on the C driver passes on ours", seconds=2400)
 def suite():
+    # The suite sets sequence numbers, which on T4 ring doorbells.
+    adapter.t4ctl("tolerate", "credits")
     unpack()
     tests = list(discover())
     run("use-driver", "c", "ocqp_support=0")

@@ -15,8 +15,10 @@ def _marked_run(driver: str, program: str, words: tuple[str, ...]) -> tuple[str,
     """Returns the prefix of the run's markers, and the cases that passed."""
     prefix = f"{driver}-{os.getpid()}"
     run("use-driver", driver)
-    output = run("env", f"T4_DRIVER={driver}", f"T4_MARK={prefix}", f"./{program}", *words)
-    return prefix, _PASSED.findall(output)
+    done = attempt("env", f"T4_DRIVER={driver}", f"T4_MARK={prefix}", f"./{program}", *words)
+    trouble = re.findall(r"^(?:not ok|# (?!trace:|log:)).*", done.stdout, re.MULTILINE)
+    check(done.returncode == 0, "\n".join([f"{program} failed on {driver}:", *trouble]))
+    return prefix, _PASSED.findall(done.stdout)
 
 
 def same_messages(program: str, *words: str) -> None:

@@ -64,8 +64,11 @@ def driver_code() -> tuple[int, int]:
 
 def aim(bounds: tuple[int, int]) -> None:
     """From now on only what is called from within these addresses can be made to fail."""
+    # kmemleak makes a record of each allocation, which would double their number.
+    spared = code("kmemleak_alloc")
     for injector in INJECTORS:
         settings = {"verbose": 0, "require-start": hex(bounds[0]), "require-end": hex(bounds[1])}
+        settings |= {"reject-start": hex(spared[0]), "reject-end": hex(spared[1])}
         for name, value in settings.items():
             write(f"{injector}/{name}", value)
     for injector in FAILSLAB, FAIL_PAGES:

@@ -120,7 +120,7 @@ def tos(client_tos, listener_tos, server_tos):
     equal(trace.expect("PASS_ACCEPT_RPL")["dscp"], server_tos >> 2, "the server's DSCP")
 
 
-@case("a connect whose neighbour does not resolve is unreachable")
+@case("a connect whose neighbour does not resolve is unreachable", ours=True)
 def arp_fails_on_connect():
     trace = adapter.Trace()
     network.arp_gives_up_after(0.3)

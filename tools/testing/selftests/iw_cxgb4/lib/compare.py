@@ -26,8 +26,8 @@ def same_messages(program: str, *words: str) -> None:
     if not util.OURS:
         cleanup.callback(run, "use-driver", util.DRIVER)
     theirs, names = _marked_run("c", program, words)
-    ours, _ = _marked_run("rust", program, words)
     check(names, f"the C driver ran no case of {program}")
+    ours, _ = _marked_run("rust", program, tuple(names))
 
     different = []
     for name in names:

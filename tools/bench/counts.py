@@ -3,11 +3,10 @@
 
 import os
 
-from samples import ROUNDS, Samples, take_turns
-
 from lib import adapter, driver, load, nvme
 from lib.adapter import t4ctl
 from lib.util import IPV4, check, cleanup, run, wait_for
+from samples import ROUNDS, Samples, take_turns
 
 MESSAGES = 1024
 LIVES = 50

@@ -5,11 +5,10 @@ import struct
 from bisect import bisect
 from collections import Counter
 
-from samples import DRIVERS
-
 from lib import load
 from lib.adapter import t4ctl
 from lib.util import IPV4, cleanup, run
+from samples import DRIVERS
 
 LIVES = 300
 PERIOD = 19_997

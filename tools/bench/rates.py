@@ -4,11 +4,10 @@
 import time
 from collections.abc import Callable
 
-from samples import Samples, take_turns
-
 from lib import load, nvme
 from lib.adapter import t4ctl
 from lib.util import IPV4, run
+from samples import Samples, take_turns
 
 THREADS = 8
 CONNECTIONS = 1000

@@ -40,7 +40,7 @@ class Spared:
 
 
 class Victims:
-    """Consumers that listen, connect, send and close, whatever goes wrong, until they are stopped."""
+    """Consumers that listen, connect, send and close until they are stopped, come what may."""
 
     def __init__(self, tally: Counter[str]) -> None:
         self._tally, self._stop = tally, threading.Event()
@@ -71,7 +71,7 @@ class Victims:
         return outcome
 
     def _in_userspace(self) -> None:
-        """The program takes any event that it does not expect for a failure, and must start anew."""
+        """The program takes any event that it does not expect for a failure, and starts anew."""
         while not self._stop.is_set():
             with closing(load.Program(IPV4[0], 1)) as program:
                 while not self._stop.is_set() and program.attempt("cycle", 1) == "ok":

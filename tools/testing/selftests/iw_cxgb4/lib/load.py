@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Connections by the thousand, from the programs in tools/bench, whose sources list the commands."""
+"""Connections by the thousand, from tools/bench, whose sources list the commands."""
 
 import os
 import re

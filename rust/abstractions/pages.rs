@@ -6,7 +6,7 @@
 //! whoever has it mapped. These pages are counted one by one, so that a user's mapping stays valid
 //! after the queue, the device and the module have gone.
 
-use core::{ops::Deref, ptr::NonNull, slice};
+use core::{cell::UnsafeCell, ops::Deref, ptr::NonNull, slice};
 use kernel::{
     device::Device,
     error::to_result,
@@ -15,6 +15,26 @@ use kernel::{
     prelude::*,
     sync::{aref::ARef, atomic::Atomic, Arc},
 };
+
+/// Eight bytes of [`Pages`]. A slice of them needs one check of an index, and none of alignment.
+#[repr(transparent)]
+pub struct Word(UnsafeCell<u64>);
+
+impl Word {
+    /// Reads it.
+    #[inline]
+    pub fn get(&self) -> u64 {
+        // SAFETY: The reference makes the place valid, and any bytes are a `u64`.
+        unsafe { self.0.get().read_volatile() }
+    }
+
+    /// Writes it.
+    #[inline]
+    pub fn set(&self, value: u64) {
+        // SAFETY: The reference makes the place valid, and nobody takes it to be constant.
+        unsafe { self.0.get().write_volatile(value) }
+    }
+}
 
 /// Physically contiguous pages, which others may write at any time.
 ///
@@ -84,6 +104,14 @@ impl Pages {
     pub fn words(&self) -> &[Atomic<u64>] {
         // SAFETY: The pages are aligned and initialised, and `Atomic<u64>` is laid out as a `u64`
         // that others may change.
+        unsafe { slice::from_raw_parts(self.start.as_ptr().cast(), self.len / 8) }
+    }
+
+    /// Returns the pages as words that are read and written as [`Pages::read`] does.
+    #[inline]
+    pub fn cells(&self) -> &[Word] {
+        // SAFETY: The pages are aligned and initialised, and a `Word` is laid out as a `u64` that
+        // others may change.
         unsafe { slice::from_raw_parts(self.start.as_ptr().cast(), self.len / 8) }
     }
 

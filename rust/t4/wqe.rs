@@ -125,14 +125,14 @@ impl<I: ExactSizeIterator<Item = Buffer> + Clone> Data for Gather<I> {
         Ok((length, self.0.len().wrapping_mul(BUFFER)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(self, ring: &mut impl Ring, _length: u32) {
         write_list(ring, self.0);
         ring.push(0);
     }
 }
 
-#[inline]
+#[inline(always)]
 fn write_list(ring: &mut impl Ring, buffers: impl ExactSizeIterator<Item = Buffer>) {
     ring.push(pair(sys::FW_RI_DATA_ISGL << 24, 0) | ((buffers.len() as u64) << 32));
     for buffer in buffers {
@@ -173,7 +173,7 @@ fn with_data(data_size: usize) -> usize {
 }
 
 /// A send, which may have the peer invalidate a key.
-#[inline]
+#[inline(always)]
 pub fn send(
     ring: &mut impl Ring,
     header: Header,

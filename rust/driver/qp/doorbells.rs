@@ -36,7 +36,7 @@ impl Qp {
     }
 
     /// Tells the adapter of requests that the kernel has written to `ring`, which is on `side`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn announce_written(
         &self,
         inner: &mut Inner,

@@ -32,11 +32,13 @@ fn send_opcode(invalidate: Option<u32>) -> Opcode {
 
 /// Calls `$write` with the data of `$request` as its last argument.
 macro_rules! with_data {
-    ($request:expr, $write:path, $($argument:expr),*) => {
+    ($request:expr, $write:path, $writer:expr, $($argument:expr),*) => {
         match ($request.inline_data(), $request.buffers()) {
-            (Some(pieces), _) => $write($($argument,)* Inline(pieces)),
-            (None, []) => $write($($argument,)* Inline(core::iter::empty())),
-            (None, list) => $write($($argument,)* Gather(buffers(list))),
+            (Some(pieces), _) => $writer.apart(|ring| $write(ring, $($argument,)* Inline(pieces))),
+            (None, []) => {
+                $writer.apart(|ring| $write(ring, $($argument,)* Inline(core::iter::empty())))
+            }
+            (None, list) => $write($writer, $($argument,)* Gather(buffers(list))),
         }
     };
 }
@@ -55,7 +57,7 @@ impl Qp {
 
         let mut writer = self.sends.writer(inner.send_producer)?;
         if self.device.verbs.limits.write_and_send {
-            self.try_write_and_send(inner, &mut writer, requests);
+            writer.apart(|writer| self.try_write_and_send(inner, writer, requests));
         }
         let result = self.write_sends(inner, &mut writer, requests);
         let written = writer.finish(&mut inner.send_producer);
@@ -143,7 +145,7 @@ impl Qp {
                 Ok((Opcode::READ_REQUEST, sink.length))
             }
             Operation::Register(registration) => {
-                self.write_registration(writer, header, &registration)?;
+                writer.apart(|writer| self.write_registration(writer, header, &registration))?;
                 Ok((Opcode::FAST_REGISTER, registration.key))
             }
             Operation::Invalidate(key) => {

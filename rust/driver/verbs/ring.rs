@@ -8,7 +8,7 @@ use crate::{
 };
 use abstractions::{
     cxgb4::{Doorbell, QueueKind},
-    pages::{DmaBuffer, Pages},
+    pages::{DmaBuffer, Pages, Word},
     rdma::{mmap::Mapping, udata::Udata, wr::Sge},
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
@@ -21,6 +21,8 @@ use t4::{
 
 /// What `libcxgb4` may write beyond the status of a send queue.
 const SEND_SLACK: usize = 128;
+
+const SLOT_WORDS: usize = SLOT / size_of::<Word>();
 
 /// The memory for the records of a queue.
 pub(crate) type Slots<T> = KVVec<Option<T>>;
@@ -239,31 +241,44 @@ impl Ring {
         let Memory::Host(pages) = &self.memory else {
             return Err(EINVAL);
         };
-        let start = usize::from(producer).wrapping_mul(SLOT);
+        let words = |slots: u16| usize::from(slots).wrapping_mul(SLOT_WORDS);
         Ok(Writer {
-            pages,
-            start,
-            next: start,
-            end: self.shape.status(),
+            ring: pages.cells().get(..words(self.shape.slots)).ok_or(EINVAL)?,
+            start: words(producer),
+            next: words(producer),
         })
     }
 
     /// Tells the adapter of `written`, by handing it over if it is a single slot.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn announce_written(&self, written: &Written<'_>) {
-        let slot = || written.pages.read::<[u64; 8]>(written.start);
-        let direct = written.slots == 1 && self.direct_requests;
-        if !(direct && slot().is_some_and(|slot| self.doorbell.push(&slot))) {
-            self.announce(written.slots);
+        let direct = self.direct_requests && written.slots == 1;
+        if direct && self.hand_over(written.ring, written.start) {
+            return;
+        }
+        match written.slots {
+            slots @ 1..=MAX_INCREMENT => self.ring_once(slots),
+            slots => self.announce(slots),
         }
     }
 
+    #[inline(never)]
+    fn hand_over(&self, ring: &[Word], start: usize) -> bool {
+        let slot = ring.get(start..).and_then(<[_]>::first_chunk::<SLOT_WORDS>);
+        slot.is_some_and(|slot| self.doorbell.push(&slot.each_ref().map(Word::get)))
+    }
+
+    #[inline(always)]
+    fn ring_once(&self, slots: u16) {
+        (self.doorbell).ring(queue::announce(self.doorbell.queue(), slots));
+    }
+
     /// Tells the adapter of `slots` more slots.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn announce(&self, mut slots: u16) {
         while slots != 0 {
             let step = slots.min(MAX_INCREMENT);
-            (self.doorbell).ring(queue::announce(self.doorbell.queue(), step));
+            self.ring_once(step);
             slots = slots.wrapping_sub(step);
         }
     }
@@ -274,55 +289,75 @@ impl Ring {
 /// A ring has as many slots for each entry as the longest request takes, so whoever keeps to the
 /// number of entries cannot overwrite what the adapter has yet to read.
 pub(crate) struct Writer<'a> {
-    pages: &'a Pages,
+    ring: &'a [Word],
     start: usize,
+    /// It may be the length of the ring, which stands for 0.
     next: usize,
-    end: usize,
 }
 
 /// Requests that the adapter has not been told of.
 pub(crate) struct Written<'a> {
-    pages: &'a Pages,
+    ring: &'a [Word],
     start: usize,
     pub(crate) slots: u16,
 }
 
 impl<'a> Writer<'a> {
-    #[inline]
-    fn move_to(&mut self, offset: usize) {
-        self.next = if offset >= self.end { 0 } else { offset };
+    /// Lends `write` a copy, for code that is not inlined. The writer itself can then stay in
+    /// registers.
+    #[inline(always)]
+    pub(crate) fn apart<R>(&mut self, write: impl FnOnce(&mut Self) -> R) -> R {
+        let mut copy = Self { ..*self };
+        let result = write(&mut copy);
+        self.next = copy.next;
+        result
     }
 
     /// Ends a request: the next one starts in a new slot.
     #[inline]
     pub(crate) fn end_request(&mut self) {
-        self.move_to(self.next.wrapping_add(SLOT - 1) & !(SLOT - 1));
+        let next = self.next.wrapping_add(SLOT_WORDS - 1) & !(SLOT_WORDS - 1);
+        self.next = if next < self.ring.len() { next } else { 0 };
     }
 
-    /// Moves `producer` past what has been written.
+    /// Moves `producer` past the requests that have been ended.
     #[inline]
     pub(crate) fn finish(self, producer: &mut u16) -> Written<'a> {
-        let slots = |bytes: usize| u16::try_from(bytes / SLOT).unwrap_or(0);
-        let wrapped = || self.next.wrapping_add(self.end).wrapping_sub(self.start);
+        // A ring's slots are counted in 16 bits.
+        #[expect(clippy::cast_possible_truncation)]
+        let slots = |words: usize| (words / SLOT_WORDS) as u16;
+        let lap = if self.next < self.start {
+            self.ring.len()
+        } else {
+            0
+        };
 
         *producer = slots(self.next);
         Written {
-            pages: self.pages,
+            ring: self.ring,
             start: self.start,
-            slots: slots(self.next.checked_sub(self.start).unwrap_or_else(wrapped)),
+            slots: slots(self.next.wrapping_add(lap).wrapping_sub(self.start)),
         }
     }
 }
 
 impl wqe::Ring for Writer<'_> {
-    #[inline]
+    #[inline(always)]
     fn start<const N: usize>(&mut self, words: [u64; N]) {
-        self.pages.write(self.next, words.map(u64::to_be));
-        self.move_to(self.next.wrapping_add(size_of_val(&words)));
+        if let Some(places) = self.ring.get(self.next..).and_then(<[_]>::first_chunk::<N>) {
+            (places.iter().zip(words)).for_each(|(place, word)| place.set(word.to_be()));
+            self.next = self.next.wrapping_add(N);
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, word: u64) {
-        self.start([word]);
+        if self.next >= self.ring.len() {
+            self.next = 0;
+        }
+        if let Some(place) = self.ring.get(self.next) {
+            place.set(word.to_be());
+            self.next = self.next.wrapping_add(1);
+        }
     }
 }

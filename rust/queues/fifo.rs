@@ -110,10 +110,21 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
     /// Takes the oldest value.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
-        self.len = self.len.checked_sub(1)?;
-        let head = self.head;
-        self.head = self.index(1);
-        self.slots.get_mut(head)?.take()
+        self.pop_if(|_| true)
+    }
+
+    /// Takes the oldest value if it is `wanted`.
+    #[inline(always)]
+    pub fn pop_if(&mut self, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
+        // The slots without a value are empty.
+        let value = self
+            .slots
+            .get_mut(self.head)?
+            .take_if(|value| wanted(value))?;
+        let next = self.head.wrapping_add(1);
+        self.head = if next < self.size() { next } else { 0 };
+        self.len = self.len.wrapping_sub(1);
+        Some(value)
     }
 
     /// Drops the values that `keep` refuses. The others keep their order, but not their indices.

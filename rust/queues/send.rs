@@ -53,6 +53,8 @@ pub struct SendQueue<S> {
     silent: usize,
     /// None of so many of the oldest requests is a read that awaits its response.
     answered: usize,
+    /// Only so many of the oldest requests can have an outcome.
+    reported: usize,
     phase: Phase,
 }
 
@@ -63,6 +65,7 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
             requests: Fifo::new(slots),
             silent: 0,
             answered: 0,
+            reported: 0,
             phase: Phase::Running,
         }
     }
@@ -94,6 +97,19 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
         self.settle(self.requests.place_of(index).ok_or(Unexpected)?, outcome)
     }
 
+    /// Does what [`Self::report`] of a success and then [`Self::pop`] would, if that hands back
+    /// just the oldest request, as it mostly does. Otherwise it does nothing.
+    #[inline(always)]
+    pub fn pop_if_next(&mut self, index: usize) -> Option<R> {
+        let plain = self.phase == Phase::Running && self.reported | self.silent == 0;
+        if !plain || index != self.requests.head() {
+            return None;
+        }
+        let sent = self.requests.pop_if(|sent| sent.signalled)?;
+        self.answered = self.answered.saturating_sub(1);
+        Some(sent.request)
+    }
+
     /// Notes the response to the oldest read that has had none.
     #[inline]
     pub fn report_read(&mut self, outcome: Outcome) -> Result<(), Unexpected> {
@@ -117,6 +133,7 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
             return Err(Unexpected);
         }
         sent.outcome = Some(outcome);
+        self.reported = self.reported.max(place.wrapping_add(1));
         // An unsignalled request that was passed over may just have failed.
         self.silent = self.silent.min(place);
         Ok(())
@@ -141,6 +158,7 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
                     self.requests.pop();
                 }
                 self.answered = self.answered.saturating_sub(passed.wrapping_add(1));
+                self.reported = self.reported.saturating_sub(passed.wrapping_add(1));
                 let index = self.requests.head();
                 return Some((self.requests.pop()?.request, index, outcome));
             }

@@ -220,6 +220,14 @@ impl Cqe {
         u32::from_be(self.0[5])
     }
 
+    /// Whether it says that a plain send has succeeded, on the side that sent it or on the other.
+    #[inline]
+    pub fn is_good_send(&self, send_side: bool) -> bool {
+        const CODES: u32 = (0x1f << STATUS_SHIFT) | SEND_SIDE | 0xf;
+        let side = if send_side { SEND_SIDE } else { 0 };
+        self.header() & CODES == side | u32::from(Opcode::SEND.0)
+    }
+
     /// What the entry completes.
     #[inline]
     pub fn subject(&self) -> Subject {

@@ -198,7 +198,7 @@ impl Completions {
     ///
     /// It is discarded if there is no room, if `qp` has been destroyed, or if the request is not
     /// due on this queue.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, qp: &qp::Handle, completion: Completion) {
         const INVALIDATE: c_int = sys::IB_WC_WITH_INVALIDATE as c_int;
         const IMMEDIATE: c_int = sys::IB_WC_WITH_IMM as c_int;

@@ -16,6 +16,7 @@ use crate::{
     verbs::ring::{empty_slots, Slots},
 };
 use abstractions::{
+    pages::Word,
     ratelimited,
     rdma::{
         cq::{Completion, Completions},
@@ -117,15 +118,20 @@ impl Sink<'_> {
     }
 
     /// Takes a completion, for which [`Self::has_room`] has said that there is room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, qp: &Qp, completion: Completion) {
         match &mut self.consumer {
             Some(consumer) if !consumer.is_full() => consumer.push(&qp.consumer, completion),
             _ => {
                 let qp = qp.number();
-                let _ = self.backlog.push(Finished { qp, completion });
+                self.put_off(Finished { qp, completion });
             }
         }
+    }
+
+    #[cold]
+    fn put_off(&mut self, finished: Finished) {
+        let _ = self.backlog.push(finished);
     }
 
     /// Whether to leave the ring's other entries where they are.
@@ -159,29 +165,42 @@ impl Parts<'_> {
     }
 }
 
+/// Where the adapter writes one entry.
+#[derive(Clone, Copy)]
+struct Place<'a>(&'a [Word; cqe::SIZE / 8]);
+
+impl<'a> Place<'a> {
+    #[inline(always)]
+    fn of(ring: &'a [Word], index: u16) -> Option<Self> {
+        let start = usize::from(index).wrapping_mul(cqe::SIZE / 8);
+        let words = ring.get(start..start.wrapping_add(cqe::SIZE / 8))?;
+        words.try_into().ok().map(Self)
+    }
+
+    #[inline(always)]
+    fn stamp(self) -> u64 {
+        u64::from_be(self.0[cqe::STAMP / 8].get())
+    }
+
+    #[inline(always)]
+    fn entry(self) -> Cqe {
+        let [first, second, third, ..] = self.0;
+        Cqe(zerocopy::transmute!([
+            first.get(),
+            second.get(),
+            third.get()
+        ]))
+    }
+}
+
 impl Cq {
     #[inline]
     pub(super) fn stamp(&self, index: u16) -> u64 {
-        let offset = usize::from(index).wrapping_mul(cqe::SIZE) | cqe::STAMP;
-        u64::from_be(self.ring.read(offset).unwrap_or(0))
+        Place::of(self.ring.cells(), index).map_or(0, Place::stamp)
     }
 
-    #[inline]
     pub(super) fn entry(&self, index: u16) -> Cqe {
-        let offset = usize::from(index).wrapping_mul(cqe::SIZE);
-        let words: [u64; 3] = self.ring.read(offset).unwrap_or_default();
-        Cqe(zerocopy::transmute!(words))
-    }
-
-    /// Returns the next entry of the ring, and its stamp.
-    #[inline]
-    fn peek(&self, cursor: &Cursor) -> Option<(Cqe, u64)> {
-        let stamp = self.stamp(cursor.index());
-        cursor.is_new(stamp).then(|| {
-            // The adapter writes the stamp last.
-            dma_mb(Read);
-            (self.entry(cursor.index()), stamp)
-        })
+        Place::of(self.ring.cells(), index).map_or(Cqe([0; 6]), Place::entry)
     }
 
     #[inline]
@@ -203,13 +222,19 @@ impl Cq {
             *parts.overrun = true;
             return Self::recover(this, cursor);
         }
-        let mut current = None;
+        let (ring, mut current) = (this.ring.cells(), None);
         // An adapter that keeps writing entries that finish nothing must not keep us here.
         for _ in 0..this.shape.usable() {
-            let Some((cqe, stamp)) = (!sink.is_satisfied()).then(|| this.peek(cursor)).flatten()
-            else {
+            let place = Place::of(ring, cursor.index()).filter(|_| !sink.is_satisfied());
+            let Some((place, stamp)) = place.map(|place| (place, place.stamp())) else {
                 break;
             };
+            if !cursor.is_new(stamp) {
+                break;
+            }
+            // The adapter writes the stamp last.
+            dma_mb(Read);
+            let cqe = place.entry();
             if !matches!(current, Some((number, _)) if number == cqe.qp()) {
                 drop(current.take());
                 let member = parts.members.get(&cqe.qp());
@@ -218,7 +243,7 @@ impl Cq {
             // An entry of a queue pair that has been destroyed is of no interest.
             if let Some((_, completer)) = &mut current {
                 sink.stamp = stamp;
-                completer.complete(&cqe, sink);
+                completer.complete(cqe, sink);
             }
             if let Some(entries) = cursor.advance(stamp) {
                 this.give_back(entries, Arm::No);

@@ -64,6 +64,21 @@ fn completion(id: WrId, kind: Kind, status: Status, length: u32) -> Completion {
     }
 }
 
+impl PostedSend {
+    /// What its completion says that it was, and the length.
+    #[inline(always)]
+    fn kind(&self) -> (Kind, u32) {
+        match self.opcode {
+            Opcode::WRITE => (Kind::Write, 0),
+            Opcode::READ_REQUEST => (Kind::Read, self.detail),
+            Opcode::SEND_INVALIDATE => (Kind::SendWithInvalidate, 0),
+            Opcode::LOCAL_INVALIDATE => (Kind::Invalidate, 0),
+            Opcode::FAST_REGISTER => (Kind::Register, 0),
+            _ => (Kind::Send, 0),
+        }
+    }
+}
+
 /// A queue pair that is locked, under the lock of one of its CQs.
 pub(crate) struct Completer<'a> {
     qp: &'a Qp,
@@ -106,8 +121,44 @@ impl Qp {
 
 impl Completer<'_> {
     /// Deals with an entry of the CQ that `sink` belongs to, which has room for one completion.
-    #[inline]
-    pub(crate) fn complete(&mut self, cqe: &Cqe, sink: &mut Sink<'_>) {
+    #[inline(always)]
+    pub(crate) fn complete(&mut self, cqe: Cqe, sink: &mut Sink<'_>) {
+        if !self.complete_plainly(&cqe, sink) {
+            self.complete_any(cqe.0, sink);
+        }
+    }
+
+    /// The short way, for either end of a good send that is next in its queue. Tells whether it was.
+    #[inline(always)]
+    fn complete_plainly(&mut self, cqe: &Cqe, sink: &mut Sink<'_>) -> bool {
+        let (qp, inner) = (self.qp, &mut *self.inner);
+        if qp.device.verbs.log.is_some() {
+            return false;
+        }
+        if cqe.is_good_send(true) && sink.cq == qp.send_cq.id {
+            let Some(posted) = inner.sends.pop_if_next(cqe.send_index().into()) else {
+                return false;
+            };
+            let (kind, length) = posted.kind();
+            sink.push(qp, completion(posted.id, kind, Status::SUCCESS, length));
+            return true;
+        }
+        let own = matches!(qp.receives, Receives::Own(..)) && sink.cq == qp.receive_cq.id;
+        if !(own && cqe.is_good_send(false) && cqe.sequence() == inner.sequence) {
+            return false;
+        }
+        let Ok(Some(posted)) = inner.receives.report() else {
+            return false;
+        };
+        inner.sequence = inner.sequence.wrapping_add(1);
+        let received = completion(posted.id, Kind::Receive, Status::SUCCESS, cqe.length());
+        sink.push(qp, received);
+        true
+    }
+
+    #[inline(never)]
+    fn complete_any(&mut self, words: [u32; 6], sink: &mut Sink<'_>) {
+        let cqe = &Cqe(words);
         let (qp, ended) = (self.qp, outcome(cqe.status()));
         let result = match cqe.subject() {
             Subject::Received if sink.cq == qp.receive_cq.id => self.receive(cqe, sink),
@@ -173,25 +224,11 @@ impl Completer<'_> {
             let Some((posted, index, ended)) = self.inner.sends.pop() else {
                 return;
             };
-            let PostedSend {
-                id,
-                opcode,
-                detail,
-                at,
-            } = posted;
-            let (kind, length) = match opcode {
-                Opcode::WRITE => (Kind::Write, 0),
-                Opcode::READ_REQUEST => (Kind::Read, detail),
-                Opcode::SEND_INVALIDATE => (Kind::SendWithInvalidate, 0),
-                Opcode::LOCAL_INVALIDATE => (Kind::Invalidate, 0),
-                Opcode::FAST_REGISTER => {
-                    if ended != Outcome::Done {
-                        qp.device.regions.invalidate(detail);
-                    }
-                    (Kind::Register, 0)
-                }
-                _ => (Kind::Send, 0),
-            };
+            let (kind, length) = posted.kind();
+            let PostedSend { id, opcode, at, .. } = posted;
+            if opcode == Opcode::FAST_REGISTER && ended != Outcome::Done {
+                qp.device.regions.invalidate(posted.detail);
+            }
             if ended != Outcome::Flushed {
                 qp.log(Side::Send, opcode, index.try_into().unwrap_or(0), at, sink);
             }

@@ -94,7 +94,12 @@ impl Run {
         if outcome == Outcome::Done && request.read {
             self.reads_in_flight.push_back(id);
         } else if outcome != Outcome::Done || request.signalled {
-            assert_eq!(self.queue.report(request.index, outcome), Ok(()));
+            let index = request.index;
+            let polling = outcome == Outcome::Done && self.rng.bool();
+            match polling.then(|| self.queue.pop_if_next(index)).flatten() {
+                Some(popped) => self.completions.push((popped, outcome)),
+                None => assert_eq!(self.queue.report(index, outcome), Ok(())),
+            }
             self.note(id, outcome);
         }
     }

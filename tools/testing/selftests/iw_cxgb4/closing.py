@@ -160,7 +160,7 @@ CLOSED, CUT, OVERDUE = (("DISCONNECTED", code) for code in (0, ECONNRESET, ETIME
 ending(Scene.awaiting_reply, reset, REFUSED)
 ending(Scene.starting_active, reset, REFUSED, CUT, ours=True)
 ending(Scene.awaiting_request, reset, REFUSED)
-ending(Scene.deciding, reset, REFUSED)
+ending(Scene.deciding, reset, REFUSED, ours=True)
 ending(Scene.starting_passive, reset, REFUSED, ours=True)
 ending(Scene.established, reset, CUT, CUT)
 ending(Scene.finishing, reset, CUT, CUT, ours=True)
@@ -170,11 +170,11 @@ ending(Scene.half_closed, reset, CUT, CUT)
 ending(Scene.awaiting_reply, time_out, UNANSWERED)
 ending(Scene.starting_active, time_out, UNANSWERED, CUT, ours=True)
 ending(Scene.awaiting_request, time_out, REFUSED)
-ending(Scene.deciding, time_out, REFUSED)
+ending(Scene.deciding, time_out, REFUSED, ours=True)
 ending(Scene.starting_passive, time_out, REFUSED, ours=True)
 ending(Scene.finishing, time_out, OVERDUE, CUT, ours=True)
-ending(Scene.closing, time_out, OVERDUE, CUT)
-ending(Scene.half_closed, time_out, OVERDUE, CUT)
+ending(Scene.closing, time_out, OVERDUE, CUT, ours=True)
+ending(Scene.half_closed, time_out, OVERDUE, CUT, ours=True)
 
 
 @case("time out while handshaking", True, ours=True)
@@ -297,7 +297,7 @@ def undecided():
     scene.end()
 
 
-@case("the listener goes before the request arrives")
+@case("the listener goes before the request arrives", ours=True)
 def listener_goes():
     driver.set_parameters(mpa_rev=1)
     scene = Scene()
@@ -346,7 +346,7 @@ def no_second_attempt():
     equal(len(scene.trace.all("ACT_OPEN_REQ")), 1, "opens")
 
 
-@case("a second reset is final", False)
+@case("a second reset is final", False, ours=True)
 @case("a reset after the request brings one silent attempt under revision 1", True)
 def second_attempt(accept):
     scene = interrupted("CONN_RESET")

@@ -8,6 +8,7 @@ use core::{ops::Deref, ptr};
 use kernel::{
     device::Device,
     error::to_result,
+    interrupt::local_interrupt_disable,
     new_srcu,
     prelude::*,
     str::CString,
@@ -161,6 +162,8 @@ impl Adapter {
         }
         let lld = self.lld()?;
         let mut entry = [0; 8];
+        // cxgb4 also takes the lock of its memory window inside one that its interrupt takes.
+        let _interrupts = local_interrupt_disable();
         // SAFETY: The port is cxgb4's while `lld` is held, and the function writes 32 bytes.
         to_result(unsafe { sys::cxgb4_read_tpte(lld.first_port(), stag, entry.as_mut_ptr()) })?;
         Ok(entry)

@@ -7,6 +7,7 @@ use crate::pages::IoRange;
 use core::{ops::Range, ptr::NonNull};
 use kernel::{
     error::to_result,
+    interrupt::local_interrupt_disable,
     page::{PAGE_MASK, PAGE_SIZE},
     prelude::*,
     sync::{
@@ -252,6 +253,8 @@ impl Adapter {
     /// of `slots`. Its context must have been written back.
     pub fn resync_doorbell(&self, queue: u16, producer: u16, slots: u16) -> Result {
         let lld = self.lld()?;
+        // This reads through the memory window, as `read_tpte` does.
+        let _interrupts = local_interrupt_disable();
         // SAFETY: The port is cxgb4's while `lld` is held.
         to_result(unsafe { sys::cxgb4_sync_txq_pidx(lld.first_port(), queue, producer, slots) })
     }

@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""Nothing that ran earlier in this boot has leaked memory. Run it last, on the debug kernel."""
+"""Nothing that ran earlier in this boot has leaked memory. Needs the debug kernel.
+
+Run it ahead of any program that loads the C driver, whose doings it would report too.
+"""
 
 import time
 

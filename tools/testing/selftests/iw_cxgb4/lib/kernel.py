@@ -46,19 +46,28 @@ class Log:
         return [line for line in self.lines() if FAULT.search(line)]
 
 
+def _functions(pattern: str) -> list[tuple[int, list[str]]]:
+    """The address of each function that matches, and its name and module."""
+    lines = map(str.split, run("grep", "-E", f" [Tt] {pattern}", "/proc/kallsyms").splitlines())
+    return [(int(address, 16), names) for address, _, *names in lines]
+
+
 @cache
 def code(name: str) -> tuple[int, int]:
-    """Where a kernel function is."""
-    lines = run("grep", "-m1", "-A1", f" [Tt] {name}$", "/proc/kallsyms").splitlines()
-    start, end = (int(line.split()[0], 16) for line in lines)
-    return start, end
+    """Where a function of the kernel, or of a module that stays loaded, is."""
+    start, (_, *module) = _functions(rf"{name}(\s|$)")[0]
+    if module:
+        others = [address for address, _ in _functions(f".*{re.escape(module[0])}")]
+        return start, min(address for address in others if address > start)
+    # The kernel's own are listed in order.
+    following = run("grep", "-m1", "-A1", f" [Tt] {name}$", "/proc/kallsyms").splitlines()[1]
+    return start, int(following.split()[0], 16)
 
 
 def driver_code() -> tuple[int, int]:
     """Where the loaded iw_cxgb4 has its code."""
-    lines = run("grep", r" [Tt] .*\[iw_cxgb4\]$", "/proc/kallsyms").splitlines()
     start = int(read("/sys/module/iw_cxgb4/sections/.text"), 16)
-    addresses = (int(line.split()[0], 16) for line in lines)
+    addresses = (address for address, _ in _functions(r".*\[iw_cxgb4\]"))
     return start, max(address for address in addresses if address - start < 1 << 20)
 
 

@@ -13,7 +13,7 @@ SCENARIOS = (
     ("passive opens", False, "open_passive.py"),
     ("addresses", False, "addresses.py"),
     ("closing", False, "closing.py"),
-    ("parameters", False, "parameters.py"),
+    ("parameters", False, "parameters.py", " in ", "depth"),
     ("work requests", False, "work_requests.py"),
     ("shared receive queues", False, "shared_rq.py", "refuses", "in turn", "last", "cached"),
     ("connections with siw", True, "siw.py", "rping", "rdma_client"),

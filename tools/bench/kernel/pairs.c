@@ -65,6 +65,16 @@ static int create_qp(struct end *end)
 	return rdma_create_qp(end->id, end->lane->pd, &attr);
 }
 
+static int accept(struct end *server, struct rdma_conn_param *param)
+{
+	int err;
+
+	rdma_lock_handler(server->id);
+	err = rdma_accept(server->id, param);
+	rdma_unlock_handler(server->id);
+	return err;
+}
+
 static int connect_pair(struct lane *lane, struct end *client, struct end *server)
 {
 	struct rdma_conn_param param = { .responder_resources = 1, .initiator_depth = 1 };
@@ -90,7 +100,7 @@ static int connect_pair(struct lane *lane, struct end *client, struct end *serve
 		wait_event(lane->news,
 			   test_bit_acquire(RDMA_CM_EVENT_CONNECT_REQUEST, &server->events));
 
-	return err ?: create_qp(server) ?: rdma_accept(server->id, &param) ?:
+	return err ?: create_qp(server) ?: accept(server, &param) ?:
 	       await(client, RDMA_CM_EVENT_ESTABLISHED, client) ?:
 	       await(server, RDMA_CM_EVENT_ESTABLISHED, server);
 }

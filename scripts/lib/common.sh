@@ -10,7 +10,7 @@ DEBIAN_SUITE=trixie
 LLVM_SUFFIX=-19
 
 TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
-CACHE=$(realpath -m "${IW_CXGB4_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/iw_cxgb4}")
+CACHE=$(realpath -m "${IW_CXGB4_CACHE:-${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/iw_cxgb4}")
 ROOT=$CACHE/root-$DEBIAN_SUITE
 BUILD=$TOP/build
 
@@ -55,6 +55,11 @@ lock() {
 	say "Waiting for another run to finish with: $1"
 	flock "$fd"
 }
+
+# Goes before a command that needs to be root, in mounts of its own. Any other user
+# becomes root of a user namespace, with their subordinate ids as the other users.
+AS_ROOT=(unshare --mount)
+[ "$EUID" = 0 ] || AS_ROOT+=(--map-root-user --map-auto)
 
 in_root() {
 	"$TOP/scripts/in-root" "$@"

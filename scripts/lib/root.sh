@@ -6,13 +6,20 @@
 check_host() {
 	local need missing=()
 	[ "$(uname -sm)" = "Linux x86_64" ] || die "the guest needs an x86-64 Linux host"
-	[ "$(id -u)" = 0 ] || die "the Debian root needs mounts and chroot: run this as root"
 	for need in unshare:util-linux flock:util-linux mount:mount chroot:coreutils; do
-		command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
+		PATH=$PATH:/usr/sbin command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 	done
 	[ ${#missing[@]} = 0 ] || die "install these packages first: ${missing[*]}"
-	unshare --mount true ||
-		die "cannot make a mount namespace; a container needs CAP_SYS_ADMIN"
+	"${AS_ROOT[@]}" true || explain_no_namespace
+}
+
+explain_no_namespace() {
+	[ "$EUID" != 0 ] || die "cannot make a mount namespace; a container needs CAP_SYS_ADMIN"
+	command -v newuidmap >/dev/null || die "install the package uidmap first, or run this as root"
+	grep -qsE "^($(id -un)|$EUID):" /etc/subuid ||
+		die "you have no subordinate ids: ask root to run" \
+			"'usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $(id -un)'"
+	die "cannot make a user namespace: allow them, with util-linux 2.38 or later, or run this as root"
 }
 
 install_mmdebstrap() {
@@ -32,15 +39,16 @@ debian_mirror() {
 }
 
 bootstrap_root() {
-	local mirror
+	local mirror mode=root
+	[ "$EUID" = 0 ] || mode=unshare
 	if ! command -v mmdebstrap >/dev/null; then
-		command -v apt-get >/dev/null ||
+		{ [ "$EUID" = 0 ] && command -v apt-get >/dev/null; } ||
 			die "install these first: mmdebstrap, apt and Debian's archive keyring"
 		step "Installing mmdebstrap on the host" install_mmdebstrap
 	fi
 	mirror=$(debian_mirror)
-	rm -rf "$ROOT.new"
-	step "Making the Debian root" mmdebstrap --variant=apt --mode=root \
+	"${AS_ROOT[@]}" rm -rf "$ROOT.new"
+	step "Making the Debian root" "${AS_ROOT[@]}" mmdebstrap --variant=apt --mode="$mode" \
 		--include=ca-certificates --dpkgopt=force-unsafe-io \
 		--aptopt='APT::Install-Recommends "false"' \
 		"$DEBIAN_SUITE" "$ROOT.new" ${mirror:+"$mirror"}

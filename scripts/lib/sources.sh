@@ -13,3 +13,15 @@ sources() {
 workspaces() {
 	sources -name Cargo.lock -not -path '*/fuzz/*' | sed 's/lock$/toml/'
 }
+
+# What Kbuild reads.
+module_sources() {
+	printf '%s\n' Kbuild Kconfig VERSION
+	sources -path './include/*' -o -path './rust/*' \
+		-not -name 'Cargo.*' -not -path '*/tests/*' -not -path '*/fuzz/*'
+}
+
+# copy_sources DIR: the files named on standard input, with their paths and times.
+copy_sources() {
+	tar -C "$TOP" -c -T - | tar -C "$1" -x --no-same-owner
+}

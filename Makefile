@@ -3,7 +3,13 @@
 # The guest kernel that "make module" builds for: stock or debug.
 KERNEL ?= stock
 
-.PHONY: all module run test soak bench lint fuzz clean help
+# The installed kernel that "make native" and "make install" build for.
+KERNELRELEASE ?= $(shell uname -r)
+PREFIX ?= /usr/local
+CARGO_TARGET_DIR ?= $(CURDIR)/build/cargo
+
+.PHONY: all module native install uninstall install-c4iwstat uninstall-c4iwstat deb
+.PHONY: run test soak bench lint fuzz doc rust-analyzer clean help
 
 ifdef KDIR
 # Only the module, for a kernel tree that the caller has prepared.
@@ -14,14 +20,40 @@ all:
 	@mkdir -p '$(OUT)'
 	+@$(MAKE) --no-print-directory -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(OUT))' \
 		KERNELRELEASE="$$(scripts/check-kernel --release '$(KDIR)')" modules
+
+install: all
+	@scripts/install-module '$(OUT)/iw_cxgb4.ko'
+
+uninstall:
+	@scripts/install-module --remove "$$(scripts/check-kernel --release '$(KDIR)')"
 else
 all: module
+
+native:
+	+@kdir=$$(scripts/prepare-kernel '$(KERNELRELEASE)') && \
+		$(MAKE) --no-print-directory KDIR="$$kdir" OUT='$(CURDIR)/build/$(KERNELRELEASE)'
+
+install:
+	+@kdir=$$(scripts/prepare-kernel '$(KERNELRELEASE)') && \
+		$(MAKE) --no-print-directory KDIR="$$kdir" OUT='$(CURDIR)/build/$(KERNELRELEASE)' install
+
+uninstall:
+	@scripts/install-module --remove '$(KERNELRELEASE)'
 endif
+
+install-c4iwstat:
+	cargo build --release --locked --manifest-path tools/Cargo.toml -p c4iwstat \
+		--target-dir '$(CARGO_TARGET_DIR)'
+	install -D -t '$(DESTDIR)$(PREFIX)/sbin' '$(CARGO_TARGET_DIR)/release/c4iwstat'
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man8' tools/c4iwstat/c4iwstat.8
+
+uninstall-c4iwstat:
+	rm -f '$(DESTDIR)$(PREFIX)/sbin/c4iwstat' '$(DESTDIR)$(PREFIX)/share/man/man8/c4iwstat.8'
 
 module:
 	@scripts/module '$(KERNEL)' $(if $(CLIPPY),--clippy)
 
-run test bench lint fuzz:
+run test bench lint fuzz deb doc rust-analyzer:
 	@scripts/$@
 
 soak:
@@ -39,4 +71,10 @@ help:
 	@echo 'make fuzz            the parsers under cargo-fuzz'
 	@echo 'make [KERNEL=debug]  build/KERNEL/iw_cxgb4.ko, for a guest kernel'
 	@echo 'make KDIR=DIR        build/kdir/iw_cxgb4.ko, for the prepared kernel tree DIR'
+	@echo 'make native          build/RELEASE/iw_cxgb4.ko, for the running kernel or KERNELRELEASE'
+	@echo 'make install         that, or the module for KDIR, into updates/; undo: make uninstall'
+	@echo 'make install-c4iwstat  c4iwstat and its page into PREFIX; undo: make uninstall-c4iwstat'
+	@echo 'make deb             a DKMS package with c4iwstat, in build/'
+	@echo 'make doc             the manual and rustdoc, in build/doc'
+	@echo 'make rust-analyzer   rust-project.json'
 	@echo 'make clean           remove build/; the cached root and kernels stay'

@@ -1,0 +1,84 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# usage: tools/testing/install.sh [STAGE...]
+#
+# Installs and removes the package, and a clone with "make install". The stages:
+#
+#   set-up   builds the package, and gives a throw-away overlay of the Debian
+#            root the stock kernel's headers and source
+#   native   in that overlay: preparing, compiling, signing and each refusal
+#   guest    in a guest: udev loads each driver in turn, and rping passes
+#
+# Compiling is some twenty times slower in the guest, so there DKMS and Kbuild
+# find what "native" has compiled. With COMPILE=1 they do not.
+set -eu -o pipefail
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "$0")/../../scripts/lib/common.sh"
+# shellcheck source=scripts/lib/sources.sh
+. "$TOP/scripts/lib/sources.sh"
+
+unset MAKEFLAGS MAKELEVEL MFLAGS
+HERE=$TOP/tools/testing/install
+work=$BUILD/install-test
+kernel=$("$TOP/scripts/setup" stock)
+release=$(<"$kernel/release")
+
+in_overlay() {
+	in_root --overlay "$work" env DEBIAN_FRONTEND=noninteractive "$@"
+}
+
+# Only the modules that matter here, because depmod reads every one.
+copy_modules() {
+	local from=$kernel/lib/modules/$release to=$work/modules/$release
+	mkdir -p "$to"
+	touch "$to"/modules.{builtin,builtin.modinfo,order}
+	in_root modprobe -d "$kernel" -S "$release" -a --show-depends iw_cxgb4 rdma_ucm |
+		sed -n "s|^insmod .*/$release/\([^ ]*\).*|\1|p" | sort -u |
+		tar -C "$from" -c -T - | tar -C "$to" -x
+	ln -s "/usr/src/linux-headers-$release" "$to/build"
+}
+
+# A repository of the files as they are now, committed or not.
+make_repository() {
+	mkdir "$work/origin"
+	sources -not -name '*.pyc' | copy_sources "$work/origin"
+	in_root env -C "$work/origin" sh -c 'git init -q && git add . &&
+		git -c user.name=test -c user.email=test@localhost commit -qm "Take a snapshot"'
+}
+
+stage_set_up() {
+	local version
+	in_root rm -rf "$work"
+	mkdir -p "$work"
+	cp "$(make -s -C "$TOP" deb)" "$work/package.deb"
+	copy_modules
+	make_repository
+	in_overlay apt-get -q update
+	in_overlay apt-get -qy install "linux-headers-$release"
+	# shellcheck disable=SC2016
+	version=$(in_overlay dpkg-query -W -f '${Version}' "linux-headers-$release")
+	in_overlay apt-get -qy install "linux-source-$KERNEL_SERIES=$version"
+	in_overlay cp -r "$work/modules/$release/kernel" "$work/modules/$release"/modules.* \
+		"/lib/modules/$release/"
+	in_overlay depmod "$release"
+} >&2
+
+stage_native() {
+	in_overlay "$HERE/native.sh" "$work" "$release"
+}
+
+stage_guest() {
+	local seconds=${COMPILE:+20000}
+	"$TOP/scripts/guest" --driver c --ports-down --share "$work" --kernel-arg net.ifnames=0 \
+		--timeout "${seconds:-1500}" /dev/stdin \
+		<<<"COMPILE=${COMPILE:+1} \$T4_SRC/tools/testing/install/in-guest.sh"
+}
+
+stages=("$@")
+[ $# -gt 0 ] || stages=(set-up native guest)
+for stage in "${stages[@]}"; do
+	[[ $stage =~ ^(set-up|native|guest)$ ]] || die "the stages are set-up, native and guest"
+	"stage_${stage/-/_}"
+done
+[ $# -gt 0 ] || in_root rm -rf "$work"

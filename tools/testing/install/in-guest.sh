@@ -1,0 +1,97 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# The part of install.sh that runs in the guest: there and back again, twice, in
+# one boot. Only udev loads iw_cxgb4.
+set -u
+# shellcheck source=tools/testing/cases.sh
+. "$(dirname "$0")/../cases.sh"
+
+[ -e /opt/guest/settings ] || exit 1
+work=/mnt/share
+release=$(uname -r)
+version=$(<"$work/origin/VERSION")
+clone=/var/tmp/iw_cxgb4
+
+# within SECONDS COMMAND...
+within() {
+	local end=$((SECONDS + $1))
+	until "${@:2}"; do
+		((SECONDS < end)) || return
+		sleep 1
+	done
+}
+
+# borrow DIR: as the native stage has left it.
+borrow() {
+	mkdir -p "$1"
+	mount --bind "$work/upper$1" "$1"
+}
+
+set_up() {
+	umount "$work"
+	mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose share "$work"
+	borrow /var/cache/iw_cxgb4
+	borrow "/usr/src/linux-headers-$release"
+	mount -t tmpfs modules /usr/lib/modules
+	cp -r "$work/modules/$release" /usr/lib/modules/
+	depmod
+	ports-up
+	/usr/lib/systemd/systemd-udevd --daemon --resolve-names=never >/dev/null 2>&1
+}
+
+# udev_loads VERSION: the C driver has none. udev then renames the device.
+udev_loads() {
+	local server options=(-a 192.0.2.1 -p $((7000 + SECONDS)) -V -C 10)
+	[ ! -d /sys/module/iw_cxgb4 ] || rmmod iw_cxgb4
+	udevadm control --reload
+	udevadm trigger --action=add --settle /sys/class/net/eth0
+	[ -d /sys/module/iw_cxgb4 ]
+	[[ $(cat /sys/module/iw_cxgb4/version 2>/dev/null) = "$1" ]]
+	[[ $(modinfo -F version iw_cxgb4) = "$1" ]]
+	within 120 test -e /dev/infiniband/uverbs0
+	udevadm settle
+
+	rping -s "${options[@]}" &
+	server=$!
+	within 120 says LISTEN rdma resource show cm_id
+	[ "$(rping -c -v "${options[@]}" | grep -c 'ping data: rdma-ping-')" = 10 ]
+	wait "$server"
+}
+
+before_anything() {
+	udev_loads ''
+}
+
+install_package() {
+	# DKMS takes a module that is already built from this file.
+	[ -n "$COMPILE" ] || install -D -m 644 "$work/built.tar.gz" \
+		"/usr/share/iw-cxgb4-dkms/iw-cxgb4-$version.dkms.tar.gz"
+	dpkg -i "$work/package.deb"
+	udev_loads "$version-rust"
+	says "driver $version-rust" /usr/sbin/c4iwstat
+}
+
+remove_package() {
+	dpkg -r iw-cxgb4-dkms
+	udev_loads ''
+}
+
+make_install() {
+	git config --global safe.directory '*'
+	git clone -q "file://$work/origin" "$clone"
+	if [ -z "$COMPILE" ]; then
+		cp -r "$work/upper$clone/build" "$clone/"
+		rm "$clone/build/$release/iw_cxgb4.ko"
+		find "$clone/build" -type f -exec touch -d "$(date -Ins)" {} +
+	fi
+	make -C "$clone" install
+	udev_loads "$version-rust"
+}
+
+make_uninstall() {
+	make -C "$clone" uninstall
+	udev_loads ''
+}
+
+run_cases set_up before_anything install_package remove_package make_install make_uninstall

@@ -67,3 +67,7 @@ $(obj)/rust/sys/generated.rs: $(src)/rust/helpers/helpers.c $(src)/rust/sys/bind
 $(obj)/rust/sys/sys.o: $(obj)/rust/sys/generated.rs
 
 targets += rust/sys/generated.rs
+
+ifdef RUSTDOC_OUTPUT
+include $(src)/scripts/Makefile.rustdoc
+endif

@@ -23,8 +23,7 @@ def _marked_run(driver: str, program: str, words: tuple[str, ...]) -> tuple[str,
 
 def same_messages(program: str, *words: str) -> None:
     """Each case that the words choose, and that the C driver can run, must send the same."""
-    if not util.OURS:
-        cleanup.callback(run, "use-driver", util.DRIVER)
+    cleanup.callback(run, "use-driver", util.DRIVER)
     theirs, names = _marked_run("c", program, words)
     check(names, f"the C driver ran no case of {program}")
     ours, _ = _marked_run("rust", program, tuple(names))

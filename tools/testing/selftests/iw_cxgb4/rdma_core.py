@@ -9,6 +9,7 @@ import glob
 import gzip
 import importlib
 import os
+import random
 import select
 import signal
 import sys
@@ -16,7 +17,7 @@ import unittest
 
 from lib import adapter, driver
 from lib.ktap import case, main, note
-from lib.util import check, equal, run
+from lib.util import check, equal, run, seeded
 
 SOURCE = "/usr/share/doc/rdma-core/tests"
 COPY = "/tmp/rdma-core"
@@ -52,16 +53,18 @@ def discover():
 def run_one(test, verbose):
     result = unittest.TestResult()
     test.run(result)
-    for _, trace in (result.errors + result.failures) * verbose:
+    for _, trace in (result.errors + result.failures + result.skipped) * verbose:
         note(trace)
     return "skipped" if result.skipped else "passed" if result.wasSuccessful() else "failed"
 
 
-def run_apart(test, verbose):
+def run_apart(test, seed, verbose):
     """Some tests crash or hang on iWARP."""
     pid = os.fork()
     if pid == 0:
         os.setpgid(0, 0)
+        # Tests draw sizes and flags, and skip on some. Both drivers must be asked the same.
+        random.seed(f"{seed} {test.id()}")
         if not verbose:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             os.dup2(1, 2)
@@ -78,15 +81,15 @@ def suite():
     # The suite sets sequence numbers, which on T4 ring doorbells.
     adapter.t4ctl("tolerate", "credits")
     unpack()
-    tests = list(discover())
+    tests, seed = list(discover()), seeded().getrandbits(32)
     run("use-driver", "c", "ocqp_support=0")
-    outcomes = [run_apart(test, verbose=False) for test in tests]
+    outcomes = [run_apart(test, seed, verbose=False) for test in tests]
     note(", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in OUTCOMES) + " on C")
     wanted = [test for test, outcome in zip(tests, outcomes, strict=True) if outcome == "passed"]
     for part in "test_device", "test_mr", "test_qp", "test_rdmacm":
         check(any(f".{part}." in test.id() for test in wanted), f"nothing of {part} passed on C")
     driver.load()
-    failed = [test.id() for test in wanted if run_apart(test, verbose=True) != "passed"]
+    failed = [test.id() for test in wanted if run_apart(test, seed, verbose=True) != "passed"]
     equal(failed, [], "tests that pass only on C")
 
 

@@ -101,6 +101,10 @@ class UserVerbs:
         return pointer
 
     def close(self) -> None:
+        """Closing the device alone would free nothing, as the queues' mappings hold its file."""
+        self.events()
+        for handle in reversed(list(self._destructors)):
+            self.destroy(handle)
         _do("ibv_close_device", self._context)
 
     def get(self, address: int, length: int) -> bytes:

@@ -286,6 +286,7 @@ def many_terminates() -> None:
     for _ in range(80):
         clients.append(cm.connect(IPV4[0], listener.port))
         cm.establish(listener, clients[-1])
+    kernel.wait_for_room_in_log()
     before, log, start = counters(), kernel.Log(), time.monotonic()
     break_connections(*clients)
     expect_limited(log, start, "Terminate", len(clients))
@@ -296,6 +297,7 @@ def many_terminates() -> None:
 def many_syns() -> None:
     listener, rounds, syns = cm.listen(), 10, 10
     driver.clear_stats()
+    kernel.wait_for_room_in_log()
     source, log, start = network.neighbour(), kernel.Log(), time.monotonic()
     for done in range(1, rounds + 1):
         t4ctl("reply", "fw-passive", *["ENOMEM"] * syns)

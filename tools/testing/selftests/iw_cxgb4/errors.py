@@ -242,6 +242,7 @@ def repeated(kind):
 
 @case("the log names the error, and the peer's the Terminate", ours=True)
 def logged():
+    kernel.wait_for_room_in_log()
     scene = Scene(KERNEL)
     scene.peer.post(send(1, scene.peer.buffer(8)))
     scene.expect(Event.QP_FATAL, NO_BUFFER)
@@ -251,6 +252,7 @@ def logged():
 
 @case("an error of an unknown QP is logged", ours=True)
 def unknown_qp():
+    kernel.wait_for_room_in_log()
     log = kernel.Log()
     a, b = pair(KERNEL)
     t4ctl("cqe", 77, 0x01)

@@ -67,6 +67,7 @@ FAULTS = (
 
 
 def interrupted(fault, cause, mebibytes):
+    kernel.wait_for_room_in_log()
     trace, log = adapter.Trace(), kernel.Log()
     host = start(io_queues=1)
     numbers = {row.tid: row.number for row in queues.rows()}

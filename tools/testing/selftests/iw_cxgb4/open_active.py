@@ -107,8 +107,11 @@ class Open:
 
 def row(hardware, firmware, code, bits, *, address=IPV4[0], tid=False, logs=False, when=True):
     """The adapter gives these answers in turn, and the connect ends with that errno."""
+    logged = logs or (firmware and code)
 
     def body():
+        if logged:
+            kernel.wait_for_room_in_log()
         attempt = Open(hardware, firmware, address)
         attempt.end(code)
         attempt.check_requests(len(hardware.split()), len(firmware.split()))
@@ -118,7 +121,7 @@ def row(hardware, firmware, code, bits, *, address=IPV4[0], tid=False, logs=Fals
             "ACT_OFLD_CONN_FAILS": int(bool(firmware and code)),
         }
         equal(driver.counters(), {name: n for name, n in counters.items() if n}, "counters")
-        if logs or (firmware and code):
+        if logged:
             attempt.log.expect(LOGGED)
         attempt.check_tid_releases(int(tid) if code else 2)
 

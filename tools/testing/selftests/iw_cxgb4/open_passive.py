@@ -52,6 +52,7 @@ def still_serves(listener):
 @case("a filtered SYN connects", "ok", IPV4[0])
 def filtered(answers, address):
     refusals = len(answers.split()) - 1
+    kernel.wait_for_room_in_log()
     trace, log, before = adapter.Trace(), kernel.Log(), adapter.count("fw-passive")
     tracepoints = driver.Tracepoints() if OURS else None
     driver.clear_stats()

@@ -93,6 +93,7 @@ def cookies():
 
 @case("a Terminate for a TID that has gone is logged and ignored")
 def late_terminate():
+    kernel.wait_for_room_in_log()
     log, tid = kernel.Log(), finished_tid()
     forge.send(forge.cpl(forge.CPL_RDMA_TERMINATE, tid))
     log.expect(rf"iw_cxgb4: .*(?i:term).*\b{tid}\b")

@@ -3,6 +3,8 @@
 
 import os
 import re
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -11,6 +13,7 @@ from typing import Self
 from .util import check, read, run, wait_for, write
 
 FAULT = re.compile(r"WARNING:|BUG:|Oops|UBSAN:|cut here|blocked for more than|detected stall")
+DRIVER_LINE = re.compile(r"^\[ *([\d.]+)\].*? iw_cxgb4: [\d:. ]*(\D{,24})", re.MULTILINE)
 FAILSLAB = "/sys/kernel/debug/failslab"
 FAIL_PAGES = "/sys/kernel/debug/fail_page_alloc"
 INJECTORS = (FAILSLAB, FAIL_PAGES, "/sys/kernel/debug/fail_usercopy")
@@ -44,6 +47,19 @@ class Log:
 
     def faults(self) -> list[str]:
         return [line for line in self.lines() if FAULT.search(line)]
+
+
+def wait_for_room_in_log() -> None:
+    """The driver logs ten lines of a kind in five seconds, which earlier cases may have used."""
+
+    def most_of_a_kind() -> int:
+        # A second more, as the log has a clock of its own.
+        since = time.monotonic() - 6
+        lines = DRIVER_LINE.findall(run("sh", "-c", "dmesg | tail -n 200"))
+        kinds = Counter(kind for stamp, kind in lines if float(stamp) > since)
+        return max(kinds.values(), default=0)
+
+    wait_for(lambda: most_of_a_kind() <= 5, "room in the log")
 
 
 def _functions(pattern: str) -> list[tuple[int, list[str]]]:

@@ -8,10 +8,11 @@
 
 use super::{Adapter, Ingress};
 use crate::{
+    event::Event,
     workqueue::{Reclaim, Workqueue},
     xarray::{Entry, XArray},
 };
-use core::ptr;
+use core::{mem, ptr};
 use kernel::{
     error::from_result,
     new_mutex, new_srcu,
@@ -20,6 +21,7 @@ use kernel::{
         atomic::{Acquire, Atomic, Full, Release},
         rcu, Arc, Mutex, Srcu,
     },
+    time::Delta,
 };
 
 /// The queues that cxgb4 is to make on each adapter.
@@ -119,6 +121,9 @@ struct Registry<T: Driver> {
     /// Covers [`Driver::doorbell`], which may sleep and which cxgb4 calls under no lock.
     #[pin]
     controls: Srcu,
+    /// Signalled when the slots that were taken out on closing have gone.
+    #[pin]
+    emptied: Event,
     _queue: Workqueue,
 }
 
@@ -196,6 +201,12 @@ impl<T: Driver> Registry<T> {
             // SAFETY: cxgb4 holds its lock.
             let this = unsafe { Self::get() }.ok_or(ENODEV)?;
             let mut slots = this.slots.lock();
+            if slots.closed {
+                drop(slots);
+                // INVARIANT: cxgb4 may take the adapter away once we return.
+                while state != sys::CXGB4_STATE_UP && !this.emptied.wait(Delta::from_secs(1)) {}
+                return Err(ENODEV);
+            }
             let slot = slots
                 .list
                 .iter_mut()
@@ -299,6 +310,7 @@ impl<T: Driver> Registration<T> {
                 slots <- new_mutex!(slots, "Registry::slots"),
                 devices: XArray::new(queue.handle())?,
                 controls <- new_srcu!("Registry::controls"),
+                emptied <- Event::new(),
                 _queue: queue,
             }),
             GFP_KERNEL,
@@ -321,10 +333,13 @@ impl<T: Driver> Drop for Registration<T> {
         // Unregistering frees our queues and sends no detach, so the devices go first.
         let mut slots = self.0.slots.lock();
         slots.closed = true;
-        while let Some(mut slot) = slots.list.pop() {
+        let mut list = mem::take(&mut slots.list);
+        // A port that comes up wants this lock under the RTNL, which stopping may wait for.
+        drop(slots);
+        while let Some(mut slot) = list.pop() {
             self.0.take_down(&mut slot, Stop::Unload);
         }
-        drop(slots);
+        self.0.emptied.signal();
 
         // SAFETY: By the invariant, the slot is ours.
         unsafe { sys::cxgb4_unregister_uld(sys::CXGB4_ULD_RDMA) };

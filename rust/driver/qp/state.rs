@@ -210,6 +210,8 @@ impl Qp {
                     connection.close();
                 }
             }
+            // The peer's close has overtaken the consumer's.
+            (State::Idle, State::Closing) if inner.flushed => {}
             (State::Ready, State::Terminate) => {
                 self.send_terminate(&mut inner, Terminate::UNSPECIFIED)
             }

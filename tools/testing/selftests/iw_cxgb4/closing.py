@@ -390,4 +390,14 @@ def independent():
     cm.close(scene.client, scene.server)
 
 
+@case("a disconnect succeeds when the peer's close has already ended", ours=True)
+def late_disconnect():
+    client, server = cm.pair()
+    cm.close(client, server)
+    equal(server.qp_state(), "INIT", "the QP's state")
+    server.disconnect()
+    equal(server.qp_state(), "INIT", "the QP's state afterwards")
+    server.expect_nothing()
+
+
 main()

@@ -88,7 +88,7 @@ def suite():
     wanted = [test for test, outcome in zip(tests, outcomes, strict=True) if outcome == "passed"]
     for part in "test_device", "test_mr", "test_qp", "test_rdmacm":
         check(any(f".{part}." in test.id() for test in wanted), f"nothing of {part} passed on C")
-    driver.load()
+    run("use-driver", "rust")
     failed = [test.id() for test in wanted if run_apart(test, seed, verbose=True) != "passed"]
     equal(failed, [], "tests that pass only on C")
 

@@ -3,10 +3,10 @@
 #
 # Finds the project's files, with or without git. Paths are relative to $TOP.
 
-# sources FIND-TEST...
+# sources [FIND-TEST...]
 sources() {
-	(cd "$TOP" && find . \( -path ./build -o -name .git -o -name target \) -prune -o \
-		-type f \( "$@" \) -printf '%P\n' | sort)
+	(cd "$TOP" && find . \( -path ./build -o -name .git -o -name target -o -name __pycache__ \) \
+		-prune -o -type f \( "${@:--true}" \) -printf '%P\n' | sort)
 }
 
 # The manifest of each cargo workspace. Fuzzers are left to "make fuzz".

@@ -42,7 +42,7 @@ copy_modules() {
 # A repository of the files as they are now, committed or not.
 make_repository() {
 	mkdir "$work/origin"
-	sources -not -name '*.pyc' | copy_sources "$work/origin"
+	sources | copy_sources "$work/origin"
 	in_root env -C "$work/origin" sh -c 'git init -q && git add . &&
 		git -c user.name=test -c user.email=test@localhost commit -qm "Take a snapshot"'
 }

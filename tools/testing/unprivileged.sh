@@ -18,7 +18,7 @@ unset MAKEFLAGS MAKELEVEL MFLAGS IW_CXGB4_CACHE XDG_CACHE_HOME
 work=$(mktemp -d /var/tmp/iw_cxgb4.XXXXXX)
 trap '"${AS_ROOT[@]}" rm -rf "$work"' EXIT
 mkdir -p "$work/etc" "$work/home/clone"
-sources -not -name '*.pyc' | copy_sources "$work/home/clone"
+sources | copy_sources "$work/home/clone"
 cd "$work/home/clone"
 
 become=()

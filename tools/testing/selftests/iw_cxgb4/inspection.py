@@ -35,6 +35,8 @@ FREE_FIELDS = (
     *("post_poll_delta_ns", "cqe_poll_delta_ns"),
 )
 MASKS = (
+    # rdma wraps a driver's fields by their widths, which the free values change.
+    (r" *\n +(?=drv_)", " "),
     (rf"(?<!\w)({'|'.join(FREE_FIELDS)}) (0x[0-9a-f]+|\d+)", r"\1 *"),
     (r"\b(ep|cm_id|qp) ([0-9a-f]{16})", r"\1 *"),
     # Stags: a region's index, and the key of a read's sink in its completion.

@@ -15,7 +15,8 @@ SCENARIOS = (
     ("closing", False, "closing.py"),
     ("parameters", False, "parameters.py", " in ", "depth"),
     ("work requests", False, "work_requests.py"),
-    ("shared receive queues", False, "shared_rq.py", "refuses", "in turn", "last", "cached"),
+    # Without SRQs only a user's case sends anything to compare.
+    ("shared receive queues", False, "shared_rq.py", "user: a chip", "in turn", "last", "cached"),
     ("connections with siw", True, "siw.py", "rping", "rdma_client"),
     ("MPA start-up", True, "mpa.py", "short", "terms"),
 )

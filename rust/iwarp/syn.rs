@@ -9,8 +9,6 @@ const ETHERTYPE_IPV4: u16 = 0x0800;
 const ETHERTYPE_VLAN: u16 = 0x8100;
 const VLAN_TAG_LEN: usize = 4;
 
-const IPV4_MIN_LEN: usize = 20;
-const IPV6_LEN: usize = 40;
 /// The "more fragments" flag and the fragment offset.
 const IPV4_FRAGMENT: u16 = 0x3fff;
 const PROTOCOL_TCP: u8 = 6;
@@ -141,12 +139,12 @@ impl Syn {
     pub fn from_headers(ip: &[u8], tcp: &[u8], options: Options) -> Option<Self> {
         let [first, second] = field(ip, 0)?;
         let (source, destination, tos) = match first >> 4 {
-            4 if ip.len() >= IPV4_MIN_LEN => (
+            4 => (
                 IpAddr::from(field::<4>(ip, 12)?),
                 IpAddr::from(field::<4>(ip, 16)?),
                 second,
             ),
-            6 if ip.len() >= IPV6_LEN => (
+            6 => (
                 IpAddr::from(field::<16>(ip, 8)?),
                 IpAddr::from(field::<16>(ip, 24)?),
                 (first << 4) | (second >> 4),

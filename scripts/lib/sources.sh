@@ -18,7 +18,7 @@ workspaces() {
 module_sources() {
 	printf '%s\n' Kbuild Kconfig VERSION
 	sources -path './include/*' -o -path './rust/*' \
-		-not -name 'Cargo.*' -not -path '*/tests/*' -not -path '*/fuzz/*'
+		-not -name 'Cargo.*' -not -path '*/.cargo/*' -not -path '*/tests/*' -not -path '*/fuzz/*'
 }
 
 # copy_sources DIR: the files named on standard input, with their paths and times.

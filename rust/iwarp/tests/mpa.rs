@@ -6,6 +6,7 @@ use iwarp::mpa::{
     Depths, Enhanced, Frame, Kind, Malformed, Policy, Reassembler, Rtr, Terminate, Terms,
 };
 use iwarp::Error;
+use std::collections::HashSet;
 
 /// Each revision, with whether the frame has the enhanced header.
 const FORMS: [(u8, bool); 4] = [(0, false), (1, false), (2, false), (2, true)];
@@ -67,7 +68,7 @@ fn longest(enhanced: bool) -> usize {
 }
 
 #[test]
-fn every_length_arrives_however_it_is_cut_in_two_and_byte_by_byte() {
+fn every_length_arrives_in_two_pieces_and_byte_by_byte_exhaustively() {
     for kind in [Kind::Request, Kind::Reply] {
         for form in FORMS {
             for len in 0..=longest(form.1) {
@@ -84,7 +85,7 @@ fn every_length_arrives_however_it_is_cut_in_two_and_byte_by_byte() {
 }
 
 #[test]
-fn the_boundary_lengths_arrive_however_they_are_cut_in_three() {
+fn the_boundary_lengths_arrive_in_three_pieces_exhaustively() {
     for form in FORMS {
         for len in [0, 1, longest(form.1)] {
             let private = private(len);
@@ -218,6 +219,127 @@ fn a_responder_that_would_read_too_deeply_is_terminated() {
         policy.conclude(asked, &reply).1,
         Some(Terminate::INSUFFICIENT_IRD)
     );
+}
+
+#[test]
+fn each_flag_has_its_own_bit() {
+    for bits in 0..64u8 {
+        let [markers, crc, reject, peer_to_peer, write_rtr, read_rtr] =
+            [0x20, 0x10, 0x08, 0x04, 0x02, 0x01].map(|bit| bits & bit != 0);
+        let frame = Frame {
+            kind: Kind::Reply,
+            revision: 2,
+            markers,
+            crc,
+            reject,
+            enhanced: Some(Enhanced {
+                depths: Depths { ird: 5, ord: 6 },
+                peer_to_peer,
+                write_rtr,
+                read_rtr,
+            }),
+            private: b"p",
+        };
+        let body = [(bits & 4) << 5, 5, (bits & 3) << 6, 6, b'p'];
+        let bytes = wire(Kind::Reply, (bits >> 3 << 5) | 0x10, 2, &body);
+        assert_eq!(frame.encode().unwrap().as_slice(), bytes);
+        assert_arrives(&frame, &[&bytes[..21], &bytes[21..]]);
+    }
+}
+
+#[test]
+fn a_reset_forgets_a_stream_that_was_too_long() {
+    let private = private(longest(true));
+    let (frame, bytes) = sample(Kind::Request, (2, true), &private);
+    let mut reassembler = Reassembler::default();
+    for piece in [&bytes[..], b"more", b""] {
+        reassembler.push(piece);
+    }
+    assert_eq!(reassembler.frame(frame.kind, 2), Err(Malformed::Trailing));
+    reassembler.reset();
+    reassembler.push(&bytes);
+    assert_eq!(reassembler.frame(frame.kind, 2), Ok(Some(frame)));
+    assert_eq!(frame.encode().unwrap().as_slice(), bytes);
+}
+
+fn policy(revision: u8, rtr: Option<Rtr>) -> Policy {
+    Policy {
+        revision,
+        crc: false,
+        markers: false,
+        rtr,
+        max_depth: 8,
+    }
+}
+
+#[test]
+fn depths_are_held_to_the_limit() {
+    let policy = policy(2, None);
+    assert_eq!(policy.depths(8, 0), Ok(Depths { ird: 8, ord: 0 }));
+    assert_eq!(policy.depths(0, 9), Err(Error::Invalid));
+    assert_eq!(policy.depths(0x1_0000, 0), Err(Error::Invalid));
+    assert_eq!(policy.unstated_depths(), Depths { ird: 8, ord: 8 });
+
+    let request = policy.request(Depths { ird: 100, ord: 3 }, b"");
+    let offer = policy.consider(&request);
+    let depths = offer.depths().map(Depths::mirrored);
+    assert_eq!(depths, Some(Depths { ird: 3, ord: 8 }));
+    assert_eq!(offer.max_private(), longest(true));
+}
+
+#[test]
+fn the_ready_to_receive_message_follows_the_revision() {
+    use Rtr::{Read, Write};
+    // The revision, both ends' settings, and the responder's terms.
+    let cases = [
+        (0, Some(Read), Some(Read), "ird:0,ord:0"),
+        (1, None, None, "ird:0,ord:0"),
+        (1, Some(Write), Some(Write), "ird:1,ord:0,rtr:write"),
+        (2, None, Some(Read), "ird:0,ord:0"),
+        (2, Some(Write), Some(Read), "ird:0,ord:0,rtr:write"),
+        (2, Some(Read), Some(Write), "ird:1,ord:0,rtr:read"),
+    ];
+    for (revision, theirs, ours, expected) in cases {
+        let (policy, none) = (policy(2, ours), Depths::default());
+        let offer = policy.consider(&self::policy(revision, theirs).request(none, b""));
+        assert_eq!(offer.accept(&policy, none).to_string(), expected);
+    }
+}
+
+#[test]
+fn of_two_ready_to_receive_messages_the_preferred_one_is_taken() {
+    let mut request = policy(2, Some(Rtr::Read)).request(Depths::default(), b"");
+    request.enhanced.as_mut().unwrap().write_rtr = true;
+    let shown = request.proposal().to_string();
+    assert_eq!(shown, "rev:2,ird:0,ord:0,rtr:read,rtr:write");
+    for rtr in [Some(Rtr::Read), Some(Rtr::Write)] {
+        let policy = policy(2, rtr);
+        let terms = policy.consider(&request).accept(&policy, Depths::default());
+        assert_eq!(terms.rtr, rtr);
+    }
+}
+
+#[test]
+fn each_terminate_of_the_rfcs_has_a_name_of_its_own() {
+    // By layer and type, the codes of RFC 5040, 5041, 5044 and 6581.
+    let defined: [(u8, &[u8]); 7] = [
+        (0x00, &[0]),
+        (0x01, &[0, 1, 2, 3, 4, 9, 0xff]),
+        (0x02, &[5, 6, 7, 8, 9, 0xff]),
+        (0x10, &[0]),
+        (0x11, &[0, 1, 2, 3, 4]),
+        (0x12, &[1, 2, 3, 4, 5, 6]),
+        (0x20, &[1, 2, 3, 4, 5, 6, 7]),
+    ];
+    let mut names = HashSet::new();
+    for (layer_etype, codes) in defined {
+        for &ecode in codes {
+            let shown = Terminate { layer_etype, ecode }.to_string();
+            let (name, _) = shown.split_once('(').unwrap();
+            assert!(!name.contains("unknown"), "{shown}");
+            assert!(names.insert(name.to_owned()), "{shown}");
+        }
+    }
 }
 
 #[test]

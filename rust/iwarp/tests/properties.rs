@@ -4,7 +4,7 @@
 
 mod checks;
 
-use iwarp::syn::{Options, Syn};
+use iwarp::syn::{Options, Syn, MAX_HEADERS};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -14,7 +14,7 @@ use std::net::{Ipv6Addr, SocketAddr, SocketAddrV4};
 fn for_all<S: Strategy>(strategy: S, check: impl Fn(S::Value)) {
     let seed: u64 = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
     let config = Config {
-        cases: 4000,
+        cases: 16 * Config::default().cases,
         failure_persistence: None,
         ..Config::default()
     };
@@ -202,6 +202,16 @@ fn ipv6_headers() {
             Some(syn)
         );
     });
+}
+
+#[test]
+fn the_longest_headers_are_all_looked_at() {
+    let ethernet = [&[0; 12][..], &[0x81, 0, 0, 0, 8, 0]].concat();
+    let ip = [&[0x4f, 0, 0, 0, 0, 0, 0, 0, 0, 6][..], &[0; 50]].concat();
+    let tcp = [&[0; 12][..], &[0xf0, 2], &[1; 44], &[4, 2]].concat();
+    let frame = [ethernet, ip, tcp].concat();
+    assert_eq!(frame.len(), MAX_HEADERS);
+    assert!(Syn::from_frame(&frame).unwrap().options.sack);
 }
 
 #[test]

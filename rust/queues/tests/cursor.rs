@@ -78,9 +78,18 @@ fn every_entry_is_seen_once_and_an_overrun_is_noticed_and_survived() {
             }
             assert!(!ring.is_overrun(), "seed {seed}");
             assert_eq!(ring.consume(), None, "seed {seed}");
+            let generation = (ring.written / size) % 2 == 0;
+            assert_eq!(ring.cursor.generation(), generation, "seed {seed}");
             // The adapter's idea of the consumer's place stays right.
             let known = ring.reported + usize::from(ring.cursor.unreported());
             assert_eq!(known % size, ring.written % size, "seed {seed}");
         }
     }
+}
+
+#[test]
+fn entries_are_reported_by_sixteenths_of_the_ring() {
+    let mut cursor = Cursor::new(48, MAX_REPORT);
+    let reports = [0; 4].map(|stamp| cursor.advance(stamp));
+    assert_eq!(reports, [None, None, Some(3), None]);
 }

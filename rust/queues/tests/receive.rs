@@ -22,6 +22,7 @@ fn receives_complete_and_are_flushed_in_order() {
             if step == flush_at {
                 queue.flush();
             }
+            assert_eq!(queue.is_flushed(), step >= flush_at, "seed {seed}");
             if rng.bool() {
                 let fits = posted - returned < size - 1;
                 assert_eq!(queue.push(posted).is_ok(), fits, "seed {seed}");
@@ -88,6 +89,7 @@ fn retaining_keeps_the_order_across_the_wrap() {
         }
         assert_eq!(fifo.ends().count(), 0);
         assert!((1..8).all(|value| fifo.push(value).is_ok()));
+        assert_eq!((fifo.len(), fifo.is_empty()), (7, false));
         let ends: Vec<_> = fifo.ends().collect();
         assert_eq!(ends, [(start, &1), ((start + 6) % 8, &7)]);
 

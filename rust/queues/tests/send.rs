@@ -239,3 +239,18 @@ fn a_send_waits_for_an_unsignalled_read_before_it() {
     assert_eq!(queue.report_read(Outcome::Done), Ok(()));
     assert_eq!(drain(&mut queue), [(1, Outcome::Done)]);
 }
+
+#[test]
+fn the_short_way_serves_only_the_oldest_request() {
+    let mut queue = queue(4);
+    for id in 0..3 {
+        assert!(queue.push(Sent::new(id, true, false)).is_ok());
+    }
+    assert_eq!(queue.pop_if_next(1), None);
+    assert_eq!(queue.pop_if_next(0), Some(0));
+
+    assert_eq!(queue.report(1, Outcome::Failed(1)), Ok(()));
+    let oldest = queue.requests().get(0).unwrap();
+    assert_eq!(oldest.outcome(), Some(Outcome::Failed(1)));
+    assert_eq!(queue.pop_if_next(1), None);
+}

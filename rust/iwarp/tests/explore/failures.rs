@@ -4,14 +4,11 @@
 
 use crate::run::Input::{self, *};
 use crate::run::Start as Beginning;
-use crate::scenarios::started;
+use crate::scenarios::{started, EXISTS, FULL, NO_ROOM, RESET};
 use crate::{ACCEPT, GREEDY_REPLY, REJECTION, REPLY, REQUEST};
 use iwarp::endpoint::Phase;
-use iwarp::open::{Status, FW_ENOMEM};
+use iwarp::open::Status;
 
-const FULL: Input = OpenFailed(Status::TCAM_FULL);
-const EXISTS: Input = OpenFailed(Status::CONN_EXIST);
-const NO_ROOM: Input = FirmwareRefused(FW_ENOMEM);
 const UP: &[Input] = &[Opened, Data(REPLY), RdmaStarted(true)];
 const OFFERED: &[Input] = &[Accepted, Data(REQUEST)];
 
@@ -128,13 +125,17 @@ fn failed_exchanges() {
 
 #[test]
 fn failed_connections() {
-    const RESET: Input = PeerAborted(Status::CONN_RESET, 0);
     let cases: &[Case] = &[
         (UP, &[RESET], "FPDU_MODE peer reset"),
         (
             UP,
             &[PeerAborted(Status(31), 0)],
             "FPDU_MODE adapter tcp_timeout",
+        ),
+        (
+            UP,
+            &[PeerAborted(Status::CONN_EXIST, 0)],
+            "FPDU_MODE adapter adapter_error",
         ),
         (UP, &[PeerTerminated], "FPDU_MODE peer terminated"),
         (UP, &[Terminate], "FPDU_MODE driver terminated"),

@@ -8,6 +8,7 @@
 mod failures;
 mod run;
 mod scenarios;
+mod summaries;
 mod world;
 
 use iwarp::endpoint::{Outcome, Phase};
@@ -228,26 +229,26 @@ fn explore_passive(start: Start, revision: u8, srq: bool) {
 }
 
 #[test]
-fn active_with_firmware_opens() {
+fn active_with_firmware_opens_exhaustively() {
     explore_active(2, true, false);
 }
 
 #[test]
-fn active_on_a_shared_receive_queue() {
+fn active_on_a_shared_receive_queue_exhaustively() {
     explore_active(1, false, true);
 }
 
 #[test]
-fn passive() {
+fn passive_exhaustively() {
     explore_passive(Start::Syn, 2, false);
 }
 
 #[test]
-fn passive_through_a_filter_on_a_shared_receive_queue() {
+fn passive_through_a_filter_on_a_shared_receive_queue_exhaustively() {
     explore_passive(Start::FilteredSyn, 2, true);
 }
 
 #[test]
-fn passive_with_revision_0() {
+fn passive_with_revision_0_exhaustively() {
     explore_passive(Start::Syn, 0, false);
 }

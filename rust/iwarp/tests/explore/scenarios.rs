@@ -4,16 +4,17 @@
 
 use crate::run::Input::{self, *};
 use crate::run::{self, Run, Setup};
+use crate::world::Kind;
 use crate::{ACCEPT, GREEDY_REPLY, OLD_REPLY, REJECTION, REPLY, REQUEST, WRITE_RTR_REPLY};
-use iwarp::endpoint::Phase;
+use iwarp::endpoint::{Event, Outcome, Phase};
 use iwarp::open::{Status, FW_EADDRINUSE, FW_ENOMEM};
 use iwarp::Error;
 
-const FULL: Input = OpenFailed(Status::TCAM_FULL);
-const EXISTS: Input = OpenFailed(Status::CONN_EXIST);
-const NO_ROOM: Input = FirmwareRefused(FW_ENOMEM);
-const IN_USE: Input = FirmwareRefused(FW_EADDRINUSE);
-const RESET: Input = PeerAborted(Status::CONN_RESET, 0);
+pub const FULL: Input = OpenFailed(Status::TCAM_FULL);
+pub const EXISTS: Input = OpenFailed(Status::CONN_EXIST);
+pub const NO_ROOM: Input = FirmwareRefused(FW_ENOMEM);
+pub const IN_USE: Input = FirmwareRefused(FW_EADDRINUSE);
+pub const RESET: Input = PeerAborted(Status::CONN_RESET, 0);
 const CONNECT: &[Input] = &[Opened, Data(REPLY), RdmaStarted(true)];
 
 pub fn started(start: run::Start, srq: bool) -> Run {
@@ -27,11 +28,11 @@ pub fn started(start: run::Start, srq: bool) -> Run {
     run
 }
 
-fn connecting() -> Run {
+pub fn connecting() -> Run {
     started(run::Start::Connect, false)
 }
 
-fn connected(srq: bool) -> Run {
+pub fn connected(srq: bool) -> Run {
     let mut run = started(run::Start::Connect, srq);
     run.play(CONNECT);
     run
@@ -97,9 +98,100 @@ fn refusals_share_two_retries() {
 }
 
 #[test]
-fn only_some_statuses_leave_a_tid() {
-    let without: Vec<u8> = (0..=u8::MAX).filter(|n| !Status(*n).leaves_tid()).collect();
-    assert_eq!(without, [0, 1, 2, 3, 21, 22, 35, 36, 37]);
+fn statuses_are_sorted() {
+    let those = |holds: fn(Status) -> bool| -> Vec<u8> {
+        (0..=u8::MAX).filter(|n| holds(Status(*n))).collect()
+    };
+    let without_tid = those(|status| !status.leaves_tid());
+    assert_eq!(without_tid, [0, 1, 2, 3, 21, 22, 35, 36, 37]);
+    assert_eq!(those(Status::is_routine), [3, 20, 22, 30]);
+
+    let errors = [
+        (Status::CONN_RESET, Error::Reset),
+        (Status::CONN_TIMEDOUT, Error::TimedOut),
+        (Status::ARP_MISS, Error::Unreachable),
+        (Status::TCAM_PARITY, Error::Io),
+    ];
+    for (status, error) in errors {
+        let mut run = connecting();
+        run.play(&[OpenFailed(status)]);
+        assert_eq!(result(&run), Some(Err(error)));
+    }
+}
+
+#[test]
+fn the_firmware_is_asked_only_if_it_can_open() {
+    let mut run = connecting();
+    run.world.firmware_can_open = false;
+    assert!(run.play(&[FULL]).is_empty());
+    assert_eq!(result(&run), Some(Err(Error::NoMemory)));
+}
+
+#[test]
+fn a_filtered_syn_is_answered_once_it_has_a_tid() {
+    let mut run = started(run::Start::FilteredSyn, false);
+    assert_eq!(run.play(&[QueryAnswered(true)]), ["accept"]);
+}
+
+#[test]
+fn a_rejection_is_sent_before_the_fin() {
+    let mut run = started(run::Start::Syn, false);
+    run.play(&[Accepted, Data(REQUEST)]);
+    assert_eq!(run.play(&[Reject]), ["frame", "close"]);
+    assert_eq!(
+        run.world.frames,
+        [b"MPA ID Rep Frame\x30\x02\x00\x06\x80\x01\x40\x01no"]
+    );
+}
+
+#[test]
+fn private_data_may_fill_a_frame_and_no_more() {
+    for (len, fits) in [(252, true), (253, false)] {
+        let private = &vec![7; len];
+        assert_eq!(connecting().endpoint.prepare(1, 1, private).is_ok(), fits);
+
+        let mut run = started(run::Start::Syn, false);
+        run.play(&[Accepted, Data(REQUEST)]);
+        let accept = Event::Accept {
+            id: run.world.token(Kind::Id),
+            qp: Ok(run.world.token(Kind::Qp)),
+            ird: 1,
+            ord: 1,
+            private,
+        };
+        assert_eq!(run.endpoint.handle(accept, &mut run.world), Outcome::Taken);
+        assert_eq!(run.world.sent, [if fits { "start" } else { "abort" }]);
+    }
+}
+
+#[test]
+fn each_wait_has_one_deadline() {
+    let mut run = connecting();
+    run.play(&[FULL, NO_ROOM]);
+    assert_eq!(run.world.deadlines_started, 1);
+    run.play(&[Opened, Data(b"MPA"), Data(b" ID")]);
+    assert_eq!(run.world.deadlines_started, 2);
+}
+
+#[test]
+fn a_deadline_ends_a_connection_only_until_the_reply_is_acknowledged() {
+    for (acknowledged, sent) in [(&[][..], &["abort"][..]), (&[Sent], &[])] {
+        let mut run = started(run::Start::Syn, false);
+        run.play(&[Accepted, Data(REQUEST), ACCEPT, RdmaStarted(true)]);
+        run.play(acknowledged);
+        assert_eq!(run.play(&[Deadline]), sent);
+        assert_eq!(run.endpoint.summary().error.is_some(), !sent.is_empty());
+    }
+}
+
+#[test]
+fn answers_to_nothing_are_strays() {
+    assert_eq!(connecting().apply(NO_ROOM, 0), Outcome::Stray);
+    for half in [PeerClosed, CloseAcknowledged] {
+        let mut run = connected(false);
+        run.play(&[Close, RdmaFinished(true), half]);
+        assert_eq!(run.apply(half, 0), Outcome::Stray);
+    }
 }
 
 #[test]
@@ -137,6 +229,10 @@ fn a_rejection_brings_its_private_data() {
     let mut run = connecting();
     run.play(&[Opened, Data(REJECTION)]);
     assert_eq!(run.world.told, Some((Err(Error::Refused), b"n".to_vec())));
+
+    let mut run = connecting();
+    run.play(&[Opened, Data(REPLY), RESET]);
+    assert_eq!(run.world.told, Some((Err(Error::Reset), Vec::new())));
 }
 
 #[test]
@@ -197,11 +293,15 @@ fn eviction_aborts_and_reports_an_io_error() {
 
 #[test]
 fn the_buffer_of_a_shared_receive_queue_is_returned() {
-    let cases: [(&[Input], &[&str]); 4] = [
+    let cases: [(&[Input], &[&str]); 5] = [
         (&[PeerAborted(Status::CONN_RESET, 7)], &["abort reply"]),
         (
             &[RESET, Tcb(true, 3), Tcb(false, 7)],
             &["read", "abort reply", "read"],
+        ),
+        (
+            &[Abort, PeerAborted(Status::CONN_RESET, 7), Tcb(false, 3)],
+            &["read", "abort reply"],
         ),
         (
             &[Abort, Tcb(false, 7), AbortAcknowledged(0)],
@@ -217,5 +317,21 @@ fn the_buffer_of_a_shared_receive_queue_is_returned() {
         assert_eq!(run.play(inputs), sent);
         assert_eq!(run.world.returned_buffers, [7], "{inputs:?}");
         assert!(run.endpoint.is_released());
+    }
+}
+
+#[test]
+fn no_buffer_is_returned_unless_one_of_a_shared_queue_is_named() {
+    let cases: [(bool, &[Input]); 3] = [
+        (false, &[PeerAborted(Status::CONN_RESET, 7)]),
+        (true, &[RESET, Tcb(false, 0)]),
+        // The control block is read twice at the most.
+        (true, &[RESET, Tcb(true, 3), Tcb(true, 3)]),
+    ];
+    for (srq, inputs) in cases {
+        let mut run = connected(srq);
+        run.play(inputs);
+        assert!(run.endpoint.is_released(), "{inputs:?}");
+        assert_eq!(run.world.returned_buffers, [], "{inputs:?}");
     }
 }

@@ -163,6 +163,7 @@ pub struct World {
     /// The latest result that the consumer was given, with the peer's private data.
     pub told: Option<(Result, Vec<u8>)>,
     pub returned_buffers: Vec<u32>,
+    pub deadlines_started: u32,
 }
 
 impl World {
@@ -234,6 +235,7 @@ impl World {
 impl Host<Tokens> for World {
     fn start_deadline(&mut self) {
         self.ledger().deadline = true;
+        self.deadlines_started += 1;
     }
 
     fn stop_deadline(&mut self) {

@@ -101,7 +101,7 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
     /// just the oldest request, as it mostly does. Otherwise it does nothing.
     #[inline(always)]
     pub fn pop_if_next(&mut self, index: usize) -> Option<R> {
-        let plain = self.phase == Phase::Running && self.reported | self.silent == 0;
+        let plain = self.phase == Phase::Running && self.reported == 0;
         if !plain || index != self.requests.head() {
             return None;
         }

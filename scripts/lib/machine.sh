@@ -126,11 +126,13 @@ start_qemu() {
 		cpu+=,erms=off,fsrm=off,fsrs=off
 	fi
 	cmdline+=("${kernel_args[@]}")
-	qemu=(qemu-system-x86_64 -accel tcg -cpu "$cpu" "${processors[@]}" -m "$memory"
+	qemu=(qemu-system-x86_64 -cpu "$cpu" "${processors[@]}" -m "$memory"
 		-M 'q35,memory-backend=ram,sata=off,smbus=off,i8042=off,smm=off'
 		-object "memory-backend-memfd,id=ram,size=$memory,share=on"
 		-nodefaults -display none -no-reboot -serial "file:$RUN/console"
 		-kernel "$IMAGE/kernel" -initrd "$IMAGE/initrd" -append "${cmdline[*]}" "${qemu_args[@]}")
+	# QEMU takes the first accelerator that works, so one of the caller's comes before this.
+	qemu+=(-accel tcg)
 	add_devices
 	touch "$RUN/output" "$RUN/console"
 	if [ -n "$script" ]; then

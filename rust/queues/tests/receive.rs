@@ -90,6 +90,7 @@ fn retaining_keeps_the_order_across_the_wrap() {
         assert_eq!(fifo.ends().count(), 0);
         assert!((1..8).all(|value| fifo.push(value).is_ok()));
         assert_eq!((fifo.len(), fifo.is_empty()), (7, false));
+        assert_eq!(fifo.place_of(fifo.tail()), None);
         let ends: Vec<_> = fifo.ends().collect();
         assert_eq!(ends, [(start, &1), ((start + 6) % 8, &7)]);
 

@@ -4,8 +4,10 @@
 
 import re
 import threading
+import time
 from collections import Counter
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 from lib import adapter, driver, load, programs, verbs
 from lib.adapter import t4ctl
@@ -93,28 +95,46 @@ def holdings() -> set[str]:
     return {*driver.holdings(), *adapter.leaks(), *quarantined}
 
 
-def storm(seed: int, forgeries: int, spared: list[Spared], tally: Counter[str]) -> Counter[str]:
-    """Lasts until every kind of fault has happened. Afterwards all is as it was."""
-    before = holdings()
+class Weather(NamedTuple):
+    """A storm lasts until it has brought so many faults of each kind, and so many in all."""
+
+    forgeries_a_second: int
+    each: int = 0
+    total: int = 0
+
+    def is_over(self, faults: Counter[str]) -> bool:
+        return faults["total"] >= self.total and all(faults[kind] >= self.each for kind in KINDS)
+
+
+# Connections get far in a drizzle, so that faults meet them in every state. In a flood the
+# guest has time for little else, and most faults name something that has gone.
+SHOWER, DRIZZLE, FLOOD = Weather(500, each=1), Weather(200, each=40), Weather(10_000, total=250_000)
+
+
+def storm(seed: int, weather: Weather, spared: list[Spared], tally: Counter[str]) -> Counter[str]:
+    """Afterwards all is as it was."""
+    before, start = holdings(), time.monotonic()
     t4ctl("set", "trace", "off")
     if FW_OFFLOAD:
         t4ctl("reply", "act-open", *["TCAM_FULL", "ok"] * 500)
-    t4ctl("chaos", seed, "one-in=16", f"bulk={100 * forgeries}", "rate=2500")
+    t4ctl("chaos", seed, "one-in=10", f"bulk={1 << 40}", f"rate={weather.forgeries_a_second}")
     victims = Victims(tally)
-    while (done := counts())["total"] < forgeries or not all(done[kind] for kind in KINDS):
+    while not weather.is_over(counts()):
         for connection in spared:
             connection.exchange()
     t4ctl("chaos", "off")
     victims.stop()
     settles(lambda: holdings() ^ before, set(), "what differs afterwards", SETTLING_SECONDS)
-    done = counts()
+    faults = counts()
+    del faults["left"]
+    note(f"{faults['total']} faults, {faults['hits']} hits, in {time.monotonic() - start:.0f} s")
     t4ctl("reset")
-    return done
+    return faults
 
 
-@case("a slice: 10,000 faulty messages", 1, 10_000, ours=True, seconds=600)
-@case("a million faulty messages", 8, 125_000, ours=True, seconds=1600)
-def chaos(storms, forgeries):
+@case("a slice: every kind of faulty message", [SHOWER], ours=True, seconds=600)
+@case("a million faulty messages", [DRIZZLE, FLOOD] * 4, ours=True, seconds=1600)
+def chaos(forecast):
     random, strays = seeded(), driver.strays()
     spared = [Spared(verbs.KERNEL), Spared(verbs.USER)]
     # The passive ends have had their MPA replies acknowledged, so their rows stay as they are.
@@ -123,10 +143,8 @@ def chaos(storms, forgeries):
     driver.set_parameters(ep_timeout_secs=TIMEOUT_SECONDS)
 
     faults, tally = Counter[str](), Counter[str]()
-    for _ in range(storms):
-        faults += storm(random.getrandbits(32), forgeries, spared, tally)
-        note(f"{faults['total']} so far")
-    del faults["left"]
+    for weather in forecast:
+        faults += storm(random.getrandbits(32), weather, spared, tally)
     strays = driver.strays() - strays
     note(", ".join(f"{name} {number}" for name, number in faults.items()))
     note(f"strays {strays}; victims {dict(tally)}; verified {sum(it.verified for it in spared)}")

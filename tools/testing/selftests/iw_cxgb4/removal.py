@@ -3,6 +3,7 @@
 """The device goes while it is busy, in every way that it can, and comes back."""
 
 import os
+import time
 from contextlib import suppress
 from errno import EIO, ENODEV
 
@@ -10,7 +11,7 @@ from lib import adapter, cm, driver, kernel, nvme, programs, verbs
 from lib.adapter import t4ctl
 from lib.driver import CXGB4
 from lib.kernel_verbs import MODULE
-from lib.ktap import Process, case, main, pause
+from lib.ktap import Process, case, main, note, pause
 from lib.util import (
     IPV4,
     Call,
@@ -188,7 +189,9 @@ def remove(way_class, connections, storage):
     way.prepare(reader)
     for step in programs.rping, driver.bring_up, way.come_back:
         cleanup.callback(step)
+    start = time.monotonic()
     Call(way.go).finish(BOUND_SECONDS)
+    note(f"gone in {time.monotonic() - start:.1f} s")
     equal(len(log.matching(r"iw_cxgb4: .*: (unloading|detached|down|fatal error)")), 1, "stops")
     traffic.call.finish()
     expect_removal(traffic.qps)

@@ -4,20 +4,23 @@
 import os
 import re
 import subprocess
+import threading
 
 from . import cm
 from .util import Failure, cleanup, read, run, write
 
 MODULE = "/opt/guest/kload.ko"
 DIRECTORY = "/sys/kernel/debug/kload"
+_loading = threading.Lock()
 
 
 class Lane:
     """A consumer in the kernel, until it is closed or the case ends. A failure is an OSError."""
 
     def __init__(self, address: str | None = None) -> None:
-        if not os.path.exists(DIRECTORY):
-            run("insmod", MODULE)
+        with _loading:
+            if not os.path.exists(DIRECTORY):
+                run("insmod", MODULE)
         self._file = open(f"{DIRECTORY}/lane", "r+b", buffering=0)  # noqa: SIM115
         cleanup.callback(self.close)
         if address:

@@ -95,10 +95,11 @@ u64 c4_helper_l2t_discard(struct sk_buff *skb)
 	return tag;
 }
 
-/* Frees the owner's waiting messages. The entry may have other users. */
-void c4_helper_l2t_withdraw(struct l2t_entry *entry, void *handle, u64 owner)
+/* Frees the owner's waiting messages, if it has any. The entry may have other users. */
+bool c4_helper_l2t_withdraw(struct l2t_entry *entry, void *handle, u64 owner)
 {
 	struct sk_buff *skb, *next;
+	bool found = false;
 
 	spin_lock_bh(&entry->lock);
 	skb_queue_walk_safe(&entry->arpq, skb, next) {
@@ -107,7 +108,9 @@ void c4_helper_l2t_withdraw(struct l2t_entry *entry, void *handle, u64 owner)
 		if (cb->l2t.handle == handle && cb->owner == owner) {
 			__skb_unlink(skb, &entry->arpq);
 			kfree_skb(skb);
+			found = true;
 		}
 	}
 	spin_unlock_bh(&entry->lock);
+	return found;
 }

@@ -197,6 +197,16 @@ impl<H: Unresolved> L2Entry<H> {
             _ => Ok(()),
         }
     }
+
+    /// Drops the requests that still wait, and tells whether there were any.
+    ///
+    /// They can wait for good: cxgb4 does not try again if it has no memory to write the entry.
+    pub fn withdraw(&self) -> bool {
+        self.table.adapter.lld().is_ok_and(|_lld| {
+            // SAFETY: `_lld` keeps the entry valid.
+            unsafe { sys::l2t_withdraw(self.raw.as_ptr(), self.handle(), self.owner) }
+        })
+    }
 }
 
 impl<H: Unresolved> Drop for L2Entry<H> {

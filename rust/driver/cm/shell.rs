@@ -305,6 +305,10 @@ impl Host<Owned> for Shell<'_> {
         self.send_open(c"fw-active", attempt, Expecting::FirmwareOpen, wr)
     }
 
+    fn withdraw_open(&mut self, attempt: &Attempt) -> bool {
+        attempt.path.hop.entry.withdraw()
+    }
+
     fn firmware_open_failed(&mut self, retval: u8) {
         self.device.stats.act_ofld_conn_fails.bump();
         ratelimited!(

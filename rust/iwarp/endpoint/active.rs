@@ -63,6 +63,10 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             }
             Event::Unresolved => self.fail_open(state, Error::Unreachable),
             Event::Removed => self.fail_open(state, Error::Io),
+            // The adapter will never answer an open that it has not been sent.
+            Event::Deadline if self.host.withdraw_open(&state.attempt) => {
+                self.fail_open(state, Error::TimedOut)
+            }
             Event::Deadline => self.abandon(state, Error::TimedOut),
             Event::Abort => self.abandon(state, Error::Aborted),
             event => self.unmoved(State::Opening(state), event),

@@ -56,6 +56,8 @@ pub trait Host<R: Resources> {
     fn firmware_can_open(&self) -> bool;
     /// Asks the firmware to open.
     fn open_by_firmware(&mut self, attempt: &R::Attempt) -> Result;
+    /// Takes back an open that still waits for its next hop, and tells whether there was one.
+    fn withdraw_open(&mut self, attempt: &R::Attempt) -> bool;
     /// Reports that the firmware's refusal, with `retval`, is final.
     fn firmware_open_failed(&mut self, retval: u8);
     /// Trades the atid for the TID of the connection that it opened.

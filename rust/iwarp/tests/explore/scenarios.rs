@@ -208,6 +208,14 @@ fn a_late_success_is_aborted() {
 }
 
 #[test]
+fn an_open_that_never_left_needs_no_quarantine() {
+    let mut run = connecting();
+    assert_eq!(run.apply(Deadline, 1), Outcome::Taken);
+    assert_eq!(result(&run), Some(Err(Error::TimedOut)));
+    assert!(run.endpoint.is_released());
+}
+
+#[test]
 fn only_a_reset_brings_the_retry_with_revision_1() {
     let mut run = connecting();
     assert_eq!(

@@ -261,6 +261,13 @@ impl Host<Tokens> for World {
         self.send_open("firmware open")
     }
 
+    /// The rarer outcome is explored as if it were a failure.
+    fn withdraw_open(&mut self, _: &Token) -> bool {
+        let withdrawn = self.may_fail().is_err();
+        self.ledger().open_pending &= !withdrawn;
+        withdrawn
+    }
+
     fn firmware_open_failed(&mut self, _: u8) {}
 
     fn link(&mut self, attempt: Token, tid: Token) -> Token {

@@ -8,7 +8,17 @@ Only allocations by the driver, or by what it calls, are failed. A slice tries a
 import ctypes
 import os
 from contextlib import suppress
-from errno import EAGAIN, ECONNREFUSED, ECONNRESET, EFAULT, EHOSTUNREACH, ENOBUFS, ENODEV, ENOMEM
+from errno import (
+    EAGAIN,
+    ECONNREFUSED,
+    ECONNRESET,
+    EFAULT,
+    EHOSTUNREACH,
+    ENOBUFS,
+    ENODEV,
+    ENOMEM,
+    ETIMEDOUT,
+)
 from itertools import count
 
 from lib import adapter, cm, commands, driver, kernel, programs, queues, verbs
@@ -38,6 +48,8 @@ ALL_MODULES = (0xFFFF_FFFF_A000_0000, 0xFFFF_FFFF_FF00_0000)
 VERB_ERRORS = (ENOMEM, EFAULT, EAGAIN)
 # A route, a neighbour or a request that cannot be had is not always reported as ENOMEM.
 CONNECTION_ERRORS = (*VERB_ERRORS, ENOBUFS, EHOSTUNREACH, ECONNRESET, ECONNREFUSED, ENODEV)
+# If cxgb4 has no memory to write a next hop, the open stays behind until its deadline.
+EVENT_ERRORS, TIMEOUT_SECONDS = (*CONNECTION_ERRORS, ETIMEDOUT), 15
 
 
 def walk(attempt, least, turns=None):
@@ -140,7 +152,7 @@ def live(address, collide):
 
     event = wait_for(outcome, "the end of the connect")
     if event.name != "ESTABLISHED":
-        check(event.errno in CONNECTION_ERRORS, f"the client got {event}")
+        check(event.errno in EVENT_ERRORS, f"the client got {event}")
         return False
     with suppress(OSError):
         client.disconnect()
@@ -150,6 +162,7 @@ def live(address, collide):
 
 def connection(by_thread, address, collide, few=False):
     kernel.aim(kernel.driver_code())
+    driver.set_parameters(ep_timeout_secs=TIMEOUT_SECONDS)
     # Keeps the device open, so that each round allocates the same.
     anchor = cm.Id()
     anchor.bind(IPV4[0])

@@ -16,6 +16,8 @@
 
 mod endpoint;
 mod failures;
+#[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
+mod kunit;
 mod listener;
 mod mailbox;
 mod path;

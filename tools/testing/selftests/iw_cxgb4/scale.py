@@ -4,8 +4,10 @@
 
 import os
 import threading
+import time
 from collections import Counter
 from errno import ENOMEM
+from functools import partial
 
 from lib import adapter, driver, load, programs
 from lib.adapter import t4ctl
@@ -79,16 +81,25 @@ def crowd(address):
     program.do("close", 5000)
 
 
-@case("100,000 cycles leave memory flat", when=LARGE, seconds=1700)
+@case("100,000 cycles leave memory flat", when=LARGE, seconds=2600)
 def cycles():
+    """A cycle in userspace takes twice as long, so most are the kernel's."""
     t4ctl("set", "trace", "off")
-    program = load.Program(IPV4[0], THREADS)
+    program, lanes = load.Program(IPV4[0], THREADS), [load.Lane(IPV4[0]), load.Lane(IPV6[0])]
+
+    def thousands(count: int) -> None:
+        calls = [Call(partial(lane.do, "cycle", 450 * count)) for lane in lanes]
+        program.do("cycle", 100 * count)
+        for call in calls:
+            call.finish(600)
+
     # The caches of the kernel fill up first.
-    program.do("cycle", 2000)
-    before, opens = load.used_memory(), adapter.count("act-open")
-    for tenth in range(1, 11):
-        program.do("cycle", 10_000)
-        note(f"{(load.used_memory() - before) // 1024:+} KiB after {tenth * 10_000}")
+    thousands(2)
+    before, opens, start = load.used_memory(), adapter.count("act-open"), time.monotonic()
+    for done in range(10, 101, 10):
+        thousands(10)
+        growth, seconds = (load.used_memory() - before) // 1024, time.monotonic() - start
+        note(f"{growth:+} KiB after {done},000 cycles and {seconds:.0f} s")
     check(adapter.count("act-open") - opens >= 100_000, "the adapter has seen too few opens")
     # The smallest leak of note, 32 bytes in each cycle, would be 3 MiB.
     wait_for(lambda: load.used_memory() - before < 2 * MIB, "memory to come back")

@@ -3,7 +3,7 @@
 //! MPA frames, against bytes that are laid out here from RFC 5044 and RFC 6581.
 
 use iwarp::mpa::{
-    Depths, Enhanced, Frame, Kind, Malformed, Policy, Reassembler, Rtr, Terminate, Terms,
+    Depths, Enhanced, Frame, Kind, Malformed, Policy, Reassembler, Rtr, Terminate, Terms, MAX_FRAME,
 };
 use iwarp::Error;
 use std::collections::HashSet;
@@ -251,8 +251,9 @@ fn each_flag_has_its_own_bit() {
 fn a_reset_forgets_a_stream_that_was_too_long() {
     let private = private(longest(true));
     let (frame, bytes) = sample(Kind::Request, (2, true), &private);
+    assert_eq!(bytes.len(), MAX_FRAME);
     let mut reassembler = Reassembler::default();
-    for piece in [&bytes[..], b"more", b""] {
+    for piece in [&bytes[..], b"more", b"and more", b""] {
         reassembler.push(piece);
     }
     assert_eq!(reassembler.frame(frame.kind, 2), Err(Malformed::Trailing));

@@ -171,6 +171,11 @@ fn each_wait_has_one_deadline() {
     assert_eq!(run.world.deadlines_started, 1);
     run.play(&[Opened, Data(b"MPA"), Data(b" ID")]);
     assert_eq!(run.world.deadlines_started, 2);
+
+    let mut run = connected(true);
+    run.world.deadlines_started = 0;
+    run.play(&[Abort, Tcb(true, 0), Tcb(false, 0)]);
+    assert_eq!(run.world.deadlines_started, 2);
 }
 
 #[test]

@@ -19,7 +19,7 @@ from errno import (
     ENOMEM,
     ETIMEDOUT,
 )
-from itertools import count
+from itertools import count, islice
 
 from lib import adapter, cm, commands, driver, kernel, programs, queues, verbs
 from lib.adapter import t4ctl
@@ -199,23 +199,38 @@ def insert(module):
         equal(os.strerror(ctypes.get_errno()), os.strerror(ENOMEM), "the error of loading")
 
 
+def load_failing(nth):
+    """Returns how many allocations were counted, and whether cxgb4 refused the driver."""
+    if os.path.exists(driver.PARAMETERS):
+        run("rmmod", "iw_cxgb4")
+    log = kernel.Log()
+    with open("/opt/guest/iw_cxgb4.ko", "rb") as module, kernel.NthOfThread(nth) as injection:
+        insert(module)
+    if refused := bool(log.matching("ULD registration failed")):
+        # cxgb4 may have lost interrupt vectors.
+        driver.probe_again()
+        run("ports-up")
+    return injection.counted, refused
+
+
 @case("loading", ours=True, seconds=1500)
 def loading():
-    cleanup.callback(driver.load)
+    """In the middle cxgb4 makes its queues, and any failure there is the same to the driver.
+
+    So the walk goes in from both ends. The last refusal is for the driver's own allocation.
+    """
+    for step in programs.rping, driver.load:
+        cleanup.callback(step)
     kernel.aim(ALL_MODULES)
     # Most pages are cxgb4's receive buffers, hundreds alike.
     write(f"{kernel.FAIL_PAGES}/min-order", 1)
 
-    def attempt(nth):
-        if os.path.exists(driver.PARAMETERS):
-            run("rmmod", "iw_cxgb4")
-        with open("/opt/guest/iw_cxgb4.ko", "rb") as module, kernel.NthOfThread(nth) as injection:
-            insert(module)
-        if not injection.failed:
-            driver.bring_up()
-        return injection.failed
-
-    walk(attempt, 30)
+    total, _ = load_failing(kernel.MANY)
+    first = next(nth for nth in range(1, total) if load_failing(nth)[1])
+    refusals = (nth for nth in range(total, first, -1) if load_failing(nth)[1])
+    _, last = islice(refusals, 2)
+    note(f"of {total} allocations, those up to {first} and from {last} were failed in turn")
+    check(first >= 10 and total - last >= 30, "too few were the driver's")
 
 
 @case("registering the device", ours=True, seconds=1500)

@@ -81,7 +81,7 @@ def crowd(address):
     program.do("close", 5000)
 
 
-@case("100,000 cycles leave memory flat", when=LARGE, seconds=2600)
+@case("100,000 cycles leave memory flat", when=LARGE, seconds=1700)
 def cycles():
     """A cycle in userspace takes twice as long, so most are the kernel's."""
     t4ctl("set", "trace", "off")

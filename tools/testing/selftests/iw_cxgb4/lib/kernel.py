@@ -134,14 +134,15 @@ class NthOfThread:
     FILE = "/proc/thread-self/fail-nth"
 
     def __init__(self, nth: int) -> None:
-        self.nth, self.failed = nth, False
+        self.nth, self.failed, self.counted = nth, False, 0
 
     def __enter__(self) -> Self:
         write(self.FILE, self.nth)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.failed = int(read(self.FILE)) == 0
+        self.counted = self.nth - int(read(self.FILE))
+        self.failed = self.counted == self.nth
         write(self.FILE, 0)
 
 

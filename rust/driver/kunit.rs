@@ -67,10 +67,11 @@ mod tests {
         let stale = ticket.expect(answers.clone())?;
         let latest = ticket.expect(answers.clone())?;
 
-        for cookie in [stale, 0, !latest, latest, latest] {
+        for (cookie, taken) in [(stale, 0), (0, 0), (!latest, 0), (latest, 1), (latest, 1)] {
             rig.firmware.reply(cookie, 0);
+            assert_eq!(answers.get(), taken);
         }
-        assert_eq!((answers.get(), rig.stats.stray.get()), (1, 4));
+        assert_eq!(rig.stats.stray.get(), 4);
         Ok(())
     }
 

@@ -24,6 +24,7 @@ from itertools import count, islice
 from lib import adapter, cm, commands, driver, kernel, programs, queues, verbs
 from lib.adapter import t4ctl
 from lib.ktap import case, main, note
+from lib.states import DOWN, UP, change_state
 from lib.util import (
     FW_OFFLOAD,
     IPV4,
@@ -32,6 +33,7 @@ from lib.util import (
     cleanup,
     equal,
     fails_with,
+    override,
     read,
     run,
     seeded,
@@ -233,16 +235,24 @@ def loading():
     check(first >= 10 and total - last >= 30, "too few were the driver's")
 
 
-@case("registering the device", ours=True, seconds=1500)
+@case("coming up, and registering the device", ours=True, seconds=900)
 def registering():
-    """A worker does that, after the load has returned."""
+    """A worker registers, after the load has returned."""
     cleanup.callback(driver.load)
-    run("rmmod", "iw_cxgb4")
-    log = kernel.Log()
-    with kernel.failing("_ib_alloc_device"):
-        run("modprobe", "iw_cxgb4")
-        log.expect("cannot register the RDMA device")
-    check(not driver.present(), "cxgb4_0 exists")
+    kernel.aim(kernel.driver_code())
+    # Further down, the core makes thousands of files in sysfs.
+    override(f"{kernel.FAILSLAB}/stacktrace-depth", 8)
+
+    def attempt(nth):
+        injection, log = kernel.NthOfAll(nth, lambda: read(driver.debugfs("health"))), kernel.Log()
+        change_state(DOWN)
+        with injection, suppress(OSError):
+            change_state(UP)
+            wait_for(lambda: driver.usable() or log.matching("cannot register"), "the worker")
+        check(driver.usable() or injection.failed, "coming up failed by itself")
+        return injection.failed
+
+    walk(attempt, 40)
 
 
 def close(a, _):

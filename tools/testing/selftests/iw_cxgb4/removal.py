@@ -10,8 +10,8 @@ from errno import EIO, ENODEV
 from lib import adapter, cm, driver, kernel, nvme, programs, verbs
 from lib.adapter import t4ctl
 from lib.driver import CXGB4
-from lib.kernel_verbs import MODULE
 from lib.ktap import Process, case, main, note, pause
+from lib.states import DETACH, DOWN, FATAL_ERROR, START_RECOVERY, UP, change_state
 from lib.util import (
     IPV4,
     Call,
@@ -30,14 +30,6 @@ from lib.work import Event, QpShape, Refused, Status
 
 # Less than one wait for the firmware, so no removal that sits through one can pass.
 BOUND_SECONDS = 55
-STATE = "/sys/module/kverbs/parameters/state"
-UP, START_RECOVERY, DOWN, DETACH, FATAL_ERROR = range(5)
-
-
-def change_state(step):
-    if not os.path.exists(STATE):
-        run("insmod", MODULE)
-    write(STATE, f"{step} {driver.pci_name()}")
 
 
 def expect_removal(qps):

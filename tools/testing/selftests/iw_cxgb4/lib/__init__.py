@@ -9,6 +9,7 @@ adapter   the emulator: t4ctl and the message trace
 forge     messages and frames for the emulator to deliver
 network   neighbours, routes and VLANs
 driver    the module: debugfs, tracepoints and parameters
+states    cxgb4's changes of state, without cxgb4
 kernel    the kernel's log and fault injection
 verbs     QPs of a kernel or a user consumer, on kernel_verbs, user_verbs and work
 commands  raw uverbs commands

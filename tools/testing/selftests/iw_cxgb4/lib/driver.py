@@ -109,6 +109,10 @@ def present() -> bool:
     return os.path.exists(DEVICE)
 
 
+def usable() -> bool:
+    return os.path.exists("/dev/infiniband/uverbs0")
+
+
 def eps(state: State | None = None, adapter: str = "", /, **values: int) -> list[Endpoint]:
     """The rows of eps that are in that state and have those values."""
     rows = map(Endpoint, read(debugfs("eps", adapter)).splitlines(keepends=True))
@@ -203,7 +207,7 @@ def probe_again() -> None:
 
 def bring_up() -> None:
     run("ports-up")
-    wait_for(lambda: os.path.exists("/dev/infiniband/uverbs0"), "cxgb4_0")
+    wait_for(usable, "cxgb4_0")
 
 
 class Tracepoints:

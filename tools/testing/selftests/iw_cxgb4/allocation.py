@@ -244,11 +244,11 @@ def registering():
     override(f"{kernel.FAILSLAB}/stacktrace-depth", 8)
 
     def attempt(nth):
-        injection, log = kernel.NthOfAll(nth, lambda: read(driver.debugfs("health"))), kernel.Log()
+        injection = kernel.NthOfAll(nth, lambda: read(driver.debugfs("health")))
         change_state(DOWN)
         with injection, suppress(OSError):
             change_state(UP)
-            wait_for(lambda: driver.usable() or log.matching("cannot register"), "the worker")
+            wait_for(lambda: driver.usable() or injection.has_struck(), "the worker")
         check(driver.usable() or injection.failed, "coming up failed by itself")
         return injection.failed
 

@@ -171,9 +171,13 @@ class NthOfAll:
             write(f"{FAILSLAB}/{name}", value)
         return self
 
+    @staticmethod
+    def has_struck() -> bool:
+        return not int(read(f"{FAILSLAB}/times"))
+
     def __exit__(self, *_: object) -> None:
-        self.failed = not int(read(f"{FAILSLAB}/times"))
-        while int(read(f"{FAILSLAB}/times")):
+        self.failed = self.has_struck()
+        while not self.has_struck():
             with suppress(OSError):
                 self.allocate()
         write(f"{FAILSLAB}/probability", 0)

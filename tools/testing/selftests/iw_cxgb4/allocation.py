@@ -255,6 +255,17 @@ def registering():
     walk(attempt, 40)
 
 
+@case("a device that cannot be registered is reported", ours=True, seconds=1500)
+def unregistered():
+    cleanup.callback(driver.load)
+    run("rmmod", "iw_cxgb4")
+    log = kernel.Log()
+    with kernel.failing("_ib_alloc_device"):
+        run("modprobe", "iw_cxgb4")
+        log.expect("cannot register the RDMA device")
+    check(not driver.present(), "cxgb4_0 exists")
+
+
 def close(a, _):
     a.id.disconnect()
 

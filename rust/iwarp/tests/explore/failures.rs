@@ -4,12 +4,11 @@
 
 use crate::run::Input::{self, *};
 use crate::run::Start as Beginning;
-use crate::scenarios::{started, EXISTS, FULL, NO_ROOM, RESET};
+use crate::scenarios::{started, CONNECT, EXISTS, FULL, NO_ROOM, RESET};
 use crate::{ACCEPT, GREEDY_REPLY, REJECTION, REPLY, REQUEST};
 use iwarp::endpoint::Phase;
 use iwarp::open::Status;
 
-const UP: &[Input] = &[Opened, Data(REPLY), RdmaStarted(true)];
 const OFFERED: &[Input] = &[Accepted, Data(REQUEST)];
 
 /// Inputs that succeed, inputs that fail, and the stage, party and cause as they are shown.
@@ -126,22 +125,22 @@ fn failed_exchanges() {
 #[test]
 fn failed_connections() {
     let cases: &[Case] = &[
-        (UP, &[RESET], "FPDU_MODE peer reset"),
+        (CONNECT, &[RESET], "FPDU_MODE peer reset"),
         (
-            UP,
+            CONNECT,
             &[PeerAborted(Status(31), 0)],
             "FPDU_MODE adapter tcp_timeout",
         ),
         (
-            UP,
+            CONNECT,
             &[PeerAborted(Status::CONN_EXIST, 0)],
             "FPDU_MODE adapter adapter_error",
         ),
-        (UP, &[PeerTerminated], "FPDU_MODE peer terminated"),
-        (UP, &[Terminate], "FPDU_MODE driver terminated"),
-        (UP, &[Abort, RESET], "FPDU_MODE consumer aborted"),
+        (CONNECT, &[PeerTerminated], "FPDU_MODE peer terminated"),
+        (CONNECT, &[Terminate], "FPDU_MODE driver terminated"),
+        (CONNECT, &[Abort, RESET], "FPDU_MODE consumer aborted"),
         (
-            UP,
+            CONNECT,
             &[Close, RdmaFinished(true), Deadline],
             "CLOSING driver tcp_timeout",
         ),
@@ -152,7 +151,7 @@ fn failed_connections() {
 #[test]
 fn an_orderly_close_is_no_failure() {
     let mut run = started(Beginning::Connect, false);
-    run.play(UP);
+    run.play(CONNECT);
     run.play(&[Close, RdmaFinished(true), CloseAcknowledged, PeerClosed]);
     assert_eq!(run.endpoint.summary().phase, Phase::Dead);
     assert_eq!(run.endpoint.failure(), None);

@@ -15,7 +15,7 @@ pub const EXISTS: Input = OpenFailed(Status::CONN_EXIST);
 pub const NO_ROOM: Input = FirmwareRefused(FW_ENOMEM);
 pub const IN_USE: Input = FirmwareRefused(FW_EADDRINUSE);
 pub const RESET: Input = PeerAborted(Status::CONN_RESET, 0);
-const CONNECT: &[Input] = &[Opened, Data(REPLY), RdmaStarted(true)];
+pub const CONNECT: &[Input] = &[Opened, Data(REPLY), RdmaStarted(true)];
 
 pub fn started(start: run::Start, srq: bool) -> Run {
     let mut run = Run::new(Setup {

@@ -134,7 +134,11 @@ class NthOfThread:
     FILE = "/proc/thread-self/fail-nth"
 
     def __init__(self, nth: int) -> None:
-        self.nth, self.failed, self.counted = nth, False, 0
+        self.nth, self.counted = nth, 0
+
+    @property
+    def failed(self) -> bool:
+        return self.counted == self.nth
 
     def __enter__(self) -> Self:
         write(self.FILE, self.nth)
@@ -142,7 +146,6 @@ class NthOfThread:
 
     def __exit__(self, *_: object) -> None:
         self.counted = self.nth - int(read(self.FILE))
-        self.failed = self.counted == self.nth
         write(self.FILE, 0)
 
 

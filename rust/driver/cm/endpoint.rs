@@ -163,31 +163,40 @@ impl Endpoint {
     // These are callable from any context.
 
     pub(super) fn post(self: &Arc<Self>, note: Note) {
-        let posted = self.mailbox.lock().post(note);
-        self.wake(posted);
+        self.deliver(|mailbox| mailbox.post(note));
     }
 
     pub(super) fn post_data(self: &Arc<Self>, bytes: &[u8], len: u32) {
-        let posted = self.mailbox.lock().post_data(bytes, len);
-        self.wake(posted);
+        self.deliver(|mailbox| mailbox.post_data(bytes, len));
     }
 
     pub(super) fn signal(self: &Arc<Self>, signal: Signal) {
-        self.mailbox.lock().signal(signal);
-        self.wake(true);
+        self.deliver(|mailbox| {
+            mailbox.signal(signal);
+            true
+        });
     }
 
     /// Needs interrupts on.
     pub(super) fn arrive(self: &Arc<Self>, arrival: Arrival) {
-        let refused = self.mailbox.lock().arrive(arrival);
-        self.wake(refused.is_none());
+        let mut refused = None;
+        self.deliver(|mailbox| {
+            refused = mailbox.arrive(arrival);
+            refused.is_none()
+        });
     }
 
-    fn wake(self: &Arc<Self>, posted: bool) {
-        if posted {
+    /// Lets `post` put mail in, or say that it is a stray, and sees that someone will take it.
+    #[inline]
+    fn deliver(self: &Arc<Self>, post: impl FnOnce(&mut Mailbox) -> bool) {
+        let mut mailbox = self.mailbox.lock();
+        if !post(&mut mailbox) {
+            return self.device.stats.stray.bump();
+        }
+        let attended = core::mem::replace(&mut mailbox.attended, true);
+        drop(mailbox);
+        if !attended {
             self.device.work.enqueue(self.clone());
-        } else {
-            self.device.stats.stray.bump();
         }
     }
 
@@ -226,7 +235,7 @@ impl Endpoint {
 
         control.context.view.show_consumer(call.identity(), &qp);
         let id = call.commit();
-        let _ = self.step(control, Event::Connect { attempt, id, qp });
+        let _ = self.attend(control, Event::Connect { attempt, id, qp });
         Ok(())
     }
 
@@ -236,7 +245,15 @@ impl Endpoint {
         if let (Event::Accept { id, qp: Ok(qp), .. }, None) = (&event, control.context.view.cm_id) {
             control.context.view.show_consumer(id.identity(), qp);
         }
-        self.step(control, event)
+        self.attend(control, event)
+    }
+
+    /// Handles `event`, and then what has come meanwhile, which saves waking a worker.
+    fn attend(self: &Arc<Self>, control: &mut Control, event: Event<'_, Owned>) -> Outcome {
+        self.mailbox.lock().attended = true;
+        let outcome = self.step(control, event);
+        self.drain(control);
+        outcome
     }
 
     fn step(self: &Arc<Self>, control: &mut Control, event: Event<'_, Owned>) -> Outcome {
@@ -320,6 +337,7 @@ impl Endpoint {
         loop {
             let mut mailbox = self.mailbox.lock();
             let Some(mail) = mailbox.take() else {
+                mailbox.attended = false;
                 return;
             };
             let bytes = match mail {

@@ -81,6 +81,8 @@ pub(super) const STREAM: usize = MAX_FRAME + 1;
 
 pub(super) struct Mailbox {
     pub(super) expecting: Expecting,
+    /// Someone will look here before it leaves the endpoint, so new mail needs no worker.
+    pub(super) attended: bool,
     arrival: Option<Arrival>,
     /// The first of a close and a Terminate, which exclude each other.
     ending: Option<Signal>,
@@ -98,6 +100,7 @@ impl Mailbox {
     pub(super) fn new() -> Self {
         Self {
             expecting: Expecting::Nothing,
+            attended: false,
             arrival: None,
             ending: None,
             abort: false,

@@ -30,7 +30,7 @@ pub use doorbell::{Doorbell, QueueKind};
 pub use info::{Chip, Info, Region};
 pub use l2t::{L2Entry, L2Table, Port, Unresolved};
 pub use message::{Buffer, Ingress, Message};
-pub use request::{Queue, Request};
+pub use request::{Queue, Request, Reusable};
 pub use server::{Progress, Server};
 pub use tid::{Atid, Tid};
 pub use uld::{DoorbellEvent, Driver, Queues, Registration, Stop};

@@ -3,6 +3,7 @@
 //! KUnit tests of the abstractions that need no device.
 
 use crate::{
+    cxgb4::Reusable,
     event::Event,
     gen_pool::GenPool,
     pages::Pages,
@@ -156,6 +157,22 @@ mod tests {
         assert!(pool.alloc(257).is_none());
         assert_eq!(pool.alloc(256).map(|range| range.address()), Some(0));
         Ok(())
+    }
+
+    #[test]
+    fn reusable_buffer_is_lent_once_at_a_time_and_comes_back_empty() -> Result {
+        let mut buffer = Reusable::<256>::new(GFP_KERNEL)?;
+
+        // More in all than the skb could take.
+        for _ in 0..8 {
+            let mut request = buffer.lend().ok_or(EBUSY)?;
+            request.push(&[1; 256])?;
+            assert_eq!(request.push(&[1]), Err(EMSGSIZE));
+            assert!(buffer.lend().is_none());
+        }
+        let mut last = buffer.lend().ok_or(EBUSY)?;
+        drop(buffer);
+        last.push(&[1; 256])
     }
 
     #[test]

@@ -16,7 +16,7 @@ use kernel::{
     impl_has_work, new_spinlock_irq, new_work,
     prelude::*,
     rbtree::{RBTree, RBTreeNodeReservation},
-    sync::{Arc, SpinLockIrq},
+    sync::{Arc, ArcBorrow, SpinLockIrq},
     time::{Delta, Instant, Monotonic},
     workqueue::{Work, WorkItem},
 };
@@ -33,7 +33,7 @@ const RECHECK: Delta = Delta::from_millis(500);
 /// Someone who is told of a reply, instead of sleeping for it.
 pub(crate) trait Listener: Send + Sync {
     /// Takes the outcome. It runs under a spinlock, and must not use any [`Ticket`].
-    fn answered(&self, outcome: Result);
+    fn answered(self: ArcBorrow<'_, Self>, outcome: Result);
 }
 
 /// Ids and memory that the adapter may be using.
@@ -64,7 +64,7 @@ impl Slot {
     fn finish(&mut self, outcome: Result) {
         self.outcome = Some(outcome);
         if let Some(listener) = &self.listener {
-            listener.answered(outcome);
+            listener.as_arc_borrow().answered(outcome);
         }
     }
 }
@@ -206,7 +206,7 @@ impl Firmware {
 }
 
 impl Listener for Event {
-    fn answered(&self, _outcome: Result) {
+    fn answered(self: ArcBorrow<'_, Self>, _outcome: Result) {
         self.signal();
     }
 }

@@ -10,10 +10,13 @@ use abstractions::{
     cxgb4::Stop,
     workqueue::{Reclaim, Workqueue},
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{Arc, ArcBorrow},
+};
 
 impl Listener for Counter {
-    fn answered(&self, _outcome: Result) {
+    fn answered(self: ArcBorrow<'_, Self>, _outcome: Result) {
         self.bump();
     }
 }

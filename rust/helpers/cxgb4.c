@@ -30,6 +30,19 @@ struct sk_buff *c4_helper_alloc_request(unsigned int size, gfp_t gfp)
 	return alloc_skb(size, gfp);
 }
 
+/* Empties the skb and takes a second reference, unless one is still out. */
+bool c4_helper_lend_request(struct sk_buff *skb)
+{
+	if (skb_shared(skb))
+		return false;
+	/* Pairs with the release in skb_unref(). */
+	smp_acquire__after_ctrl_dep();
+	__skb_trim(skb, 0);
+	memset(skb->cb, 0, sizeof(skb->cb));
+	skb_get(skb);
+	return true;
+}
+
 void c4_helper_set_wr_txq(struct sk_buff *skb, bool control, int queue)
 {
 	set_wr_txq(skb, control ? CPL_PRIORITY_CONTROL : CPL_PRIORITY_DATA, queue);

@@ -43,6 +43,7 @@ assert_layout!(cpl_tid_release = CplHeader, U32);
 
 impl WorkRequest {
     /// A CPL whose first word has `opcode` and `id`, and whose body is in up to three `parts`.
+    #[inline(always)]
     fn cpl(flow: u32, opcode: u32, id: u32, parts: [&[u8]; 3]) -> Self {
         let body: usize = parts.iter().map(|part| part.len()).sum();
         let immediate = count(body.saturating_add(size_of::<U32>()));

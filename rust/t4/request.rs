@@ -49,6 +49,7 @@ impl WorkRequest {
     pub const MAX_LEN: usize = 256;
 
     /// Lays `parts` end to end. Every caller's are bounded by [`Self::MAX_LEN`].
+    #[inline(always)]
     pub(crate) fn join(parts: &[&[u8]]) -> Self {
         let mut bytes = [0; Self::MAX_LEN];
         let mut len: usize = 0;

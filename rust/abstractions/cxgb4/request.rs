@@ -22,15 +22,15 @@ pub enum Queue {
 ///
 /// # Invariants
 ///
-/// `skb` is a linear buffer that this value owns. It holds `len` bytes, and has room for
-/// `capacity`.
+/// This value has a reference to `skb`, and is the only user of all but its count. It is a linear
+/// buffer that holds `len` bytes, and has room for `capacity`.
 pub struct Request {
     skb: NonNull<sys::sk_buff>,
     len: usize,
     capacity: usize,
 }
 
-// SAFETY: An skb that nobody else refers to belongs to no task.
+// SAFETY: An skb that nobody else uses belongs to no task.
 unsafe impl Send for Request {}
 // SAFETY: A shared request gives no access to the skb.
 unsafe impl Sync for Request {}
@@ -73,6 +73,51 @@ impl Request {
 impl Drop for Request {
     fn drop(&mut self) {
         // SAFETY: The skb is ours.
+        unsafe { sys::free_request(self.skb.as_ptr()) }
+    }
+}
+
+/// A buffer for one request after another, of up to `CAPACITY` bytes each.
+///
+/// # Invariants
+///
+/// This value has a reference to `skb`, a linear buffer with room for `CAPACITY` bytes. Any other
+/// reference is the one that [`Reusable::lend`] has given out last.
+pub struct Reusable<const CAPACITY: usize> {
+    skb: NonNull<sys::sk_buff>,
+}
+
+// SAFETY: An skb belongs to no task, and its count is atomic.
+unsafe impl<const CAPACITY: usize> Send for Reusable<CAPACITY> {}
+// SAFETY: A shared reference gives no access to the skb.
+unsafe impl<const CAPACITY: usize> Sync for Reusable<CAPACITY> {}
+
+impl<const CAPACITY: usize> Reusable<CAPACITY> {
+    /// Allocates the buffer.
+    pub fn new(flags: Flags) -> Result<Self> {
+        // INVARIANT: The request's reference passes to us.
+        let skb = ManuallyDrop::new(Request::with_capacity(CAPACITY, flags)?).skb;
+        Ok(Self { skb })
+    }
+
+    /// Returns an empty request, unless the last one has been neither dropped nor copied to the
+    /// adapter. cxgb4 copies a request at once, except if its queue is full or its next hop unknown.
+    pub fn lend(&mut self) -> Option<Request> {
+        // SAFETY: We have a reference, and `&mut self` keeps anyone from taking another meanwhile.
+        let lent = unsafe { sys::lend_request(self.skb.as_ptr()) };
+        // INVARIANT: The skb is empty. Its second reference is new, and we leave it alone until
+        // that has gone.
+        lent.then(|| Request {
+            skb: self.skb,
+            len: 0,
+            capacity: CAPACITY,
+        })
+    }
+}
+
+impl<const CAPACITY: usize> Drop for Reusable<CAPACITY> {
+    fn drop(&mut self) {
+        // SAFETY: We have a reference.
         unsafe { sys::free_request(self.skb.as_ptr()) }
     }
 }

@@ -5,7 +5,7 @@
 use super::tables::Endpoints;
 use crate::device::Device;
 use abstractions::{
-    cxgb4::{Clip, L2Entry, Port, Queue, Request},
+    cxgb4::{Clip, L2Entry, Port, Queue, Request, Reusable},
     net::{self, NetDevice},
     params,
     rdma::iw_cm::Route,
@@ -83,27 +83,34 @@ impl NextHop {
     }
 }
 
-/// Buffers for what a connection must be able to send when there is no memory.
+/// Whether a connection can do without a request.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    /// It can be aborted instead.
+    Ordinary,
+    /// It cannot end without it, even if there is no memory.
+    Vital,
+}
+
+/// A connection's buffers for requests.
 ///
-/// The most that it needs is one each for the flow description, the end of RDMA mode or a
-/// Terminate, the FIN, an abort, and the acknowledgement of an abort that crosses it.
-pub(super) struct Reserve([Option<Request>; 5]);
+/// The first mostly serves for all. If cxgb4 still has that, the other two are for an abort, and
+/// for the acknowledgement of an abort that crosses it.
+pub(super) struct Buffers([Reusable<{ WorkRequest::MAX_LEN }>; 3]);
 
-impl Reserve {
-    /// The length of the longest of those.
-    const CAPACITY: usize = 128;
-
+impl Buffers {
     fn new() -> Result<Self> {
-        let mut buffers = [const { None }; 5];
-        for buffer in &mut buffers {
-            *buffer = Some(Request::with_capacity(Self::CAPACITY, GFP_KERNEL)?);
-        }
-        Ok(Self(buffers))
+        let new = || Reusable::new(GFP_KERNEL);
+        Ok(Self([new()?, new()?, new()?]))
     }
 
     /// Returns a buffer that holds `request`.
-    pub(super) fn fill(&mut self, request: &WorkRequest) -> Result<Request> {
-        let Some(mut buffer) = self.0.iter_mut().find_map(Option::take) else {
+    pub(super) fn fill(&mut self, need: Need, request: &WorkRequest) -> Result<Request> {
+        let lent = match (need, &mut self.0) {
+            (Need::Ordinary, [first, ..]) => first.lend(),
+            (Need::Vital, all) => all.iter_mut().find_map(Reusable::lend),
+        };
+        let Some(mut buffer) = lent else {
             return Request::from_bytes(request.as_bytes(), GFP_KERNEL);
         };
         buffer.push(request.as_bytes())?;
@@ -114,7 +121,7 @@ impl Reserve {
 /// All that a connection needs besides its id.
 pub(super) struct Path {
     pub(super) hop: NextHop,
-    pub(super) reserve: Reserve,
+    pub(super) buffers: Buffers,
     pub(super) receive_window: u32,
     _clip: Option<Clip>,
 }
@@ -123,7 +130,7 @@ impl Path {
     pub(super) fn new(device: &Device, ends: &Route, tos: u8) -> Result<Self> {
         Ok(Self {
             hop: NextHop::find(device, ends, tos, tos, &ends.peer.ip())?,
-            reserve: Reserve::new()?,
+            buffers: Buffers::new()?,
             receive_window: params::RCV_WIN.get(),
             _clip: Clip::new(&device.adapter, &ends.local.ip())?,
         })

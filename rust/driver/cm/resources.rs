@@ -18,7 +18,10 @@ use crate::{
 use abstractions::{cxgb4, rdma::iw_cm, xarray::Entry};
 use core::mem::MaybeUninit;
 use iwarp::{endpoint::Resources, mpa::Terminate};
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{Arc, ArcBorrow},
+};
 use t4::cpl::inbound::Handshake;
 
 /// The kernel's choice of the state machine's resource types.
@@ -97,7 +100,7 @@ pub(super) struct Stream {
     /// The part of the receive window that the open had no room for.
     pub(super) credits_owed: u32,
     /// Made on entering RDMA mode, so that leaving it needs no memory.
-    pub(super) firmware: Option<(Ticket, Arc<Notifier>)>,
+    pub(super) firmware: Option<Ticket>,
 }
 
 impl Stream {
@@ -122,52 +125,46 @@ pub(super) struct Query {
 pub(super) struct Qp {
     pub(super) number: u32,
     pub(super) binding: Binding,
-    pub(super) notifier: Arc<Notifier>,
 }
 
 impl Qp {
     pub(super) fn bind(endpoint: &Arc<Endpoint>, qpn: u32) -> Result<Self> {
-        let notifier = Arc::new(Notifier(endpoint.clone()), GFP_KERNEL)?;
         Ok(Self {
             number: qpn,
-            binding: Binding::new(&endpoint.device, qpn, notifier.clone())?,
-            notifier,
+            binding: Binding::new(&endpoint.device, qpn, endpoint.clone())?,
         })
     }
 }
 
-/// The way by which a QP and the firmware's replies reach an endpoint, from any context.
-pub(super) struct Notifier(Arc<Endpoint>);
-
-impl Connection for Notifier {
-    fn close(&self) {
-        self.0.signal(Signal::Close);
+impl Connection for Endpoint {
+    fn close(self: ArcBorrow<'_, Self>) {
+        Arc::from(self).signal(Signal::Close);
     }
 
-    fn abort(&self) {
-        self.0.signal(Signal::Abort);
+    fn abort(self: ArcBorrow<'_, Self>) {
+        Arc::from(self).signal(Signal::Abort);
     }
 
-    fn terminate(&self, cause: Terminate) {
-        self.0.signal(Signal::Terminate(cause));
+    fn terminate(self: ArcBorrow<'_, Self>, cause: Terminate) {
+        Arc::from(self).signal(Signal::Terminate(cause));
     }
 
     fn describe(&self) -> Option<Description> {
-        let view = self.0.view();
-        let (local, remote) = self.0.consumer_addresses(&view);
+        let view = self.view();
+        let (local, remote) = self.consumer_addresses(&view);
         view.has_tid.then(|| Description {
             tid: view.hwtid,
             state: view.summary.phase as u32,
             local,
             remote,
-            mapped_local_port: self.0.ends.local.port(),
-            mapped_remote_port: self.0.ends.peer.port(),
+            mapped_local_port: self.ends.local.port(),
+            mapped_remote_port: self.ends.peer.port(),
         })
     }
 }
 
-impl firmware::Listener for Notifier {
-    fn answered(&self, outcome: Result) {
-        self.0.post(Note::Firmware(outcome));
+impl firmware::Listener for Endpoint {
+    fn answered(self: ArcBorrow<'_, Self>, outcome: Result) {
+        Arc::from(self).post(Note::Firmware(outcome));
     }
 }

@@ -8,7 +8,7 @@ use super::{
     errno,
     listener::Slot,
     mailbox::Expecting,
-    path::{header_len, NextHop, Path},
+    path::{header_len, Need, NextHop, Path},
     resources::{Attempt, Link, Open, Owned, Qp, Query, Stream, Tid},
     tables::{Kind, Token},
     timeout, Endpoint,
@@ -147,28 +147,28 @@ impl<'a> Shell<'a> {
         }
     }
 
-    /// Sends on the port's control queue.
-    fn control(&self, what: (&CStr, u32), hop: &NextHop, via: Via, wr: &WorkRequest) -> Result {
+    /// Sends on the port's control queue, before there is a connection.
+    fn set_up(&self, what: (&CStr, u32), hop: &NextHop, via: Via, wr: &WorkRequest) -> Result {
         let request = Request::from_bytes(wr.as_bytes(), GFP_KERNEL)?;
         self.submit(what, hop, (hop.control_queue(), via), request)
     }
 
-    /// Sends on the connection's transmit queue.
-    fn transmit(&self, name: &CStr, link: &Link, via: Via, wr: &WorkRequest) -> Result {
-        let request = Request::from_bytes(wr.as_bytes(), GFP_KERNEL)?;
+    /// Sends on the port's control queue.
+    fn control(&self, name: &CStr, link: &mut Link, wr: &WorkRequest) -> Result {
+        let request = link.path.buffers.fill(Need::Ordinary, wr)?;
         let (id, hop) = (link.tid.get(), &link.path.hop);
-        self.submit((name, id), hop, (hop.transmit_queue(), via), request)
+        self.submit((name, id), hop, (hop.control_queue(), Via::Direct), request)
     }
 
-    /// Sends on the connection's transmit queue, without needing memory.
-    fn transmit_reserved(
+    /// Sends on the connection's transmit queue.
+    fn transmit(
         &self,
-        name: &CStr,
+        (name, need): (&CStr, Need),
         link: &mut Link,
         via: Via,
         wr: &WorkRequest,
     ) -> iwarp::Result {
-        let request = link.path.reserve.fill(wr).map_err(cause)?;
+        let request = link.path.buffers.fill(need, wr).map_err(cause)?;
         let (id, hop) = (link.tid.get(), &link.path.hop);
         let sent = self.submit((name, id), hop, (hop.transmit_queue(), via), request);
         sent.map_err(cause)
@@ -200,7 +200,7 @@ impl<'a> Shell<'a> {
         let wr = wr.ok_or(iwarp::Error::Invalid)?;
         let (what, via) = ((name, attempt.atid.get()), Via::NextHop(Kind::Atid));
         self.endpoint.expect(expecting);
-        self.control(what, &attempt.path.hop, via, &wr)
+        self.set_up(what, &attempt.path.hop, via, &wr)
             .map_err(cause)
     }
 
@@ -213,7 +213,7 @@ impl<'a> Shell<'a> {
         let (stid, filter, cookie) = (slot.stid(), hop.entry.filter(), query.cookie.into());
         let wr = open::passive_by_firmware(syn, stid, filter, hop.rx_queue, cookie);
         self.endpoint.expect(Expecting::Query);
-        self.control((c"fw-passive", stid), &hop, Via::Direct, &wr.ok_or(EINVAL)?)
+        self.set_up((c"fw-passive", stid), &hop, Via::Direct, &wr.ok_or(EINVAL)?)
     }
 
     fn send_accept(&mut self, tid: Tid, slot: &Slot) -> Result<Link> {
@@ -228,11 +228,11 @@ impl<'a> Shell<'a> {
         let chip = self.device.generation();
         let wr = open::accept(chip, tid.get(), &options, Self::initial_sequence());
         let via = Via::NextHop(Kind::Hwtid);
-        self.control((c"accept", tid.get()), &path.hop, via, &wr)?;
+        self.set_up((c"accept", tid.get()), &path.hop, via, &wr)?;
         Ok(self.new_link(room, tid, path))
     }
 
-    fn send_init(&mut self, link: &mut Link, qp: &Qp, terms: &Terms) -> Result {
+    fn init(&self, link: &mut Link, qp: &Qp, terms: &Terms) -> Result<WorkRequest> {
         let ticket = self.device.firmware.ticket()?;
         let Depths { ird, ord } = terms.depths;
         let queues = qp.binding.ready(ird.into(), ord.into())?;
@@ -250,11 +250,9 @@ impl<'a> Shell<'a> {
             send_next: link.send_next,
             receive_next: link.receive_next,
         };
-        let cookie = ticket.expect(qp.notifier.clone())?;
-        link.firmware = Some((ticket, qp.notifier.clone()));
-        self.context.rdma_request = RdmaRequest::Start;
-        let wr = init.request(link.tid.get(), terms, cookie);
-        self.transmit(c"init", link, Via::Direct, &wr)
+        let cookie = ticket.expect(self.endpoint.clone())?;
+        link.firmware = Some(ticket);
+        Ok(init.request(link.tid.get(), terms, cookie))
     }
 }
 
@@ -356,15 +354,25 @@ impl Host<Owned> for Shell<'_> {
             peer_scale: handshake.peer_scale,
             vlan_priority: hop.entry.vlan_priority(),
         };
-        self.transmit_reserved(c"flowc", link, Via::Direct, &flow.request(link.tid.get()))
+        self.transmit(
+            (c"flowc", Need::Vital),
+            link,
+            Via::Direct,
+            &flow.request(link.tid.get()),
+        )
     }
 
     fn send(&mut self, link: &mut Link, frame: &[u8]) -> iwarp::Result {
         let len = u32::try_from(frame.len()).map_err(|_| iwarp::Error::Invalid)?;
         link.send_next = link.send_next.wrapping_add(len);
-        flow::send(link.tid.get(), frame)
-            .try_for_each(|wr| self.transmit(c"mpa", link, Via::NextHop(Kind::Hwtid), &wr))
-            .map_err(cause)
+        flow::send(link.tid.get(), frame).try_for_each(|wr| {
+            self.transmit(
+                (c"mpa", Need::Ordinary),
+                link,
+                Via::NextHop(Kind::Hwtid),
+                &wr,
+            )
+        })
     }
 
     fn consumed(&mut self, link: &mut Link, len: u32) {
@@ -372,53 +380,63 @@ impl Host<Owned> for Shell<'_> {
         let (tid, credits) = (link.tid.get(), link.credits_owed.saturating_add(len));
         let wr = flow::return_credits(tid, credits, params::DACK_MODE.get());
         // Without them the window is only a little smaller, until there is another chance.
-        let sent = self.control((c"credits", tid), &link.path.hop, Via::Direct, &wr);
+        let sent = self.control(c"credits", link, &wr);
         link.credits_owed = sent.map_or(credits, |()| 0);
     }
 
     fn start_rdma(&mut self, link: &mut Link, qp: &Qp, terms: &Terms) -> iwarp::Result {
-        self.send_init(link, qp, terms).map_err(cause)
+        let wr = self.init(link, qp, terms).map_err(cause)?;
+        self.context.rdma_request = RdmaRequest::Start;
+        self.transmit((c"init", Need::Ordinary), link, Via::Direct, &wr)
     }
 
     fn finish_rdma(&mut self, link: &mut Link) -> iwarp::Result {
-        let (ticket, notifier) = link.firmware.as_ref().ok_or(iwarp::Error::Io)?;
-        let cookie = ticket.expect(notifier.clone()).map_err(cause)?;
+        let ticket = link.firmware.as_ref().ok_or(iwarp::Error::Io)?;
+        let cookie = ticket.expect(self.endpoint.clone()).map_err(cause)?;
         self.context.rdma_request = RdmaRequest::Finish;
         let wr = rdma::finish(link.tid.get(), cookie);
-        self.transmit_reserved(c"fini", link, Via::Direct, &wr)
+        self.transmit((c"fini", Need::Vital), link, Via::Direct, &wr)
     }
 
     fn terminate(&mut self, link: &mut Link, cause: Terminate) -> iwarp::Result {
         let wr = rdma::terminate(link.tid.get(), cause);
-        self.transmit_reserved(c"terminate", link, Via::Direct, &wr)
+        self.transmit((c"terminate", Need::Vital), link, Via::Direct, &wr)
     }
 
     fn close(&mut self, link: &mut Link) -> iwarp::Result {
         let wr = flow::close(link.tid.get());
-        self.transmit_reserved(c"close", link, Via::NextHop(Kind::Hwtid), &wr)
+        self.transmit(
+            (c"close", Need::Vital),
+            link,
+            Via::NextHop(Kind::Hwtid),
+            &wr,
+        )
     }
 
     fn abort(&mut self, link: &mut Link) -> iwarp::Result {
         let wr = flow::abort(link.tid.get());
-        self.transmit_reserved(c"abort", link, Via::NextHop(Kind::Abort), &wr)
+        self.transmit(
+            (c"abort", Need::Vital),
+            link,
+            Via::NextHop(Kind::Abort),
+            &wr,
+        )
     }
 
     fn abort_silently(&mut self, link: &mut Link) -> iwarp::Result {
         let wr = flow::abort_silently(link.tid.get());
-        self.transmit_reserved(c"abort", link, Via::Direct, &wr)
+        self.transmit((c"abort", Need::Vital), link, Via::Direct, &wr)
     }
 
     fn acknowledge_abort(&mut self, link: &mut Link) {
         let wr = flow::acknowledge_abort(link.tid.get());
         // This fails only if the adapter is past caring.
-        let _ = self.transmit_reserved(c"abort-reply", link, Via::Direct, &wr);
+        let _ = self.transmit((c"abort-reply", Need::Vital), link, Via::Direct, &wr);
     }
 
     fn read_tcb(&mut self, link: &mut Link) -> iwarp::Result {
-        let (tid, hop) = (link.tid.get(), &link.path.hop);
-        let wr = flow::read_tcb(tid, hop.rx_queue);
-        self.control((c"get-tcb", tid), hop, Via::Direct, &wr)
-            .map_err(cause)
+        let wr = flow::read_tcb(link.tid.get(), link.path.hop.rx_queue);
+        self.control(c"get-tcb", link, &wr).map_err(cause)
     }
 
     fn qp_closing(&mut self, qp: &Qp) {

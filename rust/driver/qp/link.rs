@@ -11,7 +11,10 @@ use crate::device::Device;
 use abstractions::rdma::qp::Event;
 use core::net::SocketAddr;
 use iwarp::mpa::Terminate;
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{Arc, ArcBorrow},
+};
 use t4::{abi::ring_status, queue::SHARED_QUEUE};
 
 /// A connection, as `qps` shows it.
@@ -31,13 +34,13 @@ pub(crate) struct Description {
 /// The first three methods are called under the queue pair's spinlock, so they only leave word.
 pub(crate) trait Connection: Send + Sync {
     /// The consumer has begun to close: leave RDMA mode, then close gracefully.
-    fn close(&self);
+    fn close(self: ArcBorrow<'_, Self>);
 
     /// The queue pair has failed or is being destroyed, possibly before it was ready.
-    fn abort(&self);
+    fn abort(self: ArcBorrow<'_, Self>);
 
     /// The queue pair has met an error: tell the peer, then close gracefully.
-    fn terminate(&self, cause: Terminate);
+    fn terminate(self: ArcBorrow<'_, Self>, cause: Terminate);
 
     /// Describes the connection. It may sleep.
     fn describe(&self) -> Option<Description>;

@@ -139,7 +139,7 @@ impl Qp {
 
     fn abort(&self, inner: Locked<'_>) {
         if let Some(connection) = &inner.connection {
-            connection.abort();
+            connection.as_arc_borrow().abort();
         }
         self.finish(inner, State::Error);
     }
@@ -173,7 +173,7 @@ impl Qp {
     fn send_terminate(&self, inner: &mut Inner, code: Terminate) {
         if self.wind_down(inner, State::Terminate) {
             if let Some(connection) = &inner.connection {
-                connection.terminate(code);
+                connection.as_arc_borrow().terminate(code);
             }
         }
     }
@@ -207,7 +207,7 @@ impl Qp {
             (State::Ready, State::Closing) => {
                 self.wind_down(&mut inner, next);
                 if let Some(connection) = &inner.connection {
-                    connection.close();
+                    connection.as_arc_borrow().close();
                 }
             }
             // The peer's close has overtaken the consumer's.

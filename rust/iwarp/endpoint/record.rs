@@ -182,10 +182,12 @@ pub(super) struct Record {
 }
 
 impl Record {
+    #[inline]
     pub(super) fn mark(&mut self, milestone: Milestone) {
         self.history |= milestone.mask();
     }
 
+    #[inline]
     fn has(&self, milestone: Milestone) -> bool {
         self.history & milestone.mask() != 0
     }

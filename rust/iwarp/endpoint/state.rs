@@ -197,6 +197,7 @@ impl From<Wait> for Awaited {
 }
 
 impl<R: Resources> State<R> {
+    #[inline]
     pub(super) fn wait(&self) -> Option<Wait> {
         match self {
             Self::Idle | Self::Abandoned(_) | Self::Dead => None,

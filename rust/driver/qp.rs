@@ -12,16 +12,14 @@ mod doorbells;
 pub(crate) mod link;
 mod post;
 mod state;
+mod timing;
 
 use crate::{
     cq::{Cq, Membership},
     device::Device,
     resource::{Ird, Range},
     srq::Srq,
-    verbs::{
-        log::Moment,
-        ring::{Claim, Ring, Slots, Table},
-    },
+    verbs::ring::{Claim, Ring, Slots, Table},
 };
 use abstractions::{
     event::Event,
@@ -41,6 +39,7 @@ use link::Connection;
 use queues::{ReceiveQueue, SendQueue, Sent};
 use state::State;
 use t4::cqe::Opcode;
+use timing::Timing;
 
 /// One of the two queues of a pair.
 #[derive(Clone, Copy)]
@@ -67,13 +66,6 @@ struct PostedSend {
     opcode: Opcode,
     /// The length of a read, or the key of a fast registration.
     detail: u32,
-    at: Moment,
-}
-
-/// The record of a request in the receive queue.
-struct PostedReceive {
-    id: WrId,
-    at: Moment,
 }
 
 /// What changes about a queue pair.
@@ -88,7 +80,8 @@ struct Inner {
     /// The consumer has had its one event about an error.
     reported: bool,
     sends: SendQueue<Slots<Sent<PostedSend>>>,
-    receives: ReceiveQueue<Slots<PostedReceive>>,
+    receives: ReceiveQueue<Slots<WrId>>,
+    timing: Option<KBox<Timing>>,
     /// The slots at which the kernel puts the next send and the next receive.
     send_producer: u16,
     receive_producer: u16,
@@ -138,13 +131,6 @@ impl Qp {
     /// The ring whose status a user's library watches.
     pub(crate) fn status_ring(&self) -> &Ring {
         self.ring(Side::Receive).unwrap_or(&self.sends)
-    }
-
-    /// The time, if requests are being logged.
-    #[inline]
-    fn now(&self) -> Moment {
-        let log = self.device.verbs.log.as_ref();
-        log.map_or_else(Moment::default, |log| log.now(&self.device.adapter))
     }
 }
 

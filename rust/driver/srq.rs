@@ -19,7 +19,7 @@ use abstractions::rdma::{
 use kernel::{
     new_spinlock_irq,
     prelude::*,
-    sync::{Arc, SpinLockIrq},
+    sync::{lock::spinlock::SpinLockIrqGuard, Arc, SpinLockIrq},
 };
 use queues::{SharedQueue, Unexpected};
 use t4::{
@@ -55,14 +55,14 @@ pub(crate) struct Srq {
 
 impl Srq {
     /// Gives the adapter the requests that it can take now.
-    fn feed(&self, state: &mut State) -> Result {
+    fn feed(&self, state: &mut SpinLockIrqGuard<'_, State>) -> Result {
         let mut writer = self.ring.writer(state.producer)?;
         while let Some((index, (list, count))) = state.requests.next_to_post() {
             wqe::receive(&mut writer, index.try_into()?, list.into_iter().take(count));
             writer.end_request();
         }
         let written = writer.finish(&mut state.producer);
-        self.ring.announce_written(&written);
+        self.ring.announce_written(&written, state);
         Ok(())
     }
 

@@ -117,10 +117,11 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
     #[inline(always)]
     pub fn pop_if(&mut self, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
         // The slots without a value are empty.
-        let value = self
-            .slots
-            .get_mut(self.head)?
-            .take_if(|value| wanted(value))?;
+        let slot = self.slots.get_mut(self.head)?;
+        if !wanted(slot.as_ref()?) {
+            return None;
+        }
+        let value = slot.take()?;
         let next = self.head.wrapping_add(1);
         self.head = if next < self.size() { next } else { 0 };
         self.len = self.len.wrapping_sub(1);

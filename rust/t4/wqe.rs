@@ -107,8 +107,22 @@ pub trait Data {
     /// The bytes of the message, and the bytes that describe them after the data header.
     fn sizes(&self) -> Result<(u32, usize)>;
 
-    /// Writes the data header and what follows, for a message of `length` bytes.
-    fn write(self, ring: &mut impl Ring, length: u32);
+    /// Writes `start`, the data header and what follows, for a message of `length` bytes.
+    fn write(self, ring: &mut impl Ring, start: [u64; 4], length: u32);
+}
+
+/// A single buffer, with which a request fills just one slot.
+impl Data for Buffer {
+    #[inline(always)]
+    fn sizes(&self) -> Result<(u32, usize)> {
+        Ok((self.length, BUFFER))
+    }
+
+    #[inline(always)]
+    fn write(self, ring: &mut impl Ring, [a, b, c, d]: [u64; 4], _length: u32) {
+        let named = pair(self.key, self.length);
+        ring.start([a, b, c, d, list_header(1), named, self.address, 0]);
+    }
 }
 
 /// Buffers that the adapter fetches or fills.
@@ -126,15 +140,21 @@ impl<I: ExactSizeIterator<Item = Buffer> + Clone> Data for Gather<I> {
     }
 
     #[inline(always)]
-    fn write(self, ring: &mut impl Ring, _length: u32) {
+    fn write(self, ring: &mut impl Ring, start: [u64; 4], _length: u32) {
+        ring.start(start);
         write_list(ring, self.0);
         ring.push(0);
     }
 }
 
 #[inline(always)]
+fn list_header(buffers: usize) -> u64 {
+    pair(sys::FW_RI_DATA_ISGL << 24, 0) | ((buffers as u64) << 32)
+}
+
+#[inline(always)]
 fn write_list(ring: &mut impl Ring, buffers: impl ExactSizeIterator<Item = Buffer>) {
-    ring.push(pair(sys::FW_RI_DATA_ISGL << 24, 0) | ((buffers.len() as u64) << 32));
+    ring.push(list_header(buffers.len()));
     for buffer in buffers {
         ring.push(pair(buffer.key, buffer.length));
         ring.push(buffer.address);
@@ -154,11 +174,12 @@ impl<'a, I: Iterator<Item = &'a [u8]> + Clone> Data for Inline<I> {
         Ok((length.try_into()?, length))
     }
 
-    fn write(self, ring: &mut impl Ring, length: u32) {
+    fn write(self, ring: &mut impl Ring, start: [u64; 4], length: u32) {
         // With its header, the data is padded to whole units: an odd number of words.
         let words = length.div_ceil(8) | 1;
         let mut bytes = self.0.flatten().copied();
 
+        ring.start(start);
         ring.push(pair(sys::FW_RI_DATA_IMMD << 24, length));
         for _ in 0..words {
             let word = core::array::from_fn(|_| bytes.next().unwrap_or(0));
@@ -187,13 +208,13 @@ pub fn send(
         (true, None) => Opcode::SEND_SOLICITED,
         (true, Some(_)) => Opcode::SEND_SOLICITED_INVALIDATE,
     };
-    ring.start([
+    let start = [
         header.word(sys::FW_RI_SEND_WR, with_data(size)),
         pair(opcode.0.into(), invalidate.unwrap_or(0)),
         pair(length, 0),
         0,
-    ]);
-    data.write(ring, length);
+    ];
+    data.write(ring, start, length);
     Ok(())
 }
 
@@ -210,13 +231,13 @@ pub fn write(
     if immediate.is_some() {
         header.flags |= sys::FW_RI_RDMA_WRITE_WITH_IMMEDIATE;
     }
-    ring.start([
+    let start = [
         header.word(sys::FW_RI_RDMA_WRITE_WR, with_data(size)),
         pair(immediate.map_or(0, u32::from_be_bytes), 0),
         pair(length, key),
         address,
-    ]);
-    data.write(ring, length);
+    ];
+    data.write(ring, start, length);
     Ok(())
 }
 
@@ -263,7 +284,8 @@ pub fn write_and_send<I: ExactSizeIterator<Item = Buffer> + Clone>(
         None => write_list(ring, [send.buffer].into_iter()),
     }
     ring.push(0);
-    data.write(ring, length);
+    write_list(ring, data.0);
+    ring.push(0);
     Ok(())
 }
 
@@ -393,8 +415,25 @@ pub fn check_receive(buffers: impl ExactSizeIterator<Item = Buffer> + Clone) -> 
 /// A receive into `buffers`, which have passed [`check_receive`].
 #[inline]
 pub fn receive(ring: &mut impl Ring, index: u16, buffers: impl ExactSizeIterator<Item = Buffer>) {
-    let size = buffers.len().wrapping_mul(BUFFER);
-    let size = size.wrapping_add(size_of::<sys::fw_ri_recv_wr>());
-    ring.start([Header { index, flags: 0 }.word(sys::FW_RI_RECV_WR, size)]);
+    ring.start([receive_header(index, buffers.len())]);
     write_list(ring, buffers);
+}
+
+/// The same for a single buffer.
+#[inline(always)]
+pub fn receive_one(ring: &mut impl Ring, index: u16, buffer: Buffer) {
+    let named = pair(buffer.key, buffer.length);
+    ring.start([
+        receive_header(index, 1),
+        list_header(1),
+        named,
+        buffer.address,
+    ]);
+}
+
+#[inline(always)]
+fn receive_header(index: u16, buffers: usize) -> u64 {
+    let size = buffers.wrapping_mul(BUFFER);
+    let size = size.wrapping_add(size_of::<sys::fw_ri_recv_wr>());
+    Header { index, flags: 0 }.word(sys::FW_RI_RECV_WR, size)
 }

@@ -121,9 +121,9 @@ impl Adapter {
         })
     }
 
-    /// Like [`Adapter::lld`], but free of barriers, for callers that do not sleep.
+    /// Like [`Adapter::lld`], but free of barriers. A yes holds for the caller's section of RCU.
     #[inline]
-    pub(super) fn is_attached(&self, _section: &rcu::Guard) -> bool {
+    pub(super) fn is_attached(&self) -> bool {
         self.attached.load(Relaxed)
     }
 

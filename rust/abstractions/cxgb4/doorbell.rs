@@ -12,6 +12,7 @@ use kernel::{
     prelude::*,
     sync::{
         barrier::{mb, Write},
+        lock::spinlock::SpinLockIrqGuard,
         rcu, Arc,
     },
 };
@@ -114,15 +115,31 @@ impl Doorbell {
     /// Writes `word`, after all earlier writes to memory. Callable from any context.
     #[inline]
     pub fn ring(&self, word: u32) {
-        let section = rcu::read_lock();
-        if !self.adapter.is_attached(&section) {
+        let _section = rcu::read_lock();
+        // SAFETY: The section lasts for the call.
+        unsafe { self.write(word) }
+    }
+
+    /// Does the same with less work, for a caller that holds a spinlock.
+    #[inline]
+    pub fn ring_locked<T>(&self, word: u32, _lock: &SpinLockIrqGuard<'_, T>) {
+        // SAFETY: Holding any spinlock is a read section of RCU, also with `PREEMPT_RT`.
+        unsafe { self.write(word) }
+    }
+
+    /// # Safety
+    ///
+    /// The caller is in a read section of RCU.
+    #[inline]
+    unsafe fn write(&self, word: u32) {
+        if !self.adapter.is_attached() {
             return;
         }
         // `writel` orders itself after earlier stores only if the mapping is uncached.
         if self.combining {
             mb(Write);
         }
-        // SAFETY: By the invariant the register is mapped, until `section` ends.
+        // SAFETY: By the invariant the register is mapped, until the caller's section ends.
         unsafe { sys::writel(word, self.register) };
         if self.combining {
             mb(Write);
@@ -137,11 +154,11 @@ impl Doorbell {
         let Some(window) = self.window else {
             return false;
         };
-        let section = rcu::read_lock();
-        if self.adapter.is_attached(&section) {
+        let _section = rcu::read_lock();
+        if self.adapter.is_attached() {
             mb(Write);
             for (index, word) in slot.iter().enumerate() {
-                // SAFETY: By the invariant these eight words are mapped, until `section` ends.
+                // SAFETY: By the invariant these eight words are mapped, until the section ends.
                 unsafe { sys::writeq_relaxed(word.to_le(), window.as_ptr().add(index).cast()) };
             }
             mb(Write);

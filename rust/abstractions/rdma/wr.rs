@@ -43,6 +43,8 @@ impl QueueId {
 /// # Invariants
 ///
 /// `id` is that of a request which was posted to `queue`, was accepted, and has not been completed.
+// A driver keeps thousands, each beside a few bytes of its own.
+#[repr(Rust, packed(4))]
 pub struct WrId {
     pub(super) id: u64,
     pub(super) queue: QueueId,

@@ -215,7 +215,7 @@ impl Cq {
     }
 
     /// Gives the ring's entries to their queue pairs, each of which is locked once for a run.
-    #[inline]
+    #[inline(always)]
     fn harvest(this: &Arc<Self>, parts: &mut Parts<'_>, interrupts: &LocalInterruptDisabled) {
         let (cursor, sink) = (&mut *parts.cursor, &mut parts.sink);
         if this.is_overrun(cursor) {

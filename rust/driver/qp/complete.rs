@@ -6,7 +6,6 @@ use super::{Inner, PostedSend, Qp, Receives, Side};
 use crate::{
     cq::{Cq, Sink},
     srq::Srq,
-    verbs::log::{Moment, Record},
 };
 use abstractions::rdma::{
     cq::{self, Completion, Kind},
@@ -14,7 +13,7 @@ use abstractions::rdma::{
 };
 use kernel::{interrupt::LocalInterruptDisabled, sync::SpinLockGuard};
 use queues::{Outcome, Unexpected};
-use t4::cqe::{self, Cqe, Opcode, Status, Subject};
+use t4::cqe::{Cqe, Opcode, Status, Subject};
 
 #[inline]
 fn outcome(status: Status) -> Outcome {
@@ -103,20 +102,6 @@ impl Qp {
             }
         });
     }
-
-    #[inline]
-    fn log(&self, side: Side, opcode: Opcode, number: u32, posted: Moment, sink: &Sink<'_>) {
-        if let Some(log) = &self.device.verbs.log {
-            log.add(Record {
-                queue: self.ring(side).map_or(0, |ring| ring.id),
-                opcode,
-                number,
-                posted,
-                completed: sink.stamp & cqe::TIME,
-                polled: self.now(),
-            });
-        }
-    }
 }
 
 impl Completer<'_> {
@@ -132,7 +117,7 @@ impl Completer<'_> {
     #[inline(always)]
     fn complete_plainly(&mut self, cqe: &Cqe, sink: &mut Sink<'_>) -> bool {
         let (qp, inner) = (self.qp, &mut *self.inner);
-        if qp.device.verbs.log.is_some() {
+        if inner.timing.is_some() {
             return false;
         }
         if cqe.is_good_send(true) && sink.cq == qp.send_cq.id {
@@ -147,11 +132,11 @@ impl Completer<'_> {
         if !(own && cqe.is_good_send(false) && cqe.sequence() == inner.sequence) {
             return false;
         }
-        let Ok(Some(posted)) = inner.receives.report() else {
+        let Ok(Some(id)) = inner.receives.report() else {
             return false;
         };
         inner.sequence = inner.sequence.wrapping_add(1);
-        let received = completion(posted.id, Kind::Receive, Status::SUCCESS, cqe.length());
+        let received = completion(id, Kind::Receive, Status::SUCCESS, cqe.length());
         sink.push(qp, received);
         true
     }
@@ -185,17 +170,17 @@ impl Completer<'_> {
         let id = match &qp.receives {
             Receives::Shared(srq) => srq.take(cqe.table_index())?,
             Receives::Own(..) => {
-                let Some(posted) = self.inner.receives.report()? else {
+                let place = (Side::Receive, self.inner.receives.requests().head());
+                let Some(id) = self.inner.receives.report()? else {
                     return Ok(());
                 };
                 qp.log(
-                    Side::Receive,
-                    Opcode::RECEIVE,
-                    cqe.sequence(),
-                    posted.at,
+                    &mut self.inner,
+                    place,
+                    (Opcode::RECEIVE, cqe.sequence()),
                     sink,
                 );
-                posted.id
+                id
             }
         };
         let expected = self.inner.sequence;
@@ -225,12 +210,13 @@ impl Completer<'_> {
                 return;
             };
             let (kind, length) = posted.kind();
-            let PostedSend { id, opcode, at, .. } = posted;
+            let PostedSend { id, opcode, .. } = posted;
             if opcode == Opcode::FAST_REGISTER && ended != Outcome::Done {
                 qp.device.regions.invalidate(posted.detail);
             }
             if ended != Outcome::Flushed {
-                qp.log(Side::Send, opcode, index.try_into().unwrap_or(0), at, sink);
+                let number = index.try_into().unwrap_or(0);
+                qp.log(&mut self.inner, (Side::Send, index), (opcode, number), sink);
             }
             sink.push(qp, completion(id, kind, status(ended), length));
         }
@@ -238,10 +224,10 @@ impl Completer<'_> {
 
     fn release_receives(&mut self, sink: &mut Sink<'_>) {
         while sink.has_room() {
-            let Some(posted) = self.inner.receives.pop_flushed() else {
+            let Some(id) = self.inner.receives.pop_flushed() else {
                 return;
             };
-            let flushed = completion(posted.id, Kind::Receive, Status::SWFLUSH, 0);
+            let flushed = completion(id, Kind::Receive, Status::SWFLUSH, 0);
             self.inner.sequence = self.inner.sequence.wrapping_add(1);
             sink.push(self.qp, flushed);
         }

@@ -2,7 +2,7 @@
 
 //! Creating a queue pair.
 
-use super::{state::State, Claims, Inner, Qp, QpObject, Receives, Side};
+use super::{state::State, timing::Timing, Claims, Inner, Qp, QpObject, Receives, Side};
 use crate::{
     context,
     cq::{Cq, Membership},
@@ -77,7 +77,8 @@ fn claim(
 }
 
 impl Inner {
-    fn new(send_entries: u16, receive_entries: u16) -> Result<Self> {
+    fn new(sends: u16, receives: u16, logged: bool) -> Result<Self> {
+        let (sends, receives) = (sends.into(), receives.into());
         Ok(Self {
             state: State::Idle,
             connection: None,
@@ -85,8 +86,9 @@ impl Inner {
             claims: None,
             flushed: false,
             reported: false,
-            sends: SendQueue::new(empty_slots(send_entries.into())?),
-            receives: ReceiveQueue::new(empty_slots(receive_entries.into())?),
+            sends: SendQueue::new(empty_slots(sends)?),
+            receives: ReceiveQueue::new(empty_slots(receives)?),
+            timing: logged.then(|| Timing::new(sends, receives)).transpose()?,
             send_producer: 0,
             receive_producer: 0,
             debts: Default::default(),
@@ -114,9 +116,14 @@ impl Qp {
             max_recv_sge: own.map_or(0, |_| request.capacity.max_recv_sge),
             max_inline_data: MAX_INLINE.try_into()?,
         };
+        let receive_entries = own.map_or(0, |shape| shape.entries);
         let inner = match of_user {
-            true => Inner::new(0, 0)?,
-            false => Inner::new(sends.shape.entries, own.map_or(0, |shape| shape.entries))?,
+            true => Inner::new(0, 0, false)?,
+            false => Inner::new(
+                sends.shape.entries,
+                receive_entries,
+                device.verbs.log.is_some(),
+            )?,
         };
         let qp = pin_init!(Self {
             device: device.clone(),

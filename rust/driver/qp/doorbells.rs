@@ -2,7 +2,7 @@
 
 //! Ringing a queue pair's doorbells, or owing them while [`crate::doorbell`] has that stopped.
 
-use super::{Inner, Qp, Side};
+use super::{state::Locked, Inner, Qp, Side};
 use crate::verbs::ring::{Ring, Written};
 use core::mem;
 use kernel::prelude::*;
@@ -39,7 +39,7 @@ impl Qp {
     #[inline(always)]
     pub(super) fn announce_written(
         &self,
-        inner: &mut Inner,
+        inner: &mut Locked<'_>,
         (side, ring): (Side, &Ring),
         written: &Written<'_>,
     ) {
@@ -47,7 +47,7 @@ impl Qp {
             let debt = inner.debt(side);
             debt.slots = debt.slots.saturating_add(written.slots);
         } else {
-            ring.announce_written(written);
+            ring.announce_written(written, inner);
         }
     }
 

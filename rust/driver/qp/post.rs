@@ -2,11 +2,11 @@
 
 //! Posting the requests of consumers in the kernel.
 
-use super::{Inner, PostedReceive, PostedSend, Qp, Side};
+use super::{Inner, PostedSend, Qp, Side};
 use crate::{
     device::Device,
     mr,
-    verbs::ring::{buffers, Writer},
+    verbs::ring::{buffer, buffers, Writer},
 };
 use abstractions::{
     params,
@@ -17,7 +17,7 @@ use queues::Sent;
 use t4::{
     cqe::Opcode,
     tpt,
-    wqe::{self, flag, Gather, Header, Inline, Trailer},
+    wqe::{self, flag, Buffer, Gather, Header, Inline, Trailer},
 };
 
 type Request = SendRequest<Device>;
@@ -30,14 +30,23 @@ fn send_opcode(invalidate: Option<u32>) -> Opcode {
     invalidate.map_or(Opcode::SEND, |_| Opcode::SEND_INVALIDATE)
 }
 
+/// The buffer of the commonest request: a send of just one, with nothing else to it.
+#[inline(always)]
+fn plain_send(request: &Request) -> Option<Buffer> {
+    let send = matches!(request.operation(), Operation::Send { invalidate: None });
+    let plain = send && request.inline_data().is_none() && !request.fenced();
+    match request.buffers() {
+        [only] if plain => Some(buffer(only)),
+        _ => None,
+    }
+}
+
 /// Calls `$write` with the data of `$request` as its last argument.
 macro_rules! with_data {
     ($request:expr, $write:path, $writer:expr, $($argument:expr),*) => {
         match ($request.inline_data(), $request.buffers()) {
-            (Some(pieces), _) => $writer.apart(|ring| $write(ring, $($argument,)* Inline(pieces))),
-            (None, []) => {
-                $writer.apart(|ring| $write(ring, $($argument,)* Inline(core::iter::empty())))
-            }
+            (Some(pieces), _) => $write($writer, $($argument,)* Inline(pieces)),
+            (None, []) => $write($writer, $($argument,)* Inline(core::iter::empty())),
             (None, list) => $write($writer, $($argument,)* Gather(buffers(list))),
         }
     };
@@ -61,7 +70,7 @@ impl Qp {
         }
         let result = self.write_sends(inner, &mut writer, requests);
         let written = writer.finish(&mut inner.send_producer);
-        self.announce_written(inner, (Side::Send, &self.sends), &written);
+        self.announce_written(&mut guard, (Side::Send, &self.sends), &written);
         result
     }
 
@@ -77,7 +86,14 @@ impl Qp {
             if queue.room() == 0 {
                 return Err(ENOMEM);
             }
-            let summary = self.write_send(writer, self.header(&request, queue.tail()), &request)?;
+            let header = self.header(&request, queue.tail());
+            let summary = match plain_send(&request) {
+                Some(buffer) => {
+                    wqe::send(writer, header, None, buffer)?;
+                    (Opcode::SEND, 0)
+                }
+                None => writer.apart(|writer| self.write_send(writer, header, &request))?,
+            };
             writer.end_request();
             self.record(inner, request, summary);
         }
@@ -99,8 +115,8 @@ impl Qp {
     #[inline]
     fn record(&self, inner: &mut Inner, request: Front<'_, Request>, (opcode, detail): Summary) {
         let signalled = request.signalled() || self.signal_all;
+        self.time_posting(inner, Side::Send);
         let posted = PostedSend {
-            at: self.now(),
             id: request.accept(),
             opcode,
             detail,
@@ -109,7 +125,7 @@ impl Qp {
         let _ = inner.sends.push(Sent::new(posted, signalled, read));
     }
 
-    #[inline]
+    #[inline(never)]
     fn write_send(
         &self,
         writer: &mut Writer<'_>,
@@ -145,7 +161,7 @@ impl Qp {
                 Ok((Opcode::READ_REQUEST, sink.length))
             }
             Operation::Register(registration) => {
-                writer.apart(|writer| self.write_registration(writer, header, &registration))?;
+                self.write_registration(writer, header, &registration)?;
                 Ok((Opcode::FAST_REGISTER, registration.key))
             }
             Operation::Invalidate(key) => {
@@ -282,11 +298,14 @@ impl Qp {
 
         let mut writer = ring.writer(inner.receive_producer)?;
         let result = self.accept_receives(inner, requests, |index, request| {
-            wqe::receive(&mut writer, index, buffers(request.buffers()));
+            match request.buffers() {
+                [only] => wqe::receive_one(&mut writer, index, buffer(only)),
+                list => writer.apart(|writer| wqe::receive(writer, index, buffers(list))),
+            }
             writer.end_request();
         });
         let written = writer.finish(&mut inner.receive_producer);
-        self.announce_written(inner, (Side::Receive, ring), &written);
+        self.announce_written(&mut guard, (Side::Receive, ring), &written);
         result
     }
 
@@ -304,8 +323,8 @@ impl Qp {
                 return Err(ENOMEM);
             }
             write(queue.tail().try_into()?, &request);
-            let (at, id) = (self.now(), request.accept());
-            let _ = inner.receives.push(PostedReceive { id, at });
+            self.time_posting(inner, Side::Receive);
+            let _ = inner.receives.push(request.accept());
         }
         Ok(())
     }

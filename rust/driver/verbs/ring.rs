@@ -11,7 +11,11 @@ use abstractions::{
     pages::{DmaBuffer, Pages, Word},
     rdma::{mmap::Mapping, udata::Udata, wr::Sge},
 };
-use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::{lock::spinlock::SpinLockIrqGuard, Arc},
+};
 use t4::{
     abi::ring_status,
     queue::{self, MAX_INCREMENT, MIN_RECEIVE_TABLE, RECEIVE_SLOTS, SEND_SLOTS, SLOT},
@@ -31,19 +35,25 @@ pub(crate) type Slots<T> = KVVec<Option<T>>;
 pub(crate) fn empty_slots<T>(size: usize) -> Result<Slots<T>> {
     let mut slots = KVVec::with_capacity(size, GFP_KERNEL)?;
     for _ in 0..size {
-        slots.push(None, GFP_KERNEL)?;
+        slots.push_within_capacity(None)?;
     }
     Ok(slots)
 }
 
-/// Translates a consumer's buffers.
+/// Translates a consumer's buffer.
 #[inline]
-pub(crate) fn buffers(list: &[Sge]) -> impl ExactSizeIterator<Item = Buffer> + Clone + '_ {
-    list.iter().map(|sge| Buffer {
+pub(crate) fn buffer(sge: &Sge) -> Buffer {
+    Buffer {
         key: sge.key(),
         length: sge.length(),
         address: sge.address(),
-    })
+    }
+}
+
+/// Translates a list of them.
+#[inline]
+pub(crate) fn buffers(list: &[Sge]) -> impl ExactSizeIterator<Item = Buffer> + Clone + '_ {
+    list.iter().map(buffer)
 }
 
 /// The size of a ring.
@@ -251,13 +261,17 @@ impl Ring {
 
     /// Tells the adapter of `written`, by handing it over if it is a single slot.
     #[inline(always)]
-    pub(crate) fn announce_written(&self, written: &Written<'_>) {
+    pub(crate) fn announce_written<T>(
+        &self,
+        written: &Written<'_>,
+        lock: &SpinLockIrqGuard<'_, T>,
+    ) {
         let direct = self.direct_requests && written.slots == 1;
         if direct && self.hand_over(written.ring, written.start) {
             return;
         }
         match written.slots {
-            slots @ 1..=MAX_INCREMENT => self.ring_once(slots),
+            slots @ 1..=MAX_INCREMENT => self.doorbell.ring_locked(self.word(slots), lock),
             slots => self.announce(slots),
         }
     }
@@ -269,8 +283,8 @@ impl Ring {
     }
 
     #[inline(always)]
-    fn ring_once(&self, slots: u16) {
-        (self.doorbell).ring(queue::announce(self.doorbell.queue(), slots));
+    fn word(&self, slots: u16) -> u32 {
+        queue::announce(self.doorbell.queue(), slots)
     }
 
     /// Tells the adapter of `slots` more slots.
@@ -278,7 +292,7 @@ impl Ring {
     pub(crate) fn announce(&self, mut slots: u16) {
         while slots != 0 {
             let step = slots.min(MAX_INCREMENT);
-            self.ring_once(step);
+            self.doorbell.ring(self.word(step));
             slots = slots.wrapping_sub(step);
         }
     }
@@ -345,7 +359,9 @@ impl wqe::Ring for Writer<'_> {
     #[inline(always)]
     fn start<const N: usize>(&mut self, words: [u64; N]) {
         if let Some(places) = self.ring.get(self.next..).and_then(<[_]>::first_chunk::<N>) {
-            (places.iter().zip(words)).for_each(|(place, word)| place.set(word.to_be()));
+            for (place, word) in places.iter().zip(&words) {
+                place.set(word.to_be());
+            }
             self.next = self.next.wrapping_add(N);
         }
     }

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue pair's part in the log of work requests, for which it pays only if there is a log.
+
+use super::{Inner, Qp, Side};
+use crate::{
+    cq::Sink,
+    verbs::log::{Moment, Record},
+};
+use kernel::prelude::*;
+use t4::cqe::{self, Opcode};
+
+/// When each outstanding request was posted, by its index.
+pub(super) struct Timing {
+    sends: KVVec<Moment>,
+    receives: KVVec<Moment>,
+}
+
+impl Timing {
+    pub(super) fn new(sends: usize, receives: usize) -> Result<KBox<Self>> {
+        let moments = |count| KVVec::from_elem(Moment::default(), count, GFP_KERNEL);
+        let (sends, receives) = (moments(sends)?, moments(receives)?);
+        Ok(KBox::new(Self { sends, receives }, GFP_KERNEL)?)
+    }
+
+    fn posted(&mut self, side: Side, index: usize) -> Option<&mut Moment> {
+        match side {
+            Side::Send => self.sends.get_mut(index),
+            Side::Receive => self.receives.get_mut(index),
+        }
+    }
+}
+
+impl Qp {
+    /// Notes the time for the request that is about to be queued on `side`.
+    #[inline(always)]
+    pub(super) fn time_posting(&self, inner: &mut Inner, side: Side) {
+        if inner.timing.is_some() {
+            self.read_clocks(inner, side);
+        }
+    }
+
+    #[cold]
+    fn read_clocks(&self, inner: &mut Inner, side: Side) -> Option<()> {
+        let index = match side {
+            Side::Send => inner.sends.requests().tail(),
+            Side::Receive => inner.receives.requests().tail(),
+        };
+        let log = self.device.verbs.log.as_ref()?;
+        *inner.timing.as_mut()?.posted(side, index)? = log.now(&self.device.adapter);
+        Some(())
+    }
+
+    /// Logs the request that has just left `index` of `side`, under `number`.
+    #[inline]
+    pub(super) fn log(
+        &self,
+        inner: &mut Inner,
+        (side, index): (Side, usize),
+        (opcode, number): (Opcode, u32),
+        sink: &Sink<'_>,
+    ) {
+        let posted = (inner.timing.as_mut()).and_then(|timing| timing.posted(side, index));
+        if let (Some(&mut posted), Some(log)) = (posted, &self.device.verbs.log) {
+            log.add(Record {
+                queue: self.ring(side).map_or(0, |ring| ring.id),
+                opcode,
+                number,
+                posted,
+                completed: sink.stamp & cqe::TIME,
+                polled: log.now(&self.device.adapter),
+            });
+        }
+    }
+}

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Where the instructions of a connection's life go. It runs in "scripts/guest --icount"."""
 
+import re
 import struct
 from bisect import bisect
 from collections import Counter
@@ -25,6 +26,13 @@ class Symbols:
     def name(self, address: int) -> str:
         line = self._lines[bisect(self._lines, b"%016x~" % address) - 1]
         return " ".join(line.decode().split()[2:])
+
+
+def readable(name: str) -> str:
+    """Without the mangling and the paths of Rust's symbols."""
+    return re.sub(
+        r"\[[0-9a-f]{8,}]|\b[a-z_0-9]+(\[\w+])?::", "", run("c++filt", *name.split())
+    ).strip()
 
 
 def stacks() -> Counter[tuple[int, ...]]:
@@ -52,7 +60,8 @@ def show(driver: str) -> None:
             places[" > ".join(frames[max(inner - 1, 0) : inner + 1][::-1])] += count
     print(f"{driver}: {samples.total()} samples")
     for place, count in places.most_common(SHOWN):
-        print(f"{100 * count / samples.total():5.1f}% {place.replace(' [iw_cxgb4]', '')}")
+        name = readable(place.replace(" [iw_cxgb4]", "")).replace("\n", " ")
+        print(f"{100 * count / samples.total():5.1f}% {name}")
 
 
 if __name__ == "__main__":

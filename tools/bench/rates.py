@@ -11,7 +11,9 @@ from samples import Samples, take_turns
 
 THREADS = 8
 CONNECTIONS = 1000
-READS = 5000
+READS = 30_000
+# QEMU translates a freshly loaded driver while these run.
+WARM_UP_CONNECTIONS, WARM_UP_READS = 200, 3000
 
 
 def emulator_times() -> list[int]:
@@ -27,7 +29,7 @@ def timed(name: str, count: int, seconds: Callable[[], float]) -> Samples:
 
 def connections() -> Samples:
     program = load.Program(IPV4[0], THREADS)
-    program.do("cycle", 4 * THREADS)
+    program.do("cycle", WARM_UP_CONNECTIONS)
 
     def seconds() -> float:
         start = time.monotonic()
@@ -42,7 +44,7 @@ def connections() -> Samples:
 def reads() -> Samples:
     nvme.serve(IPV4[0])
     disk = nvme.Host(IPV4[0]).disk
-    run("randread", disk, 500, 16)
+    run("randread", disk, WARM_UP_READS, 16)
     yield from timed("reads", READS, lambda: int(run("randread", disk, READS, 16)) / 1e9)
 
 

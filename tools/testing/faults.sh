@@ -9,6 +9,8 @@
 set -eu -o pipefail
 # shellcheck source=scripts/lib/common.sh
 . "$(dirname "$0")/../../scripts/lib/common.sh"
+# shellcheck source=scripts/lib/ktap.sh
+. "$TOP/scripts/lib/ktap.sh"
 
 COPY=$BUILD/faults
 mapfile -t lines < <(sed '/^#/d; /^$/d' "$TOP/tools/testing/faults.txt")
@@ -34,24 +36,23 @@ noticed() {
 	grep -q '^not ok' <<<"$output"
 }
 
-chosen=()
-for ((at = 0; at < ${#lines[@]}; at += 5)); do
-	[[ ${lines[at]} != *"${1-}"* ]] || chosen+=("$at")
-done
-mkdir -p "$COPY"
-echo "KTAP version 1"
-echo "1..${#chosen[@]}"
-number=0 status=0
-for at in "${chosen[@]}"; do
-	number=$((number + 1))
+# caught NAME
+caught() {
+	local at=${starts[$1]} arguments log
 	read -ra arguments <<<"${lines[at + 4]}"
 	if log=$({ seed "${lines[@]:at+1:3}" && noticed "${arguments[@]}"; } 2>&1); then
-		grep -m 1 '^not ok' <<<"$log" | sed 's/^/# noticed: /'
-		echo "ok $number ${lines[at]}"
+		echo "# noticed: $(grep -m 1 '^not ok' <<<"$log")"
 	else
 		echo "# ${log//$'\n'/$'\n'# }"
-		echo "not ok $number ${lines[at]}"
-		status=1
+		return 1
 	fi
+}
+
+declare -A starts
+chosen=()
+for ((at = 0; at < ${#lines[@]}; at += 5)); do
+	starts[${lines[at]}]=$at
+	[[ ${lines[at]} != *"${1-}"* ]] || chosen+=("${lines[at]}")
 done
-[ "$status" = 0 ]
+mkdir -p "$COPY"
+ktap caught "${chosen[@]}"

@@ -6,11 +6,12 @@
 set -u
 # shellcheck source=scripts/lib/common.sh
 . "$(dirname "$0")/../../scripts/lib/common.sh"
+# shellcheck source=scripts/lib/ktap.sh
+. "$TOP/scripts/lib/ktap.sh"
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit
-number=0 failed=0
 
 # guest STATUS SCRIPT-TEXT [OPTION...]
 guest() {
@@ -63,19 +64,13 @@ demonstration() {
 	"$TOP/scripts/run" --no-build >out 2>err && [ "$(grep -c 'rping verified 100' out)" = 2 ]
 }
 
+passes() {
+	"$1" && return
+	sed 's/^/# /' out err
+	return 1
+}
+
 cases=(output_and_status timeout_ends_all kernel_warning kernel_panic emulator_complaint
 	swaps_drivers demonstration)
 [ $# = 0 ] || cases=("$@")
-echo "KTAP version 1"
-echo "1..${#cases[@]}"
-for name in "${cases[@]}"; do
-	number=$((number + 1))
-	if "$name"; then
-		echo "ok $number $name"
-	else
-		sed 's/^/# /' out err
-		echo "not ok $number $name"
-		failed=1
-	fi
-done
-[ "$failed" = 0 ]
+ktap passes "${cases[@]}"

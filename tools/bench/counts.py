@@ -5,7 +5,7 @@ import os
 
 from lib import adapter, driver, load, nvme
 from lib.adapter import t4ctl
-from lib.util import IPV4, check, cleanup, run, wait_for
+from lib.util import IPV4, check, cleanup, run
 from samples import ROUNDS, Samples, take_turns
 
 MESSAGES = 1024
@@ -108,9 +108,11 @@ def crowd() -> Samples:
 
 def offer_firmware_opens() -> None:
     t4ctl("set", "fw-offload", "on")
+    # Registering reads counters through cxgb4's mailbox under a spinlock. On one processor,
+    # that would spin for minutes behind a port that is coming up and sleeps in the mailbox.
+    run("rmmod", "iw_cxgb4")
     driver.probe_again()
     run("ports-up")
-    wait_for(driver.present, "cxgb4_0")
 
 
 if __name__ == "__main__":

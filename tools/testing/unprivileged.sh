@@ -5,6 +5,7 @@
 #
 # A user who is not root runs the demonstration, from an empty cache. Under root,
 # that user is made up for the occasion, in mounts that nothing else sees.
+# The case all_tests runs only if it is named, as it builds the debug kernel.
 set -eu -o pipefail
 # shellcheck source=scripts/lib/common.sh
 . "$(dirname "$0")/../../scripts/lib/common.sh"
@@ -46,6 +47,11 @@ demonstration() {
 selftest_and_linter() {
 	says "ok 1 rping" as_user scripts/selftest -- loopback.py:first
 	says "ok 1 kselftest" as_user scripts/lint kselftest
+}
+
+all_tests() {
+	as_user make test | tail -n 60 | tee "$work/results"
+	grep -qE '^[1-9][0-9]* passed, 0 failed$' "$work/results"
 }
 
 [ $# -gt 0 ] || set -- demonstration selftest_and_linter

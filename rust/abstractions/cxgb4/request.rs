@@ -101,7 +101,7 @@ impl<const CAPACITY: usize> Reusable<CAPACITY> {
     }
 
     /// Returns an empty request, unless the last one has been neither dropped nor copied to the
-    /// adapter. cxgb4 copies a request at once, except if its queue is full or its next hop unknown.
+    /// adapter. cxgb4 copies a request at once, unless its queue is full or its next hop unknown.
     pub fn lend(&mut self) -> Option<Request> {
         // SAFETY: We have a reference, and `&mut self` keeps anyone from taking another meanwhile.
         let lent = unsafe { sys::lend_request(self.skb.as_ptr()) };

@@ -113,7 +113,7 @@ impl Completer<'_> {
         }
     }
 
-    /// The short way, for either end of a good send that is next in its queue. Tells whether it was.
+    /// The short way, for either end of a good send that is next in its queue. Tells if it was.
     #[inline(always)]
     fn complete_plainly(&mut self, cqe: &Cqe, sink: &mut Sink<'_>) -> bool {
         let (qp, inner) = (self.qp, &mut *self.inner);

@@ -6,6 +6,9 @@
 //! So ids are taken from the device a page at a time, and a page serves one user alone. Egress and
 //! ingress queues are numbered apart, so each id of a page can be used once for either.
 
+#[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
+mod kunit;
+
 use super::id::{Id, IdPool, Slots};
 use abstractions::cxgb4::QueueKind;
 use kernel::{
@@ -60,12 +63,15 @@ struct Pages {
 impl Pages {
     /// Returns the first id of a page, and an index in it.
     fn take(&mut self, kind: QueueKind) -> Option<(u32, u32)> {
-        let with_room = self.with_room.of(kind);
-        let first = *with_room.keys().next()?;
+        let first = *self.with_room.of(kind).keys().next()?;
+        self.take_from(first, kind)
+    }
+
+    fn take_from(&mut self, first: u32, kind: QueueKind) -> Option<(u32, u32)> {
         let ids = self.all.get_mut(&first)?.ids.of(kind);
         let index = ids.slots.take(0)?;
         if ids.slots.all_taken() {
-            ids.parked = with_room.remove_node(&first);
+            ids.parked = self.with_room.of(kind).remove_node(&first);
         }
         Some((first, index))
     }
@@ -149,7 +155,8 @@ impl QueueIds {
         for kind in KINDS {
             pages.offer(first, kind);
         }
-        pages.take(kind).ok_or(ENOMEM)
+        // Another page may have room by now, but a page is given back only with its last id.
+        pages.take_from(first, kind).ok_or(ENOMEM)
     }
 }
 

@@ -43,6 +43,11 @@ impl Event {
         unsafe { sys::reinit_completion(self.completion.get()) }
     }
 
+    /// Sleeps, deaf to signals, until the event is signalled. The task is not reported as hung.
+    pub(crate) fn wait_forever(&self) {
+        while !self.wait(Delta::from_secs(1)) {}
+    }
+
     /// Sleeps, deaf to signals, until the event is signalled (`true`) or `timeout` has passed.
     pub fn wait(&self, timeout: Delta) -> bool {
         let nanoseconds = u64::try_from(timeout.as_nanos()).unwrap_or(0);

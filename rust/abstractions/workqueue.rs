@@ -20,7 +20,6 @@ use kernel::{
         atomic::{Atomic, AtomicFlag, Full, Relaxed},
         Arc,
     },
-    time::Delta,
     workqueue::{Queue, RawWorkItem},
 };
 
@@ -91,7 +90,7 @@ impl Workqueue {
         unsafe { sys::__flush_workqueue(shared.raw.as_ptr()) };
         // INVARIANT: This lease stands for the owner's count, which ends with `closing`.
         drop(Lease(shared.clone()));
-        while !shared.unused.wait(Delta::from_secs(1)) {}
+        shared.unused.wait_forever();
         // SAFETY: There are no users and can be no more, and `closing` lets only one caller here.
         unsafe { sys::destroy_workqueue(shared.raw.as_ptr()) }
     }

@@ -21,7 +21,6 @@ use kernel::{
         atomic::{Acquire, Atomic, Full, Release},
         rcu, Arc, Mutex, Srcu,
     },
-    time::Delta,
 };
 
 /// The queues that cxgb4 is to make on each adapter.
@@ -204,7 +203,9 @@ impl<T: Driver> Registry<T> {
             if slots.closed {
                 drop(slots);
                 // INVARIANT: cxgb4 may take the adapter away once we return.
-                while state != sys::CXGB4_STATE_UP && !this.emptied.wait(Delta::from_secs(1)) {}
+                if state != sys::CXGB4_STATE_UP {
+                    this.emptied.wait_forever();
+                }
                 return Err(ENODEV);
             }
             let slot = slots

@@ -6,7 +6,7 @@
 //! with events and carries out its actions:
 //!
 //! - [`mod@receive`] runs in softirq context. It finds the endpoint that a message names, puts a
-//!   note into its [`mailbox`] and queues its work. It neither sleeps nor takes an endpoint's mutex.
+//!   note into its [`mailbox`] and queues its work. It never sleeps or takes an endpoint's mutex.
 //! - Each [`endpoint`] has a work item of its own, so its events are handled in order, and no
 //!   endpoint waits for another. The [`provider`]'s verbs run the machine in the caller's task.
 //! - The [`shell`] performs the actions, none of which waits for the adapter.

@@ -268,7 +268,7 @@ impl<D: Driver + super::iw_cm::Provider> Registration<D> {
         {
             return Err(EINVAL);
         }
-        // SAFETY: `parent` is valid. RDMA hardware takes lists of pages, whatever segments they form.
+        // SAFETY: `parent` is valid. RDMA hardware takes lists of pages, in segments of any size.
         unsafe { sys::rdma_allow_any_segment_size(parent) };
         // SAFETY: The device is fully described. As its parent, `parent` is kept while it is
         // registered.

@@ -55,7 +55,7 @@ impl fmt::Display for Mapped {
     }
 }
 
-/// Prints `endpoint` if it goes by the kind of id that it was found under: for a moment it has both.
+/// Prints `endpoint` if it goes by the kind of id that it was found under. It briefly has both.
 fn print_endpoint(endpoint: &Endpoint, by_hwtid: bool, out: &SeqFile) -> bool {
     let view = endpoint.view();
     let summary = &view.summary;

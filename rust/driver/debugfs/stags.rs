@@ -20,7 +20,8 @@ impl Rows for Stags {
         let region = mr::read_back(device, stag).ok()?;
         seq_print!(
             out,
-            "stag: idx {stag:#x} valid {} key {:#x} state {} pdid {} perm {:#x} ps {} len {:#x} va {:#x}\n",
+            "stag: idx {stag:#x} valid {} key {:#x} state {} pdid {} \
+             perm {:#x} ps {} len {:#x} va {:#x}\n",
             u8::from(region.valid),
             region.key,
             u8::from(region.registered),

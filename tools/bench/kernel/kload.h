@@ -61,6 +61,7 @@ int pair_open(struct lane *lane);
 int pair_close(struct lane *lane);
 
 int traffic_measure(struct lane *lane, unsigned int batch, unsigned int rounds);
+void traffic_discard(struct lane *lane);
 int traffic_trickle(struct lane *lane, unsigned int rounds);
 
 int clock_start(void);

@@ -122,12 +122,6 @@ static void destroy_pair(struct pair *pair)
 	kfree(pair);
 }
 
-/* A handshake leaves entries that complete nothing, and the C driver logs a CQ that they fill. */
-static void empty_cq(struct lane *lane)
-{
-	ib_poll_cq(lane->cq, ARRAY_SIZE(lane->completions), lane->completions);
-}
-
 int pair_open(struct lane *lane)
 {
 	struct pair *pair = kzalloc_obj(*pair);
@@ -141,7 +135,8 @@ int pair_open(struct lane *lane)
 	err = connect_pair(lane, &pair->client, &pair->server);
 	if (err)
 		destroy_pair(pair);
-	empty_cq(lane);
+	/* A handshake leaves entries that complete nothing, and they would fill the CQ. */
+	traffic_discard(lane);
 	return err;
 }
 

@@ -107,6 +107,11 @@ static int collect(struct lane *lane)
 	return completed;
 }
 
+void traffic_discard(struct lane *lane)
+{
+	ib_poll_cq(lane->cq, ARRAY_SIZE(lane->completions), lane->completions);
+}
+
 int traffic_trickle(struct lane *lane, unsigned int rounds)
 {
 	struct pair *pair = list_first_entry_or_null(&lane->pairs, struct pair, node);
@@ -115,7 +120,7 @@ int traffic_trickle(struct lane *lane, unsigned int rounds)
 	if (!pair)
 		return -EINVAL;
 	/* What an earlier pair has left. */
-	ib_poll_cq(lane->cq, ARRAY_SIZE(lane->completions), lane->completions);
+	traffic_discard(lane);
 	while (rounds-- && !err) {
 		prepare(lane, 1);
 		err = post(lane, pair) ?: verify(lane, 1, collect(lane));

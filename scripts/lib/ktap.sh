@@ -25,8 +25,14 @@ ktap() {
 	return "$failed"
 }
 
+# fail_with TEXT
+fail_with() {
+	echo "# ${1//$'\n'/$'\n'# }"
+	return 1
+}
+
 # quietly COMMAND...: shows what the command prints only if it fails.
 quietly() {
 	local output
-	output=$("$@" 2>&1) || ! echo "# ${output//$'\n'/$'\n'# }"
+	output=$("$@" 2>&1) || fail_with "$output"
 }

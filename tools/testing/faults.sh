@@ -43,8 +43,7 @@ caught() {
 	if log=$({ seed "${lines[@]:at+1:3}" && noticed "${arguments[@]}"; } 2>&1); then
 		echo "# noticed: $(grep -m 1 '^not ok' <<<"$log")"
 	else
-		echo "# ${log//$'\n'/$'\n'# }"
-		return 1
+		fail_with "$log"
 	fi
 }
 

@@ -117,6 +117,11 @@ impl Handle {
         }
     }
 
+    /// Tells whether the owner is waiting for the queue's work and timers to end, or has been.
+    pub(crate) fn is_closing(&self) -> bool {
+        self.0.closing.load(Relaxed)
+    }
+
     /// Puts off the queue's destruction, unless it is too late for that.
     pub(crate) fn lease(&self) -> Option<Lease> {
         let mut users = self.0.users.load(Relaxed);

@@ -114,3 +114,9 @@ bool c4_helper_l2t_withdraw(struct l2t_entry *entry, void *handle, u64 owner)
 	spin_unlock_bh(&entry->lock);
 	return found;
 }
+
+bool c4_helper_l2t_is_being_written(struct l2t_entry *entry)
+{
+	guard(spinlock_bh)(&entry->lock);
+	return entry->state == L2T_STATE_SYNC_WRITE;
+}

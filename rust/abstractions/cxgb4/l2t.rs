@@ -4,16 +4,22 @@
 //!
 //! C header: `drivers/net/ethernet/chelsio/cxgb4/l2t.h`
 
+mod lingering;
+
 use super::{Adapter, Queue, Request};
-use crate::net::{Neighbour, NetDevice};
+use crate::{
+    net::{Neighbour, NetDevice},
+    workqueue::Handle,
+};
 use core::{net::IpAddr, ptr::NonNull};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, AtomicFlag, Relaxed},
         rcu, Arc,
     },
 };
+use lingering::Lingering;
 
 /// One of an adapter's ports.
 #[derive(Clone, Copy)]
@@ -80,12 +86,17 @@ pub struct L2Table<H: Unresolved> {
     adapter: Arc<Adapter>,
     handler: H,
     entries_made: Atomic<u64>,
+    lingering: Arc<Lingering>,
 }
 
 impl<H: Unresolved> L2Table<H> {
     /// Creates a view of the table, whose failures go to `handler`.
-    pub fn new(adapter: Arc<Adapter>, handler: H) -> Result<Arc<Self>> {
+    ///
+    /// Some entries are given back later, by `queue`. So shut that down after the last entry has
+    /// been dropped, and while the adapter is attached.
+    pub fn new(adapter: Arc<Adapter>, handler: H, queue: &Handle) -> Result<Arc<Self>> {
         let table = Self {
+            lingering: Lingering::new(adapter.clone(), queue)?,
             adapter,
             handler,
             entries_made: Atomic::new(0),
@@ -108,6 +119,7 @@ impl<H: Unresolved> L2Table<H> {
             raw,
             table: self.clone(),
             owner: self.entries_made.fetch_add(1, Relaxed),
+            withdrew: AtomicFlag::new(false),
             index,
             vlan,
             // SAFETY: The port and the entry are valid.
@@ -143,6 +155,8 @@ pub struct L2Entry<H: Unresolved> {
     raw: NonNull<sys::l2t_entry>,
     table: Arc<L2Table<H>>,
     owner: u64,
+    /// A message has been withdrawn, whose write of the entry may still be under way.
+    withdrew: AtomicFlag,
     index: u16,
     vlan: u16,
     filter: u64,
@@ -202,10 +216,14 @@ impl<H: Unresolved> L2Entry<H> {
     ///
     /// They can wait for good: cxgb4 does not try again if it has no memory to write the entry.
     pub fn withdraw(&self) -> bool {
-        self.table.adapter.lld().is_ok_and(|_lld| {
+        let found = self.table.adapter.lld().is_ok_and(|_lld| {
             // SAFETY: `_lld` keeps the entry valid.
             unsafe { sys::l2t_withdraw(self.raw.as_ptr(), self.handle(), self.owner) }
-        })
+        });
+        if found {
+            self.withdrew.store(true, Relaxed);
+        }
+        found
     }
 }
 
@@ -218,8 +236,12 @@ impl<H: Unresolved> Drop for L2Entry<H> {
         };
         // SAFETY: `_lld` keeps the entry valid, and the reference is ours by the invariant.
         unsafe {
-            sys::l2t_withdraw(self.raw.as_ptr(), self.handle(), self.owner);
-            sys::cxgb4_l2t_release(self.raw.as_ptr());
+            let found = sys::l2t_withdraw(self.raw.as_ptr(), self.handle(), self.owner);
+            if found || self.withdrew.load(Relaxed) {
+                self.table.lingering.keep(self.raw);
+            } else {
+                sys::cxgb4_l2t_release(self.raw.as_ptr());
+            }
         }
     }
 }

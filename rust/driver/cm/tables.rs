@@ -133,7 +133,7 @@ impl Tables {
             atids: XArray::new(work)?,
         };
         Ok(Self {
-            next_hops: L2Table::new(adapter.clone(), endpoints.clone())?,
+            next_hops: L2Table::new(adapter.clone(), endpoints.clone(), work)?,
             endpoints,
             stids: XArray::new(work)?,
             queries: XArray::new(work)?,

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """IPv6, VLANs, both ports, wildcard listeners, TOS and neighbours that do not answer."""
 
+import time
 from errno import ECONNRESET, EHOSTUNREACH, ETIMEDOUT
 
 from lib import adapter, cm, driver, forge, network, programs
@@ -158,6 +159,55 @@ def arp_fails_on_abort():
     tracepoints.done("passive")
     equal(len(trace.all("TID_RELEASE")), 1, "TID releases")
     equal([m for m in trace.all("ABORT_REQ") if not m["no_rst"]], [], "aborts with a reset")
+
+
+def time_out_an_open(peer):
+    driver.set_parameters(ep_timeout_secs=1)
+    cm.expect_failure(cm.connect(peer, cm.free_port()), ETIMEDOUT)
+
+
+def reset_a_syn(peer):
+    trace, listener = adapter.Trace(), cm.listen()
+    forge.knock(peer, listener.port)
+    adapter.await_pending("l2t-write")
+    t4ctl("abort", trace.expect("PASS_ACCEPT_REQ")["tid"])
+    trace.expect("TID_RELEASE")
+    listener.destroy()
+
+
+def end_during_write(end, peer):
+    """cxgb4 writes an entry only once, so nothing else may have used the address."""
+    network.neighbour(peer)
+    t4ctl("reply", "l2t-write", "silent")
+    end(peer)
+    adapter.await_pending("l2t-write")
+    settles(driver.eps, [], "eps")
+
+
+def is_lent(address):
+    return any(address in row.split() for row in driver.holdings())
+
+
+@case("a next hop is kept until written: a reset SYN", reset_a_syn, "192.0.2.81", ours=True)
+@case("a next hop is kept until written: a lapsed open", time_out_an_open, "192.0.2.82", ours=True)
+def late_write(end, peer):
+    trace = adapter.Trace()
+    end_during_write(end, peer)
+    # Longer than the driver keeps an entry that nothing is due for.
+    time.sleep(3)
+    check(is_lent(peer), "the entry was given back early")
+    adapter.answer("l2t-write", "ok")
+    settles(lambda: is_lent(peer), False, "whether the entry is in use")
+    equal(trace.all(*OPENS, "PASS_ACCEPT_RPL"), [], "requests")
+
+
+@case("a next hop that is never written does not keep the device", ours=True)
+def lost_write():
+    end_during_write(time_out_an_open, "192.0.2.83")
+    t4ctl("forget", "l2t-write")
+    cm.destroy_all()
+    driver.probe_again()
+    driver.bring_up()
 
 
 main()

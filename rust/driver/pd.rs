@@ -12,6 +12,10 @@ pub(crate) struct Pd(Id);
 
 impl Pd {
     fn new(device: &Device, user: Option<User<'_, Device>>) -> Result<Self> {
+        // A consumer that has lost its connections to removal must not start anew on this device.
+        if device.cm.is_closing() {
+            return Err(ENODEV);
+        }
         // Applications know this error from the C driver.
         let id = device.resources.pd().map_err(|_| EINVAL)?;
         if let Some(mut user) = user {

@@ -153,7 +153,8 @@ impl Tables {
         found.filter(|endpoint| token.is(Kind::Query) && endpoint.serial == token.serial)
     }
 
-    pub(super) fn is_closing(&self) -> bool {
+    /// Tells whether the device is being removed.
+    pub(crate) fn is_closing(&self) -> bool {
         self.closing.load(Relaxed)
     }
 

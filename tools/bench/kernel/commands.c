@@ -5,12 +5,13 @@
  * Each opening of kload/lane in debugfs is a lane. A write runs one command and
  * gives its error; a read gives the last result, as a 64-bit word.
  *
- *   listen ADDRESS PORT  before any of the next five
+ *   listen ADDRESS PORT  before any of the next six
  *   open N               connect N more pairs to that listener
  *   close N              close the newest N
  *   cycle N              open one and close it, N times
  *   measure BATCH N      N rounds on the newest pair; the result is their cost
  *   trickle N            N verified messages on the newest pair, with pauses
+ *   domain               make another protection domain, and destroy it
  *   clock                the busy clock, once deferred frees have run
  *   loop N               the cost of a loop of 2 * N instructions
  *   watch PERIOD STACKS  start a timer; with STACKS, it fills kload/samples
@@ -30,6 +31,16 @@ static struct dentry *directory;
 static int cycle(struct lane *lane)
 {
 	return pair_open(lane) ?: pair_close(lane);
+}
+
+static int try_domain(struct lane *lane)
+{
+	struct ib_pd *pd = ib_alloc_pd(lane->pd->device, 0);
+
+	if (IS_ERR(pd))
+		return PTR_ERR(pd);
+	ib_dealloc_pd(pd);
+	return 0;
 }
 
 static int repeat(struct lane *lane, unsigned int count, int (*step)(struct lane *))
@@ -58,6 +69,8 @@ static int run(struct lane *lane, const char *line)
 		return traffic_measure(lane, a, b);
 	if (sscanf(line, "trickle %u", &a) == 1)
 		return traffic_trickle(lane, a);
+	if (sysfs_streq(line, "domain"))
+		return repeat(lane, 1, try_domain);
 	if (sscanf(line, "watch %u %u", &a, &b) == 2)
 		return watch_start(a, b);
 

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from errno import EIO, ENODEV
 
-from lib import adapter, cm, driver, kernel, nvme, programs, verbs
+from lib import adapter, cm, driver, kernel, load, nvme, programs, verbs
 from lib.adapter import t4ctl
 from lib.driver import CXGB4
 from lib.ktap import Process, case, main, note, pause
@@ -22,6 +22,7 @@ from lib.util import (
     fails_with,
     read,
     run,
+    settles,
     wait_for,
     write,
 )
@@ -202,6 +203,21 @@ for way in Remove, Unbind, Fatal, Unload, Recovery, Down:
         remove
     )
 case("a slice of a fatal error", Fatal, 2, False, ours=True)(remove)
+
+
+@case("a slice of removal: nothing new is begun while it waits", ours=True)
+def nothing_new():
+    cleanup.callback(driver.bring_up)
+    cleanup.callback(change_state, UP)
+    # The device cannot go while this listens.
+    lane = load.Lane(IPV4[0])
+    lane.do("domain")
+    removal = Call(lambda: change_state(DOWN))
+    settles(driver.eps, [], "eps")
+    with fails_with(ENODEV, "making a PD"):
+        lane.do("domain")
+    lane.close()
+    removal.finish(BOUND_SECONDS)
 
 
 @case("every state, repeated, and the way back to UP", ours=True, seconds=400)

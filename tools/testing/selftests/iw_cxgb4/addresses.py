@@ -170,7 +170,7 @@ def reset_a_syn(peer):
     trace, listener = adapter.Trace(), cm.listen()
     forge.knock(peer, listener.port)
     adapter.await_pending("l2t-write")
-    t4ctl("abort", trace.expect("PASS_ACCEPT_REQ")["tid"])
+    t4ctl("abort", driver.endpoint(driver.State.CONNECTING)["hwtid"])
     trace.expect("TID_RELEASE")
     listener.destroy()
 

@@ -100,12 +100,20 @@ start_suites() {
 	done < <(suites "$1")
 }
 
+# Prints the headline of a log's first kernel report, and the frames that the unwinder is sure of.
+kernel_report() {
+	sed -En '/^guest: the kernel reported a fault/,$ { /^guest: |cut here/d; s/^\[[ 0-9.]+\] //; p }' "$1" |
+		grep -aE '^(BUG|WARNING|Oops|INFO|RIP|kernel BUG|Kernel panic|rust_kernel)|^ [^ ?<]+\+0x' |
+		sed -n 1,14p
+}
+
 conclude() {
 	local log
 	wait_for_jobs 0
 	for log in "${failures[@]}"; do
 		echo "Failed: ${log#"$TOP"/}"
 		grep -aE '^not ok |# *SKIP|^Bail out|^guest: |\.\.\. FAILED$' "$log" | sed 's/^/    /' || true
+		kernel_report "$log" | sed 's/^/      /' || true
 	done
 	echo "$passed passed, $failed failed"
 	((failed == 0 && passed > 0))

@@ -55,6 +55,7 @@ spawn() {
 start_emulator() {
 	local ticks=0 args=(--socket "$RUN/vfio$1" --control "$RUN/control$1" --chip "$chip")
 	args+=(--trace "$RUN/out/trace$1" ${fw_offload:+--fw-offload} ${large:+--large} "${@:2}")
+	[ "$profile" = small ] || args+=(--profile "$profile")
 	spawn "$RUN/t4emu" "${args[@]}" "${emulator_args[@]}" >>"$RUN/emulator.log" 2>&1 &
 	emulator_pids+=($!)
 	until [ -S "$RUN/vfio$1" ]; do
@@ -81,11 +82,28 @@ export_dir() {
 
 # add_adapter SUFFIX SLOT SERIAL-PORT
 add_adapter() {
-	qemu+=(-device "pcie-root-port,id=root-port$1,chassis=$2,addr=$2"
+	qemu+=(-device "pcie-root-port,id=root-port$1,bus=$adapter_bus,chassis=$2,addr=$2"
 		-device '{"driver":"vfio-user-pci","bus":"root-port'"$1"'","x-msg-timeout":60000,
 			"socket":{"type":"unix","path":"'"$RUN/vfio$1"'"}}'
 		-chardev "socket,id=control$1,path=$RUN/control$1"
 		-device "virtserialport,chardev=control$1,name=t4ctl$1,nr=$3")
+}
+
+# add_memory MIB: on one node, or with half of it and of the processors on each of two.
+add_memory() {
+	local node first=(0 $((cpus / 2)) "$cpus")
+	qemu+=(-m "$1M")
+	if ((cpus < 4)); then
+		qemu+=(-M memory-backend=ram -object "memory-backend-memfd,id=ram,size=$1M,share=on")
+		return
+	fi
+	for node in 0 1; do
+		qemu+=(-object "memory-backend-memfd,id=ram$node,size=$(($1 / 2))M,share=on"
+			-numa "node,memdev=ram$node,cpus=${first[node]}-$((first[node + 1] - 1))")
+	done
+	# A device belongs to the node of its host bridge.
+	qemu+=(-device 'pxb-pcie,id=node1,bus_nr=128,numa_node=1,bus=pcie.0,addr=1')
+	adapter_bus=node1
 }
 
 add_devices() {
@@ -111,25 +129,31 @@ add_devices() {
 }
 
 start_qemu() {
-	local memory=1G cpu=max,la57=off processors=(-smp 2) qemu cmdline=(console=ttyS0 loglevel=5 panic=-1 oops=panic
-		log_buf_len=4M printk.devkmsg=on "${QUICK_BOOT[@]}")
+	local memory=1024 cpu=max,la57=off adapter_bus=pcie.0
+	local qemu=(qemu-system-x86_64 -M 'q35,sata=off,smbus=off,i8042=off,smm=off'
+		-smp "$cpus,sockets=$((cpus < 4 ? 1 : cpus))")
+	local cmdline=(console=ttyS0 loglevel=5 panic=-1 oops=panic log_buf_len=4M printk.devkmsg=on
+		"${QUICK_BOOT[@]}")
 	if [ "$kernel" = stock ]; then
 		cmdline+=("${QUICK_BOOT_STOCK[@]}")
 	else
-		memory=2G
+		memory=2048
 	fi
-	[ -z "$large" ] || memory=3G
+	[ -z "$large" ] || memory=3072
 	# One instruction takes a nanosecond. While the guest is idle, its clock follows the host's.
 	# Each turn of a string instruction counts, so the kernel must not think that bytes are fast.
 	if [ -n "$icount" ]; then
-		processors=(-smp 1 -icount 'shift=0,sleep=on')
+		qemu+=(-icount 'shift=0,sleep=on')
 		cpu+=,erms=off,fsrm=off,fsrs=off
 	fi
+	# In caching mode the guest announces each new mapping, which QEMU passes to the emulator.
+	if [ -n "$iommu" ]; then
+		qemu+=(-device 'intel-iommu,caching-mode=on')
+		cmdline+=(intel_iommu=on iommu.passthrough=0)
+	fi
+	add_memory "$memory"
 	cmdline+=("${kernel_args[@]}")
-	qemu=(qemu-system-x86_64 -cpu "$cpu" "${processors[@]}" -m "$memory"
-		-M 'q35,memory-backend=ram,sata=off,smbus=off,i8042=off,smm=off'
-		-object "memory-backend-memfd,id=ram,size=$memory,share=on"
-		-nodefaults -display none -no-reboot -serial "file:$RUN/console"
+	qemu+=(-cpu "$cpu" -nodefaults -display none -no-reboot -serial "file:$RUN/console"
 		-kernel "$IMAGE/kernel" -initrd "$IMAGE/initrd" -append "${cmdline[*]}" "${qemu_args[@]}")
 	# QEMU takes the first accelerator that works, so one of the caller's comes before this.
 	qemu+=(-accel tcg)

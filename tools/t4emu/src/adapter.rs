@@ -112,6 +112,19 @@ impl Adapter {
         self.chaos = None;
         self.doorbells = Doorbells::default();
         self.ports = Default::default();
+        self.registers.enable_sge();
+        self.update_dma();
+    }
+
+    /// DMA needs a bus master and an enabled SGE. No QP survives a time without it.
+    fn update_dma(&mut self) {
+        self.sge.halted = !(self.pci.is_bus_master() && self.registers.sge_is_enabled());
+        if self.sge.halted {
+            let connections = self.tables.connections.values_mut();
+            for qp in connections.filter_map(|connection| connection.qp.as_mut()) {
+                qp.stop(&mut self.sge);
+            }
+        }
     }
 
     /// A read by the guest.
@@ -134,7 +147,10 @@ impl Adapter {
     pub fn write(&mut self, region: Region, offset: usize, data: &[u8]) {
         self.meters.writes += u64::from(region.is_mmio());
         match region {
-            Region::Config => self.pci.write(offset, data),
+            Region::Config => {
+                self.pci.write(offset, data);
+                self.update_dma();
+            }
             Region::Registers => {
                 for (at, word) in (offset..).step_by(4).zip(data.chunks_exact(4)) {
                     let word = u32::from_le_bytes(word.try_into().expect("it has four bytes"));
@@ -165,7 +181,12 @@ impl Adapter {
     /// When [`Self::settle`] must next be called.
     pub fn deadline(&mut self) -> Option<Instant> {
         let chaos = self.chaos.as_ref().and_then(Chaos::deadline);
-        let deadlines = [self.switch.deadline(), self.outbox.deadline(), chaos];
+        let deadlines = [
+            self.switch.deadline(),
+            self.outbox.deadline(),
+            self.tables.deadline(),
+            chaos,
+        ];
         deadlines.into_iter().flatten().min()
     }
 }

@@ -79,6 +79,22 @@ pub enum Event {
     Drained(StreamId),
 }
 
+impl Event {
+    /// The stream that it is about.
+    pub(crate) fn stream(&self) -> Option<StreamId> {
+        match *self {
+            Self::Frame { .. } => None,
+            Self::Established(id)
+            | Self::Data(id, _)
+            | Self::PeerClosed(id)
+            | Self::CloseAcked(id)
+            | Self::Reset(id)
+            | Self::TimedOut(id)
+            | Self::Drained(id) => Some(id),
+        }
+    }
+}
+
 /// Carries the adapter's traffic. No method blocks, and an unknown stream is ignored.
 pub trait Network: Send {
     /// Sends a finished frame of the NIC: checksums, segmentation and tagging are done.

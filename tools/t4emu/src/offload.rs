@@ -5,22 +5,26 @@
 mod active;
 mod closing;
 mod passive;
+mod stopping;
 mod stream;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::time::Instant;
 
 pub(crate) use self::active::FirmwareOpen;
+pub(crate) use self::stopping::Stop;
 use crate::adapter::Adapter;
 use crate::bytes::{Fields, bit, bits};
 use crate::cpl;
 use crate::net::packet::{self, Syn};
 use crate::net::switch::{Link, Stream};
-use crate::net::{Mac, Route, StreamId, Tuple};
+use crate::net::{Event, Mac, Route, StreamId, Tuple};
 use crate::profile::{L2T, MTUS, PORTS};
 use crate::rdma::Qp;
 use crate::rules::{Result, exact_length, require, violation};
 use crate::script::{Request, Tell};
+use crate::timeline::Timeline;
 
 // The TCP states that a firmware open can ask for.
 pub const SYN_SENT: u8 = 2;
@@ -115,6 +119,8 @@ pub struct Connection {
     received: u32,
     /// How many of those received the driver has given back to the window.
     window_returned: u32,
+    /// When each of its events in [`Tables::in_flight`] is due.
+    in_flight: VecDeque<Instant>,
     closing: closing::Progress,
 }
 
@@ -135,6 +141,7 @@ impl Connection {
             sent: 0,
             received: 0,
             window_returned: 0,
+            in_flight: VecDeque::new(),
             closing: closing::Progress::default(),
         }
     }
@@ -200,6 +207,10 @@ pub struct Tables {
     pub connections: BTreeMap<u32, Connection>,
     pub listeners: BTreeMap<u32, Listener>,
     pub clip: BTreeSet<Ipv6Addr>,
+    /// Oldest first.
+    pub stops: Vec<Stop>,
+    /// What has arrived for the connections, and is taken late.
+    in_flight: Timeline<Event>,
     l2t: HashMap<u32, Neighbour>,
     /// The TIDs of the connections that have not ended.
     by_tuple: HashMap<Tuple, u32>,
@@ -228,6 +239,21 @@ impl Tables {
     pub fn get(&mut self, tid: u32) -> Result<&mut Connection> {
         let connection = self.connections.get_mut(&tid);
         connection.ok_or_else(|| violation!(Tid, "TID {tid} is not held"))
+    }
+
+    fn tid_of(&self, event: &Event) -> Option<u32> {
+        self.by_stream.get(&event.stream()?).copied()
+    }
+
+    /// When a stop or something in flight is next due.
+    pub fn deadline(&self) -> Option<Instant> {
+        let stops = self.stops.iter().filter_map(Stop::due);
+        stops.chain(self.in_flight.deadline()).min()
+    }
+
+    fn remove(&mut self, tid: u32) {
+        self.connections.remove(&tid);
+        self.stops.retain(|stop| stop.tid() != tid);
     }
 
     pub fn is_opening(&self, atid: u32) -> bool {

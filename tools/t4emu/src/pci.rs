@@ -79,6 +79,11 @@ impl ConfigSpace {
         u32::from_le_bytes(self.bytes.array(at))
     }
 
+    pub fn is_bus_master(&self) -> bool {
+        const BUS_MASTER: u32 = 1 << 2;
+        self.dword(0x04) & BUS_MASTER != 0
+    }
+
     pub fn read(&self, at: usize, data: &mut [u8]) {
         for (offset, byte) in data.iter_mut().enumerate() {
             *byte = self.bytes.byte(at + offset);

@@ -135,6 +135,10 @@ pub struct Script {
     pub held: Vec<Held>,
     /// How long each reply of the firmware takes.
     pub delay: Duration,
+    /// How long a QP runs on after a fini or an abort request.
+    pub confirm_delay: Duration,
+    /// How long a QP's incoming data stays in flight.
+    pub place_delay: Duration,
     pub stall_control: bool,
     pub stall_offload: bool,
     /// The most stream bytes in one CPL_RX_DATA.
@@ -166,7 +170,12 @@ impl Script {
         if let Some(held) = self.held.iter().find(ahead) {
             return Some(held.tell);
         }
-        *self.holds.get_mut(&tell).filter(|count| **count > 0)? -= 1;
-        Some(tell)
+        self.take_hold(tell).then_some(tell)
+    }
+
+    /// Uses up one of the holds on this kind of message, if any is left.
+    pub fn take_hold(&mut self, tell: Tell) -> bool {
+        let count = self.holds.get_mut(&tell).filter(|count| **count > 0);
+        count.map(|count| *count -= 1).is_some()
     }
 }

@@ -33,6 +33,8 @@ pub struct Sge {
     pub egress: BTreeMap<u32, Egress>,
     pub ingress: BTreeMap<u32, Ingress>,
     pub log: Log,
+    /// No ring is read or written, and doorbells are lost.
+    pub halted: bool,
     started: Instant,
 }
 
@@ -44,6 +46,7 @@ impl Sge {
             egress: BTreeMap::new(),
             ingress: BTreeMap::new(),
             log,
+            halted: true,
             started: Instant::now(),
         }
     }
@@ -98,7 +101,7 @@ impl Sge {
 
     /// Takes the next work request from a queue, once the doorbell has covered all of it.
     pub fn fetch(&mut self, id: u32) -> Result<Option<Vec<u8>>> {
-        match self.egress.get_mut(&id) {
+        match self.egress.get_mut(&id).filter(|_| !self.halted) {
             Some(queue) => queue.fetch(id, &self.memory),
             None => Ok(None),
         }
@@ -140,7 +143,7 @@ impl Sge {
     /// Writes what waits for a queue, as far as its entries and buffers reach.
     pub fn flush(&mut self, id: u32) {
         let now = self.timestamp();
-        let Some(queue) = self.ingress.get_mut(&id) else {
+        let Some(queue) = self.ingress.get_mut(&id).filter(|_| !self.halted) else {
             return;
         };
         let free_list = queue.free_list.and_then(|id| self.egress.get_mut(&id));

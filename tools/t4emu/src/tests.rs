@@ -10,3 +10,4 @@ mod measuring;
 mod rdma;
 mod rules;
 mod steering;
+mod stopping;

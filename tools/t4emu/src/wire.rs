@@ -134,7 +134,7 @@ impl Network for Wire {
                 self.by_tuple.remove(&stream.tuple());
             }
         }
-        self.events.retain(|event| stream_of(event) != Some(id));
+        self.events.retain(|event| event.stream() != Some(id));
     }
 
     fn poll(&mut self, now: Instant) -> Option<Event> {
@@ -152,18 +152,5 @@ impl Network for Wire {
 
     fn deadline(&mut self) -> Option<Instant> {
         self.timers.first().map(|(at, _)| *at)
-    }
-}
-
-fn stream_of(event: &Event) -> Option<StreamId> {
-    match *event {
-        Event::Frame { .. } => None,
-        Event::Established(id)
-        | Event::Data(id, _)
-        | Event::PeerClosed(id)
-        | Event::CloseAcked(id)
-        | Event::Reset(id)
-        | Event::TimedOut(id)
-        | Event::Drained(id) => Some(id),
     }
 }

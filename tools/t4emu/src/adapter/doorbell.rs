@@ -25,8 +25,6 @@ const DROPPED: u32 = 1 << 18;
 
 #[derive(Default)]
 pub struct Doorbells {
-    /// After a fatal error nothing more is taken, until the firmware starts anew.
-    pub(super) dead: bool,
     full: bool,
     /// How many more doorbells of RDMA queues to drop.
     to_drop: u32,
@@ -92,7 +90,7 @@ impl Adapter {
         // The ring of an unbound QP may be freed at any time, and a drop upsets the index.
         let queue = &self.sge.egress[&id];
         let unbound = matches!(queue.kind, Kind::Send | Kind::Receive) && queue.tid.is_none();
-        if !unbound && self.doorbells.dropped == 0 && !self.doorbells.dead {
+        if !unbound && self.doorbells.dropped == 0 && !self.sge.halted {
             let len = (usize::from(queue.combined[7]) * 16).min(SLOT);
             let same =
                 queue.read_slot(queue.pidx(), &self.sge.memory)?[..len] == queue.combined[..len];
@@ -111,10 +109,10 @@ impl Adapter {
             first + (value >> 15),
             bits(value, 0, self.chip.increment_bits),
         );
-        let queue = self.sge.egress_mut(id)?;
-        if self.doorbells.dead {
+        if self.sge.halted {
             return Ok(());
         }
+        let queue = self.sge.egress_mut(id)?;
         if queue.kind.is_rdma() && self.doorbells.to_drop > 0 {
             self.drop_doorbell(id, slots);
             return Ok(());

@@ -97,6 +97,11 @@ impl Adapter {
     }
 
     pub(crate) fn send_due(&mut self, now: Instant) {
+        // Data that is due before a stop lands before it, however late this call is.
+        while let Some(due) = self.tables.deadline().filter(|due| *due <= now) {
+            self.land(Some(due));
+            self.confirm_due(due);
+        }
         while let Some(letter) = self.outbox.take_due(now) {
             self.dispatch(letter);
         }

@@ -46,6 +46,8 @@ const OWNER_FIRMWARE: u32 = 1;
 const OWNER_DRIVER: u32 = 2;
 const MESSAGE_VALID: u32 = 8;
 
+/// In SGE_CONTROL.
+const GLOBAL_ENABLE: u32 = 1;
 /// In PL_INT_CAUSE.
 const SGE_INTERRUPT: u32 = 1 << 26;
 /// The vector of everything but queues.
@@ -65,7 +67,7 @@ impl Registers {
             (PL_WHOAMI, FUNCTION << chip.function_shift),
             (PL_INT_ENABLE, SGE_INTERRUPT),
             // CPLs apart from their frames, two bytes before each frame, 64-byte padding.
-            (SGE_CONTROL, 0x4_0810),
+            (SGE_CONTROL, 0x4_0810 | GLOBAL_ENABLE),
             // Pages of 4 KiB.
             (SGE_HOST_PAGE_SIZE, for_each_function(2)),
             (
@@ -103,6 +105,14 @@ impl Registers {
 
     pub fn set(&mut self, at: usize, value: u32) {
         self.values.insert(at, value);
+    }
+
+    pub fn sge_is_enabled(&self) -> bool {
+        self.get(SGE_CONTROL) & GLOBAL_ENABLE != 0
+    }
+
+    pub fn enable_sge(&mut self) {
+        self.set(SGE_CONTROL, self.get(SGE_CONTROL) | GLOBAL_ENABLE);
     }
 
     /// The flash holds nothing but the firmware's version.
@@ -179,6 +189,10 @@ impl Adapter {
             KERNEL_GTS => return self.sge.go_to_sleep(value >> 16, value),
             MAILBOX_CONTROL if value & 3 == OWNER_FIRMWARE => self.run_mailbox(),
             MAILBOX_CONTROL => registers.set(at, OWNER_DRIVER),
+            SGE_CONTROL => {
+                registers.set(at, value);
+                self.update_dma();
+            }
             SF_OP => registers.operate_flash(value),
             TP_MTU_TABLE => registers.set(at, MTUS[value as usize % MTUS.len()].into()),
             SGE_INT_CAUSE1 | SGE_INT_CAUSE3 => registers.set(at, registers.get(at) & !value),
@@ -213,9 +227,9 @@ impl Adapter {
         }
     }
 
-    /// Reports a parity error, which the driver takes as the end of the adapter.
+    /// Reports a parity error, which the driver takes as the end of the adapter. DMA goes on
+    /// until the driver stops it.
     pub(crate) fn fail_fatally(&mut self) {
-        self.doorbells.dead = true;
         self.raise_sge_interrupt(SGE_INT_CAUSE1, 1);
     }
 }

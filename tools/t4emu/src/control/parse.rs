@@ -2,6 +2,8 @@
 
 //! The arguments of commands.
 
+use std::time::Duration;
+
 use crate::cpl::{retval, status};
 use crate::rdma::cqe::{self, Cqe};
 use crate::script::{Answer, Ask};
@@ -15,6 +17,10 @@ pub fn number<T: TryFrom<u64>>(word: &str) -> Parsed<T> {
         .map_or_else(|| word.parse(), |hex| u64::from_str_radix(hex, 16));
     let value = value.map_err(|_| format!("{word} is not a number"))?;
     T::try_from(value).map_err(|_| format!("{word} is too large"))
+}
+
+pub fn milliseconds(word: &str) -> Parsed<Duration> {
+    Ok(Duration::from_millis(number::<u32>(word)?.into()))
 }
 
 pub fn hex(word: &str) -> Parsed<Vec<u8>> {

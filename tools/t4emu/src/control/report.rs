@@ -4,6 +4,7 @@
 
 use super::{Output, parse};
 use crate::adapter::Adapter;
+use crate::offload::Stop;
 use crate::script::{Ask, Tell};
 use crate::sge::{Kind, Role};
 
@@ -62,14 +63,10 @@ impl Adapter {
 
     pub(super) fn held(&self, kind: &str) -> Output {
         let tell = parse::name(Tell::NAMES, kind)?;
-        Ok(vec![
-            self.script
-                .held
-                .iter()
-                .filter(|held| held.tell == tell)
-                .count()
-                .to_string(),
-        ])
+        let stops = self.tables.stops.iter().filter(|stop| stop.due().is_none());
+        let messages = self.script.held.iter().map(|held| held.tell);
+        let held = messages.chain(stops.map(Stop::tell));
+        Ok(vec![held.filter(|held| *held == tell).count().to_string()])
     }
 
     pub(super) fn connections(&self) -> Vec<String> {

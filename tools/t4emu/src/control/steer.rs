@@ -4,7 +4,6 @@
 
 use std::collections::HashSet;
 use std::num::NonZero;
-use std::time::Duration;
 
 use super::parse::{self, Parsed};
 use super::{DONE, Output};
@@ -66,6 +65,7 @@ impl Adapter {
         for held in released.into_iter().filter(|_| deliver) {
             self.sge.deliver(held.queue, held.delivery);
         }
+        self.confirm_now(|stop| stop.due().is_none() && !stays(stop.tell()), deliver);
         DONE
     }
 
@@ -119,11 +119,12 @@ impl Adapter {
                 self.config.tids = parse::number::<u32>(value)?.clamp(4, self.config.sizes.tids)
             }
             "trace" => self.log.trace_messages(parse::switch(value)?),
-            "delay" => {
-                self.script.delay = Duration::from_millis(parse::number::<u32>(value)?.into())
-            }
+            "delay" => self.script.delay = parse::milliseconds(value)?,
+            "confirm-delay" => self.script.confirm_delay = parse::milliseconds(value)?,
+            "place-delay" => self.script.place_delay = parse::milliseconds(value)?,
             _ => {
-                let names = "split srq-index delay trace rdma fw-offload l2t tids";
+                let names = "split srq-index delay confirm-delay place-delay trace \
+                     rdma fw-offload l2t tids";
                 return Err(format!("{name} is none of: {names}"));
             }
         }
@@ -147,6 +148,9 @@ impl Adapter {
 
     pub(super) fn reset_script(&mut self) -> Output {
         self.script.clear();
+        self.land(None);
+        self.confirm_now(|stop| stop.due().is_none(), false);
+        self.confirm_now(|_| true, true);
         self.end_chaos();
         self.log.trace_messages(true);
         self.drop_doorbells(0);

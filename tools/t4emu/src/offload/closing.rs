@@ -18,7 +18,7 @@ pub(super) struct Progress {
     pub fin_sent: bool,
     fin_acked: bool,
     fin_received: bool,
-    driver_aborted: bool,
+    pub driver_aborted: bool,
     /// The driver has been told of an abort, and has not replied.
     reply_owed: bool,
     /// The TID has been released, and only that reply is missing.
@@ -34,10 +34,13 @@ impl Progress {
 impl Adapter {
     pub(crate) fn close(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 24, "a close request")?;
-        if self.live_flow(request)?.is_none() {
+        if self.live_flow(request)?.is_none() || self.closes_after_fini(request) {
             return Ok(());
         }
-        let tid = request.id();
+        self.send_fin(request.id())
+    }
+
+    pub(super) fn send_fin(&mut self, tid: u32) -> Result {
         require!(
             !self.tables.get(tid)?.closing.fin_sent,
             State,
@@ -83,15 +86,16 @@ impl Adapter {
 
     /// Lets go of the peer and the QP. Only the TID is left.
     fn end(&mut self, tid: u32, state: State, reset: bool) -> Result {
-        let connection = self.tables.get(tid)?;
-        if connection.has_ended() {
+        if self.tables.get(tid)?.has_ended() {
             return Ok(());
         }
         if matches!(state, State::Aborted) {
             self.script
                 .held
                 .retain(|held| held.tid != Some(tid) || held.tell.is_barrier());
+            self.tables.stops.retain(|stop| !stop.is_fini_of(tid));
         }
+        let connection = self.tables.get(tid)?;
         if let Some(qp) = &mut connection.qp {
             qp.stop(&mut self.sge);
         }
@@ -112,7 +116,7 @@ impl Adapter {
     /// Frees a TID without a word to the driver.
     pub(crate) fn write_off(&mut self, tid: u32) {
         if self.end(tid, State::Aborted, true).is_ok() {
-            self.tables.connections.remove(&tid);
+            self.tables.remove(tid);
         }
     }
 
@@ -139,7 +143,7 @@ impl Adapter {
         }
         self.tell_about(tid, tell, message);
         if tell == Tell::ActOpenRpl && !status::holds_tid(status) {
-            self.tables.connections.remove(&tid);
+            self.tables.remove(tid);
         }
         Ok(())
     }
@@ -151,15 +155,24 @@ impl Adapter {
 
     /// It is answered even if it has crossed the adapter's own abort, or the last close.
     pub(crate) fn abort_by_driver(&mut self, request: &Request) -> Result {
-        let (tid, command) = (request.id(), abort_command(request)?);
-        let cached = self.reported_buffer(tid)?;
+        abort_command(request)?;
+        let tid = request.id();
         let connection = self.tables.get(tid)?;
         let flow = connection.flow_of(request);
         let again = std::mem::replace(&mut connection.closing.driver_aborted, true);
         require!(!again, State, "TID {tid} is aborted twice");
-        self.end(tid, State::Aborted, command == SEND_RESET)?;
-        self.tell_about(tid, Tell::AbortRpl, cpl::abort_rpl(tid, cached));
+        self.begin_stop(request, None);
         flow.map(drop)
+    }
+
+    pub(super) fn confirm_abort(&mut self, request: &Request, audible: bool) -> Result {
+        let (tid, command) = (request.id(), abort_command(request)?);
+        let cached = self.reported_buffer(tid)?;
+        self.end(tid, State::Aborted, command == SEND_RESET)?;
+        if audible {
+            self.tell_about(tid, Tell::AbortRpl, cpl::abort_rpl(tid, cached));
+        }
+        Ok(())
     }
 
     pub(crate) fn take_abort_reply(&mut self, request: &Request) -> Result {
@@ -172,7 +185,7 @@ impl Adapter {
             "TID {tid} replies to no abort"
         );
         if closing.released {
-            self.tables.connections.remove(&tid);
+            self.tables.remove(tid);
         }
         Ok(())
     }
@@ -204,7 +217,7 @@ impl Adapter {
         self.end(tid, State::Aborted, true)?;
         // The reply to an abort comes by another queue, and may be behind.
         if !owed {
-            self.tables.connections.remove(&tid);
+            self.tables.remove(tid);
         }
         require!(
             !open,

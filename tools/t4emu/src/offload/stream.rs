@@ -51,19 +51,19 @@ impl Connection {
 
 impl Adapter {
     pub(crate) fn take_event(&mut self, link: Link, event: Event) {
-        let id = match event {
-            Event::Frame { port, frame } => return self.receive_frame(link, port, frame),
-            Event::Established(id)
-            | Event::Data(id, _)
-            | Event::PeerClosed(id)
-            | Event::CloseAcked(id)
-            | Event::Reset(id)
-            | Event::TimedOut(id)
-            | Event::Drained(id) => id,
-        };
-        let Some(&tid) = self.tables.by_stream.get(&id) else {
+        if let Event::Frame { port, frame } = event {
+            return self.receive_frame(link, port, frame);
+        }
+        let Some(tid) = self.tables.tid_of(&event) else {
             return;
         };
+        let result = self
+            .keep_in_flight(tid, event)
+            .and_then(|event| event.map_or(Ok(()), |event| self.take_stream_event(tid, event)));
+        self.log.check(result);
+    }
+
+    pub(super) fn take_stream_event(&mut self, tid: u32, event: Event) -> Result {
         let connection = &self.tables.connections[&tid];
         if !matches!(event, Event::Drained(_) | Event::TimedOut(_)) {
             self.switch.counters[usize::from(connection.tuple.local.is_ipv6())].received += 1;
@@ -73,7 +73,7 @@ impl Adapter {
         } else {
             status::CONN_TIMEDOUT
         };
-        let result = match event {
+        match event {
             Event::Established(_) => self.establish(tid),
             Event::Data(_, bytes) => self.take_data(tid, &bytes),
             Event::PeerClosed(_) => self.take_peer_close(tid),
@@ -84,8 +84,7 @@ impl Adapter {
                 self.with_qp(tid, Qp::work);
                 Ok(())
             }
-        };
-        self.log.check(result);
+        }
     }
 
     fn establish(&mut self, tid: u32) -> Result {
@@ -205,6 +204,7 @@ impl Adapter {
         let connection = self.tables.get(request.id())?;
         let flow = connection.flow_of(request)?;
         match connection.state {
+            _ if connection.closing.driver_aborted => Ok(None),
             State::Established | State::Closed => Ok(Some(flow)),
             State::Aborted => Ok(None),
             _ => Err(violation!(
@@ -310,22 +310,25 @@ impl Adapter {
 
     pub(crate) fn rdma_fini(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         exact_length(&request.bytes, 128, "RDMA fini")?;
-        let Some(flow) = self.live_flow(request)? else {
+        if self.live_flow(request)?.is_none() {
             return Ok(());
-        };
+        }
         let tid = request.id();
-        self.with_qp(tid, Qp::finish);
-        self.reply_on_flow(
-            request,
-            flow,
-            Tell::RiFini,
-            refusal.unwrap_or(retval::SUCCESS),
-        );
+        self.begin_stop(request, refusal);
         require!(
             self.tables.get(tid)?.qp.is_some(),
             State,
             "TID {tid} has fini without init"
         );
+        Ok(())
+    }
+
+    pub(super) fn confirm_fini(&mut self, request: &Request, retval: Option<u8>) -> Result {
+        let flow = self.tables.get(request.id())?.flow_of(request)?;
+        self.with_qp(request.id(), Qp::finish);
+        if let Some(retval) = retval {
+            self.reply_on_flow(request, flow, Tell::RiFini, retval);
+        }
         Ok(())
     }
 

@@ -81,6 +81,7 @@ impl Driver {
             .memory
             .host
             .map(0, MmapRegion::new(MEMORY as usize).unwrap());
+        adapter.write(Region::Config, 4, &[6]);
         let [control, offload, ingress, free_list] = [Ring::default(); 4];
         let mut driver = Self {
             adapter,

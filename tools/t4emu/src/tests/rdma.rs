@@ -8,8 +8,8 @@ use crate::rdma::cqe::{opcode, status};
 
 const PD: u32 = 5;
 /// Every region has three pages, which lie in memory in the opposite order. It starts here.
-const START: u64 = 0x7000_0100;
-const LEN: u32 = 3 * 4096 - 0x100;
+pub const START: u64 = 0x7000_0100;
+pub const LEN: u32 = 3 * 4096 - 0x100;
 const ALL: u32 = 0xf;
 const LOCAL: u32 = 0xc;
 
@@ -19,8 +19,9 @@ struct Qp {
     cq: Ring,
 }
 
-struct Pair {
-    driver: Driver,
+pub struct Pair {
+    pub driver: Driver,
+    pub ends: [End; 2],
     qps: [Qp; 2],
 }
 
@@ -86,9 +87,12 @@ fn head(opcode: u8) -> Builder {
 }
 
 impl Pair {
-    fn new() -> Self {
-        let mut driver = Driver::new();
-        let [active, passive] = driver.connect();
+    pub fn new() -> Self {
+        Self::on(Driver::new())
+    }
+
+    pub fn on(mut driver: Driver) -> Self {
+        let ends @ [active, passive] = driver.connect();
         driver.stream(active, b"?");
         let second = Qp::new(&mut driver, passive, 1030, false);
         driver.stream(passive, b"!");
@@ -98,6 +102,7 @@ impl Pair {
 
         let mut pair = Self {
             driver,
+            ends,
             qps: [first, second],
         };
         pair.region(0x101, PD, ALL, true);
@@ -120,12 +125,12 @@ impl Pair {
             .write_memory(0x10_0000 + index * 32, &entry.pad_to(32).finish());
     }
 
-    fn contents(&self, stag: u32) -> Vec<u8> {
+    pub fn contents(&self, stag: u32) -> Vec<u8> {
         let pages = pages(stag).map(|page| self.driver.peek(page, 4096));
         pages[..3].concat().split_off(0x100)
     }
 
-    fn fill(&self, stag: u32) {
+    pub fn fill(&self, stag: u32) {
         for (page, address) in pages(stag).into_iter().enumerate() {
             let bytes: Vec<u8> = (0..4096).map(|index| (index % 251 + page) as u8).collect();
             self.driver.poke(address, &bytes);
@@ -136,12 +141,12 @@ impl Pair {
         self.qps[side].send = self.driver.post(self.qps[side].send, request);
     }
 
-    fn receive(&mut self, len: u32) {
+    pub fn receive(&mut self, len: u32) {
         let request = list(head(0x17), 0x202, START, len);
         self.qps[1].receive = self.driver.post(self.qps[1].receive, &request);
     }
 
-    fn send(&mut self, opcode: u8, invalidate: u32, len: u32) {
+    pub fn send(&mut self, opcode: u8, invalidate: u32, len: u32) {
         let request = head(0x15)
             .be32(opcode.into())
             .be32(invalidate)
@@ -150,7 +155,7 @@ impl Pair {
         self.post(0, &list(request, 0x101, START, len));
     }
 
-    fn write(&mut self, stag: u32, to: u64, len: u32) {
+    pub fn write(&mut self, stag: u32, to: u64, len: u32) {
         self.post(
             0,
             &list(
@@ -162,7 +167,7 @@ impl Pair {
         );
     }
 
-    fn read(&mut self, stag: u32, len: u32) {
+    pub fn read(&mut self, stag: u32, len: u32) {
         let request = head(0x16)
             .be64(0)
             .be32(0x101)
@@ -174,7 +179,7 @@ impl Pair {
     }
 
     /// The opcodes and statuses in a CQ.
-    fn completions(&mut self, side: usize) -> Vec<(u8, u8)> {
+    pub fn completions(&mut self, side: usize) -> Vec<(u8, u8)> {
         let entries = std::iter::from_fn(|| self.driver.entry(&mut self.qps[side].cq));
         entries
             .map(|cqe| (cqe[3] & 0xf, bits(cqe.be32(0), 5, 5) as u8))

@@ -272,10 +272,11 @@ def abort_unanswered():
     scene.hold("abort-rpl")
     driver.set_parameters(ep_timeout_secs=1)
     scene.client.abort()
-    for end in scene.client, scene.server:
-        end.expect(*CUT)
+    scene.client.expect(*CUT)
     check(driver.endpoint(hwtid=tid)["history"] & History.TIMEDOUT, "no timeout in the history")
     equal(scene.trace.all("TID_RELEASE", tid=tid), [], "TID releases")
+    t4ctl("release")
+    scene.server.expect(*CUT)
     scene.end()
 
 

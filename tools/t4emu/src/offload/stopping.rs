@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The time between a request to stop a QP and its confirmation, in which the QP runs on.
+
+use std::time::Instant;
+
+use crate::adapter::Adapter;
+use crate::cpl::retval;
+use crate::net::Event;
+use crate::rules::Result;
+use crate::script::{Ask, Request, Tell};
+
+/// An RDMA fini or an abort request that has not taken effect.
+pub struct Stop {
+    request: Request,
+    retval: u8,
+    /// A test holds it back if there is no time.
+    due: Option<Instant>,
+    /// The request to close that waits behind a fini.
+    close: Option<Request>,
+}
+
+impl Stop {
+    /// The message that confirms it.
+    pub fn tell(&self) -> Tell {
+        match self.request.ask {
+            Ask::Abort => Tell::AbortRpl,
+            _ => Tell::RiFini,
+        }
+    }
+
+    pub fn due(&self) -> Option<Instant> {
+        self.due
+    }
+
+    pub(super) fn tid(&self) -> u32 {
+        self.request.id()
+    }
+
+    pub(super) fn is_fini_of(&self, tid: u32) -> bool {
+        self.tid() == tid && self.tell() == Tell::RiFini
+    }
+}
+
+impl Adapter {
+    pub(super) fn begin_stop(&mut self, request: &Request, refusal: Option<u8>) {
+        let now = Instant::now();
+        self.tables.stops.push(Stop {
+            request: request.clone(),
+            retval: refusal.unwrap_or(retval::SUCCESS),
+            due: Some(now + self.script.confirm_delay),
+            close: None,
+        });
+        self.confirm_due(now);
+    }
+
+    /// Keeps a request to close until its connection's fini has taken effect, if there is one.
+    pub(super) fn closes_after_fini(&mut self, request: &Request) -> bool {
+        let mut stops = self.tables.stops.iter_mut();
+        let fini = stops.find(|stop| stop.is_fini_of(request.id()) && stop.close.is_none());
+        fini.map(|stop| stop.close = Some(request.clone()))
+            .is_some()
+    }
+
+    pub(crate) fn confirm_due(&mut self, now: Instant) {
+        let is_due = |stop: &Stop| stop.due.is_some_and(|due| due <= now);
+        while let Some(index) = self.tables.stops.iter().position(is_due) {
+            let stop = &mut self.tables.stops[index];
+            if self.script.take_hold(stop.tell()) {
+                stop.due = None;
+            } else {
+                self.confirm(index, true);
+            }
+        }
+    }
+
+    /// Lets the `chosen` stops take effect now. Unless `audible`, their confirmations are lost.
+    pub(crate) fn confirm_now(&mut self, chosen: impl Fn(&Stop) -> bool, audible: bool) {
+        while let Some(index) = self.tables.stops.iter().position(&chosen) {
+            self.confirm(index, audible);
+        }
+    }
+
+    fn confirm(&mut self, index: usize, audible: bool) {
+        let stop = self.tables.stops.remove(index);
+        let result = match stop.tell() {
+            Tell::AbortRpl => self.confirm_abort(&stop.request, audible),
+            _ => self.confirm_fini(&stop.request, audible.then_some(stop.retval)),
+        };
+        self.log.check(result);
+        if let Some(close) = stop.close {
+            let result = self.send_fin(close.id());
+            self.log.check(result);
+        }
+    }
+
+    /// Gives `event` back unless it is data that is to be placed late, or must follow such data.
+    pub(super) fn keep_in_flight(&mut self, tid: u32, event: Event) -> Result<Option<Event>> {
+        let (connection, delay) = (self.tables.get(tid)?, self.script.place_delay);
+        let placed = matches!(event, Event::Data(..)) && connection.running_qp().is_some();
+        let own = (placed && !delay.is_zero()).then(|| Instant::now() + delay);
+        let due = own.max(connection.in_flight.back().copied());
+        let Some(due) = due.filter(|_| !matches!(event, Event::Drained(_))) else {
+            return Ok(Some(event));
+        };
+        connection.in_flight.push_back(due);
+        self.tables.in_flight.add(due, event);
+        Ok(None)
+    }
+
+    /// Takes what has been kept in flight until `now`, or without a time all of it.
+    pub(crate) fn land(&mut self, now: Option<Instant>) {
+        while let Some(due) = now.or(self.tables.in_flight.deadline()) {
+            let Some(event) = self.tables.in_flight.take_due(due) else {
+                break;
+            };
+            if let Some(tid) = self.tables.tid_of(&event) {
+                let result = self.tables.get(tid).map(|it| it.in_flight.pop_front());
+                let result = result.and_then(|_| self.take_stream_event(tid, event));
+                self.log.check(result);
+                self.run_triggers();
+            }
+        }
+    }
+}

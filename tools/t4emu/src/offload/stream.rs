@@ -11,7 +11,7 @@ use crate::net::switch::Link;
 use crate::profile::{FLOW_CREDITS, FUNCTION};
 use crate::rdma::{Context, Init, Qp};
 use crate::rules::{Result, exact_length, require, violation};
-use crate::script::{Request, Tell};
+use crate::script::{Ask, Request, Tell};
 
 /// In the flags of a request with stream data: no more follows for now.
 const FLUSH: u32 = 17;
@@ -25,6 +25,8 @@ pub(super) struct Flow {
     transmit: u32,
     /// The ingress queue for their replies.
     replies: u32,
+    /// It has no sequence numbers, and serves only to abort a passive handshake.
+    short: bool,
 }
 
 impl Connection {
@@ -38,6 +40,12 @@ impl Connection {
             flow.transmit == request.queue,
             Queue,
             "{ask:?} left the queue of TID {tid}"
+        );
+        let nothing_sent = ask == Ask::Abort && request.bytes.byte(24) == 1;
+        require!(
+            !flow.short || nothing_sent,
+            Flowc,
+            "TID {tid} has a short one, which suits only an abort that says nothing was sent"
         );
         let credits = request.bytes.len() as u32 / 16;
         require!(
@@ -167,6 +175,9 @@ impl Adapter {
         let (bytes, tid) = (&request.bytes, request.id());
         let count = usize::from(bytes[3]);
         exact_length(bytes, 8 + 8 * count, "FLOWC")?;
+        // The function, the channel, the port, the reply queue, the send buffer and the MSS.
+        const SHORT: [u8; 6] = [0, 1, 2, 3, 6, 7];
+        let short = bytes[8..].iter().step_by(8).take(count).eq(&SHORT);
         let value = |name| {
             let pair = bytes[8..]
                 .chunks(8)
@@ -191,7 +202,17 @@ impl Adapter {
         connection.flow = Some(Flow {
             transmit: request.queue,
             replies,
+            short,
         });
+        if short {
+            // The handshake may have ended before the driver has heard of it.
+            require!(
+                !connection.active,
+                Flowc,
+                "TID {tid} is active, and gets a short one"
+            );
+            return Ok(());
+        }
         // A driver that gives up during the handshake has not been told the numbers.
         let given = (value(SND_NXT)?, value(RCV_NXT)?);
         let right = given == (0, 0) || given == (connection.first_sent, connection.first_received);
@@ -219,7 +240,13 @@ impl Adapter {
     pub(crate) fn send_data(&mut self, request: &Request) -> Result {
         let (bytes, tid) = (&request.bytes, request.id());
         let data = match &request.fetched {
-            Some(data) => data.as_slice(),
+            Some(data) => {
+                // The first piece takes two words, and each further pair three.
+                let more = usize::from(bytes.be16(18)).saturating_sub(1);
+                let list = 8 * (2 + (3 * more).div_ceil(2));
+                exact_length(bytes, 16 + list, "a request with a list of stream data")?;
+                data.as_slice()
+            }
             None => {
                 let len = bits(bytes.be32(0), 0, 8);
                 require!(

@@ -300,16 +300,16 @@ impl Driver {
     }
 
     pub fn flowc(&mut self, end: End) {
-        let pairs = [
-            (0, 4 << 8),
-            (3, self.ingress.id),
-            (4, end.snd),
-            (5, end.rcv),
-        ];
-        let head = Builder::new().be32((0x0a << 24) | 4).be32(end.tid << 8);
+        self.flowc_with(end.tid, [(4, end.snd), (5, end.rcv)]);
+    }
+
+    /// A FLOWC of six parameters, of which `last` are the last.
+    pub fn flowc_with(&mut self, tid: u32, last: [(u32, u32); 2]) {
+        let pairs = [(0, 4 << 8), (1, 0), (2, 0), (3, self.ingress.id)];
+        let head = Builder::new().be32((0x0a << 24) | 6).be32(tid << 8);
         let add =
             |request: Builder, (name, value): (u32, u32)| request.be32(name << 24).be32(value);
-        self.send_offload(&sized(pairs.into_iter().fold(head, add)));
+        self.send_offload(&sized(pairs.into_iter().chain(last).fold(head, add)));
     }
 
     pub fn connect(&mut self) -> [End; 2] {

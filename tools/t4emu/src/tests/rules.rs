@@ -112,6 +112,71 @@ fn flows() {
     });
 }
 
+const SHORT: [(u32, u32); 2] = [(6, 512), (7, 512)];
+const NOTHING_SENT: [u8; 6] = [0, 0, 0, 0, 1, 0];
+
+#[test]
+fn a_short_flowc_serves_only_to_abort_a_passive_handshake() {
+    let mut driver = Driver::new();
+    let [_, passive] = driver.handshake();
+    driver.flowc_with(passive.tid, SHORT);
+    driver.send_offload(&cpl(ABORT, passive.tid, &NOTHING_SENT));
+    driver.expect(0x2d);
+    assert_eq!(driver.complaints(), []);
+
+    for (opcode, len) in [(ABORT, 12), (CLOSE, 4)] {
+        breaks(Rule::Flowc, |driver| {
+            let [_, passive] = driver.handshake();
+            driver.flowc_with(passive.tid, SHORT);
+            driver.send_offload(&cpl(opcode, passive.tid, &vec![0; len]));
+        });
+    }
+    breaks(Rule::Flowc, |driver| {
+        let [active, _] = driver.handshake();
+        driver.flowc_with(active.tid, SHORT);
+    });
+}
+
+/// An MPA request of `len` bytes.
+fn mpa_frame(len: usize) -> Vec<u8> {
+    let head = Builder::new().bytes(b"MPA ID Req Frame").be16(1);
+    let head = head.be16(len as u16 - 20).finish();
+    head.into_iter()
+        .chain((20..len).map(|at| at as u8))
+        .collect()
+}
+
+/// Sends `frame` by a gather list, which `padding` follows.
+fn gathered(driver: &mut Driver, end: End, frame: &[u8], padding: &[u8]) {
+    let (address, len) = (1 << 20, frame.len() as u32);
+    driver.poke(address, frame);
+    let head = Builder::new().be32(0x0b << 24).be32(end.tid << 8);
+    let list = head.be32(len).be32(1 << 17).be32((0x82 << 24) | 1);
+    driver.send_offload(&sized(list.be32(len).be64(address).bytes(padding)));
+}
+
+#[test]
+fn a_frame_is_inline_up_to_255_bytes_and_else_in_a_gather_list() {
+    for len in [20, 240, 241, 255, 256, 536] {
+        let (mut driver, frame) = (Driver::new(), mpa_frame(len));
+        let [active, _] = driver.connect();
+        match len {
+            ..=255 => driver.stream(active, &frame),
+            _ => gathered(&mut driver, active, &frame, &[]),
+        }
+        assert_eq!(driver.expect(0x39)[16..], frame);
+        assert_eq!(driver.complaints(), []);
+    }
+    breaks(Rule::Malformed, |driver| {
+        let [active, _] = driver.connect();
+        driver.stream(active, &mpa_frame(256));
+    });
+    breaks(Rule::Malformed, |driver| {
+        let [active, _] = driver.connect();
+        gathered(driver, active, &mpa_frame(256), &[0; 256]);
+    });
+}
+
 #[test]
 fn credits() {
     breaks(Rule::Credits, |driver| {

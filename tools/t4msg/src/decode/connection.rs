@@ -14,6 +14,7 @@ const IPV4: &str = "local_ip:32 peer_ip:32";
 const IPV6: &str = "local_ip:128 peer_ip:128";
 
 const TCP_SYN_SENT: u8 = 2;
+const GATHER_LIST: u8 = 0x82;
 
 /// Option word 0 of a request that names an L2 table entry.
 fn opt0(m: &mut Message<'_>) {
@@ -40,7 +41,7 @@ pub(super) fn cpl(chip: Chip, m: &mut Message<'_>) {
             "CLOSE_LISTSRV_REQ",
             "stid:24 no_reply:1 ipv6:1 reply_queue:14 unset:16",
         ),
-        0x0a => ("ABORT_REQ", "tid:24 _:40 no_rst:8"),
+        0x0a => ("ABORT_REQ", "tid:24 _:32 nothing_sent:8 no_rst:8"),
         0x0b => ("ABORT_RPL", "tid:24 _:40 no_rst:8"),
         0x0d => (
             "RX_DATA_ACK",
@@ -147,12 +148,31 @@ pub(super) fn flow_context(m: &mut Message<'_>) {
     }
 }
 
-/// `FW_OFLD_TX_DATA_WR`, which carries MPA's request and reply.
+/// `ULP_TX_SC_DSGL`, up to the end of its request. After the first, the pieces come in pairs.
+fn gather_list(m: &mut Message<'_>) {
+    m.take("source:8 _:8 nsge:16 length:32 dma:64");
+    let more = m.taken("nsge").saturating_sub(1);
+    for _ in 0..more / 2 {
+        m.take("length:32 length:32 dma:64 dma:64");
+    }
+    if more % 2 == 1 {
+        m.take("length:32 _:32 dma:64");
+    }
+    if more / 2 % 2 == 1 {
+        m.take("_:64");
+    }
+}
+
+/// `FW_OFLD_TX_DATA_WR`, which carries MPA's request and reply. The data that the adapter has
+/// fetched for a gather list follows the request.
 pub(super) fn stream_data(m: &mut Message<'_>) {
     const MPA_HEADER: u64 = 20;
     header(m.named("TX_DATA"), "tid:20");
     m.take("plen:32 _:2 shove:1 _:11 flush:1 _:17");
     let mut length = m.taken("plen");
+    if m.taken("immdlen") == 0 && m.rest().first() == Some(&GATHER_LIST) {
+        gather_list(m);
+    }
     if m.rest().starts_with(b"MPA ID Re") && length >= MPA_HEADER {
         m.take("mpa_key:128 markers:1 crc:1 reject:1 enhanced:1 _:4 revision:8 pd_length:16");
         length -= MPA_HEADER;

@@ -26,7 +26,7 @@ use crate::net::Network;
 use crate::net::switch::Switch;
 use crate::offload::Tables;
 use crate::pci::ConfigSpace;
-use crate::profile::{Config, PORTS};
+use crate::profile::Config;
 use crate::rdma::Rdma;
 use crate::script::Script;
 use crate::sge::Sge;
@@ -64,7 +64,7 @@ pub struct Adapter {
     pci: ConfigSpace,
     registers: Registers,
     doorbells: Doorbells,
-    ports: [Port; PORTS as usize],
+    ports: Vec<Port>,
     /// Something has happened that may have left the networks with work.
     stirred: bool,
 }
@@ -75,43 +75,44 @@ impl Adapter {
         Self {
             config,
             chip,
-            sge: Sge::new(log.clone()),
+            sge: Sge::new(log.clone(), config.profile),
             log,
-            switch: Switch::new(config.station, wire),
-            tables: Tables::new(config.tids),
-            rdma: Rdma::new(config.sizes),
+            switch: Switch::new(&config, wire),
+            tables: Tables::new(&config),
+            rdma: Rdma::new(&config),
             script: Script::default(),
             meters: Meters::new(),
             outbox: Outbox::default(),
             chaos: None,
             pci: ConfigSpace::new(chip, config.sizes, config.station),
-            registers: Registers::new(chip),
+            registers: Registers::new(&config),
             doorbells: Doorbells::default(),
-            ports: Default::default(),
+            ports: vec![Port::default(); config.profile.ports.into()],
             stirred: false,
         }
     }
 
     /// A reset of the PCI function.
     pub fn reset(&mut self) {
-        self.registers = Registers::new(self.chip);
+        self.registers = Registers::new(&self.config);
         self.restart_firmware();
     }
 
     /// Forgets all that a driver has set up.
     fn restart_firmware(&mut self) {
-        for stream in std::mem::replace(&mut self.tables, Tables::new(self.config.tids)).streams() {
+        for stream in std::mem::replace(&mut self.tables, Tables::new(&self.config)).streams() {
             self.switch.release(stream, true);
         }
-        self.switch.macs = Switch::factory_macs(self.config.station);
+        self.switch.macs = Switch::factory_macs(&self.config);
         self.sge.egress.clear();
         self.sge.ingress.clear();
+        self.sge.packing.wraps = false;
         self.sge.memory.card.fill(0);
-        self.rdma = Rdma::new(self.config.sizes);
+        self.rdma = Rdma::new(&self.config);
         self.outbox = Outbox::default();
         self.chaos = None;
         self.doorbells = Doorbells::default();
-        self.ports = Default::default();
+        self.ports.fill(Port::default());
         self.registers.enable_sge();
         self.update_dma();
     }

@@ -2,7 +2,7 @@
 
 //! The messages that the adapter sends to the driver.
 
-use crate::bytes::Builder;
+use crate::bytes::{Builder, Fields};
 use crate::chip::Traits;
 use crate::net::packet::Syn;
 
@@ -23,6 +23,7 @@ pub const PASS_ESTABLISH: u8 = 0x41;
 pub const PASS_ACCEPT_REQ: u8 = 0x44;
 pub const RDMA_TERMINATE: u8 = 0xa2;
 pub const SGE_EGR_UPDATE: u8 = 0xa5;
+pub const FW4_MSG: u8 = 0xc0;
 pub const FW4_ACK: u8 = 0xc3;
 pub const FW6_MSG: u8 = 0xe0;
 
@@ -277,6 +278,13 @@ pub fn rx_syn(port: u8, syn: &Syn) -> Vec<u8> {
         .be16(syn.frame.len() as u16);
     let header = header.be32((u32::from(port) << 28) | IP_TCP_SYN | ethernet);
     header.be16(((ip << 6) | tcp) as u16).be16(0).finish()
+}
+
+/// `cpl` inside a firmware message, with an RSS header of its own.
+pub fn wrapped(cpl: &[u8]) -> Vec<u8> {
+    const RSS_AND_CPL: u8 = 4;
+    let header = Builder::new().byte(FW4_MSG).byte(RSS_AND_CPL).pad_to(8);
+    header.byte(cpl.byte(0)).pad_to(16).bytes(cpl).finish()
 }
 
 fn fw6(kind: u8, data: &[u8]) -> Vec<u8> {

@@ -10,9 +10,10 @@ use std::sync::mpsc;
 
 use lexopt::prelude::*;
 use t4emu::adapter::Adapter;
+use t4emu::chip::Chip;
 use t4emu::log::Log;
 use t4emu::net::{Network, Waker};
-use t4emu::profile::{Config, LARGE};
+use t4emu::profile::Config;
 use t4emu::{server, wire};
 
 const USAGE: &str = "\
@@ -24,6 +25,8 @@ The status is 1 if the driver broke a rule, and 2 after any other failure.
   --socket PATH     where QEMU's vfio-user-pci device connects
   --control PATH    where the serial port of t4ctl connects
   --chip t4|t5|t6   the adapter's generation (t4)
+  --profile small|vendor
+                    its tables, ports and habits: tidy, or the factory's (small)
   --fw-offload      let the firmware open connections
   --large           have resources for 16,000 endpoints
   --on-chip-queues  give T4 memory for on-chip send queues
@@ -44,14 +47,22 @@ struct Options {
 
 fn parse_options() -> Result<Options, lexopt::Error> {
     let mut options = Options::default();
+    let (mut chip, mut vendor, mut large) = (Chip::T4, false, false);
     let mut parser = lexopt::Parser::from_env();
     while let Some(argument) = parser.next()? {
         match argument {
             Long("socket") => options.socket = Some(parser.value()?.into()),
             Long("control") => options.control = Some(parser.value()?.into()),
-            Long("chip") => options.config.chip = parser.value()?.parse()?,
+            Long("chip") => chip = parser.value()?.parse()?,
+            Long("profile") => {
+                vendor = parser.value()?.parse_with(|name| match name {
+                    "small" => Ok(false),
+                    "vendor" => Ok(true),
+                    _ => Err("the profiles are small and vendor"),
+                })?;
+            }
             Long("fw-offload") => options.config.fw_offload = true,
-            Long("large") => (options.config.sizes, options.config.tids) = (&LARGE, LARGE.tids),
+            Long("large") => large = true,
             Long("on-chip-queues") => options.config.on_chip_queues = true,
             Long("station") => options.config.station = parser.value()?.parse()?,
             Long("trace") => options.trace = Some(parser.value()?.into()),
@@ -64,6 +75,12 @@ fn parse_options() -> Result<Options, lexopt::Error> {
             _ => return Err(argument.unexpected()),
         }
     }
+    options.config = Config {
+        fw_offload: options.config.fw_offload,
+        on_chip_queues: options.config.on_chip_queues,
+        station: options.config.station,
+        ..Config::new(chip, vendor, large)
+    };
     Ok(options)
 }
 

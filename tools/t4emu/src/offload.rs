@@ -10,6 +10,7 @@ mod stream;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::ops::Range;
 use std::time::Instant;
 
 pub(crate) use self::active::FirmwareOpen;
@@ -20,7 +21,7 @@ use crate::cpl;
 use crate::net::packet::{self, Syn};
 use crate::net::switch::{Link, Stream};
 use crate::net::{Event, Mac, Route, StreamId, Tuple};
-use crate::profile::{L2T, MTUS, PORTS};
+use crate::profile::{Config, MTUS};
 use crate::rdma::Qp;
 use crate::rules::{Result, exact_length, require, violation};
 use crate::script::{Request, Tell};
@@ -30,7 +31,7 @@ use crate::timeline::Timeline;
 pub const SYN_SENT: u8 = 2;
 pub const SYN_RECEIVED: u8 = 3;
 
-/// The first TID handed out. Its two bytes differ, so that a swap shows.
+/// The first TID that the small profile hands out. Its two bytes differ, so that a swap shows.
 const FIRST_TID: u32 = 0x123;
 
 /// The driver's choices for a connection: its words `opt0` and `opt2`.
@@ -82,6 +83,7 @@ enum State {
     /// The SYN has been sent. `cookie` holds the atid.
     Opening {
         cookie: u32,
+        since: Instant,
     },
     /// The driver has been asked whether to accept.
     Offered {
@@ -200,8 +202,8 @@ struct Neighbour {
 /// The lookup engine, and the tables of next hops and of local IPv6 addresses.
 #[derive(Default)]
 pub struct Tables {
-    /// The size of the TID table.
-    pub tids: u32,
+    pub tids: Range<u32>,
+    skips_zero: bool,
     /// TIDs that are not handed out, even when they are free.
     pub reserved: BTreeSet<u32>,
     pub connections: BTreeMap<u32, Connection>,
@@ -218,14 +220,21 @@ pub struct Tables {
     /// The atids of the opens whose SYN is out.
     atids: BTreeSet<u32>,
     filtered: passive::Filtered,
-    /// How many TIDs have been tried. They are used in turn, so a stale one stays wrong for long.
-    tids_tried: u32,
+    /// The place in `tids` to try next. They are used in turn, so a stale one stays wrong for long.
+    next_tid: u32,
 }
 
 impl Tables {
-    pub fn new(tids: u32) -> Self {
+    pub fn new(config: &Config) -> Self {
+        let edges_first = config.profile.edges_first;
         Self {
-            tids,
+            tids: config.tid_range(),
+            skips_zero: !edges_first,
+            next_tid: if edges_first {
+                config.tids - 1
+            } else {
+                FIRST_TID
+            },
             ..Self::default()
         }
     }
@@ -261,14 +270,15 @@ impl Tables {
     }
 
     fn free_tid(&mut self) -> Option<u32> {
-        if self.connections.len() as u32 + 1 >= self.tids {
+        let count = self.tids.len() as u32;
+        if self.connections.len() as u32 + u32::from(self.skips_zero) >= count {
             return None;
         }
-        (0..self.tids).find_map(|_| {
-            let tid = (FIRST_TID + self.tids_tried) % self.tids;
-            self.tids_tried = (self.tids_tried + 1) % self.tids;
+        (0..count).find_map(|_| {
+            let tid = self.tids.start + self.next_tid % count;
+            self.next_tid = (self.next_tid + 1) % count;
             let taken = self.connections.contains_key(&tid) || self.reserved.contains(&tid);
-            (tid != 0 && !taken).then_some(tid)
+            (!taken && (tid != 0 || !self.skips_zero)).then_some(tid)
         })
     }
 
@@ -314,8 +324,12 @@ impl Adapter {
         const NO_VLAN: u16 = 0xfff;
         let bytes = &request.bytes;
         exact_length(bytes, 32, "an L2T write")?;
-        let index = bytes.be16(22).into();
-        require!(L2T.contains(&index), L2t, "there is no L2 entry {index}");
+        let index = u32::from(bytes.be16(22));
+        require!(
+            index < self.config.profile.l2t_entries,
+            L2t,
+            "there is no L2 entry {index}"
+        );
         let vlan = Some(bytes.be16(24)).filter(|vlan| vlan & NO_VLAN != NO_VLAN);
         self.tables.l2t.insert(
             index,
@@ -334,7 +348,11 @@ impl Adapter {
     /// Checks a connection's options, and finds the way that they describe.
     fn route(&mut self, options: Options) -> Result<(Link, Route)> {
         let (index, port) = (bits(options.0, 36, 12), bits(options.0, 2, 2) as u8);
-        require!(port < PORTS, Malformed, "there is no channel {port}");
+        require!(
+            port < self.config.profile.ports,
+            Malformed,
+            "there is no channel {port}"
+        );
         require!(bit(options.1, 10), Malformed, "opt2 names no ingress queue");
         self.sge.offload_queue(options.queue())?;
         let neighbour = self.tables.l2t.get(&index);

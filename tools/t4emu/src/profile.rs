@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The resources that the firmware gives the driver.
+//! The resources that the firmware gives the driver, and the habits that go with them.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use crate::chip::Chip;
 
@@ -18,6 +19,7 @@ pub struct Config {
     pub rdma: bool,
     /// How much of the L2 table to report.
     pub l2t_entries: u32,
+    pub profile: &'static Profile,
     pub sizes: &'static Sizes,
     /// How much of the TID table to report.
     pub tids: u32,
@@ -27,18 +29,128 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
+        Self::new(Chip::T4, false, false)
+    }
+}
+
+impl Config {
+    /// With `vendor`, the adapter is shaped as it leaves the factory.
+    pub fn new(chip: Chip, vendor: bool, large: bool) -> Self {
+        let (profile, sizes) = match chip {
+            _ if !vendor => (&SMALL_PROFILE, &SMALL),
+            Chip::T4 | Chip::T5 => (&VENDOR_T4_T5, &VENDOR),
+            Chip::T6 => (&VENDOR_T6, &VENDOR),
+        };
+        let sizes = if large { &LARGE } else { sizes };
         Self {
-            chip: Chip::T4,
+            chip,
             fw_offload: false,
             on_chip_queues: false,
             rdma: true,
-            l2t_entries: L2T.end,
-            sizes: &SMALL,
-            tids: SMALL.tids,
+            l2t_entries: profile.l2t_entries,
+            profile,
+            sizes,
+            tids: sizes.tids,
             station: 1,
         }
     }
+
+    // The regions of the lookup engine, in their order.
+
+    pub fn high_priority_filters(&self) -> Range<u32> {
+        0..self.profile.tid_base
+    }
+
+    pub fn tid_range(&self) -> Range<u32> {
+        after(self.high_priority_filters(), self.tids)
+    }
+
+    pub fn servers(&self) -> Range<u32> {
+        let whole_table = after(self.high_priority_filters(), self.sizes.tids);
+        after(whole_table, self.profile.servers)
+    }
+
+    pub fn active_filters(&self) -> Range<u32> {
+        after(self.servers(), 128)
+    }
+
+    pub fn filters(&self) -> Range<u32> {
+        after(self.active_filters(), 496)
+    }
 }
+
+fn after(region: Range<u32>, len: u32) -> Range<u32> {
+    region.end..region.end + len
+}
+
+/// How many of some kind of message.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Share {
+    None,
+    Some,
+    All,
+}
+
+/// All that `--profile` chooses and `--large` leaves alone.
+#[derive(Debug)]
+pub struct Profile {
+    pub ports: u8,
+    /// The first TID. The high-priority filters lie below it.
+    pub tid_base: u32,
+    /// The last TID and the first are the first to be used. Otherwise TID 0 never is.
+    pub edges_first: bool,
+    pub servers: u32,
+    pub l2t_entries: u32,
+    pub clip_entries: u32,
+    pub shared_queues: u32,
+    /// Some CPLs come inside CPL_FW4_MSG, if the driver has allowed that.
+    pub wraps: bool,
+    /// The firmware's messages that come in a free-list buffer.
+    pub buffered_replies: Share,
+    /// What arrives after an RDMA fini goes to the driver, and is not discarded.
+    pub data_after_fini: bool,
+    /// An active open is tried again until it has lasted so long.
+    pub syn_timeout: Duration,
+}
+
+const SMALL_PROFILE: Profile = Profile {
+    ports: 2,
+    tid_base: 0,
+    edges_first: false,
+    servers: 128,
+    l2t_entries: 4096,
+    clip_entries: 32,
+    shared_queues: 16,
+    wraps: false,
+    buffered_replies: Share::None,
+    data_after_fini: false,
+    syn_timeout: Duration::ZERO,
+};
+
+/// The factory lets a SYN's timer double 6 times. It is taken to start at 1 s.
+const VENDOR_T4_T5: Profile = Profile {
+    ports: 4,
+    tid_base: 0,
+    edges_first: true,
+    servers: 496,
+    l2t_entries: 3072,
+    clip_entries: 32,
+    shared_queues: 0,
+    wraps: true,
+    buffered_replies: Share::None,
+    data_after_fini: true,
+    syn_timeout: Duration::from_secs(127),
+};
+
+/// Here it may double 14 times, and is taken to stop at 64 s.
+const VENDOR_T6: Profile = Profile {
+    ports: 2,
+    tid_base: 64,
+    clip_entries: 320,
+    shared_queues: 128,
+    syn_timeout: Duration::from_secs(127 + 8 * 64),
+    ..VENDOR_T4_T5
+};
 
 /// The resources that grow with the number of connections.
 #[derive(Debug)]
@@ -53,7 +165,7 @@ pub struct Sizes {
     pub doorbell_bar: u64,
 }
 
-pub const SMALL: Sizes = Sizes {
+const SMALL: Sizes = Sizes {
     tids: 4096,
     rdma_queues: 1024..2048,
     rq_memory: 0x20_0000..0x40_0000,
@@ -61,8 +173,17 @@ pub const SMALL: Sizes = Sizes {
     doorbell_bar: 8 << 20,
 };
 
+/// The factory's TIDs and queue ids, with receive tables and IRD to match.
+const VENDOR: Sizes = Sizes {
+    tids: 12288,
+    rdma_queues: 1024..13312,
+    rq_memory: 0x100_0000..0x200_0000,
+    reads: 6144 * READS_PER_QP,
+    doorbell_bar: 16 << 20,
+};
+
 /// Room for 16,000 endpoints, each with a QP, a CQ and the deepest IRD.
-pub const LARGE: Sizes = Sizes {
+const LARGE: Sizes = Sizes {
     tids: 32768,
     rdma_queues: 1024..50176,
     rq_memory: 0x100_0000..0x500_0000,
@@ -70,31 +191,12 @@ pub const LARGE: Sizes = Sizes {
     doorbell_bar: 64 << 20,
 };
 
-/// The lookup engine's other regions follow the TIDs.
-impl Sizes {
-    pub fn servers(&self) -> Range<u32> {
-        self.tids..self.tids + 128
-    }
-
-    pub fn active_filters(&self) -> Range<u32> {
-        self.tids + 128..self.tids + 256
-    }
-
-    pub fn filters(&self) -> Range<u32> {
-        self.tids + 256..self.tids + 752
-    }
-}
-
 pub const FUNCTION: u32 = 4;
-pub const PORTS: u8 = 2;
 pub const FIRMWARE_VERSION: u32 = 0x0117_0300;
 pub const CORE_CLOCK_KHZ: u32 = 250_000;
 
 /// The ids of the NIC driver's own ingress and egress queues.
 pub const NIC_QUEUES: Range<u32> = 0..1024;
-pub const SHARED_QUEUES: Range<u32> = 0..16;
-pub const L2T: Range<u32> = 0..4096;
-pub const CLIP: Range<u32> = 0..32;
 
 /// The 16-byte units that a connection may have on its transmit queue.
 pub const FLOW_CREDITS: u32 = 64;

@@ -16,12 +16,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::qp::{Context, Init, Qp, Stall};
 use self::resources::SharedQueue;
-use crate::profile::Sizes;
+use crate::profile::{Config, Sizes};
 use crate::rules::Violation;
 
 /// What the QPs share.
 pub struct Rdma {
     sizes: &'static Sizes,
+    shared_queue_limit: u32,
     pub shared_queues: BTreeMap<u32, SharedQueue>,
     /// The indices of the valid TPT entries.
     pub stags: BTreeSet<u32>,
@@ -32,9 +33,10 @@ pub struct Rdma {
 }
 
 impl Rdma {
-    pub fn new(sizes: &'static Sizes) -> Self {
+    pub fn new(config: &Config) -> Self {
         Self {
-            sizes,
+            sizes: config.sizes,
+            shared_queue_limit: config.profile.shared_queues,
             shared_queues: BTreeMap::new(),
             stags: BTreeSet::new(),
             placed: 0,

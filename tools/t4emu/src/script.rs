@@ -139,6 +139,8 @@ pub struct Script {
     pub confirm_delay: Duration,
     /// How long a QP's incoming data stays in flight.
     pub place_delay: Duration,
+    /// How long an active open is tried, in place of the profile's time.
+    pub syn_timeout: Option<Duration>,
     pub stall_control: bool,
     pub stall_offload: bool,
     /// The most stream bytes in one CPL_RX_DATA.

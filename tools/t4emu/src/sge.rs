@@ -4,6 +4,7 @@
 
 mod egress;
 mod ingress;
+mod packing;
 mod vectors;
 
 use std::collections::BTreeMap;
@@ -13,11 +14,12 @@ use t4msg::Queue;
 
 pub use self::egress::{Egress, Kind, Location, SLOT};
 pub use self::ingress::{Delivery, Ingress, Role, Target, Urgency};
+use self::packing::Packing;
 pub use self::vectors::Vectors;
 use crate::bytes::Fields;
 use crate::log::Log;
 use crate::memory::Memory;
-use crate::profile::{CORE_CLOCK_KHZ, NIC_QUEUES};
+use crate::profile::{CORE_CLOCK_KHZ, NIC_QUEUES, Profile};
 use crate::rules::{Result, require, violation};
 
 /// The lowest ids handed out. They differ, and are not 0, so that a mix-up shows.
@@ -33,19 +35,21 @@ pub struct Sge {
     pub egress: BTreeMap<u32, Egress>,
     pub ingress: BTreeMap<u32, Ingress>,
     pub log: Log,
+    pub packing: Packing,
     /// No ring is read or written, and doorbells are lost.
     pub halted: bool,
     started: Instant,
 }
 
 impl Sge {
-    pub fn new(log: Log) -> Self {
+    pub fn new(log: Log, profile: &Profile) -> Self {
         Self {
             memory: Memory::default(),
             vectors: Vectors::default(),
             egress: BTreeMap::new(),
             ingress: BTreeMap::new(),
             log,
+            packing: Packing::new(profile),
             halted: true,
             started: Instant::now(),
         }
@@ -115,6 +119,10 @@ impl Sge {
     /// Traces and sends anything but an ordinary frame.
     pub fn deliver(&mut self, id: u32, delivery: Delivery) {
         self.log.record(Queue::Ingress(id), &delivery.traced());
+        let delivery = match self.ingress.get(&id) {
+            Some(queue) => self.packing.pack(queue, delivery),
+            None => delivery,
+        };
         self.enqueue(id, delivery);
     }
 

@@ -11,3 +11,4 @@ mod rdma;
 mod rules;
 mod steering;
 mod stopping;
+mod vendor;

@@ -7,7 +7,7 @@ use std::net::Ipv6Addr;
 use super::Adapter;
 use crate::bytes::{Fields, bit, bits, put};
 use crate::cpl::retval;
-use crate::profile::{CLIP, FUNCTION, PORTS};
+use crate::profile::FUNCTION;
 use crate::rules::{Violation, violation};
 use crate::sge::{Egress, Ingress, Kind, Location, Role, Target};
 
@@ -97,7 +97,7 @@ impl Adapter {
                 // Interrupt queues; ports and egress queues; interfaces and MAC filters; and
                 // Ethernet and control queues.
                 put32(command, 8, 64 << 20);
-                put32(command, 12, (((1 << PORTS) - 1) << 20) | 128);
+                put32(command, 12, (self.port_mask() << 20) | 128);
                 put32(command, 16, (4 << 16) | 64);
                 put32(command, 20, 32);
             }
@@ -222,7 +222,7 @@ impl Adapter {
         if !bit(command.be32(4), ALLOC) {
             return clip.remove(&address).then_some(()).ok_or(INVALID);
         }
-        if clip.len() == CLIP.len() {
+        if clip.len() == self.config.profile.clip_entries as usize {
             return Err(EXHAUSTED);
         }
         clip.insert(address);

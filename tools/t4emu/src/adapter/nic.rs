@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The two Ethernet ports.
+//! The Ethernet ports.
 
 use super::Adapter;
 use super::mailbox::{ALLOC, INVALID, Reply, WRITE, put16, put32};
@@ -8,7 +8,7 @@ use crate::bytes::{Builder, Fields, bit, bits, put};
 use crate::cpl;
 use crate::net::packet::{self, Headers, Syn};
 use crate::net::switch::Link;
-use crate::profile::{FUNCTION, PORTS};
+use crate::profile::FUNCTION;
 use crate::rules::{Result, require, violation};
 use crate::sge::{Delivery, Role};
 
@@ -18,7 +18,7 @@ const GET_PORT_INFO: u16 = 0x0a;
 const FIRST_INTERFACE: u16 = ((FUNCTION as u16) << 8) | 0x81;
 const ETHERNET_HEADER: usize = 14;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Port {
     enabled: bool,
     /// Where its frames go.
@@ -26,16 +26,17 @@ pub struct Port {
     mac_filters: u16,
 }
 
-fn port_of_interface(command: &[u8]) -> Reply<u8> {
-    let index = (command.be16(2) & 0xfff).wrapping_sub(FIRST_INTERFACE);
-    if index < PORTS.into() {
-        Ok(index as u8)
-    } else {
-        Err(INVALID)
-    }
-}
-
 impl Adapter {
+    pub(super) fn port_mask(&self) -> u32 {
+        (1 << self.ports.len()) - 1
+    }
+
+    fn port_of_interface(&self, command: &[u8]) -> Reply<u8> {
+        let index = (command.be16(2) & 0xfff).wrapping_sub(FIRST_INTERFACE);
+        let exists = usize::from(index) < self.ports.len();
+        exists.then_some(index as u8).ok_or(INVALID)
+    }
+
     pub(super) fn interface_command(&mut self, command: &mut [u8]) -> Reply {
         const RSS_SIZE: u16 = 64;
         if bit(command.be32(4), ALLOC) {
@@ -57,7 +58,7 @@ impl Adapter {
         const INDEX: u16 = 0x3ff;
         const FIRST_REQUEST_FOR_INDEX: u16 = 0x3fe;
         const ALSO_SOURCE: u32 = 3;
-        let port = usize::from(port_of_interface(command)?);
+        let port = usize::from(self.port_of_interface(command)?);
         let exact = bits(command.be32(4), 23, 3) == 0;
         for at in (8..command.len()).step_by(8).filter(|_| exact) {
             let entry = command.be16(at);
@@ -81,8 +82,8 @@ impl Adapter {
 
     pub(super) fn rss_command(&mut self, command: &[u8]) -> Reply {
         if bit(command.be32(0), WRITE) {
-            self.ports[usize::from(port_of_interface(command)?)].queue =
-                bits(command.be32(12), 16, 10);
+            let port = usize::from(self.port_of_interface(command)?);
+            self.ports[port].queue = bits(command.be32(12), 16, 10);
         }
         Ok(())
     }
@@ -90,7 +91,7 @@ impl Adapter {
     /// The firmware follows it with news of the port.
     pub(super) fn enable_command(&mut self, command: &[u8]) -> Reply {
         const BLINK: u32 = 29;
-        let port = port_of_interface(command)?;
+        let port = self.port_of_interface(command)?;
         if !bit(command.be32(4), BLINK) {
             self.ports[usize::from(port)].enabled = bit(command.be32(4), 31);
             let events = self
@@ -108,7 +109,7 @@ impl Adapter {
 
     pub(super) fn port_command(&mut self, command: &mut [u8]) -> Reply {
         let port = Some(command[3] & 0xf)
-            .filter(|port| *port < PORTS)
+            .filter(|port| *port < self.config.profile.ports)
             .ok_or(INVALID)?;
         if command.be16(4) == GET_PORT_INFO {
             put(command, 0, &Self::port_info(port));

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::Adapter;
 use super::mailbox::{INVALID, Reply, WRITE, put32};
 use crate::bytes::{Fields, bit};
-use crate::profile::{self, PORTS};
+use crate::profile;
 
 // The first byte of a key.
 const DEVICE: u8 = 1;
@@ -37,6 +37,10 @@ impl Adapter {
 
     fn set_param(&mut self, class: u8, name: u8, queue: u16, value: u32) -> Reply {
         const CONTROL_REPLY_QUEUE: u8 = 0x11;
+        const MAY_WRAP: u8 = 0x31;
+        if (class, name) == (FUNCTION, MAY_WRAP) {
+            self.sge.packing.wraps = self.config.profile.wraps && value != 0;
+        }
         if (class, name) == (QUEUE, CONTROL_REPLY_QUEUE) {
             self.sge
                 .egress
@@ -61,8 +65,8 @@ impl Adapter {
         const WRITE_COMPLETION: u8 = 0x24;
         Some(match name {
             CORE_CLOCK => profile::CORE_CLOCK_KHZ,
-            PORT_MASK => (1 << PORTS) - 1,
-            TID_COUNT => self.tables.tids,
+            PORT_MASK => self.port_mask(),
+            TID_COUNT => self.tables.tids.len() as u32,
             FLOW_CREDITS => profile::FLOW_CREDITS,
             // No sensor, and so no threshold.
             DIAGNOSTICS => 0,
@@ -83,11 +87,12 @@ impl Adapter {
         } else {
             EMPTY
         };
-        let sizes = self.config.sizes;
+        let (config, sizes) = (&self.config, self.config.sizes);
+        let high_priority = Some(config.high_priority_filters()).filter(|it| !it.is_empty());
         let ranges = [
-            (0x03, 0x04, Some(profile::CLIP)),
-            (0x05, 0x06, Some(sizes.filters())),
-            (0x07, 0x08, Some(sizes.servers())),
+            (0x03, 0x04, Some(0..config.profile.clip_entries)),
+            (0x05, 0x06, Some(config.filters())),
+            (0x07, 0x08, Some(config.servers())),
             // Direct data placement for plain TCP.
             (0x09, 0x0a, Some(EMPTY)),
             (0x0d, 0x0e, Some(profile::STAG_MEMORY)),
@@ -101,7 +106,7 @@ impl Adapter {
                 0x1a,
                 self.chip
                     .shared_receive_queues
-                    .then_some(profile::SHARED_QUEUES),
+                    .then_some(0..config.profile.shared_queues),
             ),
             (0x26, 0x27, Some(on_chip)),
             (0x29, 0x2a, Some(profile::NIC_QUEUES)),
@@ -109,10 +114,9 @@ impl Adapter {
             (
                 0x2d,
                 0x2e,
-                self.config.fw_offload.then_some(sizes.active_filters()),
+                self.config.fw_offload.then_some(config.active_filters()),
             ),
-            // High-priority filters.
-            (0x32, 0x33, Some(EMPTY)),
+            (0x32, 0x33, high_priority.or(Some(EMPTY))),
         ];
         let (first, _, range) = ranges
             .into_iter()

@@ -6,8 +6,7 @@ use std::collections::HashMap;
 
 use super::Adapter;
 use crate::bytes::{Fields, bit, bits};
-use crate::chip::Traits;
-use crate::profile::{EGRESS_CONTEXTS, FIRMWARE_VERSION, FUNCTION, MTUS};
+use crate::profile::{Config, EGRESS_CONTEXTS, FIRMWARE_VERSION, FUNCTION, MTUS};
 use crate::rules::Result;
 
 const SGE_CONTROL: usize = 0x1008;
@@ -35,6 +34,7 @@ const PL_WHOAMI: usize = 0x19400;
 const PL_INT_CAUSE: usize = 0x1940c;
 const PL_INT_ENABLE: usize = 0x19410;
 const LE_DB_CONFIG: usize = 0x19c04;
+const LE_DB_ACTIVE_TABLE_START_INDEX: usize = 0x19c10;
 const KERNEL_DOORBELL: usize = 0x1b000;
 const KERNEL_GTS: usize = 0x1b004;
 const MEMORY_WINDOW: usize = 0x1b800;
@@ -61,7 +61,8 @@ pub struct Registers {
 }
 
 impl Registers {
-    pub fn new(chip: &Traits) -> Self {
+    pub fn new(config: &Config) -> Self {
+        let chip = config.chip.traits();
         let for_each_function = |value: u32| value * 0x1111_1111;
         let values = HashMap::from([
             (PL_WHOAMI, FUNCTION << chip.function_shift),
@@ -87,8 +88,8 @@ impl Registers {
             (MA_EDRAM1_BAR, (1 << 16) | 1),
             (MA_EXT_MEMORY_BAR, (2 << 16) | 14),
             (MA_TARGET_MEM_ENABLE, 0b111),
-            // Two ports.
-            (MPS_CMN_CTL, 1),
+            (MPS_CMN_CTL, config.profile.ports.ilog2()),
+            (LE_DB_ACTIVE_TABLE_START_INDEX, config.profile.tid_base),
             // IPv6 addresses are looked up through the CLIP table.
             (LE_DB_CONFIG, 1 << 17),
             (MAILBOX_CONTROL, OWNER_DRIVER),

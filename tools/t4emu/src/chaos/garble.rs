@@ -88,7 +88,7 @@ impl Chaos {
         let near = right ^ (1 << self.dice.below(14));
         let edge = self
             .dice
-            .pick(&[0, tables.tids, u32::MAX, right.swap_bytes()]);
+            .pick(&[0, tables.tids.end, u32::MAX, right.swap_bytes()]);
         self.dice
             .pick(&[other, other, other, ghost, near, edge, any])
     }

@@ -67,15 +67,14 @@ impl Spared {
 
 /// A driver that is told of a failure rightly never releases what the request was about.
 fn is_lasting(delivery: &Delivery) -> bool {
-    /// cxgb4 takes the message that this one wraps, which has not been screened.
-    const FW4_MSG: u8 = 0xc0;
     let (Delivery::Inline(message) | Delivery::Buffered(message)) = delivery else {
         return false;
     };
     match message.byte(0) {
         cpl::PASS_OPEN_RPL => message.byte(7) != 0,
         cpl::FW6_MSG => message.byte(1) == REQUEST_REPLY && message.byte(14) != 0,
-        opcode => opcode == FW4_MSG,
+        // cxgb4 takes the message that this one wraps, which has not been screened.
+        opcode => opcode == cpl::FW4_MSG,
     }
 }
 
@@ -114,7 +113,7 @@ impl Chaos {
         self.hits += u64::from(ids.iter().any(held));
         let new = ids
             .iter()
-            .filter(|(name, id)| *name == Name::NewTid && *id < tables.tids);
+            .filter(|(name, id)| *name == Name::NewTid && tables.tids.contains(id));
         tables
             .reserved
             .extend(new.map(|(_, tid)| *tid).collect::<Vec<_>>());
@@ -127,7 +126,7 @@ impl Chaos {
     fn may_hand_out(&self, tid: u32, tables: &Tables) -> bool {
         let awaited = tables.connections.get(&tid).is_some_and(|it| !it.known);
         let room = tables.reserved.len() < self.spared.tids.len() + GHOSTS;
-        tid >= tables.tids || !awaited && (room || tables.reserved.contains(&tid))
+        !tables.tids.contains(&tid) || !awaited && (room || tables.reserved.contains(&tid))
     }
 
     fn tid_of_qp(&self, qp: u32, tables: &Tables) -> Option<u32> {

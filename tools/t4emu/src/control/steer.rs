@@ -8,7 +8,7 @@ use std::num::NonZero;
 use super::parse::{self, Parsed};
 use super::{DONE, Output};
 use crate::adapter::Adapter;
-use crate::profile::L2T;
+use crate::profile::Share;
 use crate::rdma::Stall;
 use crate::rules::Rule;
 use crate::script::{Ask, Held, Request, Tell};
@@ -114,9 +114,21 @@ impl Adapter {
             "srq-index" => self.script.hide_cached_buffer = !parse::switch(value)?,
             "rdma" => self.config.rdma = parse::switch(value)?,
             "fw-offload" => self.config.fw_offload = parse::switch(value)?,
-            "l2t" => self.config.l2t_entries = parse::number::<u32>(value)?.clamp(2, L2T.end),
+            "l2t" => {
+                self.config.l2t_entries =
+                    parse::number::<u32>(value)?.clamp(2, self.config.profile.l2t_entries)
+            }
             "tids" => {
                 self.config.tids = parse::number::<u32>(value)?.clamp(4, self.config.sizes.tids)
+            }
+            "syn-timeout" => self.script.syn_timeout = Some(parse::milliseconds(value)?),
+            "buffered-replies" => {
+                let shares = [
+                    ("on", Share::All),
+                    ("some", Share::Some),
+                    ("off", Share::None),
+                ];
+                self.sge.packing.buffered_replies = parse::name(&shares, value)?;
             }
             "trace" => self.log.trace_messages(parse::switch(value)?),
             "delay" => self.script.delay = parse::milliseconds(value)?,
@@ -124,7 +136,7 @@ impl Adapter {
             "place-delay" => self.script.place_delay = parse::milliseconds(value)?,
             _ => {
                 let names = "split srq-index delay confirm-delay place-delay trace \
-                     rdma fw-offload l2t tids";
+                     syn-timeout buffered-replies rdma fw-offload l2t tids";
                 return Err(format!("{name} is none of: {names}"));
             }
         }
@@ -153,6 +165,7 @@ impl Adapter {
         self.confirm_now(|_| true, true);
         self.end_chaos();
         self.log.trace_messages(true);
+        self.sge.packing.buffered_replies = self.config.profile.buffered_replies;
         self.drop_doorbells(0);
         self.fill_doorbell_fifo(false);
         self.resume_queues()?;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::pipe::Pipe;
 use super::unplugged::Unplugged;
 use super::{Event, Mac, Network, StreamId, Tuple};
-use crate::profile::PORTS;
+use crate::profile::Config;
 
 /// The only port that can have a wire.
 const WIRED_PORT: u8 = 0;
@@ -37,7 +37,7 @@ pub struct Counters {
 }
 
 pub struct Switch {
-    pub macs: [Mac; PORTS as usize],
+    pub macs: Vec<Mac>,
     /// For IPv4, then IPv6.
     pub counters: [Counters; 2],
     pub pipe: Pipe,
@@ -47,9 +47,9 @@ pub struct Switch {
 }
 
 impl Switch {
-    pub fn new(station: u8, wire: Option<Box<dyn Network>>) -> Self {
+    pub fn new(config: &Config, wire: Option<Box<dyn Network>>) -> Self {
         Self {
-            macs: Self::factory_macs(station),
+            macs: Self::factory_macs(config),
             counters: Default::default(),
             pipe: Pipe::default(),
             wire: wire.unwrap_or_else(|| Box::new(Unplugged::default())),
@@ -58,8 +58,9 @@ impl Switch {
         }
     }
 
-    pub fn factory_macs(station: u8) -> [Mac; PORTS as usize] {
-        [0, 1].map(|port| [0x02, 0x07, 0x43, station, 0, port])
+    pub fn factory_macs(config: &Config) -> Vec<Mac> {
+        let mac = |port| [0x02, 0x07, 0x43, config.station, 0, port];
+        (0..config.profile.ports).map(mac).collect()
     }
 
     pub fn network(&mut self, link: Link) -> &mut dyn Network {

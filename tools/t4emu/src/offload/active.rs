@@ -3,6 +3,7 @@
 //! Active opens, by the hardware and by the firmware.
 
 use std::net::IpAddr;
+use std::time::Instant;
 
 use super::{Connection, Options, SYN_SENT, State, parse_tuple};
 use crate::adapter::Adapter;
@@ -133,12 +134,41 @@ impl Adapter {
         options: Options,
         iss: u32,
     ) -> Result {
-        let (link, route) = self.route(options)?;
-        let mut connection = Connection::new(tuple, State::Opening { cookie }, options.queue());
+        let since = Instant::now();
+        let mut connection =
+            Connection::new(tuple, State::Opening { cookie, since }, options.queue());
         // The peer's own number stays inside its network.
         connection.first_received = tid.wrapping_mul(0x85eb_ca6b);
         self.tables.add(tid, connection);
         self.tables.atids.insert(atid(cookie));
+        self.send_syn(tid, options, iss)
+    }
+
+    /// Takes a network's timeout. An active open that has time left starts anew, with a warning.
+    pub(super) fn time_out(&mut self, tid: u32) -> Result {
+        let limit = self
+            .script
+            .syn_timeout
+            .unwrap_or(self.config.profile.syn_timeout);
+        let connection = self.tables.get(tid)?;
+        match connection.state {
+            State::Opening { since, .. } if since.elapsed() < limit => {
+                let (options, iss) = (connection.options, connection.first_sent.wrapping_sub(1));
+                if let Some(stream) = connection.stream.take() {
+                    self.tables.by_stream.remove(&stream.id);
+                    self.switch.release(stream, false);
+                }
+                self.send_syn(tid, options, iss)?;
+                self.lose(tid, status::RTX_NEG_ADVICE, false)
+            }
+            State::Established => self.lose(tid, status::XMIT_TIMEDOUT, false),
+            _ => self.lose(tid, status::CONN_TIMEDOUT, false),
+        }
+    }
+
+    fn send_syn(&mut self, tid: u32, options: Options, iss: u32) -> Result {
+        let (link, route) = self.route(options)?;
+        let tuple = self.tables.get(tid)?.tuple;
         let stream = self.attach(tid, link, options, iss)?;
         self.switch.network(link).connect(stream.id, tuple, route);
         Ok(())

@@ -15,6 +15,8 @@ const NO_RESET: u8 = 1;
 
 #[derive(Default)]
 pub(super) struct Progress {
+    /// An RDMA fini has taken effect.
+    pub left_rdma: bool,
     pub fin_sent: bool,
     fin_acked: bool,
     fin_received: bool,
@@ -101,7 +103,7 @@ impl Adapter {
         }
         let (tuple, stream) = (connection.tuple, connection.stream.take());
         match std::mem::replace(&mut connection.state, state) {
-            State::Opening { cookie } => _ = self.tables.atids.remove(&active::atid(cookie)),
+            State::Opening { cookie, .. } => _ = self.tables.atids.remove(&active::atid(cookie)),
             State::Offered { .. } => self.switch.pipe.lose_syn(tuple),
             _ => {}
         }
@@ -134,7 +136,9 @@ impl Adapter {
         let connection = self.tables.get(tid)?;
         let (tell, message) = match connection.state {
             State::Closed | State::Aborted => return Ok(()),
-            State::Opening { cookie } => (Tell::ActOpenRpl, cpl::act_open_rpl(tid, cookie, status)),
+            State::Opening { cookie, .. } => {
+                (Tell::ActOpenRpl, cpl::act_open_rpl(tid, cookie, status))
+            }
             _ => (Tell::AbortReq, cpl::abort_req(tid, cached, status)),
         };
         if !status::is_advice(status) {

@@ -54,8 +54,8 @@ impl Adapter {
     pub(crate) fn listen(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         let (stid, (tuple, at)) = (request.id(), parse_tuple(request));
         exact_length(&request.bytes, at + 16, "a listen request")?;
-        let free = self.config.sizes.servers().contains(&stid)
-            && !self.tables.listeners.contains_key(&stid);
+        let free =
+            self.config.servers().contains(&stid) && !self.tables.listeners.contains_key(&stid);
         require!(free, Listener, "stid {stid} is in use, or out of range");
         self.tables.check_clip(tuple.local.ip())?;
         let queue = self
@@ -125,7 +125,7 @@ impl Adapter {
         );
         let (ftid, flags) = (bytes.be32(16) >> 12, bytes.be32(20));
         require!(
-            self.config.sizes.filters().contains(&ftid),
+            self.config.filters().contains(&ftid),
             Listener,
             "there is no filter {ftid}"
         );

@@ -76,18 +76,13 @@ impl Adapter {
         if !matches!(event, Event::Drained(_) | Event::TimedOut(_)) {
             self.switch.counters[usize::from(connection.tuple.local.is_ipv6())].received += 1;
         }
-        let timeout = if connection.is_established() {
-            status::XMIT_TIMEDOUT
-        } else {
-            status::CONN_TIMEDOUT
-        };
         match event {
             Event::Established(_) => self.establish(tid),
             Event::Data(_, bytes) => self.take_data(tid, &bytes),
             Event::PeerClosed(_) => self.take_peer_close(tid),
             Event::CloseAcked(_) => self.take_close_ack(tid),
             Event::Reset(_) => self.lose(tid, status::CONN_RESET, false),
-            Event::TimedOut(_) => self.lose(tid, timeout, false),
+            Event::TimedOut(_) => self.time_out(tid),
             Event::Drained(_) | Event::Frame { .. } => {
                 self.with_qp(tid, Qp::work);
                 Ok(())
@@ -98,7 +93,7 @@ impl Adapter {
     fn establish(&mut self, tid: u32) -> Result {
         let connection = self.tables.get(tid)?;
         let (tell, opcode, id) = match connection.state {
-            State::Opening { cookie } => (Tell::ActEstablish, cpl::ACT_ESTABLISH, cookie),
+            State::Opening { cookie, .. } => (Tell::ActEstablish, cpl::ACT_ESTABLISH, cookie),
             State::Accepting { stid } => (Tell::PassEstablish, cpl::PASS_ESTABLISH, stid),
             _ => return Ok(()),
         };
@@ -122,7 +117,9 @@ impl Adapter {
 
     /// Takes bytes from the peer.
     pub(crate) fn take_data(&mut self, tid: u32, bytes: &[u8]) -> Result {
-        if self.with_qp(tid, |qp, cx| qp.receive(cx, bytes)).is_some() {
+        let streams =
+            self.tables.get(tid)?.closing.left_rdma && self.config.profile.data_after_fini;
+        if !streams && self.with_qp(tid, |qp, cx| qp.receive(cx, bytes)).is_some() {
             return Ok(());
         }
         for piece in bytes.chunks(
@@ -351,7 +348,9 @@ impl Adapter {
     }
 
     pub(super) fn confirm_fini(&mut self, request: &Request, retval: Option<u8>) -> Result {
-        let flow = self.tables.get(request.id())?.flow_of(request)?;
+        let connection = self.tables.get(request.id())?;
+        let flow = connection.flow_of(request)?;
+        connection.closing.left_rdma = true;
         self.with_qp(request.id(), Qp::finish);
         if let Some(retval) = retval {
             self.reply_on_flow(request, flow, Tell::RiFini, retval);

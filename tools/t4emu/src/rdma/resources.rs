@@ -11,7 +11,7 @@ use super::{Rdma, tpt};
 use crate::bytes::{Fields, bit, bits, put};
 use crate::chip::Traits;
 use crate::memory::HostMemory;
-use crate::profile::{PBL_MEMORY, SHARED_QUEUES, STAG_MEMORY, Sizes, holds};
+use crate::profile::{PBL_MEMORY, STAG_MEMORY, Sizes, holds};
 use crate::rules::{Result, exact_length, require, violation};
 use crate::sge::{Egress, Ingress, Kind, Location, Role, Sge, Target};
 
@@ -112,7 +112,7 @@ impl Rdma {
 
     fn create_shared(&mut self, sge: &mut Sge, chip: &Traits, resource: &[u8]) -> Result {
         let (index, size, offset) = (resource.be32(32), resource.be32(40), resource.be32(44));
-        let free = SHARED_QUEUES.contains(&index) && !self.shared_queues.contains_key(&index);
+        let free = index < self.shared_queue_limit && !self.shared_queues.contains_key(&index);
         require!(free, Queue, "SRQ {index} is in use, or out of range");
         check_table(self.sizes, offset, size)?;
         create_ring(sge, chip, Kind::Shared(index), resource)?;

@@ -15,7 +15,7 @@ const BUFFER: usize = 4096;
 /// The bytes before a frame in its buffer.
 const PACKET_SHIFT: usize = 2;
 /// The room for a CPL in an entry.
-const INLINE: usize = 40;
+pub(super) const INLINE: usize = 40;
 const ENTRY: usize = 64;
 const RSS_HEADER: usize = 8;
 

@@ -7,7 +7,7 @@ use vm_memory::MmapRegion;
 use crate::adapter::{Adapter, Region};
 use crate::bytes::{Builder, Fields, put};
 use crate::log::Log;
-use crate::profile::{Config, SMALL};
+use crate::profile::Config;
 use crate::rules::Rule;
 
 pub const MEMORY: u64 = 16 << 20;
@@ -47,7 +47,7 @@ pub struct Driver {
     pub offload: Ring,
     pub ingress: Ring,
     free_list: Ring,
-    buffers_used: u64,
+    pub buffers_used: u64,
     rings: u64,
 }
 
@@ -138,7 +138,7 @@ impl Driver {
             .be64(0);
         driver.send_control(&cpl(
             0x01,
-            STID - SMALL.tids + config.sizes.tids,
+            config.servers().start + STID % 128,
             &server.be64(u64::from(driver.ingress.id) << 2).finish(),
         ));
         assert_eq!(driver.expect(0x24)[7], 0);
@@ -167,7 +167,7 @@ impl Driver {
         }
     }
 
-    fn mailbox(&mut self, command: Builder) -> Vec<u8> {
+    pub fn mailbox(&mut self, command: Builder) -> Vec<u8> {
         let mut bytes = command.pad_to(64).finish();
         bytes.chunks_mut(8).for_each(<[u8]>::reverse);
         self.adapter.write(Region::Registers, 0x1f240, &bytes);

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::driver::{Driver, PORT, cpl, sized};
 use crate::bytes::{Builder, Fields};
-use crate::profile::{Config, LARGE, STAG_MEMORY};
+use crate::chip::Chip;
+use crate::profile::{Config, STAG_MEMORY};
 use crate::rules::Rule;
 
 fn number(driver: &mut Driver, command: &str) -> u64 {
@@ -15,7 +16,7 @@ fn number(driver: &mut Driver, command: &str) -> u64 {
 }
 
 /// A write to the TPT that asks for a reply.
-fn acknowledged_write(cookie: u64) -> Vec<u8> {
+pub fn acknowledged_write(cookie: u64) -> Vec<u8> {
     let head = Builder::new()
         .be32((4 << 24) | (1 << 21))
         .be32(0)
@@ -31,7 +32,7 @@ fn acknowledged_write(cookie: u64) -> Vec<u8> {
 #[test]
 fn an_open_past_the_last_tid_is_refused_at_once() {
     let mut driver = Driver::new();
-    driver.adapter.tables.tids = 5;
+    driver.adapter.tables.tids = 0..5;
     driver.connect();
     driver.send_control(&driver.open_request(4, PORT));
     driver.expect(0x44);
@@ -44,23 +45,15 @@ fn an_open_past_the_last_tid_is_refused_at_once() {
 fn the_number_of_tids_changes_at_the_next_probe() {
     let mut driver = Driver::new();
     driver.t4ctl("set tids 9");
-    assert_eq!(driver.adapter.tables.tids, 4096);
+    assert_eq!(driver.adapter.tables.tids, 0..4096);
     driver.adapter.reset();
-    assert_eq!(driver.adapter.tables.tids, 9);
+    assert_eq!(driver.adapter.tables.tids, 0..9);
 }
 
 #[test]
 fn only_the_large_adapter_has_queue_40000() {
-    for (sizes, complaints) in [
-        (&LARGE, vec![]),
-        (Config::default().sizes, vec![Rule::Queue]),
-    ] {
-        let tids = sizes.tids;
-        let mut driver = Driver::with(Config {
-            sizes,
-            tids,
-            ..Config::default()
-        });
+    for (large, complaints) in [(true, vec![]), (false, vec![Rule::Queue])] {
+        let mut driver = Driver::with(Config::new(Chip::T4, false, large));
         let head = Builder::new().be32((0x0c << 24) | 1).pad_to(16);
         let queue = head.be32(0).be32(40_000).pad_to(38).be16(64).be64(1 << 20);
         driver.send_control(&sized(queue.pad_to(64)));

@@ -82,7 +82,7 @@ export_dir() {
 
 # add_adapter SUFFIX SLOT SERIAL-PORT
 add_adapter() {
-	qemu+=(-device "pcie-root-port,id=root-port$1,bus=$adapter_bus,chassis=$2,addr=$2"
+	qemu+=(-device "pcie-root-port,id=root-port$1,bus=$adapter_bus,chassis=$2,addr=1$2"
 		-device '{"driver":"vfio-user-pci","bus":"root-port'"$1"'","x-msg-timeout":60000,
 			"socket":{"type":"unix","path":"'"$RUN/vfio$1"'"}}'
 		-chardev "socket,id=control$1,path=$RUN/control$1"
@@ -101,15 +101,11 @@ add_memory() {
 		qemu+=(-object "memory-backend-memfd,id=ram$node,size=$(($1 / 2))M,share=on"
 			-numa "node,memdev=ram$node,cpus=${first[node]}-$((first[node + 1] - 1))")
 	done
-	# A device belongs to the node of its host bridge.
-	qemu+=(-device 'pxb-pcie,id=node1,bus_nr=128,numa_node=1,bus=pcie.0,addr=1')
-	adapter_bus=node1
 }
 
 add_devices() {
+	local adapter_bus=pcie.0
 	qemu+=(-device 'virtio-serial-pci,max_ports=4,addr=3')
-	add_adapter '' 1 1
-	[ "$adapters" = 1 ] || add_adapter 1 2 3
 	if [ -n "$script" ]; then
 		qemu+=(-chardev "file,id=output,path=$RUN/output,input-path=$RUN/alarm"
 			-device 'virtserialport,chardev=output,name=output,nr=2')
@@ -126,10 +122,18 @@ add_devices() {
 	export_dir in "$RUN/in" readonly=on
 	export_dir out "$RUN/out"
 	[ -z "$share" ] || export_dir share "$share"
+	# A device belongs to the node of its host bridge. That comes last, because QEMU would put
+	# every later device on it.
+	if ((cpus >= 4)); then
+		adapter_bus=node1
+		qemu+=(-device 'pxb-pcie,id=node1,bus_nr=128,numa_node=1,bus=pcie.0,addr=10')
+	fi
+	add_adapter '' 1 1
+	[ "$adapters" = 1 ] || add_adapter 1 2 3
 }
 
 start_qemu() {
-	local memory=1024 cpu=max,la57=off adapter_bus=pcie.0
+	local memory=1024 cpu=max,la57=off
 	local qemu=(qemu-system-x86_64 -M 'q35,sata=off,smbus=off,i8042=off,smm=off'
 		-smp "$cpus,sockets=$((cpus < 4 ? 1 : cpus))")
 	local cmdline=(console=ttyS0 loglevel=5 panic=-1 oops=panic log_buf_len=4M printk.devkmsg=on

@@ -14,7 +14,6 @@ use std::time::Instant;
 
 use vfio_bindings::bindings::vfio;
 use vfio_user::{DmaMapFlags, DmaUnmapFlags, IrqInfo, Server, ServerBackend, ServerRegion};
-use vm_memory::{FileOffset, MmapRegion};
 
 use crate::adapter::{Adapter, Region};
 use crate::net::Waker;
@@ -108,17 +107,11 @@ impl ServerBackend for Device {
         size: u64,
         file: Option<File>,
     ) -> io::Result<()> {
-        // Anything else is a ROM or a BAR, where DMA has no business.
-        if let Some(file) = file.filter(|_| flags.contains(DmaMapFlags::READ_WRITE)) {
-            let region = MmapRegion::from_file(FileOffset::new(file, offset), size as usize);
-            self.lock()
-                .adapter
-                .sge
-                .memory
-                .host
-                .map(address, region.map_err(io::Error::other)?);
-        }
-        Ok(())
+        // What has no file is a ROM or a BAR, where DMA has no business.
+        let Some(file) = file else { return Ok(()) };
+        let writable = flags.contains(DmaMapFlags::WRITE);
+        let memory = &mut self.lock().adapter.sge.memory.host;
+        memory.map(address, size, (file, offset), writable)
     }
 
     fn dma_unmap(&mut self, flags: DmaUnmapFlags, address: u64, size: u64) -> io::Result<()> {

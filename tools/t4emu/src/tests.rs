@@ -7,6 +7,7 @@
 mod chaos;
 mod driver;
 mod measuring;
+mod memory;
 mod rdma;
 mod rules;
 mod steering;

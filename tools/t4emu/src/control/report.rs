@@ -16,6 +16,7 @@ impl Adapter {
             "mmio-reads" => self.meters.reads,
             "messages" => self.meters.messages,
             "replies" => self.meters.replies,
+            "mappings" => self.sge.memory.host.mappings() as u64,
             "dropped" => self.dropped_doorbells(),
             _ => self.script.tally(parse::name(Ask::NAMES, what)?).seen,
         };

@@ -2,8 +2,6 @@
 
 //! Just enough of a T4 driver. It spells out the layouts itself.
 
-use vm_memory::MmapRegion;
-
 use crate::adapter::{Adapter, Region};
 use crate::bytes::{Builder, Fields, put};
 use crate::log::Log;
@@ -76,11 +74,10 @@ impl Driver {
 
     pub fn with(config: Config) -> Self {
         let mut adapter = Adapter::new(config, Log::new(config.chip, None), None);
-        adapter
-            .sge
-            .memory
-            .host
-            .map(0, MmapRegion::new(MEMORY as usize).unwrap());
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(MEMORY).unwrap();
+        let host = &mut adapter.sge.memory.host;
+        host.map(0, MEMORY, (file, 0), true).unwrap();
         adapter.write(Region::Config, 4, &[6]);
         let [control, offload, ingress, free_list] = [Ring::default(); 4];
         let mut driver = Self {

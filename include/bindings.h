@@ -16,6 +16,7 @@
 #include <linux/random.h>
 #include <linux/ratelimit.h>
 #include <linux/seq_file.h>
+#include <linux/shmem_fs.h>
 #include <linux/skbuff.h>
 #include <net/addrconf.h>
 #include <net/ip6_route.h>

@@ -6,7 +6,9 @@
 
 pub mod cxgb4;
 pub mod debugfs;
+pub mod dma;
 pub mod event;
+mod gate;
 pub mod gen_pool;
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;

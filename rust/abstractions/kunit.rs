@@ -6,7 +6,7 @@ use crate::{
     cxgb4::Reusable,
     event::Event,
     gen_pool::GenPool,
-    pages::Pages,
+    pages::SharedPage,
     ratelimit::Ratelimit,
     workqueue::{Expire, Reclaim, Timer, Workqueue},
     xarray::XArray,
@@ -135,7 +135,7 @@ mod tests {
     #[test]
     fn pages_refuse_what_is_misplaced() -> Result {
         const LAST: usize = PAGE_SIZE - 4;
-        let pages = Pages::zeroed(1)?;
+        let pages = SharedPage::zeroed()?;
 
         assert_eq!(pages.read::<u32>(LAST), Some(0));
         assert_eq!(pages.write(LAST, 7u32), Some(()));

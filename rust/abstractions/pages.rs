@@ -1,19 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Memory that the kernel shares with a device, with userspace, or with both.
-//!
-//! [`kernel::dma::Coherent`] cannot serve for rings: its memory goes when the driver frees it,
-//! whoever has it mapped. These pages are counted one by one, so that a user's mapping stays valid
-//! after the queue, the device and the module have gone.
 
 use core::{cell::UnsafeCell, ops::Deref, ptr::NonNull, slice};
 use kernel::{
-    device::Device,
-    error::to_result,
+    alloc::flags::__GFP_ZERO,
     mm::virt::VmaNew,
-    page::PAGE_SIZE,
+    page::{Page, PAGE_SIZE},
     prelude::*,
-    sync::{aref::ARef, atomic::Atomic, Arc},
+    sync::{atomic::Atomic, Arc},
 };
 
 /// Eight bytes of [`Pages`]. A slice of them needs one check of an index, and none of alignment.
@@ -36,14 +31,13 @@ impl Word {
     }
 }
 
-/// Physically contiguous pages, which others may write at any time.
+/// Pages that others may write at any time. Their owner only ever lends this.
 ///
 /// No reference to their bytes is ever made: values are copied in and out.
 ///
 /// # Invariants
 ///
-/// `start` is `len` initialised bytes from `alloc_pages_exact`, owned by this value. `len` is a
-/// multiple of the page size, and is not 0.
+/// `start` is `len` initialised bytes, valid while this can be used. Both are whole pages.
 pub struct Pages {
     start: NonNull<u8>,
     len: usize,
@@ -55,15 +49,15 @@ unsafe impl Send for Pages {}
 unsafe impl Sync for Pages {}
 
 impl Pages {
-    /// Allocates at least `len` bytes of zeros.
-    pub fn zeroed(len: usize) -> Result<Arc<Self>> {
-        let len = len.max(1).checked_next_multiple_of(PAGE_SIZE);
-        let len = len.ok_or(ENOMEM)?;
-        // SAFETY: The function has no requirements.
-        let start = NonNull::new(unsafe { sys::alloc_zeroed_pages(len) }).ok_or(ENOMEM)?;
-        // INVARIANT: They have just been allocated and zeroed.
-        let start = start.cast();
-        Ok(Arc::new(Self { start, len }, GFP_KERNEL)?)
+    /// # Safety
+    ///
+    /// The arguments satisfy the type's invariants.
+    pub(crate) unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
+        Self { start, len }
+    }
+
+    pub(crate) fn as_ptr(&self) -> *mut u8 {
+        self.start.as_ptr()
     }
 
     /// Returns the size in bytes: a whole number of pages.
@@ -114,95 +108,37 @@ impl Pages {
         // others may change.
         unsafe { slice::from_raw_parts(self.start.as_ptr().cast(), self.len / 8) }
     }
+}
 
-    /// Fills `vma`, which may not be longer than the pages, with references to them.
+/// One page for users to map. It is counted, so a mapping of it may outlive this and the module.
+pub struct SharedPage {
+    bytes: Pages,
+    page: Page,
+}
+
+impl SharedPage {
+    /// Allocates a page of zeros.
+    pub fn zeroed() -> Result<Arc<Self>> {
+        let page = Page::alloc_page(GFP_KERNEL | __GFP_ZERO)?;
+        // SAFETY: The page is valid.
+        let start = NonNull::new(unsafe { sys::page_address(page.as_ptr()) }).ok_or(ENOMEM)?;
+        // SAFETY: That is a page of zeros in the linear map, which is kept beside `bytes`.
+        let bytes = unsafe { Pages::new(start.cast(), PAGE_SIZE) };
+        Ok(Arc::new(Self { bytes, page }, GFP_KERNEL)?)
+    }
+
+    /// Puts a reference to the page at the start of `vma`.
     pub(crate) fn map_into(&self, vma: &VmaNew) -> Result {
-        let size = vma.end().saturating_sub(vma.start());
-        if size > self.len {
-            return Err(EINVAL);
-        }
         vma.set_dontexpand();
-        vma.set_mixedmap();
-        for offset in (0..size).step_by(PAGE_SIZE) {
-            // SAFETY: `offset` is within both the pages and the area, which is still being set up.
-            // `alloc_pages_exact` gives each page a count of its own for the mapping to take.
-            to_result(unsafe {
-                let page = sys::virt_to_page(self.start.as_ptr().add(offset).cast());
-                sys::vm_insert_page(vma.as_ptr(), vma.start().wrapping_add(offset), page)
-            })?;
-        }
-        Ok(())
+        vma.set_mixedmap().vm_insert_page(vma.start(), &self.page)
     }
 }
 
-impl Drop for Pages {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant, we own this allocation. Mappings have references of their own.
-        unsafe { sys::free_pages_exact(self.start.as_ptr().cast(), self.len) }
-    }
-}
-
-/// [`Pages`] that a device can read and write, coherently with the processors.
-///
-/// # Invariants
-///
-/// `pages` are mapped for `device` at `address`, by this value.
-pub struct DmaBuffer {
-    pages: Arc<Pages>,
-    device: ARef<Device>,
-    address: sys::dma_addr_t,
-}
-
-impl DmaBuffer {
-    /// Allocates and maps at least `len` bytes of zeros.
-    ///
-    /// # Safety
-    ///
-    /// `device` is bound to a driver that has set it up for DMA.
-    pub(crate) unsafe fn new(device: *mut sys::device, len: usize) -> Result<Self> {
-        let pages = Pages::zeroed(len)?;
-        let mut address = 0;
-        // SAFETY: The device can do DMA, and the pages are contiguous and in the linear map.
-        to_result(unsafe {
-            sys::dma_map_coherently(device, pages.start.as_ptr().cast(), pages.len, &mut address)
-        })?;
-        // INVARIANT: They have just been mapped.
-        Ok(Self {
-            pages,
-            // SAFETY: A bound device is valid.
-            device: unsafe { Device::get_device(device) },
-            address,
-        })
-    }
-
-    /// Returns the pages, which can outlive the device's access to them.
-    pub fn pages(&self) -> &Arc<Pages> {
-        &self.pages
-    }
-
-    /// Returns the address at which the device sees the pages.
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-}
-
-impl Deref for DmaBuffer {
+impl Deref for SharedPage {
     type Target = Pages;
 
-    #[inline]
     fn deref(&self) -> &Pages {
-        &self.pages
-    }
-}
-
-impl Drop for DmaBuffer {
-    fn drop(&mut self) {
-        // `Device` is a transparent wrapper.
-        let device = core::ptr::from_ref::<Device>(&self.device)
-            .cast_mut()
-            .cast();
-        // SAFETY: By the invariant, exactly this is mapped for the device.
-        unsafe { sys::dma_unmap_coherently(device, self.address, self.pages.len) }
+        &self.bytes
     }
 }
 

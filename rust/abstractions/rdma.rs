@@ -15,7 +15,6 @@
 pub mod context;
 pub mod cq;
 pub mod device;
-mod gate;
 pub mod iw_cm;
 pub mod mmap;
 pub mod mr;

@@ -3,10 +3,13 @@
 //! A process's use of the device.
 
 use crate::{device::Device, resource::QueueIds};
-use abstractions::rdma::{
-    context::UserContext,
-    mmap::Mapping,
-    udata::{Udata, User},
+use abstractions::{
+    dma::{DmaBuffer, Payer},
+    rdma::{
+        context::UserContext,
+        mmap::Mapping,
+        udata::{Udata, User},
+    },
 };
 use kernel::{
     prelude::*,
@@ -54,6 +57,13 @@ impl UserContext<Device> for Context {
     fn create(device: &Arc<Device>, udata: Udata<'_>) -> impl PinInit<Self, Error> {
         Self::new(device, udata)
     }
+}
+
+/// Allocates a ring of `bytes`. That of a user is charged to the user's memory cgroup.
+pub(crate) fn ring(device: &Device, bytes: usize, of_user: bool) -> Result<Arc<DmaBuffer>> {
+    let payer = if of_user { Payer::User } else { Payer::Kernel };
+    let buffer = device.adapter.dma_buffer(bytes, payer)?;
+    Ok(Arc::new(buffer, GFP_KERNEL)?)
 }
 
 /// Returns where the queues of `user`, or of the kernel, get their ids.

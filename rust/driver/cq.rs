@@ -13,12 +13,11 @@ pub(crate) use poll::{Membership, Sink};
 use crate::{
     context,
     device::Device,
-    resource::QueueId,
     verbs::{lease::Lease, limits::MAX_COMPLETIONS},
 };
 use abstractions::{
     cxgb4::{Doorbell, QueueKind},
-    pages::{DmaBuffer, Pages},
+    dma::DmaBuffer,
     rdma::{
         cq::{CompletionQueue, Completions, Handle, Request},
         mmap::Mapping,
@@ -92,7 +91,7 @@ pub(crate) struct Cq {
     of_user: bool,
     vector: u32,
     shape: Shape,
-    ring: Arc<Pages>,
+    ring: Arc<DmaBuffer>,
     doorbell: Doorbell,
     #[pin]
     state: SpinLockIrq<poll::State>,
@@ -149,8 +148,8 @@ impl CqObject {
         let notify = *vectors.get(request.vector as usize).ok_or(EINVAL)?;
 
         let id = context::queue_ids(device, user.as_ref()).cq()?;
-        let memory = device.adapter.dma_buffer(shape.bytes_of(shape.entries))?;
-        let held: Arc<(QueueId, DmaBuffer)> = Arc::new((id, memory), GFP_KERNEL)?;
+        let memory = context::ring(device, shape.bytes_of(shape.entries), of_user)?;
+        let held = Arc::new((id, memory), GFP_KERNEL)?;
         let (id, memory) = (held.0.get(), &held.1);
 
         let state = poll::State::new(shape.usable(), of_user)?;
@@ -162,7 +161,7 @@ impl CqObject {
             of_user,
             vector: request.vector,
             shape,
-            ring: memory.pages().clone(),
+            ring: memory.clone(),
             doorbell,
             state <- new_spinlock_irq!(state, "Cq::state"),
             overrun <- new_work!("Cq::overrun"),

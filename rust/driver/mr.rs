@@ -14,7 +14,7 @@ pub(crate) use upload::can_fetch;
 use crate::{device::Device, pd::Pd};
 use abstractions::{
     cxgb4::{Chip, Info},
-    pages::DmaBuffer,
+    dma::{DmaBuffer, Payer},
     rdma::{
         mr::{Access, MemoryRegion, UserMemory},
         netlink::DriverDetails,
@@ -140,7 +140,7 @@ impl MemoryRegion<Device> for Mr {
             return Err(EINVAL);
         }
         let capacity = max_pages as usize;
-        let addresses = device.adapter.dma_buffer(capacity.saturating_mul(8))?;
+        let addresses = (device.adapter).dma_buffer(capacity.saturating_mul(8), Payer::Kernel)?;
         let addresses = Arc::new(addresses, GFP_KERNEL)?;
         let region = Region {
             pd: pd.id(),

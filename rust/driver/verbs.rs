@@ -19,7 +19,7 @@ use crate::{
 };
 use abstractions::{
     cxgb4::Info,
-    pages::Pages,
+    pages::SharedPage,
     params,
     rdma::{
         self, cq,
@@ -86,13 +86,13 @@ pub(crate) struct Tables {
     /// The consumers of the completion queues, by the queue's id.
     pub(crate) cqs: XArray<cq::Handle>,
     /// The [`abi::DeviceStatus`] that users map.
-    pub(crate) status: Arc<Pages>,
+    pub(crate) status: Arc<SharedPage>,
     pub(crate) log: Option<Pin<KBox<Log>>>,
 }
 
 impl Tables {
     pub(crate) fn new(info: &Info, work: &Handle) -> Result<Self> {
-        let status = Pages::zeroed(size_of::<abi::DeviceStatus>())?;
+        let status = SharedPage::zeroed()?;
         let content = abi::DeviceStatus {
             write_cmpl_supported: info.write_cmpl_support.into(),
             qp_start: info.qp.start.into(),

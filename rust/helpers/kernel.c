@@ -70,27 +70,22 @@ bool c4_helper_wait_for_completion_ns(struct completion *completion, u64 nanosec
 	return wait_for_completion_timeout(completion, nsecs_to_jiffies(nanoseconds));
 }
 
-void *c4_helper_alloc_zeroed_pages(size_t size)
+const gfp_t C4_HELPER_GFP_CHARGED_OR_FAIL = GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL;
+const fmode_t C4_HELPER_FILE_READABLE = FMODE_READ;
+
+void *c4_helper_page_address(const struct page *page)
 {
-	return alloc_pages_exact(size, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
+	return page_address(page);
 }
 
-struct page *c4_helper_virt_to_page(const void *address)
+struct file *c4_helper_shmem_sparse_file(const char *name, loff_t size)
 {
-	return virt_to_page(address);
+	return shmem_kernel_file_setup(name, size, mk_vma_flags(VMA_NORESERVE_BIT));
 }
 
-/* Fails if the mapping would need syncing: users of a ring have no way to do that. */
-int c4_helper_dma_map_coherently(struct device *dev, void *memory, size_t size, dma_addr_t *address)
+int c4_helper_vfs_mmap(struct file *file, struct vm_area_struct *vma)
 {
-	*address = dma_map_single_attrs(dev, memory, size, DMA_BIDIRECTIONAL,
-					DMA_ATTR_REQUIRE_COHERENT);
-	return dma_mapping_error(dev, *address);
-}
-
-void c4_helper_dma_unmap_coherently(struct device *dev, dma_addr_t address, size_t size)
-{
-	dma_unmap_single_attrs(dev, address, size, DMA_BIDIRECTIONAL, DMA_ATTR_REQUIRE_COHERENT);
+	return vfs_mmap(file, vma);
 }
 
 unsigned long c4_helper_gen_pool_alloc(struct gen_pool *pool, size_t size)

@@ -3,7 +3,7 @@
 //! A handle on an adapter that cxgb4 can take back.
 
 use super::{doorbell::Bars, Info};
-use crate::pages::DmaBuffer;
+use crate::dma::{DmaBuffer, DmaDevice, Payer};
 use core::{ops::Deref, ptr};
 use kernel::{
     device::Device,
@@ -43,6 +43,7 @@ pub struct Adapter {
     info: Info,
     name: CString,
     device: ARef<Device>,
+    dma: DmaDevice,
     pub(super) bars: Bars,
     lld: sys::cxgb4_lld_info,
     attached: AtomicFlag,
@@ -76,6 +77,8 @@ impl Adapter {
                 info,
                 name: CString::try_from(name)?,
                 device,
+                // SAFETY: cxgb4 has set the DMA mask, and is bound until `revoke` has returned.
+                dma: unsafe { DmaDevice::new(&raw mut (*lld.pdev).dev) }?,
                 // SAFETY: It is plain data, with no destructor.
                 lld: unsafe { ptr::read(lld) },
                 attached: AtomicFlag::new(true),
@@ -88,6 +91,7 @@ impl Adapter {
     /// Ends all access to cxgb4, and sleeps until the last one under way has finished.
     pub(super) fn revoke(&self) {
         self.attached.store(false, Relaxed);
+        self.dma.revoke();
         self.users.synchronize_expedited();
         rcu::synchronize_rcu();
     }
@@ -128,10 +132,8 @@ impl Adapter {
     }
 
     /// Allocates at least `len` bytes of zeros that the adapter can read and write.
-    pub fn dma_buffer(&self, len: usize) -> Result<DmaBuffer> {
-        let lld = self.lld()?;
-        // SAFETY: cxgb4 is bound to the device while `lld` is held, and has set its DMA mask.
-        unsafe { DmaBuffer::new(&raw mut (*lld.pdev).dev, len) }
+    pub fn dma_buffer(&self, len: usize, payer: Payer) -> Result<DmaBuffer> {
+        self.dma.allocate(len, payer)
     }
 
     /// Reads the TCP counters for IPv4 and for IPv6.

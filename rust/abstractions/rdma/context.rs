@@ -59,5 +59,6 @@ unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_ucontext) {
 }
 
 /// That this operation exists tells the core to take the device away from processes rather than
-/// wait for them. It has nothing to do: the core revokes I/O mappings, and pages are counted.
+/// wait for them. It has nothing to do: the core revokes I/O mappings, and those of rings have
+/// ended with their queues.
 extern "C" fn disassociate(_raw: *mut sys::ib_ucontext) {}

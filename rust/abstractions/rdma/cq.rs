@@ -4,7 +4,6 @@
 
 use super::{
     device,
-    gate::Gate,
     netlink::DriverDetails,
     object::Object,
     qp,
@@ -12,6 +11,7 @@ use super::{
     wr::WrId,
     Driver, //
 };
+use crate::gate::Gate;
 use kernel::{
     error::from_result,
     prelude::*,

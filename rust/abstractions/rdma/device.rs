@@ -52,7 +52,13 @@ use kernel::{
         Write, //
     },
     prelude::*,
-    sync::Arc,
+    sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc, //
+    },
     types::Opaque, //
 };
 
@@ -116,10 +122,27 @@ pub struct Description<'a> {
     pub local_dma_lkey: u32,
 }
 
+/// The part of a device that is the same for any driver.
+#[repr(C)]
+struct Head {
+    core: Opaque<sys::ib_device>,
+    leaving: AtomicFlag,
+}
+
+/// Tells whether the device is being unregistered.
+///
+/// # Safety
+///
+/// `raw` belongs to a [`Registration`], and is still allocated.
+pub(super) unsafe fn is_leaving(raw: *mut sys::ib_device) -> bool {
+    // SAFETY: By the invariants of `Allocation`, which a registration holds.
+    unsafe { &(*raw.cast::<Head>()).leaving }.load(Relaxed)
+}
+
 /// What the core allocates for a device.
 #[repr(C)]
 struct DeviceObject<D: Driver> {
-    core: Opaque<sys::ib_device>,
+    head: Head,
     driver: Arc<D>,
     sysfs: Opaque<Group<D>>,
 }
@@ -140,7 +163,8 @@ pub(super) unsafe fn from_raw<'a, D: Driver>(raw: *mut sys::ib_device) -> &'a Ar
 ///
 /// # Invariants
 ///
-/// The pointer is to a `DeviceObject<D>` that we own, whose `driver` is initialised.
+/// The pointer is to a `DeviceObject<D>` that we own, whose `leaving` and `driver` are
+/// initialised.
 struct Allocation<D: Driver>(NonNull<DeviceObject<D>>);
 
 impl<D: Driver> Allocation<D> {
@@ -149,8 +173,11 @@ impl<D: Driver> Allocation<D> {
         let raw = unsafe { sys::ib_alloc_device(size_of::<DeviceObject<D>>()) };
         let object = NonNull::new(raw.cast::<DeviceObject<D>>()).ok_or(ENOMEM)?;
 
-        // SAFETY: The field is within the new allocation, which nothing else knows yet.
-        unsafe { (&raw mut (*object.as_ptr()).driver).write(driver) };
+        // SAFETY: The fields are within the new allocation, which nothing else knows yet.
+        unsafe {
+            (&raw mut (*object.as_ptr()).head.leaving).write(AtomicFlag::new(false));
+            (&raw mut (*object.as_ptr()).driver).write(driver);
+        }
         // INVARIANT: Established above.
         Ok(Self(object))
     }
@@ -291,6 +318,8 @@ impl<D: Driver + super::iw_cm::Provider> Registration<D> {
 
 impl<D: Driver> Drop for Registration<D> {
     fn drop(&mut self) {
+        // SAFETY: By the invariants of `Allocation`.
+        unsafe { &(*self.0.raw().cast::<Head>()).leaving }.store(true, Relaxed);
         // SAFETY: The device is registered by the type's invariants.
         unsafe { sys::ib_unregister_device(self.0.raw()) };
     }

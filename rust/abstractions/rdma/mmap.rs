@@ -5,39 +5,48 @@
 //! A driver makes an offer with [`Udata::offer`](super::udata::Udata::offer) and takes no part in
 //! `mmap` itself. No mapping has operations of the driver's, so none keeps its module loaded.
 
-use crate::pages::{
-    IoRange,
-    Pages, //
+mod loan;
+
+use super::device;
+use crate::{
+    dma::DmaBuffer,
+    pages::{
+        IoRange,
+        SharedPage, //
+    }, //
 };
-use core::ptr::NonNull;
+use core::{
+    mem,
+    ptr::NonNull, //
+};
 use kernel::{
     error::{
         from_result,
         to_result, //
     },
-    mm::virt::{
-        flags,
-        VmaNew, //
-    },
+    mm::virt::VmaNew,
+    new_mutex,
     page::PAGE_SHIFT,
     prelude::*,
     sync::{
         atomic::{
             Atomic,
-            AtomicFlag,
             Relaxed, //
         },
-        Arc, //
+        Arc,
+        Mutex, //
     },
     types::Opaque, //
 };
+use loan::Loan;
 
 /// Something that a user may map.
 pub enum Mapping {
-    /// Memory that the user may read and write. Its pages are counted, and outlive their owner.
-    Shared(Arc<Pages>),
-    /// Memory that the user may only read.
-    ReadOnly(Arc<Pages>),
+    /// Memory that the user may read and write. When the offer lapses, ordinary memory takes its
+    /// place: a copy if the device is being taken from the user, and otherwise zeros.
+    Shared(Arc<DmaBuffer>),
+    /// A page that the user may only read, and keeps.
+    ReadOnly(Arc<SharedPage>),
     /// Part of the device, which the core unmaps when the device goes. The second field is kept
     /// for as long as the range is mapped, so that it cannot be given to another user meanwhile.
     Io(IoRange, Option<Arc<dyn Send + Sync>>),
@@ -46,7 +55,8 @@ pub enum Mapping {
 impl Mapping {
     fn size(&self) -> usize {
         match self {
-            Self::Shared(pages) | Self::ReadOnly(pages) => pages.len(),
+            Self::Shared(buffer) => buffer.len(),
+            Self::ReadOnly(page) => page.len(),
             Self::Io(range, _) => range.len(),
         }
     }
@@ -74,30 +84,36 @@ impl Keys {
     }
 }
 
+enum State {
+    Open,
+    /// Mapped, or withdrawn.
+    Closed(Option<Loan>),
+}
+
 /// An entry in a context's table of offsets. The core counts its references.
+#[pin_data]
 #[repr(C)]
 struct Entry {
     core: Opaque<sys::rdma_user_mmap_entry>,
-    taken: AtomicFlag,
+    /// It is taken under the lock of an address space, so no loan is dropped under it.
+    #[pin]
+    state: Mutex<State>,
     mapping: Mapping,
 }
 
 impl Entry {
     /// # Safety
     ///
-    /// `context` is the entry's, and the call comes from that context's `mmap` of `vma`.
-    unsafe fn map(&self, context: *mut sys::ib_ucontext, vma: &VmaNew) -> Result {
+    /// `context` is the entry's, and the call comes from that context's `mmap` of `vma`, which
+    /// then only returns the outcome.
+    unsafe fn map(&self, context: *mut sys::ib_ucontext, vma: &VmaNew) -> Result<Option<Loan>> {
         match &self.mapping {
-            Mapping::Shared(pages) => {
-                if vma.flags() & flags::SHARED == 0 {
-                    return Err(EINVAL);
-                }
-                pages.map_into(vma)
-            }
-            Mapping::ReadOnly(pages) => {
+            // SAFETY: By the safety requirements.
+            Mapping::Shared(buffer) => unsafe { Loan::new(buffer.clone(), vma) }.map(Some),
+            Mapping::ReadOnly(page) => {
                 vma.try_clear_maywrite().map_err(|_| EPERM)?;
                 vma.try_clear_mayexec().map_err(|_| EPERM)?;
-                pages.map_into(vma)
+                page.map_into(vma).map(|()| None)
             }
             // SAFETY: By the safety requirements this is where the function may be called. By the
             // invariants of `IoRange` it maps nothing but a part of a BAR.
@@ -110,7 +126,16 @@ impl Entry {
                     range.write_combining(),
                     self.core.get(),
                 )
-            }),
+            })
+            .map(|()| None),
+        }
+    }
+
+    /// Refuses any further `mmap`, and returns the loan that an earlier one has made.
+    fn withdraw(&self) -> Option<Loan> {
+        match mem::replace(&mut *self.state.lock(), State::Closed(None)) {
+            State::Open => None,
+            State::Closed(loan) => loan,
         }
     }
 }
@@ -142,12 +167,14 @@ impl Offers {
         }
         let lowest = keys.next(size)?;
         self.0.reserve(1, GFP_KERNEL)?;
-        let entry = Entry {
+        let entry = pin_init!(Entry {
             core: Opaque::zeroed(),
-            taken: AtomicFlag::new(false),
+            state <- new_mutex!(State::Open, "rdma::mmap::Entry::state"),
             mapping,
-        };
-        let entry = KBox::into_raw(KBox::new(entry, GFP_KERNEL)?);
+        });
+        let entry = KBox::pin_init(entry, GFP_KERNEL)?;
+        // SAFETY: The entry stays in its box until that is dropped.
+        let entry = KBox::into_raw(unsafe { Pin::into_inner_unchecked(entry) });
         let core = entry.cast::<sys::rdma_user_mmap_entry>();
 
         // SAFETY: `context` is valid, and `core` is a zeroed entry that stays where it is.
@@ -170,9 +197,21 @@ impl Offers {
 impl Drop for Offers {
     fn drop(&mut self) {
         for entry in &self.0 {
+            let core = entry.as_ptr().cast::<sys::rdma_user_mmap_entry>();
+            // SAFETY: By the type's invariants we have a reference, and the context is still there,
+            // which keeps its device.
+            let (loan, leaving) = unsafe {
+                let device = (*(*core).ucontext).device;
+                (entry.as_ref().withdraw(), device::is_leaving(device))
+            };
+            match loan {
+                // The user's library goes on reading its rings, to learn that they have failed.
+                Some(loan) if leaving => loan.leave_copy(),
+                loan => drop(loan),
+            }
             // SAFETY: By the type's invariants the reference is ours to give up, and the context
             // is still there.
-            unsafe { sys::rdma_user_mmap_entry_remove(entry.as_ptr().cast()) };
+            unsafe { sys::rdma_user_mmap_entry_remove(core) };
         }
     }
 }
@@ -198,11 +237,12 @@ unsafe extern "C" fn mmap(context: *mut sys::ib_ucontext, raw: *mut sys::vm_area
 
     let result = from_result(|| {
         let size = vma.end().wrapping_sub(vma.start());
-        if size != entry.mapping.size() || entry.taken.xchg(true, Relaxed) {
+        let mut state = entry.state.lock();
+        if size != entry.mapping.size() || !matches!(*state, State::Open) {
             return Err(EINVAL);
         }
         // SAFETY: The entry was found in `context`, and this is its `mmap`.
-        unsafe { entry.map(context, vma) }.inspect_err(|_| entry.taken.store(false, Relaxed))?;
+        *state = State::Closed(unsafe { entry.map(context, vma) }?);
         Ok(0)
     });
     // SAFETY: Gives up the look-up's reference; `entry` is not used again.

@@ -5,7 +5,6 @@
 use super::{
     cq::CqObject,
     device,
-    gate::Gate,
     netlink::DriverDetails,
     object::Object,
     pd::PdObject,
@@ -19,6 +18,7 @@ use super::{
     },
     Driver, //
 };
+use crate::gate::Gate;
 use kernel::{
     error::from_result,
     prelude::*,

@@ -4,7 +4,6 @@
 
 use super::{
     device,
-    gate::Gate,
     object::Object,
     pd::PdObject,
     udata::User,
@@ -15,6 +14,7 @@ use super::{
     },
     Driver, //
 };
+use crate::gate::Gate;
 use kernel::{
     error::from_result,
     prelude::*,

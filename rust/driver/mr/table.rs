@@ -10,7 +10,7 @@ use crate::{
 };
 use abstractions::{
     cxgb4::Request,
-    pages::DmaBuffer,
+    dma::DmaBuffer,
     random,
     rdma::umem::Umem,
     trace,

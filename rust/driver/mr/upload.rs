@@ -11,7 +11,7 @@
 use crate::{device::Device, firmware::Ticket};
 use abstractions::{
     cxgb4::{Info, Queue, Request},
-    pages::DmaBuffer,
+    dma::{DmaBuffer, Payer},
     params, trace,
 };
 use kernel::{
@@ -148,8 +148,8 @@ impl<'a> Upload<'a> {
     fn stage(&mut self, data: &[u8]) -> Option<u64> {
         let place = self.ahead.len();
         while self.staging.len() <= place {
-            let page = self.device.adapter.dma_buffer(PAGE_SIZE).ok()?;
-            self.staging.push(page, GFP_KERNEL).ok()?;
+            let page = self.device.adapter.dma_buffer(PAGE_SIZE, Payer::Kernel);
+            self.staging.push(page.ok()?, GFP_KERNEL).ok()?;
         }
         let staging = self.staging.get(place)?;
         for (unit, offset) in data.chunks_exact(UNIT).zip((0..).step_by(UNIT)) {

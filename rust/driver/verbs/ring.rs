@@ -3,12 +3,14 @@
 //! The rings of send and receive queues, which the host fills.
 
 use crate::{
+    context,
     device::Device,
     resource::{QueueId, QueueIds, Range, RQT_ENTRY},
 };
 use abstractions::{
     cxgb4::{Doorbell, QueueKind},
-    pages::{DmaBuffer, Pages, Word},
+    dma::DmaBuffer,
+    pages::Word,
     rdma::{mmap::Mapping, udata::Udata, wr::Sge},
 };
 use kernel::{
@@ -65,6 +67,7 @@ pub(crate) struct Shape {
     pub(crate) slots: u16,
     /// The bytes of its memory, with the status.
     pub(crate) bytes: usize,
+    of_user: bool,
 }
 
 impl Shape {
@@ -77,6 +80,7 @@ impl Shape {
             entries,
             slots: entries.checked_mul(each)?,
             bytes: bytes.checked_add(slack)?.checked_next_multiple_of(unit)?,
+            of_user: user,
         })
     }
 
@@ -126,7 +130,7 @@ impl Table {
 }
 
 enum Backing {
-    Host(DmaBuffer),
+    Host(Arc<DmaBuffer>),
     Onchip(Arc<Range>),
 }
 
@@ -139,7 +143,7 @@ pub(crate) struct Claim {
 impl Claim {
     /// Claims a ring in the host's memory.
     pub(crate) fn on_host(device: &Device, id: QueueId, shape: Shape) -> Result<Self> {
-        let backing = Backing::Host(device.adapter.dma_buffer(shape.bytes)?);
+        let backing = Backing::Host(context::ring(device, shape.bytes, shape.of_user)?);
         Ok(Self { id, backing })
     }
 
@@ -177,7 +181,7 @@ impl Claim {
     ) -> Result<(u64, u64)> {
         let adapter = &device.adapter;
         let ring = match &self.backing {
-            Backing::Host(buffer) => Mapping::Shared(buffer.pages().clone()),
+            Backing::Host(buffer) => Mapping::Shared(buffer.clone()),
             Backing::Onchip(range) => {
                 let window = adapter.onchip_queue(range.address(), shape.bytes)?;
                 Mapping::Io(window, Some(range.clone()))
@@ -193,7 +197,7 @@ impl Claim {
 
 /// Where a ring is.
 pub(crate) enum Memory {
-    Host(Arc<Pages>),
+    Host(Arc<DmaBuffer>),
     /// At this address in the adapter.
     Onchip(u32),
 }
@@ -214,7 +218,7 @@ impl Ring {
             id,
             shape,
             memory: match &claim.backing {
-                Backing::Host(buffer) => Memory::Host(buffer.pages().clone()),
+                Backing::Host(buffer) => Memory::Host(buffer.clone()),
                 Backing::Onchip(range) => Memory::Onchip(range.address()),
             },
             doorbell: device.adapter.doorbell(id, QueueKind::Egress)?,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The way from a driver, which may call at any time, to an object that the core will free.
+//! The way from a driver, which may call at any time, to an object that its owner will free.
 
 use core::ptr;
 use kernel::{
@@ -38,7 +38,7 @@ struct Users {
 /// `object` changes only with `users` locked. What it pointed to stays valid until it is null and
 /// the count of users is zero.
 #[pin_data]
-pub(super) struct Gate<C> {
+pub(crate) struct Gate<C> {
     object: Atomic<*mut C>,
     #[pin]
     users: SpinLockIrq<Users>,
@@ -53,7 +53,7 @@ unsafe impl<C> Sync for Gate<C> {}
 
 impl<C> Gate<C> {
     /// Makes a closed gate.
-    pub(super) fn new() -> impl PinInit<Self> {
+    pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             object: Atomic::new(ptr::null_mut()),
             users <- new_spinlock_irq!(Users::default(), "rdma::Gate"),
@@ -62,7 +62,7 @@ impl<C> Gate<C> {
     }
 
     /// Makes a closed gate of its own allocation.
-    pub(super) fn allocate() -> Result<Arc<Self>> {
+    pub(crate) fn allocate() -> Result<Arc<Self>> {
         Arc::pin_init(Self::new(), GFP_KERNEL)
     }
 
@@ -71,13 +71,13 @@ impl<C> Gate<C> {
     /// # Safety
     ///
     /// `object` stays valid until [`Self::close`] has returned.
-    pub(super) unsafe fn open(&self, object: *mut C) {
+    pub(crate) unsafe fn open(&self, object: *mut C) {
         let _users = self.users.lock();
         self.object.store(object, Relaxed);
     }
 
     /// Lets no more users in, and sleeps until those inside have left.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         let mut users = self.users.lock();
         self.object.store(ptr::null_mut(), Relaxed);
         while users.count != 0 {
@@ -87,12 +87,12 @@ impl<C> Gate<C> {
 
     /// The object's address, or null if the gate is closed. It must not be dereferenced.
     #[inline]
-    pub(super) fn address(&self) -> *mut C {
+    pub(crate) fn address(&self) -> *mut C {
         self.object.load(Relaxed)
     }
 
     /// Returns the object, which is then valid until the matching [`Self::leave`].
-    pub(super) fn enter(&self) -> Option<*mut C> {
+    pub(crate) fn enter(&self) -> Option<*mut C> {
         let mut users = self.users.lock();
         let object = self.address();
         if object.is_null() {
@@ -107,7 +107,7 @@ impl<C> Gate<C> {
     /// # Safety
     ///
     /// The call pairs with one successful [`Self::enter`], whose pointer is not used again.
-    pub(super) unsafe fn leave(&self) {
+    pub(crate) unsafe fn leave(&self) {
         self.count_down(&mut self.users.lock());
     }
 
@@ -119,7 +119,7 @@ impl<C> Gate<C> {
     }
 
     /// Calls `f` with the object if the gate is open. The object is valid during the call.
-    pub(super) fn with(&self, f: impl FnOnce(*mut C)) {
+    pub(crate) fn with(&self, f: impl FnOnce(*mut C)) {
         if let Some(object) = self.enter() {
             f(object);
             // SAFETY: Pairs with the `enter` above.
@@ -129,7 +129,7 @@ impl<C> Gate<C> {
 
     /// Like [`Self::with`], but never twice at once: a call that finds another running makes that
     /// one run its function once more.
-    pub(super) fn serialised(&self, f: impl Fn(*mut C)) {
+    pub(crate) fn serialised(&self, f: impl Fn(*mut C)) {
         // Whoever runs `f` does so for the others too, and so must not be preempted.
         let interrupts = local_interrupt_disable();
         let mut users = self.users.lock_with(&interrupts);

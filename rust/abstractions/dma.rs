@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Coherent DMA memory.
+//!
+//! [`kernel::dma::Coherent`] cannot serve: it cannot be mapped to a user, and it frees its memory
+//! through the device even when the device's driver, which is not this module, has gone.
+//!
+//! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
+
+use crate::{gate::Gate, pages::Pages};
+use core::{ops::Deref, ptr::NonNull};
+use kernel::{
+    error::to_result, mm::virt::VmaNew, page::page_align, prelude::*, sync::Arc, task::might_sleep,
+};
+
+/// Whose memory a buffer counts as.
+#[derive(Clone, Copy)]
+pub enum Payer {
+    /// Nobody's.
+    Kernel,
+    /// That of the calling task's memory cgroup, whose limit gives `ENOMEM` and kills nothing.
+    User,
+}
+
+/// A device, for as long as it is bound to a driver that has set it up for DMA.
+///
+/// # Invariants
+///
+/// What the gate gives out is such a device.
+#[derive(Clone)]
+pub(crate) struct DmaDevice(Arc<Gate<sys::device>>);
+
+impl DmaDevice {
+    /// # Safety
+    ///
+    /// `device` stays bound and set up for DMA until [`Self::revoke`] has returned, or until this
+    /// value and all that came from it are gone.
+    pub(crate) unsafe fn new(device: *mut sys::device) -> Result<Self> {
+        let gate = Gate::allocate()?;
+        // SAFETY: By the caller's promise; `revoke` closes the gate.
+        unsafe { gate.open(device) };
+        // INVARIANT: Likewise.
+        Ok(Self(gate))
+    }
+
+    /// Ends all use of the device, and sleeps until the last one under way has finished.
+    pub(crate) fn revoke(&self) {
+        self.0.close();
+    }
+
+    fn with<R>(&self, f: impl FnOnce(*mut sys::device) -> R) -> Result<R> {
+        let mut result = Err(ENODEV);
+        self.0.with(|device| result = Ok(f(device)));
+        result
+    }
+
+    /// Allocates at least `len` bytes of zeros, on the device's NUMA node if there is room.
+    pub(crate) fn allocate(&self, len: usize, payer: Payer) -> Result<DmaBuffer> {
+        let len = page_align(len.max(1)).ok_or(ENOMEM)?;
+        let gfp = match payer {
+            Payer::Kernel => sys::GFP_KERNEL,
+            Payer::User => sys::GFP_CHARGED_OR_FAIL,
+        };
+        let mut address = 0;
+        // SAFETY: By the invariant the device can do DMA.
+        let start = self.with(|device| unsafe {
+            sys::dma_alloc_attrs(device, len, &mut address, gfp | sys::__GFP_NOWARN, 0)
+        })?;
+        let start = NonNull::new(start.cast()).ok_or(ENOMEM)?;
+        // INVARIANT: It has just been allocated.
+        Ok(DmaBuffer {
+            // SAFETY: The DMA API returns whole pages of zeros. Only `drop` frees them.
+            pages: unsafe { Pages::new(start, len) },
+            device: self.clone(),
+            address,
+        })
+    }
+}
+
+/// [`Pages`] that a device can read and write, coherently with the processors.
+///
+/// Dropping it may sleep. It must be dropped before its device goes, or else it is leaked: the
+/// IOMMU's domain may by then be gone, or be another driver's.
+///
+/// # Invariants
+///
+/// `pages` and `address` are a coherent allocation for `device`, which this value owns.
+pub struct DmaBuffer {
+    pages: Pages,
+    device: DmaDevice,
+    address: sys::dma_addr_t,
+}
+
+impl DmaBuffer {
+    /// Returns the address at which the device sees the pages.
+    #[inline]
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// Fills `vma` with the pages from its offset on. A failure leaves it empty.
+    ///
+    /// # Safety
+    ///
+    /// The buffer is not dropped while any process has a page table entry that came from this.
+    pub(crate) unsafe fn map_into(&self, vma: &VmaNew) -> Result {
+        let (start, len) = (self.pages.as_ptr().cast(), self.pages.len());
+        // SAFETY: By the invariants this is an allocation for the device. The function refuses an
+        // area that reaches beyond it.
+        to_result(self.device.with(|device| unsafe {
+            sys::dma_mmap_attrs(device, vma.as_ptr(), start, self.address, len, 0)
+        })?)
+        // SAFETY: The area is being set up, so its address space is locked.
+        .inspect_err(|_| unsafe {
+            let size = vma.end().wrapping_sub(vma.start());
+            sys::zap_special_vma_range(vma.as_ptr(), vma.start(), size)
+        })
+    }
+}
+
+impl Deref for DmaBuffer {
+    type Target = Pages;
+
+    #[inline]
+    fn deref(&self) -> &Pages {
+        &self.pages
+    }
+}
+
+impl Drop for DmaBuffer {
+    fn drop(&mut self) {
+        // Freeing sleeps only on some hosts. This finds a wrong caller on all.
+        might_sleep();
+        let (start, len) = (self.pages.as_ptr().cast(), self.pages.len());
+        // SAFETY: By the invariants this is our allocation for the device, and `map_into` demands
+        // that no user has it mapped.
+        let freed = self.device.with(|device| unsafe {
+            sys::dma_free_attrs(device, len, start, self.address, 0);
+        });
+        kernel::warn_on!(freed.is_err());
+    }
+}

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""IPv6, VLANs, both ports, wildcard listeners, TOS and neighbours that do not answer."""
+"""IPv6, VLANs, each port, wildcard listeners, TOS and neighbours that do not answer."""
 
 import time
 from errno import ECONNRESET, EHOSTUNREACH, ETIMEDOUT
@@ -9,11 +9,13 @@ from lib import adapter, cm, driver, forge, network, programs
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.network import STRANGER
-from lib.util import CHIP, FW_OFFLOAD, IPV4, IPV6, check, equal, ip, read, settles, wait_for
+from lib.util import CHIP, FW_OFFLOAD, IPV4, IPV6, PORTS, check, equal, ip, read, settles, wait_for
 
 OPENS = ("ACT_OPEN_REQ", "ACT_OPEN_REQ6")
 
 
+@case("rping over IPv6 on port 3", "2001:db8:13::1", 3, when=PORTS == 4)
+@case("rping over IPv4 on port 2", "198.18.2.1", 2, when=PORTS == 4)
 @case("rping over IPv6 on port 1", IPV6[1], 1)
 @case("rping over IPv6 on port 0", IPV6[0], 0)
 @case("rping over IPv4 on port 1", IPV4[1], 1)

@@ -9,7 +9,7 @@ from lib import adapter, cm, driver, kernel, programs
 from lib.adapter import t4ctl
 from lib.driver import CXGB4, probe_again
 from lib.ktap import case, main
-from lib.util import IPV4, check, cleanup, equal, run, wait_for, write
+from lib.util import IPV4, PORTS, check, cleanup, equal, ip, run, wait_for, write
 
 
 def expect_gone():
@@ -56,8 +56,7 @@ def load_after_up():
 
 @case("the device stays while its ports go down and up")
 def port_bounce():
-    run("ip", "link", "set", "eth0", "down")
-    run("ip", "link", "set", "eth1", "down")
+    ip(*(f"link set eth{port} down" for port in range(PORTS)))
     check(driver.present(), "cxgb4_0 went with the link")
     run("ports-up")
     expect_working()

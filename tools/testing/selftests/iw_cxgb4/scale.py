@@ -12,7 +12,7 @@ from functools import partial
 from lib import adapter, driver, load, programs
 from lib.adapter import t4ctl
 from lib.ktap import case, main, note
-from lib.util import IPV4, IPV6, Call, check, cleanup, equal, settles, wait_for
+from lib.util import IPV4, IPV6, VENDOR, Call, check, cleanup, equal, settles, wait_for
 
 LARGE = bool(os.environ.get("T4_LARGE"))
 THREADS = 4
@@ -115,7 +115,8 @@ def probe_with(tids: int) -> None:
 def past_the_limit():
     pairs = 8
     cleanup.callback(probe_with, 1 << 20)
-    probe_with(2 * pairs + 1)
+    # The small profile leaves TID 0 unused.
+    probe_with(2 * pairs + (not VENDOR))
     program = load.Program(IPV4[0], 1)
     program.do("open", pairs)
     opens = adapter.count("act-open")

@@ -168,7 +168,7 @@ def _borrowed() -> list[str]:
     """The ids, L2 entries and IPv6 address entries that cxgb4 has lent."""
     ids = re.findall(r".*in use.*", read(nic_debugfs("tids")))
     addresses = sorted(read(nic_debugfs("clip_tbl")).splitlines()[1:])
-    # The table has 4,096 rows, and is used from the top.
+    # The table has thousands of rows, and is used from the top.
     with open(nic_debugfs("l2t"), "rb", buffering=0) as file:
         rows = file.read(4096).decode().splitlines()[1:-1]
     return ids + addresses + [row for row in rows if not re.search(r" [A-Z] +0 \S*$", row)]

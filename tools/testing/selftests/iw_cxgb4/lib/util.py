@@ -18,6 +18,8 @@ OURS = DRIVER == "rust"
 DEBUG_KERNEL = os.environ.get("T4_KERNEL") == "debug"
 FW_OFFLOAD = bool(os.environ.get("T4_FW_OFFLOAD"))
 SIW = bool(os.environ.get("T4_SIW"))
+VENDOR = os.environ.get("T4_PROFILE") == "vendor"
+PORTS = int(os.environ.get("T4_PORTS", 2))
 
 # By port of the adapter.
 IPV4 = ("192.0.2.1", "198.51.100.1")

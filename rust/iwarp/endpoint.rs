@@ -25,7 +25,7 @@ use crate::mpa::{Depths, Frame, Policy, PrivateData, Reassembler};
 use crate::open::Retries;
 use crate::{Error, Result};
 use core::mem;
-use failure::Trigger;
+use failure::{Awaited, Trigger};
 use record::Record;
 use state::State;
 
@@ -88,16 +88,16 @@ impl<R: Resources> Endpoint<R> {
     /// Moves on by one event.
     pub fn handle<H: Host<R>>(&mut self, event: Event<'_, R>, host: &mut H) -> Outcome {
         let (before, stage) = (self.state.wait(), record::phase(&self.state));
-        let trigger = Trigger::of(&event, before.map(Into::into));
         let mut step = Step {
             host,
+            trigger: Trigger::of(&event, before.map(Into::into)),
             memory: &mut self.memory,
             outcome: Outcome::Taken,
             found: Detail::None,
             resources: core::marker::PhantomData,
         };
         self.state = step.run(mem::replace(&mut self.state, State::Dead), event);
-        let (outcome, found) = (step.outcome, step.found);
+        let (outcome, trigger, found) = (step.outcome, step.trigger, step.found);
         self.memory.record.explain(trigger, stage, found);
 
         // No transition touches the timer, so none can forget to.
@@ -123,6 +123,33 @@ impl<R: Resources> Endpoint<R> {
         }
     }
 
+    /// The QP, for as long as the endpoint holds it.
+    pub fn qp(&self) -> Option<&R::Qp> {
+        self.state.qp()
+    }
+
+    /// The open that the adapter has yet to answer.
+    pub fn attempt_mut(&mut self) -> Option<&mut R::Attempt> {
+        self.state.attempt_mut()
+    }
+
+    /// The TCP connection.
+    pub fn link_mut(&mut self) -> Option<&mut R::Link> {
+        self.state.link_mut()
+    }
+
+    /// Whether the running deadline is one that the adapter must meet, whatever the peer does.
+    pub fn awaits_adapter(&self) -> bool {
+        self.state.wait().map(Awaited::from) == Some(Awaited::Adapter)
+    }
+
+    /// Whether the endpoint is in quarantine for an answer that is overdue. That to an open never
+    /// is, since it depends on the peer.
+    pub fn is_overdue(&self) -> bool {
+        let over = record::phase(&self.state) == Phase::Dead;
+        over && !matches!(self.state, State::Abandoned(_) | State::Dead)
+    }
+
     /// What `eps`, netlink and the tracepoints show.
     pub fn summary(&self) -> Summary {
         let memory = &self.memory;
@@ -145,6 +172,7 @@ struct Step<'a, R, H> {
     host: &'a mut H,
     memory: &'a mut Memory,
     outcome: Outcome,
+    trigger: Trigger,
     /// What explains an error that this transition raises.
     found: Detail,
     resources: core::marker::PhantomData<R>,

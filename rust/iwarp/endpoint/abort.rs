@@ -2,6 +2,8 @@
 
 //! Aborts: ours, the adapter's, and both at once.
 //!
+//! The adapter uses a QP's buffers until it has confirmed our abort, so the flush comes only then.
+//!
 //! The adapter may have set aside a buffer of a shared receive queue for the connection. Unless
 //! its abort message names the buffer, the connection's control block is read to find it.
 
@@ -24,13 +26,11 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             stage: AbortStage::ReadingForOurs { again: false },
             srq_index: 0,
         };
-        // A QP on a shared queue is flushed last, with the buffer that the adapter names.
-        if self.shares_receives(&state.remains) {
-            if self.host.read_tcb(&mut state.link).is_ok() {
-                return State::Aborting(state);
-            }
-        } else if let Some(qp) = &state.remains.qp {
-            self.host.qp_failed(qp);
+        if let Some(qp) = &state.remains.qp {
+            self.host.qp_aborting(qp);
+        }
+        if self.shares_receives(&state.remains) && self.host.read_tcb(&mut state.link).is_ok() {
+            return State::Aborting(state);
         }
         self.send_abort(state)
     }
@@ -88,14 +88,13 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 State::Aborting(state)
             }
             // The aborts crossed. The TID stays until ours is acknowledged too.
-            (Sent | Overdue, Event::PeerAborted { .. }) => {
+            (Sent | Overdue, Event::PeerAborted { srq_index, .. }) => {
                 self.host.acknowledge_abort(&mut state.link);
+                state.name_buffer(srq_index);
                 State::Aborting(state)
             }
             (Sent | Overdue, Event::AbortAcknowledged { srq_index }) => {
-                if srq_index != 0 {
-                    state.srq_index = srq_index;
-                }
+                state.name_buffer(srq_index);
                 self.aborted(state, Milestone::CloseUpcall)
             }
             (Sent | Overdue, Event::AbortUnresolved) => {
@@ -112,6 +111,14 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 }
                 self.report_abort(state.remains.id.take(), Milestone::CloseUpcall);
                 state.stage = Overdue;
+                State::Aborting(state)
+            }
+            // The abort has overtaken a close, whose confirmation is as good as its own.
+            (_, Event::RdmaFinished(Ok(()))) if state.remains.finishing => {
+                state.remains.finishing = false;
+                if let Some(qp) = &state.remains.qp {
+                    self.host.qp_stopped(qp);
+                }
                 State::Aborting(state)
             }
             // These were on their way when the abort began.

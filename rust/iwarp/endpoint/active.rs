@@ -65,7 +65,11 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             Event::Removed => self.fail_open(state, Error::Io),
             // The adapter will never answer an open that it has not been sent.
             Event::Deadline if self.host.withdraw_open(&state.attempt) => {
+                self.trigger.blame_next_hop();
                 self.fail_open(state, Error::TimedOut)
+            }
+            Event::Abort if self.host.withdraw_open(&state.attempt) => {
+                self.fail_open(state, Error::Aborted)
             }
             Event::Deadline => self.abandon(state, Error::TimedOut),
             Event::Abort => self.abandon(state, Error::Aborted),

@@ -45,7 +45,7 @@ pub enum Event<'a, R: Resources> {
     Reject(&'a [u8]),
     /// The consumer has moved the QP to closing.
     Close,
-    /// The QP has been moved to error, or destroyed.
+    /// The QP has been moved to error, or is being destroyed with no close under way.
     Abort,
     /// The QP has met an error of which the peer must be told.
     Terminate(Terminate),
@@ -115,7 +115,8 @@ pub enum Event<'a, R: Resources> {
     AbortUnresolved,
     /// The state has waited as long as it may.
     Deadline,
-    /// The driver is leaving the adapter, which may still answer an abort.
+    /// The driver is leaving the adapter, or the connection's network device is going. The adapter
+    /// may still answer an abort.
     Evicted,
     /// The adapter is going, and will answer nothing more.
     Removed,

@@ -22,7 +22,7 @@ pub enum Cause {
     Refused,
     /// The next hop did not resolve.
     ArpMiss,
-    /// The peer stopped answering at the level of TCP.
+    /// The peer never answered, or stopped answering, at the level of TCP.
     TcpTimeout,
     /// The peer's MPA frame did not come in time.
     MpaTimeout,
@@ -44,7 +44,7 @@ pub enum Cause {
     NoAnswer,
     /// The host ran out of something, or a consumer asked for too much.
     HostError,
-    /// The adapter or the driver went away.
+    /// The adapter, the driver or the VLAN went away.
     Removed,
 }
 
@@ -142,7 +142,7 @@ pub(super) enum Trigger {
 }
 
 /// What a state that is timing out has been waiting for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Awaited {
     Adapter,
     Frame,
@@ -191,6 +191,13 @@ impl Trigger {
                 Some(Awaited::Peer) => plain(Cause::TcpTimeout, Party::Driver),
             },
             _ => Self::Other,
+        }
+    }
+
+    /// Says that the peer has had no chance to answer, because nothing was sent.
+    pub(super) fn blame_next_hop(&mut self) {
+        if let Self::Known(cause @ Cause::TcpTimeout, ..) = self {
+            *cause = Cause::ArpMiss;
         }
     }
 

@@ -99,9 +99,13 @@ pub trait Host<R: Resources> {
     fn qp_terminating(&mut self, qp: &R::Qp);
     /// The QP takes no more work, because the peer found fault with us.
     fn qp_terminated(&mut self, qp: &R::Qp);
+    /// The QP takes no more work, because the connection is being aborted. The adapter may go on
+    /// with the work that it has.
+    fn qp_aborting(&mut self, _qp: &R::Qp) {}
     /// The adapter has stopped using the QP's queues.
     fn qp_stopped(&mut self, qp: &R::Qp);
-    /// Moves the QP to the error state and flushes it.
+    /// Moves the QP to the error state and flushes it. The adapter has ended the connection, has
+    /// gone, or has let the deadline for that pass.
     fn qp_failed(&mut self, qp: &R::Qp);
     /// Flushes the QP after an orderly close.
     fn qp_closed(&mut self, qp: R::Qp);

@@ -60,13 +60,12 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
 
     fn fail_start(&mut self, state: Starting<R>, error: Error) -> (R::Link, Remains<R>) {
         let error = self.blame(error);
-        self.host.qp_failed(&state.qp);
+        self.host.qp_aborting(&state.qp);
         match state.starter {
             Starter::Initiator { id, .. } => self.fail_connect(id, error),
             Starter::Responder { id, .. } => self.host.accept_failed(id, error),
         }
-        let qp = Some(state.qp);
-        (state.link, Remains { qp, id: None })
+        (state.link, Remains::new(state.qp, None))
     }
 
     fn abort_start(&mut self, state: Starting<R>, error: Error) -> State<R> {
@@ -83,8 +82,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             } => {
                 self.host.qp_terminating(&state.qp);
                 self.fail_connect(id, Error::NoMemory);
-                let qp = Some(state.qp);
-                let remains = Remains { qp, id: None };
+                let remains = Remains::new(state.qp, None);
                 return self.terminate(state.link, remains, cause, state.peer_closed);
             }
             Starter::Initiator { id, objection } => match self.report_connected(id) {
@@ -173,9 +171,8 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     }
 
     fn dissolve(&mut self, session: Session<R>) -> (R::Link, Remains<R>) {
-        let (qp, id) = (session.qp, self.host.skip_disconnect(session.id));
-        let (qp, id) = (Some(qp), Some(id));
-        (session.link, Remains { qp, id })
+        let id = self.host.skip_disconnect(session.id);
+        (session.link, Remains::new(session.qp, Some(id)))
     }
 
     fn abort_session(&mut self, session: Session<R>, error: Error) -> State<R> {
@@ -239,7 +236,12 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         match event {
             Event::RdmaFinished(Ok(())) => return self.finished(state),
             Event::RdmaFinished(Err(error)) => return self.abort_session(state.session, error),
-            Event::Deadline => return self.abort_session(state.session, Error::TimedOut),
+            // A consumer that cuts its own close short, as a drain does, is not at fault.
+            Event::Deadline | Event::Abort => {
+                let (link, mut remains) = self.dissolve(state.session);
+                remains.finishing = true;
+                return self.abort(link, remains);
+            }
             Event::PeerAborted { srq_index, .. } => {
                 let (link, remains) = self.dissolve(state.session);
                 return self.peer_aborted(link, remains, srq_index);
@@ -271,8 +273,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         } else {
             self.host.skip_disconnect(id)
         };
-        let (qp, id) = (Some(qp), Some(id));
-        self.close(link, Remains { qp, id }, state.peer_closed)
+        self.close(link, Remains::new(qp, Some(id)), state.peer_closed)
     }
 
     /// Sends our FIN.
@@ -296,8 +297,6 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         })
     }
 
-    /// A consumer that gives the QP up now does not turn the close into an abort: the peer is
-    /// still owed the data that precedes our FIN.
     pub(super) fn closing(&mut self, mut state: Closing<R>, event: Event<'_, R>) -> State<R> {
         match event {
             Event::PeerClosed if !state.peer_closed => state.peer_closed = true,
@@ -307,7 +306,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             Event::PeerAborted { srq_index, .. } => {
                 return self.peer_aborted(state.link, state.remains, srq_index);
             }
-            Event::Deadline => return self.abort(state.link, state.remains),
+            Event::Deadline | Event::Abort => return self.abort(state.link, state.remains),
             Event::Unresolved => {
                 self.blame(Error::Unreachable);
                 return self.abort(state.link, state.remains);

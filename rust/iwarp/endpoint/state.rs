@@ -11,8 +11,8 @@ pub(super) enum State<R: Resources> {
     Idle,
     /// The adapter has been asked to open.
     Opening(Opening<R>),
-    /// The consumer has been told that the open failed, but the adapter may still answer, so
-    /// the atid is in quarantine.
+    /// The consumer has been told that the open failed. The adapter cannot be told, and goes on
+    /// sending its SYN, so the atid stays reserved.
     Abandoned(R::Attempt),
     /// Our MPA request is out.
     AwaitingReply(AwaitingReply<R>),
@@ -136,10 +136,24 @@ pub(super) struct Remains<R: Resources> {
     /// A QP that the adapter may still touch.
     pub(super) qp: Option<R::Qp>,
     pub(super) id: Option<R::DisconnectedId>,
+    /// The firmware has yet to answer the request to leave RDMA mode.
+    pub(super) finishing: bool,
 }
 
 impl<R: Resources> Remains<R> {
-    pub(super) const NONE: Self = Self { qp: None, id: None };
+    pub(super) const NONE: Self = Self {
+        qp: None,
+        id: None,
+        finishing: false,
+    };
+
+    pub(super) fn new(qp: R::Qp, id: Option<R::DisconnectedId>) -> Self {
+        Self {
+            qp: Some(qp),
+            id,
+            finishing: false,
+        }
+    }
 }
 
 #[cfg_attr(feature = "host", derive(Debug))]
@@ -170,10 +184,20 @@ pub(super) struct Aborting<R: Resources> {
     pub(super) srq_index: u32,
 }
 
+impl<R: Resources> Aborting<R> {
+    /// Notes the shared receive buffer that a message names, unless it names none.
+    pub(super) fn name_buffer(&mut self, srq_index: u32) {
+        if srq_index != 0 {
+            self.srq_index = srq_index;
+        }
+    }
+}
+
 /// What a state waits for. Each gets a full timeout, which no event within it extends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wait {
     Open,
+    Query,
     Handshake,
     Frame,
     Consumer,
@@ -188,8 +212,9 @@ pub(super) enum Wait {
 impl From<Wait> for Awaited {
     fn from(wait: Wait) -> Self {
         match wait {
-            Wait::Open | Wait::Firmware | Wait::Finish | Wait::Tcb | Wait::Abort => Self::Adapter,
-            Wait::Handshake | Wait::Acknowledgement | Wait::Close => Self::Peer,
+            Wait::Query | Wait::Firmware | Wait::Finish | Wait::Tcb | Wait::Abort => Self::Adapter,
+            // The adapter repeats a SYN for many minutes before it reports a timeout of its own.
+            Wait::Open | Wait::Handshake | Wait::Acknowledgement | Wait::Close => Self::Peer,
             Wait::Frame => Self::Frame,
             Wait::Consumer => Self::Consumer,
         }
@@ -202,7 +227,7 @@ impl<R: Resources> State<R> {
         match self {
             Self::Idle | Self::Abandoned(_) | Self::Dead => None,
             Self::Opening(_) => Some(Wait::Open),
-            Self::Querying(state) => state.slot.as_ref().map(|_| Wait::Open),
+            Self::Querying(state) => state.slot.as_ref().map(|_| Wait::Query),
             Self::Answered(_) => Some(Wait::Handshake),
             Self::AwaitingReply(_) | Self::AwaitingRequest(_) => Some(Wait::Frame),
             Self::Offered(_) => Some(Wait::Consumer),
@@ -218,17 +243,43 @@ impl<R: Resources> State<R> {
         }
     }
 
-    pub(super) fn has_qp(&self) -> bool {
+    pub(super) fn qp(&self) -> Option<&R::Qp> {
         match self {
-            Self::Opening(_)
-            | Self::AwaitingReply(_)
-            | Self::Starting(_)
-            | Self::Established(_)
-            | Self::Finishing(_) => true,
+            Self::Opening(Opening { caller, .. })
+            | Self::AwaitingReply(AwaitingReply { caller, .. }) => Some(&caller.qp),
+            Self::Starting(state) => Some(&state.qp),
+            Self::Established(Established { session, .. })
+            | Self::Finishing(Finishing { session, .. }) => Some(&session.qp),
             Self::Closing(Closing { remains, .. }) | Self::Aborting(Aborting { remains, .. }) => {
-                remains.qp.is_some()
+                remains.qp.as_ref()
             }
-            _ => false,
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_qp(&self) -> bool {
+        self.qp().is_some()
+    }
+
+    pub(super) fn attempt_mut(&mut self) -> Option<&mut R::Attempt> {
+        match self {
+            Self::Opening(Opening { attempt, .. }) | Self::Abandoned(attempt) => Some(attempt),
+            _ => None,
+        }
+    }
+
+    pub(super) fn link_mut(&mut self) -> Option<&mut R::Link> {
+        match self {
+            Self::AwaitingReply(AwaitingReply { link, .. })
+            | Self::Answered(HalfOpen { link, .. })
+            | Self::AwaitingRequest(HalfOpen { link, .. })
+            | Self::Offered(Offered { link, .. })
+            | Self::Starting(Starting { link, .. })
+            | Self::Closing(Closing { link, .. })
+            | Self::Aborting(Aborting { link, .. }) => Some(link),
+            Self::Established(Established { session, .. })
+            | Self::Finishing(Finishing { session, .. }) => Some(&mut session.link),
+            _ => None,
         }
     }
 

@@ -6,7 +6,7 @@ use crate::run::Input::{self, *};
 use crate::run::Start as Beginning;
 use crate::scenarios::{started, CONNECT, EXISTS, FULL, NO_ROOM, RESET};
 use crate::{ACCEPT, GREEDY_REPLY, REJECTION, REPLY, REQUEST};
-use iwarp::endpoint::Phase;
+use iwarp::endpoint::Cause;
 use iwarp::open::Status;
 
 const OFFERED: &[Input] = &[Accepted, Data(REQUEST)];
@@ -66,7 +66,7 @@ fn failed_opens() {
         ),
         (&[], &[TIMED_OUT], "CONNECTING adapter tcp_timeout"),
         (&[], &[Unresolved], "CONNECTING driver arp_miss"),
-        (&[], &[Deadline], "CONNECTING driver no_answer"),
+        (&[], &[Deadline], "CONNECTING driver tcp_timeout"),
         (&[], &[Abort], "CONNECTING consumer aborted"),
         (&[], &[Removed], "CONNECTING driver removed"),
     ];
@@ -119,7 +119,35 @@ fn failed_exchanges() {
         &[QueryAnswered(false)],
         "CONNECTING firmware adapter_error",
     );
-    check(Beginning::FilteredSyn, &[refused]);
+    let silent: Case = (&[], &[Deadline], "CONNECTING driver no_answer");
+    check(Beginning::FilteredSyn, &[refused, silent]);
+}
+
+#[test]
+fn an_open_that_never_left_is_not_the_peers_fault() {
+    for (input, cause) in [(Deadline, Cause::ArpMiss), (Evicted, Cause::Removed)] {
+        let mut run = started(Beginning::Connect, false);
+        let _ = run.apply(input, 1);
+        assert_eq!(run.endpoint.failure().unwrap().cause, cause);
+    }
+}
+
+#[test]
+fn only_the_adapters_own_answers_are_expected_of_it() {
+    let mut run = started(Beginning::Connect, false);
+    assert!(!run.endpoint.awaits_adapter());
+    let steps = [
+        (Opened, false),
+        (Data(REPLY), true),
+        (RdmaStarted(true), false),
+        (Close, true),
+        (RdmaFinished(true), false),
+        (Abort, true),
+    ];
+    for (input, expected) in steps {
+        run.play(&[input]);
+        assert_eq!(run.endpoint.awaits_adapter(), expected, "{input:?}");
+    }
 }
 
 #[test]
@@ -144,15 +172,23 @@ fn failed_connections() {
             &[Close, RdmaFinished(true), Deadline],
             "CLOSING driver tcp_timeout",
         ),
+        (CONNECT, &[Close, Deadline], "CLOSING driver no_answer"),
     ];
     check(Beginning::Connect, cases);
 }
 
 #[test]
-fn an_orderly_close_is_no_failure() {
-    let mut run = started(Beginning::Connect, false);
-    run.play(CONNECT);
-    run.play(&[Close, RdmaFinished(true), CloseAcknowledged, PeerClosed]);
-    assert_eq!(run.endpoint.summary().phase, Phase::Dead);
-    assert_eq!(run.endpoint.failure(), None);
+fn a_close_is_no_failure_even_if_its_consumer_cuts_it_short() {
+    let endings: [&[Input]; 3] = [
+        &[Close, RdmaFinished(true), CloseAcknowledged, PeerClosed],
+        &[Close, RdmaFinished(true), Abort, AbortAcknowledged(0)],
+        &[Close, Abort, AbortAcknowledged(0)],
+    ];
+    for inputs in endings {
+        let mut run = started(Beginning::Connect, false);
+        run.play(CONNECT);
+        run.play(inputs);
+        assert!(run.endpoint.is_released(), "{inputs:?}");
+        assert_eq!(run.endpoint.failure(), None, "{inputs:?}");
+    }
 }

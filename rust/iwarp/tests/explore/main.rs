@@ -95,13 +95,22 @@ fn replay(setup: Setup, path: &[(Input, u32)]) -> Run {
 }
 
 /// What holds after every step.
-fn check(run: &Run, setup: Setup) {
+fn check(run: &mut Run, setup: Setup) {
     let (summary, ledger) = (run.endpoint.summary(), run.world.ledger());
     assert!(ledger.retries <= Retries::LIMIT && ledger.fallbacks <= 1);
     assert!(ledger.requests <= 1 && ledger.replies <= 1 && ledger.established <= 1);
     assert!(ledger.closes <= ledger.established);
     assert_eq!(ledger.live(Kind::Id), u8::from(summary.has_id));
     assert_eq!(ledger.live(Kind::Qp), u8::from(summary.has_qp));
+    let has_attempt = run.endpoint.attempt_mut().is_some();
+    assert_eq!(ledger.live(Kind::Attempt), u8::from(has_attempt));
+    let has_link = run.endpoint.link_mut().is_some();
+    assert_eq!(ledger.live(Kind::Link), u8::from(has_link));
+    assert_eq!(run.endpoint.qp().is_some(), summary.has_qp);
+    assert_eq!(
+        run.endpoint.is_overdue(),
+        summary.quarantined && !has_attempt
+    );
     assert_eq!(ledger.holds_nothing(), run.endpoint.is_released());
 
     match summary.phase {
@@ -154,7 +163,7 @@ fn visit(setup: Setup, path: &Path, coverage: &mut Coverage) -> Option<(u32, boo
     if run.apply(*input, *failures) == Outcome::Stray {
         assert_eq!(run.world.fallible_actions, 0, "a stray event had an effect");
     }
-    check(&run, setup);
+    check(&mut run, setup);
 
     let is_new = coverage.states.insert(run.fingerprint());
     if is_new {

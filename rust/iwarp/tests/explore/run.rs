@@ -102,6 +102,8 @@ impl Run {
             Input::Opened | Input::OpenFailed(_) | Input::FirmwareRefused(_) => {
                 ledger.open_pending = false;
             }
+            Input::RdmaFinished(true) => tcp.finish_confirmed |= tcp.rdma_finished,
+            Input::Deadline => tcp.abort_overdue |= tcp.abort_sent,
             Input::PeerClosed => tcp.peer_closed |= connected,
             Input::CloseAcknowledged => tcp.fin_acknowledged |= tcp.fin_sent,
             Input::PeerAborted(..) => tcp.peer_aborted |= connected,

@@ -214,10 +214,12 @@ fn a_late_success_is_aborted() {
 
 #[test]
 fn an_open_that_never_left_needs_no_quarantine() {
-    let mut run = connecting();
-    assert_eq!(run.apply(Deadline, 1), Outcome::Taken);
-    assert_eq!(result(&run), Some(Err(Error::TimedOut)));
-    assert!(run.endpoint.is_released());
+    for (input, error) in [(Deadline, Error::TimedOut), (Abort, Error::Aborted)] {
+        let mut run = connecting();
+        assert_eq!(run.apply(input, 1), Outcome::Taken);
+        assert_eq!(result(&run), Some(Err(error)));
+        assert!(run.endpoint.is_released());
+    }
 }
 
 #[test]
@@ -289,6 +291,49 @@ fn crossing_aborts_keep_the_tid_until_ours_is_answered() {
 }
 
 #[test]
+fn an_abort_that_can_be_neither_routed_nor_resent_ends_the_connection() {
+    let mut run = connected(false);
+    run.play(&[Abort]);
+    assert_eq!(run.apply(AbortUnresolved, 1), Outcome::Taken);
+    assert!(run.endpoint.is_released());
+    assert_eq!(result(&run), Some(Err(Error::Reset)));
+}
+
+#[test]
+fn an_abort_during_a_close_is_sent_at_once() {
+    let closes: [&[Input]; 4] = [
+        &[Close],
+        &[PeerClosed],
+        &[Close, RdmaFinished(true)],
+        &[Terminate],
+    ];
+    for close in closes {
+        let mut run = connected(false);
+        run.play(close);
+        assert_eq!(run.play(&[Abort]), ["abort"], "{close:?}");
+    }
+}
+
+#[test]
+fn the_qp_hears_of_a_stop_only_when_the_adapter_confirms_it() {
+    let cases: [(&[Input], Input, &[&str]); 6] = [
+        (&[Abort], AbortAcknowledged(0), &["flushed"]),
+        (&[Abort], Deadline, &["flushed"]),
+        (&[Abort], RdmaFinished(true), &[]),
+        (&[Close, Abort], RdmaFinished(true), &["stopped"]),
+        (&[Close, Abort], RdmaFinished(false), &[]),
+        (&[Close, Deadline], RdmaFinished(true), &["stopped"]),
+    ];
+    for (before, answer, told) in cases {
+        let mut run = connected(false);
+        run.play(before);
+        assert_eq!(std::mem::take(&mut run.world.told_qp), ["aborting"]);
+        run.play(&[answer]);
+        assert_eq!(run.world.told_qp, told, "{before:?} {answer:?}");
+    }
+}
+
+#[test]
 fn a_terminate_from_the_peer_ends_in_an_abort() {
     let sent = connected(false).play(&[PeerTerminated, RdmaFinished(true)]);
     assert_eq!(sent, ["finish", "abort"]);
@@ -306,8 +351,17 @@ fn eviction_aborts_and_reports_an_io_error() {
 
 #[test]
 fn the_buffer_of_a_shared_receive_queue_is_returned() {
-    let cases: [(&[Input], &[&str]); 5] = [
+    let cases: [(&[Input], &[&str]); 6] = [
         (&[PeerAborted(Status::CONN_RESET, 7)], &["abort reply"]),
+        (
+            &[
+                Abort,
+                Tcb(false, 3),
+                PeerAborted(Status::CONN_RESET, 7),
+                AbortAcknowledged(0),
+            ],
+            &["read", "abort", "abort reply"],
+        ),
         (
             &[RESET, Tcb(true, 3), Tcb(false, 7)],
             &["read", "abort reply", "read"],

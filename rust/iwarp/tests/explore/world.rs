@@ -31,13 +31,15 @@ pub struct Tcp {
     pub announced: bool,
     reserve_used: u8,
     rdma_started: bool,
-    rdma_finished: bool,
+    pub rdma_finished: bool,
+    pub finish_confirmed: bool,
     pub fin_sent: bool,
     pub fin_acknowledged: bool,
     pub peer_closed: bool,
     pub abort_sent: bool,
     pub abort_acknowledged: bool,
     pub abort_resent: bool,
+    pub abort_overdue: bool,
     pub peer_aborted: bool,
     peer_abort_acknowledged: bool,
     /// The adapter cannot be reached, or never learnt of the connection.
@@ -162,6 +164,7 @@ pub struct World {
     pub frames: Vec<Vec<u8>>,
     /// The latest result that the consumer was given, with the peer's private data.
     pub told: Option<(Result, Vec<u8>)>,
+    pub told_qp: Vec<&'static str>,
     pub returned_buffers: Vec<u32>,
     pub deadlines_started: u32,
 }
@@ -362,14 +365,27 @@ impl Host<Tokens> for World {
     fn qp_terminated(&mut self, _: &Token) {}
 
     fn qp_stopped(&mut self, _: &Token) {
-        assert!(self.ledger().tcp.rdma_finished);
+        assert!(self.ledger().tcp.finish_confirmed);
+        self.told_qp.push("stopped");
     }
 
+    fn qp_aborting(&mut self, _: &Token) {
+        self.told_qp.push("aborting");
+    }
+
+    /// Releasing the link, which is checked in turn, ends RDMA mode too.
     fn qp_failed(&mut self, _: &Token) {
+        let tcp = self.ledger().tcp;
+        assert!(
+            !tcp.rdma_started || tcp.abort_overdue,
+            "a QP was flushed while the adapter used it"
+        );
+        self.told_qp.push("flushed");
         self.ledger().qp_running = false;
     }
 
     fn qp_closed(&mut self, _qp: Token) {
+        assert!(!self.ledger().tcp.rdma_started);
         self.ledger().qp_running = false;
     }
 

@@ -44,7 +44,7 @@ impl Event {
     }
 
     /// Sleeps, deaf to signals, until the event is signalled. The task is not reported as hung.
-    pub(crate) fn wait_forever(&self) {
+    pub fn wait_forever(&self) {
         while !self.wait(Delta::from_secs(1)) {}
     }
 

@@ -3,6 +3,7 @@
 //! Routes, neighbours and network devices of the initial namespace.
 
 pub(crate) mod address;
+pub(crate) mod notifier;
 
 use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use core::ptr::NonNull;
@@ -11,6 +12,14 @@ use kernel::prelude::*;
 /// An IPv4 address as C holds it: in network order, in an integer.
 pub(crate) fn be32(address: &Ipv4Addr) -> u32 {
     u32::from_ne_bytes(address.octets())
+}
+
+/// The index of the device whose link `address` is on if it is link-local, and otherwise 0.
+pub fn scope(address: &SocketAddr) -> u32 {
+    match address {
+        SocketAddr::V6(address) if address.ip().is_unicast_link_local() => address.scope_id(),
+        _ => 0,
+    }
 }
 
 /// A route to a peer.
@@ -29,8 +38,12 @@ unsafe impl Send for Route {}
 unsafe impl Sync for Route {}
 
 impl Route {
-    /// Looks up the route of a TCP connection. A link-local `peer` needs its scope.
+    /// Looks up the route of a TCP connection. A link-local address needs its scope.
     pub fn find(local: &SocketAddr, peer: &SocketAddr, tos: u8) -> Result<Self> {
+        let link = match scope(peer) {
+            0 => scope(local),
+            link => link,
+        };
         let route = match (local, peer) {
             (SocketAddr::V4(local), SocketAddr::V4(peer)) => {
                 let (from, to) = (local.port().to_be(), peer.port().to_be());
@@ -40,7 +53,7 @@ impl Route {
             (SocketAddr::V6(local), SocketAddr::V6(peer)) => {
                 let (from, to) = (local.ip().octets(), peer.ip().octets());
                 // SAFETY: Both addresses are the 16 bytes that the helper reads.
-                unsafe { sys::route6(from.as_ptr(), to.as_ptr(), peer.scope_id()) }
+                unsafe { sys::route6(from.as_ptr(), to.as_ptr(), link) }
             }
             _ => return Err(EINVAL),
         };
@@ -126,13 +139,14 @@ impl NetDevice {
         self.0.as_ptr()
     }
 
-    /// The device that has `address`.
-    pub fn owning(address: &IpAddr) -> Result<Self> {
+    /// The device that has `address`. Unless `scope` is 0, an IPv6 one must be the device of that
+    /// index.
+    pub fn owning(address: IpAddr, scope: u32) -> Result<Self> {
         let device = match address {
             // SAFETY: The argument is a plain value.
-            IpAddr::V4(address) => unsafe { sys::netdev_owning4(be32(address)) },
+            IpAddr::V4(address) => unsafe { sys::netdev_owning4(be32(&address)) },
             // SAFETY: The address is the 16 bytes that the helper reads.
-            IpAddr::V6(address) => unsafe { sys::netdev_owning6(address.octets().as_ptr()) },
+            IpAddr::V6(address) => unsafe { sys::netdev_owning6(address.octets().as_ptr(), scope) },
         };
         // SAFETY: The helpers return a reference, or null.
         unsafe { Self::adopt(device) }
@@ -142,6 +156,22 @@ impl NetDevice {
     pub fn physical(&self) -> Result<Self> {
         // SAFETY: The device is alive by the invariant, and the helper returns a reference.
         unsafe { Self::adopt(sys::netdev_physical(self.as_raw())) }
+    }
+
+    /// The VLAN device on this one that has `id`.
+    pub fn vlan(&self, id: u16) -> Result<Self> {
+        if u32::from(id) >= sys::VLAN_N_VID {
+            return Err(EINVAL);
+        }
+        // SAFETY: The device is alive by the invariant, and the id is within the kernel's table.
+        // The helper returns a reference, or null.
+        unsafe { Self::adopt(sys::netdev_vlan(self.as_raw(), id)) }
+    }
+
+    /// The device's index.
+    pub fn index(&self) -> u32 {
+        // SAFETY: The device is alive by the invariant.
+        unsafe { sys::netdev_index(self.as_raw()) }
     }
 
     /// Whether this is the loopback device.

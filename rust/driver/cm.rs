@@ -23,14 +23,17 @@ mod mailbox;
 mod path;
 mod provider;
 mod receive;
+mod removal;
 mod resources;
+mod scope;
 mod shell;
 mod tables;
 
 pub(crate) use endpoint::Endpoint;
 pub(crate) use listener::Listener;
 pub(crate) use receive::receive;
-pub(crate) use tables::{shut_down, Tables};
+pub(crate) use removal::{leave_vlan, shut_down};
+pub(crate) use tables::Tables;
 
 use abstractions::params;
 use kernel::{prelude::*, time::Delta};

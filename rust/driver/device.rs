@@ -8,11 +8,11 @@ use crate::{
 };
 use abstractions::{
     cxgb4::{Adapter, Chip, Ingress},
-    trace,
+    ratelimited, trace,
     workqueue::Handle,
 };
 use iwarp::endpoint::Detail;
-use kernel::{prelude::*, sync::Arc};
+use kernel::{fmt, prelude::*, sync::Arc};
 use t4::{firmware::Notice, names, Generation};
 
 /// An adapter that is up, as all parts of the driver share it.
@@ -55,6 +55,17 @@ impl Device {
         }
     }
 
+    /// Counts and logs something from the adapter that is dropped.
+    #[cold]
+    pub(crate) fn stray(&self, what: fmt::Arguments<'_>) {
+        self.stats.stray.bump();
+        ratelimited!(
+            pr_notice,
+            "{}: dropped a stray {what}\n",
+            self.adapter.name()
+        );
+    }
+
     /// Passes on an entry of an ingress queue, in softirq context.
     pub(crate) fn receive(self: &Arc<Self>, ingress: &Ingress<'_>) -> Result {
         let message = match ingress {
@@ -64,11 +75,16 @@ impl Device {
             }
             Ingress::Message(message) => message,
         };
-        match Notice::parse(message.opcode(), message.inline()) {
+        if message.opcode() != Notice::OPCODE {
+            return cm::receive(self, message);
+        }
+        match Notice::parse(&message.start()) {
             Some(Notice::Reply { cookie, status }) => {
                 let describe = || (c"WR_RPL", 0, names::detail(Detail::Retval(status)));
                 trace::message(&self.adapter, describe);
-                self.firmware.reply(cookie, status)
+                if !self.firmware.reply(cookie, status) {
+                    self.stray(fmt!("reply of the firmware, with cookie {cookie:#x}"));
+                }
             }
             Some(Notice::Error(cqe)) => event::async_error(self, cqe),
             None => return cm::receive(self, message),

@@ -12,7 +12,7 @@ use t4::cqe::{Cqe, Status, Subject};
 pub(crate) fn cq_notification(device: &Device, cq: u32) {
     let known = device.verbs.cqs.with(cq as usize, |cq| cq.notify());
     if known.is_none() {
-        device.stats.stray.bump();
+        device.stray(fmt!("notification of CQ {cq}"));
     }
 }
 

@@ -143,14 +143,13 @@ impl Firmware {
         })
     }
 
-    /// Takes a reply, whose `status` is 0 or a positive errno.
-    pub(crate) fn reply(self: &Arc<Self>, cookie: u64, status: u8) {
+    /// Takes a reply, whose `status` is 0 or a positive errno. Tells whether it was due.
+    pub(crate) fn reply(self: &Arc<Self>, cookie: u64, status: u8) -> bool {
         let [number, generation]: [u32; 2] = zerocopy::transmute!(cookie);
         let mut table = self.table.lock();
         let due = |slot: &&mut Slot| slot.generation == generation && slot.outcome.is_none();
         let Some(slot) = table.slots.get_mut(&number).filter(due) else {
-            self.stats.stray.bump();
-            return;
+            return false;
         };
         slot.finish(match status {
             0 => Ok(()),
@@ -159,6 +158,7 @@ impl Firmware {
         if slot.held.is_some() {
             self.queue.enqueue(self.clone());
         }
+        true
     }
 
     /// Stops relying on the firmware: it gets little time to answer, or none if it has failed.

@@ -70,11 +70,13 @@ mod tests {
         let stale = ticket.expect(answers.clone())?;
         let latest = ticket.expect(answers.clone())?;
 
-        for (cookie, taken) in [(stale, 0), (0, 0), (!latest, 0), (latest, 1), (latest, 1)] {
-            rig.firmware.reply(cookie, 0);
-            assert_eq!(answers.get(), taken);
+        for cookie in [stale, 0, !latest] {
+            assert!(!rig.firmware.reply(cookie, 0));
         }
-        assert_eq!(rig.stats.stray.get(), 4);
+        assert_eq!(answers.get(), 0);
+        assert!(rig.firmware.reply(latest, 0));
+        assert!(!rig.firmware.reply(latest, 0));
+        assert_eq!(answers.get(), 1);
         Ok(())
     }
 

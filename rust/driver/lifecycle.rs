@@ -174,4 +174,8 @@ impl cxgb4::Driver for Uld {
     fn doorbell(running: &Running, event: DoorbellEvent) {
         doorbell::handle(&running.device, event);
     }
+
+    fn vlan_departing(running: &Running, index: u32) {
+        crate::cm::leave_vlan(&running.device, index);
+    }
 }

@@ -25,7 +25,7 @@ use abstractions::{
     event::Event,
     rdma::{
         netlink::DriverDetails,
-        qp::{Attributes, Capacity, Change, Handle, QueuePair, Request},
+        qp::{self, Attributes, Capacity, Change, Handle, QueuePair, Request},
         udata::User,
         wr::{Chain, ReceiveRequest, SendRequest, WrId},
     },
@@ -75,10 +75,16 @@ struct Inner {
     ird: Option<Ird>,
     /// `None` once the consumer is destroying the queue pair. A connection has its own reference.
     claims: Option<Arc<Claims>>,
-    /// A flush has begun. There is no way back from that.
+    /// The adapter may be working on the queues, and so on the consumer's buffers.
+    running: bool,
+    /// The adapter gets no more requests, and a flush is due. There is no way back from that.
+    ended: bool,
+    /// That flush has begun.
     flushed: bool,
-    /// The consumer has had its one event about an error.
+    /// The consumer has had its one event about an error, or will have it with the stop.
     reported: bool,
+    postponed: Option<qp::Event>,
+    last_wqe_reported: bool,
     sends: SendQueue<Slots<Sent<PostedSend>>>,
     receives: ReceiveQueue<Slots<WrId>>,
     timing: Option<KBox<Timing>>,
@@ -106,7 +112,7 @@ pub(crate) struct Qp {
     pub(crate) receive_cq: Arc<Cq>,
     #[pin]
     inner: SpinLockIrq<Inner>,
-    /// Signalled except while the adapter may be working on the queues.
+    /// Signalled except while [`Inner::running`].
     #[pin]
     stopped: Event,
 }
@@ -157,13 +163,12 @@ impl QueuePair<Device> for QpObject {
     }
 
     fn disconnect(&self) {
-        self.qp.inner.lock().claims = None;
-        self.qp.fail();
+        self.qp.give_up();
     }
 
     fn destroy(self: Pin<&mut Self>) {
-        // The consumer goes on to destroy the CQs, which the adapter should be done with by then.
-        self.qp.wait_until_stopped();
+        // The consumer goes on to reuse its buffers. The connection's deadlines end this wait.
+        self.qp.stopped.wait_forever();
     }
 
     fn attributes(&self) -> Attributes {

@@ -30,6 +30,21 @@ struct sk_buff *c4_helper_alloc_request(unsigned int size, gfp_t gfp)
 	return alloc_skb(size, gfp);
 }
 
+/*
+ * cxgb4 copies the bytes before the transport header, makes a gather list of
+ * the rest, and keeps their DMA address at the start of the skb's head.
+ */
+struct sk_buff *c4_helper_alloc_payload_request(u16 size, gfp_t gfp)
+{
+	struct sk_buff *skb = alloc_skb(sizeof(dma_addr_t) + size, gfp);
+
+	if (skb) {
+		skb_reserve(skb, sizeof(dma_addr_t));
+		skb_set_transport_header(skb, sizeof(struct work_request_hdr));
+	}
+	return skb;
+}
+
 /* Empties the skb and takes a second reference, unless one is still out. */
 bool c4_helper_lend_request(struct sk_buff *skb)
 {

@@ -23,8 +23,7 @@ struct dst_entry *c4_helper_route6(const u8 *local, const u8 *peer, u32 scope)
 
 	memcpy(&flow.saddr, local, sizeof(flow.saddr));
 	memcpy(&flow.daddr, peer, sizeof(flow.daddr));
-	if (ipv6_addr_type(&flow.daddr) & IPV6_ADDR_LINKLOCAL)
-		flow.flowi6_oif = scope;
+	flow.flowi6_oif = scope;
 
 	route = ip6_route_output(&init_net, NULL, &flow);
 	if (route->error) {
@@ -56,7 +55,7 @@ void c4_helper_neighbour_put(struct neighbour *neighbour)
 	neigh_release(neighbour);
 }
 
-/* The next four return a device with a reference, or NULL. */
+/* The next five return a device with a reference, or NULL. */
 
 struct net_device *c4_helper_route_device(const struct dst_entry *route)
 {
@@ -73,17 +72,23 @@ struct net_device *c4_helper_netdev_owning4(__be32 address)
 	return ip_dev_find(&init_net, address);
 }
 
-struct net_device *c4_helper_netdev_owning6(const u8 *octets)
+/* With a scope, only the device of that index counts. */
+struct net_device *c4_helper_netdev_owning6(const u8 *octets, u32 scope)
 {
+	struct net_device *dev = NULL;
 	struct in6_addr address;
-	struct net_device *dev;
 
 	if (!IS_ENABLED(CONFIG_IPV6))
 		return NULL;
 
 	memcpy(&address, octets, sizeof(address));
 	guard(rcu)();
-	dev = ipv6_dev_find(&init_net, &address, NULL);
+	if (scope) {
+		dev = dev_get_by_index_rcu(&init_net, scope);
+		if (!dev)
+			return NULL;
+	}
+	dev = ipv6_dev_find(&init_net, &address, dev);
 	dev_hold(dev);
 	return dev;
 }
@@ -94,6 +99,29 @@ struct net_device *c4_helper_netdev_physical(struct net_device *dev)
 		dev = vlan_dev_real_dev(dev);
 	dev_hold(dev);
 	return dev;
+}
+
+struct net_device *c4_helper_netdev_vlan(struct net_device *dev, u16 id)
+{
+	guard(rcu)();
+	dev = __vlan_find_dev_deep_rcu(dev, htons(ETH_P_8021Q), id);
+	dev_hold(dev);
+	return dev;
+}
+
+u32 c4_helper_netdev_index(const struct net_device *dev)
+{
+	return READ_ONCE(dev->ifindex);
+}
+
+/* The index of the VLAN device that a notifier's event unregisters, or 0. */
+u32 c4_helper_netdev_departing_vlan(unsigned long event, void *info)
+{
+	struct net_device *dev = netdev_notifier_info_to_dev(info);
+
+	if (event != NETDEV_UNREGISTER || !is_vlan_dev(dev) || !net_eq(dev_net(dev), &init_net))
+		return 0;
+	return dev->ifindex;
 }
 
 void c4_helper_netdev_put(struct net_device *dev)

@@ -44,6 +44,33 @@ void c4_helper_tid_release(struct tid_info *tids, u32 tid, u16 family)
 	cxgb4_remove_tid(tids, 0, tid, family);
 }
 
+/*
+ * An atid that an unloaded driver has left behind keeps its slot, marked with
+ * an address that outlives the module and that no free slot holds.
+ */
+static void *orphan_mark(struct tid_info *tids)
+{
+	return &tids->atid_lock;
+}
+
+void c4_helper_atid_orphan(struct tid_info *tids, u32 atid)
+{
+	guard(spinlock_bh)(&tids->atid_lock);
+	tids->atid_tab[atid - tids->atid_base].data = orphan_mark(tids);
+}
+
+/* Takes the mark off, and tells whether it was there. The atid may be any number. */
+bool c4_helper_atid_adopt(struct tid_info *tids, u32 atid)
+{
+	u32 index = atid - tids->atid_base;
+
+	guard(spinlock_bh)(&tids->atid_lock);
+	if (index >= tids->natids || tids->atid_tab[index].data != orphan_mark(tids))
+		return false;
+	tids->atid_tab[index].data = tids;
+	return true;
+}
+
 /* In Mb/s, or 0 with no link. */
 u32 c4_helper_port_speed(const struct net_device *port)
 {

@@ -2,14 +2,14 @@
 
 //! The firmware's messages that are not about a connection.
 
+use crate::field::byte;
 use kernel::prelude::*;
-
 use zerocopy_derive::{Immutable, KnownLayout, Unaligned};
 
 #[derive(FromBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 struct Fw6Msg {
-    _opcode: u8,
+    opcode: u8,
     kind: u8,
     _reserved: [u8; 6],
     data: [u8; 32],
@@ -34,12 +34,15 @@ pub enum Notice<'a> {
 }
 
 impl<'a> Notice<'a> {
+    /// The opcode that these share with the firmware's answers to opens.
+    pub const OPCODE: u8 = byte(sys::CPL_FW6_MSG);
+
     /// Reads a message, or returns `None` if it is of another kind.
-    pub fn parse(opcode: u8, cpl: &'a [u8; 40]) -> Option<Self> {
-        if u32::from(opcode) != sys::CPL_FW6_MSG {
+    pub fn parse(cpl: &'a [u8; 40]) -> Option<Self> {
+        let message = Fw6Msg::ref_from_bytes(cpl).ok()?;
+        if message.opcode != Self::OPCODE {
             return None;
         }
-        let message = Fw6Msg::ref_from_bytes(cpl).ok()?;
         match u32::from(message.kind) {
             sys::FW6_TYPE_WR_RPL => {
                 let (head, rest) = message.data.split_first_chunk::<8>()?;

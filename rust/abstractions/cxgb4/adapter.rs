@@ -136,6 +136,14 @@ impl Adapter {
         self.dma.allocate(len, payer)
     }
 
+    /// Bars the function from all DMA, Ethernet's included, until cxgb4 next enables it.
+    pub fn stop_dma(&self) {
+        if let Ok(lld) = self.lld() {
+            // SAFETY: The device is cxgb4's while `lld` is held.
+            unsafe { sys::pci_clear_master(lld.pdev) };
+        }
+    }
+
     /// Reads the TCP counters for IPv4 and for IPv6.
     pub fn tcp_stats(&self) -> Result<[TcpStats; 2]> {
         let lld = self.lld()?;

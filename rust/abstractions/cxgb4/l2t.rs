@@ -11,7 +11,7 @@ use crate::{
     net::{Neighbour, NetDevice},
     workqueue::Handle,
 };
-use core::{net::IpAddr, ptr::NonNull};
+use core::ptr::NonNull;
 use kernel::{
     prelude::*,
     sync::{
@@ -55,12 +55,12 @@ impl Adapter {
         })
     }
 
-    /// Returns an address of the first port, for a connection that names none.
-    pub fn own_address(&self, ipv6: bool) -> Result<IpAddr> {
+    /// Returns the network device of port `index`.
+    pub fn net_device(&self, index: u8) -> Result<NetDevice> {
         let lld = self.lld()?;
+        let port = lld.port(index.into()).ok_or(ENODEV)?;
         // SAFETY: `lld` keeps the port valid, and the helper returns a reference to it.
-        let port = unsafe { NetDevice::adopt(sys::netdev_physical(lld.first_port())) }?;
-        port.address(ipv6).ok_or(EADDRNOTAVAIL)
+        unsafe { NetDevice::adopt(sys::netdev_physical(port)) }
     }
 
     /// Returns the entry of the MTU table that best carries `mtu` bytes with `headers` among them.
@@ -116,7 +116,7 @@ impl<H: Unresolved> L2Table<H> {
         let (index, vlan) = unsafe { ((*raw.as_ptr()).idx, (*raw.as_ptr()).vlan) };
         // INVARIANT: The reference is new, and so is the number.
         Ok(L2Entry {
-            raw,
+            raw: Some(raw),
             table: self.clone(),
             owner: self.entries_made.fetch_add(1, Relaxed),
             withdrew: AtomicFlag::new(false),
@@ -148,11 +148,12 @@ impl<H: Unresolved> Drop for L2Table<H> {
 ///
 /// # Invariants
 ///
-/// - While the adapter is attached, `raw` is an entry of which this value owns a reference.
+/// - While the adapter is attached, `raw` is `None` or an entry of which this value owns a
+///   reference.
 /// - The messages on its queue that point to `table` and carry `owner` are those sent through
 ///   this value.
 pub struct L2Entry<H: Unresolved> {
-    raw: NonNull<sys::l2t_entry>,
+    raw: Option<NonNull<sys::l2t_entry>>,
     table: Arc<L2Table<H>>,
     owner: u64,
     /// A message has been withdrawn, whose write of the entry may still be under way.
@@ -191,15 +192,18 @@ impl<H: Unresolved> L2Entry<H> {
     /// Sends `request` once the next hop is known. If it never is, the handler gets `tag`.
     pub fn send(&self, queue: Queue, request: Request, tag: u64) -> Result {
         let adapter = &self.table.adapter;
+        let Some(raw) = self.raw else {
+            return adapter.send(queue, request);
+        };
         let lld = adapter.lld()?;
         let skb = adapter.prepare(queue, request)?;
         // SAFETY: `lld` keeps the port and the entry valid, and cxgb4 takes the skb over. The
-        // handle stays valid until a grace period after `drop` has withdrawn the message.
+        // handle stays valid until a grace period after `release` has withdrawn the message.
         let sent = unsafe {
             sys::l2t_send(
                 lld.first_port(),
                 skb,
-                self.raw.as_ptr(),
+                raw.as_ptr(),
                 Some(L2Table::<H>::unresolved),
                 self.handle(),
                 self.owner,
@@ -216,32 +220,43 @@ impl<H: Unresolved> L2Entry<H> {
     ///
     /// They can wait for good: cxgb4 does not try again if it has no memory to write the entry.
     pub fn withdraw(&self) -> bool {
-        let found = self.table.adapter.lld().is_ok_and(|_lld| {
-            // SAFETY: `_lld` keeps the entry valid.
-            unsafe { sys::l2t_withdraw(self.raw.as_ptr(), self.handle(), self.owner) }
-        });
+        let (Some(raw), Ok(_lld)) = (self.raw, self.table.adapter.lld()) else {
+            return false;
+        };
+        // SAFETY: `_lld` keeps the entry valid.
+        let found = unsafe { sys::l2t_withdraw(raw.as_ptr(), self.handle(), self.owner) };
         if found {
             self.withdrew.store(true, Relaxed);
         }
         found
     }
+
+    /// Withdraws what waits, and gives the entry back with its neighbour and that one's device.
+    /// Later requests go straight to the adapter. Tells whether any were waiting.
+    pub fn release(&mut self) -> bool {
+        let Some(raw) = self.raw.take() else {
+            return false;
+        };
+        let Ok(_lld) = self.table.adapter.lld() else {
+            // The messages cannot be withdrawn any more, so what they point to must stay.
+            core::mem::forget(self.table.clone());
+            return false;
+        };
+        // SAFETY: `_lld` keeps the entry valid, and the reference was ours by the invariant.
+        unsafe {
+            let found = sys::l2t_withdraw(raw.as_ptr(), self.handle(), self.owner);
+            if found || self.withdrew.load(Relaxed) {
+                self.table.lingering.keep(raw);
+            } else {
+                sys::cxgb4_l2t_release(raw.as_ptr());
+            }
+            found
+        }
+    }
 }
 
 impl<H: Unresolved> Drop for L2Entry<H> {
     fn drop(&mut self) {
-        let Ok(_lld) = self.table.adapter.lld() else {
-            // The messages cannot be withdrawn any more, so what they point to must stay.
-            core::mem::forget(self.table.clone());
-            return;
-        };
-        // SAFETY: `_lld` keeps the entry valid, and the reference is ours by the invariant.
-        unsafe {
-            let found = sys::l2t_withdraw(self.raw.as_ptr(), self.handle(), self.owner);
-            if found || self.withdrew.load(Relaxed) {
-                self.table.lingering.keep(self.raw);
-            } else {
-                sys::cxgb4_l2t_release(self.raw.as_ptr());
-            }
-        }
+        self.release();
     }
 }

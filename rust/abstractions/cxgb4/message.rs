@@ -78,6 +78,18 @@ impl<'a> Message<'a> {
         &self.inline
     }
 
+    /// Returns the start of a message that is whole in the entry or in its buffer, with zeros
+    /// after its end.
+    pub fn start(&self) -> [u8; 40] {
+        let Some(buffer) = &self.buffer else {
+            return self.inline;
+        };
+        let mut start = [0; 40];
+        // Whatever there is has been copied when this fails.
+        let _ = buffer.read(0, &mut start);
+        start
+    }
+
     /// Returns the buffer, if the message came with one.
     pub fn buffer(&self) -> Option<&Buffer<'a>> {
         self.buffer.as_ref()
@@ -105,7 +117,7 @@ impl Buffer<'_> {
         self.0.tot_len as usize
     }
 
-    /// Fills `out` from `offset` on, or fails with `EMSGSIZE` if there are too few bytes.
+    /// Fills `out` from `offset` on, as far as there are bytes. Too few give `EMSGSIZE`.
     pub fn read(&self, mut offset: usize, mut out: &mut [u8]) -> Result {
         for fragment in self.fragments() {
             // SAFETY: By the invariant these bytes are readable, and the adapter is done with them.

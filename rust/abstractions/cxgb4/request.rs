@@ -23,11 +23,13 @@ pub enum Queue {
 /// # Invariants
 ///
 /// This value has a reference to `skb`, and is the only user of all but its count. It is a linear
-/// buffer that holds `len` bytes, and has room for `capacity`.
+/// buffer that holds `len` bytes, and has room for `capacity`. If `has_payload`, cxgb4 can make a
+/// gather list of what follows the header: see `alloc_payload_request`.
 pub struct Request {
     skb: NonNull<sys::sk_buff>,
     len: usize,
     capacity: usize,
+    has_payload: bool,
 }
 
 // SAFETY: An skb that nobody else uses belongs to no task.
@@ -45,7 +47,26 @@ impl Request {
             skb: NonNull::new(skb).ok_or(ENOMEM)?,
             len: 0,
             capacity,
+            has_payload: false,
         })
+    }
+
+    /// Creates a request whose `payload` the adapter fetches, if it is too long for cxgb4 to copy.
+    pub fn with_payload(header: &[u8; HEADER], payload: &[u8], flags: Flags) -> Result<Self> {
+        let capacity = payload.len().checked_add(HEADER).ok_or(EMSGSIZE)?;
+        let (size, gfp) = (u16::try_from(capacity)?, crate::raw_gfp(flags));
+        // SAFETY: The function has no requirements.
+        let skb = unsafe { sys::alloc_payload_request(size, gfp) };
+        // INVARIANT: The skb is new and empty, and is from that helper.
+        let mut request = Self {
+            skb: NonNull::new(skb).ok_or(ENOMEM)?,
+            len: 0,
+            capacity,
+            has_payload: true,
+        };
+        request.push(header)?;
+        request.push(payload)?;
+        Ok(request)
     }
 
     /// Creates a request that holds `bytes`.
@@ -111,6 +132,7 @@ impl<const CAPACITY: usize> Reusable<CAPACITY> {
             skb: self.skb,
             len: 0,
             capacity: CAPACITY,
+            has_payload: false,
         })
     }
 }
@@ -130,6 +152,7 @@ impl Adapter {
         let info = self.info();
         let (control, index, queues, longest) = match queue {
             Queue::Control(index) => (true, index, info.nports.into(), sys::MAX_CONTROL_REQUEST),
+            Queue::Offload(index) if request.has_payload => (false, index, info.ntxq, usize::MAX),
             Queue::Offload(index) => (false, index, info.ntxq, sys::MAX_OFFLOAD_REQUEST),
         };
         if index >= queues || !(HEADER..=longest).contains(&request.len) {

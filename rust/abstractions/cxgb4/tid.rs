@@ -14,6 +14,7 @@ use kernel::{error::to_result, prelude::*, sync::Arc};
 pub struct Atid {
     adapter: Arc<Adapter>,
     id: u32,
+    orphan: bool,
 }
 
 impl Atid {
@@ -26,7 +27,26 @@ impl Atid {
         Ok(Self {
             id: id.try_into().map_err(|_| ENOMEM)?,
             adapter: adapter.clone(),
+            orphan: false,
         })
+    }
+
+    /// Takes over `id` if it has been left behind by [`Atid::orphan`].
+    pub fn adopt(adapter: &Arc<Adapter>, id: u32) -> Option<Self> {
+        let lld = adapter.lld().ok()?;
+        // SAFETY: `lld` keeps the table valid, and the helper checks the id.
+        // INVARIANT: An orphan is allocated, and only one caller finds it marked.
+        unsafe { sys::atid_adopt(lld.tids, id) }.then(|| Self {
+            adapter: adapter.clone(),
+            id,
+            orphan: false,
+        })
+    }
+
+    /// Has the id stay taken when this is dropped, so that a later load of the driver does not
+    /// mistake the answer to this open for that to one of its own.
+    pub fn orphan(&mut self) {
+        self.orphan = true;
     }
 
     /// Returns the id.
@@ -39,7 +59,13 @@ impl Drop for Atid {
     fn drop(&mut self) {
         if let Ok(lld) = self.adapter.lld() {
             // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant.
-            unsafe { sys::cxgb4_free_atid(lld.tids, self.id) }
+            unsafe {
+                if self.orphan {
+                    sys::atid_orphan(lld.tids, self.id);
+                } else {
+                    sys::cxgb4_free_atid(lld.tids, self.id);
+                }
+            }
         }
     }
 }

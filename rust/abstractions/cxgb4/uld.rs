@@ -9,6 +9,7 @@
 use super::{Adapter, Ingress};
 use crate::{
     event::Event,
+    net::notifier::VlanNotifier,
     workqueue::{Reclaim, Workqueue},
     xarray::{Entry, XArray},
 };
@@ -42,7 +43,7 @@ pub enum Stop {
     Detach,
     /// The adapter is about to be reset. It still answers, and may come up again.
     Down,
-    /// The adapter or its PCI link has failed. It does no more DMA, and may come up again.
+    /// The adapter or its PCI link has failed. It has been barred from DMA, and may come up again.
     Fatal,
 }
 
@@ -89,6 +90,10 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
     /// Takes news of the doorbell FIFO.
     fn doorbell(device: &Self::Device, event: DoorbellEvent);
+
+    /// Says, under the RTNL, that the VLAN device with this index is going. It cannot go while an
+    /// [`L2Entry`](super::L2Entry) leads through it.
+    fn vlan_departing(device: &Self::Device, index: u32);
 }
 
 /// An adapter that cxgb4 has offered.
@@ -117,7 +122,7 @@ struct Registry<T: Driver> {
     #[pin]
     slots: Mutex<Slots<T>>,
     devices: XArray<T::Device>,
-    /// Covers [`Driver::doorbell`], which may sleep and which cxgb4 calls under no lock.
+    /// Covers the callbacks that may sleep, and that do not come under cxgb4's lock.
     #[pin]
     controls: Srcu,
     /// Signalled when the slots that were taken out on closing have gone.
@@ -141,6 +146,21 @@ impl<T: Driver> Registry<T> {
         unsafe { REGISTRY.load(Acquire).cast::<Self>().as_ref() }
     }
 
+    /// Calls `f`, which may sleep, with the devices. No reference that it takes is the last:
+    /// `take_down` keeps one until it has returned.
+    ///
+    /// # Safety
+    ///
+    /// The caller is a callback of a `Registration<T>`.
+    unsafe fn with_devices<R>(f: impl FnOnce(&XArray<T::Device>) -> R) -> Option<R> {
+        let finding = rcu::read_lock();
+        // SAFETY: The section of `controls` begins inside that of RCU, and outlasts `this`.
+        let this = unsafe { Self::get() }?;
+        let _section = this.controls.read_lock();
+        drop(finding);
+        Some(f(&this.devices))
+    }
+
     fn bring_up(&self, slot: &mut Slot<T>) -> Result {
         if slot.up.is_some() {
             return Ok(());
@@ -159,6 +179,10 @@ impl<T: Driver> Registry<T> {
 
     fn take_down(&self, slot: &mut Slot<T>, why: Stop) {
         if let Some((adapter, entry)) = slot.up.take() {
+            // Before a recovery cxgb4 leaves the function running until we have returned.
+            if why == Stop::Fatal {
+                adapter.stop_dma();
+            }
             T::stop(entry.value(), why);
             let device = entry.remove();
             self.controls.synchronize_expedited();
@@ -259,14 +283,13 @@ impl<T: Driver> Registry<T> {
                 sys::CXGB4_CONTROL_DB_DROP => DoorbellEvent::Dropped,
                 _ => return Err(EINVAL),
             };
-            let finding = rcu::read_lock();
-            // SAFETY: The section of `controls` begins inside that of RCU, and outlasts `this`.
-            let this = unsafe { Self::get() }.ok_or(ENODEV)?;
-            let _section = this.controls.read_lock();
-            drop(finding);
-            // Not the last reference: `take_down` keeps one until this section has ended.
-            let device = this.devices.get(handle.addr()).ok_or(ENODEV)?;
-            T::doorbell(&device, event);
+            let tell = |devices: &XArray<T::Device>| {
+                (devices.get(handle.addr())).map(|device| T::doorbell(&device, event))
+            };
+            // SAFETY: By the caller's promise.
+            unsafe { Self::with_devices(tell) }
+                .flatten()
+                .ok_or(ENODEV)?;
             Ok(0)
         })
     }
@@ -277,7 +300,10 @@ impl<T: Driver> Registry<T> {
 /// # Invariants
 ///
 /// [`REGISTRY`] points to the registry, and cxgb4 has its callbacks.
-pub struct Registration<T: Driver>(Pin<KBox<Registry<T>>>);
+pub struct Registration<T: Driver> {
+    registry: Pin<KBox<Registry<T>>>,
+    vlans: Option<VlanNotifier>,
+}
 
 impl<T: Driver> Registration<T> {
     /// Registers `driver`, which gets the adapters that are up before this returns.
@@ -325,27 +351,40 @@ impl<T: Driver> Registration<T> {
             sys::cxgb4_register_uld(sys::CXGB4_ULD_RDMA, &info);
         }
         // INVARIANT: Both have just been done.
-        Ok(Self(registry))
+        let mut this = Self {
+            registry,
+            vlans: None,
+        };
+        this.vlans = Some(VlanNotifier::new(|index| {
+            let tell = |devices: &XArray<T::Device>| {
+                (devices.iter()).for_each(|(_, device)| T::vlan_departing(&device, index));
+            };
+            // SAFETY: The notifier is this registration's, and ends before it.
+            unsafe { Registry::<T>::with_devices(tell) };
+        })?);
+        Ok(this)
     }
 }
 
 impl<T: Driver> Drop for Registration<T> {
     fn drop(&mut self) {
         // Unregistering frees our queues and sends no detach, so the devices go first.
-        let mut slots = self.0.slots.lock();
+        let mut slots = self.registry.slots.lock();
         slots.closed = true;
         let mut list = mem::take(&mut slots.list);
         // A port that comes up wants this lock under the RTNL, which stopping may wait for.
         drop(slots);
         while let Some(mut slot) = list.pop() {
-            self.0.take_down(&mut slot, Stop::Unload);
+            self.registry.take_down(&mut slot, Stop::Unload);
         }
-        self.0.emptied.signal();
+        self.registry.emptied.signal();
+        // Only now, since it then reports every VLAN as going.
+        self.vlans = None;
 
         // SAFETY: By the invariant, the slot is ours.
         unsafe { sys::cxgb4_unregister_uld(sys::CXGB4_ULD_RDMA) };
         REGISTRY.store(ptr::null_mut(), Release);
         rcu::synchronize_rcu();
-        self.0.controls.synchronize_expedited();
+        self.registry.controls.synchronize_expedited();
     }
 }

@@ -12,7 +12,8 @@ use super::{
 };
 use crate::device::Device;
 use abstractions::{
-    params,
+    cxgb4::Stop,
+    params, ratelimited,
     rdma::iw_cm::{Connect, Identity, Parameters, Route},
     trace,
     workqueue::Expire,
@@ -191,7 +192,8 @@ impl Endpoint {
     fn deliver(self: &Arc<Self>, post: impl FnOnce(&mut Mailbox) -> bool) {
         let mut mailbox = self.mailbox.lock();
         if !post(&mut mailbox) {
-            return self.device.stats.stray.bump();
+            drop(mailbox);
+            return (self.device).stray(fmt!("repeat for endpoint {}", self.serial));
         }
         let attended = core::mem::replace(&mut mailbox.attended, true);
         drop(mailbox);
@@ -248,6 +250,49 @@ impl Endpoint {
         self.attend(control, event)
     }
 
+    /// Ends the connection if it leaves by the device with the index `egress`, and lets go of that.
+    pub(super) fn leave_device(self: &Arc<Self>, egress: u32) {
+        let control = &mut *self.control.lock();
+        let machine = &mut control.machine;
+        let hop = match machine.attempt_mut() {
+            Some(attempt) => Some(&mut attempt.path.hop),
+            None => machine.link_mut().map(|link| &mut link.path.hop),
+        };
+        let Some(hop) = hop.filter(|hop| hop.egress == egress) else {
+            return;
+        };
+        let event = match (hop.entry.release(), machine.summary().phase) {
+            (false, _) => Event::Evicted,
+            (true, Phase::Aborting | Phase::Dead) if machine.link_mut().is_some() => {
+                Event::AbortUnresolved
+            }
+            (true, _) => Event::Unresolved,
+        };
+        let _ = self.attend(control, event);
+    }
+
+    /// Ends the endpoint without the answer that it waits for, from an adapter that still runs.
+    pub(super) fn abandon(self: &Arc<Self>, why: Stop) {
+        let control = &mut *self.control.lock();
+        if control.machine.awaits_adapter() {
+            self.report_silence(control);
+        }
+        let (qp, name) = (control.machine.qp(), self.device.adapter.name());
+        match qp {
+            Some(qp) if why == Stop::Unload => {
+                ratelimited!(pr_warn, "{name}: leaking the queues of QP {}\n", qp.number);
+                qp.binding.leak();
+            }
+            // The adapter is about to be reset or disabled anyway.
+            Some(_) => self.device.adapter.stop_dma(),
+            None => {}
+        }
+        if let Some(attempt) = (control.machine.attempt_mut()).filter(|_| why == Stop::Unload) {
+            attempt.atid.orphan();
+        }
+        let _ = self.attend(control, Event::Removed);
+    }
+
     /// Handles `event`, and then what has come meanwhile, which saves waking a worker.
     fn attend(self: &Arc<Self>, control: &mut Control, event: Event<'_, Owned>) -> Outcome {
         self.mailbox.lock().attended = true;
@@ -261,6 +306,7 @@ impl Endpoint {
             machine, context, ..
         } = control;
         let (before, terms_before) = (context.view.summary, *machine.negotiation());
+        let was_overdue = machine.is_overdue();
         let refusal = match event {
             Event::OpenFailed(status) => Detail::Status(status),
             Event::FirmwareRefused(retval) => Detail::Retval(retval),
@@ -294,7 +340,12 @@ impl Endpoint {
                 negotiation: *machine.negotiation(),
             });
         }
-        self.account(&before, &now);
+        match (was_overdue, machine.is_overdue()) {
+            (false, true) => self.device.stats.quarantined.bump(),
+            (true, false) => self.device.stats.quarantined.lower(),
+            _ => {}
+        }
+        self.trace_phase(&before, &now);
         if machine.is_released() {
             control.member = None;
         }
@@ -310,16 +361,19 @@ impl Endpoint {
         }
     }
 
-    fn account(&self, before: &Summary, now: &Summary) {
-        let stats = &self.device.stats;
-        match (before.quarantined, now.quarantined) {
-            (false, true) => {
-                stats.unanswered.bump();
-                stats.quarantined.bump();
-            }
-            (true, false) => stats.quarantined.lower(),
-            _ => {}
-        }
+    /// Counts and logs that the adapter has not answered in time.
+    fn report_silence(&self, control: &Control) {
+        self.device.stats.unanswered.bump();
+        ratelimited!(
+            pr_err,
+            "{}: the adapter has not answered for the connection to {:?} in {}\n",
+            self.device.adapter.name(),
+            self.ends.peer,
+            control.context.view.summary.phase.name()
+        );
+    }
+
+    fn trace_phase(&self, before: &Summary, now: &Summary) {
         if now.phase == before.phase {
             return;
         }
@@ -348,7 +402,8 @@ impl Endpoint {
 
             let event = event(mail, bytes, control.context.rdma_request);
             if self.step(control, event) == Outcome::Stray {
-                self.device.stats.stray.bump();
+                let (serial, phase) = (self.serial, control.context.view.summary.phase.name());
+                (self.device).stray(fmt!("message for endpoint {serial} in {phase}"));
             }
         }
     }
@@ -414,6 +469,9 @@ impl Expire for Endpoint {
         // An answer that has come counts, however late its work runs.
         this.drain(control);
         if Shell::new(&this, &mut control.context).is_overdue() {
+            if control.machine.awaits_adapter() {
+                this.report_silence(control);
+            }
             let _ = this.step(control, Event::Deadline);
         }
     }

@@ -10,7 +10,7 @@ use abstractions::{
     params,
     rdma::iw_cm::Route,
 };
-use core::net::IpAddr;
+use core::net::SocketAddr;
 use iwarp::syn::Syn;
 use kernel::prelude::*;
 use t4::{cpl::open::Options, request::WorkRequest};
@@ -26,11 +26,12 @@ pub(super) fn header_len(route: &Route, timestamps: bool) -> u16 {
 /// The first hop to a peer, and the queues that serve its port.
 pub(super) struct NextHop {
     pub(super) entry: L2Entry<Endpoints>,
+    /// The index of the device that the route leaves by.
+    pub(super) egress: u32,
     pub(super) port: Port,
     pub(super) rx_queue: u16,
     tx_queue: u16,
     mtu: u16,
-    _route: net::Route,
 }
 
 impl NextHop {
@@ -42,12 +43,12 @@ impl NextHop {
         ends: &Route,
         tos: u8,
         priority_tos: u8,
-        owner: &IpAddr,
+        owner: &SocketAddr,
     ) -> Result<Self> {
         let route = net::Route::find(&ends.local, &ends.peer, tos)?;
         let egress = route.device()?;
         let (physical, mtu) = if egress.is_loopback() {
-            let physical = NetDevice::owning(owner)?.physical()?;
+            let physical = NetDevice::owning(owner.ip(), net::scope(owner))?.physical()?;
             let mtu = physical.mtu();
             (physical, mtu)
         } else {
@@ -66,11 +67,11 @@ impl NextHop {
         let rx_queue = info.rxq_ids.get(first_of(info.rxq_ids.len())?);
         Ok(Self {
             entry: device.cm.next_hops.get(&neighbour, port, priority_tos)?,
+            egress: egress.index(),
             port,
             rx_queue: *rx_queue.ok_or(ENODEV)?,
             tx_queue: first_of(info.ntxq.into())?.try_into()?,
             mtu: mtu.try_into().unwrap_or(u16::MAX),
-            _route: route,
         })
     }
 
@@ -129,7 +130,7 @@ pub(super) struct Path {
 impl Path {
     pub(super) fn new(device: &Device, ends: &Route, tos: u8) -> Result<Self> {
         Ok(Self {
-            hop: NextHop::find(device, ends, tos, tos, &ends.peer.ip())?,
+            hop: NextHop::find(device, ends, tos, tos, &ends.peer)?,
             buffers: Buffers::new()?,
             receive_window: params::RCV_WIN.get(),
             _clip: Clip::new(&device.adapter, &ends.local.ip())?,

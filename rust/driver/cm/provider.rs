@@ -2,7 +2,7 @@
 
 //! What iw_cm asks of the device.
 
-use super::{cause, resources::Qp, Endpoint, Listener};
+use super::{cause, resources::Qp, scope, Endpoint, Listener};
 use crate::device::Device;
 use abstractions::rdma::{
     iw_cm::{Accepting, Connect, Listening, Parameters, Provider},
@@ -16,9 +16,11 @@ impl Provider for Device {
         let mut ends = call.route()?;
         if ends.peer.ip().is_unspecified() {
             // The wildcard stands for this host, and the adapter needs an address of its own.
-            let own = this.adapter.own_address(ends.peer.is_ipv6())?;
+            let port = this.adapter.net_device(0)?;
+            let own = port.address(ends.peer.is_ipv6()).ok_or(EADDRNOTAVAIL)?;
             ends.local.set_ip(own);
             ends.peer.set_ip(own);
+            scope::set(&mut ends, port.index());
         }
         Endpoint::new(this, ends, call.tos(), None, GFP_KERNEL)?.connect(call, parameters)
     }

@@ -6,6 +6,7 @@ use super::{
     listener::Slot,
     mailbox::{Arrival, Expecting, Note, STREAM},
     resources::{Query, Tid},
+    scope,
     tables::{index, Kind, MAX_QUERIES},
     Endpoint, Listener,
 };
@@ -16,7 +17,6 @@ use abstractions::{
     rdma::iw_cm::Route,
     trace,
 };
-use core::net::SocketAddr;
 use iwarp::{
     endpoint::Detail,
     mpa::Terminate,
@@ -25,7 +25,9 @@ use iwarp::{
 };
 use kernel::{prelude::*, sync::Arc};
 use t4::{
-    cpl::inbound::{FilteredFrame, Handshake, Inbound, Report, DATA_OFFSET, MAX_DECODED},
+    cpl::inbound::{
+        FilteredFrame, Handshake, Inbound, Interface, Report, DATA_OFFSET, MAX_DECODED,
+    },
     names,
 };
 
@@ -55,7 +57,13 @@ pub(crate) fn receive(device: &Arc<Device>, message: &Message<'_>) -> Result {
     };
     match delivery {
         Ok(()) => {}
-        Err(Stray) => device.stats.stray.bump(),
+        Err(Stray) => {
+            let opcode = message.opcode();
+            let name = names::opcode(opcode).unwrap_or(c"message");
+            let [_, high, middle, low, ..] = message.start();
+            let id = u32::from_be_bytes([0, high, middle, low]);
+            device.stray(fmt!("{name} ({opcode:#04x}) for id {id}"));
+        }
         Err(NoMemory) => return Err(ENOMEM),
     }
     Ok(())
@@ -91,7 +99,12 @@ fn cpl(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
         } => opened(device, atid, tid, handshake),
         Inbound::OpenFailed { atid, tid, status } => open_failed(device, atid, tid, status),
         Inbound::FirmwareRefused { atid, retval } => firmware_refused(device, atid, retval),
-        Inbound::Syn { stid, tid, syn } => syn_with_tid(device, stid, tid, syn),
+        Inbound::Syn {
+            stid,
+            tid,
+            syn,
+            interface,
+        } => syn_with_tid(device, (stid, tid), syn, interface),
         Inbound::QueryAnswered { cookie, tid } => query_answered(device, cookie, tid),
         Inbound::ListenerAnswered {
             stid,
@@ -185,7 +198,9 @@ fn opened(device: &Device, atid: u32, tid: u32, handshake: Handshake) -> Deliver
 }
 
 fn open_failed(device: &Device, atid: u32, tid: u32, status: Status) -> Delivery {
-    let endpoint = device.cm.endpoints.atids.get(index(atid)).ok_or(Stray)?;
+    let Some(endpoint) = device.cm.endpoints.atids.get(index(atid)) else {
+        return orphan_failed(device, atid, tid, status);
+    };
     if status.is_negative_advice() {
         endpoint.count_advice(&endpoint.connect_advice);
         return Ok(());
@@ -213,6 +228,17 @@ fn open_failed(device: &Device, atid: u32, tid: u32, status: Status) -> Delivery
     Ok(())
 }
 
+/// Ends an open that was still unanswered when the driver was last unloaded.
+fn orphan_failed(device: &Device, atid: u32, tid: u32, status: Status) -> Delivery {
+    let mut atid = cxgb4::Atid::adopt(&device.adapter, atid).ok_or(Stray)?;
+    if status.is_negative_advice() {
+        atid.orphan();
+    } else if status.leaves_tid() {
+        release_tid(device, tid);
+    }
+    Ok(())
+}
+
 fn firmware_refused(device: &Device, atid: u32, retval: u8) -> Delivery {
     // The header says big-endian, but no real firmware has confirmed it. Only 0 is an atid in both
     // orders, so either can be taken.
@@ -231,29 +257,33 @@ fn firmware_refused(device: &Device, atid: u32, retval: u8) -> Delivery {
 fn admit(
     device: &Arc<Device>,
     listener: &Arc<Listener>,
+    ends: Route,
     syn: Syn,
 ) -> Option<(Arc<Endpoint>, Slot)> {
     let slot = listener.admit()?;
-    let (mut local, mut peer) = (syn.local, syn.peer);
-    // Only the listener says which link a link-local address is on.
-    if let (SocketAddr::V6(listening), SocketAddr::V6(local), SocketAddr::V6(peer)) =
-        (&listener.address, &mut local, &mut peer)
-    {
-        local.set_scope_id(listening.scope_id());
-        peer.set_scope_id(listening.scope_id());
-    }
     let tos = listener.tos.unwrap_or(syn.tos);
-    let endpoint = Endpoint::new(device, Route { local, peer }, tos, Some(syn), GFP_ATOMIC);
+    let endpoint = Endpoint::new(device, ends, tos, Some(syn), GFP_ATOMIC);
     Some((endpoint.ok()?, slot))
 }
 
+fn ends(syn: &Syn) -> Route {
+    let (local, peer) = (syn.local, syn.peer);
+    Route { local, peer }
+}
+
 /// A SYN that is turned away is dropped silently, so that its sender tries again.
-fn syn_with_tid(device: &Arc<Device>, stid: u32, tid: u32, syn: Option<Syn>) -> Delivery {
+fn syn_with_tid(
+    device: &Arc<Device>,
+    (stid, tid): (u32, u32),
+    syn: Option<Syn>,
+    interface: Interface,
+) -> Delivery {
     let Some((listener, syn)) = device.cm.stids.get(index(stid)).zip(syn) else {
         release_tid(device, tid);
         return Err(Stray);
     };
-    let Some((endpoint, slot)) = admit(device, &listener, syn) else {
+    let ends = scope::of_syn(&device.adapter, &listener.address, interface, ends(&syn));
+    let Some((endpoint, slot)) = ends.and_then(|ends| admit(device, &listener, ends, syn)) else {
         release_tid(device, tid);
         return Ok(());
     };
@@ -281,7 +311,7 @@ fn filtered_frame(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
     buffer.read(padding, head).map_err(|_| Stray)?;
 
     let syn = Syn::from_frame(head).ok_or(Stray)?;
-    if let Some((endpoint, slot)) = admit(device, &listener, syn) {
+    if let Some((endpoint, slot)) = admit(device, &listener, ends(&syn), syn) {
         let place = endpoint.serial % MAX_QUERIES;
         let queries = &device.cm.queries;
         if let Ok(_entry) = queries.insert(index(place), endpoint.clone(), GFP_ATOMIC) {

@@ -95,6 +95,8 @@ impl Tid {
 pub(super) struct Stream {
     pub(super) tid: Tid,
     pub(super) path: Path,
+    /// The adapter has reported the TCP handshake as complete.
+    pub(super) established: bool,
     pub(super) send_next: u32,
     pub(super) receive_next: u32,
     /// The part of the receive window that the open had no room for.
@@ -110,6 +112,7 @@ impl Stream {
             credits_owed: path.receive_window.saturating_sub(stated),
             tid,
             path,
+            established: false,
             send_next: 0,
             receive_next: 0,
             firmware: None,

@@ -32,7 +32,7 @@ use kernel::{
     time::{Delta, Instant, Monotonic},
 };
 use t4::cpl::{
-    flow::{self, Flow},
+    flow::{self, Flow, Place},
     inbound::Handshake,
     open::{self, ActiveOpen},
     rdma,
@@ -168,10 +168,45 @@ impl<'a> Shell<'a> {
         via: Via,
         wr: &WorkRequest,
     ) -> iwarp::Result {
-        let request = link.path.buffers.fill(need, wr).map_err(cause)?;
+        let request = link.path.buffers.fill(need, wr);
+        self.transmit_buffer(name, link, via, request)
+    }
+
+    fn transmit_buffer(
+        &self,
+        name: &CStr,
+        link: &Link,
+        via: Via,
+        request: Result<Request>,
+    ) -> iwarp::Result {
         let (id, hop) = (link.tid.get(), &link.path.hop);
-        let sent = self.submit((name, id), hop, (hop.transmit_queue(), via), request);
-        sent.map_err(cause)
+        let submit = |request| self.submit((name, id), hop, (hop.transmit_queue(), via), request);
+        request.and_then(submit).map_err(cause)
+    }
+
+    /// Takes in the result of the TCP handshake, and returns the FLOWC request that goes with it.
+    fn establish(&mut self, link: &mut Link, place: Place, handshake: &Handshake) -> WorkRequest {
+        let mtus = &self.device.adapter.info().mtus;
+        let mtu = mtus.get(usize::from(handshake.mtu_index));
+        let headers = header_len(&self.endpoint.ends, handshake.timestamps);
+        let mss = mtu
+            .map_or(0, |mtu| mtu.saturating_sub(headers))
+            .max(MIN_MSS);
+        self.context.view.mss = mss;
+        link.established = true;
+        link.send_next = handshake.send_next;
+        link.receive_next = handshake.receive_next;
+
+        let flow = Flow {
+            place,
+            send_next: link.send_next,
+            receive_next: link.receive_next,
+            send_window: params::SND_WIN.get(),
+            mss,
+            peer_scale: handshake.peer_scale,
+            vlan_priority: link.path.hop.entry.vlan_priority(),
+        };
+        flow.request(link.tid.get())
     }
 
     fn initial_sequence() -> u32 {
@@ -209,7 +244,7 @@ impl<'a> Shell<'a> {
         let Endpoint { ends, syn, .. } = &**self.endpoint;
         let syn = syn.as_ref().ok_or(EINVAL)?;
         // The connection gets a next hop of its own once it has a TID.
-        let hop = NextHop::find(self.device, ends, syn.tos, 0, &ends.local.ip())?;
+        let hop = NextHop::find(self.device, ends, syn.tos, 0, &ends.local)?;
         let (stid, filter, cookie) = (slot.stid(), hop.entry.filter(), query.cookie.into());
         let wr = open::passive_by_firmware(syn, stid, filter, hop.rx_queue, cookie);
         self.endpoint.expect(Expecting::Query);
@@ -331,48 +366,26 @@ impl Host<Owned> for Shell<'_> {
     }
 
     fn announce(&mut self, link: &mut Link, handshake: Option<Handshake>) -> iwarp::Result {
-        let handshake = handshake.unwrap_or_default();
-        let info = self.device.adapter.info();
-        let mtu = info.mtus.get(usize::from(handshake.mtu_index));
-        let headers = header_len(&self.endpoint.ends, handshake.timestamps);
-        let mss = mtu
-            .map_or(0, |mtu| mtu.saturating_sub(headers))
-            .max(MIN_MSS);
-        self.context.view.mss = mss;
-        link.send_next = handshake.send_next;
-        link.receive_next = handshake.receive_next;
-
-        let hop = &link.path.hop;
-        let flow = Flow {
-            function: info.pf,
-            channel: hop.port.channel,
-            rx_queue: hop.rx_queue,
-            send_next: link.send_next,
-            receive_next: link.receive_next,
-            send_window: params::SND_WIN.get(),
-            mss,
-            peer_scale: handshake.peer_scale,
-            vlan_priority: hop.entry.vlan_priority(),
+        let place = Place {
+            function: self.device.adapter.info().pf,
+            channel: link.path.hop.port.channel,
+            rx_queue: link.path.hop.rx_queue,
         };
-        self.transmit(
-            (c"flowc", Need::Vital),
-            link,
-            Via::Direct,
-            &flow.request(link.tid.get()),
-        )
+        let wr = match handshake {
+            Some(handshake) => self.establish(link, place, &handshake),
+            None => place.request_for_abort(link.tid.get()),
+        };
+        self.transmit((c"flowc", Need::Ordinary), link, Via::Direct, &wr)
     }
 
     fn send(&mut self, link: &mut Link, frame: &[u8]) -> iwarp::Result {
         let len = u32::try_from(frame.len()).map_err(|_| iwarp::Error::Invalid)?;
         link.send_next = link.send_next.wrapping_add(len);
-        flow::send(link.tid.get(), frame).try_for_each(|wr| {
-            self.transmit(
-                (c"mpa", Need::Ordinary),
-                link,
-                Via::NextHop(Kind::Hwtid),
-                &wr,
-            )
-        })
+        let request = match flow::send(link.tid.get(), frame) {
+            flow::Send::Whole(wr) => link.path.buffers.fill(Need::Ordinary, &wr),
+            flow::Send::Header(header) => Request::with_payload(&header, frame, GFP_KERNEL),
+        };
+        self.transmit_buffer(c"mpa", link, Via::NextHop(Kind::Hwtid), request)
     }
 
     fn consumed(&mut self, link: &mut Link, len: u32) {
@@ -395,18 +408,18 @@ impl Host<Owned> for Shell<'_> {
         let cookie = ticket.expect(self.endpoint.clone()).map_err(cause)?;
         self.context.rdma_request = RdmaRequest::Finish;
         let wr = rdma::finish(link.tid.get(), cookie);
-        self.transmit((c"fini", Need::Vital), link, Via::Direct, &wr)
+        self.transmit((c"fini", Need::Ordinary), link, Via::Direct, &wr)
     }
 
     fn terminate(&mut self, link: &mut Link, cause: Terminate) -> iwarp::Result {
         let wr = rdma::terminate(link.tid.get(), cause);
-        self.transmit((c"terminate", Need::Vital), link, Via::Direct, &wr)
+        self.transmit((c"terminate", Need::Ordinary), link, Via::Direct, &wr)
     }
 
     fn close(&mut self, link: &mut Link) -> iwarp::Result {
         let wr = flow::close(link.tid.get());
         self.transmit(
-            (c"close", Need::Vital),
+            (c"close", Need::Ordinary),
             link,
             Via::NextHop(Kind::Hwtid),
             &wr,
@@ -414,7 +427,7 @@ impl Host<Owned> for Shell<'_> {
     }
 
     fn abort(&mut self, link: &mut Link) -> iwarp::Result {
-        let wr = flow::abort(link.tid.get());
+        let wr = flow::abort(link.tid.get(), true, !link.established);
         self.transmit(
             (c"abort", Need::Vital),
             link,
@@ -424,7 +437,7 @@ impl Host<Owned> for Shell<'_> {
     }
 
     fn abort_silently(&mut self, link: &mut Link) -> iwarp::Result {
-        let wr = flow::abort_silently(link.tid.get());
+        let wr = flow::abort(link.tid.get(), false, !link.established);
         self.transmit((c"abort", Need::Vital), link, Via::Direct, &wr)
     }
 
@@ -449,6 +462,10 @@ impl Host<Owned> for Shell<'_> {
 
     fn qp_terminated(&mut self, qp: &Qp) {
         qp.binding.peer_terminated();
+    }
+
+    fn qp_aborting(&mut self, qp: &Qp) {
+        qp.binding.aborting();
     }
 
     fn qp_stopped(&mut self, qp: &Qp) {

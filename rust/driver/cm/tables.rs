@@ -1,22 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ways from an id to an endpoint or a listener, and their emptying at removal.
+//! The ways from an id to an endpoint or a listener.
 
 use super::{failures::Failures, mailbox::Note, Endpoint, Listener};
 use crate::device::Device;
 use abstractions::{
-    cxgb4::{Adapter, L2Table, Stop, Unresolved},
+    cxgb4::{Adapter, L2Table, Unresolved},
     workqueue::Handle,
     xarray::XArray,
 };
-use iwarp::endpoint::Event;
 use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, AtomicFlag, Full, Relaxed},
         Arc,
     },
-    time::{delay::fsleep, Delta, Instant, Monotonic},
 };
 use zerocopy_derive::{FromBytes, IntoBytes};
 
@@ -158,13 +156,18 @@ impl Tables {
         self.closing.load(Relaxed)
     }
 
-    fn all_endpoints(&self) -> impl Iterator<Item = Arc<Endpoint>> + '_ {
+    /// Refuses new endpoints and listeners from now on.
+    pub(super) fn close(&self) {
+        self.closing.store(true, Relaxed);
+    }
+
+    pub(super) fn all_endpoints(&self) -> impl Iterator<Item = Arc<Endpoint>> + '_ {
         let Endpoints { hwtids, atids } = &self.endpoints;
         let tables = [&self.queries, atids, hwtids].into_iter();
         tables.flat_map(XArray::iter).map(|(_, endpoint)| endpoint)
     }
 
-    fn is_deserted(&self) -> bool {
+    pub(super) fn is_deserted(&self) -> bool {
         // A read that also orders itself after the setting of `closing`.
         self.members.fetch_add(0, Full) == 0
     }
@@ -199,41 +202,5 @@ impl Member {
 impl Drop for Member {
     fn drop(&mut self) {
         self.device.cm.members.fetch_sub(1, Full);
-    }
-}
-
-/// How long an adapter that is still running gets to confirm the aborts at removal.
-const PATIENCE: Delta = Delta::from_secs(2);
-const POLL: Delta = Delta::from_millis(5);
-
-/// Ends every connection and listener. Afterwards all terminal events have been delivered, and
-/// nothing of cxgb4's is held.
-pub(crate) fn shut_down(device: &Device, why: Stop) {
-    let tables = &device.cm;
-    tables.closing.store(true, Relaxed);
-
-    // An adapter that runs on should be left with no connection, and the peers be told.
-    let start = Instant::<Monotonic>::now();
-    let running = why != Stop::Fatal;
-    while running && !tables.is_deserted() && start.elapsed() < PATIENCE {
-        tables.all_endpoints().for_each(|endpoint| {
-            let _ = endpoint.handle(Event::Evicted);
-        });
-        tables
-            .stids
-            .iter()
-            .for_each(|(_, listener)| listener.stop());
-        fsleep(POLL);
-    }
-
-    while !tables.is_deserted() {
-        tables.all_endpoints().for_each(|endpoint| {
-            let _ = endpoint.handle(Event::Removed);
-        });
-        tables
-            .stids
-            .iter()
-            .for_each(|(_, listener)| listener.release());
-        fsleep(POLL);
     }
 }

@@ -11,7 +11,7 @@ use abstractions::rdma::{
     cq::{self, Completion, Kind},
     wr::WrId,
 };
-use kernel::{interrupt::LocalInterruptDisabled, sync::SpinLockGuard};
+use kernel::{interrupt::LocalInterruptDisabled, prelude::fmt, sync::SpinLockGuard};
 use queues::{Outcome, Unexpected};
 use t4::cqe::{Cqe, Opcode, Status, Subject};
 
@@ -98,7 +98,7 @@ impl Qp {
         Cq::append(&self.receive_cq, |sink, _| {
             match sink.has_room().then(|| srq.take(entry)) {
                 Some(Ok(id)) => sink.push(self, completion(id, Kind::Receive, Status::SWFLUSH, 0)),
-                _ => self.device.stats.stray.bump(),
+                _ => (self.device).stray(fmt!("shared receive {entry} of QP {}", self.number())),
             }
         });
     }
@@ -160,7 +160,7 @@ impl Completer<'_> {
         };
         // An error may well be that there was no request, as when a message finds no receive.
         if result.is_err() && ended == Outcome::Done {
-            qp.device.stats.stray.bump();
+            qp.device.stray(fmt!("completion of QP {}", qp.number()));
         }
     }
 

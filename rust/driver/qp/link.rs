@@ -6,10 +6,13 @@
 //! and flushes itself. Nothing here sleeps or waits for the firmware. An endpoint's lock is taken
 //! before those of the queues.
 
-use super::{state::State, Claims, Qp, Receives};
+use super::{
+    state::{Locked, State},
+    Claims, Qp, Receives,
+};
 use crate::device::Device;
 use abstractions::rdma::qp::Event;
-use core::net::SocketAddr;
+use core::{mem, net::SocketAddr};
 use iwarp::mpa::Terminate;
 use kernel::{
     prelude::*,
@@ -36,7 +39,7 @@ pub(crate) trait Connection: Send + Sync {
     /// The consumer has begun to close: leave RDMA mode, then close gracefully.
     fn close(self: ArcBorrow<'_, Self>);
 
-    /// The queue pair has failed or is being destroyed, possibly before it was ready.
+    /// The queue pair has failed or is being destroyed: before it was ready, or in a close too.
     fn abort(self: ArcBorrow<'_, Self>);
 
     /// The queue pair has met an error: tell the peer, then close gracefully.
@@ -66,10 +69,11 @@ pub(crate) struct InitInfo {
 /// A connection's hold on its queue pair.
 ///
 /// It keeps the queues' ids and memory even after the consumer has destroyed them. So it is to be
-/// dropped, in process context, only when the adapter is done with the connection.
+/// dropped, in process context, only when the adapter is done with the connection. Once the queue
+/// pair has been made ready, [`Binding::closed`] or [`Binding::error`] must come before that.
 pub(crate) struct Binding {
     qp: Arc<Qp>,
-    _claims: Arc<Claims>,
+    claims: Arc<Claims>,
 }
 
 impl Binding {
@@ -77,16 +81,13 @@ impl Binding {
     pub(crate) fn new(device: &Device, qpn: u32, connection: Arc<dyn Connection>) -> Result<Self> {
         let qp = device.verbs.qps.get(qpn as usize).ok_or(EINVAL)?;
         let mut inner = qp.inner.lock();
-        if inner.state != State::Idle || inner.flushed || inner.connection.is_some() {
+        if inner.state != State::Idle || inner.ended || inner.connection.is_some() {
             return Err(EINVAL);
         }
         let claims = inner.claims.clone().ok_or(EINVAL)?;
         inner.connection = Some(connection);
         drop(inner);
-        Ok(Self {
-            qp,
-            _claims: claims,
-        })
+        Ok(Self { qp, claims })
     }
 
     /// What identifies the queue pair in debugfs.
@@ -103,12 +104,13 @@ impl Binding {
             return Err(EINVAL);
         }
         let mut inner = qp.inner.lock();
-        if inner.state != State::Idle || inner.flushed {
+        if inner.state != State::Idle || inner.ended {
             return Err(EINVAL);
         }
         let nrqe = inner.receives.requests().len().try_into()?;
         inner.ird = Some(qp.device.resources.ird(ird)?);
         qp.enter(&mut inner, State::Ready);
+        inner.running = true;
         qp.stopped.reset();
 
         let (rq_eqid, table) = match &qp.receives {
@@ -129,44 +131,64 @@ impl Binding {
         })
     }
 
-    /// An orderly close has begun. Tells whether the queue pair was ready until now.
-    pub(crate) fn closing(&self) -> bool {
-        (self.qp).wind_down(&mut self.qp.inner.lock(), State::Closing)
+    /// An orderly close has begun.
+    pub(crate) fn closing(&self) {
+        (self.qp).wind_down(&mut self.qp.inner.lock(), State::Closing);
     }
 
-    /// A Terminate is being sent. Tells whether the queue pair was ready until now.
-    pub(crate) fn terminating(&self) -> bool {
-        (self.qp).wind_down(&mut self.qp.inner.lock(), State::Terminate)
+    /// A Terminate is being sent.
+    pub(crate) fn terminating(&self) {
+        (self.qp).wind_down(&mut self.qp.inner.lock(), State::Terminate);
     }
 
-    /// The peer has sent a Terminate. Tells whether the queue pair was ready until now.
-    pub(crate) fn peer_terminated(&self) -> bool {
+    /// The peer has sent a Terminate. The event waits for the stop, as it has a library flush.
+    pub(crate) fn peer_terminated(&self) {
         let mut inner = self.qp.inner.lock();
-        let report = inner.first_error();
-        let ready = self.qp.wind_down(&mut inner, State::Terminate);
-        drop(inner);
-        if report {
-            self.qp.consumer.report(Event::RequestError);
+        if inner.first_error() {
+            inner.postponed = Some(Event::RequestError);
         }
-        ready
+        self.qp.wind_down(&mut inner, State::Terminate);
+        self.qp.settle(inner);
+    }
+
+    /// The connection is being aborted.
+    pub(crate) fn aborting(&self) {
+        self.qp.end(self.qp.inner.lock(), State::Error);
+    }
+
+    /// Notes that the adapter has let go of the queues, and has `next` deal with that.
+    fn halt(&self, next: impl FnOnce(Locked<'_>)) {
+        let mut inner = self.qp.inner.lock();
+        inner.running = false;
+        next(inner);
+        // Last, so that no flush is under way when the queue pair is destroyed.
+        self.qp.stopped.signal();
     }
 
     /// The firmware has confirmed that the connection has left RDMA mode.
     pub(crate) fn stopped(&self) {
-        self.qp.stopped.signal();
+        // An abort may yet name a shared receive that the connection has taken.
+        if !self.has_srq() {
+            self.halt(|inner| self.qp.settle(inner));
+        }
     }
 
     /// The connection has closed. The queue pair becomes idle if that was orderly.
     pub(crate) fn closed(self) {
-        let inner = self.qp.inner.lock();
-        if inner.state == State::Closing {
-            self.qp.finish(inner, State::Idle);
-        }
+        self.halt(|inner| match inner.state {
+            State::Closing => self.qp.end(inner, State::Idle),
+            _ => self.qp.end(inner, State::Error),
+        });
     }
 
-    /// The connection has failed.
+    /// The connection has failed, and the adapter is done with it or is not waited for any more.
     pub(crate) fn error(&self) {
-        self.qp.finish(self.qp.inner.lock(), State::Error);
+        self.halt(|inner| self.qp.end(inner, State::Error));
+    }
+
+    /// Keeps the queues' ids and memory for good.
+    pub(crate) fn leak(&self) {
+        mem::forget(self.claims.clone());
     }
 
     pub(crate) fn has_srq(&self) -> bool {
@@ -181,7 +203,6 @@ impl Binding {
                 self.qp.sends.set_status(ring_status::SRQ_INDEX, entry);
                 // The library reads the index once it has seen the error.
                 kernel::sync::barrier::smp_mb(kernel::sync::barrier::Write);
-                self.qp.stop_user();
             }
             Receives::Shared(srq) if entry != 0 => self.qp.flush_shared(srq, entry),
             _ => {}
@@ -193,12 +214,7 @@ impl Drop for Binding {
     fn drop(&mut self) {
         let mut inner = self.qp.inner.lock();
         let link = (inner.connection.take(), inner.ird.take());
-        // Under the lock, as the next connection may make the queue pair ready at once.
-        self.qp.stopped.signal();
-        match inner.state {
-            State::Idle | State::Error => drop(inner),
-            _ => self.qp.finish(inner, State::Error),
-        }
+        drop(inner);
         drop(link);
     }
 }

@@ -57,10 +57,9 @@ impl Qp {
     pub(super) fn post_send(&self, requests: &mut Chain<Request>) -> Result {
         let mut guard = self.inner.lock();
         let inner = &mut *guard;
-        if inner.sends.is_flushed() {
+        if inner.ended {
             let result = self.accept_late_sends(inner, requests);
-            drop(guard);
-            self.flush(Side::Send);
+            self.flush_late(guard, Side::Send);
             return result;
         }
 
@@ -264,7 +263,7 @@ impl Qp {
         Some(())
     }
 
-    /// Queues requests behind those that have been flushed, to be flushed in turn.
+    /// Queues requests that the adapter is not to see, to be flushed behind the others.
     #[cold]
     fn accept_late_sends(&self, inner: &mut Inner, requests: &mut Chain<Request>) -> Result {
         while let Some(request) = requests.front() {
@@ -289,10 +288,9 @@ impl Qp {
         let ring = self.ring(Side::Receive).ok_or(EINVAL)?;
         let mut guard = self.inner.lock();
         let inner = &mut *guard;
-        if inner.receives.is_flushed() {
+        if inner.ended {
             let result = self.accept_receives(inner, requests, |_, _| ());
-            drop(guard);
-            self.flush(Side::Receive);
+            self.flush_late(guard, Side::Receive);
             return result;
         }
 

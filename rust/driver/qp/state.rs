@@ -4,6 +4,9 @@
 //!
 //! A state changes under the queue pair's lock. A flush needs the CQs' locks first, and so follows
 //! once that has been dropped. Only the consumer's own calls sleep.
+//!
+//! A flush hands buffers back, so it waits until the adapter has stopped. So does the error flag of
+//! a user's ring, on seeing which the library flushes by itself.
 
 use super::{link::Description, Inner, Qp, Receives, Side};
 use crate::cq::Cq;
@@ -11,12 +14,18 @@ use abstractions::{
     rdma::qp::{self, Change, Event},
     trace,
 };
+use core::mem;
 use iwarp::mpa::Terminate;
-use kernel::{prelude::*, sync::lock::spinlock::SpinLockIrqGuard, time::Delta};
+use kernel::{
+    prelude::*,
+    sync::{lock::spinlock::SpinLockIrqGuard, Arc},
+    time::Delta,
+};
 use t4::abi::ring_status;
 
-/// How long a consumer waits for the adapter to confirm that it has stopped using the queues.
-const PATIENCE: Delta = Delta::from_secs(2);
+/// How long a user's move to the error state waits for the stop, from which on the library refuses
+/// requests. Nothing is handed back when this runs out.
+const USER_PATIENCE: Delta = Delta::from_secs(1);
 
 /// The states of RDMA Consortium's verbs, numbered as `qps` shows them.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,14 +78,14 @@ pub(super) type Locked<'a> = SpinLockIrqGuard<'a, Inner>;
 impl Inner {
     /// Tells whether the consumer is due an event about an error, which it is only once.
     pub(super) fn first_error(&mut self) -> bool {
-        self.state != State::Error && !core::mem::replace(&mut self.reported, true)
+        self.state != State::Error && !mem::replace(&mut self.reported, true)
     }
 }
 
 impl Qp {
     /// Changes the state, and tells whether it was another.
     pub(super) fn enter(&self, inner: &mut Inner, next: State) -> bool {
-        let last = core::mem::replace(&mut inner.state, next);
+        let last = mem::replace(&mut inner.state, next);
         if last != next {
             trace::qp_state(
                 &self.device.adapter,
@@ -90,44 +99,65 @@ impl Qp {
 
     /// Moves a ready queue pair to `next`, and tells whether it was ready.
     pub(super) fn wind_down(&self, inner: &mut Inner, next: State) -> bool {
-        let ready = inner.state == State::Ready;
-        if ready {
-            self.enter(inner, next);
-            self.stop_user();
-        }
-        ready
+        inner.state == State::Ready && self.enter(inner, next)
     }
 
-    /// Has a user's library accept no more requests.
+    /// Has a user's library accept no more requests, and flush at its next chance.
     pub(super) fn stop_user(&self) {
         if self.of_user {
             self.status_ring().set_status(ring_status::ERROR, 1u8);
         }
     }
 
-    /// Moves to `next`, and flushes the queues unless that has been done.
-    pub(super) fn finish(&self, mut inner: Locked<'_>, next: State) {
-        let failed = self.enter(&mut inner, next) && next == State::Error;
-        let first = !core::mem::replace(&mut inner.flushed, true);
+    /// Moves to `next`, takes no more work, and flushes as soon as the adapter has stopped.
+    pub(super) fn end(&self, mut inner: Locked<'_>, next: State) {
+        self.enter(&mut inner, next);
+        inner.ended = true;
+        self.settle(inner);
+    }
+
+    /// Gives the consumer what it is due, unless the adapter is still running.
+    pub(super) fn settle(&self, mut inner: Locked<'_>) {
+        if inner.running {
+            return;
+        }
+        let event = inner.postponed.take();
+        let flush = inner.ended && !mem::replace(&mut inner.flushed, true);
+        let last_wqe = inner.state == State::Error
+            && matches!(self.receives, Receives::Shared(_))
+            && !mem::replace(&mut inner.last_wqe_reported, true);
+        self.stop_user();
         drop(inner);
 
-        if first && self.of_user {
-            self.stop_user();
+        if let Some(event) = event {
+            self.consumer.report(event);
+        }
+        if flush && self.of_user {
             self.receive_cq.alert_user();
             if self.send_cq.id != self.receive_cq.id {
                 self.send_cq.alert_user();
             }
-        } else if first {
+        } else if flush {
             self.flush(Side::Receive);
             self.flush(Side::Send);
         }
-        if failed && !self.of_user && matches!(self.receives, Receives::Shared(_)) {
+        if last_wqe {
             self.consumer.report(Event::LastWqeReached);
         }
     }
 
+    /// Flushes requests that were posted after the end, unless the flush is still to come.
+    #[cold]
+    pub(super) fn flush_late(&self, inner: Locked<'_>, side: Side) {
+        let flushed = inner.flushed;
+        drop(inner);
+        if flushed {
+            self.flush(side);
+        }
+    }
+
     /// Completes what is left in one queue of a consumer in the kernel.
-    pub(super) fn flush(&self, side: Side) {
+    fn flush(&self, side: Side) {
         let cq = match side {
             Side::Send => &self.send_cq,
             Side::Receive => &self.receive_cq,
@@ -141,7 +171,7 @@ impl Qp {
         if let Some(connection) = &inner.connection {
             connection.as_arc_borrow().abort();
         }
-        self.finish(inner, State::Error);
+        self.end(inner, State::Error);
     }
 
     /// Aborts the connection, and flushes. Callable from any context, with no queue's lock held.
@@ -151,35 +181,36 @@ impl Qp {
 
     /// Does the same for a reason that the consumer is to be told.
     pub(crate) fn fail_with(&self, event: Event) {
-        let mut inner = self.inner.lock();
-        let report = inner.first_error();
-        self.abort(inner);
-        if report {
+        let first = self.inner.lock().first_error();
+        if first {
             self.consumer.report(event);
+        }
+        self.fail();
+    }
+
+    /// Begins the destruction. An orderly close goes on, as the peer is owed what precedes the FIN.
+    pub(super) fn give_up(&self) {
+        let mut inner = self.inner.lock();
+        inner.claims = None;
+        match inner.state {
+            State::Closing => self.end(inner, State::Closing),
+            _ => self.abort(inner),
         }
     }
 
-    /// Tells the peer and the consumer of an error that the adapter has found.
+    /// Tells the consumer and the peer of an error for which the adapter has halted the queues.
     pub(crate) fn terminate(&self, code: Terminate, event: Event) {
         let mut inner = self.inner.lock();
         let report = inner.first_error();
-        self.send_terminate(&mut inner, code);
+        let ready = self.wind_down(&mut inner, State::Terminate);
         drop(inner);
+        // The event precedes whatever the end of the connection brings.
         if report {
             self.consumer.report(event);
         }
-    }
-
-    fn send_terminate(&self, inner: &mut Inner, code: Terminate) {
-        if self.wind_down(inner, State::Terminate) {
-            if let Some(connection) = &inner.connection {
-                connection.as_arc_borrow().terminate(code);
-            }
+        if let Some(connection) = self.inner.lock().connection.as_ref().filter(|_| ready) {
+            connection.as_arc_borrow().terminate(code);
         }
-    }
-
-    pub(super) fn wait_until_stopped(&self) {
-        self.stopped.wait(PATIENCE);
     }
 
     /// Makes the change that the consumer asks for.
@@ -203,26 +234,30 @@ impl Qp {
     fn move_to(&self, next: State) -> Result {
         let mut inner = self.inner.lock();
         match (inner.state, next) {
-            (state, next) if state == next => {}
-            (State::Ready, State::Closing) => {
-                self.wind_down(&mut inner, next);
-                if let Some(connection) = &inner.connection {
-                    connection.as_arc_borrow().close();
+            (_, State::Error) => {
+                self.abort(inner);
+                if self.of_user {
+                    self.stopped.wait(USER_PATIENCE);
                 }
             }
-            // The peer's close has overtaken the consumer's.
-            (State::Idle, State::Closing) if inner.flushed => {}
-            (State::Ready, State::Terminate) => {
-                self.send_terminate(&mut inner, Terminate::UNSPECIFIED)
+            (state, next) if state == next => {}
+            (State::Ready, State::Closing | State::Terminate) => {
+                self.enter(&mut inner, next);
+                match inner.connection.as_ref().map(Arc::as_arc_borrow) {
+                    Some(connection) if next == State::Closing => connection.close(),
+                    Some(connection) => connection.terminate(Terminate::UNSPECIFIED),
+                    None => {}
+                }
             }
-            (State::Idle | State::Ready, State::Error) => self.abort(inner),
-            // A consumer in the kernel drains a queue pair this way, and then frees the buffers.
-            (State::Closing, State::Error) if !self.of_user => {
+            (State::Idle, State::Closing | State::Terminate) if !inner.ended => return Err(EINVAL),
+            // The connection is ending already, or has: the peer may have been faster.
+            (_, State::Closing | State::Terminate) => {}
+            // A user's library empties its rings after this.
+            (State::Error, State::Idle) if inner.running => {
                 drop(inner);
-                self.wait_until_stopped();
-                self.fail();
+                self.stopped.wait_forever();
+                return self.move_to(next);
             }
-            (State::Terminate, State::Error) if !self.of_user => self.abort(inner),
             (State::Error, State::Idle)
                 if inner.sends.requests().is_empty() && inner.receives.requests().is_empty() =>
             {
@@ -237,8 +272,9 @@ impl Qp {
     pub(crate) fn connection(&self) -> (State, Option<Description>) {
         let inner = self.inner.lock();
         let (state, connection) = (inner.state, inner.connection.clone());
+        let connected = inner.running || !matches!(state, State::Idle | State::Error);
         drop(inner);
-        let connected = connection.filter(|_| !matches!(state, State::Idle | State::Error));
+        let connected = connection.filter(|_| connected);
         (state, connected.and_then(|link| link.describe()))
     }
 }

@@ -31,14 +31,48 @@ fn parameter(mnemonic: u32, value: impl Into<u32>) -> Parameter {
 const FUNCTION: Field = Field::new(sys::FW_PFVF_CMD_PFN_S, 0x7);
 const PARAMETER_COUNT: Field = Field::new(sys::FW_FLOWC_WR_NPARAMS_S, 0xff);
 
-/// What the firmware must know of a connection before anything else is sent on it.
-pub struct Flow {
+/// Where a connection runs.
+pub struct Place {
     /// The PCI function.
     pub function: u32,
     /// The channel to send on.
     pub channel: u8,
     /// The ingress queue for the connection's messages.
     pub rx_queue: u16,
+}
+
+impl Place {
+    /// A FLOWC request with these parameters, and then `others`.
+    fn flowc(&self, tid: u32, others: &[Parameter]) -> WorkRequest {
+        let own = [
+            parameter(sys::FW_FLOWC_MNEM_PFNVFN, FUNCTION.put(self.function)),
+            parameter(sys::FW_FLOWC_MNEM_CH, self.channel),
+            parameter(sys::FW_FLOWC_MNEM_PORT, self.channel),
+            parameter(sys::FW_FLOWC_MNEM_IQID, self.rx_queue),
+        ];
+        let parameters = own.len().saturating_add(others.len());
+        let body = parameters.saturating_mul(size_of::<Parameter>());
+        let header = WrHeader::new(
+            sys::FW_FLOWC_WR,
+            PARAMETER_COUNT.put(count(parameters)),
+            tid,
+            body.saturating_add(size_of::<WrHeader>()),
+        );
+        WorkRequest::join(&[header.as_bytes(), own.as_bytes(), others.as_bytes()])
+    }
+
+    /// The request that precedes an abort in the handshake, when no sequence numbers are known.
+    pub fn request_for_abort(&self, tid: u32) -> WorkRequest {
+        const TOKEN_SIZE: u32 = 512;
+        let sizes = [sys::FW_FLOWC_MNEM_SNDBUF, sys::FW_FLOWC_MNEM_MSS];
+        self.flowc(tid, &sizes.map(|size| parameter(size, TOKEN_SIZE)))
+    }
+}
+
+/// What the firmware must know of a connection before anything else is sent on it.
+pub struct Flow {
+    /// Where it runs.
+    pub place: Place,
     /// The next sequence number to send.
     pub send_next: u32,
     /// The next sequence number to receive.
@@ -58,10 +92,6 @@ impl Flow {
     pub fn request(&self, tid: u32) -> WorkRequest {
         let class = self.vlan_priority.unwrap_or_default();
         let all = [
-            parameter(sys::FW_FLOWC_MNEM_PFNVFN, FUNCTION.put(self.function)),
-            parameter(sys::FW_FLOWC_MNEM_CH, self.channel),
-            parameter(sys::FW_FLOWC_MNEM_PORT, self.channel),
-            parameter(sys::FW_FLOWC_MNEM_IQID, self.rx_queue),
             parameter(sys::FW_FLOWC_MNEM_SNDNXT, self.send_next),
             parameter(sys::FW_FLOWC_MNEM_RCVNXT, self.receive_next),
             parameter(sys::FW_FLOWC_MNEM_SNDBUF, self.send_window),
@@ -70,18 +100,10 @@ impl Flow {
             parameter(sys::FW_FLOWC_MNEM_SCHEDCLASS, class),
         ];
         let [untagged @ .., _] = &all;
-        let parameters: &[Parameter] = match self.vlan_priority {
-            Some(_) => &all,
-            None => untagged,
-        };
-        let body = parameters.as_bytes();
-        let header = WrHeader::new(
-            sys::FW_FLOWC_WR,
-            PARAMETER_COUNT.put(count(parameters.len())),
-            tid,
-            body.len().saturating_add(size_of::<WrHeader>()),
-        );
-        WorkRequest::join(&[header.as_bytes(), body])
+        match self.vlan_priority {
+            Some(_) => self.place.flowc(tid, &all),
+            None => self.place.flowc(tid, untagged),
+        }
     }
 }
 
@@ -96,29 +118,42 @@ assert_layout!(fw_ofld_tx_data_wr = DataHeader);
 
 const FLUSH: Field = Field::flag(sys::FW_OFLD_TX_DATA_WR_FLUSH_S);
 const SHOVE: Field = Field::flag(sys::FW_OFLD_TX_DATA_WR_SHOVE_S);
-const MAX_DATA: usize = WorkRequest::MAX_LEN - size_of::<DataHeader>();
+assert_layout!(ulptx_sgl = [U32; 4]);
 
-/// The requests that send `data` outside RDMA mode.
-///
-/// The longest MPA frames need two. Only the last is pushed out and acknowledged.
-pub fn send(tid: u32, data: &[u8]) -> impl Iterator<Item = WorkRequest> + '_ {
-    let mut pieces = data.chunks(MAX_DATA);
-    core::iter::from_fn(move || {
-        let piece = pieces.next()?;
-        let last = pieces.len() == 0;
-        let len = count(piece.len());
-        let header = DataHeader {
-            wr: WrHeader::new(
-                sys::FW_OFLD_TX_DATA_WR,
-                WR_COMPLETE.put(last) | WR_IMMEDIATE_LEN.put(len),
-                tid,
-                piece.len().saturating_add(size_of::<DataHeader>()),
-            ),
-            len: U32::new(len),
-            flags: U32::new(FLUSH.put(last) | SHOVE.put(last)),
-        };
-        Some(WorkRequest::join(&[header.as_bytes(), piece]))
-    })
+/// The most bytes that a request can hold itself. cxgb4 gives a longer one a gather list.
+const MAX_IMMEDIATE: usize = sys::FW_WR_IMMDLEN_M as usize;
+kernel::static_assert!(MAX_IMMEDIATE + size_of::<DataHeader>() == sys::MAX_OFFLOAD_REQUEST);
+
+/// How bytes are sent outside RDMA mode.
+#[expect(clippy::large_enum_variant)]
+pub enum Send {
+    /// By this request, which holds them.
+    Whole(WorkRequest),
+    /// By this header, with the bytes after it and no padding.
+    Header([u8; size_of::<DataHeader>()]),
+}
+
+/// The request that sends `data`, pushes it out and has it acknowledged.
+pub fn send(tid: u32, data: &[u8]) -> Send {
+    let (immediate, body) = match data.len() {
+        len @ ..=MAX_IMMEDIATE => (len, len),
+        _ => (0, size_of::<sys::ulptx_sgl>()),
+    };
+    let header = DataHeader {
+        wr: WrHeader::new(
+            sys::FW_OFLD_TX_DATA_WR,
+            WR_COMPLETE.put(true) | WR_IMMEDIATE_LEN.put(count(immediate)),
+            tid,
+            body.saturating_add(size_of::<DataHeader>()),
+        ),
+        len: U32::new(count(data.len())),
+        flags: U32::new(FLUSH.put(true) | SHOVE.put(true)),
+    };
+    if data.len() <= WorkRequest::MAX_LEN - size_of::<DataHeader>() {
+        Send::Whole(WorkRequest::join(&[header.as_bytes(), data]))
+    } else {
+        Send::Header(zerocopy::transmute!(header))
+    }
 }
 
 const MAX_CREDITS: u32 = 0x3ff_ffff;
@@ -147,35 +182,38 @@ pub fn close(tid: u32) -> WorkRequest {
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
 struct Abort {
-    reserved0: [u8; 5],
+    reserved0: [u8; 4],
+    nothing_sent: u8,
     command: u8,
     reserved1: [u8; 6],
 }
 assert_layout!(cpl_abort_req = CplHeader, Abort);
 assert_layout!(cpl_abort_rpl = CplHeader, Abort);
 
-fn abort_message(opcode: u32, tid: u32, command: u32) -> WorkRequest {
+fn abort_message(opcode: u32, tid: u32, command: u32, nothing_sent: bool) -> WorkRequest {
     let body = Abort {
-        reserved0: [0; 5],
+        reserved0: [0; 4],
+        nothing_sent: nothing_sent.into(),
         command: byte(command),
         reserved1: [0; 6],
     };
     WorkRequest::for_tid(opcode, tid, &body)
 }
 
-/// Aborts the connection and sends the peer a reset.
-pub fn abort(tid: u32) -> WorkRequest {
-    abort_message(sys::CPL_ABORT_REQ, tid, sys::CPL_ABORT_SEND_RST)
-}
-
-/// Aborts a connection whose peer cannot be reached.
-pub fn abort_silently(tid: u32) -> WorkRequest {
-    abort_message(sys::CPL_ABORT_REQ, tid, sys::CPL_ABORT_NO_RST)
+/// Aborts the connection, with a reset unless its peer cannot be reached.
+///
+/// `in_handshake` says that the adapter has not reported it as established.
+pub fn abort(tid: u32, reset: bool, in_handshake: bool) -> WorkRequest {
+    let command = match reset {
+        true => sys::CPL_ABORT_SEND_RST,
+        false => sys::CPL_ABORT_NO_RST,
+    };
+    abort_message(sys::CPL_ABORT_REQ, tid, command, in_handshake)
 }
 
 /// Acknowledges the adapter's abort.
 pub fn acknowledge_abort(tid: u32) -> WorkRequest {
-    abort_message(sys::CPL_ABORT_RPL, tid, sys::CPL_ABORT_NO_RST)
+    abort_message(sys::CPL_ABORT_RPL, tid, sys::CPL_ABORT_NO_RST, false)
 }
 
 kernel::static_assert!(sys::QUEUENO_S == 0);

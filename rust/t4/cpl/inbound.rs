@@ -60,6 +60,15 @@ pub struct Handshake {
     pub timestamps: bool,
 }
 
+/// Where a frame has come in.
+#[derive(Clone, Copy)]
+pub struct Interface {
+    /// The port, counted from 0.
+    pub port: u8,
+    /// The id in its VLAN tag.
+    pub vlan: Option<u16>,
+}
+
 /// News of a connection that has a TID.
 #[derive(Clone, Copy)]
 pub enum Report {
@@ -135,6 +144,8 @@ pub enum Inbound {
         tid: u32,
         /// The SYN, unless its headers make no sense.
         syn: Option<Syn>,
+        /// Where it has come in.
+        interface: Interface,
     },
     /// A write to a control block has completed.
     TcbWritten(u32, Status),
@@ -290,6 +301,9 @@ assert_layout!(cpl_pass_accept_req = Short, AcceptRequest);
 
 const SYN_STID: Field = Field::new(sys::PASS_OPEN_TID_S, sys::PASS_OPEN_TID_M);
 const SYN_TOS: Field = Field::new(sys::PASS_OPEN_TOS_S, sys::PASS_OPEN_TOS_M);
+/// Its upper bits tell a port's loopback from its wire.
+const SYN_PORT: Field = Field::new(sys::SYN_INTF_S, sys::NCHAN - 1);
+const VLAN_ID: u16 = 0xfff;
 const SYN_TIMESTAMPS: u8 = 0x80;
 const SYN_SACK: u8 = 0x40;
 
@@ -299,6 +313,10 @@ fn accept_request(chip: Generation, tid: u32, bytes: &[u8]) -> Option<Inbound> {
         stid: SYN_STID.get(body.tos_stid),
         tid,
         syn: body.syn(chip, frame),
+        interface: Interface {
+            port: SYN_PORT.get8(body.l2_info.get()),
+            vlan: Some(body.vlan.get() & VLAN_ID).filter(|id| !matches!(*id, 0 | VLAN_ID)),
+        },
     })
 }
 

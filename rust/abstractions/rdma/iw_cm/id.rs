@@ -376,26 +376,53 @@ impl Verdict {
     }
 }
 
+/// Gives a [`Verdict`] when it is dropped.
+///
+/// # Invariants
+///
+/// `verdict` stays valid until this value gives it.
+struct Giver {
+    verdict: NonNull<Verdict>,
+    errno: c_int,
+}
+
+// SAFETY: A verdict is an atomic and a completion, which any task may use.
+unsafe impl Send for Giver {}
+
+impl Drop for Giver {
+    fn drop(&mut self) {
+        let verdict = self.verdict.as_ptr();
+        // SAFETY: The verdict is valid by the invariant. Its owner cannot return from its wait
+        // before `complete` has let go of the completion's lock, after which we do not touch it.
+        unsafe {
+            (*verdict).errno.store(self.errno, Relaxed);
+            sys::complete(Opaque::cast_into(&raw const (*verdict).given));
+        }
+    }
+}
+
 /// A cm_id whose consumer sleeps in accept.
 ///
 /// # Invariants
 ///
-/// That call returns `verdict`, which stays valid until this value gives it.
+/// That call returns what `giver` gives, which is 0 only after the established event.
 pub struct Accepting {
+    /// Dropped first. A consumer whose accept has failed may destroy the cm_id on iw_cm's worker,
+    /// which would then flush its own queue if it found another reference.
     id: Id,
-    verdict: NonNull<Verdict>,
+    giver: Giver,
 }
-
-// SAFETY: A verdict is an atomic and a completion, which any task may use.
-unsafe impl Send for Accepting {}
 
 impl Accepting {
     /// # Safety
     ///
     /// This is called from `iw_accept` for `id`, which waits for `verdict` and returns it.
     pub(super) unsafe fn new(id: Id, verdict: Pin<&Verdict>) -> Self {
-        let verdict = NonNull::from(verdict.get_ref());
-        Self { id, verdict }
+        let giver = Giver {
+            verdict: NonNull::from(verdict.get_ref()),
+            errno: ECONNRESET.to_errno(),
+        };
+        Self { id, giver }
     }
 
     /// What is worth showing of the cm_id.
@@ -403,46 +430,24 @@ impl Accepting {
         self.id.identity()
     }
 
-    /// # Safety
-    ///
-    /// This is called once, and with 0 exactly if the established event has been sent.
-    unsafe fn give(&self, errno: c_int) {
-        let verdict = self.verdict.as_ptr();
-        // SAFETY: The verdict is valid by the invariant. Its owner cannot return from its wait
-        // before `complete` has let go of the completion's lock, after which we do not touch it.
-        unsafe {
-            (*verdict).errno.store(errno, Relaxed);
-            sys::complete(Opaque::cast_into(&raw const (*verdict).given));
-        }
-    }
-
     /// Reports that the connection is up, with the peer's read depths.
-    pub fn succeed(self, ird: u16, ord: u16) -> Connected {
+    pub fn succeed(mut self, ird: u16, ord: u16) -> Connected {
         let private = &[];
         // SAFETY: The cm_id waits for this event if its accept returns 0, as it now does.
-        unsafe {
-            let _ = self.id.post(Event {
+        let _ = unsafe {
+            self.id.post(Event {
                 peer: Some(&Peer { ird, ord, private }),
                 ..Event::new(sys::IW_CM_EVENT_ESTABLISHED, Ok(()))
-            });
-            self.give(0);
-        }
+            })
+        };
+        self.giver.errno = 0;
         // INVARIANT: That event establishes the connection.
-        Connected(Disconnected { id: leave!(self) })
+        Connected(Disconnected { id: self.id })
     }
 
     /// Makes the call fail.
-    pub fn fail(self, error: Error) {
-        // SAFETY: We leave this state without another verdict.
-        unsafe { self.give(error.to_errno()) };
-        drop(leave!(self));
-    }
-}
-
-impl Drop for Accepting {
-    fn drop(&mut self) {
-        // SAFETY: The ways that give a verdict do not drop the value.
-        unsafe { self.give(ECONNRESET.to_errno()) };
+    pub fn fail(mut self, error: Error) {
+        self.giver.errno = error.to_errno();
     }
 }
 

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which link the link-local addresses of a connection are on.
+
+use abstractions::{
+    cxgb4::Adapter,
+    net::{self, NetDevice},
+    rdma::iw_cm::Route,
+};
+use core::net::SocketAddr;
+use t4::cpl::inbound::Interface;
+
+fn is_link_local(address: &SocketAddr) -> bool {
+    matches!(address, SocketAddr::V6(address) if address.ip().is_unicast_link_local())
+}
+
+/// Puts those of `ends` that are link-local on the link of the device with the index `link`.
+pub(super) fn set(ends: &mut Route, link: u32) {
+    for end in [&mut ends.local, &mut ends.peer] {
+        if let (true, SocketAddr::V6(end)) = (is_link_local(end), end) {
+            end.set_scope_id(link);
+        }
+    }
+}
+
+/// The index of the device that a frame has come in on.
+fn ingress(adapter: &Adapter, interface: Interface) -> Option<u32> {
+    let port = adapter.net_device(interface.port).ok()?;
+    match interface.vlan {
+        Some(id) => port.vlan(id).ok().map(|vlan| vlan.index()),
+        None => Some(port.index()),
+    }
+}
+
+/// Gives the addresses of a SYN their scope. Returns `None` for one that has come by a link on
+/// which `listener` does not listen.
+///
+/// A SYN from this host loops back without a tag, so its addresses must tell its VLAN.
+pub(super) fn of_syn(
+    adapter: &Adapter,
+    listener: &SocketAddr,
+    interface: Interface,
+    mut ends: Route,
+) -> Option<Route> {
+    if !is_link_local(&ends.local) && !is_link_local(&ends.peer) {
+        return Some(ends);
+    }
+    let (came_by, bound) = (ingress(adapter, interface)?, net::scope(listener));
+    let owner = |end: SocketAddr, link| NetDevice::owning(end.ip(), link).ok();
+    let addressed_here = match bound {
+        0 => !is_link_local(&ends.local) || owner(ends.local, came_by).is_some(),
+        bound => bound == came_by,
+    };
+    let link = if addressed_here {
+        came_by
+    } else {
+        let sender = owner(ends.peer, bound)?;
+        (sender.physical().ok()?.index() == came_by).then(|| sender.index())?
+    };
+    set(&mut ends, link);
+    Some(ends)
+}

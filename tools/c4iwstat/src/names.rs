@@ -66,7 +66,7 @@ pub const CAUSES: [(&str, &str); 16] = [
     ("retries_spent", "the open was still refused after its last retry"),
     ("refused", "the peer refused the TCP connection; is anything listening on that port?"),
     ("arp_miss", "the next hop did not answer ARP or neighbour discovery"),
-    ("tcp_timeout", "the peer stopped answering at the level of TCP"),
+    ("tcp_timeout", "the peer did not answer at the level of TCP"),
     ("mpa_timeout", "TCP connected, but the peer's MPA frame did not come in time"),
     ("mpa_invalid", "the peer did not send valid MPA; does it speak iWARP on that port?"),
     ("mpa_terms", "the two ends could not agree on read depths or the first message"),
@@ -77,7 +77,7 @@ pub const CAUSES: [(&str, &str); 16] = [
     ("adapter_error", "the adapter or its firmware refused a request"),
     ("no_answer", "the adapter or its firmware did not answer in time"),
     ("host_error", "this host ran out of something, or the application asked for too much"),
-    ("removed", "the adapter or the driver went away"),
+    ("removed", "the adapter, the driver or the VLAN went away"),
 ];
 
 /// A state that is newer than this program keeps its number.

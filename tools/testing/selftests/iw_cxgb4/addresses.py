@@ -3,13 +3,27 @@
 """IPv6, VLANs, each port, wildcard listeners, TOS and neighbours that do not answer."""
 
 import time
+from contextlib import contextmanager, nullcontext
 from errno import ECONNRESET, EHOSTUNREACH, ETIMEDOUT
 
-from lib import adapter, cm, driver, forge, network, programs
+from lib import adapter, cm, driver, forge, kernel, network, programs
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.network import STRANGER
-from lib.util import CHIP, FW_OFFLOAD, IPV4, IPV6, PORTS, check, equal, ip, read, settles, wait_for
+from lib.util import (
+    CHIP,
+    DEBUG_KERNEL,
+    FW_OFFLOAD,
+    IPV4,
+    IPV6,
+    PORTS,
+    check,
+    equal,
+    ip,
+    read,
+    settles,
+    wait_for,
+)
 
 OPENS = ("ACT_OPEN_REQ", "ACT_OPEN_REQ6")
 
@@ -147,20 +161,40 @@ def arp_fails_on_accept():
     listener.expect_nothing()
 
 
-@case("an abort whose neighbour does not resolve frees the endpoint once", ours=True)
-def arp_fails_on_abort():
+@contextmanager
+def unanswered():
+    """The adapter answers the resent abort only after its deadline."""
+    t4ctl("reply", "abort", "silent")
+    yield
+    driver.endpoint(driver.State.DEAD)
+    adapter.answer("abort", "ok")
+
+
+def without_memory():
+    return kernel.starving(kernel.driver_code())
+
+
+UNRESOLVED = "an abort whose neighbour does not resolve frees the endpoint once"
+
+
+@case(f"{UNRESOLVED}, without memory", without_memory, when=DEBUG_KERNEL, ours=True)
+@case(f"{UNRESOLVED}, though the resend is not answered", unanswered, ours=True)
+@case(UNRESOLVED, nullcontext, ours=True)
+def arp_fails_on_abort(hardship):
     trace, listener = adapter.Trace(), cm.listen()
     tracepoints = driver.Tracepoints()
-    driver.set_parameters(ep_timeout_secs=1)
+    driver.set_parameters(ep_timeout_secs=3)
     network.arp_gives_up_after(600)
     forge.knock(STRANGER, listener.port)
     wait_for(lambda: tracepoints.requests("abort"), "the abort")
-    ip(f"neighbour change {STRANGER} dev eth0 nud failed")
+    with hardship():
+        ip(f"neighbour change {STRANGER} dev eth0 nud failed")
+        trace.expect("ABORT_REQ")
     trace.expect("TID_RELEASE")
     settles(lambda: len(driver.eps()), 1, "rows of eps")
     tracepoints.done("passive")
     equal(len(trace.all("TID_RELEASE")), 1, "TID releases")
-    equal([m for m in trace.all("ABORT_REQ") if not m["no_rst"]], [], "aborts with a reset")
+    equal([m["no_rst"] for m in trace.all("ABORT_REQ")], [1], "aborts without a reset")
 
 
 def time_out_an_open(peer):

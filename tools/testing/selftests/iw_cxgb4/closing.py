@@ -187,7 +187,10 @@ def handshaking(silence):
     if not silence:
         driver.endpoint(State.CONNECTING, hwtid=tid)
         t4ctl("abort", tid)
-    trace.expect("ABORT_REQ" if silence else "ABORT_RPL", tid=tid)
+    message = trace.expect("ABORT_REQ" if silence else "ABORT_RPL", tid=tid)
+    if silence:
+        equal(message["nothing_sent"], 1, "the abort's mark")
+        equal([flowc.raw[3] for flowc in trace.all("FLOWC")], [6], "parameters of FLOWC")
     trace.expect("TID_RELEASE", tid=tid)
     listener.expect_nothing()
 
@@ -278,6 +281,36 @@ def abort_unanswered():
     t4ctl("release")
     scene.server.expect(*CUT)
     scene.end()
+
+
+@case("a reset ends an accept whose request the firmware discards, and no other", ours=True)
+def init_discarded():
+    driver.set_parameters(mpa_rev=1, ep_timeout_secs=3600)
+    bystanders, scene = cm.pair(), Scene()
+    scene.offered()
+    t4ctl("reply", "ri-init", "abort")
+    with fails_with(ECONNRESET, "accept"):
+        Call(scene.server.accept).finish()
+    scene.client.expect(*REFUSED)
+    equal(len(scene.trace.all("RI_INIT")), 1, "requests to enter RDMA mode")
+    cm.close(*bystanders)
+    cm.close(*cm.pair())
+
+
+@case("a reset right after the reply ends a connect whose request is discarded", ours=True)
+def reply_then_reset():
+    driver.set_parameters(mpa_rev=1, ep_timeout_secs=3600)
+    bystanders, scene = cm.pair(), Scene()
+    scene.offered()
+    t4ctl("reply", "ri-init", "ok", "abort")
+    scene.server.accept()
+    scene.client.expect(*REFUSED)
+    tid = scene.trace.expect("RI_INIT", 2, )["tid"]
+    equal(tid, scene.active(), "whose request was discarded")
+    scene.trace.expect("TID_RELEASE", tid=tid)
+    scene.client.expect_nothing()
+    cm.close(*bystanders)
+    cm.close(*cm.pair())
 
 
 @case("a rejection reaches the client, and the server closes")

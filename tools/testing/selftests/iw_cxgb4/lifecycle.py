@@ -8,8 +8,8 @@ from errno import EIO
 from lib import adapter, cm, driver, kernel, programs
 from lib.adapter import t4ctl
 from lib.driver import CXGB4, probe_again
-from lib.ktap import case, main
-from lib.util import IPV4, PORTS, check, cleanup, equal, ip, run, wait_for, write
+from lib.ktap import Process, case, main, pause
+from lib.util import IPV4, PORTS, Call, check, cleanup, equal, ip, run, wait_for, write
 
 
 def expect_gone():
@@ -89,6 +89,47 @@ def unbind_while_connected():
     write(f"{CXGB4}/bind", name)
     run("ports-up")
     expect_working()
+
+
+def leave_an_open():
+    """Its process has gone, and the adapter is still trying."""
+
+    def connect():
+        t4ctl("reply", "act-open", "silent")
+        cm.connect(IPV4[0], cm.free_port())
+        adapter.await_pending("act-open")
+        pause()
+
+    process = Process(connect)
+    process.wait_until_stopped()
+    process.kill()
+    driver.endpoint(driver.State.DEAD)
+
+
+@case("an open succeeds while the module is unloading", "ok", ours=True)
+@case("an open is refused while the module is unloading", "CONN_TIMEDOUT", ours=True)
+def answer_while_unloading(answer):
+    log = kernel.Log()
+    leave_an_open()
+    unloading = Call(lambda: run("rmmod", "iw_cxgb4"))
+    cleanup.callback(driver.load)
+    log.expect("unloading")
+    unloading.join(3)
+    adapter.answer("act-open", answer)
+    unloading.finish()
+    equal(adapter.leaks(), [], "what the adapter holds")
+
+
+@case("an open is refused after the module has been replaced", ours=True)
+def answer_after_reload():
+    trace = adapter.Trace()
+    leave_an_open()
+    driver.load()
+    programs.rping()
+    first, second = (request["atid"] for request in trace.all("ACT_OPEN_REQ"))
+    check(first != second, "the atid was reused")
+    adapter.answer("act-open", "CONN_TIMEDOUT")
+    trace.expect("TID_RELEASE", 3)
 
 
 def restore_rdma():

@@ -19,7 +19,7 @@ from lib import adapter, cm, driver, forge, kernel
 from lib.adapter import t4ctl
 from lib.driver import History, State
 from lib.ktap import case, main
-from lib.util import DEBUG_KERNEL, FW_OFFLOAD, IPV4, IPV6, OURS, check, equal, settles, wait_for
+from lib.util import DEBUG_KERNEL, FW_OFFLOAD, IPV4, IPV6, OURS, check, equal, read, settles, wait_for
 
 FIRMWARE = History.ACT_OFLD_CONN
 REFUSED = History.ACT_OPEN_RPL
@@ -234,9 +234,13 @@ def cannot_be_sent(hardware, firmware):
 @case("a late success of an open that timed out is aborted", "act-open", "ok", ours=True)
 def unanswered(request, late_answer):
     driver.set_parameters(ep_timeout_secs=1)
+    before = driver.health()
     attempt = Open("silent") if request == "act-open" else Open("TCAM_FULL", "silent")
     cm.expect_failure(attempt.client, ETIMEDOUT)
     reserved = driver.endpoint(State.DEAD)["atid"]
+    # An adapter repeats its SYN for longer than any deadline.
+    equal(driver.health() - before, {}, "signs of a sick adapter")
+    check("cause=tcp_timeout" in read(driver.debugfs("failures")).splitlines()[-1], "the cause")
 
     driver.set_parameters(ep_timeout_secs=60)
     t4ctl("reply", "act-open", "TCAM_MISS")

@@ -4,11 +4,11 @@
 
 from errno import E2BIG, EINVAL, ENOMEM
 
-from lib import adapter, queues
+from lib import adapter, cm, queues
 from lib.adapter import t4ctl
 from lib.ktap import case, main
-from lib.util import equal, fails_with, settles
-from lib.verbs import KERNEL, Pd, Qp, Srq, connect, for_both, same, send
+from lib.util import equal, fails_with, settles, wait_for
+from lib.verbs import KERNEL, USER, Pd, Qp, Srq, connect, for_both, same, send
 from lib.work import Event, Status
 
 
@@ -71,16 +71,65 @@ def limit(kind):
         settles(lambda: a.owner.events(srq.handle, 0), expected, f"events with {left} left")
 
 
-@case("kernel: a QP in error has reached its last WQE", when=queues.SRQ)
-def last_wqe():
-    srq = Srq(Pd(KERNEL))
-    (_, b), other = attached(KERNEL, srq), attached(KERNEL, srq)
+@case("user: a QP in error has reached its final WQE", USER, when=queues.SRQ, ours=True)
+@case("kernel: a QP in error has reached its last WQE", KERNEL, when=queues.SRQ)
+def last_wqe(kind):
+    srq = Srq(Pd(kind))
+    (_, b), other = attached(kind, srq), attached(kind, srq)
     inbox = srq.receive(8)
     b.move_to("ERR")
     queues.wait_until_unbound(b)
     settles(b.events, [Event.QP_LAST_WQE_REACHED], "events")
     b.cq.expect_empty()
     deliver(*other, inbox)
+
+
+def by_consumer(qp):
+    qp.move_to("ERR")
+
+
+def by_adapter(qp):
+    t4ctl("abort", queues.tid(qp))
+
+
+@for_both("the final event follows the taken buffer, once", when=queues.SRQ, ours=True)
+def final_event(kind):
+    srq = Srq(Pd(kind))
+    for end, held in (by_consumer, "abort-rpl"), (by_adapter, "tcb-rpl"):
+        (_, b), inbox = attached(kind, srq), srq.receive(8)
+        t4ctl("set", "srq-index", "off" if end is by_adapter else "on")
+        t4ctl("srq-cache", queues.tid(b))
+        t4ctl("hold", held)
+        end(b)
+        adapter.await_held(held)
+        b.state()
+        equal((b.events(), b.cq.poll()), ([], []), f"what is there early, {end.__name__}")
+        t4ctl("release", held)
+        wait_for(b.events, "the event")
+        equal([done[:2] for done in b.cq.poll()], [(inbox.id, Status.FLUSHED)], "completions")
+        for state in "ERR", "INIT", "ERR":
+            b.move_to(state)
+        equal(b.events(), [Event.QP_LAST_WQE_REACHED], "events")
+        t4ctl("release")
+
+
+@for_both("every way into error brings the final event, last", when=queues.SRQ, ours=True)
+def ways_to_error(kind):
+    srq, crc_error = Srq(Pd(kind)), 0x10
+    for command, first in (
+        (("abort",), []),
+        (("terminate",), [Event.QP_REQ_ERR]),
+        (("error", crc_error), [Event.QP_FATAL]),
+    ):
+        _, b = attached(kind, srq)
+        t4ctl(command[0], queues.tid(b), *command[1:])
+        settles(b.events, [*first, Event.QP_LAST_WQE_REACHED], f"events after {command[0]}")
+    closed, unused = attached(kind, srq), Qp(kind, srq=srq)
+    cm.close(*(qp.id for qp in closed))
+    for qp in closed[1], unused:
+        equal(qp.events(), [], "events of an idle QP")
+        qp.move_to("ERR")
+        settles(qp.events, [Event.QP_LAST_WQE_REACHED], "events")
 
 
 @for_both("an abort flushes the cached buffer, named by the TCB", False, when=queues.SRQ)

@@ -7,7 +7,7 @@ from errno import EIO
 from lib import adapter, cm, driver, forge, kernel
 from lib.adapter import t4ctl
 from lib.ktap import case, main
-from lib.util import IPV4, equal, settles
+from lib.util import IPV4, check, equal, settles
 
 FOR_A_TID = (
     forge.CPL_PEER_CLOSE,
@@ -29,10 +29,13 @@ def harmless(messages):
     client, server = cm.pair()
     forged = list(messages(driver.endpoint(port=client.port)["hwtid"]))
     before, trace = [row.line for row in driver.eps()], adapter.Trace()
-    dropped = driver.strays()
+    kernel.wait_for_room_in_log()
+    dropped, log = driver.strays(), kernel.Log()
     for message in forged:
         forge.send(message)
     settles(lambda: driver.strays() - dropped, len(forged), "messages counted as stray")
+    lines = log.matching(r"iw_cxgb4: .*: dropped a stray \S+")
+    check(0 < len(lines) <= 20, f"{len(lines)} lines about {len(forged)} strays")
     t4ctl("reply", "act-open", "TCAM_MISS")
     cm.expect_failure(cm.connect(IPV4[0], cm.free_port()), EIO)
     settles(lambda: [row.line for row in driver.eps()], before, "eps")

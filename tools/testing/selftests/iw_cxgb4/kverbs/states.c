@@ -20,6 +20,9 @@ static int change(struct pci_dev *device, enum cxgb4_state state)
 	if (!device->driver || strcmp(device->driver->name, "cxgb4"))
 		return -ENODEV;
 	adapter = pci_get_drvdata(device);
+	/* A recovery does this before it brings the ports up. */
+	if (state == CXGB4_STATE_UP)
+		pci_set_master(device);
 	uld = &adapter->uld[CXGB4_ULD_RDMA];
 	return uld->handle ? uld->state_change(uld->handle, state) : -ENODEV;
 }

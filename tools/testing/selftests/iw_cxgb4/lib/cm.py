@@ -149,11 +149,14 @@ def free_port() -> int:
 
 
 def _sockaddr(address: str, port: int) -> bytes:
+    """A link-local address is followed by % and its interface."""
     needs_address(address)
+    address, _, interface = address.partition("%")
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     head = struct.pack("=H", family) + struct.pack("!H", port)
     flow_label = bytes(4 if family == socket.AF_INET6 else 0)
-    return (head + flow_label + socket.inet_pton(family, address)).ljust(128, b"\0")
+    scope = struct.pack("=I", socket.if_nametoindex(interface) if interface else 0)
+    return (head + flow_label + socket.inet_pton(family, address) + scope).ljust(128, b"\0")
 
 
 def _receive(seconds: float) -> bool:
@@ -198,6 +201,11 @@ class Id:
         raw = ctypes.string_at((self.handle.value or 0) + ctypes.sizeof(_IdHead), 24)
         family = struct.unpack_from("=H", raw)[0]
         return socket.inet_ntop(family, raw[4:8] if family == socket.AF_INET else raw[8:])
+
+    @property
+    def scope(self) -> int:
+        """That of a local IPv6 address."""
+        return c_uint32.from_address((self.handle.value or 0) + ctypes.sizeof(_IdHead) + 24).value
 
     @property
     def qp(self) -> c_void_p:

@@ -3,6 +3,7 @@
 
 import os
 import re
+from collections import Counter
 from enum import IntEnum, IntFlag
 
 from . import util
@@ -142,9 +143,15 @@ def stats() -> dict[str, list[int]]:
     }
 
 
+def health() -> Counter[str]:
+    """The Rust driver's counts of what the adapter has done wrong."""
+    rows = (line.split(":") for line in read(debugfs("health")).splitlines())
+    return Counter({name.strip(): int(value) for name, value in rows})
+
+
 def strays() -> int:
     """How many of the adapter's messages the Rust driver has dropped."""
-    return int(re.findall(r"STRAY: +(\d+)", read(debugfs("health")))[0])
+    return health()["STRAY"]
 
 
 def counters() -> dict[str, int]:

@@ -2,7 +2,7 @@
 """Changes to the guest's network that last until the case ends."""
 
 from .forge import STRANGER_MAC
-from .util import attempt, cleanup, ip, needs_guest, override
+from .util import attempt, cleanup, ip, needs_guest, override, write
 
 # On port 0's subnet, and nobody's address.
 STRANGER = "192.0.2.77"
@@ -24,7 +24,7 @@ def vlan(priority: int = 0) -> str:
     name = f"eth0.{VLAN}"
     priorities = " ".join(f"{level}:{priority}" for level in range(8))
     ip(f"link add link eth0 name {name} type vlan id {VLAN} egress-qos-map {priorities}")
-    cleanup.callback(ip, f"link delete {name}")
+    cleanup.callback(attempt, "ip", "link", "delete", name)
     ip(
         f"link set {name} up",
         f"address add {VLAN_IPV4}/24 dev {name}",
@@ -38,7 +38,9 @@ def route(description: str) -> None:
     cleanup.callback(ip, f"route delete {description}")
 
 
-def arp_gives_up_after(seconds: float) -> None:
+def arp_gives_up_after(seconds: float, device: str = "eth0") -> None:
     needs_guest()
-    override("/proc/sys/net/ipv4/neigh/eth0/mcast_solicit", 1)
-    override("/proc/sys/net/ipv4/neigh/eth0/retrans_time_ms", int(seconds * 1000))
+    # A VLAN's settings go with it.
+    change = override if device == "eth0" else write
+    change(f"/proc/sys/net/ipv4/neigh/{device}/mcast_solicit", 1)
+    change(f"/proc/sys/net/ipv4/neigh/{device}/retrans_time_ms", int(seconds * 1000))

@@ -6,6 +6,7 @@ import hashlib
 import mmap
 import os
 import random
+import struct
 from collections.abc import Callable
 
 from .util import cleanup, read, run, wait_for, write
@@ -16,6 +17,8 @@ HOST_ID = "00000000-0000-4000-8000-000000000001"
 BACKING = "/dev/ram0"
 PORT = 4420
 MIB = 1 << 20
+# The private data of a host: format 0, queue 0, and the sizes of its two queues.
+ADMIN_QUEUE_REQUEST = struct.pack("<4H24x", 0, 0, 32, 31)
 
 
 def _directory(path: str, **settings: object) -> None:

@@ -1,0 +1,289 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""No buffer is handed back before the adapter has confirmed that it has stopped using it."""
+
+import mmap
+import os
+import time
+from contextlib import suppress
+from errno import ECONNRESET
+
+from lib import adapter, cm, driver, kernel, nvme, queues, states
+from lib.adapter import t4ctl
+from lib.ktap import case, main
+from lib.util import IPV4, Call, check, cleanup, equal, run, settles, wait_for
+from lib.verbs import KERNEL, USER, Cq, Qp, connect, exchange, for_both, pair, same, send, write
+from lib.work import Event, Status
+
+POISON = b"\x6b"
+# Long enough for a driver that does not wait to show it.
+A_WHILE = 3
+PCI_COMMAND, BUS_MASTER = 4, 4
+
+
+def hold_confirmations():
+    for message in "ri-fini", "abort-rpl":
+        t4ctl("hold", message, 1000)
+    cleanup.callback(t4ctl, "release")
+
+
+def abort(qp):
+    qp.move_to("ERR")
+
+
+def close(qp):
+    qp.id.disconnect()
+
+
+def drain(qp):
+    close(qp)
+    abort(qp)
+
+
+def destroy_id(qp):
+    qp.id.destroy()
+
+
+def peer_closes(qp):
+    t4ctl("peer-close", queues.tid(qp))
+
+
+def peer_terminates(qp):
+    t4ctl("terminate", queues.tid(qp))
+
+
+ENDINGS = (abort, close, drain, destroy_id, peer_closes, peer_terminates)
+
+
+@for_both("no ending flushes before it is confirmed", ours=True)
+def no_early_flush(kind):
+    # Whatever happens to one QP of a CQ has a user's library look at them all.
+    cq = Cq(kind)
+    qps = [connect(Qp(kind, cq=cq), Qp(kind))[0] for _ in ENDINGS]
+    posted = [qp.receive(8).id for qp in qps]
+    hold_confirmations()
+    for ending, qp in zip(ENDINGS, qps, strict=True):
+        ending(qp)
+    Qp(kind, cq=cq).move_to("ERR")
+    time.sleep(A_WHILE)
+    for qp in qps:
+        check(qp.state() != "RTS", f"QP {qp.number} is still ready")
+        qp.events()
+    cq.expect_empty()
+    t4ctl("release")
+    found = sorted((done.id, done.status) for done in cq.take(len(qps)))
+    equal(found, [(id_, Status.FLUSHED) for id_ in posted], "completions")
+
+
+@for_both("data that lands before the confirmation completes", ours=True)
+def late_data(kind):
+    a, b = pair(kind)
+    exchange(a, b)
+    first, second, message = a.receive(64), a.receive(64), b.buffer(64)
+    hold_confirmations()
+    abort(a)
+    adapter.await_held("abort-rpl")
+    b.complete(send(1, message))
+    a.expect(first.id)
+    same(first.get(), message.get(), "the message")
+    t4ctl("release")
+    a.expect(second.id, status=Status.FLUSHED)
+
+
+@case("kernel: a request posted before the confirmation is not carried out", ours=True)
+def late_post():
+    a, b = pair(KERNEL)
+    target, data = b.region(8), a.buffer(8)
+    before = target.get()
+    hold_confirmations()
+    abort(a)
+    a.post(write(1, target, data))
+    adapter.await_held("abort-rpl")
+    a.cq.expect_empty()
+    t4ctl("release")
+    a.expect(1, status=Status.FLUSHED)
+    same(target.get(), before, "the peer's region")
+
+
+@for_both("destroying a QP in a close waits for the confirmation", close, ours=True)
+@for_both("destroying a QP waits for the confirmation", destroy_id, ours=True)
+def destroy_waits(kind, ending):
+    a, _ = pair(kind)
+    hold_confirmations()
+    ending(a)
+    if ending is close:
+        destroy_id(a)
+    destroying = Call(a.destroy)
+    destroying.join(A_WHILE)
+    check(destroying.is_alive(), "the QP has gone while the adapter was using it")
+    t4ctl("release")
+    destroying.finish()
+
+
+@for_both("an abort while the firmware finishes is a real abort", ["ri-fini"], ours=True)
+@for_both("an abort while the peer does not close is a real abort", ["peer-close"] * 2, ours=True)
+def abort_in_close(kind, held):
+    a, _ = pair(kind)
+    tid, inbox, trace = queues.tid(a), a.receive(8), adapter.Trace()
+    t4ctl("hold", held[0], len(held))
+    close(a)
+    adapter.await_held(held[0])
+    abort(a)
+    trace.expect("ABORT_REQ", tid=tid)
+    a.expect(inbox.id, status=Status.FLUSHED)
+    a.id.expect("DISCONNECTED", ECONNRESET)
+
+
+@case("kernel: the confirmation of a close that was aborted is enough", ours=True)
+def either_confirmation():
+    a, _ = pair(KERNEL)
+    inbox = a.receive(8)
+    hold_confirmations()
+    drain(a)
+    adapter.await_held("abort-rpl")
+    t4ctl("release", "ri-fini")
+    a.expect(inbox.id, status=Status.FLUSHED)
+    a.id.expect_nothing()
+
+
+@for_both("a confirmation that misses its deadline is logged and counted", ours=True)
+def deadline(kind):
+    a, _ = pair(kind)
+    inbox, log, before = a.receive(8), kernel.Log(), driver.health()
+    hold_confirmations()
+    driver.set_parameters(ep_timeout_secs=2)
+    abort(a)
+    a.expect(inbox.id, status=Status.FLUSHED)
+    log.expect("has not answered .* in ABORTING")
+    settles(lambda: driver.health() - before, {"UNANSWERED": 1, "QUARANTINED": 1}, "health")
+    t4ctl("release")
+    settles(lambda: driver.health() - before, {"UNANSWERED": 1}, "health afterwards")
+
+
+def reset(qp):
+    t4ctl("abort", queues.tid(qp))
+
+
+def error(qp):
+    t4ctl("error", queues.tid(qp), 0x10)
+
+
+@for_both("no way to end a QP fails because the peer was faster", ours=True)
+def peer_was_faster(kind):
+    def close_all(qp):
+        close(qp)
+        qp.move_to("SQD")
+
+    for first, held in (reset, ""), (peer_closes, "ri-fini"), (peer_terminates, "ri-fini"), (
+        error, "close-rpl"
+    ):
+        for hold in {"", held}:
+            for second in close_all, lambda qp: qp.move_to("SQE"), abort:
+                a, b = pair(kind)
+                if hold:
+                    t4ctl("hold", hold, 2)
+                first(a)
+                wait_for(lambda qp=a: qp.state() != "RTS", f"{first.__name__} to arrive")
+                # Without a hold the connection is over; with one it is on its way out.
+                events = [] if hold else [a.id.event()]
+                second(a)
+                t4ctl("release")
+                events = events or [a.id.event()]
+                equal([event and event.name for event in events], ["DISCONNECTED"], "the event")
+                close_all(a)
+                abort(a)
+                a.id.expect_nothing()
+                for qp in a, b:
+                    qp.id.destroy()
+                    qp.destroy()
+
+
+class Reader:
+    """Reads a disk into a buffer of its own, which it poisons as soon as a read has failed."""
+
+    def __init__(self, disk):
+        self.buffer, self.reads = mmap.mmap(-1, nvme.MIB // 4), 0
+        self.call = Call(lambda: self._run(disk))
+        wait_for(lambda: self.reads, "a read")
+
+    def _run(self, disk):
+        with open(os.open(disk, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+            with suppress(OSError):
+                while file.seek(0) or file.readinto(self.buffer):
+                    self.reads += 1
+            self.buffer[:] = POISON * len(self.buffer)
+
+
+@case("NVMe: no poisoned buffer changes when the confirmations come 10 s late", seconds=300)
+def nvme_reads():
+    cleanup.callback(driver.load)
+    nvme.serve(IPV4[0])
+    host = nvme.Host(IPV4[0], queues=1)
+    reader = Reader(host.disk)
+    t4ctl("set", "confirm-delay", 10_000)
+    # The command gets through, and then its data is 6 s on the way.
+    t4ctl("after", 1024, "set", "place-delay", 6000)
+    wait_for(lambda: (reads := reader.reads, time.sleep(0.5)) and reader.reads == reads, "a stall")
+    deleting = Call(host.disconnect)
+    reader.call.finish(120)
+    deleting.finish(120)
+    settles(lambda: [row for row in driver.eps() if not row.listens], [], "connections", 120)
+    same(reader.buffer[:], POISON * len(reader.buffer), "the poisoned buffer")
+
+
+def is_bus_master():
+    with open(f"/sys/bus/pci/devices/{driver.pci_name()}/config", "rb") as file:
+        return bool(file.read(PCI_COMMAND + 1)[PCI_COMMAND] & BUS_MASTER)
+
+
+def unload():
+    cleanup.callback(run, "modprobe", "iw_cxgb4")
+    run("rmmod", "iw_cxgb4")
+
+
+def stop_in(state):
+    def go():
+        cleanup.callback(driver.probe_again)
+        states.change_state(state)
+        check(not is_bus_master(), "the function can still write")
+
+    return go
+
+
+@case("removal: START_RECOVERY", stop_in(states.START_RECOVERY), ours=True)
+@case("removal: DOWN without a confirmation", stop_in(states.DOWN), ours=True)
+@case("removal: unloading", unload, ours=True)
+def removal(go):
+    a, b = pair(USER)
+    exchange(a, b)
+    inbox = a.receive(64)
+    t4ctl("set", "confirm-delay", 10_000)
+    t4ctl("set", "place-delay", 6000)
+    start = time.monotonic()
+    b.post(send(1, b.buffer(64)))
+    cleanup.callback(wait_for, driver.usable, "cxgb4_0")
+    cleanup.callback(run, "ports-up")
+    going = Call(go)
+    equal(a.cq.take(1)[0].id, inbox.id, "the completion")
+    inbox.put(POISON * 64)
+    going.finish()
+    wait_for(lambda: Event.DEVICE_FATAL in a.owner.events(0), "DEVICE_FATAL")
+    time.sleep(max(0, start + 8 - time.monotonic()))
+    same(inbox.get(), POISON * 64, "the poisoned buffer")
+
+
+@case("a target that destroys the id of a failed accept does not stop iw_cm", ours=True)
+def failed_accept():
+    cleanup.callback(driver.load)
+    driver.set_parameters(mpa_rev=1)
+    nvme.serve(IPV4[0])
+    for _ in range(10):
+        t4ctl("reply", "ri-init", "EINVAL")
+        client = cm.connect(IPV4[0], nvme.PORT, nvme.ADMIN_QUEUE_REQUEST)
+        cm.expect_failure(client, ECONNRESET)
+        client.destroy()
+    cm.close(*cm.pair())
+    cm.destroy_all()
+
+
+main(queues.use_kernel_queue_ids)

@@ -34,7 +34,10 @@ use iwarp::endpoint::Cause;
 use kernel::{
     fmt::{self, Write},
     prelude::*,
-    sync::Arc,
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc,
+    },
 };
 use limits::Limits;
 use log::Log;
@@ -88,6 +91,7 @@ pub(crate) struct Tables {
     /// The [`abi::DeviceStatus`] that users map.
     pub(crate) status: Arc<SharedPage>,
     pub(crate) log: Option<Pin<KBox<Log>>>,
+    registered: AtomicFlag,
 }
 
 impl Tables {
@@ -109,6 +113,7 @@ impl Tables {
             cqs: XArray::new(work)?,
             status,
             log: params::C4IW_WR_LOG.enabled().then(Log::new).transpose()?,
+            registered: AtomicFlag::new(false),
         })
     }
 
@@ -138,7 +143,9 @@ pub(crate) fn register(device: &Arc<Device>) -> Result<Registration> {
         local_dma_lkey: 0,
     };
     let module = kernel::module::this_module::<crate::Module>();
-    Registration::new(module, device.clone(), &description)
+    let registration = Registration::new(module, device.clone(), &description)?;
+    device.verbs.registered.store(true, Relaxed);
+    Ok(registration)
 }
 
 impl rdma::Driver for Device {
@@ -232,7 +239,13 @@ impl rdma::Driver for Device {
     }
 
     fn read_counters(&self, values: &mut [u64]) -> Result {
-        let families = self.adapter.tcp_stats()?;
+        // cxgb4 spins for the mailbox to read these, and so does a port that is coming up. Two
+        // such can keep the mailbox's sleeping owner off the processors for half a minute. So the
+        // core's first reads, which nobody has asked for, get zeros.
+        let families = match self.verbs.registered.load(Relaxed) {
+            true => self.adapter.tcp_stats()?,
+            false => Default::default(),
+        };
         let read = families.map(|tcp| [tcp.in_segs, tcp.out_segs, tcp.retrans_segs, tcp.out_rsts]);
         let failures = self.cm.failures.counts.iter().map(|count| count.get());
         let all = Iterator::chain(read.into_iter().flatten(), failures);

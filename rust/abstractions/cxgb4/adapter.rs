@@ -20,7 +20,7 @@ use kernel::{
 };
 
 /// The adapter's TCP counters for one IP version.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct TcpStats {
     /// Segments received.
     pub in_segs: u64,

@@ -305,7 +305,10 @@ def reply_then_reset():
     t4ctl("reply", "ri-init", "ok", "abort")
     scene.server.accept()
     scene.client.expect(*REFUSED)
-    tid = scene.trace.expect("RI_INIT", 2, )["tid"]
+    tid = scene.trace.expect(
+        "RI_INIT",
+        2,
+    )["tid"]
     equal(tid, scene.active(), "whose request was discarded")
     scene.trace.expect("TID_RELEASE", tid=tid)
     scene.client.expect_nothing()

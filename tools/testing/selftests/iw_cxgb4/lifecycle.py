@@ -9,7 +9,9 @@ from lib import adapter, cm, driver, kernel, programs
 from lib.adapter import t4ctl
 from lib.driver import CXGB4, probe_again
 from lib.ktap import Process, case, main, pause
-from lib.util import IPV4, PORTS, Call, check, cleanup, equal, ip, run, wait_for, write
+from lib.util import IPV4, PORTS, Call, check, cleanup, equal, ip, read, run, wait_for, write
+
+FW_LDST_CMD = "01"
 
 
 def expect_gone():
@@ -52,6 +54,23 @@ def load_after_up():
     run("ports-up")
     run("modprobe", "iw_cxgb4")
     expect_working()
+
+
+def register_reads():
+    """The numbers of the firmware's latest commands that read or write a register."""
+    rows = map(str.split, read(driver.nic_debugfs("mboxlog")).splitlines()[1:])
+    return {row[0] for row in rows if len(row) > 4 and row[4].startswith(FW_LDST_CMD)}
+
+
+@case("loading does not spin for the TCP counters, which can lock up a port", ours=True)
+def quiet_registration():
+    before = register_reads()
+    driver.load()
+    equal(register_reads() - before, set(), "commands")
+    wait_for(
+        lambda: read(f"{driver.DEVICE}/hw_counters/ip4InSegs") and register_reads() - before,
+        "the commands of a read that was asked for",
+    )
 
 
 @case("the device stays while its ports go down and up")

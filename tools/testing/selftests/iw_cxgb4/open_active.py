@@ -19,7 +19,18 @@ from lib import adapter, cm, driver, forge, kernel
 from lib.adapter import t4ctl
 from lib.driver import History, State
 from lib.ktap import case, main
-from lib.util import DEBUG_KERNEL, FW_OFFLOAD, IPV4, IPV6, OURS, check, equal, read, settles, wait_for
+from lib.util import (
+    DEBUG_KERNEL,
+    FW_OFFLOAD,
+    IPV4,
+    IPV6,
+    OURS,
+    check,
+    equal,
+    read,
+    settles,
+    wait_for,
+)
 
 FIRMWARE = History.ACT_OFLD_CONN
 REFUSED = History.ACT_OPEN_RPL

@@ -174,8 +174,11 @@ def peer_was_faster(kind):
         close(qp)
         qp.move_to("SQD")
 
-    for first, held in (reset, ""), (peer_closes, "ri-fini"), (peer_terminates, "ri-fini"), (
-        error, "close-rpl"
+    for first, held in (
+        (reset, ""),
+        (peer_closes, "ri-fini"),
+        (peer_terminates, "ri-fini"),
+        (error, "close-rpl"),
     ):
         for hold in {"", held}:
             for second in close_all, lambda qp: qp.move_to("SQE"), abort:
@@ -198,37 +201,33 @@ def peer_was_faster(kind):
                     qp.destroy()
 
 
-class Reader:
-    """Reads a disk into a buffer of its own, which it poisons as soon as a read has failed."""
-
-    def __init__(self, disk):
-        self.buffer, self.reads = mmap.mmap(-1, nvme.MIB // 4), 0
-        self.call = Call(lambda: self._run(disk))
-        wait_for(lambda: self.reads, "a read")
-
-    def _run(self, disk):
-        with open(os.open(disk, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
-            with suppress(OSError):
-                while file.seek(0) or file.readinto(self.buffer):
-                    self.reads += 1
-            self.buffer[:] = POISON * len(self.buffer)
-
-
 @case("NVMe: no poisoned buffer changes when the confirmations come 10 s late", seconds=300)
-def nvme_reads():
+def nvme_read():
     cleanup.callback(driver.load)
     nvme.serve(IPV4[0])
-    host = nvme.Host(IPV4[0], queues=1)
-    reader = Reader(host.disk)
+    host, buffer = nvme.Host(IPV4[0], queues=1), mmap.mmap(-1, nvme.MIB // 8)
+    disk = os.open(host.disk, os.O_RDONLY)
+    cleanup.callback(os.close, disk)
     t4ctl("set", "confirm-delay", 10_000)
-    # The command gets through, and then its data is 6 s on the way.
-    t4ctl("after", 1024, "set", "place-delay", 6000)
-    wait_for(lambda: (reads := reader.reads, time.sleep(0.5)) and reader.reads == reads, "a stall")
-    deleting = Call(host.disconnect)
-    reader.call.finish(120)
-    deleting.finish(120)
-    settles(lambda: [row for row in driver.eps() if not row.listens], [], "connections", 120)
-    same(reader.buffer[:], POISON * len(reader.buffer), "the poisoned buffer")
+    # The command and the start of its data get through. The rest is 8 s on its way.
+    before = adapter.count("bytes")
+    t4ctl("after", 4096, "set", "place-delay", 8000)
+
+    def read_and_poison():
+        with suppress(OSError):
+            nvme.read_once(disk, buffer)
+        buffer[:] = POISON * len(buffer)
+
+    reading = Call(read_and_poison)
+    wait_for(lambda: adapter.count("bytes") - before >= 4096, "the read to begin")
+    start = time.monotonic()
+    check(reading.is_alive(), "the read was not held up")
+    resetting = Call(host.reset)
+    reading.finish(60)
+    time.sleep(max(0, start + 10 - time.monotonic()))
+    t4ctl("reset")
+    resetting.finish(120)
+    same(buffer[:], POISON * len(buffer), "the poisoned buffer")
 
 
 def is_bus_master():

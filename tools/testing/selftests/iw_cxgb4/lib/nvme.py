@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """An NVMe target on a RAM disk, a host that connects to it over RDMA, and verified data."""
 
+import ctypes
+import fcntl
 import glob
 import hashlib
 import mmap
@@ -17,6 +19,8 @@ HOST_ID = "00000000-0000-4000-8000-000000000001"
 BACKING = "/dev/ram0"
 PORT = 4420
 MIB = 1 << 20
+BLOCK = 512
+NVME_IOCTL_IO_CMD = 0xC0484E43
 # The private data of a host: format 0, queue 0, and the sizes of its two queues.
 ADMIN_QUEUE_REQUEST = struct.pack("<4H24x", 0, 0, 32, 31)
 
@@ -59,9 +63,20 @@ class Host:
     def state(self) -> str:
         return read(f"{self.controller}/state").strip()
 
+    def reset(self) -> None:
+        write(f"{self.controller}/reset_controller", 1)
+
     def disconnect(self) -> None:
         if os.path.exists(self.controller):
             write(f"{self.controller}/delete_controller", 1)
+
+
+def read_once(disk: int, buffer: mmap.mmap) -> None:
+    """Reads straight into the buffer, by a command that is not tried again if it fails."""
+    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
+    opcode, namespace, last_block = 2, 1, len(buffer) // BLOCK - 1
+    command = struct.pack("<B3xI16xQ4xI8xI20x", opcode, namespace, address, len(buffer), last_block)
+    fcntl.ioctl(disk, NVME_IOCTL_IO_CMD, bytearray(command))
 
 
 def fill(

@@ -205,13 +205,16 @@ def peer_was_faster(kind):
 def nvme_read():
     cleanup.callback(driver.load)
     nvme.serve(IPV4[0])
-    host, buffer = nvme.Host(IPV4[0], queues=1), mmap.mmap(-1, nvme.MIB // 8)
+    host, buffer = nvme.Host(IPV4[0], queues=1), mmap.mmap(-1, nvme.MIB // 16)
     disk = os.open(host.disk, os.O_RDONLY)
     cleanup.callback(os.close, disk)
+    buffer[:] = POISON * len(buffer)
+    nvme.read_once(disk, buffer)
+    check(buffer[:] != POISON * len(buffer), "a read does not reach the buffer")
     t4ctl("set", "confirm-delay", 10_000)
-    # The command and the start of its data get through. The rest is 8 s on its way.
+    # The command gets through, and its data is then 8 s on the way.
     before = adapter.count("bytes")
-    t4ctl("after", 4096, "set", "place-delay", 8000)
+    t4ctl("after", 1, "set", "place-delay", 8000)
 
     def read_and_poison():
         with suppress(OSError):
@@ -219,7 +222,7 @@ def nvme_read():
         buffer[:] = POISON * len(buffer)
 
     reading = Call(read_and_poison)
-    wait_for(lambda: adapter.count("bytes") - before >= 4096, "the read to begin")
+    wait_for(lambda: adapter.count("bytes") > before, "the read to begin")
     start = time.monotonic()
     check(reading.is_alive(), "the read was not held up")
     resetting = Call(host.reset)

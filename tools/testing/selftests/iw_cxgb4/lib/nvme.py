@@ -76,7 +76,8 @@ def read_once(disk: int, buffer: mmap.mmap) -> None:
     address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
     opcode, namespace, last_block = 2, 1, len(buffer) // BLOCK - 1
     command = struct.pack("<B3xI16xQ4xI8xI20x", opcode, namespace, address, len(buffer), last_block)
-    fcntl.ioctl(disk, NVME_IOCTL_IO_CMD, bytearray(command))
+    if status := fcntl.ioctl(disk, NVME_IOCTL_IO_CMD, bytearray(command)):
+        raise OSError(f"the read has status {status:#x}")
 
 
 def fill(

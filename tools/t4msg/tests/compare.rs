@@ -46,6 +46,43 @@ fn two_runs_are_equal_although_their_ids_differ() {
 }
 
 #[test]
+fn tid_0_is_renamed_like_any_other() {
+    let trace: Trace = T6_HARDWARE_PATH.parse().unwrap();
+    let value =
+        |record: &Record, name| decode(&trace.profile, record.queue, &record.bytes).get(name);
+    let release = |record: &&Record| name(&trace, record) == "TID_RELEASE";
+    let tid = value(trace.records.iter().rfind(release).unwrap(), "tid").unwrap();
+
+    let mut changed = trace.clone();
+    for record in &mut changed.records {
+        let mut bits = Vec::new();
+        let message = decode(&trace.profile, record.queue, &record.bytes);
+        for field in &message.fields {
+            if ["tid", "flowid"].contains(&field.name) && message.value(field) == tid {
+                bits.extend(field.bits.clone());
+            }
+        }
+        for bit in bits {
+            record.bytes[bit / 8] &= !(0x80 >> (bit % 8));
+        }
+    }
+    let differences = differences(&first(&trace), &changed, &Masks::default());
+    assert_eq!(differences, [""; 0]);
+}
+
+#[test]
+fn a_gathered_frame_is_decoded_behind_its_list() {
+    let trace: Trace = T6_HARDWARE_PATH.parse().unwrap();
+    for (pieces, list_len) in [(1, 16), (2, 32), (3, 48), (4, 64)] {
+        let mut bytes = vec![0; 16 + list_len];
+        (bytes[0], bytes[11], bytes[16], bytes[19]) = (0x0b, 22, 0x82, pieces);
+        bytes.extend(b"MPA ID Req Frame\0\x01\0\x02\xab\xcd");
+        let message = decode(&trace.profile, Queue::Offload(0), &bytes);
+        assert_eq!(message.get("data"), Some(0xabcd), "{message}");
+    }
+}
+
+#[test]
 fn a_trace_line_keeps_every_byte() {
     let trace: Trace = T4_FIRMWARE_PATH.parse().unwrap();
     for whole in &trace.records {

@@ -212,7 +212,7 @@ impl<'a> Reader<'a> {
             "atid" => self.id(Kind::Atid, number),
             "tid" => self.id(Kind::Tid, number),
             "stid" => self.id(Kind::Stid, number),
-            "flowid" if m.get("tid").is_some() && number != 0 => self.id(Kind::Tid, number),
+            "flowid" if m.get("tid").is_some() => self.id(Kind::Tid, number),
             "cqid" | "cq" => self.id(Kind::Cq, number),
             "eqid" | "eq" => self.id(Kind::Eq, number),
             "srqid" | "srq" => self.id(Kind::Srq, number),

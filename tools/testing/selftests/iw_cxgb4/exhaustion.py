@@ -6,7 +6,7 @@ import ctypes
 import mmap
 from errno import E2BIG, EINVAL, EIO, ENOMEM
 
-from lib import adapter, cm, driver, queues, verbs
+from lib import adapter, cm, driver, queues, util, verbs
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.util import check, cleanup, equal, fails_with, settles
@@ -14,6 +14,7 @@ from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Srq, consumer, exchange, for_bot
 from lib.work import PAGE, Access, QpShape
 
 CURRENT, FAIL = 1, 3
+DMA_DEBUG = "/sys/kernel/debug/dma-api"
 
 
 def exhaust(pool, kind, make, code=ENOMEM, fill=0.5):
@@ -173,9 +174,17 @@ def refused_queues(kind):
     exchange(*pair(kind))
 
 
+def dma_mistakes():
+    if not util.DEBUG_KERNEL:
+        return 0
+    equal(util.read(f"{DMA_DEBUG}/disabled"), "N\n", "whether DMA debugging has given up")
+    return int(util.read(f"{DMA_DEBUG}/error_count"))
+
+
 @case("registering with each small inline_threshold", ours=True)
 def inline_thresholds():
-    """The debug kernel checks each DMA mapping."""
+    """The debug kernel checks each use of the DMA API, but logs only the first mistake."""
+    mistakes = dma_mistakes()
     a, b = pair(USER)
     for threshold in 0, 1, 16, 31, 32, 33:
         driver.set_parameters(inline_threshold=threshold)
@@ -186,6 +195,7 @@ def inline_thresholds():
             same(sink.get(), source.get(), "what was read")
         fetched = any(" dma=" in line for line in trace.lines("PBL_WRITE"))
         equal(fetched, queues.DSGL, "use of a DSGL")
+    equal(dma_mistakes(), mistakes, "mistakes in using the DMA API")
 
 
 main(queues.use_kernel_queue_ids)

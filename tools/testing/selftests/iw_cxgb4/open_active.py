@@ -15,7 +15,7 @@ from errno import (
     errorcode,
 )
 
-from lib import adapter, cm, driver, forge, kernel
+from lib import adapter, cm, driver, forge, kernel, network
 from lib.adapter import t4ctl
 from lib.driver import History, State
 from lib.ktap import case, main
@@ -26,7 +26,9 @@ from lib.util import (
     IPV6,
     OURS,
     check,
+    cleanup,
     equal,
+    ip,
     read,
     settles,
     wait_for,
@@ -236,6 +238,42 @@ def cannot_be_sent(hardware, firmware):
     failures = {"ACT_OFLD_CONN_FAILS": 1} if firmware else {}
     equal(driver.counters(), {"TCAM_FULL": 1} | failures, "counters")
     attempt.check_tid_releases(0)
+
+
+def routes_in_use():
+    return int(read("/proc/net/stat/rt_cache").splitlines()[1].split()[0], 16)
+
+
+@case(
+    "with no memory at all after TCAM_FULL, the open's route is let go",
+    when=FW_OFFLOAD and DEBUG_KERNEL,
+    ours=True,
+)
+def starved():
+    """Each open has a route of its own, which can be freed once it has been deleted."""
+    peers = [f"203.0.113.{host}" for host in range(1, 9)]
+    # The library makes a PD with the first id.
+    cm.Id().bind(IPV4[0])
+    gateway, before = network.neighbour(), routes_in_use()
+    ip(*(f"route add {peer} via {gateway} mtu {1400 + n}" for n, peer in enumerate(peers)))
+    cleanup.callback(ip, "route flush root 203.0.113.0/24")
+    held, trace = driver.holdings(), adapter.Trace()
+    t4ctl("reply", "act-open", *["silent"] * len(peers))
+    clients = [cm.connect(peer, cm.free_port()) for peer in peers]
+    adapter.await_pending("act-open", len(peers))
+    ip("route flush root 203.0.113.0/24")
+    check(routes_in_use() >= before + len(peers), "the opens hold no routes")
+    with kernel.starving(kernel.driver_code()):
+        for _ in clients:
+            adapter.answer("act-open", "TCAM_FULL")
+        for client in clients:
+            cm.expect_failure(client, ENOMEM)
+    # The ids are still there, so none of this waits for the application.
+    settles(driver.holdings, held, "atids, L2 entries and endpoints")
+    wait_for(lambda: routes_in_use() < before + len(peers) // 2, "the routes to be freed")
+    equal(trace.all("FW_ACT_OPEN", "TID_RELEASE"), [], "further requests")
+    for client in clients:
+        client.expect_nothing()
 
 
 @case("an unanswered firmware open times out", "fw-active", "ENOMEM", when=FW_OFFLOAD, ours=True)

@@ -51,6 +51,29 @@ forge.send(forge.cpl(forge.CPL_ABORT_REQ_RSS, driver.endpoint(port=client.port)[
 trace.expect(\"TID_RELEASE\")'" && grep -q 't4emu: rule' err
 }
 
+# Without an IOMMU there would be memory at that address.
+unmapped_dma() {
+	guest 125 "cd \$T4_TESTS && python3 -c 'from lib import verbs
+a, b = verbs.pair(verbs.KERNEL)
+b.receive(4096)
+message = a.buffer(4096)
+a.post(verbs.send(1, message._replace(sge=message.sge._replace(address=1 << 28))))'" --iommu &&
+		grep -q 'rule dma: .* 0x10000000' err
+}
+
+two_nodes() {
+	guest 0 'cd /sys && cat devices/system/node/node?/cpulist class/net/eth0/device/numa_node' \
+		--cpus 1 --cpus 5 && [ "$(<out)" = $'0-1\n2-4\n1' ]
+}
+
+wrong_processors() {
+	local options
+	for options in '--cpus 0' '--cpus x' '--cpus 65' '--cpus 2 --icount' '--cpus 5 --kernel debug'; do
+		# shellcheck disable=SC2086
+		guest 1 true $options && grep -q -- --cpus err || return
+	done
+}
+
 swaps_drivers() {
 	# shellcheck disable=SC2016
 	guest 0 'for driver in rust c; do
@@ -71,6 +94,6 @@ passes() {
 }
 
 cases=(output_and_status timeout_ends_all kernel_warning kernel_panic emulator_complaint
-	swaps_drivers demonstration)
+	unmapped_dma two_nodes wrong_processors swaps_drivers demonstration)
 [ $# = 0 ] || cases=("$@")
 ktap passes "${cases[@]}"

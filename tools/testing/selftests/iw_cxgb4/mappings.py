@@ -46,7 +46,7 @@ def opaque_keys():
         map_key(fd, cqs[0].key, cqs[0].bytes)
 
 
-@case("a ring starts zeroed, and lives as long as its mapping", ours=True)
+@case("a ring starts zeroed, and its mapping never shows a later one", ours=True)
 def ring_lifetime():
     fd, _ = open_context()
     cq = create_cq(fd)

@@ -101,7 +101,7 @@ class UserVerbs:
         return pointer
 
     def close(self) -> None:
-        """Closing the device alone would free nothing, as the queues' mappings hold its file."""
+        """Closing the device alone would free nothing, as the doorbells' mappings hold its file."""
         self.events()
         for handle in reversed(list(self._destructors)):
             self.destroy(handle)
@@ -132,8 +132,11 @@ class UserVerbs:
         _do(self._destructors[handle], handle)
         del self._destructors[handle]
 
+    def alloc_bare_pd(self) -> int:
+        return self._create("ibv_alloc_pd", "ibv_dealloc_pd", self._context)
+
     def alloc_pd(self) -> tuple[int, int]:
-        pd = self._create("ibv_alloc_pd", "ibv_dealloc_pd", self._context)
+        pd = self.alloc_bare_pd()
         return pd, self.reg_mr(pd, self.base, self.size, Access.LOCAL_WRITE)[1]
 
     def reg_mr(self, pd: int, address: int, length: int, access: Access) -> tuple[int, int]:

@@ -29,6 +29,12 @@ pub(super) struct Flow {
     short: bool,
 }
 
+/// Whether `data` begins an MPA request or reply, and ends before it does.
+fn is_cut_short(data: &[u8]) -> bool {
+    const HEADER: usize = 20;
+    data.starts_with(b"MPA ID Re") && data.len() < HEADER + usize::from(data.be16(HEADER - 2))
+}
+
 impl Connection {
     /// Checks that a request on the transmit queue comes after FLOWC, and by the same way.
     pub(super) fn flow_of(&self, request: &Request) -> Result<Flow> {
@@ -210,9 +216,8 @@ impl Adapter {
             );
             return Ok(());
         }
-        // A driver that gives up during the handshake has not been told the numbers.
         let given = (value(SND_NXT)?, value(RCV_NXT)?);
-        let right = given == (0, 0) || given == (connection.first_sent, connection.first_received);
+        let right = given == (connection.first_sent, connection.first_received);
         require!(right, Sequence, "FLOWC has {given:?} for TID {tid}");
         Ok(())
     }
@@ -256,6 +261,11 @@ impl Adapter {
                 &bytes[16..][..len as usize]
             }
         };
+        require!(
+            bit(bytes.be32(12), FLUSH) && !is_cut_short(data),
+            Malformed,
+            "TID {tid} sends only a part of an MPA frame"
+        );
         let Some(flow) = self.live_flow(request)? else {
             return Ok(());
         };
@@ -263,7 +273,7 @@ impl Adapter {
         let stream = connection.stream.filter(|_| !connection.closing.fin_sent);
         let stream = stream.ok_or_else(|| violation!(State, "TID {tid} sends after closing"))?;
         if let Some(qp) = &mut connection.qp {
-            qp.allow_reply(bit(bytes.be32(12), FLUSH))?;
+            qp.allow_reply()?;
         }
         connection.sent = connection.sent.wrapping_add(data.len() as u32);
 

@@ -236,15 +236,14 @@ impl Qp {
     }
 
     /// Notes that the driver sends bytes outside any FPDU, which only an MPA reply may be.
-    /// `last` tells that they end it.
-    pub fn allow_reply(&mut self, last: bool) -> Result {
+    pub fn allow_reply(&mut self) -> Result {
         require!(
             self.owes_reply,
             State,
             "QP {} has left streaming mode",
             self.id()
         );
-        self.owes_reply = !last;
+        self.owes_reply = false;
         Ok(())
     }
 

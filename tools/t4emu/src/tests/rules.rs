@@ -135,6 +135,10 @@ fn a_short_flowc_serves_only_to_abort_a_passive_handshake() {
         let [active, _] = driver.handshake();
         driver.flowc_with(active.tid, SHORT);
     });
+    breaks(Rule::Sequence, |driver| {
+        let [_, passive] = driver.handshake();
+        driver.flowc_with(passive.tid, [(4, 0), (5, 0)]);
+    });
 }
 
 /// An MPA request of `len` bytes.
@@ -178,6 +182,19 @@ fn a_frame_is_inline_up_to_255_bytes_and_else_in_a_gather_list() {
 }
 
 #[test]
+fn a_frame_is_not_split() {
+    breaks(Rule::Malformed, |driver| {
+        let [active, _] = driver.connect();
+        driver.stream(active, &mpa_frame(300)[..240]);
+    });
+    breaks(Rule::Malformed, |driver| {
+        let [active, _] = driver.connect();
+        let unflushed = Builder::new().be32((0x0b << 24) | 3).be32(active.tid << 8);
+        driver.send_offload(&sized(unflushed.be32(3).be32(0).bytes(b"MPA")));
+    });
+}
+
+#[test]
 fn credits() {
     breaks(Rule::Credits, |driver| {
         driver.doorbell(driver.control.id, 64)
@@ -203,7 +220,7 @@ fn memory() {
             .be32(0x0b << 24)
             .be32(active.tid << 8)
             .be32(8)
-            .be32(0);
+            .be32(1 << 17);
         driver.send_offload(&sized(head.be32((0x82 << 24) | 1).be32(8).be64(MEMORY - 4)));
     });
 }

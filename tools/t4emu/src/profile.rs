@@ -137,7 +137,7 @@ const VENDOR_T4_T5: Profile = Profile {
     clip_entries: 32,
     shared_queues: 0,
     wraps: true,
-    buffered_replies: Share::None,
+    buffered_replies: Share::Some,
     data_after_fini: true,
     syn_timeout: Duration::from_secs(127),
 };

@@ -106,6 +106,18 @@ fn replies_come_in_buffers_on_request() {
 }
 
 #[test]
+fn only_the_vendor_profile_buffers_replies_by_itself() {
+    for (vendor, buffered) in [(false, 0), (true, 2)] {
+        let mut driver = driver(vendor);
+        for cookie in 0..6 {
+            driver.send_control(&acknowledged_write(cookie));
+            driver.expect(0xe0);
+        }
+        assert_eq!(driver.buffers_used, buffered);
+    }
+}
+
+#[test]
 fn what_arrives_after_a_fini_goes_to_the_driver() {
     for vendor in [false, true] {
         let mut pair = Pair::on(driver(vendor));

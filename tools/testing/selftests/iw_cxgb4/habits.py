@@ -4,7 +4,7 @@
 
 from errno import ETIMEDOUT
 
-from lib import adapter, cm, driver, network, queues
+from lib import adapter, cm, driver, network, programs, queues
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.util import CHIP, equal
@@ -50,6 +50,12 @@ def advice():
     t4ctl("set", "syn-timeout", 0)
     cm.expect_failure(client, ETIMEDOUT)
     equal(trace.all("ACT_OPEN_RPL")[-1]["status"], CONN_TIMEDOUT, "the last status")
+
+
+@case("all of the firmware's replies come in free-list buffers")
+def buffered_replies():
+    t4ctl("set", "buffered-replies", "on")
+    programs.rping()
 
 
 main()

@@ -68,9 +68,9 @@ two_nodes() {
 
 wrong_processors() {
 	local options
-	for options in '--cpus 0' '--cpus x' '--cpus 65' '--cpus 2 --icount' '--cpus 5 --kernel debug'; do
+	for options in 0 x 65 '2 --icount' '5 --kernel debug'; do
 		# shellcheck disable=SC2086
-		guest 1 true $options && grep -q -- --cpus err || return
+		guest 1 true --cpus $options && grep -q -- --cpus err || return
 	done
 }
 

@@ -225,6 +225,8 @@ def nvme_read():
     wait_for(lambda: adapter.count("bytes") > before, "the read to begin")
     start = time.monotonic()
     check(reading.is_alive(), "the read was not held up")
+    # The host's next step is to release its regions, which would keep the data out.
+    t4ctl("stall", "ctrl", "on")
     resetting = Call(host.reset)
     reading.finish(60)
     time.sleep(max(0, start + 10 - time.monotonic()))

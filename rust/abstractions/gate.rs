@@ -5,9 +5,8 @@
 use core::ptr;
 use kernel::{
     interrupt::local_interrupt_disable,
-    new_condvar,
-    new_spinlock_irq,
     prelude::*,
+    static_lock_class,
     sync::{
         atomic::{
             Atomic,
@@ -18,6 +17,13 @@ use kernel::{
         SpinLockIrq, //
     }, //
 };
+
+/// All gates share their lock classes, and lockdep wants one address for the name of a class. In
+/// generic code, each crate would have a copy of its own.
+#[inline(never)]
+fn lock_name() -> &'static CStr {
+    c"Gate"
+}
 
 #[derive(Default)]
 struct Users {
@@ -56,8 +62,8 @@ impl<C> Gate<C> {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             object: Atomic::new(ptr::null_mut()),
-            users <- new_spinlock_irq!(Users::default(), "rdma::Gate"),
-            unused <- new_condvar!(),
+            users <- SpinLockIrq::new(Users::default(), lock_name(), static_lock_class!()),
+            unused <- CondVar::new(lock_name(), static_lock_class!()),
         })
     }
 

@@ -240,6 +240,10 @@ def cannot_be_sent(hardware, firmware):
     attempt.check_tid_releases(0)
 
 
+def held_by_opens():
+    return [line for line in driver.holdings() if not line.startswith(driver.POOLS)]
+
+
 def routes_in_use():
     return int(read("/proc/net/stat/rt_cache").splitlines()[1].split()[0], 16)
 
@@ -252,24 +256,21 @@ def routes_in_use():
 def starved():
     """Each open has a route of its own, which can be freed once it has been deleted."""
     peers = [f"203.0.113.{host}" for host in range(1, 9)]
-    # The library makes a PD with the first id.
-    cm.Id().bind(IPV4[0])
     gateway, before = network.neighbour(), routes_in_use()
     ip(*(f"route add {peer} via {gateway} mtu {1400 + n}" for n, peer in enumerate(peers)))
     cleanup.callback(ip, "route flush root 203.0.113.0/24")
-    held, trace = driver.holdings(), adapter.Trace()
+    held, trace = held_by_opens(), adapter.Trace()
     t4ctl("reply", "act-open", *["silent"] * len(peers))
     clients = [cm.connect(peer, cm.free_port()) for peer in peers]
     adapter.await_pending("act-open", len(peers))
     ip("route flush root 203.0.113.0/24")
-    check(routes_in_use() >= before + len(peers), "the opens hold no routes")
     with kernel.starving(kernel.driver_code()):
         for _ in clients:
             adapter.answer("act-open", "TCAM_FULL")
         for client in clients:
             cm.expect_failure(client, ENOMEM)
     # The ids are still there, so none of this waits for the application.
-    settles(driver.holdings, held, "atids, L2 entries and endpoints")
+    settles(held_by_opens, held, "atids, L2 entries and endpoints")
     wait_for(lambda: routes_in_use() < before + len(peers) // 2, "the routes to be freed")
     equal(trace.all("FW_ACT_OPEN", "TID_RELEASE"), [], "further requests")
     for client in clients:

@@ -48,9 +48,12 @@ impl Server {
     /// Takes an id for a listener on `address`, whose messages go to the first ingress queue.
     pub fn new(adapter: &Arc<Adapter>, address: SocketAddr) -> Result<Self> {
         let queue = *adapter.info().rxq_ids.first().ok_or(ENODEV)?;
-        let is_filter = adapter.info().enable_fw_ofld_conn && address.is_ipv4();
         let clip = Clip::new(adapter, &address.ip())?;
         let lld = adapter.lld()?;
+        // cxgb4 finds a server's filter at the wrong index if high-priority filters precede it.
+        // SAFETY: `lld` keeps the table valid, and its sizes never change.
+        let filters_work = unsafe { (*lld.tids).nhpftids } == 0;
+        let is_filter = adapter.info().enable_fw_ofld_conn && address.is_ipv4() && filters_work;
         let allocate = if is_filter {
             sys::cxgb4_alloc_sftid
         } else {

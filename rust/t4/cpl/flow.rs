@@ -122,7 +122,11 @@ assert_layout!(ulptx_sgl = [U32; 4]);
 
 /// The most bytes that a request can hold itself. cxgb4 gives a longer one a gather list.
 const MAX_IMMEDIATE: usize = sys::FW_WR_IMMDLEN_M as usize;
-kernel::static_assert!(MAX_IMMEDIATE + size_of::<DataHeader>() == sys::MAX_OFFLOAD_REQUEST);
+kernel::static_assert!(
+    MAX_IMMEDIATE.saturating_add(size_of::<DataHeader>()) == sys::MAX_OFFLOAD_REQUEST
+);
+/// The most that fit a [`WorkRequest`].
+const MAX_WHOLE: usize = WorkRequest::MAX_LEN - size_of::<DataHeader>();
 
 /// How bytes are sent outside RDMA mode.
 #[expect(clippy::large_enum_variant)]
@@ -149,7 +153,7 @@ pub fn send(tid: u32, data: &[u8]) -> Send {
         len: U32::new(count(data.len())),
         flags: U32::new(FLUSH.put(true) | SHOVE.put(true)),
     };
-    if data.len() <= WorkRequest::MAX_LEN - size_of::<DataHeader>() {
+    if data.len() <= MAX_WHOLE {
         Send::Whole(WorkRequest::join(&[header.as_bytes(), data]))
     } else {
         Send::Header(zerocopy::transmute!(header))

@@ -77,7 +77,7 @@ def read_once(disk: int, buffer: mmap.mmap) -> None:
     opcode, namespace, last_block = 2, 1, len(buffer) // BLOCK - 1
     command = struct.pack("<B3xI16xQ4xI8xI20x", opcode, namespace, address, len(buffer), last_block)
     if status := fcntl.ioctl(disk, NVME_IOCTL_IO_CMD, bytearray(command)):
-        raise OSError(f"the read has status {status:#x}")
+        raise OSError(f"the read has status {status!r}")
 
 
 def fill(

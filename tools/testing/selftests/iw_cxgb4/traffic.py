@@ -4,7 +4,7 @@
 
 from lib import adapter, driver, programs
 from lib.ktap import case, main
-from lib.util import FW_OFFLOAD, equal
+from lib.util import CHIP, FW_OFFLOAD, VENDOR, equal
 
 
 def requests():
@@ -13,7 +13,9 @@ def requests():
 
 def expect_opens(before, connections, firmware=0):
     seen = [now - then for now, then in zip(requests(), before, strict=True)]
-    passive = connections if FW_OFFLOAD else 0
+    # The vendor's T6 has high-priority filters, and so no filters for listeners.
+    filtered = FW_OFFLOAD and not (VENDOR and CHIP == "t6")
+    passive = connections if filtered else 0
     equal(seen, [connections, firmware, passive], f"requests {adapter.REQUESTS}")
 
 

@@ -18,6 +18,7 @@ pub mod params;
 pub mod random;
 pub mod ratelimit;
 pub mod rdma;
+pub mod sync;
 pub mod trace;
 pub mod workqueue;
 pub mod xarray;

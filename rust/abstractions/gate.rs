@@ -2,9 +2,9 @@
 
 //! The way from a driver, which may call at any time, to an object that its owner will free.
 
+use crate::{sync::InterruptsOff, sync::SpinLockIrq};
 use core::ptr;
 use kernel::{
-    interrupt::local_interrupt_disable,
     prelude::*,
     static_lock_class,
     sync::{
@@ -12,9 +12,7 @@ use kernel::{
             Atomic,
             Relaxed, //
         },
-        Arc,
-        CondVar,
-        SpinLockIrq, //
+        Arc, CondVar,
     }, //
 };
 
@@ -137,8 +135,8 @@ impl<C> Gate<C> {
     /// one run its function once more.
     pub(crate) fn serialised(&self, f: impl Fn(*mut C)) {
         // Whoever runs `f` does so for the others too, and so must not be preempted.
-        let interrupts = local_interrupt_disable();
-        let mut users = self.users.lock_with(&interrupts);
+        let _interrupts = InterruptsOff::new();
+        let mut users = self.users.lock();
         let object = self.address();
         if object.is_null() {
             return;
@@ -152,7 +150,7 @@ impl<C> Gate<C> {
         while core::mem::take(&mut users.again) {
             drop(users);
             f(object);
-            users = self.users.lock_with(&interrupts);
+            users = self.users.lock();
         }
         users.running = false;
         self.count_down(&mut users);

@@ -26,12 +26,8 @@ use abstractions::{
     },
     xarray::Entry,
 };
-use kernel::{
-    new_spinlock_irq, new_work,
-    prelude::*,
-    sync::{Arc, SpinLockIrq},
-    workqueue::Work,
-};
+use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
+use kernel::{new_work, prelude::*, sync::Arc, workqueue::Work};
 use t4::{
     abi::{self, ring_status},
     cqe,

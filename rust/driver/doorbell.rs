@@ -16,14 +16,11 @@
 
 use crate::device::Device;
 use abstractions::{cxgb4::DoorbellEvent, ratelimited, trace};
+use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
 use core::mem::offset_of;
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
-    sync::{
-        atomic::{AtomicFlag, Relaxed},
-        SpinLockIrq,
-    },
+    sync::atomic::{AtomicFlag, Relaxed},
     time::{delay::fsleep, Delta, Instant, Monotonic},
 };
 use t4::abi::DeviceStatus;

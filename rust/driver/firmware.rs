@@ -11,12 +11,13 @@
 
 use crate::stats::Stats;
 use abstractions::{cxgb4::Stop, event::Event, ratelimited, workqueue::Handle};
+use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
 use core::mem;
 use kernel::{
-    impl_has_work, new_spinlock_irq, new_work,
+    impl_has_work, new_work,
     prelude::*,
     rbtree::{RBTree, RBTreeNodeReservation},
-    sync::{Arc, ArcBorrow, SpinLockIrq},
+    sync::{Arc, ArcBorrow},
     time::{Delta, Instant, Monotonic},
     workqueue::{Work, WorkItem},
 };

@@ -21,6 +21,7 @@ use crate::{
     srq::Srq,
     verbs::ring::{Claim, Ring, Slots, Table},
 };
+use abstractions::sync::SpinLockIrq;
 use abstractions::{
     event::Event,
     rdma::{
@@ -31,10 +32,7 @@ use abstractions::{
     },
     xarray::Entry,
 };
-use kernel::{
-    prelude::*,
-    sync::{Arc, SpinLockIrq},
-};
+use kernel::{prelude::*, sync::Arc};
 use link::Connection;
 use queues::{ReceiveQueue, SendQueue, Sent};
 use state::State;

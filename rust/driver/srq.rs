@@ -16,11 +16,8 @@ use abstractions::rdma::{
     udata::{Udata, User},
     wr::{Chain, ReceiveRequest, WrId},
 };
-use kernel::{
-    new_spinlock_irq,
-    prelude::*,
-    sync::{lock::spinlock::SpinLockIrqGuard, Arc, SpinLockIrq},
-};
+use abstractions::{new_spinlock_irq, sync::SpinLockIrq, sync::SpinLockIrqGuard};
+use kernel::{prelude::*, sync::Arc};
 use queues::{SharedQueue, Unexpected};
 use t4::{
     abi,

@@ -1,12 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What the cxgb4 abstraction needs for attaching, sending and receiving. */
 
-/* cxgb4 declares its control callback variadic, and Rust cannot define one. */
+/*
+ * Rust cannot define a variadic function, nor one whose type for CFI names an
+ * enum of C's. So these two callbacks of cxgb4's are passed on.
+ */
 int (*c4_uld_control_target)(void *handle, unsigned int control);
+int (*c4_uld_state_change_target)(void *handle, unsigned int state);
 
-int c4_uld_control(void *handle, enum cxgb4_control control, ...)
+static int c4_uld_control(void *handle, enum cxgb4_control control, ...)
 {
 	return c4_uld_control_target(handle, control);
+}
+
+static int c4_uld_state_change(void *handle, enum cxgb4_state state)
+{
+	return c4_uld_state_change_target(handle, state);
+}
+
+void c4_helper_uld_info_set_forwarded(struct cxgb4_uld_info *info)
+{
+	info->control = c4_uld_control;
+	info->state_change = c4_uld_state_change;
 }
 
 bool c4_helper_pkt_gl_is_notification(const struct pkt_gl *gl)

@@ -18,4 +18,5 @@
 #include "offload.c"
 #include "params.c"
 #include "rdma.c"
+#include "sync.c"
 #include "trace.c"

@@ -4,11 +4,11 @@
 
 use super::{doorbell::Bars, Info};
 use crate::dma::{DmaBuffer, DmaDevice, Payer};
+use crate::sync::InterruptsOff;
 use core::{ops::Deref, ptr};
 use kernel::{
     device::Device,
     error::to_result,
-    interrupt::local_interrupt_disable,
     new_srcu,
     prelude::*,
     str::CString,
@@ -173,7 +173,7 @@ impl Adapter {
         let lld = self.lld()?;
         let mut entry = [0; 8];
         // cxgb4 also takes the lock of its memory window inside one that its interrupt takes.
-        let _interrupts = local_interrupt_disable();
+        let _interrupts = InterruptsOff::new();
         // SAFETY: The port is cxgb4's while `lld` is held, and the function writes 32 bytes.
         to_result(unsafe { sys::cxgb4_read_tpte(lld.first_port(), stag, entry.as_mut_ptr()) })?;
         Ok(entry)

@@ -4,15 +4,14 @@
 
 use super::{Adapter, Chip};
 use crate::pages::IoRange;
+use crate::{sync::InterruptsOff, sync::SpinLockIrqGuard};
 use core::{ops::Range, ptr::NonNull};
 use kernel::{
     error::to_result,
-    interrupt::local_interrupt_disable,
     page::{PAGE_MASK, PAGE_SIZE},
     prelude::*,
     sync::{
         barrier::{mb, Write},
-        lock::spinlock::SpinLockIrqGuard,
         rcu, Arc,
     },
 };
@@ -271,7 +270,7 @@ impl Adapter {
     pub fn resync_doorbell(&self, queue: u16, producer: u16, slots: u16) -> Result {
         let lld = self.lld()?;
         // This reads through the memory window, as `read_tpte` does.
-        let _interrupts = local_interrupt_disable();
+        let _interrupts = InterruptsOff::new();
         // SAFETY: The port is cxgb4's while `lld` is held.
         to_result(unsafe { sys::cxgb4_sync_txq_pidx(lld.first_port(), queue, producer, slots) })
     }

@@ -318,8 +318,6 @@ impl<T: Driver> Registration<T> {
             ciq: true,
             add: Some(Registry::<T>::add),
             rx_handler: Some(Registry::<T>::receive),
-            state_change: Some(Registry::<T>::state_change),
-            control: Some(sys::c4_uld_control),
             ..Default::default()
         };
         let name = T::NAME.to_bytes_with_nul();
@@ -345,9 +343,11 @@ impl<T: Driver> Registration<T> {
 
         let address = ptr::from_ref::<Registry<T>>(&registry).cast_mut().cast();
         (REGISTRY.cmpxchg(ptr::null_mut(), address, Full)).map_err(|_| EBUSY)?;
-        // SAFETY: No other registration exists, so nothing reads the target. cxgb4 copies `info`.
+        // SAFETY: No other registration exists, so nothing reads the targets. cxgb4 copies `info`.
         unsafe {
             sys::c4_uld_control_target = Some(Registry::<T>::control);
+            sys::c4_uld_state_change_target = Some(Registry::<T>::state_change);
+            sys::uld_info_set_forwarded(&mut info);
             sys::cxgb4_register_uld(sys::CXGB4_ULD_RDMA, &info);
         }
         // INVARIANT: Both have just been done.

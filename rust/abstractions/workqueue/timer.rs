@@ -3,14 +3,8 @@
 //! Timers that expire on a workqueue, and can be moved and cancelled without sleeping.
 
 use super::{Handle, Lease};
-use kernel::{
-    container_of,
-    prelude::*,
-    static_lock_class,
-    sync::{Arc, SpinLockIrq},
-    time::Delta,
-    types::Opaque,
-};
+use crate::sync::SpinLockIrq;
+use kernel::{container_of, prelude::*, static_lock_class, sync::Arc, time::Delta, types::Opaque};
 
 /// What a [`Timer`] calls.
 pub trait Expire: Send + Sync + 'static {

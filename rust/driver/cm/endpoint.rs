@@ -18,6 +18,7 @@ use abstractions::{
     trace,
     workqueue::Expire,
 };
+use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use iwarp::{
     endpoint::{self, Detail, Event, Negotiation, Outcome, Phase, Summary},
@@ -26,11 +27,11 @@ use iwarp::{
 };
 use kernel::{
     alloc::Flags,
-    impl_has_work, new_mutex, new_spinlock_irq, new_work,
+    impl_has_work, new_mutex, new_work,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        Arc, Mutex, SpinLockIrq,
+        Arc, Mutex,
     },
     time::{ClockSource, RealTime},
     workqueue::{Work, WorkItem},

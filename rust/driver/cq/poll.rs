@@ -25,7 +25,6 @@ use abstractions::{
 };
 use kernel::{
     impl_has_work,
-    interrupt::{local_interrupt_disable, LocalInterruptDisabled},
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::{
@@ -147,7 +146,7 @@ impl Sink<'_> {
 impl Parts<'_> {
     /// Gives the consumer what has finished earlier.
     #[inline(never)]
-    fn serve_backlog(&mut self, interrupts: &LocalInterruptDisabled) {
+    fn serve_backlog(&mut self) {
         let sink = &mut self.sink;
         while !sink.is_satisfied() {
             let Some(finished) = sink.backlog.pop() else {
@@ -159,7 +158,7 @@ impl Parts<'_> {
         }
         if sink.backlog.is_empty() && core::mem::take(sink.starved) {
             for qp in self.members.values() {
-                qp.completer(interrupts).release(sink);
+                qp.completer().release(sink);
             }
         }
     }
@@ -216,7 +215,7 @@ impl Cq {
 
     /// Gives the ring's entries to their queue pairs, each of which is locked once for a run.
     #[inline(always)]
-    fn harvest(this: &Arc<Self>, parts: &mut Parts<'_>, interrupts: &LocalInterruptDisabled) {
+    fn harvest(this: &Arc<Self>, parts: &mut Parts<'_>) {
         let (cursor, sink) = (&mut *parts.cursor, &mut parts.sink);
         if this.is_overrun(cursor) {
             *parts.overrun = true;
@@ -238,7 +237,7 @@ impl Cq {
             if !matches!(current, Some((number, _)) if number == cqe.qp()) {
                 drop(current.take());
                 let member = parts.members.get(&cqe.qp());
-                current = member.map(|qp| (cqe.qp(), qp.completer(interrupts)));
+                current = member.map(|qp| (cqe.qp(), qp.completer()));
             }
             // An entry of a queue pair that has been destroyed is of no interest.
             if let Some((_, completer)) = &mut current {
@@ -266,14 +265,13 @@ impl Cq {
 
     #[inline]
     pub(super) fn poll(this: &Arc<Self>, completions: &mut Completions) -> Result {
-        let interrupts = local_interrupt_disable();
-        let mut state = this.state.lock_with(&interrupts);
+        let mut state = this.state.lock();
         let mut parts = state.split(this.id, Some(completions));
 
         if !parts.sink.backlog.is_empty() || *parts.sink.starved {
-            parts.serve_backlog(&interrupts);
+            parts.serve_backlog();
         }
-        Self::harvest(this, &mut parts, &interrupts);
+        Self::harvest(this, &mut parts);
         // The consumer sees an error only from a poll that gives it nothing else.
         if state.overrun && completions.is_empty() {
             state.overrun = false;
@@ -298,21 +296,16 @@ impl Cq {
 
     /// Lets `finish` add completions behind all that the adapter has written so far, and notifies
     /// the consumer if there are any new ones. No lock of a queue may be held.
-    pub(crate) fn append(
-        this: &Arc<Self>,
-        finish: impl FnOnce(&mut Sink<'_>, &LocalInterruptDisabled),
-    ) {
-        let interrupts = local_interrupt_disable();
-        let mut state = this.state.lock_with(&interrupts);
+    pub(crate) fn append(this: &Arc<Self>, finish: impl FnOnce(&mut Sink<'_>)) {
+        let mut state = this.state.lock();
         let before = state.backlog.len();
         let mut parts = state.split(this.id, None);
 
-        Self::harvest(this, &mut parts, &interrupts);
+        Self::harvest(this, &mut parts);
         parts.sink.stamp = 0;
-        finish(&mut parts.sink, &interrupts);
+        finish(&mut parts.sink);
         let grown = state.backlog.len() != before;
         drop(state);
-        drop(interrupts);
         if grown {
             this.consumer.notify();
         }
@@ -354,7 +347,7 @@ impl Membership {
     pub(crate) fn new(cq: &Arc<Cq>, qp: &Arc<Qp>) -> Result<Self> {
         let node = RBTreeNode::new(qp.number(), qp.clone(), GFP_KERNEL)?;
         // The ring may still have entries of an earlier queue pair with this number.
-        Cq::append(cq, |_, _| ());
+        Cq::append(cq, |_| ());
         cq.state.lock().members.insert(node);
         Ok(Self {
             cq: cq.clone(),

@@ -11,7 +11,8 @@ use abstractions::rdma::{
     cq::{self, Completion, Kind},
     wr::WrId,
 };
-use kernel::{interrupt::LocalInterruptDisabled, prelude::fmt, sync::SpinLockGuard};
+use abstractions::sync::SpinLockIrqGuard;
+use kernel::prelude::fmt;
 use queues::{Outcome, Unexpected};
 use t4::cqe::{Cqe, Opcode, Status, Subject};
 
@@ -81,21 +82,21 @@ impl PostedSend {
 /// A queue pair that is locked, under the lock of one of its CQs.
 pub(crate) struct Completer<'a> {
     qp: &'a Qp,
-    inner: SpinLockGuard<'a, Inner>,
+    inner: SpinLockIrqGuard<'a, Inner>,
 }
 
 impl Qp {
     #[inline]
-    pub(crate) fn completer<'a>(&'a self, interrupts: &'a LocalInterruptDisabled) -> Completer<'a> {
+    pub(crate) fn completer(&self) -> Completer<'_> {
         Completer {
             qp: self,
-            inner: self.inner.lock_with(interrupts),
+            inner: self.inner.lock(),
         }
     }
 
     /// Flushes the receive in entry `entry` of the adapter's tables.
     pub(super) fn flush_shared(&self, srq: &Srq, entry: u32) {
-        Cq::append(&self.receive_cq, |sink, _| {
+        Cq::append(&self.receive_cq, |sink| {
             match sink.has_room().then(|| srq.take(entry)) {
                 Some(Ok(id)) => sink.push(self, completion(id, Kind::Receive, Status::SWFLUSH, 0)),
                 _ => (self.device).stray(fmt!("shared receive {entry} of QP {}", self.number())),

@@ -12,6 +12,7 @@ use crate::{
         ring::{empty_slots, Claim, Ring, Shape, Table},
     },
 };
+use abstractions::new_spinlock_irq;
 use abstractions::{
     event::Event,
     rdma::{
@@ -20,7 +21,7 @@ use abstractions::{
         udata::{Udata, User},
     },
 };
-use kernel::{new_spinlock_irq, prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc};
 use queues::{ReceiveQueue, SendQueue};
 use t4::{abi, resource::Resource, wqe::MAX_INLINE};
 

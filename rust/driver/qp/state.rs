@@ -10,17 +10,14 @@
 
 use super::{link::Description, Inner, Qp, Receives, Side};
 use crate::cq::Cq;
+use abstractions::sync::SpinLockIrqGuard;
 use abstractions::{
     rdma::qp::{self, Change, Event},
     trace,
 };
 use core::mem;
 use iwarp::mpa::Terminate;
-use kernel::{
-    prelude::*,
-    sync::{lock::spinlock::SpinLockIrqGuard, Arc},
-    time::Delta,
-};
+use kernel::{prelude::*, sync::Arc, time::Delta};
 use t4::abi::ring_status;
 
 /// How long a user's move to the error state waits for the stop, from which on the library refuses
@@ -162,9 +159,7 @@ impl Qp {
             Side::Send => &self.send_cq,
             Side::Receive => &self.receive_cq,
         };
-        Cq::append(cq, |sink, interrupts| {
-            self.completer(interrupts).flush(side, sink)
-        });
+        Cq::append(cq, |sink| self.completer().flush(side, sink));
     }
 
     fn abort(&self, inner: Locked<'_>) {

@@ -4,13 +4,9 @@
 
 use crate::stats::Usage;
 use abstractions::random;
+use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
 use core::ops::Range;
-use kernel::{
-    bitmap::BitmapVec,
-    new_spinlock_irq,
-    prelude::*,
-    sync::{Arc, SpinLockIrq},
-};
+use kernel::{bitmap::BitmapVec, prelude::*, sync::Arc};
 
 /// The order in which ids are handed out. Both put off reusing one for as long as they can, so
 /// that a late message about its former owner finds nothing.

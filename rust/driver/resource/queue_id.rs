@@ -11,11 +11,11 @@ mod kunit;
 
 use super::id::{Id, IdPool, Slots};
 use abstractions::cxgb4::QueueKind;
+use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
-    sync::{Arc, SpinLockIrq},
+    sync::Arc,
 };
 
 /// A page's ids for one kind of queue.

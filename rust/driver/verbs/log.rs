@@ -4,10 +4,9 @@
 
 use crate::recent::Recent;
 use abstractions::{cxgb4::Adapter, params};
+use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
-    sync::SpinLockIrq,
     time::{Instant, Monotonic},
 };
 use t4::cqe::Opcode;

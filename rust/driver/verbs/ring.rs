@@ -7,17 +7,14 @@ use crate::{
     device::Device,
     resource::{QueueId, QueueIds, Range, RQT_ENTRY},
 };
+use abstractions::sync::SpinLockIrqGuard;
 use abstractions::{
     cxgb4::{Doorbell, QueueKind},
     dma::DmaBuffer,
     pages::Word,
     rdma::{mmap::Mapping, udata::Udata, wr::Sge},
 };
-use kernel::{
-    page::PAGE_SIZE,
-    prelude::*,
-    sync::{lock::spinlock::SpinLockIrqGuard, Arc},
-};
+use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
 use t4::{
     abi::ring_status,
     queue::{self, MAX_INCREMENT, MIN_RECEIVE_TABLE, RECEIVE_SLOTS, SEND_SLOTS, SLOT},

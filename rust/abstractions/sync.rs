@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Spinlocks for data that interrupts or softirqs use.
+//!
+//! With `PREEMPT_RT` both kinds may sleep, and neither really turns anything off. So nothing here
+//! offers a way to take a lock with interrupts off on such a kernel.
+//!
+//! C header: `include/linux/spinlock.h`
+
+use kernel::{
+    prelude::*,
+    sync::lock::{spinlock::SpinLockBackend, Backend, Guard, Lock},
+    types::NotThreadSafe,
+};
+
+/// A lock that can be taken in any context. Release nested ones in the reverse order.
+pub type SpinLockIrq<T> = Lock<T, IrqSave>;
+
+/// Access to the data of a [`SpinLockIrq`].
+pub type SpinLockIrqGuard<'a, T> = Guard<'a, T, IrqSave>;
+
+/// A lock for tasks and softirqs. Interrupts must be on, and stay so.
+pub type SpinLockBh<T> = Lock<T, BottomHalf>;
+
+/// Access to the data of a [`SpinLockBh`].
+pub type SpinLockBhGuard<'a, T> = Guard<'a, T, BottomHalf>;
+
+/// Creates a [`SpinLockIrq`] initialiser with a name and a lock class of its own.
+#[macro_export]
+macro_rules! new_spinlock_irq {
+    ($inner:expr, $name:literal $(,)?) => {
+        $crate::sync::SpinLockIrq::new(
+            $inner,
+            ::kernel::c_str!($name),
+            ::kernel::static_lock_class!(),
+        )
+    };
+}
+
+/// Creates a [`SpinLockBh`] initialiser with a name and a lock class of its own.
+#[macro_export]
+macro_rules! new_spinlock_bh {
+    ($inner:expr, $name:literal $(,)?) => {
+        $crate::sync::SpinLockBh::new(
+            $inner,
+            ::kernel::c_str!($name),
+            ::kernel::static_lock_class!(),
+        )
+    };
+}
+
+macro_rules! backend {
+    ($(#[$doc:meta])* $name:ident, $saved:ty, $lock:path, $try_lock:path, $unlock:path) => {
+        $(#[$doc])*
+        pub struct $name;
+
+        // SAFETY: A `spinlock_t` excludes all others, however it is taken.
+        unsafe impl Backend for $name {
+            type State = sys::spinlock_t;
+            type GuardState = $saved;
+
+            #[inline]
+            unsafe fn init(lock: *mut Self::State, name: *const c_char, key: *mut sys::lock_class_key) {
+                // SAFETY: The requirements are the same.
+                unsafe { SpinLockBackend::init(lock, name, key) }
+            }
+
+            #[inline]
+            unsafe fn lock(lock: *mut Self::State) -> $saved {
+                // SAFETY: The caller has initialised the lock.
+                unsafe { $lock(lock) }
+            }
+
+            #[inline]
+            unsafe fn try_lock(lock: *mut Self::State) -> Option<$saved> {
+                let mut saved = 0;
+                // SAFETY: The caller has initialised the lock, and `saved` is valid for writes.
+                unsafe { $try_lock(lock, &mut saved) }.then_some(saved)
+            }
+
+            #[inline]
+            unsafe fn unlock(lock: *mut Self::State, saved: &$saved) {
+                // SAFETY: The caller holds the lock, and got `saved` when it took it.
+                unsafe { $unlock(lock, *saved) }
+            }
+
+            #[inline]
+            unsafe fn assert_is_held(_lock: *mut Self::State) {
+                // SAFETY: The requirements are the same.
+                #[cfg(CONFIG_LOCKDEP)]
+                unsafe {
+                    SpinLockBackend::assert_is_held(_lock)
+                }
+            }
+        }
+    };
+}
+
+backend! {
+    /// The way of `spin_lock_irqsave`.
+    IrqSave, c_ulong, sys::lock_irqsave, sys::trylock_irqsave, sys::unlock_irqrestore
+}
+
+backend! {
+    /// The way of `spin_lock_bh`, which has nothing to save.
+    BottomHalf, c_ulong, sys::lock_bh, sys::trylock_bh, sys::unlock_bh
+}
+
+/// Keeps interrupt handlers off this processor as a [`SpinLockIrq`] does. With `PREEMPT_RT`, where
+/// they are threads, it does nothing.
+pub struct InterruptsOff(c_ulong, NotThreadSafe);
+
+impl InterruptsOff {
+    /// Begins that, until the value is dropped.
+    #[inline]
+    #[expect(clippy::new_without_default)]
+    pub fn new() -> Self {
+        // SAFETY: The function has no requirements.
+        Self(unsafe { sys::irq_save_unless_rt() }, NotThreadSafe)
+    }
+}
+
+impl Drop for InterruptsOff {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: The flags were saved by this task.
+        unsafe { sys::irq_restore_unless_rt(self.0) }
+    }
+}

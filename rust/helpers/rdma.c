@@ -1,5 +1,49 @@
 // SPDX-License-Identifier: GPL-2.0
 
+/*
+ * The operations that take an enum. A Rust function cannot have such a type for
+ * CFI, so the core calls C, which finds the driver's function after the device.
+ */
+struct c4_enum_ops {
+	int (*req_notify_cq)(struct ib_cq *cq, unsigned int flags);
+	int (*modify_srq)(struct ib_srq *srq, struct ib_srq_attr *attr, unsigned int mask);
+	struct ib_mr *(*alloc_mr)(struct ib_pd *pd, unsigned int type, u32 max_pages);
+};
+
+struct c4_ib_device {
+	struct ib_device core;
+	struct c4_enum_ops ops;
+};
+
+static const struct c4_enum_ops *enum_ops(const struct ib_device *device)
+{
+	return &container_of_const(device, struct c4_ib_device, core)->ops;
+}
+
+static int c4_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
+{
+	return enum_ops(cq->device)->req_notify_cq(cq, flags);
+}
+
+static int c4_modify_srq(struct ib_srq *srq, struct ib_srq_attr *attr,
+			 enum ib_srq_attr_mask mask, struct ib_udata *udata)
+{
+	return enum_ops(srq->device)->modify_srq(srq, attr, mask);
+}
+
+static struct ib_mr *c4_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pages)
+{
+	return enum_ops(pd->device)->alloc_mr(pd, type, max_pages);
+}
+
+void c4_helper_ib_set_enum_ops(struct c4_ib_device *device, const struct c4_enum_ops *ops)
+{
+	device->ops = *ops;
+	device->core.ops.req_notify_cq = ops->req_notify_cq ? c4_req_notify_cq : NULL;
+	device->core.ops.modify_srq = ops->modify_srq ? c4_modify_srq : NULL;
+	device->core.ops.alloc_mr = ops->alloc_mr ? c4_alloc_mr : NULL;
+}
+
 struct ib_device *c4_helper_ib_alloc_device(size_t size)
 {
 	return _ib_alloc_device(size, &init_net);

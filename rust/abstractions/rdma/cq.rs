@@ -246,7 +246,6 @@ pub(super) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.pre_destroy_cq = Some(silence::<D>);
     ops.destroy_cq = Some(destroy::<D>);
     ops.poll_cq = Some(poll::<D>);
-    ops.req_notify_cq = Some(arm::<D>);
     ops.fill_res_cq_entry = Some(describe::<D>);
 }
 
@@ -360,7 +359,7 @@ unsafe extern "C" fn poll<D: Driver>(
 /// # Safety
 ///
 /// Only the core calls this, as `req_notify_cq` of a device of `D`.
-unsafe extern "C" fn arm<D: Driver>(raw: *mut sys::ib_cq, flags: sys::ib_cq_notify_flags) -> c_int {
+pub(super) unsafe extern "C" fn arm<D: Driver>(raw: *mut sys::ib_cq, flags: c_uint) -> c_int {
     // SAFETY: A consumer arms only a live queue.
     let object = unsafe { CqObject::<D>::borrow(raw) };
 

@@ -125,7 +125,7 @@ pub struct Description<'a> {
 /// The part of a device that is the same for any driver.
 #[repr(C)]
 struct Head {
-    core: Opaque<sys::ib_device>,
+    core: Opaque<sys::c4_ib_device>,
     leaving: AtomicFlag,
 }
 
@@ -268,6 +268,12 @@ impl<D: Driver + super::iw_cm::Provider> Registration<D> {
         ops
     };
 
+    const ENUM_OPS: sys::c4_enum_ops = sys::c4_enum_ops {
+        req_notify_cq: Some(cq::arm::<D>),
+        modify_srq: Some(srq::modify::<D>),
+        alloc_mr: Some(mr::alloc_mr::<D>),
+    };
+
     /// Registers an iWARP device. Its operations may be called before this returns.
     pub fn new(
         module: &'static ThisModule,
@@ -278,9 +284,10 @@ impl<D: Driver + super::iw_cm::Provider> Registration<D> {
         let raw = device.raw();
 
         // SAFETY: The device is not registered. The core copies the operations, which are those of
-        // `D`. The group is zeroed, and is part of the device.
+        // `D`. The device starts with a `Head`. The group is zeroed, and is part of the device.
         unsafe {
             sys::ib_set_device_ops(raw, &Self::OPS);
+            sys::ib_set_enum_ops(raw.cast(), &Self::ENUM_OPS);
             (*raw).ops.owner = module.as_ptr();
             (*raw).ops.device_group = Group::init((*device.0.as_ptr()).sysfs.get());
             device.describe(description)?;

@@ -121,7 +121,6 @@ pub(super) unsafe fn from_raw<'a, D: Driver>(raw: *mut sys::ib_mr) -> &'a D::Mr 
 pub(super) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.get_dma_mr = Some(get_dma_mr::<D>);
     ops.reg_user_mr = Some(reg_user_mr::<D>);
-    ops.alloc_mr = Some(alloc_mr::<D>);
     ops.map_mr_sg = Some(map_mr_sg::<D>);
     ops.dereg_mr = Some(dereg_mr::<D>);
     ops.fill_res_mr_entry = Some(describe::<D>);
@@ -203,9 +202,9 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
 /// # Safety
 ///
 /// Only the core calls this, as `alloc_mr` of a device of `D`.
-unsafe extern "C" fn alloc_mr<D: Driver>(
+pub(super) unsafe extern "C" fn alloc_mr<D: Driver>(
     pd: *mut sys::ib_pd,
-    kind: sys::ib_mr_type,
+    kind: c_uint,
     max_pages: u32,
 ) -> *mut sys::ib_mr {
     if kind != sys::IB_MR_TYPE_MEM_REG {

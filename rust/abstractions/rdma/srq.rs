@@ -94,7 +94,6 @@ pub(super) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_srq = SrqObject::<D>::SIZE;
     ops.create_srq = Some(create::<D>);
     ops.destroy_srq = Some(destroy::<D>);
-    ops.modify_srq = Some(modify::<D>);
     ops.post_srq_recv = Some(post::<D>);
 }
 
@@ -162,11 +161,10 @@ unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_srq, _: *mut sys::ib_u
 /// # Safety
 ///
 /// Only the core calls this, as `modify_srq` of a device of `D`.
-unsafe extern "C" fn modify<D: Driver>(
+pub(super) unsafe extern "C" fn modify<D: Driver>(
     raw: *mut sys::ib_srq,
     wanted: *mut sys::ib_srq_attr,
-    mask: sys::ib_srq_attr_mask,
-    _udata: *mut sys::ib_udata,
+    mask: c_uint,
 ) -> c_int {
     // SAFETY: The queue is live, and the fields of `wanted` that `mask` names are set.
     let (queue, change) = unsafe {

@@ -7,15 +7,19 @@ endif
 obj-$(CONFIG_INFINIBAND_CXGB4_RUST) += iw_cxgb4.o
 
 # Each crate is rooted at rust/NAME/NAME.rs and can name only the crates listed
-# for it here. That is what keeps the raw bindings out of the driver's reach.
-crates := sys abstractions iwarp queues t4 driver
+# for it here. That is what keeps the raw bindings out of the driver's reach,
+# and Chelsio out of the RDMA layer's.
+crates := sys abstractions rdma cxgb4_sys cxgb4 iwarp queues t4 driver
 uses-abstractions := sys
-uses-t4 := iwarp sys
-uses-driver := abstractions iwarp queues t4
+uses-rdma := abstractions sys
+uses-cxgb4_sys := sys
+uses-cxgb4 := abstractions cxgb4_sys
+uses-t4 := cxgb4_sys iwarp
+uses-driver := abstractions cxgb4 iwarp queues rdma t4
 
 # A panic is a kernel BUG, so what can panic is refused where the values of the
-# adapter, a peer or a user are handled.
-checked-crates := $(filter-out sys,$(crates))
+# adapter, a peer or a user are handled. The generated crates are not linted.
+checked-crates := $(filter-out %sys,$(crates))
 panic-lints := arithmetic_side_effects cast_possible_truncation expect_used \
 	indexing_slicing panic unreachable unwrap_used
 
@@ -23,7 +27,7 @@ crate-object = rust/$(1)/$(1).o
 crate-metadata = $(obj)/rust/$(1)/lib$(1).rmeta
 
 iw_cxgb4-y := $(foreach crate,$(crates),$(call crate-object,$(crate)))
-iw_cxgb4-y += rust/helpers/helpers.o
+iw_cxgb4-y += rust/helpers/helpers.o rust/helpers/cxgb4_helpers.o
 
 ccflags-y += -I$(src)/include -DDRIVER_VERSION='"$(file <$(src)/VERSION)"'
 ccflags-y += $(addprefix -I$(srctree)/drivers/, \
@@ -36,14 +40,14 @@ define crate-rules
 RUSTFLAGS_$(call crate-object,$(1)) += --emit=metadata=$(call crate-metadata,$(1)) \
 	$(foreach used,$(uses-$(1)),--extern $(used)=$(call crate-metadata,$(used))) \
 	$(foreach other,$(crates),-L dependency=$(obj)/rust/$(other)) \
-	$(if $(filter $(1),$(checked-crates)),$(addprefix -Dclippy::,$(panic-lints)))
+	$(if $(filter $(1),$(checked-crates)),$(addprefix -Dclippy::,$(panic-lints)),--cap-lints=allow)
 $(obj)/$(call crate-object,$(1)): $(foreach used,$(uses-$(1)),$(obj)/$(call crate-object,$(used)))
 endef
 $(foreach crate,$(crates),$(eval $(call crate-rules,$(crate))))
 
 # The bindings, made from the headers of the kernel that is being built against.
 
-export IW_CXGB4_BINDINGS := $(abspath $(obj))/rust/sys/generated.rs
+export IW_CXGB4_OBJECTS := $(abspath $(obj))/rust
 
 # libclang needs only the flags that change what the headers mean; it does not
 # know many of gcc's others.
@@ -56,17 +60,27 @@ depfile-flag = -Wp,-MMD,$(depfile)
 
 quiet_cmd_bindings = BINDGEN $@
       cmd_bindings = \
-	$(BINDGEN) $< $(shell sed '/^$(pound)/d' $(src)/rust/sys/bindgen_parameters) \
+	$(BINDGEN) $< $(shell sed '/^$(pound)/d' $(filter %/bindgen_parameters,$^)) \
 		-o $@ -- $(bindgen-c-flags); \
 	sed -Ei -e 's/pub fn (c4_helper_([a-zA-Z0-9_]*))/$(pound)[link_name = "\1"] pub fn \2/' \
 		-e 's/pub const C4_HELPER_/pub const /' $@
 
-$(obj)/rust/sys/generated.rs: $(src)/rust/helpers/helpers.c $(src)/rust/sys/bindgen_parameters FORCE
+$(obj)/rust/sys/generated.rs: $(addprefix $(src)/rust/, \
+		helpers/helpers.c bindgen_parameters sys/bindgen_parameters) FORCE
+	$(call if_changed_dep,bindings)
+
+$(obj)/rust/cxgb4_sys/generated.rs: $(addprefix $(src)/rust/, \
+		helpers/cxgb4_helpers.c bindgen_parameters cxgb4_sys/bindgen_parameters) FORCE
 	$(call if_changed_dep,bindings)
 
 $(obj)/rust/sys/sys.o: $(obj)/rust/sys/generated.rs
+$(obj)/rust/cxgb4_sys/cxgb4_sys.o: $(obj)/rust/cxgb4_sys/generated.rs
 
-targets += rust/sys/generated.rs
+targets += rust/sys/generated.rs rust/cxgb4_sys/generated.rs
+
+ifdef SAMPLES
+include $(src)/samples/Makefile.samples
+endif
 
 ifdef RUSTDOC_OUTPUT
 include $(src)/scripts/Makefile.rustdoc

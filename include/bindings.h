@@ -23,7 +23,6 @@
 #include <net/neighbour.h>
 #include <net/route.h>
 #include <net/tcp.h>
-#include <rdma/cxgb4-abi.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_umem.h>
@@ -35,17 +34,8 @@
 #include <rdma/restrack.h>
 #include <rdma/uverbs_ioctl.h>
 
-/* Chelsio's headers rely on the ones above. */
-#include "cxgb4.h"
-#include "cxgb4_uld.h"
-#include "clip_tbl.h"
-#include "l2t.h"
-#include "libcxgb_cm.h"
-#include "t4_msg.h"
-#include "t4_regs.h"
-#include "t4_tcb.h"
-#include "t4_values.h"
-#include "t4fw_api.h"
-#include "t4fw_ri_api.h"
+/* Only Rust calls the helpers, and it has its own prototypes. */
+#pragma GCC diagnostic ignored "-Wmissing-declarations"
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
 #endif /* IW_CXGB4_BINDINGS_H */

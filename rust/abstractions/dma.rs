@@ -8,9 +8,19 @@
 //! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
 
 use crate::{gate::Gate, pages::Pages};
-use core::{ops::Deref, ptr::NonNull};
+use core::{
+    ops::Deref,
+    ptr::{self, NonNull},
+};
 use kernel::{
-    error::to_result, mm::virt::VmaNew, page::page_align, prelude::*, sync::Arc, task::might_sleep,
+    device::{Bound, Device},
+    devres,
+    error::to_result,
+    mm::virt::VmaNew,
+    page::page_align,
+    prelude::*,
+    sync::Arc,
+    task::might_sleep,
 };
 
 /// Whose memory a buffer counts as.
@@ -28,14 +38,38 @@ pub enum Payer {
 ///
 /// What the gate gives out is such a device.
 #[derive(Clone)]
-pub(crate) struct DmaDevice(Arc<Gate<sys::device>>);
+pub struct DmaDevice(Arc<Gate<sys::device>>);
+
+/// Revokes a device when it is dropped.
+struct Revoker(DmaDevice);
+
+impl Drop for Revoker {
+    fn drop(&mut self) {
+        self.0.revoke();
+    }
+}
 
 impl DmaDevice {
+    /// For the device's own driver. It is revoked when that is unbound.
+    pub fn of(device: &Device<Bound>) -> Result<Self> {
+        // SAFETY: A `Device` is a transparent wrapper. It is bound now, and before it is unbound
+        // its managed resources are dropped. If registering fails, that drops the revoker at once.
+        let this = unsafe { Self::new(ptr::from_ref(device).cast_mut().cast()) }?;
+        devres::register::<Revoker, core::convert::Infallible>(
+            device,
+            Revoker(this.clone()),
+            GFP_KERNEL,
+        )?;
+        Ok(this)
+    }
+
+    /// For a device that another driver lends.
+    ///
     /// # Safety
     ///
     /// `device` stays bound and set up for DMA until [`Self::revoke`] has returned, or until this
     /// value and all that came from it are gone.
-    pub(crate) unsafe fn new(device: *mut sys::device) -> Result<Self> {
+    pub unsafe fn new(device: *mut sys::device) -> Result<Self> {
         let gate = Gate::allocate()?;
         // SAFETY: By the caller's promise; `revoke` closes the gate.
         unsafe { gate.open(device) };
@@ -44,7 +78,7 @@ impl DmaDevice {
     }
 
     /// Ends all use of the device, and sleeps until the last one under way has finished.
-    pub(crate) fn revoke(&self) {
+    pub fn revoke(&self) {
         self.0.close();
     }
 
@@ -55,7 +89,7 @@ impl DmaDevice {
     }
 
     /// Allocates at least `len` bytes of zeros, on the device's NUMA node if there is room.
-    pub(crate) fn allocate(&self, len: usize, payer: Payer) -> Result<DmaBuffer> {
+    pub fn allocate(&self, len: usize, payer: Payer) -> Result<DmaBuffer> {
         let len = page_align(len.max(1)).ok_or(ENOMEM)?;
         let gfp = match payer {
             Payer::Kernel => sys::GFP_KERNEL,
@@ -103,7 +137,7 @@ impl DmaBuffer {
     /// # Safety
     ///
     /// The buffer is not dropped while any process has a page table entry that came from this.
-    pub(crate) unsafe fn map_into(&self, vma: &VmaNew) -> Result {
+    pub unsafe fn map_into(&self, vma: &VmaNew) -> Result {
         let (start, len) = (self.pages.as_ptr().cast(), self.pages.len());
         // SAFETY: By the invariants this is an allocation for the device. The function refuses an
         // area that reaches beyond it.

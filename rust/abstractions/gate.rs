@@ -40,9 +40,9 @@ struct Users {
 /// # Invariants
 ///
 /// `object` changes only with `users` locked. What it pointed to stays valid until it is null and
-/// the count of users is zero.
+/// it has no users, counted or running.
 #[pin_data]
-pub(crate) struct Gate<C> {
+pub struct Gate<C> {
     object: Atomic<*mut C>,
     #[pin]
     users: SpinLockIrq<Users>,
@@ -57,7 +57,7 @@ unsafe impl<C> Sync for Gate<C> {}
 
 impl<C> Gate<C> {
     /// Makes a closed gate.
-    pub(crate) fn new() -> impl PinInit<Self> {
+    pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             object: Atomic::new(ptr::null_mut()),
             users <- SpinLockIrq::new(Users::default(), lock_name(), static_lock_class!()),
@@ -66,7 +66,7 @@ impl<C> Gate<C> {
     }
 
     /// Makes a closed gate of its own allocation.
-    pub(crate) fn allocate() -> Result<Arc<Self>> {
+    pub fn allocate() -> Result<Arc<Self>> {
         Arc::pin_init(Self::new(), GFP_KERNEL)
     }
 
@@ -75,28 +75,28 @@ impl<C> Gate<C> {
     /// # Safety
     ///
     /// `object` stays valid until [`Self::close`] has returned.
-    pub(crate) unsafe fn open(&self, object: *mut C) {
+    pub unsafe fn open(&self, object: *mut C) {
         let _users = self.users.lock();
         self.object.store(object, Relaxed);
     }
 
     /// Lets no more users in, and sleeps until those inside have left.
-    pub(crate) fn close(&self) {
+    pub fn close(&self) {
         let mut users = self.users.lock();
         self.object.store(ptr::null_mut(), Relaxed);
-        while users.count != 0 {
+        while users.count != 0 || users.running {
             self.unused.wait(&mut users);
         }
     }
 
     /// The object's address, or null if the gate is closed. It must not be dereferenced.
     #[inline]
-    pub(crate) fn address(&self) -> *mut C {
+    pub fn address(&self) -> *mut C {
         self.object.load(Relaxed)
     }
 
     /// Returns the object, which is then valid until the matching [`Self::leave`].
-    pub(crate) fn enter(&self) -> Option<*mut C> {
+    pub fn enter(&self) -> Option<*mut C> {
         let mut users = self.users.lock();
         let object = self.address();
         if object.is_null() {
@@ -111,19 +111,21 @@ impl<C> Gate<C> {
     /// # Safety
     ///
     /// The call pairs with one successful [`Self::enter`], whose pointer is not used again.
-    pub(crate) unsafe fn leave(&self) {
-        self.count_down(&mut self.users.lock());
+    pub unsafe fn leave(&self) {
+        let mut users = self.users.lock();
+        // The matching `enter` has counted, so this does not wrap.
+        users.count = users.count.wrapping_sub(1);
+        self.wake_closer(&users);
     }
 
-    fn count_down(&self, users: &mut Users) {
-        users.count = users.count.saturating_sub(1);
+    fn wake_closer(&self, users: &Users) {
         if users.count == 0 && self.address().is_null() {
             self.unused.notify_all();
         }
     }
 
     /// Calls `f` with the object if the gate is open. The object is valid during the call.
-    pub(crate) fn with(&self, f: impl FnOnce(*mut C)) {
+    pub fn with(&self, f: impl FnOnce(*mut C)) {
         if let Some(object) = self.enter() {
             f(object);
             // SAFETY: Pairs with the `enter` above.
@@ -133,7 +135,7 @@ impl<C> Gate<C> {
 
     /// Like [`Self::with`], but never twice at once: a call that finds another running makes that
     /// one run its function once more.
-    pub(crate) fn serialised(&self, f: impl Fn(*mut C)) {
+    pub fn serialised(&self, f: impl Fn(*mut C)) {
         // Whoever runs `f` does so for the others too, and so must not be preempted.
         let _interrupts = InterruptsOff::new();
         let mut users = self.users.lock();
@@ -146,13 +148,12 @@ impl<C> Gate<C> {
             return;
         }
         users.running = true;
-        users.count = users.count.saturating_add(1);
         while core::mem::take(&mut users.again) {
             drop(users);
             f(object);
             users = self.users.lock();
         }
         users.running = false;
-        self.count_down(&mut users);
+        self.wake_closer(&users);
     }
 }

@@ -2,15 +2,15 @@
 
 //! Routes, neighbours and network devices of the initial namespace.
 
-pub(crate) mod address;
-pub(crate) mod notifier;
+pub mod address;
+pub mod notifier;
 
 use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use core::ptr::NonNull;
 use kernel::prelude::*;
 
 /// An IPv4 address as C holds it: in network order, in an integer.
-pub(crate) fn be32(address: &Ipv4Addr) -> u32 {
+pub fn be32(address: &Ipv4Addr) -> u32 {
     u32::from_ne_bytes(address.octets())
 }
 
@@ -108,7 +108,8 @@ impl Drop for Route {
 pub struct Neighbour(NonNull<sys::neighbour>);
 
 impl Neighbour {
-    pub(crate) fn as_raw(&self) -> *mut sys::neighbour {
+    /// The C structure, which stays valid as long as this value.
+    pub fn as_raw(&self) -> *mut sys::neighbour {
         self.0.as_ptr()
     }
 }
@@ -128,14 +129,17 @@ impl Drop for Neighbour {
 pub struct NetDevice(NonNull<sys::net_device>);
 
 impl NetDevice {
+    /// Takes over a reference.
+    ///
     /// # Safety
     ///
     /// `device` must be null, or a reference that the caller gives up.
-    pub(crate) unsafe fn adopt(device: *mut sys::net_device) -> Result<Self> {
+    pub unsafe fn adopt(device: *mut sys::net_device) -> Result<Self> {
         NonNull::new(device).map(Self).ok_or(ENODEV)
     }
 
-    pub(crate) fn as_raw(&self) -> *mut sys::net_device {
+    /// The C structure, which stays valid as long as this value.
+    pub fn as_raw(&self) -> *mut sys::net_device {
         self.0.as_ptr()
     }
 
@@ -178,6 +182,21 @@ impl NetDevice {
     pub fn is_loopback(&self) -> bool {
         // SAFETY: The device is alive by the invariant.
         unsafe { sys::netdev_is_loopback(self.as_raw()) }
+    }
+
+    /// The current MAC address of an Ethernet device.
+    pub fn mac(&self) -> [u8; 6] {
+        let mut octets = [0; 6];
+        // SAFETY: The device is alive, and any device has room for a longer address. `octets` is
+        // the six bytes that the helper writes.
+        unsafe { sys::netdev_mac(self.as_raw(), octets.as_mut_ptr()) };
+        octets
+    }
+
+    /// The modified EUI-64 of the MAC address (RFC 4291, appendix A).
+    pub fn eui64(&self) -> [u8; 8] {
+        let [a, b, c, d, e, f] = self.mac();
+        [a ^ 2, b, c, 0xff, 0xfe, d, e, f]
     }
 
     /// The device's MTU.

@@ -2,11 +2,17 @@
 
 //! Memory that the kernel shares with a device, with userspace, or with both.
 
-use core::{cell::UnsafeCell, ops::Deref, ptr::NonNull, slice};
+use core::{
+    cell::UnsafeCell,
+    ops::{Deref, Range},
+    ptr::{self, NonNull},
+    slice,
+};
 use kernel::{
     alloc::flags::__GFP_ZERO,
     mm::virt::VmaNew,
     page::{Page, PAGE_SIZE},
+    pci,
     prelude::*,
     sync::{atomic::Atomic, Arc},
 };
@@ -56,7 +62,8 @@ impl Pages {
         Self { start, len }
     }
 
-    pub(crate) fn as_ptr(&self) -> *mut u8 {
+    /// Returns where the pages start.
+    pub fn as_ptr(&self) -> *mut u8 {
         self.start.as_ptr()
     }
 
@@ -127,8 +134,10 @@ impl SharedPage {
         Ok(Arc::new(Self { bytes, page }, GFP_KERNEL)?)
     }
 
-    /// Puts a reference to the page at the start of `vma`.
-    pub(crate) fn map_into(&self, vma: &VmaNew) -> Result {
+    /// Puts a reference to the page at the start of `vma`, which must be for reading only.
+    pub fn map_read_only(&self, vma: &VmaNew) -> Result {
+        vma.try_clear_maywrite().map_err(|_| EPERM)?;
+        vma.try_clear_mayexec().map_err(|_| EPERM)?;
         vma.set_dontexpand();
         vma.set_mixedmap().vm_insert_page(vma.start(), &self.page)
     }
@@ -139,6 +148,44 @@ impl Deref for SharedPage {
 
     fn deref(&self) -> &Pages {
         &self.bytes
+    }
+}
+
+/// The bus addresses of a PCI device's memory BAR.
+pub struct Bar(Range<u64>);
+
+impl Bar {
+    /// Looks up BAR number `index`.
+    pub fn new(device: &pci::Device, index: usize) -> Result<Self> {
+        // SAFETY: A `pci::Device` is a transparent wrapper of a valid `pci_dev`, whose resources
+        // are assigned before any driver sees it.
+        let all = unsafe { &(*ptr::from_ref(device).cast::<sys::pci_dev>()).resource };
+        let bar = all.get(index).ok_or(EINVAL)?;
+        if bar.flags & sys::IORESOURCE_MEM as c_ulong == 0 {
+            return Err(ENODEV);
+        }
+        Ok(Self(bar.start..bar.end.checked_add(1).ok_or(EINVAL)?))
+    }
+
+    /// Returns the first address, and the size in bytes.
+    pub fn extent(&self) -> (u64, u64) {
+        (self.0.start, self.0.end.abs_diff(self.0.start))
+    }
+
+    /// Takes `len` bytes at `offset`, both in whole pages.
+    pub fn range(&self, offset: u64, len: usize, write_combining: bool) -> Result<IoRange> {
+        let start = self.0.start.checked_add(offset).ok_or(EINVAL)?;
+        let end = start.checked_add(len as u64).ok_or(EINVAL)?;
+        let start = usize::try_from(start)?;
+        if end > self.0.end || start % PAGE_SIZE != 0 || len % PAGE_SIZE != 0 {
+            return Err(EINVAL);
+        }
+        // INVARIANT: Checked above.
+        Ok(IoRange {
+            pfn: start / PAGE_SIZE,
+            len,
+            write_combining,
+        })
     }
 }
 
@@ -155,28 +202,8 @@ pub struct IoRange {
 }
 
 impl IoRange {
-    /// Takes `len` bytes at `offset`, both in whole pages, from the memory BAR `bar`.
-    pub(crate) fn of_bar(
-        bar: &core::ops::Range<u64>,
-        offset: u64,
-        len: usize,
-        write_combining: bool,
-    ) -> Result<Self> {
-        let start = bar.start.checked_add(offset).ok_or(EINVAL)?;
-        let end = start.checked_add(len as u64).ok_or(EINVAL)?;
-        let start = usize::try_from(start)?;
-        if end > bar.end || start % PAGE_SIZE != 0 || len % PAGE_SIZE != 0 {
-            return Err(EINVAL);
-        }
-        // INVARIANT: Checked above.
-        Ok(Self {
-            pfn: start / PAGE_SIZE,
-            len,
-            write_combining,
-        })
-    }
-
-    pub(crate) fn pfn(&self) -> usize {
+    /// Returns the number of the first page.
+    pub fn pfn(&self) -> usize {
         self.pfn
     }
 
@@ -186,7 +213,8 @@ impl IoRange {
         self.len
     }
 
-    pub(crate) fn write_combining(&self) -> bool {
+    /// Tells whether writes may be combined.
+    pub fn write_combining(&self) -> bool {
         self.write_combining
     }
 }

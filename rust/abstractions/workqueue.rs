@@ -118,7 +118,7 @@ impl Handle {
     }
 
     /// Tells whether the owner is waiting for the queue's work and timers to end, or has been.
-    pub(crate) fn is_closing(&self) -> bool {
+    pub fn is_closing(&self) -> bool {
         self.0.closing.load(Relaxed)
     }
 

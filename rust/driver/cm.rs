@@ -35,7 +35,7 @@ pub(crate) use receive::receive;
 pub(crate) use removal::{leave_vlan, shut_down};
 pub(crate) use tables::Tables;
 
-use abstractions::params;
+use cxgb4::params;
 use kernel::{prelude::*, time::Delta};
 
 /// How long any state may wait.

@@ -3,20 +3,17 @@
 //! A process's use of the device.
 
 use crate::{device::Device, resource::QueueIds};
-use abstractions::{
-    dma::{DmaBuffer, Payer},
-    rdma::{
-        context::UserContext,
-        mmap::Mapping,
-        udata::{Udata, User},
-    },
-};
+use abstractions::dma::{DmaBuffer, Payer};
 use kernel::{
     prelude::*,
     sync::{
         atomic::{AtomicFlag, Relaxed},
         Arc,
     },
+};
+use rdma::{
+    context::UserContext,
+    user::{Mapping, Udata, User},
 };
 use t4::abi;
 

@@ -15,19 +15,15 @@ use crate::{
     device::Device,
     verbs::{lease::Lease, limits::MAX_COMPLETIONS},
 };
-use abstractions::{
-    cxgb4::{Doorbell, QueueKind},
-    dma::DmaBuffer,
-    rdma::{
-        cq::{CompletionQueue, Completions, Handle, Request},
-        mmap::Mapping,
-        netlink::DriverDetails,
-        udata::{Udata, User},
-    },
-    xarray::Entry,
-};
+use abstractions::{dma::DmaBuffer, xarray::Entry};
 use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
+use cxgb4::{Doorbell, QueueKind};
 use kernel::{new_work, prelude::*, sync::Arc, workqueue::Work};
+use rdma::{
+    cq::{CompletionQueue, Completions, Handle, Request},
+    user::{Mapping, Udata, User},
+    DriverDetails,
+};
 use t4::{
     abi::{self, ring_status},
     cqe,
@@ -183,6 +179,7 @@ impl CqObject {
     }
 }
 
+#[vtable]
 impl CompletionQueue<Device> for CqObject {
     fn create(
         device: &Arc<Device>,

@@ -6,11 +6,8 @@ use crate::{
     cm, doorbell::Flow, event, firmware::Firmware, mr::Regions, resource::Resources, stats::Stats,
     verbs,
 };
-use abstractions::{
-    cxgb4::{Adapter, Chip, Ingress},
-    ratelimited, trace,
-    workqueue::Handle,
-};
+use abstractions::{ratelimited, workqueue::Handle};
+use cxgb4::{trace, Adapter, Chip, Ingress};
 use iwarp::endpoint::Detail;
 use kernel::{fmt, prelude::*, sync::Arc};
 use t4::{firmware::Notice, names, Generation};

@@ -15,9 +15,10 @@
 //! ```
 
 use crate::device::Device;
-use abstractions::{cxgb4::DoorbellEvent, ratelimited, trace};
+use abstractions::ratelimited;
 use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
 use core::mem::offset_of;
+use cxgb4::{trace, DoorbellEvent};
 use kernel::{
     prelude::*,
     sync::atomic::{AtomicFlag, Relaxed},

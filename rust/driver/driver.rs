@@ -24,7 +24,7 @@ mod srq;
 mod stats;
 mod verbs;
 
-use abstractions::cxgb4::Registration;
+use cxgb4::Registration;
 use kernel::prelude::*;
 
 module! {

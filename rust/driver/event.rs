@@ -3,9 +3,11 @@
 //! What the adapter says about queues of its own accord. All of it runs in softirq context.
 
 use crate::{device::Device, qp::Qp};
-use abstractions::{ratelimited, rdma::qp::Event, trace};
+use abstractions::ratelimited;
+use cxgb4::trace;
 use iwarp::mpa::Terminate;
 use kernel::{fmt, prelude::*};
+use rdma::qp::Event;
 use t4::cqe::{Cqe, Status, Subject};
 
 /// An armed CQ has a new entry.

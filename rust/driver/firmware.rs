@@ -10,9 +10,10 @@
 //! it does or the adapter is gone. Only that object is affected.
 
 use crate::stats::Stats;
-use abstractions::{cxgb4::Stop, event::Event, ratelimited, workqueue::Handle};
+use abstractions::{event::Event, ratelimited, workqueue::Handle};
 use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
 use core::mem;
+use cxgb4::Stop;
 use kernel::{
     impl_has_work, new_work,
     prelude::*,

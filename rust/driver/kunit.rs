@@ -6,10 +6,8 @@ use crate::{
     firmware::{Firmware, Listener},
     stats::{Counter, Stats},
 };
-use abstractions::{
-    cxgb4::Stop,
-    workqueue::{Reclaim, Workqueue},
-};
+use abstractions::workqueue::{Reclaim, Workqueue};
+use cxgb4::Stop;
 use kernel::{
     prelude::*,
     sync::{Arc, ArcBorrow},

@@ -4,11 +4,11 @@
 
 use crate::{debugfs, device::Device, doorbell, resource::Resources, verbs};
 use abstractions::{
-    cxgb4::{self, Adapter, DoorbellEvent, Ingress, Queues, Stop},
     debugfs::Dir,
     event::Event,
     workqueue::{Reclaim, Workqueue},
 };
+use cxgb4::{Adapter, DoorbellEvent, Ingress, Queues, Stop};
 use kernel::{
     impl_has_work, new_mutex, new_work,
     prelude::*,

@@ -12,14 +12,8 @@ pub(crate) use table::{read_back, Regions};
 pub(crate) use upload::can_fetch;
 
 use crate::{device::Device, pd::Pd};
-use abstractions::{
-    cxgb4::{Chip, Info},
-    dma::{DmaBuffer, Payer},
-    rdma::{
-        mr::{Access, MemoryRegion, UserMemory},
-        netlink::DriverDetails,
-    },
-};
+use abstractions::dma::{DmaBuffer, Payer};
+use cxgb4::{Chip, Info};
 use kernel::{
     page::PAGE_SHIFT,
     prelude::*,
@@ -27,6 +21,10 @@ use kernel::{
         atomic::{Atomic, Relaxed},
         Arc,
     },
+};
+use rdma::{
+    mr::{MemoryRegion, UserMemory},
+    Access, DriverDetails,
 };
 use t4::tpt::{Region, Rights, MIN_PAGE_SHIFT};
 use table::{Backing, Stag};
@@ -94,6 +92,7 @@ impl Mr {
     }
 }
 
+#[vtable]
 impl MemoryRegion<Device> for Mr {
     fn for_dma(device: &Arc<Device>, pd: &Pd, access: Access) -> Result<Self> {
         let region = Region {
@@ -160,7 +159,11 @@ impl MemoryRegion<Device> for Mr {
         })
     }
 
-    fn key(&self) -> u32 {
+    fn lkey(&self) -> u32 {
+        self.stag.get()
+    }
+
+    fn rkey(&self) -> u32 {
         self.stag.get()
     }
 

@@ -3,8 +3,8 @@
 //! Protection domains, which to the adapter are only a number.
 
 use crate::{device::Device, resource::Id};
-use abstractions::rdma::{pd::ProtectionDomain, udata::User};
 use kernel::{prelude::*, sync::Arc};
+use rdma::{pd::ProtectionDomain, user::User};
 use t4::abi::PdResponse;
 
 /// A protection domain.

@@ -22,19 +22,16 @@ use crate::{
     verbs::ring::{Claim, Ring, Slots, Table},
 };
 use abstractions::sync::SpinLockIrq;
-use abstractions::{
-    event::Event,
-    rdma::{
-        netlink::DriverDetails,
-        qp::{self, Attributes, Capacity, Change, Handle, QueuePair, Request},
-        udata::User,
-        wr::{Chain, ReceiveRequest, SendRequest, WrId},
-    },
-    xarray::Entry,
-};
+use abstractions::{event::Event, xarray::Entry};
 use kernel::{prelude::*, sync::Arc};
 use link::Connection;
 use queues::{ReceiveQueue, SendQueue, Sent};
+use rdma::{
+    qp::{self, Attributes, Capacity, Change, Handle, QueuePair, Request},
+    user::User,
+    wr::{Chain, ReceiveRequest, SendRequest, WrId},
+    DriverDetails,
+};
 use state::State;
 use t4::cqe::Opcode;
 use timing::Timing;
@@ -147,6 +144,7 @@ pub(crate) struct QpObject {
     _claims: Arc<Claims>,
 }
 
+#[vtable]
 impl QueuePair<Device> for QpObject {
     fn create(
         device: &Arc<Device>,

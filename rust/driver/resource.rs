@@ -16,7 +16,7 @@ pub(crate) use memory::Range;
 pub(crate) use queue_id::{QueueId, QueueIds};
 
 use crate::stats::Usage;
-use abstractions::cxgb4::{Info, Region};
+use cxgb4::{Info, Region};
 use id::{IdPool, Order};
 use ird::IrdPool;
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};

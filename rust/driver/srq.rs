@@ -11,14 +11,14 @@ use crate::{
         ring::{buffers, empty_slots, Claim, Ring, Shape, Slots, Table},
     },
 };
-use abstractions::rdma::{
-    srq::{Change, Handle, Request, SharedReceiveQueue},
-    udata::{Udata, User},
-    wr::{Chain, ReceiveRequest, WrId},
-};
 use abstractions::{new_spinlock_irq, sync::SpinLockIrq, sync::SpinLockIrqGuard};
 use kernel::{prelude::*, sync::Arc};
 use queues::{SharedQueue, Unexpected};
+use rdma::{
+    srq::{Change, Handle, Request, SharedReceiveQueue},
+    user::{Udata, User},
+    wr::{Chain, ReceiveRequest, WrId},
+};
 use t4::{
     abi,
     queue::MIN_RECEIVE_TABLE,

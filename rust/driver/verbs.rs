@@ -17,19 +17,8 @@ use crate::{
     resource::{MAX_PDS, TPT_ENTRY},
     srq::SrqObject,
 };
-use abstractions::{
-    cxgb4::Info,
-    pages::SharedPage,
-    params,
-    rdma::{
-        self, cq,
-        device::Description,
-        query::{port_capability, Counter, DeviceAttributes, PortAttributes},
-        sysfs::Attribute,
-    },
-    workqueue::Handle,
-    xarray::XArray,
-};
+use abstractions::{pages::SharedPage, workqueue::Handle, xarray::XArray};
+use cxgb4::{params, Info};
 use iwarp::endpoint::Cause;
 use kernel::{
     fmt::{self, Write},
@@ -41,6 +30,11 @@ use kernel::{
 };
 use limits::Limits;
 use log::Log;
+use rdma::{
+    cq,
+    driver::{port_capability, Attribute, Counter, DeviceAttributes, PortAttributes},
+    Description,
+};
 use t4::{abi, wqe};
 
 /// The device, registered.
@@ -130,24 +124,33 @@ pub(crate) fn register(device: &Arc<Device>) -> Result<Registration> {
     let adapter = &device.adapter;
     let mut ports = KVec::new();
     for index in 0..adapter.info().nports {
-        ports.push(adapter.rdma_port(index.into())?, GFP_KERNEL)?;
+        ports.push(adapter.net_device(index)?, GFP_KERNEL)?;
     }
     let vectors = u16::try_from(adapter.info().ciq_ids.len())?;
     let description = Description {
         name: c"cxgb4_%d",
         node_description: c"cxgb4 Chelsio Communications",
-        node_guid: ports.first().ok_or(ENODEV)?.guid(),
-        parent: adapter.device(),
-        ports: &ports,
+        node_guid: ports.first().ok_or(ENODEV)?.eui64(),
+        parent: Some(adapter.device()),
         completion_vectors: vectors.try_into()?,
         local_dma_lkey: 0,
     };
     let module = kernel::module::this_module::<crate::Module>();
-    let registration = Registration::new(module, device.clone(), &description)?;
+    let registration = Registration::iwarp(module, device.clone(), &description, &ports)?;
     device.verbs.registered.store(true, Relaxed);
     Ok(registration)
 }
 
+impl rdma::Objects for Device {
+    type Context = Context;
+    type Pd = Pd;
+    type Cq = CqObject;
+    type Qp = QpObject;
+    type Srq = SrqObject;
+    type Mr = Mr;
+}
+
+#[vtable]
 impl rdma::Driver for Device {
     const ID: u32 = abi::DRIVER_ID;
     const ABI_VERSION: u32 = abi::VERSION;
@@ -172,17 +175,10 @@ impl rdma::Driver for Device {
 
     const COUNTERS: &'static [Counter] = &counters();
 
-    type Context = Context;
-    type Pd = Pd;
-    type Cq = CqObject;
-    type Qp = QpObject;
-    type Srq = SrqObject;
-    type Mr = Mr;
-
     fn attributes(&self) -> DeviceAttributes {
         let (info, limits) = (self.adapter.info(), &self.verbs.limits);
         let count = |count: usize| count.try_into().unwrap_or(u32::MAX);
-        let guid = self.adapter.rdma_port(0).map(|port| port.guid());
+        let guid = self.adapter.net_device(0).map(|port| port.eui64());
 
         DeviceAttributes {
             fw_ver: info.fw_vers.into(),
@@ -229,7 +225,7 @@ impl rdma::Driver for Device {
     }
 
     fn gid(&self, port: usize) -> Result<[u8; 16]> {
-        let [a, b, c, d, e, f] = self.adapter.rdma_port(port)?.address();
+        let [a, b, c, d, e, f] = self.adapter.net_device(port.try_into()?)?.mac();
         Ok([a, b, c, d, e, f, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0])
     }
 

@@ -134,6 +134,11 @@ bool c4_helper_netdev_is_loopback(const struct net_device *dev)
 	return READ_ONCE(dev->flags) & IFF_LOOPBACK;
 }
 
+void c4_helper_netdev_mac(const struct net_device *dev, u8 *octets)
+{
+	memcpy(octets, dev->dev_addr, ETH_ALEN);
+}
+
 u32 c4_helper_netdev_mtu(const struct net_device *dev)
 {
 	return READ_ONCE(dev->mtu);

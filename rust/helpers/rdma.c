@@ -150,24 +150,13 @@ void c4_helper_nla_nest_cancel(struct sk_buff *skb, struct nlattr *start)
 	nla_nest_cancel(skb, start);
 }
 
-void c4_helper_rdma_port_hold(struct net_device *netdev)
+int c4_helper_ib_register_child(struct ib_device *device, const char *name, struct device *parent)
 {
-	dev_hold(netdev);
-}
-
-void c4_helper_rdma_port_put(struct net_device *netdev)
-{
-	dev_put(netdev);
-}
-
-const u8 *c4_helper_rdma_port_address(const struct net_device *netdev)
-{
-	return netdev->dev_addr;
-}
-
-void c4_helper_rdma_allow_any_segment_size(struct device *dev)
-{
-	dma_set_max_seg_size(dev, UINT_MAX);
+	/* RDMA hardware takes lists of pages, in segments of any size. */
+	if (parent)
+		dma_set_max_seg_size(parent, UINT_MAX);
+	device->dev.parent = parent;
+	return ib_register_device(device, name, parent);
 }
 
 bool c4_helper_capable_of_raw_io(void)

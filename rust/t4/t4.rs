@@ -4,6 +4,8 @@
 
 #![forbid(unsafe_code)]
 
+extern crate cxgb4_sys as sys;
+
 pub mod abi;
 pub mod cpl;
 pub mod cqe;

@@ -18,7 +18,6 @@ def kbuild_list(kbuild: str, variable: str) -> list[str]:
 def add_crates(crates: list[dict[str, Any]], top: Path, kernel: Path, objects: Path) -> None:
     kbuild = (top / "Kbuild").read_text()
     options = (kernel / "include/generated/rustc_cfg").read_text().splitlines()
-    bindings = objects / "rust/sys/generated.rs"
     for name in kbuild_list(kbuild, "crates"):
         numbers = {crate["display_name"]: number for number, crate in enumerate(crates)}
         used = [*IMPLICIT, *kbuild_list(kbuild, f"uses-{name}")]
@@ -31,7 +30,7 @@ def add_crates(crates: list[dict[str, Any]], top: Path, kernel: Path, objects: P
                 "is_workspace_member": True,
                 "deps": [{"crate": numbers[other], "name": other} for other in used],
                 "cfg": ["MODULE", *(option.removeprefix("--cfg=") for option in options)],
-                "env": {"RUST_MODFILE": "iw_cxgb4", "IW_CXGB4_BINDINGS": str(bindings)},
+                "env": {"RUST_MODFILE": "iw_cxgb4", "IW_CXGB4_OBJECTS": str(objects / "rust")},
                 "source": {"include_dirs": list(map(str, folders)), "exclude_dirs": []},
             }
         )

@@ -24,7 +24,7 @@ kernel::static_assert!(size_of::<Raw>() <= size_of::<Storage>());
 kernel::static_assert!(align_of::<Raw>() <= align_of::<Storage>());
 
 /// The number of an address's family.
-pub(crate) fn family(ipv6: bool) -> u16 {
+pub fn family(ipv6: bool) -> u16 {
     if ipv6 {
         INET6
     } else {
@@ -41,7 +41,7 @@ kernel::static_assert!(INET as u32 == sys::AF_INET && INET6 as u32 == sys::AF_IN
 /// # Safety
 ///
 /// `storage` must be valid for reads and initialised, and not be written meanwhile.
-pub(crate) unsafe fn read(storage: *const Storage) -> Option<SocketAddr> {
+pub unsafe fn read(storage: *const Storage) -> Option<SocketAddr> {
     // SAFETY: `Raw` fits in the storage, which the caller vouches for, and takes any bytes.
     let raw = unsafe { storage.cast::<Raw>().read() };
     let (port, flow) = (raw.port.get(), raw.ipv4_or_flow.get());
@@ -53,7 +53,7 @@ pub(crate) unsafe fn read(storage: *const Storage) -> Option<SocketAddr> {
 }
 
 /// Stores `address`.
-pub(crate) fn write(storage: &mut Storage, address: &SocketAddr) {
+pub fn write(storage: &mut Storage, address: &SocketAddr) {
     let mut raw = Raw::new_zeroed();
     raw.family = family(address.is_ipv6());
     raw.port.set(address.port());

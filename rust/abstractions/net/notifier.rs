@@ -15,7 +15,7 @@ struct Block {
 /// # Invariants
 ///
 /// The block is registered.
-pub(crate) struct VlanNotifier(Pin<KBox<Block>>);
+pub struct VlanNotifier(Pin<KBox<Block>>);
 
 // SAFETY: A notifier block belongs to no task.
 unsafe impl Send for VlanNotifier {}
@@ -25,7 +25,7 @@ unsafe impl Sync for VlanNotifier {}
 impl VlanNotifier {
     /// Has `departing` called, under the RTNL, with the index of each VLAN device that leaves the
     /// initial namespace. The kernel repeats that every second while the device has references.
-    pub(crate) fn new(departing: fn(u32)) -> Result<Self> {
+    pub fn new(departing: fn(u32)) -> Result<Self> {
         let block = Opaque::new(sys::notifier_block {
             notifier_call: Some(Self::call),
             ..Default::default()

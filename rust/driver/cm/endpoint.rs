@@ -11,15 +11,10 @@ use super::{
     tables::{Kind, Member, Token},
 };
 use crate::device::Device;
-use abstractions::{
-    cxgb4::Stop,
-    params, ratelimited,
-    rdma::iw_cm::{Connect, Identity, Parameters, Route},
-    trace,
-    workqueue::Expire,
-};
 use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
+use abstractions::{ratelimited, workqueue::Expire};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use cxgb4::{params, trace, Stop};
 use iwarp::{
     endpoint::{self, Detail, Event, Negotiation, Outcome, Phase, Summary},
     mpa::{Policy, Rtr},
@@ -36,6 +31,7 @@ use kernel::{
     time::{ClockSource, RealTime},
     workqueue::{Work, WorkItem},
 };
+use rdma::iwarp::{Connect, FourTuple, Identity, Parameters};
 use t4::names;
 
 /// What is shown of an endpoint, as of its latest event.
@@ -75,7 +71,7 @@ pub(crate) struct Endpoint {
     /// Tells this endpoint from others that have had its ids.
     pub(super) serial: u32,
     /// The addresses on the wire.
-    pub(crate) ends: Route,
+    pub(crate) ends: FourTuple,
     pub(super) tos: u8,
     /// What a passive endpoint answers.
     pub(super) syn: Option<Syn>,
@@ -111,7 +107,7 @@ fn policy(device: &Device) -> Policy {
 impl Endpoint {
     pub(super) fn new(
         device: &Arc<Device>,
-        ends: Route,
+        ends: FourTuple,
         tos: u8,
         syn: Option<Syn>,
         flags: Flags,

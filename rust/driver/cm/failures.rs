@@ -3,9 +3,9 @@
 //! The connections that have failed lately, and how many have failed for each cause.
 
 use crate::{recent::Recent, stats::Counter};
-use abstractions::rdma::iw_cm::Route;
 use iwarp::endpoint::{Cause, Failure, Negotiation};
 use kernel::{new_mutex, prelude::*, sync::Mutex};
+use rdma::iwarp::FourTuple;
 
 /// How many are remembered.
 const KEPT: usize = 256;
@@ -18,7 +18,7 @@ pub(crate) struct Failed {
     /// The number by which tracepoints know the endpoint.
     pub(crate) endpoint: u32,
     pub(crate) active: bool,
-    pub(crate) ends: Route,
+    pub(crate) ends: FourTuple,
     pub(crate) failure: Failure,
     pub(crate) error: Error,
     pub(crate) retries: u8,

@@ -9,14 +9,12 @@ use super::{
 };
 use crate::device::Device;
 use abstractions::{
-    cxgb4::{Progress, Server},
     event::Event,
-    rdma::iw_cm::{Identity, Listening, Peer, Route},
-    trace,
     workqueue::{Expire, Timer},
     xarray::Entry,
 };
 use core::net::SocketAddr;
+use cxgb4::{trace, Progress, Server};
 use iwarp::{endpoint::Phase, open::Status};
 use kernel::{
     new_mutex,
@@ -27,6 +25,7 @@ use kernel::{
     },
     time::{delay::fsleep, Delta, Instant, Monotonic},
 };
+use rdma::iwarp::{FourTuple, Identity, Listening, Peer};
 
 /// A listener may have as many half-open connections as its backlog, within these bounds.
 const MIN_HALF_OPEN: u32 = 16;
@@ -290,7 +289,7 @@ impl Slot {
     }
 
     /// Offers the connection to the consumer.
-    pub(super) fn request(self, cookie: u64, ends: &Route, peer: &Peer<'_>) -> Result {
+    pub(super) fn request(self, cookie: u64, ends: &FourTuple, peer: &Peer<'_>) -> Result {
         let inner = self.0.inner.lock();
         let id = inner.id.as_ref().ok_or(ECONNREFUSED)?;
         id.request(cookie, ends, peer)

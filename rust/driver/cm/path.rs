@@ -4,21 +4,18 @@
 
 use super::tables::Endpoints;
 use crate::device::Device;
-use abstractions::{
-    cxgb4::{Clip, L2Entry, Port, Queue, Request, Reusable},
-    net::{self, NetDevice},
-    params,
-    rdma::iw_cm::Route,
-};
+use abstractions::net::{self, NetDevice};
 use core::net::SocketAddr;
+use cxgb4::{params, Clip, L2Entry, Port, Queue, Request, Reusable};
 use iwarp::syn::Syn;
 use kernel::prelude::*;
+use rdma::iwarp::FourTuple;
 use t4::{cpl::open::Options, request::WorkRequest};
 
 const TIMESTAMP_OPTION_LEN: u16 = 12;
 
 /// The length of a segment's IP and TCP headers.
-pub(super) fn header_len(route: &Route, timestamps: bool) -> u16 {
+pub(super) fn header_len(route: &FourTuple, timestamps: bool) -> u16 {
     let plain: u16 = if route.peer.is_ipv6() { 60 } else { 40 };
     plain.saturating_add(if timestamps { TIMESTAMP_OPTION_LEN } else { 0 })
 }
@@ -40,7 +37,7 @@ impl NextHop {
     /// A connection within the host loops back in the port that has the address `owner`.
     pub(super) fn find(
         device: &Device,
-        ends: &Route,
+        ends: &FourTuple,
         tos: u8,
         priority_tos: u8,
         owner: &SocketAddr,
@@ -128,7 +125,7 @@ pub(super) struct Path {
 }
 
 impl Path {
-    pub(super) fn new(device: &Device, ends: &Route, tos: u8) -> Result<Self> {
+    pub(super) fn new(device: &Device, ends: &FourTuple, tos: u8) -> Result<Self> {
         Ok(Self {
             hop: NextHop::find(device, ends, tos, tos, &ends.peer)?,
             buffers: Buffers::new()?,
@@ -141,7 +138,7 @@ impl Path {
     pub(super) fn options(
         &self,
         device: &Device,
-        ends: &Route,
+        ends: &FourTuple,
         tos: u8,
         syn: Option<&Syn>,
     ) -> Options {

@@ -4,12 +4,12 @@
 
 use super::{cause, resources::Qp, scope, Endpoint, Listener};
 use crate::device::Device;
-use abstractions::rdma::{
-    iw_cm::{Accepting, Connect, Listening, Parameters, Provider},
-    netlink::DriverDetails,
-};
 use iwarp::endpoint::{Event, Milestone, Outcome};
 use kernel::{prelude::*, sync::Arc};
+use rdma::{
+    iwarp::{Accepting, Connect, Listening, Parameters, Provider},
+    DriverDetails,
+};
 
 impl Provider for Device {
     fn connect(this: &Arc<Self>, call: Connect<'_>, parameters: &Parameters<'_>) -> Result {

@@ -11,12 +11,8 @@ use super::{
     Endpoint, Listener,
 };
 use crate::device::Device;
-use abstractions::{
-    cxgb4::{self, Message},
-    ratelimited,
-    rdma::iw_cm::Route,
-    trace,
-};
+use abstractions::ratelimited;
+use cxgb4::{trace, Message};
 use iwarp::{
     endpoint::Detail,
     mpa::Terminate,
@@ -24,6 +20,7 @@ use iwarp::{
     syn::{self, Syn},
 };
 use kernel::{prelude::*, sync::Arc};
+use rdma::iwarp::FourTuple;
 use t4::{
     cpl::inbound::{
         FilteredFrame, Handshake, Inbound, Interface, Report, DATA_OFFSET, MAX_DECODED,
@@ -257,7 +254,7 @@ fn firmware_refused(device: &Device, atid: u32, retval: u8) -> Delivery {
 fn admit(
     device: &Arc<Device>,
     listener: &Arc<Listener>,
-    ends: Route,
+    ends: FourTuple,
     syn: Syn,
 ) -> Option<(Arc<Endpoint>, Slot)> {
     let slot = listener.admit()?;
@@ -266,9 +263,9 @@ fn admit(
     Some((endpoint.ok()?, slot))
 }
 
-fn ends(syn: &Syn) -> Route {
+fn ends(syn: &Syn) -> FourTuple {
     let (local, peer) = (syn.local, syn.peer);
-    Route { local, peer }
+    FourTuple { local, peer }
 }
 
 /// A SYN that is turned away is dropped silently, so that its sender tries again.

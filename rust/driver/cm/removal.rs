@@ -3,7 +3,7 @@
 //! Ending connections because their adapter or their VLAN is going.
 
 use crate::device::Device;
-use abstractions::cxgb4::Stop;
+use cxgb4::Stop;
 use iwarp::endpoint::Event;
 use kernel::time::{delay::fsleep, Delta, Instant, Monotonic};
 

@@ -15,13 +15,14 @@ use crate::{
     firmware::{self, Ticket},
     qp::link::{Binding, Connection, Description},
 };
-use abstractions::{cxgb4, rdma::iw_cm, xarray::Entry};
+use abstractions::xarray::Entry;
 use core::mem::MaybeUninit;
 use iwarp::{endpoint::Resources, mpa::Terminate};
 use kernel::{
     prelude::*,
     sync::{Arc, ArcBorrow},
 };
+use rdma::iwarp as iw_cm;
 use t4::cpl::inbound::Handshake;
 
 /// The kernel's choice of the state machine's resource types.

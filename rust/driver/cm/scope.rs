@@ -2,12 +2,10 @@
 
 //! Which link the link-local addresses of a connection are on.
 
-use abstractions::{
-    cxgb4::Adapter,
-    net::{self, NetDevice},
-    rdma::iw_cm::Route,
-};
+use abstractions::net::{self, NetDevice};
 use core::net::SocketAddr;
+use cxgb4::Adapter;
+use rdma::iwarp::FourTuple;
 use t4::cpl::inbound::Interface;
 
 fn is_link_local(address: &SocketAddr) -> bool {
@@ -15,7 +13,7 @@ fn is_link_local(address: &SocketAddr) -> bool {
 }
 
 /// Puts those of `ends` that are link-local on the link of the device with the index `link`.
-pub(super) fn set(ends: &mut Route, link: u32) {
+pub(super) fn set(ends: &mut FourTuple, link: u32) {
     for end in [&mut ends.local, &mut ends.peer] {
         if let (true, SocketAddr::V6(end)) = (is_link_local(end), end) {
             end.set_scope_id(link);
@@ -40,8 +38,8 @@ pub(super) fn of_syn(
     adapter: &Adapter,
     listener: &SocketAddr,
     interface: Interface,
-    mut ends: Route,
-) -> Option<Route> {
+    mut ends: FourTuple,
+) -> Option<FourTuple> {
     if !is_link_local(&ends.local) && !is_link_local(&ends.peer) {
         return Some(ends);
     }

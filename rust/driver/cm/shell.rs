@@ -14,14 +14,10 @@ use super::{
     timeout, Endpoint,
 };
 use crate::device::Device;
-use abstractions::{
-    cxgb4::{Queue, Request},
-    params, random, ratelimited,
-    rdma::iw_cm::{Accepting, Connected, Connecting, Disconnected, Peer},
-    trace,
-    workqueue::Timer,
-};
+use ::rdma::iwarp::{Accepting, Connected, Connecting, Disconnected, Peer};
+use abstractions::{random, ratelimited, workqueue::Timer};
 use core::mem::MaybeUninit;
+use cxgb4::{params, trace, Queue, Request};
 use iwarp::{
     endpoint::Host,
     mpa::{Depths, Terminate, Terms},

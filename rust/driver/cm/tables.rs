@@ -4,11 +4,8 @@
 
 use super::{failures::Failures, mailbox::Note, Endpoint, Listener};
 use crate::device::Device;
-use abstractions::{
-    cxgb4::{Adapter, L2Table, Unresolved},
-    workqueue::Handle,
-    xarray::XArray,
-};
+use abstractions::{workqueue::Handle, xarray::XArray};
+use cxgb4::{Adapter, L2Table, Unresolved};
 use kernel::{
     prelude::*,
     sync::{

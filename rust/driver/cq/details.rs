@@ -3,8 +3,8 @@
 //! What `rdma res show cq -dd` says of a kernel consumer's CQ, under the C driver's names.
 
 use super::{poll::Finished, Cq};
-use abstractions::rdma::{cq::Kind, netlink::DriverDetails};
 use kernel::prelude::*;
+use rdma::{cq::Kind, DriverDetails};
 use t4::cqe::{Cqe, Opcode, Status};
 
 /// The bit of `flags` that says that the CQ is armed.

@@ -15,14 +15,7 @@ use crate::{
     qp::Qp,
     verbs::ring::{empty_slots, Slots},
 };
-use abstractions::{
-    pages::Word,
-    ratelimited,
-    rdma::{
-        cq::{Completion, Completions},
-        qp::Event,
-    },
-};
+use abstractions::{pages::Word, ratelimited};
 use kernel::{
     impl_has_work,
     prelude::*,
@@ -34,6 +27,10 @@ use kernel::{
     workqueue::WorkItem,
 };
 use queues::{Cursor, Fifo};
+use rdma::{
+    cq::{Completion, Completions},
+    qp::Event,
+};
 use t4::{
     cqe::{self, Cqe},
     queue::{self, Arm, MAX_CREDITS},

@@ -9,14 +9,12 @@ use crate::{
     resource::{Id, Range, TPT_ENTRY},
 };
 use abstractions::{
-    cxgb4::Request,
     dma::DmaBuffer,
     random,
-    rdma::umem::Umem,
-    trace,
     workqueue::Handle,
     xarray::{Entry, XArray},
 };
+use cxgb4::{trace, Request};
 use kernel::{
     prelude::*,
     sync::{
@@ -24,6 +22,7 @@ use kernel::{
         Arc, SetOnce,
     },
 };
+use rdma::user::Umem;
 use t4::{
     memory::Write,
     tpt::{self, Region},

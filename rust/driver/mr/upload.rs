@@ -9,11 +9,8 @@
 //! of them at once.
 
 use crate::{device::Device, firmware::Ticket};
-use abstractions::{
-    cxgb4::{Info, Queue, Request},
-    dma::{DmaBuffer, Payer},
-    params, trace,
-};
+use abstractions::dma::{DmaBuffer, Payer};
+use cxgb4::{params, trace, Info, Queue, Request};
 use kernel::{
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,

@@ -7,13 +7,13 @@ use crate::{
     cq::{Cq, Sink},
     srq::Srq,
 };
-use abstractions::rdma::{
-    cq::{self, Completion, Kind},
-    wr::WrId,
-};
 use abstractions::sync::SpinLockIrqGuard;
 use kernel::prelude::fmt;
 use queues::{Outcome, Unexpected};
+use rdma::{
+    cq::{self, Completion, Kind},
+    wr::WrId,
+};
 use t4::cqe::{Cqe, Opcode, Status, Subject};
 
 #[inline]

@@ -12,17 +12,14 @@ use crate::{
         ring::{empty_slots, Claim, Ring, Shape, Table},
     },
 };
+use abstractions::event::Event;
 use abstractions::new_spinlock_irq;
-use abstractions::{
-    event::Event,
-    rdma::{
-        mmap::Mapping,
-        qp::{Capacity, Request},
-        udata::{Udata, User},
-    },
-};
 use kernel::{prelude::*, sync::Arc};
 use queues::{ReceiveQueue, SendQueue};
+use rdma::{
+    qp::{Capacity, Request},
+    user::{Mapping, Udata, User},
+};
 use t4::{abi, resource::Resource, wqe::MAX_INLINE};
 
 /// The fewest entries of a ring.

@@ -4,8 +4,8 @@
 
 use super::{complete::status, Inner, Qp, Receives};
 use crate::verbs::ring::Table;
-use abstractions::rdma::netlink::DriverDetails;
 use kernel::prelude::*;
+use rdma::DriverDetails;
 
 fn add_all(details: &mut DriverDetails, numbers: &[(&CStr, usize)]) -> Result {
     for (name, value) in numbers {

@@ -11,13 +11,13 @@ use super::{
     Claims, Qp, Receives,
 };
 use crate::device::Device;
-use abstractions::rdma::qp::Event;
 use core::{mem, net::SocketAddr};
 use iwarp::mpa::Terminate;
 use kernel::{
     prelude::*,
     sync::{Arc, ArcBorrow},
 };
+use rdma::qp::Event;
 use t4::{abi::ring_status, queue::SHARED_QUEUE};
 
 /// A connection, as `qps` shows it.

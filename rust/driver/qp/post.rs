@@ -8,12 +8,10 @@ use crate::{
     mr,
     verbs::ring::{buffer, buffers, Writer},
 };
-use abstractions::{
-    params,
-    rdma::wr::{Chain, FastRegistration, Front, Operation, ReceiveRequest, SendRequest},
-};
+use cxgb4::params;
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use queues::Sent;
+use rdma::wr::{Chain, FastRegistration, Front, Operation, ReceiveRequest, SendRequest};
 use t4::{
     cqe::Opcode,
     tpt,

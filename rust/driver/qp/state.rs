@@ -11,13 +11,11 @@
 use super::{link::Description, Inner, Qp, Receives, Side};
 use crate::cq::Cq;
 use abstractions::sync::SpinLockIrqGuard;
-use abstractions::{
-    rdma::qp::{self, Change, Event},
-    trace,
-};
 use core::mem;
+use cxgb4::trace;
 use iwarp::mpa::Terminate;
 use kernel::{prelude::*, sync::Arc, time::Delta};
+use rdma::qp::{self, Change, Event};
 use t4::abi::ring_status;
 
 /// How long a user's move to the error state waits for the stop, from which on the library refuses

@@ -3,10 +3,8 @@
 //! Pools of the adapter's own memory.
 
 use crate::stats::Usage;
-use abstractions::{
-    cxgb4::Region,
-    gen_pool::{self, GenPool},
-};
+use abstractions::gen_pool::{self, GenPool};
+use cxgb4::Region;
 use kernel::{prelude::*, sync::Arc};
 
 pub(super) struct MemoryPool {

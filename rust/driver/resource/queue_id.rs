@@ -10,8 +10,8 @@
 mod kunit;
 
 use super::id::{Id, IdPool, Slots};
-use abstractions::cxgb4::QueueKind;
 use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
+use cxgb4::QueueKind;
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},

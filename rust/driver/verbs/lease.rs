@@ -6,10 +6,7 @@ use crate::{
     device::Device,
     firmware::{Held, Ticket},
 };
-use abstractions::{
-    cxgb4::{Queue, Request},
-    trace,
-};
+use cxgb4::{trace, Queue, Request};
 use kernel::{prelude::*, sync::Arc};
 use t4::resource::{Header, Resource};
 

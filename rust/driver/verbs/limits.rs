@@ -2,10 +2,7 @@
 
 //! What an adapter's queues can do. No other part of the verbs asks which chip it is.
 
-use abstractions::{
-    cxgb4::{Chip, Info},
-    params,
-};
+use cxgb4::{params, Chip, Info};
 use kernel::{page::PAGE_SIZE, prelude::*};
 use t4::queue::{MAX_RECEIVE_TABLE, MAX_RING, SEND_SLOTS, SLOT};
 

@@ -3,8 +3,8 @@
 //! The timing of the latest work requests of consumers in the kernel.
 
 use crate::recent::Recent;
-use abstractions::{cxgb4::Adapter, params};
 use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
+use cxgb4::{params, Adapter};
 use kernel::{
     prelude::*,
     time::{Instant, Monotonic},

@@ -8,13 +8,13 @@ use crate::{
     resource::{QueueId, QueueIds, Range, RQT_ENTRY},
 };
 use abstractions::sync::SpinLockIrqGuard;
-use abstractions::{
-    cxgb4::{Doorbell, QueueKind},
-    dma::DmaBuffer,
-    pages::Word,
-    rdma::{mmap::Mapping, udata::Udata, wr::Sge},
-};
+use abstractions::{dma::DmaBuffer, pages::Word};
+use cxgb4::{Doorbell, QueueKind};
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
+use rdma::{
+    user::{Mapping, Udata},
+    wr::Sge,
+};
 use t4::{
     abi::ring_status,
     queue::{self, MAX_INCREMENT, MIN_RECEIVE_TABLE, RECEIVE_SLOTS, SEND_SLOTS, SLOT},

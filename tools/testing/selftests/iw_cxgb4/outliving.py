@@ -173,6 +173,22 @@ def flushes():
     b.expect(undone.id, status=Status.FLUSHED)
 
 
+@case("the end of a ring leaves the others of its context mapped", ours=True)
+def neighbours():
+    fd, _ = open_context()
+    cqs = [new_cq(fd, entries) for entries in (ENTRIES, ENTRIES, ENTRIES, MOST_ENTRIES, ENTRIES)]
+    rings = [(map_ring(fd, cq), cq.bytes) for cq in cqs]
+    for address, length in rings:
+        ctypes.memset(address, 0xA5, length)
+    for index in 1, 3:
+        destroy_cq(fd, cqs[index])
+        expect_ordinary([rings[index]], 0)
+    for address, length in rings[::2]:
+        same(ctypes.string_at(address, length), b"\xa5" * length, "a ring that is in use")
+    destroy(fd, cqs[::2])
+    expect_ordinary(rings[::2], 0)
+
+
 @case("a mapping cannot be grown, doubled or pointed elsewhere", ours=True)
 def fixed():
     fd, _ = open_context()

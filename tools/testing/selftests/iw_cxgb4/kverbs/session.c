@@ -13,8 +13,13 @@
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
+#include <linux/vmalloc.h>
 
 #include "kverbs.h"
+
+static bool software;
+module_param(software, bool, 0444);
+MODULE_PARM_DESC(software, "Use a device that has no hardware, in place of cxgb4_0");
 
 /* Guards the two below, and every session. */
 static DEFINE_MUTEX(lock);
@@ -120,8 +125,13 @@ static int session_open(struct inode *inode, struct file *file)
 	session = kvzalloc_obj(*session);
 	if (!session)
 		return -ENOMEM;
-	session->buffer = dma_alloc_coherent(current_device->dma_device, BUFFER_SIZE,
-					     &session->buffer_dma, GFP_KERNEL);
+	if (software) {
+		session->buffer = vzalloc(BUFFER_SIZE);
+		session->buffer_dma = (uintptr_t)session->buffer;
+	} else {
+		session->buffer = dma_alloc_coherent(current_device->dma_device, BUFFER_SIZE,
+						     &session->buffer_dma, GFP_KERNEL);
+	}
 	if (!session->buffer) {
 		kvfree(session);
 		return -ENOMEM;
@@ -141,8 +151,11 @@ static void end_session(struct session *session)
 {
 	destroy_objects(session);
 	ib_unregister_event_handler(&session->handler);
-	dma_free_coherent(session->device->dma_device, BUFFER_SIZE, session->buffer,
-			  session->buffer_dma);
+	if (software)
+		vfree(session->buffer);
+	else
+		dma_free_coherent(session->device->dma_device, BUFFER_SIZE, session->buffer,
+				  session->buffer_dma);
 	list_del(&session->node);
 	session->device = NULL;
 }
@@ -175,8 +188,11 @@ static struct miscdevice misc = {
 
 static int add_device(struct ib_device *device)
 {
+	bool wanted = software ? ib_uses_virt_dma(device) :
+				 device->ops.driver_id == RDMA_DRIVER_CXGB4;
+
 	guard(mutex)(&lock);
-	if (current_device || device->ops.driver_id != RDMA_DRIVER_CXGB4)
+	if (current_device || !wanted)
 		return -EOPNOTSUPP;
 	current_device = device;
 	return 0;

@@ -58,6 +58,8 @@ class Status(IntEnum):
     FLUSHED = 5
     MW_BIND_ERR = 6
     LOC_ACCESS_ERR = 8
+    REM_INV_REQ_ERR = 9
+    RNR_RETRY_EXC_ERR = 13
     FATAL_ERR = 19
     GENERAL_ERR = 21
 

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The adapter's table of next hops, and messages that wait for one to resolve.
+//!
+//! C header: `drivers/net/ethernet/chelsio/cxgb4/l2t.h`
+
+mod lingering;
+
+use super::{Adapter, Queue, Request};
+use abstractions::{
+    net::{Neighbour, NetDevice},
+    workqueue::Handle,
+};
+use core::ptr::NonNull;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, AtomicFlag, Relaxed},
+        rcu, Arc,
+    },
+};
+use lingering::Lingering;
+
+/// One of an adapter's ports.
+#[derive(Clone, Copy)]
+pub struct Port {
+    index: u8,
+    /// The channel that it sends on.
+    pub channel: u8,
+    /// Its entry in the source MAC table.
+    pub source_mac: u8,
+}
+
+impl Port {
+    /// Returns its number, counted from 0.
+    pub fn index(&self) -> u8 {
+        self.index
+    }
+}
+
+impl Adapter {
+    /// Returns the port that `device` is, or fails with `EHOSTUNREACH` if it is none of ours.
+    pub fn port_of(&self, device: &NetDevice) -> Result<Port> {
+        let lld = self.lld()?;
+        let raw = device.as_raw();
+        let index = (0..self.info().nports).find(|&index| lld.port(index.into()) == Some(raw));
+        let index = index.ok_or(EHOSTUNREACH)?;
+        // SAFETY: The device is one of cxgb4's ports, which `lld` keeps valid.
+        let (channel, source_mac) =
+            unsafe { (sys::cxgb4_port_chan(raw), sys::port_source_mac(raw)) };
+        Ok(Port {
+            index,
+            channel: channel.try_into()?,
+            source_mac,
+        })
+    }
+
+    /// Returns the network device of port `index`.
+    pub fn net_device(&self, index: u8) -> Result<NetDevice> {
+        let lld = self.lld()?;
+        let port = lld.port(index.into()).ok_or(ENODEV)?;
+        // SAFETY: `lld` keeps the port valid, and the helper returns a reference to it.
+        unsafe { NetDevice::adopt(sys::netdev_physical(port)) }
+    }
+
+    /// Returns the entry of the MTU table that best carries `mtu` bytes with `headers` among them.
+    ///
+    /// It prefers one whose payload is a multiple of eight bytes, as FPDUs are.
+    pub fn mtu_index(&self, mtu: u16, headers: u16) -> u32 {
+        let (table, payload) = (self.info().mtus.as_ptr(), mtu.saturating_sub(headers));
+        let mut index = 0;
+        // SAFETY: The table has the `NMTUS` entries that cxgb4 reads.
+        unsafe { sys::cxgb4_best_aligned_mtu(table, headers, payload, 8, &mut index) };
+        index
+    }
+}
+
+/// Is told of messages that were dropped because their next hop did not resolve.
+pub trait Unresolved: Send + Sync + 'static {
+    /// Takes the tag that the message was sent with, in softirq context.
+    fn unresolved(&self, tag: u64);
+}
+
+/// An adapter's L2 table. Dropping the last reference, which entries hold too, sleeps.
+pub struct L2Table<H: Unresolved> {
+    adapter: Arc<Adapter>,
+    handler: H,
+    entries_made: Atomic<u64>,
+    lingering: Arc<Lingering>,
+}
+
+impl<H: Unresolved> L2Table<H> {
+    /// Creates a view of the table, whose failures go to `handler`.
+    ///
+    /// Some entries are given back later, by `queue`. So shut that down after the last entry has
+    /// been dropped, and while the adapter is attached.
+    pub fn new(adapter: Arc<Adapter>, handler: H, queue: &Handle) -> Result<Arc<Self>> {
+        let table = Self {
+            lingering: Lingering::new(adapter.clone(), queue)?,
+            adapter,
+            handler,
+            entries_made: Atomic::new(0),
+        };
+        Ok(Arc::new(table, GFP_KERNEL)?)
+    }
+
+    /// Returns the entry for reaching `neighbour` through `port` with the type of service `tos`.
+    pub fn get(self: &Arc<Self>, neighbour: &Neighbour, port: Port, tos: u8) -> Result<L2Entry<H>> {
+        let lld = self.adapter.lld()?;
+        let port = lld.port(port.index.into()).ok_or(EINVAL)?;
+        // SAFETY: `lld` keeps the table and the port valid. cxgb4 takes its own reference to the
+        // neighbour.
+        let raw = unsafe { sys::l2t_get(lld.l2t, neighbour.as_raw(), port, tos) };
+        let raw = NonNull::new(raw).ok_or(ENOMEM)?;
+        // SAFETY: These fields do not change while the entry has a reference.
+        let (index, vlan) = unsafe { ((*raw.as_ptr()).idx, (*raw.as_ptr()).vlan) };
+        // INVARIANT: The reference is new, and so is the number.
+        Ok(L2Entry {
+            raw: Some(raw),
+            table: self.clone(),
+            owner: self.entries_made.fetch_add(1, Relaxed),
+            withdrew: AtomicFlag::new(false),
+            index,
+            vlan,
+            // SAFETY: The port and the entry are valid.
+            filter: unsafe { sys::cxgb4_select_ntuple(lld.first_port(), raw.as_ptr()) },
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Only cxgb4 may call this, for a message of [`L2Entry::send`].
+    unsafe extern "C" fn unresolved(this: *mut c_void, skb: *mut sys::sk_buff) {
+        // SAFETY: cxgb4 hands the message over. It took it off the entry's queue within the
+        // section with softirqs off that it is still in, so the table's drop is waiting for us.
+        let (this, tag) = unsafe { (&*this.cast::<Self>(), sys::l2t_discard(skb)) };
+        this.handler.unresolved(tag);
+    }
+}
+
+impl<H: Unresolved> Drop for L2Table<H> {
+    fn drop(&mut self) {
+        rcu::synchronize_rcu();
+    }
+}
+
+/// A use of an entry of the L2 table. Dropping it withdraws the messages that still wait.
+///
+/// # Invariants
+///
+/// - While the adapter is attached, `raw` is `None` or an entry of which this value owns a
+///   reference.
+/// - The messages on its queue that point to `table` and carry `owner` are those sent through
+///   this value.
+pub struct L2Entry<H: Unresolved> {
+    raw: Option<NonNull<sys::l2t_entry>>,
+    table: Arc<L2Table<H>>,
+    owner: u64,
+    /// A message has been withdrawn, whose write of the entry may still be under way.
+    withdrew: AtomicFlag,
+    index: u16,
+    vlan: u16,
+    filter: u64,
+}
+
+// SAFETY: cxgb4 locks and counts its entries for use by any task.
+unsafe impl<H: Unresolved> Send for L2Entry<H> {}
+// SAFETY: As above.
+unsafe impl<H: Unresolved> Sync for L2Entry<H> {}
+
+impl<H: Unresolved> L2Entry<H> {
+    /// Returns the entry's place in the adapter's table.
+    pub fn index(&self) -> u16 {
+        self.index
+    }
+
+    /// Returns the priority in the VLAN tag, if frames have one.
+    pub fn vlan_priority(&self) -> Option<u8> {
+        let [high, _] = self.vlan.to_be_bytes();
+        (u32::from(self.vlan) != sys::CPL_L2T_VLAN_NONE).then_some(high >> 5)
+    }
+
+    /// Returns what the lookup engine matches of a connection besides its addresses.
+    pub fn filter(&self) -> u64 {
+        self.filter
+    }
+
+    fn handle(&self) -> *mut c_void {
+        Arc::as_ptr(&self.table).cast_mut().cast()
+    }
+
+    /// Sends `request` once the next hop is known. If it never is, the handler gets `tag`.
+    pub fn send(&self, queue: Queue, request: Request, tag: u64) -> Result {
+        let adapter = &self.table.adapter;
+        let Some(raw) = self.raw else {
+            return adapter.send(queue, request);
+        };
+        let lld = adapter.lld()?;
+        let skb = adapter.prepare(queue, request)?;
+        // SAFETY: `lld` keeps the port and the entry valid, and cxgb4 takes the skb over. The
+        // handle stays valid until a grace period after `release` has withdrawn the message.
+        let sent = unsafe {
+            sys::l2t_send(
+                lld.first_port(),
+                skb,
+                raw.as_ptr(),
+                Some(L2Table::<H>::unresolved),
+                self.handle(),
+                self.owner,
+                tag,
+            )
+        };
+        match sent {
+            sys::XMIT_DROPPED => Err(ENOBUFS),
+            _ => Ok(()),
+        }
+    }
+
+    /// Drops the requests that still wait, and tells whether there were any.
+    ///
+    /// They can wait for good: cxgb4 does not try again if it has no memory to write the entry.
+    pub fn withdraw(&self) -> bool {
+        let (Some(raw), Ok(_lld)) = (self.raw, self.table.adapter.lld()) else {
+            return false;
+        };
+        // SAFETY: `_lld` keeps the entry valid.
+        let found = unsafe { sys::l2t_withdraw(raw.as_ptr(), self.handle(), self.owner) };
+        if found {
+            self.withdrew.store(true, Relaxed);
+        }
+        found
+    }
+
+    /// Withdraws what waits, and gives the entry back with its neighbour and that one's device.
+    /// Later requests go straight to the adapter. Tells whether any were waiting.
+    pub fn release(&mut self) -> bool {
+        let Some(raw) = self.raw.take() else {
+            return false;
+        };
+        let Ok(_lld) = self.table.adapter.lld() else {
+            // The messages cannot be withdrawn any more, so what they point to must stay.
+            core::mem::forget(self.table.clone());
+            return false;
+        };
+        // SAFETY: `_lld` keeps the entry valid, and the reference was ours by the invariant.
+        unsafe {
+            let found = sys::l2t_withdraw(raw.as_ptr(), self.handle(), self.owner);
+            if found || self.withdrew.load(Relaxed) {
+                self.table.lingering.keep(raw);
+            } else {
+                sys::cxgb4_l2t_release(raw.as_ptr());
+            }
+            found
+        }
+    }
+}
+
+impl<H: Unresolved> Drop for L2Entry<H> {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The adapter's listeners.
+
+use super::{Adapter, Clip};
+use abstractions::net::{address::family, be32};
+use core::net::SocketAddr;
+use kernel::{error::to_result, prelude::*, sync::Arc};
+
+/// How far a request to start or stop a [`Server`] has got.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    /// cxgb4 sees to the rest.
+    Done,
+    /// The adapter's answer will arrive as a message.
+    AwaitingAnswer,
+}
+
+/// A listener's id, and its address. Stop it before dropping it.
+///
+/// Where the firmware makes passive connections, an IPv4 listener is a filter that passes SYNs to
+/// the host as plain frames.
+///
+/// # Invariants
+///
+/// `id` was allocated from the adapter's table for the family of `address`, from the range of
+/// filters exactly if `is_filter`, and has not been freed.
+pub struct Server {
+    adapter: Arc<Adapter>,
+    id: u32,
+    address: SocketAddr,
+    is_filter: bool,
+    queue: u32,
+    _clip: Option<Clip>,
+}
+
+/// Converts what cxgb4 returns, which is positive if the queue dropped the request.
+fn sent(code: c_int, progress: Progress) -> Result<Progress> {
+    to_result(code)?;
+    if code == 0 {
+        Ok(progress)
+    } else {
+        Err(ENOBUFS)
+    }
+}
+
+impl Server {
+    /// Takes an id for a listener on `address`, whose messages go to the first ingress queue.
+    pub fn new(adapter: &Arc<Adapter>, address: SocketAddr) -> Result<Self> {
+        let queue = *adapter.info().rxq_ids.first().ok_or(ENODEV)?;
+        let clip = Clip::new(adapter, &address.ip())?;
+        let lld = adapter.lld()?;
+        // cxgb4 finds a server's filter at the wrong index if high-priority filters precede it.
+        // SAFETY: `lld` keeps the table valid, and its sizes never change.
+        let filters_work = unsafe { (*lld.tids).nhpftids } == 0;
+        let is_filter = adapter.info().enable_fw_ofld_conn && address.is_ipv4() && filters_work;
+        let allocate = if is_filter {
+            sys::cxgb4_alloc_sftid
+        } else {
+            sys::cxgb4_alloc_stid
+        };
+        // SAFETY: `lld` keeps the table valid. cxgb4 only stores the data.
+        let id = unsafe { allocate(lld.tids, family(address.is_ipv6()).into(), lld.tids.cast()) };
+        // INVARIANT: Anything but -1 is an id.
+        Ok(Self {
+            id: id.try_into().map_err(|_| ENOMEM)?,
+            adapter: adapter.clone(),
+            address,
+            is_filter,
+            queue: queue.into(),
+            _clip: clip,
+        })
+    }
+
+    /// Returns the id.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// Has the adapter listen. `EBUSY` means that the filter's last change is still under way.
+    pub fn start(&mut self) -> Result<Progress> {
+        let lld = self.adapter.lld()?;
+        let (device, id, queue) = (lld.first_port(), self.id, self.queue);
+        let port = self.address.port().to_be();
+        match self.address {
+            SocketAddr::V4(address) if self.is_filter => {
+                let ip = be32(address.ip());
+                // SAFETY: `lld` keeps the port valid. The id is a filter's by the invariant, and
+                // `&mut self` makes us that filter's only user.
+                let code = unsafe {
+                    sys::cxgb4_create_server_filter(device, id, ip, port, 0, queue, 0, 0)
+                };
+                sent(code, Progress::Done)
+            }
+            SocketAddr::V4(address) => {
+                let ip = be32(address.ip());
+                // SAFETY: `lld` keeps the port valid, and the queue is one that cxgb4 gave us.
+                let code = unsafe { sys::cxgb4_create_server(device, id, ip, port, 0, queue) };
+                sent(code, Progress::AwaitingAnswer)
+            }
+            SocketAddr::V6(address) => {
+                let ip: [u64; 2] = zerocopy::transmute!(address.ip().octets());
+                let ip = ip.as_ptr().cast();
+                // SAFETY: As above, and `ip` points to the 16 aligned bytes of an `in6_addr`.
+                let code = unsafe { sys::cxgb4_create_server6(device, id, ip, port, queue) };
+                sent(code, Progress::AwaitingAnswer)
+            }
+        }
+    }
+
+    /// Has the adapter stop listening. `EBUSY` is as for [`Server::start`].
+    pub fn stop(&mut self) -> Result<Progress> {
+        let lld = self.adapter.lld()?;
+        let (device, ipv6) = (lld.first_port(), self.address.is_ipv6());
+        if self.is_filter {
+            // SAFETY: As for starting a filter.
+            let code =
+                unsafe { sys::cxgb4_remove_server_filter(device, self.id, self.queue, ipv6) };
+            sent(code, Progress::Done)
+        } else {
+            // SAFETY: `lld` keeps the port valid.
+            let code = unsafe { sys::cxgb4_remove_server(device, self.id, self.queue, ipv6) };
+            sent(code, Progress::AwaitingAnswer)
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Ok(lld) = self.adapter.lld() {
+            let family = family(self.address.is_ipv6());
+            // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant.
+            unsafe { sys::cxgb4_free_stid(lld.tids, self.id, family.into()) }
+        }
+    }
+}

@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The provider's side of the iWARP connection manager.
+//!
+//! iw_cm answers an event that comes out of order with `BUG()`, and waits for ever for one that
+//! does not come. So a cm_id has one type for each of its states here, each upcall consumes it,
+//! and dropping it sends the event that is still owed.
+//!
+//! A provider finds its own state through a cookie. iw_cm can drop a connect request without a
+//! word, so a cookie owns nothing, and may come back when what it named has gone.
+//!
+//! C header: [`include/rdma/iw_cm.h`](srctree/include/rdma/iw_cm.h)
+
+mod id;
+
+pub use id::{
+    Accepting, Connect, Connected, Connecting, Disconnected, FourTuple, Identity, Listening, Peer,
+};
+
+use crate::{
+    driver::Driver,
+    ops::{object::from_raw, qp::QpObject, Ops},
+    types::DriverDetails,
+    verbs::qp::QueuePair,
+};
+use core::slice;
+use id::{Id, Verdict};
+use kernel::{error::from_result, prelude::*, sync::Arc};
+use pin_init::stack_pin_init;
+
+/// What a consumer connects or accepts with.
+pub struct Parameters<'a> {
+    /// The number of the QP, which nobody has checked to be the consumer's.
+    pub qpn: u32,
+    /// How many reads the consumer will serve.
+    pub ird: u32,
+    /// How many reads the consumer will issue.
+    pub ord: u32,
+    /// The data for the peer's consumer.
+    pub private: &'a [u8],
+}
+
+/// An RDMA device that makes iWARP connections. All of these may sleep.
+pub trait Provider: Driver {
+    /// Begins to connect. An error counts only until `call` is committed.
+    fn connect(this: &Arc<Self>, call: Connect<'_>, parameters: &Parameters<'_>) -> Result;
+
+    /// Begins to accept the request that was made with `cookie`.
+    ///
+    /// The consumer sleeps until `id` has been consumed, by this task or another.
+    fn accept(this: &Arc<Self>, cookie: u64, id: Accepting, parameters: &Parameters<'_>);
+
+    /// Rejects the request that was made with `cookie`.
+    fn reject(this: &Arc<Self>, cookie: u64, private: &[u8]) -> Result;
+
+    /// Starts to listen, and returns the listener's cookie.
+    fn listen(this: &Arc<Self>, id: Listening, backlog: u32) -> Result<u64>;
+
+    /// Stops the listener, and drops its [`Listening`].
+    fn stop_listening(this: &Arc<Self>, cookie: u64) -> Result;
+
+    /// Gives the details of the listener or connection for `rdma res show -dd`.
+    fn describe(&self, cookie: u64, details: &mut DriverDetails) -> Result;
+}
+
+/// # Safety
+///
+/// `data` is null, or points to `len` bytes that do not change during `'a`.
+unsafe fn bytes<'a>(data: *const c_void, len: usize) -> &'a [u8] {
+    if data.is_null() {
+        return &[];
+    }
+    // SAFETY: By the caller's promise.
+    unsafe { slice::from_raw_parts(data.cast(), len) }
+}
+
+/// # Safety
+///
+/// `raw` is the argument of an operation that outlasts `'a`.
+unsafe fn parameters<'a>(raw: *const sys::iw_cm_conn_param) -> Parameters<'a> {
+    // SAFETY: The structure and its private data are the calling consumer's until it returns.
+    unsafe {
+        Parameters {
+            qpn: (*raw).qpn,
+            ird: (*raw).ird,
+            ord: (*raw).ord,
+            private: bytes((*raw).private_data, (*raw).private_data_len.into()),
+        }
+    }
+}
+
+/// # Safety
+///
+/// `raw` is the argument of an operation of a device of type `D` that outlasts `'a`.
+unsafe fn open<'a, D: Driver>(raw: *mut sys::iw_cm_id) -> (&'a Arc<D>, Id) {
+    // SAFETY: The cm_id is alive during the operation, and its device is the one that is called.
+    unsafe { (from_raw((*raw).device), Id::get(raw)) }
+}
+
+/// # Safety
+///
+/// Only iw_cm may call this, as the `iw_connect` of a device of type `D`.
+unsafe extern "C" fn connect<D: Provider>(
+    raw: *mut sys::iw_cm_id,
+    given: *mut sys::iw_cm_conn_param,
+) -> c_int {
+    let mut committed = false;
+    // SAFETY: These are the operation's arguments. The cm_id waits for a connect reply exactly if
+    // we return 0, which we do if the call is committed.
+    let result = unsafe {
+        let (device, id) = open::<D>(raw);
+        D::connect(device, Connect::new(id, &mut committed), &parameters(given))
+    };
+    match result {
+        _ if committed => 0,
+        Ok(()) => EINVAL.to_errno(),
+        Err(error) => error.to_errno(),
+    }
+}
+
+/// # Safety
+///
+/// Only iw_cm may call this, as the `iw_accept` of a device of type `D`.
+unsafe extern "C" fn accept<D: Provider>(
+    raw: *mut sys::iw_cm_id,
+    given: *mut sys::iw_cm_conn_param,
+) -> c_int {
+    stack_pin_init!(let verdict = Verdict::new());
+    // SAFETY: These are the operation's arguments. We wait for the verdict before it goes out of
+    // scope, and return it.
+    unsafe {
+        let (device, id) = open::<D>(raw);
+        let cookie = id.cookie();
+        let id = Accepting::new(id, verdict.as_ref());
+        D::accept(device, cookie, id, &parameters(given));
+    }
+    verdict.wait()
+}
+
+/// # Safety
+///
+/// Only iw_cm may call this, as the `iw_reject` of a device of type `D`.
+unsafe extern "C" fn reject<D: Provider>(
+    raw: *mut sys::iw_cm_id,
+    data: *const c_void,
+    len: u8,
+) -> c_int {
+    // SAFETY: These are the operation's arguments.
+    let ((device, id), private) = unsafe { (open::<D>(raw), bytes(data, len.into())) };
+    from_result(|| D::reject(device, id.cookie(), private).map(|()| 0))
+}
+
+/// # Safety
+///
+/// Only iw_cm may call this, as the `iw_create_listen` of a device of type `D`.
+unsafe extern "C" fn create_listen<D: Provider>(raw: *mut sys::iw_cm_id, backlog: c_int) -> c_int {
+    // SAFETY: This is the operation's argument.
+    let (device, id) = unsafe { open::<D>(raw) };
+    from_result(|| {
+        let backlog = backlog.try_into()?;
+        // SAFETY: iw_cm has made the cm_id a listener.
+        let listening = unsafe { Listening::new(id.clone()) };
+        id.set_cookie(D::listen(device, listening, backlog)?);
+        Ok(0)
+    })
+}
+
+/// # Safety
+///
+/// Only iw_cm may call this, as the `iw_destroy_listen` of a device of type `D`.
+unsafe extern "C" fn destroy_listen<D: Provider>(raw: *mut sys::iw_cm_id) -> c_int {
+    // SAFETY: This is the operation's argument.
+    let (device, id) = unsafe { open::<D>(raw) };
+    from_result(|| D::stop_listening(device, id.cookie()).map(|()| 0))
+}
+
+/// # Safety
+///
+/// Only the core may call this, as the `fill_res_cm_id_entry` of a device of type `D`.
+unsafe extern "C" fn describe<D: Provider>(
+    message: *mut sys::sk_buff,
+    id: *mut sys::rdma_cm_id,
+) -> c_int {
+    // SAFETY: The core keeps `id`, and with it its cm_id and its device, during the call.
+    unsafe {
+        let raw = sys::rdma_iw_cm_id(id);
+        if raw.is_null() {
+            return 0;
+        }
+        let (device, cookie) = (from_raw::<D>((*id).device), id::cookie(raw));
+        DriverDetails::fill(message, |details| D::describe(device, cookie, details))
+    }
+}
+
+/// The connection manager follows each successful `iw_get_qp` with `iw_add_ref`. The reference is
+/// taken here already, since the queue pair could be destroyed between the two.
+///
+/// # Safety
+///
+/// Only the core calls this, as `iw_get_qp` of a device of `D`.
+unsafe extern "C" fn find_and_hold<D: Driver>(
+    device: *mut sys::ib_device,
+    number: c_int,
+) -> *mut sys::ib_qp {
+    // SAFETY: The device is one of `D`.
+    let driver = unsafe { from_raw::<D>(device) };
+    let held = || {
+        let handle = D::Qp::find(driver, number.try_into().ok()?)?;
+        let raw = handle.0.gate.enter()?;
+        // SAFETY: We are inside the gate. Only a queue pair of this device is sure to be one that
+        // `let_go::<D>` can be given, so for any other we leave again.
+        unsafe {
+            if (*raw).device != device {
+                handle.0.gate.leave();
+                return None;
+            }
+        }
+        Some(raw)
+    };
+    held().unwrap_or(core::ptr::null_mut())
+}
+
+extern "C" fn already_held(_raw: *mut sys::ib_qp) {}
+
+/// # Safety
+///
+/// Only the core calls this, as `iw_rem_ref` of a device of `D`.
+unsafe extern "C" fn let_go<D: Driver>(raw: *mut sys::ib_qp) {
+    // SAFETY: The call pairs with a `find_and_hold`, which keeps the queue pair live until the
+    // gate is left. The clone keeps the gate itself beyond that.
+    unsafe {
+        let handle = QpObject::<D>::borrow(raw).extra.clone();
+        handle.0.gate.leave();
+    }
+}
+
+/// The operations of an iWARP device.
+pub(crate) const fn ops<D: Provider>() -> Ops {
+    assert!(D::Qp::HAS_FIND && D::Qp::HAS_DISCONNECT);
+    let Ops(mut ops, through_c) = Ops::new::<D>();
+    ops.iw_connect = Some(connect::<D>);
+    ops.iw_accept = Some(accept::<D>);
+    ops.iw_reject = Some(reject::<D>);
+    ops.iw_create_listen = Some(create_listen::<D>);
+    ops.iw_destroy_listen = Some(destroy_listen::<D>);
+    ops.fill_res_cm_id_entry = Some(describe::<D>);
+    ops.iw_get_qp = Some(find_and_hold::<D>);
+    ops.iw_add_ref = Some(already_held);
+    ops.iw_rem_ref = Some(let_go::<D>);
+    Ops(ops, through_c)
+}

@@ -1,0 +1,508 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A cm_id in each of its states.
+//!
+//! iw_cm sets entries aside for the events of a connection, so only one with private data, which
+//! it must copy, can fail to be queued.
+
+use abstractions::net::address;
+use core::{mem::ManuallyDrop, net::SocketAddr, ptr::NonNull};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+    types::Opaque,
+};
+
+kernel::static_assert!(size_of::<*mut c_void>() == size_of::<u64>());
+
+/// # Safety
+///
+/// `raw` is a cm_id that is alive during `'a`.
+unsafe fn provider_data<'a>(raw: *mut sys::iw_cm_id) -> &'a Atomic<u64> {
+    // SAFETY: The field has the size and alignment of a `u64`. iw_cm writes it only before the
+    // cm_id is shared, and we access it only atomically.
+    unsafe { Atomic::from_ptr((&raw mut (*raw).provider_data).cast()) }
+}
+
+/// # Safety
+///
+/// `raw` is a live cm_id.
+pub(super) unsafe fn cookie(raw: *mut sys::iw_cm_id) -> u64 {
+    // SAFETY: By the caller's promise.
+    unsafe { provider_data(raw) }.load(Relaxed)
+}
+
+/// The two ends of a TCP connection.
+#[derive(Clone, Copy)]
+pub struct FourTuple {
+    /// Our end.
+    pub local: SocketAddr,
+    /// The peer's end.
+    pub peer: SocketAddr,
+}
+
+/// What is worth showing of a cm_id.
+#[derive(Clone, Copy)]
+pub struct Identity {
+    /// Its address in memory, to be printed only hashed.
+    pub address: usize,
+    /// The local address as the consumer knows it, before port mapping.
+    pub local: Option<SocketAddr>,
+    /// The peer's address as the consumer knows it.
+    pub peer: Option<SocketAddr>,
+}
+
+/// What a consumer is told of its peer.
+pub struct Peer<'a> {
+    /// How many reads the peer serves.
+    pub ird: u16,
+    /// How many reads the peer issues.
+    pub ord: u16,
+    /// The data from the peer's consumer, of at most 255 bytes.
+    pub private: &'a [u8],
+}
+
+/// # Invariants
+///
+/// The pointer is a reference to a cm_id that this value owns.
+pub(super) struct Id(NonNull<sys::iw_cm_id>);
+
+// SAFETY: iw_cm counts references atomically and queues events under a lock.
+unsafe impl Send for Id {}
+// SAFETY: As above.
+unsafe impl Sync for Id {}
+
+impl Id {
+    /// # Safety
+    ///
+    /// `raw` is a live cm_id.
+    pub(super) unsafe fn get(raw: *mut sys::iw_cm_id) -> Self {
+        // SAFETY: By the caller's promise; iw_cm sets its functions when it makes a cm_id.
+        unsafe {
+            (*raw).add_ref.unwrap_unchecked()(raw);
+            // INVARIANT: Counted just above.
+            Self(NonNull::new_unchecked(raw))
+        }
+    }
+
+    fn raw(&self) -> *mut sys::iw_cm_id {
+        self.0.as_ptr()
+    }
+
+    pub(super) fn cookie(&self) -> u64 {
+        // SAFETY: The cm_id is alive by the invariant.
+        unsafe { cookie(self.raw()) }
+    }
+
+    pub(super) fn set_cookie(&self, cookie: u64) {
+        // SAFETY: The cm_id is alive by the invariant.
+        unsafe { provider_data(self.raw()) }.store(cookie, Relaxed);
+    }
+
+    fn identity(&self) -> Identity {
+        // SAFETY: The cm_id is alive. Its consumer sets these before it first calls the provider.
+        let (local, peer) = unsafe {
+            (
+                address::read(&raw const (*self.raw()).local_addr),
+                address::read(&raw const (*self.raw()).remote_addr),
+            )
+        };
+        Identity {
+            address: self.raw().addr(),
+            local,
+            peer,
+        }
+    }
+
+    fn tos(&self) -> u8 {
+        // SAFETY: The cm_id is alive. Its consumer sets this before it first calls the provider.
+        unsafe { (*self.raw()).tos }
+    }
+
+    /// # Safety
+    ///
+    /// The cm_id's state allows the event.
+    unsafe fn post(&self, event: Event<'_>) -> Result {
+        let mut raw = sys::iw_cm_event {
+            event: event.kind,
+            status: event.result.map_or_else(Error::to_errno, |()| 0),
+            provider_data: core::ptr::without_provenance_mut(event.cookie.try_into()?),
+            ..Default::default()
+        };
+        if let Some(route) = event.route {
+            address::write(&mut raw.local_addr, &route.local);
+            address::write(&mut raw.remote_addr, &route.peer);
+        }
+        if let Some(peer) = event.peer {
+            // iw_cm has a byte for each. A consumer that is told less than there is stays within it.
+            raw.ird = peer.ird.try_into().unwrap_or(u8::MAX);
+            raw.ord = peer.ord.try_into().unwrap_or(u8::MAX);
+            raw.private_data_len = peer.private.len().try_into()?;
+            if !peer.private.is_empty() {
+                raw.private_data = peer.private.as_ptr().cast_mut().cast();
+            }
+        }
+        // SAFETY: The cm_id is alive, and the caller vouches for its state. iw_cm copies the event,
+        // and the private data of the two kinds that are given any.
+        to_result(unsafe { (*self.raw()).event_handler.unwrap_unchecked()(self.raw(), &mut raw) })
+    }
+}
+
+impl Clone for Id {
+    fn clone(&self) -> Self {
+        // SAFETY: The cm_id is alive by the invariant.
+        unsafe { Self::get(self.raw()) }
+    }
+}
+
+impl Drop for Id {
+    fn drop(&mut self) {
+        // SAFETY: This gives up the reference of the invariant.
+        unsafe { (*self.raw()).rem_ref.unwrap_unchecked()(self.raw()) }
+    }
+}
+
+struct Event<'a> {
+    kind: sys::iw_cm_event_type,
+    result: Result,
+    route: Option<&'a FourTuple>,
+    peer: Option<&'a Peer<'a>>,
+    cookie: u64,
+}
+
+impl Event<'_> {
+    fn new(kind: sys::iw_cm_event_type, result: Result) -> Self {
+        Self {
+            kind,
+            result,
+            route: None,
+            peer: None,
+            cookie: 0,
+        }
+    }
+}
+
+/// Takes the cm_id out of a state without sending the event that dropping it would.
+macro_rules! leave {
+    ($state:expr) => {{
+        let state = ManuallyDrop::new($state);
+        // SAFETY: The state is neither dropped nor used again, so this moves the field.
+        unsafe { (&raw const state.id).read() }
+    }};
+}
+
+/// A listener's cm_id. Requests that are made after the consumer has destroyed it are dropped.
+///
+/// # Invariants
+///
+/// The cm_id has been made a listener.
+pub struct Listening {
+    id: Id,
+    address: Option<SocketAddr>,
+    tos: Option<u8>,
+}
+
+impl Listening {
+    /// # Safety
+    ///
+    /// This is called from `iw_create_listen` for `id`.
+    pub(super) unsafe fn new(id: Id) -> Self {
+        // SAFETY: The cm_id is alive, and nothing writes to it during that operation.
+        let (address, tos_set) = unsafe {
+            let address = address::read(&raw const (*id.raw()).m_local_addr);
+            (address, sys::iw_cm_id::tos_set_raw(id.raw()))
+        };
+        let tos = tos_set.then(|| id.tos());
+        Self { id, address, tos }
+    }
+
+    /// The address to listen on, after port mapping.
+    pub fn address(&self) -> Result<SocketAddr> {
+        self.address.ok_or(EAFNOSUPPORT)
+    }
+
+    /// The type of service, if the consumer has chosen one.
+    pub fn tos(&self) -> Option<u8> {
+        self.tos
+    }
+
+    /// What is worth showing of the cm_id.
+    pub fn identity(&self) -> Identity {
+        self.id.identity()
+    }
+
+    /// Offers the consumer a connection. It fails if the backlog is full.
+    pub fn request(&self, cookie: u64, route: &FourTuple, peer: &Peer<'_>) -> Result {
+        // SAFETY: iw_cm takes a request in any state of a cm_id that has been a listener.
+        unsafe {
+            self.id.post(Event {
+                route: Some(route),
+                peer: Some(peer),
+                cookie,
+                ..Event::new(sys::IW_CM_EVENT_CONNECT_REQUEST, Ok(()))
+            })
+        }
+    }
+}
+
+/// A consumer's call to connect, which can still fail by returning an error.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::iwarp::{Connect, Connecting, FourTuple};
+/// fn connect(call: Connect<'_>, open: fn(&FourTuple) -> Result) -> Result<Connecting> {
+///     open(&call.route()?)?;
+///     // Dropping this tells the consumer that the attempt has failed.
+///     Ok(call.commit())
+/// }
+/// ```
+///
+/// # Invariants
+///
+/// The call is running. If `committed` is set when it ends, the cm_id is owed a connect reply.
+pub struct Connect<'a> {
+    id: Id,
+    committed: &'a mut bool,
+}
+
+impl<'a> Connect<'a> {
+    /// # Safety
+    ///
+    /// This is called from `iw_connect` for `id`, which returns 0 exactly if `committed` gets set.
+    pub(super) unsafe fn new(id: Id, committed: &'a mut bool) -> Self {
+        Self { id, committed }
+    }
+
+    /// The addresses to connect, after port mapping.
+    pub fn route(&self) -> Result<FourTuple> {
+        // SAFETY: The cm_id is alive, and iw_cm next writes these when it has the reply.
+        let (local, peer) = unsafe {
+            (
+                address::read(&raw const (*self.id.raw()).m_local_addr),
+                address::read(&raw const (*self.id.raw()).m_remote_addr),
+            )
+        };
+        let (local, peer) = local.zip(peer).ok_or(EAFNOSUPPORT)?;
+        Ok(FourTuple { local, peer })
+    }
+
+    /// The type of service.
+    pub fn tos(&self) -> u8 {
+        self.id.tos()
+    }
+
+    /// What is worth showing of the cm_id.
+    pub fn identity(&self) -> Identity {
+        self.id.identity()
+    }
+
+    /// Makes the call succeed, so that the result must come as an event.
+    pub fn commit(self) -> Connecting {
+        *self.committed = true;
+        // INVARIANT: By that of `Connect`.
+        Connecting { id: self.id }
+    }
+}
+
+/// A cm_id that waits for its connect reply.
+///
+/// # Invariants
+///
+/// The cm_id is owed that reply, which only this value can send.
+pub struct Connecting {
+    id: Id,
+}
+
+impl Connecting {
+    /// Sets the cookie under which the connection is described.
+    pub fn set_cookie(&self, cookie: u64) {
+        self.id.set_cookie(cookie);
+    }
+
+    /// # Safety
+    ///
+    /// If this succeeds, `self` sends nothing more.
+    unsafe fn reply(&self, result: Result, route: &FourTuple, peer: Option<&Peer<'_>>) -> Result {
+        // SAFETY: By the invariant, and the caller sees that it is the only reply.
+        unsafe {
+            self.id.post(Event {
+                route: Some(route),
+                peer,
+                ..Event::new(sys::IW_CM_EVENT_CONNECT_REPLY, result)
+            })
+        }
+    }
+
+    /// Reports success, or gives the cm_id back if there is no memory for the private data.
+    pub fn succeed(self, route: &FourTuple, peer: &Peer<'_>) -> Result<Connected, Self> {
+        // SAFETY: On success we leave this state.
+        if unsafe { self.reply(Ok(()), route, Some(peer)) }.is_err() {
+            return Err(self);
+        }
+        // INVARIANT: That reply establishes the connection.
+        Ok(Connected(Disconnected { id: leave!(self) }))
+    }
+
+    /// Reports failure, with what a rejecting `peer` said if there is memory for it.
+    pub fn fail(self, error: Error, route: &FourTuple, peer: Option<&Peer<'_>>) {
+        // SAFETY: The second is tried only if the first fails, and then we leave this state.
+        let _ = unsafe {
+            self.reply(Err(error), route, peer)
+                .or_else(|_| self.reply(Err(error), route, None))
+        };
+        drop(leave!(self));
+    }
+}
+
+impl Drop for Connecting {
+    fn drop(&mut self) {
+        let event = Event::new(sys::IW_CM_EVENT_CONNECT_REPLY, Err(ECONNRESET));
+        // SAFETY: By the invariant, and this is our last event.
+        let _ = unsafe { self.id.post(event) };
+    }
+}
+
+/// Where the task that called accept sleeps for the result.
+#[pin_data]
+pub(super) struct Verdict {
+    errno: Atomic<c_int>,
+    #[pin]
+    given: Opaque<sys::completion>,
+}
+
+impl Verdict {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            errno: Atomic::new(0),
+            // SAFETY: The slot is valid for writes, and stays pinned.
+            given <- Opaque::ffi_init(|slot| unsafe { sys::init_completion(slot) }),
+        })
+    }
+
+    pub(super) fn wait(&self) -> c_int {
+        // SAFETY: The completion is initialised.
+        unsafe { sys::wait_for_completion(self.given.get()) };
+        self.errno.load(Relaxed)
+    }
+}
+
+/// Gives a [`Verdict`] when it is dropped.
+///
+/// # Invariants
+///
+/// `verdict` stays valid until this value gives it.
+struct Giver {
+    verdict: NonNull<Verdict>,
+    errno: c_int,
+}
+
+// SAFETY: A verdict is an atomic and a completion, which any task may use.
+unsafe impl Send for Giver {}
+
+impl Drop for Giver {
+    fn drop(&mut self) {
+        let verdict = self.verdict.as_ptr();
+        // SAFETY: The verdict is valid by the invariant. Its owner cannot return from its wait
+        // before `complete` has let go of the completion's lock, after which we do not touch it.
+        unsafe {
+            (*verdict).errno.store(self.errno, Relaxed);
+            sys::complete(Opaque::cast_into(&raw const (*verdict).given));
+        }
+    }
+}
+
+/// A cm_id whose consumer sleeps in accept.
+///
+/// # Invariants
+///
+/// That call returns what `giver` gives, which is 0 only after the established event.
+pub struct Accepting {
+    /// Dropped first. A consumer whose accept has failed may destroy the cm_id on iw_cm's worker,
+    /// which would then flush its own queue if it found another reference.
+    id: Id,
+    giver: Giver,
+}
+
+impl Accepting {
+    /// # Safety
+    ///
+    /// This is called from `iw_accept` for `id`, which waits for `verdict` and returns it.
+    pub(super) unsafe fn new(id: Id, verdict: Pin<&Verdict>) -> Self {
+        let giver = Giver {
+            verdict: NonNull::from(verdict.get_ref()),
+            errno: ECONNRESET.to_errno(),
+        };
+        Self { id, giver }
+    }
+
+    /// What is worth showing of the cm_id.
+    pub fn identity(&self) -> Identity {
+        self.id.identity()
+    }
+
+    /// Reports that the connection is up, with the peer's read depths.
+    pub fn succeed(mut self, ird: u16, ord: u16) -> Connected {
+        let private = &[];
+        // SAFETY: The cm_id waits for this event if its accept returns 0, as it now does.
+        let _ = unsafe {
+            self.id.post(Event {
+                peer: Some(&Peer { ird, ord, private }),
+                ..Event::new(sys::IW_CM_EVENT_ESTABLISHED, Ok(()))
+            })
+        };
+        self.giver.errno = 0;
+        // INVARIANT: That event establishes the connection.
+        Connected(Disconnected { id: self.id })
+    }
+
+    /// Makes the call fail.
+    pub fn fail(mut self, error: Error) {
+        self.giver.errno = error.to_errno();
+    }
+}
+
+/// An established connection's cm_id.
+pub struct Connected(Disconnected);
+
+impl Connected {
+    /// Reports that the peer has begun to close.
+    pub fn disconnect(self) -> Disconnected {
+        let event = Event::new(sys::IW_CM_EVENT_DISCONNECT, Ok(()));
+        // SAFETY: The connection is established, and its close has not been sent.
+        let _ = unsafe { self.0.id.post(event) };
+        self.0
+    }
+
+    /// Moves on without that report.
+    pub fn skip_disconnect(self) -> Disconnected {
+        self.0
+    }
+}
+
+/// A cm_id to which only the end of its connection remains to be reported.
+///
+/// # Invariants
+///
+/// The connection has been reported as established, and only this value can send its close.
+pub struct Disconnected {
+    id: Id,
+}
+
+impl Disconnected {
+    /// Reports how the connection ended.
+    pub fn close(self, result: Result) {
+        let id = leave!(self);
+        // SAFETY: By the invariant, and we have left this state.
+        let _ = unsafe { id.post(Event::new(sys::IW_CM_EVENT_CLOSE, result)) };
+    }
+}
+
+impl Drop for Disconnected {
+    fn drop(&mut self) {
+        let event = Event::new(sys::IW_CM_EVENT_CLOSE, Err(ECONNRESET));
+        // SAFETY: By the invariant, and this is our last event.
+        let _ = unsafe { self.id.post(event) };
+    }
+}

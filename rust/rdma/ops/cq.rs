@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The core's calls for completion queues.
+
+use super::{
+    context,
+    object::{from_raw, Object},
+};
+use crate::{
+    driver::Driver,
+    types::{DriverDetails, Objects},
+    verbs::cq::{CompletionQueue, Completions, Handle, Request, Shared},
+};
+use abstractions::gate::Gate;
+use kernel::{
+    error::from_result,
+    prelude::*,
+    sync::{
+        atomic::{AtomicFlag, Release},
+        Arc,
+    },
+};
+
+pub(crate) type CqObject<D> = Object<sys::ib_cq, <D as Objects>::Cq, Handle>;
+
+pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
+    ops.size_ib_cq = CqObject::<D>::SIZE;
+    ops.create_cq = Some(create::<D>);
+    ops.pre_destroy_cq = Some(silence::<D>);
+    ops.destroy_cq = Some(destroy::<D>);
+    ops.poll_cq = Some(poll::<D>);
+    ops.fill_res_cq_entry = Some(describe::<D>);
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `create_cq` of a device of `D`.
+unsafe extern "C" fn create<D: Driver>(
+    raw: *mut sys::ib_cq,
+    wanted: *const sys::ib_cq_init_attr,
+    command: *mut sys::uverbs_attr_bundle,
+) -> c_int {
+    // SAFETY: The core has set the device, whose limits are fixed by now, and lends `wanted`.
+    // `command` is null or valid.
+    let (device, max_entries, vectors, wanted, udata) = unsafe {
+        let device = (*raw).device;
+        (
+            from_raw::<D>(device),
+            (*device).attrs.max_cqe,
+            (*device).num_comp_vectors.unsigned_abs(),
+            &*wanted,
+            sys::uverbs_driver_udata(command),
+        )
+    };
+
+    from_result(|| {
+        if wanted.flags != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        if !(1..=max_entries).contains(&wanted.cqe) || wanted.comp_vector >= vectors {
+            return Err(EINVAL);
+        }
+        let shared = pin_init!(Shared {
+            gate <- Gate::new(),
+            of_user: !udata.is_null(),
+            armed: AtomicFlag::new(false),
+        });
+        let handle = Handle(Arc::pin_init(shared, GFP_KERNEL)?);
+        let request = Request {
+            entries: wanted.cqe,
+            vector: wanted.comp_vector,
+            handle: handle.clone(),
+        };
+
+        // SAFETY: The core has allocated the size that it was told. `udata` is this operation's,
+        // and `raw_try_init` initialises `slot` exactly if it succeeds. From then on the core
+        // frees the queue only after `destroy`, which closes the gate.
+        unsafe {
+            CqObject::<D>::init(raw, handle, |slot, _, offers| {
+                let user = context::user(udata, offers);
+                pin_init::raw_try_init(slot, D::Cq::create(device, request, user))
+            })?;
+            let entries = c_int::try_from(CqObject::<D>::borrow(raw).data.entries());
+            (*raw).cqe = entries.inspect_err(|_| CqObject::<D>::finish(raw, D::Cq::destroy))?;
+            CqObject::<D>::borrow(raw).extra.0.gate.open(raw);
+        }
+        Ok(0)
+    })
+}
+
+/// Stops notifications before the core cancels the work that they start.
+///
+/// # Safety
+///
+/// Only the core calls this, as `pre_destroy_cq` of a device of `D`.
+unsafe extern "C" fn silence<D: Driver>(raw: *mut sys::ib_cq) -> c_int {
+    // SAFETY: The queue is live until `destroy`.
+    unsafe { CqObject::<D>::borrow(raw) }.extra.0.gate.close();
+    0
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `destroy_cq` of a device of `D`.
+unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_cq, _: *mut sys::ib_udata) -> c_int {
+    // SAFETY: The core destroys a queue once, after `create` has succeeded. Its only user by then
+    // is a handler that is still running, and `silence` waits for that.
+    unsafe {
+        silence::<D>(raw);
+        CqObject::<D>::finish(raw, D::Cq::destroy);
+    }
+    0
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `poll_cq` of a device of `D`.
+unsafe extern "C" fn poll<D: Driver>(
+    raw: *mut sys::ib_cq,
+    room: c_int,
+    first: *mut sys::ib_wc,
+) -> c_int {
+    let Ok(room) = usize::try_from(room) else {
+        return EINVAL.to_errno();
+    };
+    // INVARIANT: The consumer lends `room` elements at `first`.
+    let mut completions = Completions {
+        first,
+        next: first,
+        end: first.wrapping_add(room),
+        queue: raw.addr(),
+    };
+    // SAFETY: A consumer polls only a live queue.
+    let queue = unsafe { &CqObject::<D>::borrow(raw).data };
+    let result = queue.poll(&mut completions);
+    // SAFETY: By the invariants of `Completions`, `next` is in the array or just after it.
+    let count = unsafe { completions.next.offset_from(first) };
+
+    match result {
+        Err(error) if count == 0 => error.to_errno(),
+        #[expect(clippy::cast_possible_truncation, reason = "it is no more than `room`")]
+        _ => count as c_int,
+    }
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `req_notify_cq` of a device of `D`.
+pub(crate) unsafe extern "C" fn arm<D: Driver>(raw: *mut sys::ib_cq, flags: c_uint) -> c_int {
+    // SAFETY: A consumer arms only a live queue.
+    let object = unsafe { CqObject::<D>::borrow(raw) };
+
+    object.extra.0.armed.store(true, Release);
+    let solicited_only = flags & sys::IB_CQ_SOLICITED_MASK == sys::IB_CQ_SOLICITED;
+    let waiting = object.data.arm(solicited_only);
+    (waiting && flags & sys::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `fill_res_cq_entry` of a device of `D`.
+unsafe extern "C" fn describe<D: Driver>(
+    message: *mut sys::sk_buff,
+    raw: *mut sys::ib_cq,
+) -> c_int {
+    // SAFETY: The core keeps the queue live during the call, and lends the message.
+    unsafe {
+        let queue = &CqObject::<D>::borrow(raw).data;
+        DriverDetails::fill(message, |details| queue.describe(details))
+    }
+}

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The core's calls for memory regions.
+
+use super::{
+    object::{from_raw, is_software},
+    pd::PdObject,
+};
+use crate::{
+    driver::Driver,
+    types::{Access, DriverDetails},
+    verbs::mr::{self, MemoryRegion, MrObject, UserMemory},
+};
+use core::marker::PhantomData;
+use kernel::{error::from_result, prelude::*, sync::Arc, types::Opaque};
+
+pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
+    ops.get_dma_mr = Some(get_dma_mr::<D>);
+    ops.reg_user_mr = Some(reg_user_mr::<D>);
+    if D::Mr::HAS_FOR_FAST_REGISTRATION {
+        ops.map_mr_sg = Some(map_mr_sg::<D>);
+    }
+    ops.dereg_mr = Some(dereg_mr::<D>);
+    ops.fill_res_mr_entry = Some(describe::<D>);
+}
+
+/// Returns a new region, or an error pointer.
+///
+/// # Safety
+///
+/// `pd` is a live domain of a device of `D`.
+unsafe fn create<D: Driver>(
+    pd: *mut sys::ib_pd,
+    make: impl FnOnce(&Arc<D>, &D::Pd) -> Result<D::Mr>,
+) -> *mut sys::ib_mr {
+    // SAFETY: By the safety requirements.
+    let (device, pd) = unsafe { (from_raw::<D>((*pd).device), &PdObject::<D>::borrow(pd).data) };
+    // The allocation comes first, so that a region that the hardware knows is never just dropped.
+    let Ok(memory) = KBox::<MrObject<D>>::new_uninit(GFP_KERNEL) else {
+        return ENOMEM.to_ptr();
+    };
+    let data = match make(device, pd) {
+        Ok(data) => data,
+        Err(error) => return error.to_ptr(),
+    };
+    let keys = (data.lkey(), data.rkey());
+    let core = Opaque::zeroed();
+    let raw = KBox::into_raw(KBox::write(memory, MrObject { core, data })).cast::<sys::ib_mr>();
+
+    // SAFETY: `raw` is the start of the new object, which nothing else knows yet.
+    unsafe { ((*raw).lkey, (*raw).rkey) = keys };
+    raw
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `get_dma_mr` of a device of `D`.
+unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
+    // SAFETY: The core passes a live domain.
+    unsafe { create::<D>(pd, |device, pd| D::Mr::for_dma(device, pd, Access(access))) }
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `reg_user_mr` of a device of `D`.
+unsafe extern "C" fn reg_user_mr<D: Driver>(
+    pd: *mut sys::ib_pd,
+    start: u64,
+    length: u64,
+    iova: u64,
+    access: c_int,
+    handle: *mut sys::ib_dmah,
+    _udata: *mut sys::ib_udata,
+) -> *mut sys::ib_mr {
+    // SAFETY: The core passes a live domain, which keeps its device.
+    if !handle.is_null() || unsafe { is_software((*pd).device) } {
+        return EOPNOTSUPP.to_ptr();
+    }
+    // INVARIANT: Checked above, and `memory` does not outlive this operation.
+    let memory = UserMemory {
+        start,
+        length,
+        iova,
+        access: Access(access),
+        // SAFETY: The core passes a live domain.
+        device: unsafe { (*pd).device },
+        _command: PhantomData,
+    };
+    // SAFETY: Likewise.
+    unsafe { create::<D>(pd, |device, pd| D::Mr::for_user(device, pd, &memory)) }
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `alloc_mr` of a device of `D`.
+pub(crate) unsafe extern "C" fn alloc_mr<D: Driver>(
+    pd: *mut sys::ib_pd,
+    kind: c_uint,
+    max_pages: u32,
+) -> *mut sys::ib_mr {
+    // SAFETY: The core passes a live domain, which keeps its device.
+    if unsafe { is_software((*pd).device) } {
+        return EOPNOTSUPP.to_ptr();
+    }
+    if kind != sys::IB_MR_TYPE_MEM_REG {
+        return EINVAL.to_ptr();
+    }
+    let make = |device: &_, pd: &_| D::Mr::for_fast_registration(device, pd, max_pages);
+    // SAFETY: The core passes a live domain.
+    unsafe { create::<D>(pd, make) }
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `map_mr_sg` of a device of `D`.
+unsafe extern "C" fn map_mr_sg<D: Driver>(
+    raw: *mut sys::ib_mr,
+    list: *mut sys::scatterlist,
+    entries: c_int,
+    offset: *mut c_uint,
+) -> c_int {
+    // SAFETY: The region is one of `D`, which is what `add_page` needs. The other arguments are
+    // passed on as the consumer gave them.
+    unsafe {
+        mr::from_raw::<D>(raw).clear_pages();
+        sys::ib_sg_to_pages(raw, list, entries, offset, Some(add_page::<D>))
+    }
+}
+
+/// # Safety
+///
+/// `raw` is a region of a device of `D`.
+unsafe extern "C" fn add_page<D: Driver>(raw: *mut sys::ib_mr, address: u64) -> c_int {
+    // SAFETY: By the safety requirements.
+    let region = unsafe { mr::from_raw::<D>(raw) };
+    from_result(|| region.add_page(address).map(|()| 0))
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `dereg_mr` of a device of `D`.
+unsafe extern "C" fn dereg_mr<D: Driver>(raw: *mut sys::ib_mr, _: *mut sys::ib_udata) -> c_int {
+    // SAFETY: The region is a box from `create`, which the core gives back once. The core has set
+    // its device.
+    let (device, object) = unsafe {
+        (
+            from_raw::<D>((*raw).device),
+            KBox::from_raw(raw.cast::<MrObject<D>>()),
+        )
+    };
+    KBox::into_inner(object).data.deregister(device);
+    0
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `fill_res_mr_entry` of a device of `D`.
+unsafe extern "C" fn describe<D: Driver>(
+    message: *mut sys::sk_buff,
+    raw: *mut sys::ib_mr,
+) -> c_int {
+    // SAFETY: The core keeps the region registered during the call, and lends the message.
+    unsafe {
+        let (device, region) = (from_raw::<D>((*raw).device), mr::from_raw::<D>(raw));
+        DriverDetails::fill(message, |details| region.describe(device, details))
+    }
+}

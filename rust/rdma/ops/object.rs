@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The driver's part of what the RDMA core allocates.
+
+use crate::user::mmap::Offers;
+use core::mem::offset_of;
+use kernel::{
+    prelude::*,
+    sync::{atomic::AtomicFlag, Arc},
+    types::Opaque,
+};
+
+/// The start of what the core allocates for a device.
+#[repr(C)]
+pub(crate) struct DeviceObject<D> {
+    core: Opaque<sys::c4_ib_device>,
+    pub(crate) driver: Arc<D>,
+    /// The device is being unregistered.
+    pub(crate) leaving: Arc<AtomicFlag>,
+}
+
+impl<D> DeviceObject<D> {
+    /// # Safety
+    ///
+    /// `raw` belongs to a registration of `D` that is not dropped during `'a`. That holds for the
+    /// duration of any operation that the core calls on the device or on one of its objects.
+    #[inline]
+    pub(crate) unsafe fn borrow<'a>(raw: *mut sys::ib_device) -> &'a Self {
+        // SAFETY: A registration initialises the fields first, and drops them last.
+        unsafe { &*raw.cast() }
+    }
+}
+
+/// Returns the driver's device.
+///
+/// # Safety
+///
+/// As for [`DeviceObject::borrow`].
+#[inline]
+pub(crate) unsafe fn from_raw<'a, D>(raw: *mut sys::ib_device) -> &'a Arc<D> {
+    // SAFETY: By the safety requirements.
+    unsafe { &DeviceObject::borrow(raw).driver }
+}
+
+/// Tells whether consumers give the device the kernel's own addresses in place of DMA addresses.
+///
+/// # Safety
+///
+/// `raw` is a registered device.
+pub(crate) unsafe fn is_software(raw: *mut sys::ib_device) -> bool {
+    // SAFETY: By the safety requirements; the field is fixed by registering.
+    unsafe { (*raw).dma_device }.is_null()
+}
+
+/// The core's structure `C`, followed by the driver's `T` and by the `X` that this module keeps
+/// about that kind of object.
+///
+/// The core is told [`Object::SIZE`], allocates that much, and passes a pointer to `core` to every
+/// operation. An object is *live* from the success of [`Object::init`] until [`Object::finish`].
+#[repr(C)]
+pub(crate) struct Object<C, T, X = ()> {
+    core: Opaque<C>,
+    pub(crate) data: T,
+    pub(crate) extra: X,
+    offers: Offers,
+}
+
+impl<C, T, X> Object<C, T, X> {
+    /// How much the core has to allocate.
+    pub(crate) const SIZE: usize = {
+        // The core uses `kzalloc`, which promises no more than this for every size.
+        assert!(align_of::<Self>() <= sys::ARCH_KMALLOC_MINALIGN);
+        assert!(offset_of!(Self, core) == 0);
+        size_of::<Self>()
+    };
+
+    /// Makes the object live, unless `create` fails; then nothing is left to clean up.
+    ///
+    /// # Safety
+    ///
+    /// - `raw` points to [`Self::SIZE`] bytes that do not move, and the object is not live.
+    /// - If `create` succeeds it has initialised the `T` that it is pointed to; otherwise not.
+    pub(crate) unsafe fn init(
+        raw: *mut C,
+        extra: X,
+        create: impl FnOnce(*mut T, &X, &mut Offers) -> Result,
+    ) -> Result {
+        let this = raw.cast::<Self>();
+        let mut offers = Offers::default();
+
+        // SAFETY: By the safety requirements the field is inside the allocation.
+        create(unsafe { &raw mut (*this).data }, &extra, &mut offers)?;
+        // SAFETY: Likewise; the object is not live, so there is no old value and no reader.
+        unsafe {
+            (&raw mut (*this).extra).write(extra);
+            (&raw mut (*this).offers).write(offers);
+        }
+        Ok(())
+    }
+
+    /// Borrows a live object.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is the start of a `Self` that is live for all of `'a`.
+    #[inline]
+    pub(crate) unsafe fn borrow<'a>(raw: *mut C) -> &'a Self {
+        // SAFETY: A live object is fully initialised. Only `core` is changed by others, and that
+        // is `Opaque`.
+        unsafe { &*raw.cast::<Self>() }
+    }
+
+    /// Ends the object's life: withdraws its mappings, calls `destroy`, and drops the rest.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is the start of a live `Self` that nothing else uses or will use.
+    pub(crate) unsafe fn finish(raw: *mut C, destroy: impl FnOnce(Pin<&mut T>)) {
+        let this = raw.cast::<Self>();
+
+        // SAFETY: The fields are initialised and ours alone, and each is dropped once. `data` is
+        // dropped where it was initialised, as pinning demands.
+        unsafe {
+            (&raw mut (*this).offers).drop_in_place();
+            destroy(Pin::new_unchecked(&mut (*this).data));
+            (&raw mut (*this).data).drop_in_place();
+            (&raw mut (*this).extra).drop_in_place();
+        }
+    }
+}

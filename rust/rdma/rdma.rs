@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! RDMA device drivers.
+//!
+//! A driver names its [`Objects`], implements one trait for each of them and [`Driver`] for its
+//! device, and then holds a [`Registration`] for as long as the device is there.
+//! `samples/rust_rdma.rs` is a whole driver.
+//!
+//! The RDMA core allocates contexts, protection domains and queues itself. The driver's part of
+//! each is initialised in place, and dropped exactly when the core is about to free an object
+//! whose creation succeeded. What the driver may keep for longer, such as a [`cq::Handle`], turns
+//! inert at that point.
+//!
+//! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
+
+pub mod driver;
+pub mod iwarp;
+mod ops;
+mod registration;
+mod types;
+pub mod user;
+mod verbs;
+
+pub use driver::Driver;
+pub use registration::{Description, Registration};
+pub use types::{Access, DriverDetails, Objects, Unsupported};
+pub use verbs::{context, cq, mr, pd, qp, software, srq, wr};

@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a driver has to do with a process: its commands, its memory and its mappings.
+
+pub(crate) mod mmap;
+mod udata;
+mod umem;
+
+pub use mmap::Mapping;
+pub use udata::{Udata, User};
+pub use umem::{PageAddresses, Umem};

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Mapping queues and registers to userspace.
+//!
+//! A driver makes an offer with [`Udata::offer`](crate::user::Udata::offer) and takes no part in
+//! `mmap` itself. No mapping has operations of the driver's, so none keeps its module loaded.
+
+mod loan;
+
+use abstractions::{
+    dma::DmaBuffer,
+    pages::{IoRange, SharedPage},
+    random,
+};
+use core::ptr;
+use kernel::{
+    error::to_result,
+    mm::virt::VmaNew,
+    new_mutex,
+    page::PAGE_SHIFT,
+    prelude::*,
+    rbtree::RBTree,
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc, Mutex,
+    },
+    types::Opaque,
+};
+use loan::{Lender, Loan};
+
+/// Something that a user may map.
+pub enum Mapping {
+    /// Memory that the user may read and write. When the offer lapses, ordinary memory takes its
+    /// place: a copy if the device is being taken from the user, and otherwise zeros.
+    Shared(Arc<DmaBuffer>),
+    /// A page that the user may only read, and keeps.
+    ReadOnly(Arc<SharedPage>),
+    /// Part of the device, which the core unmaps when the device goes. The second field is kept
+    /// for as long as the range is mapped, so that it cannot be given to another user meanwhile.
+    Io(IoRange, Option<Arc<dyn Send + Sync>>),
+}
+
+impl Mapping {
+    fn size(&self) -> usize {
+        match self {
+            Self::Shared(buffer) => buffer.len(),
+            Self::ReadOnly(page) => page.len(),
+            Self::Io(range, _) => range.len(),
+        }
+    }
+}
+
+/// In pages. Offsets start below 1 GiB, so that they fit the `off_t` of a 32-bit process.
+const SPAN: u32 = 1 << (30 - PAGE_SHIFT);
+
+enum Offer {
+    Open(Mapping),
+    Taken(Option<Loan>),
+}
+
+struct Inner {
+    /// By their offsets in pages.
+    offers: RBTree<u32, Offer>,
+    next: u32,
+    lender: Lender,
+}
+
+/// A context's offers.
+///
+/// The core's own table takes an XArray slot for each page, and several locks for each change.
+#[pin_data]
+pub(crate) struct Table {
+    /// It is taken under the lock of an address space, so no loan is dropped under it.
+    #[pin]
+    inner: Mutex<Inner>,
+    /// The device is being unregistered.
+    leaving: Arc<AtomicFlag>,
+}
+
+impl Table {
+    pub(crate) fn new(leaving: Arc<AtomicFlag>) -> Result<Arc<Self>> {
+        let inner = Inner {
+            offers: RBTree::new(),
+            next: random::u32() % SPAN,
+            lender: Lender::default(),
+        };
+        let table = pin_init!(Self {
+            inner <- new_mutex!(inner, "rdma::mmap::Table::inner"),
+            leaving,
+        });
+        Arc::pin_init(table, GFP_KERNEL)
+    }
+
+    fn insert(&self, mapping: Mapping) -> Result<u32> {
+        let mut inner = self.inner.lock();
+        let key = (inner.next..u32::MAX).find(|key| inner.offers.get(key).is_none());
+        let key = key.ok_or(ENOMEM)?;
+        inner
+            .offers
+            .try_create_and_insert(key, Offer::Open(mapping), GFP_KERNEL)?;
+        // Offsets move on by uneven steps, so that users cannot come to rely on their values, and
+        // so that a stale one does not soon name something else.
+        inner.next = key.wrapping_add(1 << (key.count_ones() & 1)) % SPAN;
+        Ok(key)
+    }
+
+    fn withdraw(&self, key: u32) {
+        let offer = self.inner.lock().offers.remove(&key);
+        match offer {
+            // The user's library goes on reading its rings, to learn that they have failed.
+            Some(Offer::Taken(Some(loan))) if self.leaving.load(Relaxed) => loan.leave_copy(),
+            offer => drop(offer),
+        }
+    }
+
+    /// Takes up the offer that `vma` names.
+    ///
+    /// # Safety
+    ///
+    /// The call comes from the `mmap` of `vma` in `context`, which then only returns the outcome.
+    /// The device's `mmap_free` is [`free`].
+    pub(crate) unsafe fn map(&self, context: *mut sys::ib_ucontext, vma: &VmaNew) -> Result {
+        // SAFETY: The area is valid.
+        let key = unsafe { sys::vma_pgoff(vma.as_ptr()) }.try_into()?;
+        let Inner { offers, lender, .. } = &mut *self.inner.lock();
+        let offer = offers.get_mut(&key).ok_or(EINVAL)?;
+        let Offer::Open(mapping) = offer else {
+            return Err(EINVAL);
+        };
+        if vma.end().checked_sub(vma.start()) != Some(mapping.size()) {
+            return Err(EINVAL);
+        }
+        let loan = match mapping {
+            // SAFETY: By the safety requirements; nothing fails after this.
+            Mapping::Shared(buffer) => Some(unsafe { lender.lend(buffer.clone(), vma) }?),
+            Mapping::ReadOnly(page) => page.map_read_only(vma).map(|()| None)?,
+            // SAFETY: By the safety requirements.
+            Mapping::Io(range, kept) => {
+                unsafe { map_io(context, vma, range, kept) }.map(|()| None)?
+            }
+        };
+        *offer = Offer::Taken(loan);
+        Ok(())
+    }
+}
+
+/// An entry of the core's, which counts the areas that map it and then calls [`free`].
+#[repr(C)]
+struct Keeper(Opaque<sys::rdma_user_mmap_entry>, Arc<dyn Send + Sync>);
+
+/// # Safety
+///
+/// As for [`Table::map`].
+unsafe fn map_io(
+    context: *mut sys::ib_ucontext,
+    vma: &VmaNew,
+    range: &IoRange,
+    kept: &Option<Arc<dyn Send + Sync>>,
+) -> Result {
+    let (pfn, len, combining) = (range.pfn(), range.len(), range.write_combining());
+    let mut entry = ptr::null_mut();
+    if let Some(kept) = kept {
+        entry = KBox::into_raw(KBox::new(
+            Keeper(Opaque::zeroed(), kept.clone()),
+            GFP_KERNEL,
+        )?)
+        .cast();
+        // SAFETY: The context is valid, and the entry is zeroed and stays where it is. If the core
+        // does not take it, it is still ours to free.
+        unsafe {
+            to_result(sys::rdma_user_mmap_entry_insert(context, entry, 1))
+                .inspect_err(|_| free(entry))
+        }?;
+    }
+    // SAFETY: This is the context's `mmap`, and an `IoRange` is part of a BAR. Both functions
+    // accept no entry. The area takes a reference of its own, and we give up that of the insertion.
+    unsafe {
+        let result = sys::rdma_user_mmap_bar(context, vma.as_ptr(), pfn, len, combining, entry);
+        sys::rdma_user_mmap_entry_remove(entry);
+        to_result(result)
+    }
+}
+
+/// # Safety
+///
+/// `raw` is a [`Keeper`] that has no references left.
+pub(crate) unsafe extern "C" fn free(raw: *mut sys::rdma_user_mmap_entry) {
+    // SAFETY: A keeper is a box from `map_io`.
+    drop(unsafe { KBox::from_raw(raw.cast::<Keeper>()) });
+}
+
+/// The offers that were made for one object. Dropping this withdraws them, and may sleep.
+#[derive(Default)]
+pub(crate) struct Offers(KVec<(Arc<Table>, u32)>);
+
+impl Offers {
+    pub(super) fn add(&mut self, table: &Arc<Table>, mapping: Mapping) -> Result<u64> {
+        if self.0.len() == self.0.capacity() {
+            // Enough for two rings and their doorbells.
+            self.0.reserve(4, GFP_KERNEL)?;
+        }
+        let key = table.insert(mapping)?;
+        self.0.push_within_capacity((table.clone(), key))?;
+        Ok(u64::from(key) << PAGE_SHIFT)
+    }
+}
+
+impl Drop for Offers {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|(table, key)| table.withdraw(*key));
+    }
+}

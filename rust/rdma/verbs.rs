@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The verbs objects, as a driver sees them.
+
+pub mod context;
+pub mod cq;
+pub mod mr;
+pub mod pd;
+pub mod qp;
+pub mod software;
+pub mod srq;
+pub mod wr;

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! User contexts: one for each time that a process opens the device.
+
+use crate::{
+    types::{Objects, Unsupported},
+    user::Udata,
+};
+use kernel::{prelude::*, sync::Arc};
+
+/// The driver's part of a user context. It is dropped after all objects of the context.
+pub trait UserContext<D: Objects>: Send + Sync + Sized {
+    /// False only for [`Unsupported`].
+    #[doc(hidden)]
+    const SUPPORTED: bool = true;
+
+    /// Creates a context.
+    fn create(device: &Arc<D>, udata: Udata<'_>) -> impl PinInit<Self, Error>;
+}
+
+impl<D: Objects> UserContext<D> for Unsupported {
+    const SUPPORTED: bool = false;
+
+    fn create(_: &Arc<D>, _: Udata<'_>) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+}

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains.
+
+use crate::{types::Objects, user::User};
+use kernel::{prelude::*, sync::Arc};
+
+/// The driver's part of a protection domain. It is dropped after all objects in the domain.
+pub trait ProtectionDomain<D: Objects>: Send + Sync + Sized {
+    /// Creates a domain for `user`, or for a consumer in the kernel.
+    fn create(device: &Arc<D>, user: Option<User<'_, D>>) -> impl PinInit<Self, Error>;
+}

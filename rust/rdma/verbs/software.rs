@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Moving data for a device that has no hardware to do it.
+
+use super::{
+    qp,
+    wr::{Front, ReceiveRequest, SendRequest, WrId},
+};
+use crate::types::Objects;
+use core::ptr;
+use kernel::prelude::*;
+
+/// An accepted receive, whose buffer can be written until it is given up to be completed.
+///
+/// # Invariants
+///
+/// `address` and `room` are those of the only buffer of the request that `id` stands for.
+pub struct Inbox {
+    id: WrId,
+    address: usize,
+    room: u32,
+}
+
+impl Inbox {
+    /// Accepts `request` if it has exactly one buffer.
+    pub fn accept(request: Front<'_, ReceiveRequest>) -> Result<Self> {
+        let [buffer] = request.buffers() else {
+            return Err(EINVAL);
+        };
+        let (address, room) = (buffer.address().try_into()?, buffer.length());
+        // INVARIANT: All three come from `request`.
+        Ok(Self {
+            id: request.accept(),
+            address,
+            room,
+        })
+    }
+
+    /// Copies the message of `send` here, and returns its length, or `EMSGSIZE` if it is too long.
+    ///
+    /// Both requests must have been posted to `qp`, on a device that has no parent.
+    pub fn fill<D: Objects>(
+        &mut self,
+        qp: &qp::Handle,
+        send: &Front<'_, SendRequest<D>>,
+    ) -> Result<u32> {
+        let (qp, queue) = (&qp.0, self.id.queue);
+        if !qp.software || qp.sends.0 != send.queue() || qp.receives.0 != queue {
+            return Err(EINVAL);
+        }
+        let mut filled = 0u32;
+        for buffer in send.buffers() {
+            let from = usize::try_from(buffer.address())? as *const u8;
+            let to = (self.address as *mut u8).wrapping_add(filled as usize);
+            let end = filled.checked_add(buffer.length());
+            filled = end.filter(|&end| end <= self.room).ok_or(EMSGSIZE)?;
+            // SAFETY: On such a device a consumer's addresses are the kernel's own, and the bytes
+            // fit the room. The consumer lends each buffer until its request has completed, or the
+            // queue pair is reset or destroyed. Neither has completed, since we hold both. The
+            // queue pair cannot be reset, and is live, since `send` is being posted to it.
+            unsafe { ptr::copy(from, to, buffer.length() as usize) };
+        }
+        Ok(filled)
+    }
+
+    /// Gives up the buffer, for the right to complete the request.
+    pub fn into_id(self) -> WrId {
+        self.id
+    }
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+
+use super::wr::{Chain, QueueId, ReceiveRequest};
+use crate::{
+    types::{Objects, Unsupported},
+    user::User,
+};
+use abstractions::gate::Gate;
+use kernel::{prelude::*, sync::Arc};
+
+/// What a consumer asks of a new queue.
+pub struct Request<'a, D: Objects> {
+    /// Its protection domain.
+    pub pd: &'a D::Pd,
+    /// How many requests it must hold.
+    pub max_requests: u32,
+    /// How many buffers each of them may have.
+    pub max_buffers: u32,
+    /// The way to the consumer, once the queue has been created.
+    pub handle: Handle,
+}
+
+/// What a consumer wants changed.
+pub struct Change {
+    /// How many requests the queue must hold.
+    pub max_requests: Option<u32>,
+    /// Below how many outstanding requests the consumer wants one event.
+    pub limit: Option<u32>,
+}
+
+/// The driver's part of a shared receive queue.
+pub trait SharedReceiveQueue<D: Objects>: Send + Sync + Sized {
+    /// False only for [`Unsupported`].
+    #[doc(hidden)]
+    const SUPPORTED: bool = true;
+
+    /// Creates a queue for `user`, or for a consumer in the kernel.
+    fn create(
+        device: &Arc<D>,
+        request: Request<'_, D>,
+        user: Option<User<'_, D>>,
+    ) -> impl PinInit<Self, Error>;
+
+    /// How many requests the queue holds.
+    fn max_requests(&self) -> u32;
+
+    /// Takes the queue away from the hardware, just before it is dropped.
+    fn destroy(self: Pin<&mut Self>) {}
+
+    /// Changes the queue.
+    fn modify(&self, change: Change) -> Result;
+
+    /// Accepts all of `requests`, or says why not the first that is left. Must not sleep.
+    fn post(&self, requests: &mut Chain<ReceiveRequest>) -> Result;
+}
+
+impl<D: Objects> SharedReceiveQueue<D> for Unsupported {
+    const SUPPORTED: bool = false;
+
+    fn create(_: &Arc<D>, _: Request<'_, D>, _: Option<User<'_, D>>) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+
+    fn max_requests(&self) -> u32 {
+        match *self {}
+    }
+
+    fn modify(&self, _: Change) -> Result {
+        match *self {}
+    }
+
+    fn post(&self, _: &mut Chain<ReceiveRequest>) -> Result {
+        match *self {}
+    }
+}
+
+/// The way to a queue's consumer. It may be used in any context, and does nothing before the
+/// queue has been created or once it is being destroyed.
+#[derive(Clone)]
+pub struct Handle {
+    pub(crate) gate: Arc<Gate<sys::ib_srq>>,
+    pub(crate) queue: QueueId,
+}
+
+impl Handle {
+    /// Raises `IB_EVENT_SRQ_LIMIT_REACHED`.
+    pub fn report_limit_reached(&self) {
+        // SAFETY: The gate keeps the queue, whose handler was set before it was created.
+        self.gate.with(|raw| unsafe {
+            let mut event = sys::ib_event {
+                device: (*raw).device,
+                element: sys::ib_event__bindgen_ty_1 { srq: raw },
+                event: sys::IB_EVENT_SRQ_LIMIT_REACHED,
+            };
+            if let Some(handler) = (*raw).event_handler {
+                handler(&mut event, (*raw).srq_context);
+            }
+        });
+    }
+}

@@ -1,0 +1,368 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A software RDMA device for consumers in the kernel. Each queue pair receives what it sends.
+
+#![forbid(unsafe_code)]
+
+use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
+use core::num::NonZeroU16;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+use rdma::{
+    cq::{self, Completion, CompletionQueue, Completions, Kind, Status},
+    driver::{DeviceAttributes, PortAttributes},
+    mr::MemoryRegion,
+    pd::ProtectionDomain,
+    qp::{self, Capacity, QueuePair, State},
+    software::Inbox,
+    user::User,
+    wr::{Chain, Front, Operation, ReceiveRequest, SendRequest, Sge, WrId},
+    Access, Description, Registration, Unsupported,
+};
+
+module! {
+    type: Sample,
+    name: "rust_rdma",
+    description: "Rust RDMA device sample",
+    license: "GPL",
+}
+
+const GUID: [u8; 8] = [2, 0, 0, 0, 0, 0, 0, 1];
+/// The key of all memory.
+const LKEY: u32 = 1;
+const MAX_ENTRIES: u32 = 1024;
+const MAX_SEND_BUFFERS: u32 = 16;
+
+struct Sample {
+    _registration: Registration<Device>,
+}
+
+impl kernel::Module for Sample {
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        let device = Arc::new(
+            Device {
+                next_qp: Atomic::new(2),
+            },
+            GFP_KERNEL,
+        )?;
+        let description = Description {
+            name: c"rust_rdma%d",
+            node_description: c"Rust RDMA device sample",
+            node_guid: GUID,
+            parent: None,
+            completion_vectors: NonZeroU16::MIN,
+            local_dma_lkey: 0,
+        };
+        Ok(Self {
+            _registration: Registration::new(module, device, &description)?,
+        })
+    }
+}
+
+struct Device {
+    /// The core takes 0 and 1 for management queue pairs.
+    next_qp: Atomic<u64>,
+}
+
+impl rdma::Objects for Device {
+    type Context = Unsupported;
+    type Pd = Pd;
+    type Cq = Cq;
+    type Qp = Qp;
+    type Srq = Unsupported;
+    type Mr = Mr;
+}
+
+#[vtable]
+impl rdma::Driver for Device {
+    fn attributes(&self) -> DeviceAttributes {
+        DeviceAttributes {
+            sys_image_guid: GUID,
+            max_qp_wr: MAX_ENTRIES,
+            max_cqe: MAX_ENTRIES,
+            max_send_sge: MAX_SEND_BUFFERS,
+            max_recv_sge: 1,
+            ..Default::default()
+        }
+    }
+
+    fn port_attributes(&self, _port: usize) -> Result<PortAttributes> {
+        Ok(PortAttributes {
+            max_message_size: u32::MAX,
+            ..Default::default()
+        })
+    }
+
+    fn gid(&self, _port: usize) -> Result<[u8; 16]> {
+        Ok((0xfe80 << 112 | u128::from(u64::from_be_bytes(GUID))).to_be_bytes())
+    }
+}
+
+struct Pd;
+
+impl ProtectionDomain<Device> for Pd {
+    fn create(_: &Arc<Device>, _: Option<User<'_, Device>>) -> impl PinInit<Self, Error> {
+        Ok(Self)
+    }
+}
+
+struct Mr;
+
+#[vtable]
+impl MemoryRegion<Device> for Mr {
+    fn for_dma(_: &Arc<Device>, _: &Pd, access: Access) -> Result<Self> {
+        if access.remote_read() || access.remote_write() {
+            return Err(EOPNOTSUPP);
+        }
+        Ok(Self)
+    }
+
+    fn lkey(&self) -> u32 {
+        LKEY
+    }
+
+    /// No peer has a use for it.
+    fn rkey(&self) -> u32 {
+        0
+    }
+}
+
+fn keys_are_right(buffers: &[Sge]) -> bool {
+    buffers.iter().all(|buffer| buffer.key() == LKEY)
+}
+
+#[derive(Clone)]
+struct Cq {
+    consumer: cq::Handle,
+    entries: u32,
+    /// The oldest first.
+    done: Arc<SpinLockIrq<KVec<(qp::Handle, Completion)>>>,
+}
+
+impl Cq {
+    fn new(request: cq::Request) -> Result<Self> {
+        let done = KVec::with_capacity(request.entries as usize, GFP_KERNEL)?;
+        Ok(Self {
+            consumer: request.handle,
+            entries: request.entries,
+            done: Arc::pin_init(new_spinlock_irq!(done, "Cq::done"), GFP_KERNEL)?,
+        })
+    }
+}
+
+#[vtable]
+impl CompletionQueue<Device> for Cq {
+    fn create(
+        _: &Arc<Device>,
+        request: cq::Request,
+        _: Option<User<'_, Device>>,
+    ) -> impl PinInit<Self, Error> {
+        Self::new(request)
+    }
+
+    fn entries(&self) -> u32 {
+        self.entries
+    }
+
+    fn poll(&self, completions: &mut Completions) -> Result {
+        let mut done = self.done.lock();
+        while !completions.is_full() {
+            let Ok((qp, completion)) = done.remove(0) else {
+                break;
+            };
+            completions.push(&qp, completion);
+        }
+        Ok(())
+    }
+
+    /// Any completion notifies, solicited or not.
+    fn arm(&self, _solicited_only: bool) -> bool {
+        !self.done.lock().is_empty()
+    }
+}
+
+struct Queues {
+    state: State,
+    /// The oldest first. Sends are done as they are posted, and need no queue.
+    receives: KVec<Inbox>,
+    /// For each queue's CQ: whether its consumer is owed a notification, and an error.
+    owed: [(bool, bool); 2],
+}
+
+#[pin_data]
+struct Qp {
+    consumer: qp::Handle,
+    number: u32,
+    capacity: Capacity,
+    signal_all: bool,
+    /// Of the sends, and of the receives.
+    cqs: [Cq; 2],
+    #[pin]
+    queues: SpinLockIrq<Queues>,
+}
+
+impl Qp {
+    /// Calls `f` under the lock, and then the consumer, whose handlers may post again.
+    fn locked(&self, f: impl FnOnce(&mut Queues) -> Result) -> Result {
+        let mut queues = self.queues.lock();
+        let result = f(&mut queues);
+        while queues.state == State::Error {
+            let Ok(inbox) = queues.receives.remove(0) else {
+                break;
+            };
+            self.complete(
+                &mut queues,
+                inbox.into_id(),
+                Kind::Receive,
+                Status::Flushed,
+                0,
+            );
+        }
+        let owed = core::mem::take(&mut queues.owed);
+        drop(queues);
+
+        for (cq, (completed, overflowed)) in self.cqs.iter().zip(owed) {
+            if overflowed {
+                cq.consumer.report_error();
+            }
+            if completed {
+                cq.consumer.notify();
+            }
+        }
+        result
+    }
+
+    fn complete(&self, queues: &mut Queues, id: WrId, kind: Kind, status: Status, length: u32) {
+        let side = usize::from(matches!(kind, Kind::Receive));
+        let completion = Completion {
+            id,
+            kind,
+            status,
+            vendor_error: 0,
+            length,
+        };
+        let mut done = self.cqs[side].done.lock();
+        match done.push_within_capacity((self.consumer.clone(), completion)) {
+            Ok(()) => queues.owed[side].0 = true,
+            Err(_) => queues.owed[side].1 = true,
+        }
+    }
+
+    /// Moves a message to the oldest receive, and returns how the send has ended.
+    fn deliver(&self, queues: &mut Queues, send: &Front<'_, SendRequest<Device>>) -> Status {
+        if send.inline_data().is_none() && !keys_are_right(send.buffers()) {
+            return Status::LocalProtectionError;
+        }
+        let Ok(mut inbox) = queues.receives.remove(0) else {
+            return Status::RnrRetriesExceeded;
+        };
+        let (sent, received, length) = match inbox.fill(&self.consumer, send) {
+            Ok(length) => (Status::Success, Status::Success, length),
+            Err(_) => (Status::RemoteInvalidRequest, Status::LocalLengthError, 0),
+        };
+        self.complete(queues, inbox.into_id(), Kind::Receive, received, length);
+        sent
+    }
+}
+
+#[vtable]
+impl QueuePair<Device> for Qp {
+    fn create(
+        device: &Arc<Device>,
+        request: qp::Request<'_, Device>,
+        _: Option<User<'_, Device>>,
+    ) -> impl PinInit<Self, Error> {
+        let wanted = request.capacity;
+        let queues = move || -> Result<Queues> {
+            if wanted.max_send_wr.max(wanted.max_recv_wr) > MAX_ENTRIES
+                || wanted.max_send_sge > MAX_SEND_BUFFERS
+                || wanted.max_recv_sge > 1
+            {
+                return Err(EINVAL);
+            }
+            Ok(Queues {
+                state: State::Reset,
+                receives: KVec::with_capacity(wanted.max_recv_wr as usize, GFP_KERNEL)?,
+                owed: Default::default(),
+            })
+        };
+        try_pin_init!(Self {
+            consumer: request.handle,
+            number: device.next_qp.fetch_add(1, Relaxed).try_into()?,
+            capacity: wanted,
+            signal_all: request.signal_all,
+            cqs: [request.send_cq.clone(), request.receive_cq.clone()],
+            queues <- new_spinlock_irq!(queues()?, "Qp::queues"),
+        })
+    }
+
+    fn attributes(&self) -> qp::Attributes {
+        qp::Attributes {
+            number: self.number,
+            state: self.queues.lock().state,
+            capacity: self.capacity,
+            signal_all: self.signal_all,
+        }
+    }
+
+    fn modify(&self, change: qp::Change) -> Result {
+        self.locked(|queues| {
+            queues.state = match (queues.state, change.state.unwrap_or(queues.state)) {
+                (State::Reset, next @ State::Init)
+                | (State::Init, next @ State::ReadyToReceive)
+                | (State::ReadyToReceive, next @ State::ReadyToSend)
+                | (_, next @ State::Error) => next,
+                (now, next) if now == next => now,
+                _ => return Err(EINVAL),
+            };
+            Ok(())
+        })
+    }
+
+    fn post_send(&self, requests: &mut Chain<SendRequest<Device>>) -> Result {
+        self.locked(|queues| {
+            while let Some(send) = requests.front() {
+                let status = match (queues.state, send.operation()) {
+                    (State::Error, _) => Status::Flushed,
+                    (State::ReadyToSend, Operation::Send { invalidate: None }) => {
+                        self.deliver(queues, &send)
+                    }
+                    _ => return Err(EINVAL),
+                };
+                let (failed, signalled) = (status != Status::Success, send.signalled());
+                let id = send.accept();
+                if failed {
+                    queues.state = State::Error;
+                }
+                if failed || signalled || self.signal_all {
+                    self.complete(queues, id, Kind::Send, status, 0);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn post_receive(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
+        self.locked(|queues| {
+            while let Some(receive) = requests.front() {
+                if queues.state == State::Error {
+                    self.complete(queues, receive.accept(), Kind::Receive, Status::Flushed, 0);
+                } else if queues.state == State::Reset || !keys_are_right(receive.buffers()) {
+                    return Err(EINVAL);
+                } else if queues.receives.len() == queues.receives.capacity() {
+                    return Err(ENOMEM);
+                } else {
+                    queues
+                        .receives
+                        .push_within_capacity(Inbox::accept(receive)?)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -12,6 +12,7 @@ mod event;
 mod failure;
 mod host;
 mod passive;
+mod phase;
 mod record;
 mod session;
 mod state;
@@ -19,15 +20,16 @@ mod state;
 pub use event::{Event, Tcb};
 pub use failure::{Cause, Detail, Failure, Party};
 pub use host::{Host, Resource, Resources};
-pub use record::{Flag, Milestone, Negotiation, Phase, Summary};
+pub use phase::Phase;
+pub use record::{Flag, Milestone, Negotiation, Summary};
 
 use crate::mpa::{Depths, Frame, Policy, PrivateData, Reassembler};
 use crate::open::Retries;
 use crate::{Error, Result};
 use core::mem;
-use failure::{Awaited, Trigger};
+use failure::Trigger;
 use record::Record;
-use state::State;
+use state::{Awaited, State};
 
 /// Whether an event made sense in the state that it met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@
 //! An errno says too little: `ECONNRESET` can be a closed port, a reset or a Terminate. The event
 //! that brought the first error, and the state that it met, say the rest.
 
+use super::state::Awaited;
 use super::{Event, Phase, Resources};
 use crate::mpa::{Malformed, Terminate};
 use crate::open::{Status, FW_EADDRINUSE, FW_ENOMEM};
@@ -139,15 +140,6 @@ pub(super) enum Trigger {
     Known(Cause, Party, Detail),
     /// The error tells more than the event does.
     Other,
-}
-
-/// What a state that is timing out has been waiting for.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Awaited {
-    Adapter,
-    Frame,
-    Consumer,
-    Peer,
 }
 
 fn of_status(status: Status, opening: bool) -> Trigger {

@@ -2,7 +2,6 @@
 
 //! The states, each with what it owns.
 
-use super::failure::Awaited;
 use super::Resources;
 use crate::mpa::{Offer, Terminate, Terms};
 
@@ -207,6 +206,15 @@ pub(super) enum Wait {
     Close,
     Tcb,
     Abort,
+}
+
+/// What a state that is timing out has been waiting for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Awaited {
+    Adapter,
+    Frame,
+    Consumer,
+    Peer,
 }
 
 impl From<Wait> for Awaited {

@@ -2,11 +2,10 @@
 
 //! The device: what it does when the guest reads and writes it.
 
+mod control;
 mod doorbell;
 mod mailbox;
-mod meters;
 mod nic;
-mod outbox;
 mod params;
 mod registers;
 mod requests;
@@ -14,22 +13,21 @@ mod requests;
 use std::time::Instant;
 
 use self::doorbell::Doorbells;
-use self::meters::Meters;
 use self::nic::Port;
-pub(crate) use self::outbox::Letter;
-use self::outbox::Outbox;
 use self::registers::Registers;
 use crate::chaos::Chaos;
 use crate::chip::Traits;
 use crate::log::Log;
-use crate::net::Network;
+use crate::meters::Meters;
 use crate::net::switch::Switch;
-use crate::offload::Tables;
+use crate::net::{Event, Network};
+use crate::offload::{Offload, Outbox};
 use crate::pci::ConfigSpace;
 use crate::profile::Config;
 use crate::rdma::Rdma;
 use crate::script::Script;
 use crate::sge::Sge;
+use crate::tables::Tables;
 
 /// A part of the device that the guest can address.
 #[derive(Clone, Copy, Debug)]
@@ -51,16 +49,16 @@ impl Region {
 /// One PCI function of the adapter, with its firmware.
 pub struct Adapter {
     pub(crate) config: Config,
-    pub(crate) chip: &'static Traits,
+    chip: &'static Traits,
     pub(crate) log: Log,
     pub(crate) sge: Sge,
     pub(crate) switch: Switch,
     pub(crate) tables: Tables,
-    pub(crate) rdma: Rdma,
-    pub(crate) script: Script,
-    pub(crate) meters: Meters,
-    pub(crate) outbox: Outbox,
-    pub(crate) chaos: Option<Chaos>,
+    rdma: Rdma,
+    script: Script,
+    meters: Meters,
+    outbox: Outbox,
+    chaos: Option<Chaos>,
     pci: ConfigSpace,
     registers: Registers,
     doorbells: Doorbells,
@@ -89,6 +87,22 @@ impl Adapter {
             doorbells: Doorbells::default(),
             ports: vec![Port::default(); config.profile.ports.into()],
             stirred: false,
+        }
+    }
+
+    pub(crate) fn offload(&mut self) -> Offload<'_> {
+        Offload {
+            config: &self.config,
+            chip: self.chip,
+            log: &self.log,
+            sge: &mut self.sge,
+            switch: &mut self.switch,
+            tables: &mut self.tables,
+            rdma: &mut self.rdma,
+            script: &mut self.script,
+            meters: &mut self.meters,
+            outbox: &mut self.outbox,
+            chaos: &mut self.chaos,
         }
     }
 
@@ -174,8 +188,35 @@ impl Adapter {
     pub fn settle(&mut self) {
         self.send_due(Instant::now());
         while let Some((link, event)) = self.switch.poll() {
-            self.take_event(link, event);
+            match event {
+                Event::Frame { port, frame } => self.receive_frame(link, port, frame),
+                event => self.offload().take_event(event),
+            }
             self.run_triggers();
+        }
+    }
+
+    pub(crate) fn send_due(&mut self, now: Instant) {
+        // Data that is due before a stop lands before it, however late this call is.
+        while let Some(due) = self.tables.deadline().filter(|due| *due <= now) {
+            self.land(Some(due));
+            self.offload().confirm_due(due);
+        }
+        self.offload().send_due(now);
+    }
+
+    /// Takes what has been kept in flight until `now`, or without a time all of it.
+    fn land(&mut self, now: Option<Instant>) {
+        while let Some(due) = now.or(self.tables.in_flight.deadline()) {
+            let Some(event) = self.tables.in_flight.take_due(due) else {
+                break;
+            };
+            if let Some(tid) = self.tables.tid_of(&event) {
+                let result = self.tables.get(tid).map(|it| it.in_flight.pop_front());
+                let result = result.and_then(|_| self.offload().take_stream_event(tid, event));
+                self.log.check(result);
+                self.run_triggers();
+            }
         }
     }
 

@@ -4,9 +4,8 @@
 //!
 //! Every true message arrives in the end, at the latest when the chaos is switched off. All else
 //! that is sent is a *forgery*, and has passed the [`screen`]. The driver may believe a forgery,
-//! so [`amnesty`] forgives the requests that follow from one.
+//! so the offload engine forgives the requests that follow from one.
 
-mod amnesty;
 mod bulk;
 mod dice;
 mod garble;
@@ -19,10 +18,9 @@ use std::time::{Duration, Instant};
 use self::bulk::Bulk;
 use self::dice::Dice;
 use self::screen::Spared;
-use crate::adapter::Letter;
-use crate::offload::Tables;
 use crate::script::kinds;
-use crate::sge::Sge;
+use crate::sge::{Delivery, Sge};
+use crate::tables::Tables;
 use crate::timeline::Timeline;
 
 kinds! {
@@ -52,6 +50,15 @@ pub struct Settings {
     /// How many messages to forge besides, and the most in a second.
     pub bulk: u64,
     pub rate: u32,
+}
+
+/// A message, and where it goes.
+#[derive(Clone)]
+pub struct Letter {
+    /// The connection that it belongs to.
+    pub tid: Option<u32>,
+    pub queue: u32,
+    pub delivery: Delivery,
 }
 
 /// A message that waits for its time.
@@ -108,6 +115,15 @@ impl Chaos {
 
     fn count(&mut self, fault: Fault) {
         *self.faults.entry(fault).or_default() += 1;
+    }
+
+    pub fn spares(&self, tid: u32) -> bool {
+        self.spared.has_tid(tid)
+    }
+
+    /// Notes that the driver has released a TID.
+    pub fn forget(&mut self, tid: u32) {
+        self.grace.remove(&tid);
     }
 
     /// Takes a true message to the driver, sooner or later.

@@ -27,6 +27,10 @@ pub const FW4_MSG: u8 = 0xc0;
 pub const FW4_ACK: u8 = 0xc3;
 pub const FW6_MSG: u8 = 0xe0;
 
+// The TCP states that a firmware open can ask for.
+pub const SYN_SENT: u8 = 2;
+pub const SYN_RECEIVED: u8 = 3;
+
 /// The statuses of CPLs.
 pub mod status {
     crate::bytes::named! { NAMES:

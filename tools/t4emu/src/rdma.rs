@@ -6,10 +6,8 @@ pub mod cqe;
 mod ddp;
 mod mpa;
 mod qp;
-mod receive;
 mod resources;
 mod tpt;
-mod transmit;
 mod wqe;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -5,7 +5,11 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
+use crate::bytes::{Fields, bit, bits};
 use crate::sge::Delivery;
+
+/// The work request that carries a CPL.
+pub const TP_WR: u8 = 0x05;
 
 /// Declares an enum whose values `t4ctl` knows by name.
 macro_rules! kinds {
@@ -47,6 +51,26 @@ kinds! {
         L2tWrite = "l2t-write",
         Resource = "resource",
         MemWrite = "mem-write",
+    }
+}
+
+impl Ask {
+    /// It belongs on its connection's transmit queue.
+    pub fn is_on_flow(self) -> bool {
+        use Ask::*;
+        matches!(
+            self,
+            Flowc | TxData | RiInit | RiFini | RiTerminate | Close | Abort | AbortRpl
+        )
+    }
+
+    /// It names a connection by its TID.
+    pub fn names_tid(self) -> bool {
+        self.is_on_flow()
+            || matches!(
+                self,
+                Self::Accept | Self::RxAck | Self::GetTcb | Self::TidRelease
+            )
     }
 }
 
@@ -108,6 +132,34 @@ pub struct Request {
     pub bytes: Vec<u8>,
     /// What the adapter has fetched for it by DMA.
     pub fetched: Option<Vec<u8>>,
+}
+
+impl Request {
+    /// The id in its CPL or, if it has none, its flow id.
+    pub fn id(&self) -> u32 {
+        if self.bytes[0] == TP_WR {
+            bits(self.bytes.be32(16), 0, 24)
+        } else {
+            self.flow_id()
+        }
+    }
+
+    pub fn flow_id(&self) -> u32 {
+        bits(self.bytes.be32(4), 8, 20)
+    }
+
+    /// Whether its CPL is the IPv6 form.
+    pub fn is_ipv6(&self) -> bool {
+        bit(self.bytes.byte(16), 7)
+    }
+
+    pub fn wants_reply(&self) -> bool {
+        bit(self.bytes.be32(0), 21)
+    }
+
+    pub fn cookie(&self) -> u64 {
+        self.bytes.be64(8)
+    }
 }
 
 /// The script for one kind of request, and its history.

@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod adapter;
 mod compare;
 mod decode;
 mod flow;
@@ -15,8 +16,9 @@ mod mask;
 mod message;
 mod trace;
 
+pub use adapter::{Chip, Profile, Queue};
 pub use compare::{Side, compare};
 pub use decode::decode;
 pub use mask::Masks;
 pub use message::{Field, Message};
-pub use trace::{Chip, Profile, Queue, Record, Span, Trace, marker, note, record};
+pub use trace::{Record, Span, Trace, marker, note, record};

@@ -200,7 +200,7 @@ impl Adapter {
         if frame.len() < ETHERNET_HEADER || !ours && !bit(frame[0], 0) {
             return;
         }
-        if ours && Syn::parse(&frame).is_some_and(|syn| self.take_syn(link, port, syn)) {
+        if ours && Syn::parse(&frame).is_some_and(|syn| self.offload().take_syn(link, port, syn)) {
             return;
         }
         if enabled {

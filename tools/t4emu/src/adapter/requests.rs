@@ -5,17 +5,15 @@
 use t4msg::Queue;
 
 use super::Adapter;
-use crate::bytes::{Fields, bit, bits};
-use crate::cpl::{self, retval, status};
-use crate::offload::{SYN_RECEIVED, SYN_SENT};
+use crate::bytes::{Fields, bit};
+use crate::cpl::{self, SYN_RECEIVED, SYN_SENT, retval, status};
 use crate::rdma::{Qp, Rdma};
 use crate::rules::{Result, require, violation};
-use crate::script::{Answer, Ask, Request, Tell};
+use crate::script::{Answer, Ask, Request, TP_WR, Tell};
 use crate::sge::Kind;
 
 const FILTER_WR: u8 = 0x02;
 const ULPTX_WR: u8 = 0x04;
-const TP_WR: u8 = 0x05;
 const FLOWC_WR: u8 = 0x0a;
 const OFLD_TX_DATA_WR: u8 = 0x0b;
 const RI_RES_WR: u8 = 0x0c;
@@ -73,54 +71,6 @@ fn classify(request: &[u8]) -> Result<Ask> {
     })
 }
 
-impl Request {
-    /// The id in its CPL or, if it has none, its flow id.
-    pub(crate) fn id(&self) -> u32 {
-        if self.bytes[0] == TP_WR {
-            bits(self.bytes.be32(16), 0, 24)
-        } else {
-            self.flow_id()
-        }
-    }
-
-    fn flow_id(&self) -> u32 {
-        bits(self.bytes.be32(4), 8, 20)
-    }
-
-    /// Whether its CPL is the IPv6 form.
-    pub(crate) fn is_ipv6(&self) -> bool {
-        bit(self.bytes.byte(16), 7)
-    }
-
-    pub(crate) fn wants_reply(&self) -> bool {
-        bit(self.bytes.be32(0), 21)
-    }
-
-    pub(crate) fn cookie(&self) -> u64 {
-        self.bytes.be64(8)
-    }
-}
-
-impl Ask {
-    /// It belongs on its connection's transmit queue.
-    pub(crate) fn is_on_flow(self) -> bool {
-        use Ask::*;
-        matches!(
-            self,
-            Flowc | TxData | RiInit | RiFini | RiTerminate | Close | Abort | AbortRpl
-        )
-    }
-
-    /// It names a connection by its TID.
-    pub(crate) fn names_tid(self) -> bool {
-        self.is_on_flow()
-            || matches!(
-                self,
-                Self::Accept | Self::RxAck | Self::GetTcb | Self::TidRelease
-            )
-    }
-}
-
 impl Adapter {
     /// Takes what a queue holds.
     pub(crate) fn serve_queue(&mut self, id: u32) -> Result {
@@ -133,7 +83,7 @@ impl Adapter {
             // A QP's rings are left alone until it has a connection.
             Kind::Send | Kind::Receive => {
                 if let Some(tid) = tid {
-                    self.with_qp(tid, Qp::work);
+                    self.offload().with_qp(tid, Qp::work);
                 }
             }
             Kind::Control if self.script.stall_control => {}
@@ -219,14 +169,14 @@ impl Adapter {
             return self.answer(request, answer);
         }
         let result = self.answer(request.clone(), answer);
-        self.excuse(&request, result)
+        self.offload().excuse(&request, result)
     }
 
     pub(crate) fn answer(&mut self, request: Request, answer: Answer) -> Result {
         match answer {
             Answer::Ok => return self.execute(&request, None),
             Answer::Abort(status) => {
-                self.abort(request.id(), status)?;
+                self.offload().abort(request.id(), status)?;
                 return self.execute(&request, None);
             }
             Answer::Refuse(code) => {
@@ -244,25 +194,25 @@ impl Adapter {
 
     fn execute(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         match request.ask {
-            Ask::ActOpen => self.open(request, refusal),
-            Ask::FwActive => self.open_by_firmware(request, refusal),
-            Ask::FwPassive => self.accept_by_firmware(request, refusal),
-            Ask::Listen => self.listen(request, refusal),
-            Ask::Unlisten => self.unlisten(request, refusal),
-            Ask::Filter => self.change_filter(request),
-            Ask::Accept => self.accept(request),
-            Ask::Flowc => self.start_flow(request),
-            Ask::TxData => self.send_data(request),
-            Ask::RxAck => self.return_window(request),
-            Ask::RiInit => self.rdma_init(request, refusal),
-            Ask::RiFini => self.rdma_fini(request, refusal),
-            Ask::RiTerminate => self.rdma_terminate(request),
-            Ask::Close => self.close(request),
-            Ask::Abort => self.abort_by_driver(request),
-            Ask::AbortRpl => self.take_abort_reply(request),
-            Ask::GetTcb => self.read_tcb(request),
-            Ask::TidRelease => self.release_tid(request),
-            Ask::L2tWrite => self.write_l2t(request),
+            Ask::ActOpen => self.offload().open(request, refusal),
+            Ask::FwActive => self.offload().open_by_firmware(request, refusal),
+            Ask::FwPassive => self.offload().accept_by_firmware(request, refusal),
+            Ask::Listen => self.offload().listen(request, refusal),
+            Ask::Unlisten => self.offload().unlisten(request, refusal),
+            Ask::Filter => self.offload().change_filter(request),
+            Ask::Accept => self.offload().accept(request),
+            Ask::Flowc => self.offload().start_flow(request),
+            Ask::TxData => self.offload().send_data(request),
+            Ask::RxAck => self.offload().return_window(request),
+            Ask::RiInit => self.offload().rdma_init(request, refusal),
+            Ask::RiFini => self.offload().rdma_fini(request, refusal),
+            Ask::RiTerminate => self.offload().rdma_terminate(request),
+            Ask::Close => self.offload().close(request),
+            Ask::Abort => self.offload().abort_by_driver(request),
+            Ask::AbortRpl => self.offload().take_abort_reply(request),
+            Ask::GetTcb => self.offload().read_tcb(request),
+            Ask::TidRelease => self.offload().release_tid(request),
+            Ask::L2tWrite => self.offload().write_l2t(request),
             Ask::Resource => self.change_rdma(request, Tell::Resource, refusal),
             Ask::MemWrite => self.change_rdma(request, Tell::MemWrite, refusal),
         }
@@ -283,7 +233,7 @@ impl Adapter {
                 retval::EINVAL
             };
             let queue = self.sge.egress_mut(request.queue)?.replies;
-            self.tell(
+            self.offload().tell(
                 tell,
                 None,
                 queue,

@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::dice::Dice;
 use super::names::Name;
-use super::{Chaos, Fault, Settings};
-use crate::adapter::Letter;
+use super::{Chaos, Fault, Letter, Settings};
 use crate::cpl;
-use crate::offload::Tables;
 use crate::rdma::cqe::{Cqe, opcode};
 use crate::sge::{Delivery, Ingress, Sge, Urgency};
+use crate::tables::Tables;
 
 const TICK: Duration = Duration::from_millis(10);
 /// How many true messages are kept as models.

@@ -3,11 +3,10 @@
 //! Makes wrong messages out of right ones.
 
 use super::names::{self, Name};
-use super::{Chaos, Fault};
-use crate::adapter::Letter;
+use super::{Chaos, Fault, Letter};
 use crate::cpl;
-use crate::offload::Tables;
 use crate::sge::Delivery;
+use crate::tables::Tables;
 
 /// The opcodes that an RDMA driver acts on.
 const OPCODES: [u8; 16] = [

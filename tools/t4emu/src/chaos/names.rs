@@ -3,8 +3,7 @@
 //! What a driver takes a message to name, whatever it was meant to be.
 
 use crate::bytes::{Fields, bits, put};
-use crate::cpl;
-use crate::offload::SYN_SENT;
+use crate::cpl::{self, SYN_SENT};
 use crate::sge::Delivery;
 
 // The types of CPL_FW6_MSG.

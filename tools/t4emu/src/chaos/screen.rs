@@ -5,12 +5,11 @@
 use std::collections::BTreeSet;
 
 use super::names::{self, Name, REQUEST_REPLY};
-use super::{Chaos, Fault};
-use crate::adapter::Letter;
+use super::{Chaos, Fault, Letter};
 use crate::bytes::Fields;
 use crate::cpl;
-use crate::offload::Tables;
 use crate::sge::{Delivery, Role, Sge};
+use crate::tables::Tables;
 
 /// The most TIDs that forgeries hand to the driver. The adapter then keeps clear of these *ghosts*.
 const GHOSTS: usize = 256;

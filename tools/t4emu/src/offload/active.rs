@@ -5,13 +5,13 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
-use super::{Connection, Options, SYN_SENT, State, parse_tuple};
-use crate::adapter::Adapter;
+use super::{Offload, parse_tuple};
 use crate::bytes::{Fields, bit, bits};
-use crate::cpl::{self, retval, status};
+use crate::cpl::{self, SYN_SENT, retval, status};
 use crate::net::Tuple;
 use crate::rules::{Result, exact_length, require};
 use crate::script::{Request, Tell};
+use crate::tables::{Connection, Options, State};
 
 /// The atid is the low part of what an open's answers bring back.
 pub(super) fn atid(cookie: u32) -> u32 {
@@ -19,12 +19,12 @@ pub(super) fn atid(cookie: u32) -> u32 {
 }
 
 /// The contents of FW_OFLD_CONNECTION_WR.
-pub(crate) struct FirmwareOpen {
+pub(super) struct FirmwareOpen {
     pub tuple: Tuple,
     /// The atid or the stid.
     pub id: u32,
     pub rcv_nxt: u32,
-    pub(super) options: Options,
+    pub options: Options,
 }
 
 impl FirmwareOpen {
@@ -48,8 +48,8 @@ impl FirmwareOpen {
     }
 }
 
-impl Adapter {
-    pub(crate) fn open(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+impl Offload<'_> {
+    pub fn open(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         let (bytes, cookie) = (&request.bytes, request.id());
         let (tuple, at) = parse_tuple(request);
         exact_length(bytes, at + 16 + self.chip.open_extra, "an active open")?;
@@ -90,7 +90,7 @@ impl Adapter {
         Ok(())
     }
 
-    pub(crate) fn open_by_firmware(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+    pub fn open_by_firmware(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         let FirmwareOpen {
             tuple, id, options, ..
         } = FirmwareOpen::parse(&request.bytes)?;

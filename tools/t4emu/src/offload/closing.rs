@@ -2,39 +2,19 @@
 
 //! How a connection ends: closes, aborts, and the release of its TID.
 
-use super::{State, active};
-use crate::adapter::Adapter;
+use super::{Offload, active};
 use crate::bytes::{Fields, bit, bits};
 use crate::cpl::{self, status};
 use crate::rdma::Qp;
 use crate::rules::{Result, exact_length, require};
 use crate::script::{Request, Tell};
+use crate::tables::State;
 
 const SEND_RESET: u8 = 0;
 const NO_RESET: u8 = 1;
 
-#[derive(Default)]
-pub(super) struct Progress {
-    /// An RDMA fini has taken effect.
-    pub left_rdma: bool,
-    pub fin_sent: bool,
-    fin_acked: bool,
-    fin_received: bool,
-    pub driver_aborted: bool,
-    /// The driver has been told of an abort, and has not replied.
-    reply_owed: bool,
-    /// The TID has been released, and only that reply is missing.
-    released: bool,
-}
-
-impl Progress {
-    pub fn has_begun(&self) -> bool {
-        self.fin_sent || self.fin_received
-    }
-}
-
-impl Adapter {
-    pub(crate) fn close(&mut self, request: &Request) -> Result {
+impl Offload<'_> {
+    pub fn close(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 24, "a close request")?;
         if self.live_flow(request)?.is_none() || self.closes_after_fini(request) {
             return Ok(());
@@ -57,7 +37,7 @@ impl Adapter {
         Ok(())
     }
 
-    pub(crate) fn take_peer_close(&mut self, tid: u32) -> Result {
+    pub fn take_peer_close(&mut self, tid: u32) -> Result {
         let connection = self.tables.get(tid)?;
         if !std::mem::replace(&mut connection.closing.fin_received, true) {
             let message = cpl::peer_close(tid, connection.rcv_nxt().wrapping_add(1));
@@ -99,7 +79,7 @@ impl Adapter {
         }
         let connection = self.tables.get(tid)?;
         if let Some(qp) = &mut connection.qp {
-            qp.stop(&mut self.sge);
+            qp.stop(self.sge);
         }
         let (tuple, stream) = (connection.tuple, connection.stream.take());
         match std::mem::replace(&mut connection.state, state) {
@@ -116,7 +96,7 @@ impl Adapter {
     }
 
     /// Frees a TID without a word to the driver.
-    pub(crate) fn write_off(&mut self, tid: u32) {
+    pub fn write_off(&mut self, tid: u32) {
         if self.end(tid, State::Aborted, true).is_ok() {
             self.tables.remove(tid);
         }
@@ -153,12 +133,12 @@ impl Adapter {
     }
 
     /// Aborts a connection of the adapter's own accord. Advice only warns.
-    pub(crate) fn abort(&mut self, tid: u32, status: u8) -> Result {
+    pub fn abort(&mut self, tid: u32, status: u8) -> Result {
         self.lose(tid, status, true)
     }
 
     /// It is answered even if it has crossed the adapter's own abort, or the last close.
-    pub(crate) fn abort_by_driver(&mut self, request: &Request) -> Result {
+    pub fn abort_by_driver(&mut self, request: &Request) -> Result {
         abort_command(request)?;
         let tid = request.id();
         let connection = self.tables.get(tid)?;
@@ -179,7 +159,7 @@ impl Adapter {
         Ok(())
     }
 
-    pub(crate) fn take_abort_reply(&mut self, request: &Request) -> Result {
+    pub fn take_abort_reply(&mut self, request: &Request) -> Result {
         abort_command(request)?;
         let tid = request.id();
         let closing = &mut self.tables.get(tid)?.closing;
@@ -194,7 +174,7 @@ impl Adapter {
         Ok(())
     }
 
-    pub(crate) fn read_tcb(&mut self, request: &Request) -> Result {
+    pub fn read_tcb(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 24, "a TCB read")?;
         let (tid, control) = (request.id(), request.bytes.be16(20));
         let cached = self
@@ -211,7 +191,7 @@ impl Adapter {
     }
 
     /// Releasing the TID of an offer drops its SYN.
-    pub(crate) fn release_tid(&mut self, request: &Request) -> Result {
+    pub fn release_tid(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 24, "a TID release")?;
         let tid = request.id();
         let connection = self.tables.get(tid)?;

@@ -2,56 +2,25 @@
 
 //! Listeners and filters, and the connections that come to them.
 
-use std::collections::{HashMap, VecDeque};
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use super::active::FirmwareOpen;
-use super::{Arrival, Connection, Listener, Options, SYN_RECEIVED, State, parse_tuple};
-use crate::adapter::{Adapter, Letter};
+use super::{Offload, parse_tuple};
 use crate::bytes::{Fields, bit, bits};
-use crate::cpl::{self, retval, status};
-use crate::net::Tuple;
+use crate::chaos::Letter;
+use crate::cpl::{self, SYN_RECEIVED, retval, status};
 use crate::net::packet::Syn;
 use crate::net::switch::Link;
 use crate::rules::{Result, exact_length, require, violation};
 use crate::script::{Request, Tell};
 use crate::sge::Delivery;
-
-/// How many filtered SYNs are remembered for the firmware opens that may follow.
-const REMEMBERED_SYNS: usize = 1 << 14;
+use crate::tables::{Arrival, Connection, Listener, Options, State};
 
 const FILTER_ADDED: u8 = 1;
 const FILTER_DELETED: u8 = 2;
 
-/// The latest SYNs that have hit filters, by their ends and the sequence number that follows.
-#[derive(Default)]
-pub(super) struct Filtered {
-    arrivals: HashMap<(Tuple, u32), Arrival>,
-    oldest_first: VecDeque<(Tuple, u32)>,
-}
-
-impl Filtered {
-    fn add(&mut self, arrival: Arrival) {
-        let key = (arrival.syn.tuple, arrival.syn.sequence.wrapping_add(1));
-        if self.arrivals.insert(key, arrival).is_none() {
-            self.oldest_first.push_back(key);
-        }
-        if self.oldest_first.len() > REMEMBERED_SYNS {
-            let oldest = self.oldest_first.pop_front().expect("it is not empty");
-            self.arrivals.remove(&oldest);
-        }
-    }
-}
-
-impl Listener {
-    fn matches(&self, local: SocketAddr) -> bool {
-        let any = self.address.ip().is_unspecified() && self.address.is_ipv4() == local.is_ipv4();
-        self.address.port() == local.port() && (any || self.address.ip() == local.ip())
-    }
-}
-
-impl Adapter {
-    pub(crate) fn listen(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+impl Offload<'_> {
+    pub fn listen(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         let (stid, (tuple, at)) = (request.id(), parse_tuple(request));
         exact_length(&request.bytes, at + 16, "a listen request")?;
         let free =
@@ -92,7 +61,7 @@ impl Adapter {
     }
 
     /// The listener goes even if a test has the reply say otherwise.
-    pub(crate) fn unlisten(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+    pub fn unlisten(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         exact_length(&request.bytes, 24, "a request to close a listener")?;
         let (stid, control) = (request.id(), request.bytes.be16(20));
         let listener = self
@@ -115,7 +84,7 @@ impl Adapter {
     }
 
     /// Only a filter that steers one IPv4 port to a queue, and reports its id, has any effect.
-    pub(crate) fn change_filter(&mut self, request: &Request) -> Result {
+    pub fn change_filter(&mut self, request: &Request) -> Result {
         let bytes = &request.bytes;
         require!(
             bytes.len() >= 128,
@@ -158,7 +127,7 @@ impl Adapter {
     }
 
     /// Takes a SYN, unless it is for the host's own TCP.
-    pub(crate) fn take_syn(&mut self, link: Link, port: u8, syn: Syn) -> bool {
+    pub fn take_syn(&mut self, link: Link, port: u8, syn: Syn) -> bool {
         if self.tables.by_tuple.contains_key(&syn.tuple) {
             return true;
         }
@@ -196,7 +165,7 @@ impl Adapter {
     }
 
     /// Keeps a SYN that goes to the driver as a frame, for the firmware open that may follow.
-    pub(crate) fn remember_syn(&mut self, link: Link, syn: Syn) {
+    pub fn remember_syn(&mut self, link: Link, syn: Syn) {
         self.tables.filtered.add(Arrival { syn, link });
     }
 
@@ -215,7 +184,7 @@ impl Adapter {
         );
     }
 
-    pub(crate) fn accept_by_firmware(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+    pub fn accept_by_firmware(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         let FirmwareOpen {
             tuple,
             id,
@@ -255,7 +224,7 @@ impl Adapter {
         Ok(())
     }
 
-    pub(crate) fn accept(&mut self, request: &Request) -> Result {
+    pub fn accept(&mut self, request: &Request) -> Result {
         let (bytes, tid) = (&request.bytes, request.id());
         exact_length(bytes, self.chip.accept_len, "an accept reply")?;
         let clean = bytes.tail(36).iter().all(|byte| *byte == 0);

@@ -4,45 +4,14 @@
 
 use std::time::Instant;
 
-use crate::adapter::Adapter;
+use super::Offload;
 use crate::cpl::retval;
 use crate::net::Event;
 use crate::rules::Result;
-use crate::script::{Ask, Request, Tell};
+use crate::script::{Request, Tell};
+use crate::tables::Stop;
 
-/// An RDMA fini or an abort request that has not taken effect.
-pub struct Stop {
-    request: Request,
-    retval: u8,
-    /// A test holds it back if there is no time.
-    due: Option<Instant>,
-    /// The request to close that waits behind a fini.
-    close: Option<Request>,
-}
-
-impl Stop {
-    /// The message that confirms it.
-    pub fn tell(&self) -> Tell {
-        match self.request.ask {
-            Ask::Abort => Tell::AbortRpl,
-            _ => Tell::RiFini,
-        }
-    }
-
-    pub fn due(&self) -> Option<Instant> {
-        self.due
-    }
-
-    pub(super) fn tid(&self) -> u32 {
-        self.request.id()
-    }
-
-    pub(super) fn is_fini_of(&self, tid: u32) -> bool {
-        self.tid() == tid && self.tell() == Tell::RiFini
-    }
-}
-
-impl Adapter {
+impl Offload<'_> {
     pub(super) fn begin_stop(&mut self, request: &Request, refusal: Option<u8>) {
         let now = Instant::now();
         self.tables.stops.push(Stop {
@@ -62,7 +31,7 @@ impl Adapter {
             .is_some()
     }
 
-    pub(crate) fn confirm_due(&mut self, now: Instant) {
+    pub fn confirm_due(&mut self, now: Instant) {
         let is_due = |stop: &Stop| stop.due.is_some_and(|due| due <= now);
         while let Some(index) = self.tables.stops.iter().position(is_due) {
             let stop = &mut self.tables.stops[index];
@@ -75,7 +44,7 @@ impl Adapter {
     }
 
     /// Lets the `chosen` stops take effect now. Unless `audible`, their confirmations are lost.
-    pub(crate) fn confirm_now(&mut self, chosen: impl Fn(&Stop) -> bool, audible: bool) {
+    pub fn confirm_now(&mut self, chosen: impl Fn(&Stop) -> bool, audible: bool) {
         while let Some(index) = self.tables.stops.iter().position(&chosen) {
             self.confirm(index, audible);
         }
@@ -106,20 +75,5 @@ impl Adapter {
         connection.in_flight.push_back(due);
         self.tables.in_flight.add(due, event);
         Ok(None)
-    }
-
-    /// Takes what has been kept in flight until `now`, or without a time all of it.
-    pub(crate) fn land(&mut self, now: Option<Instant>) {
-        while let Some(due) = now.or(self.tables.in_flight.deadline()) {
-            let Some(event) = self.tables.in_flight.take_due(due) else {
-                break;
-            };
-            if let Some(tid) = self.tables.tid_of(&event) {
-                let result = self.tables.get(tid).map(|it| it.in_flight.pop_front());
-                let result = result.and_then(|_| self.take_stream_event(tid, event));
-                self.log.check(result);
-                self.run_triggers();
-            }
-        }
     }
 }

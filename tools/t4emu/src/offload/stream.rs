@@ -2,32 +2,20 @@
 
 //! An established connection: bytes in streaming mode, and the change to RDMA and back.
 
-use super::{Connection, State, active};
-use crate::adapter::Adapter;
+use super::{Offload, active};
 use crate::bytes::{Fields, bit, bits};
 use crate::cpl::{self, retval, status};
 use crate::net::Event;
-use crate::net::switch::Link;
-use crate::profile::{FLOW_CREDITS, FUNCTION};
+use crate::profile::FUNCTION;
 use crate::rdma::{Context, Init, Qp};
 use crate::rules::{Result, exact_length, require, violation};
-use crate::script::{Ask, Request, Tell};
+use crate::script::{Request, Tell};
+use crate::tables::{Flow, State};
 
 /// In the flags of a request with stream data: no more follows for now.
 const FLUSH: u32 = 17;
 /// The most stream bytes in one CPL_RX_DATA.
 const RX_DATA_LIMIT: usize = 8192;
-
-/// The firmware's view of a connection, which FLOWC sets up.
-#[derive(Clone, Copy)]
-pub(super) struct Flow {
-    /// The egress queue that all of its requests must use.
-    transmit: u32,
-    /// The ingress queue for their replies.
-    replies: u32,
-    /// It has no sequence numbers, and serves only to abort a passive handshake.
-    short: bool,
-}
 
 /// Whether `data` begins an MPA request or reply, and ends before it does.
 fn is_cut_short(data: &[u8]) -> bool {
@@ -35,39 +23,8 @@ fn is_cut_short(data: &[u8]) -> bool {
     data.starts_with(b"MPA ID Re") && data.len() < HEADER + usize::from(data.be16(HEADER - 2))
 }
 
-impl Connection {
-    /// Checks that a request on the transmit queue comes after FLOWC, and by the same way.
-    pub(super) fn flow_of(&self, request: &Request) -> Result<Flow> {
-        let (ask, tid) = (request.ask, request.id());
-        let flow = self
-            .flow
-            .ok_or_else(|| violation!(Flowc, "{ask:?} precedes FLOWC on TID {tid}"))?;
-        require!(
-            flow.transmit == request.queue,
-            Queue,
-            "{ask:?} left the queue of TID {tid}"
-        );
-        let nothing_sent = ask == Ask::Abort && request.bytes.byte(24) == 1;
-        require!(
-            !flow.short || nothing_sent,
-            Flowc,
-            "TID {tid} has a short one, which suits only an abort that says nothing was sent"
-        );
-        let credits = request.bytes.len() as u32 / 16;
-        require!(
-            credits <= FLOW_CREDITS,
-            Credits,
-            "{ask:?} needs {credits} credits"
-        );
-        Ok(flow)
-    }
-}
-
-impl Adapter {
-    pub(crate) fn take_event(&mut self, link: Link, event: Event) {
-        if let Event::Frame { port, frame } = event {
-            return self.receive_frame(link, port, frame);
-        }
+impl Offload<'_> {
+    pub fn take_event(&mut self, event: Event) {
         let Some(tid) = self.tables.tid_of(&event) else {
             return;
         };
@@ -77,7 +34,7 @@ impl Adapter {
         self.log.check(result);
     }
 
-    pub(super) fn take_stream_event(&mut self, tid: u32, event: Event) -> Result {
+    pub fn take_stream_event(&mut self, tid: u32, event: Event) -> Result {
         let connection = &self.tables.connections[&tid];
         if !matches!(event, Event::Drained(_) | Event::TimedOut(_)) {
             self.switch.counters[usize::from(connection.tuple.local.is_ipv6())].received += 1;
@@ -122,7 +79,7 @@ impl Adapter {
     }
 
     /// Takes bytes from the peer.
-    pub(crate) fn take_data(&mut self, tid: u32, bytes: &[u8]) -> Result {
+    pub fn take_data(&mut self, tid: u32, bytes: &[u8]) -> Result {
         let streams =
             self.tables.get(tid)?.closing.left_rdma && self.config.profile.data_after_fini;
         if !streams && self.with_qp(tid, |qp, cx| qp.receive(cx, bytes)).is_some() {
@@ -151,9 +108,9 @@ impl Adapter {
         let connection = self.tables.connections.get_mut(&tid)?;
         let mut cx = Context {
             chip: self.chip,
-            sge: &mut self.sge,
-            rdma: &mut self.rdma,
-            switch: &mut self.switch,
+            sge: self.sge,
+            rdma: self.rdma,
+            switch: self.switch,
             stream: connection.stream?,
             tid,
             queue: connection.queue,
@@ -162,7 +119,7 @@ impl Adapter {
     }
 
     /// Runs `action` on a connection's QP, if it has one and has not ended.
-    pub(crate) fn with_qp<T>(
+    pub fn with_qp<T>(
         &mut self,
         tid: u32,
         action: impl FnOnce(&mut Qp, &mut Context<'_>) -> T,
@@ -170,7 +127,7 @@ impl Adapter {
         self.with_context(tid, |qp, cx| Some(action(qp.as_mut()?, cx)))?
     }
 
-    pub(crate) fn start_flow(&mut self, request: &Request) -> Result {
+    pub fn start_flow(&mut self, request: &Request) -> Result {
         const FUNCTION_NUMBER: u8 = 0;
         const REPLY_QUEUE: u8 = 3;
         const SND_NXT: u8 = 4;
@@ -239,7 +196,7 @@ impl Adapter {
         }
     }
 
-    pub(crate) fn send_data(&mut self, request: &Request) -> Result {
+    pub fn send_data(&mut self, request: &Request) -> Result {
         let (bytes, tid) = (&request.bytes, request.id());
         let data = match &request.fetched {
             Some(data) => {
@@ -286,7 +243,7 @@ impl Adapter {
         Ok(())
     }
 
-    pub(crate) fn return_window(&mut self, request: &Request) -> Result {
+    pub fn return_window(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 24, "a window update")?;
         let (tid, credits) = (request.id(), bits(request.bytes.be32(20), 0, 26));
         let connection = self.tables.get(tid)?;
@@ -297,7 +254,7 @@ impl Adapter {
         Ok(())
     }
 
-    pub(crate) fn rdma_init(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+    pub fn rdma_init(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         let Some(flow) = self.live_flow(request)? else {
             return Ok(());
         };
@@ -342,7 +299,7 @@ impl Adapter {
         self.with_context(tid, bind).unwrap_or(Ok(()))
     }
 
-    pub(crate) fn rdma_fini(&mut self, request: &Request, refusal: Option<u8>) -> Result {
+    pub fn rdma_fini(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         exact_length(&request.bytes, 128, "RDMA fini")?;
         if self.live_flow(request)?.is_none() {
             return Ok(());
@@ -368,7 +325,7 @@ impl Adapter {
         Ok(())
     }
 
-    pub(crate) fn rdma_terminate(&mut self, request: &Request) -> Result {
+    pub fn rdma_terminate(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 128, "RDMA terminate")?;
         if self.live_flow(request)?.is_none() {
             return Ok(());

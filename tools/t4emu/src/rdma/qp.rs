@@ -2,16 +2,19 @@
 
 //! A QP while it is bound to a connection.
 
+mod receive;
+mod transmit;
+
 use std::collections::VecDeque;
 
 use t4msg::Queue;
 
+use self::receive::Receiver;
+use self::transmit::Sender;
 use super::cqe::{Cqe, opcode, status};
 use super::mpa::Framing;
-use super::receive::Receiver;
 use super::resources::check_table;
 use super::tpt::{Domain, Range};
-use super::transmit::Sender;
 use super::wqe::{Buffer, Work};
 use super::{Fault, Rdma};
 use crate::bytes::{Fields, bit, bits};
@@ -37,7 +40,7 @@ pub struct Context<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Buffers {
+enum Buffers {
     /// A ring, and how many of its buffers the adapter can hold.
     Own {
         ring: u32,
@@ -51,16 +54,16 @@ pub struct Init {
     pub qpid: u32,
     pub iss: u32,
     pub irs: u32,
-    pub(super) initiator: bool,
-    pub(super) domain: Domain,
-    pub(super) send_ring: u32,
-    pub(super) buffers: Buffers,
-    pub(super) send_cq: u32,
-    pub(super) receive_cq: u32,
-    pub(super) ord: usize,
-    pub(super) ird: usize,
-    pub(super) remote_reads: bool,
-    pub(super) remote_writes: bool,
+    initiator: bool,
+    domain: Domain,
+    send_ring: u32,
+    buffers: Buffers,
+    send_cq: u32,
+    receive_cq: u32,
+    ord: usize,
+    ird: usize,
+    remote_reads: bool,
+    remote_writes: bool,
     /// The initiator starts with a ready-to-receive message (RFC 6581).
     expects_ready: bool,
     ready_message: Vec<Work>,
@@ -160,7 +163,7 @@ impl Init {
 }
 
 /// A read that awaits its response.
-pub(super) struct PendingRead {
+struct PendingRead {
     /// The part that is still to come.
     pub sink: Range,
     pub len: u32,
@@ -179,16 +182,16 @@ pub enum Stall {
 }
 
 pub struct Qp {
-    pub(super) init: Init,
+    init: Init,
     /// Once false, the QP touches neither its rings nor its CQs, and ignores the peer.
-    pub(super) running: bool,
-    pub(super) sender: Sender,
-    pub(super) receiver: Receiver,
-    pub(super) reads: VecDeque<PendingRead>,
+    running: bool,
+    sender: Sender,
+    receiver: Receiver,
+    reads: VecDeque<PendingRead>,
     /// A responder sends no FPDU before its MPA reply...
-    pub(super) owes_reply: bool,
+    owes_reply: bool,
     /// ...or before the initiator's ready-to-receive message.
-    pub(super) awaits_ready: bool,
+    awaits_ready: bool,
     /// The bits to flip in the index of its next CQE.
     pub misnumber: u32,
 }
@@ -310,7 +313,7 @@ impl Qp {
             .map_or(0, |buffer| buffer.index)
     }
 
-    pub(super) fn complete(&mut self, cx: &mut Context<'_>, mut cqe: Cqe, urgency: Urgency) {
+    fn complete(&mut self, cx: &mut Context<'_>, mut cqe: Cqe, urgency: Urgency) {
         cx.rdma.misnumbered += u64::from(self.misnumber != 0);
         cqe.id ^= std::mem::take(&mut self.misnumber);
         let to_sender = cqe.outbound || cqe.opcode == opcode::READ_RESP;
@@ -326,13 +329,7 @@ impl Qp {
     }
 
     /// Stops, and tells the driver why. With `consumed`, `cqe` also completes a work request.
-    pub(super) fn fail(
-        &mut self,
-        cx: &mut Context<'_>,
-        mut cqe: Cqe,
-        fault: Fault,
-        consumed: bool,
-    ) {
+    fn fail(&mut self, cx: &mut Context<'_>, mut cqe: Cqe, fault: Fault, consumed: bool) {
         cqe.status = match fault {
             Fault::Status(status) => status,
             Fault::Broken(broken) => {

@@ -8,7 +8,6 @@ use super::rdma::Pair;
 use crate::adapter::Region;
 use crate::bytes::{Builder, Fields};
 use crate::chip::Chip;
-use crate::net::switch::Link;
 use crate::net::{Event, StreamId};
 use crate::profile::Config;
 use crate::rdma::cqe::opcode;
@@ -135,7 +134,7 @@ fn what_arrives_after_a_fini_goes_to_the_driver() {
 /// Lets the newest stream time out, and returns the status that the driver is told.
 fn time_out(driver: &mut Driver, stream: u64) -> u8 {
     let event = Event::TimedOut(StreamId(stream));
-    driver.adapter.take_event(Link::Loopback, event);
+    driver.adapter.offload().take_event(event);
     driver.adapter.settle();
     driver.expect(0x25)[7]
 }

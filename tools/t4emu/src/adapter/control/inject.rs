@@ -12,11 +12,11 @@ use crate::cpl;
 use crate::net::packet::Syn;
 use crate::net::switch::Link;
 use crate::net::{Route, Tuple};
-use crate::offload::Connection;
 use crate::rdma::cqe::{Cqe, opcode};
 use crate::rdma::{Context, Qp};
 use crate::rules;
 use crate::sge::{Delivery, Role};
+use crate::tables::Connection;
 
 /// The sender of made-up SYNs.
 const STRANGER: [u8; 6] = [0x02, 0, 0, 0, 0, 0xfe];
@@ -64,18 +64,18 @@ impl Adapter {
         let tids = self.select(which, |connection| connection.running_qp().is_some())?;
         Ok(tids
             .into_iter()
-            .filter_map(|tid| self.with_qp(tid, &action))
+            .filter_map(|tid| self.offload().with_qp(tid, &action))
             .collect())
     }
 
     pub(super) fn inject_abort(&mut self, which: &str, status: &str) -> Output {
         let (tids, status) = (self.select(which, |_| true)?, parse::cpl_status(status)?);
-        self.for_each_connection(tids, |adapter, tid| adapter.abort(tid, status))
+        self.for_each_connection(tids, |adapter, tid| adapter.offload().abort(tid, status))
     }
 
     pub(super) fn inject_close(&mut self, which: &str) -> Output {
         let tids = self.select(which, Connection::is_established)?;
-        self.for_each_connection(tids, Self::take_peer_close)
+        self.for_each_connection(tids, |adapter, tid| adapter.offload().take_peer_close(tid))
     }
 
     pub(super) fn inject_data(&mut self, which: &str, hex: &str) -> Output {
@@ -83,7 +83,9 @@ impl Adapter {
             self.select(which, Connection::is_established)?,
             parse::hex(hex)?,
         );
-        self.for_each_connection(tids, |adapter, tid| adapter.take_data(tid, &bytes))
+        self.for_each_connection(tids, |adapter, tid| {
+            adapter.offload().take_data(tid, &bytes)
+        })
     }
 
     pub(super) fn inject_terminate(&mut self, which: &str, hex: &str) -> Output {
@@ -161,7 +163,7 @@ impl Adapter {
         let delivery = Delivery::forged(&entry, buffer.as_deref());
         if let Delivery::Frame { frame, .. } = &delivery {
             if let Some(syn) = Syn::parse(frame) {
-                self.remember_syn(Link::Wire, syn);
+                self.offload().remember_syn(Link::Wire, syn);
             }
         }
         (0..count).for_each(|_| self.sge.deliver(queue, delivery.clone()));

@@ -4,9 +4,9 @@
 
 use super::{Output, parse};
 use crate::adapter::Adapter;
-use crate::offload::Stop;
 use crate::script::{Ask, Tell};
 use crate::sge::{Kind, Role};
+use crate::tables::Stop;
 
 impl Adapter {
     pub(super) fn count(&mut self, what: &str) -> Output {

@@ -2,9 +2,10 @@
 
 //! Forgives what a driver does because it has been lied to.
 
-use crate::adapter::Adapter;
-use crate::cpl::{self, retval, status};
-use crate::offload::{Connection, FirmwareOpen, SYN_RECEIVED, SYN_SENT};
+use super::Offload;
+use super::active::FirmwareOpen;
+use crate::chaos::Chaos;
+use crate::cpl::{self, SYN_RECEIVED, SYN_SENT, retval, status};
 use crate::rules::{Result, Rule};
 use crate::script::{Ask, Request, Tell};
 use crate::sge::Role;
@@ -19,18 +20,18 @@ fn follows_from_lies(ask: Ask, rule: Rule) -> bool {
     }
 }
 
-impl Adapter {
+impl Offload<'_> {
     /// Takes the `result` of a request, and returns what is left to complain of.
-    pub(crate) fn excuse(&mut self, request: &Request, result: Result) -> Result {
+    pub fn excuse(&mut self, request: &Request, result: Result) -> Result {
         let (ask, id) = (request.ask, request.id());
-        let spares = |chaos: &super::Chaos| ask.names_tid() && chaos.spared.has_tid(id);
+        let spares = |chaos: &Chaos| ask.names_tid() && chaos.spares(id);
         let Some(chaos) = self.chaos.as_mut().filter(|chaos| !spares(chaos)) else {
             return result;
         };
         let forgiven = matches!(&result, Err(broken) if follows_from_lies(ask, broken.rule));
         chaos.excused += u64::from(forgiven);
         if ask == Ask::TidRelease {
-            chaos.grace.remove(&id);
+            chaos.forget(id);
             // The driver may not have heard of an abort, and then will never reply to it.
             self.write_off(id);
         }
@@ -73,28 +74,5 @@ impl Adapter {
             self.tell(tell, None, queue, message);
         }
         Ok(())
-    }
-
-    /// Whether the driver may never have learnt of a connection, having believed a forged answer
-    /// to its open. One that any request has named is still the driver's to release.
-    pub(crate) fn is_orphan(&self, connection: &Connection) -> bool {
-        let answers_an_open = connection.active || self.config.fw_offload;
-        self.chaos.is_some() && answers_an_open && !connection.known
-    }
-
-    pub(crate) fn orphans(&self) -> Vec<u32> {
-        let connections = self.tables.connections.iter();
-        let orphans = connections.filter(|(_, connection)| self.is_orphan(connection));
-        orphans.map(|(tid, _)| *tid).collect()
-    }
-
-    /// Brings back every rule.
-    pub(crate) fn end_chaos(&mut self) {
-        let orphans = self.orphans();
-        if let Some(mut chaos) = self.chaos.take() {
-            chaos.calm_down(&mut self.sge);
-        }
-        orphans.into_iter().for_each(|tid| self.write_off(tid));
-        self.tables.reserved.clear();
     }
 }

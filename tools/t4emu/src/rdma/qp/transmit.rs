@@ -6,14 +6,14 @@ use std::collections::VecDeque;
 
 use t4msg::Queue;
 
-use super::cqe::{Cqe, opcode, status};
-use super::ddp::{self, Header, Placement};
-use super::mpa::Framing;
-use super::qp::{Context, PendingRead, Qp};
-use super::tpt::{self, Domain, Range};
-use super::wqe::{Data, Operation, Work};
-use super::{Outcome, ensure};
+use super::{Context, PendingRead, Qp};
 use crate::bytes::Builder;
+use crate::rdma::cqe::{Cqe, opcode, status};
+use crate::rdma::ddp::{self, Header, Placement};
+use crate::rdma::mpa::Framing;
+use crate::rdma::tpt::{self, Domain, Range};
+use crate::rdma::wqe::{Data, Operation, Work};
+use crate::rdma::{Outcome, ensure};
 use crate::rules::Result;
 use crate::sge::Urgency;
 

@@ -5,19 +5,11 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use super::Adapter;
+use super::Offload;
+use crate::chaos::Letter;
 use crate::script::{Held, Tell};
 use crate::sge::Delivery;
 use crate::timeline::Timeline;
-
-/// A message, and where it goes.
-#[derive(Clone)]
-pub struct Letter {
-    /// The connection that it belongs to.
-    pub tid: Option<u32>,
-    pub queue: u32,
-    pub delivery: Delivery,
-}
 
 /// The replies that are being delayed, and the messages that must not pass them.
 #[derive(Default)]
@@ -58,9 +50,9 @@ impl Outbox {
     }
 }
 
-impl Adapter {
+impl Offload<'_> {
     /// Sends a message to the driver, unless a test wants it kept back.
-    pub(crate) fn tell(&mut self, tell: Tell, tid: Option<u32>, queue: u32, cpl: Vec<u8>) {
+    pub fn tell(&mut self, tell: Tell, tid: Option<u32>, queue: u32, cpl: Vec<u8>) {
         self.meters.messages += 1;
         self.meters.replies += u64::from(tell.is_reply());
         let delivery = match tell {
@@ -89,24 +81,20 @@ impl Adapter {
         }
     }
 
-    pub(crate) fn dispatch(&mut self, letter: Letter) {
+    pub fn dispatch(&mut self, letter: Letter) {
         match &mut self.chaos {
-            Some(chaos) => chaos.carry(letter, &mut self.sge, &mut self.tables),
+            Some(chaos) => chaos.carry(letter, self.sge, self.tables),
             None => self.sge.deliver(letter.queue, letter.delivery),
         }
     }
 
-    pub(crate) fn send_due(&mut self, now: Instant) {
-        // Data that is due before a stop lands before it, however late this call is.
-        while let Some(due) = self.tables.deadline().filter(|due| *due <= now) {
-            self.land(Some(due));
-            self.confirm_due(due);
-        }
+    /// Sends the delayed replies and the forgeries that are due.
+    pub fn send_due(&mut self, now: Instant) {
         while let Some(letter) = self.outbox.take_due(now) {
             self.dispatch(letter);
         }
         if let Some(chaos) = &mut self.chaos {
-            chaos.tick(now, &mut self.sge, &mut self.tables);
+            chaos.tick(now, self.sge, self.tables);
         }
     }
 }

@@ -5,6 +5,7 @@
 use super::{DONE, Output, parse};
 use crate::adapter::Adapter;
 use crate::chaos::{Chaos, Fault, Settings};
+use crate::tables::Connection;
 
 const NO_CHAOS: &str = "there has been no chaos since the last reset";
 
@@ -74,5 +75,30 @@ impl Adapter {
             .iter()
             .map(|(name, count)| format!("{name} {count}"))
             .collect())
+    }
+
+    /// Whether the driver may never have learnt of a connection, having believed a forged answer
+    /// to its open. One that any request has named is still the driver's to release.
+    pub(super) fn is_orphan(&self, connection: &Connection) -> bool {
+        let answers_an_open = connection.active || self.config.fw_offload;
+        self.chaos.is_some() && answers_an_open && !connection.known
+    }
+
+    pub(super) fn orphans(&self) -> Vec<u32> {
+        let connections = self.tables.connections.iter();
+        let orphans = connections.filter(|(_, connection)| self.is_orphan(connection));
+        orphans.map(|(tid, _)| *tid).collect()
+    }
+
+    /// Brings back every rule.
+    pub(super) fn end_chaos(&mut self) {
+        let orphans = self.orphans();
+        if let Some(mut chaos) = self.chaos.take() {
+            chaos.calm_down(&mut self.sge);
+        }
+        orphans
+            .into_iter()
+            .for_each(|tid| self.offload().write_off(tid));
+        self.tables.reserved.clear();
     }
 }

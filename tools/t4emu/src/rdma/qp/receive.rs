@@ -4,15 +4,15 @@
 
 use std::collections::VecDeque;
 
-use super::cqe::{Cqe, opcode, status};
-use super::ddp::{self, Header, Placement};
-use super::mpa::Framing;
-use super::qp::{Buffers, Context, Qp};
-use super::tpt::{self, Domain, Range};
-use super::wqe::Buffer;
-use super::{Fault, Outcome, ensure};
+use super::{Buffers, Context, Qp};
 use crate::bytes::Fields;
 use crate::cpl;
+use crate::rdma::cqe::{Cqe, opcode, status};
+use crate::rdma::ddp::{self, Header, Placement};
+use crate::rdma::mpa::Framing;
+use crate::rdma::tpt::{self, Domain, Range};
+use crate::rdma::wqe::Buffer;
+use crate::rdma::{Fault, Outcome, ensure};
 use crate::sge::{Delivery, Urgency};
 
 const READ_REQUEST_LEN: usize = 28;

@@ -65,7 +65,8 @@ impl Adapter {
         for held in released.into_iter().filter(|_| deliver) {
             self.sge.deliver(held.queue, held.delivery);
         }
-        self.confirm_now(|stop| stop.due().is_none() && !stays(stop.tell()), deliver);
+        self.offload()
+            .confirm_now(|stop| stop.due().is_none() && !stays(stop.tell()), deliver);
         DONE
     }
 
@@ -161,8 +162,9 @@ impl Adapter {
     pub(super) fn reset_script(&mut self) -> Output {
         self.script.clear();
         self.land(None);
-        self.confirm_now(|stop| stop.due().is_none(), false);
-        self.confirm_now(|_| true, true);
+        self.offload()
+            .confirm_now(|stop| stop.due().is_none(), false);
+        self.offload().confirm_now(|_| true, true);
         self.end_chaos();
         self.log.trace_messages(true);
         self.sge.packing.buffered_replies = self.config.profile.buffered_replies;

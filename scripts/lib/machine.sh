@@ -133,7 +133,8 @@ add_devices() {
 }
 
 start_qemu() {
-	local memory=1024 cpu=max,la57=off
+	# Counting charges each turn of a string instruction, so no kernel is told that bytes are fast.
+	local memory=1024 cpu=max,la57=off,erms=off,fsrm=off,fsrs=off
 	local qemu=(qemu-system-x86_64 -M 'q35,sata=off,smbus=off,i8042=off,smm=off'
 		-smp "$cpus,sockets=$((cpus < 4 ? 1 : cpus))")
 	local cmdline=(console=ttyS0 loglevel=5 panic=-1 oops=panic log_buf_len=4M printk.devkmsg=on
@@ -145,11 +146,7 @@ start_qemu() {
 	fi
 	[ -z "$large" ] || memory=3072
 	# One instruction takes a nanosecond. While the guest is idle, its clock follows the host's.
-	# Each turn of a string instruction counts, so the kernel must not think that bytes are fast.
-	if [ -n "$icount" ]; then
-		qemu+=(-icount 'shift=0,sleep=on')
-		cpu+=,erms=off,fsrm=off,fsrs=off
-	fi
+	[ -z "$icount" ] || qemu+=(-icount 'shift=0,sleep=on')
 	# In caching mode the guest announces each new mapping, which QEMU passes to the emulator.
 	if [ -n "$iommu" ]; then
 		qemu+=(-device 'intel-iommu,caching-mode=on')

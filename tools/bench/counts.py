@@ -6,7 +6,7 @@ import os
 from lib import adapter, driver, load, nvme
 from lib.adapter import t4ctl
 from lib.util import IPV4, check, cleanup, run
-from samples import ROUNDS, Samples, take_turns
+from turns import ROUNDS, Samples, take_turns
 
 MESSAGES = 1024
 LIVES = 50
@@ -44,6 +44,26 @@ def life() -> Samples:
     lane = load.Lane(IPV4[0])
     lane.do("cycle", 5)
     yield "life", cost_of(lane, "cycle", LIVES) / LIVES
+
+
+def context_switches() -> int:
+    with open("/proc/stat") as file:
+        return next(int(row.split()[1]) for row in file if row.startswith("ctxt "))
+
+
+def user_life() -> Samples:
+    """The difference of a long run and a short one, which leaves out what a command costs."""
+    program, lane = load.Program(IPV4[0], 1), load.Lane()
+
+    def cost(lives: int) -> tuple[int, int]:
+        switches, start = context_switches(), lane.do("clock")
+        program.do("cycle", lives)
+        return lane.do("clock") - start, context_switches() - switches
+
+    cost(5)
+    long, short = cost(5 + 2 * LIVES), cost(5)
+    for name, more, fewer in zip(("user-life", "user-switches"), long, short, strict=True):
+        yield name, (more - fewer) / (2 * LIVES)
 
 
 def firmware_life() -> Samples:
@@ -118,7 +138,8 @@ def offer_firmware_opens() -> None:
 if __name__ == "__main__":
     with cleanup:
         check_clock()
-    take_turns({"verbs": verbs, "life": life, "registration": registration, "storage": storage})
+    take_turns({"verbs": verbs, "life": life, "user": user_life})
+    take_turns({"registration": registration, "storage": storage})
     take_turns({"crowd": crowd}, rounds=1)
     offer_firmware_opens()
     take_turns({"firmware": firmware_life})

@@ -9,7 +9,7 @@ from collections import Counter
 from lib import load
 from lib.adapter import t4ctl
 from lib.util import IPV4, cleanup, run
-from samples import DRIVERS
+from turns import DRIVERS
 
 LIVES = 300
 PERIOD = 19_997

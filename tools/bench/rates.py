@@ -3,14 +3,16 @@
 
 import time
 from collections.abc import Callable
+from statistics import quantiles
 
 from lib import load, nvme
 from lib.adapter import t4ctl
 from lib.util import IPV4, run
-from samples import Samples, take_turns
+from turns import ROUNDS, Samples, take_turns
 
 THREADS = 8
 CONNECTIONS = 1000
+TIMED_CONNECTS = 200
 READS = 30_000
 # QEMU translates a freshly loaded driver while these run.
 WARM_UP_CONNECTIONS, WARM_UP_READS = 200, 3000
@@ -41,6 +43,15 @@ def connections() -> Samples:
         yield from timed(f"connections-{delay}", CONNECTIONS, seconds)
 
 
+def latency() -> Samples:
+    program = load.Program(IPV4[0], THREADS)
+    program.do("cycle", WARM_UP_CONNECTIONS)
+    times = sorted(map(int, program.do("time", TIMED_CONNECTS).split()))
+    percentiles = quantiles(times, n=100, method="inclusive")
+    yield "connect-median", percentiles[49] / 1e6
+    yield "connect-p99", percentiles[98] / 1e6
+
+
 def reads() -> Samples:
     nvme.serve(IPV4[0])
     disk = nvme.Host(IPV4[0]).disk
@@ -49,4 +60,4 @@ def reads() -> Samples:
 
 
 if __name__ == "__main__":
-    take_turns({"connections": connections, "reads": reads})
+    take_turns({"connections": connections, "latency": latency, "reads": reads}, 2 * ROUNDS)

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """usage: report.py SAMPLES JSON
 
-Prints the table, and writes the same as JSON. The status is 1 if a goal is missed.
+Prints the table, and writes the same as JSON. The status is 1 unless every goal is met.
 """
 
 import json
 import sys
 from collections import defaultdict
+from math import comb
 from statistics import median
 from typing import NamedTuple
 
@@ -17,17 +18,21 @@ class Row(NamedTuple):
     # The bounds on ours divided by C's.
     most: float | None = None
     least: float | None = None
+    # It is measured by the host's clock, so an interval decides it.
+    timed: bool = False
 
 
 ROWS = (
-    Row("verbs-1", "Instructions: send, receive and poll", most=0.8),
+    Row("verbs-1", "Instructions: send, receive and poll", most=0.77),
     Row("verbs-16", "  each, in batches of 16", most=0.8),
     Row("mmio-1", "MMIO accesses for the same", most=1.0),
     Row("mmio-16", "  each, in batches of 16", most=1.0),
     Row("life", "Instructions: a connection's life", most=0.9),
     Row("firmware-life", "  by the firmware path", most=0.9),
     Row("life-at-1000", "  among 1,000 endpoints"),
-    Row("life-at-10000", "  among 10,000 endpoints"),
+    Row("life-at-10000", "  among 10,000 endpoints", most=1.0),
+    Row("user-life", "  through librdmacm", most=1.0),
+    Row("user-switches", "Context switches for that"),
     Row("read", "Instructions: an NVMe-oF read"),
     Row("register-4k", "Waits: registering 4 KiB", most=1.0),
     Row("register-2m", "  2 MiB", most=1.0),
@@ -37,11 +42,13 @@ ROWS = (
     Row("release-256m", "  256 MiB"),
     Row("memory", "Bytes for an established endpoint", most=1.0),
     Row("interrupts-off", "Instructions with interrupts off: eps", most=0.05),
-    Row("connections-0", "Connections a second", least=1.1),
+    Row("connections-0", "Connections a second", least=1.1, timed=True),
     Row("emulator-connections-0", "  emulator busy, %"),
-    Row("connections-5", "The same, replies delayed by 5 ms", least=2.0),
+    Row("connections-5", "The same, replies delayed by 5 ms", least=2.0, timed=True),
     Row("emulator-connections-5", "  emulator busy, %"),
-    Row("reads", "NVMe-oF reads a second", least=1.0),
+    Row("connect-median", "Milliseconds to connect under churn", timed=True),
+    Row("connect-p99", "  99th percentile", most=1.0, timed=True),
+    Row("reads", "NVMe-oF reads a second", least=1.0, timed=True),
     Row("emulator-reads", "  emulator busy, %"),
 )
 GROWTH = Row("growth", "Ours at 10,000 over ours at 1,000", most=1.2)
@@ -61,6 +68,18 @@ def summary(values: list[float]) -> dict[str, object]:
     return {"median": median(values), "min": min(values), "max": max(values), "samples": values}
 
 
+def interval(theirs: list[float], ours: list[float]) -> tuple[float, float]:
+    """Where the median of the rounds' ratios lies, by the sign test, with 95% confidence.
+
+    Fewer than six rounds cannot give that much, and get their whole range.
+    """
+    ratios = sorted(mine / other for mine, other in zip(ours, theirs, strict=True))
+    count, outside = len(ratios), 0
+    while 2 * sum(comb(count, k) for k in range(outside + 2)) <= 0.05 * 2**count:
+        outside += 1
+    return ratios[outside], ratios[-1 - outside]
+
+
 def judge(row: Row, ratio: float) -> tuple[str, bool | None]:
     if row.most is not None:
         return f"≤ {row.most}", round(ratio, 3) <= row.most
@@ -70,16 +89,19 @@ def judge(row: Row, ratio: float) -> tuple[str, bool | None]:
 
 
 def show(*cells: str) -> None:
-    print("{:38} {:>17} {:>17} {:>7} {:7} {}".format(*cells).rstrip())
+    print("{:38} {:>15} {:>13} {:>8} {:>9} {:6} {}".format(*cells).rstrip())
 
 
 def compare(row: Row, theirs: list[float], ours: list[float]) -> dict[str, object]:
     ratio = median(ours) / median(theirs) if median(theirs) else float("inf")
-    goal, met = judge(row, ratio)
-    verdict = {True: "met", False: "MISSED", None: ""}[met]
+    low, high = interval(theirs, ours) if row.timed else (ratio, ratio)
+    (goal, at_low), (_, at_high) = judge(row, low), judge(row, high)
+    met = at_low and at_high
+    verdict = {True: "met", False: "MISSED", None: ""}[met] if at_low == at_high else "UNDECIDED"
     cells = ("", "") if row is GROWTH else (cell(theirs), cell(ours))
-    show(row.title, *cells, f"{ratio:.3g}", goal, verdict)
-    result: dict[str, object] = {"ratio": ratio, "goal": goal, "met": met}
+    span = f"{low:.2f}-{high:.2f}" if row.timed else ""
+    show(row.title, *cells, f"{ratio:.3g}", span, goal, verdict)
+    result: dict[str, object] = {"ratio": ratio, "interval": [low, high], "goal": goal, "met": met}
     return result if row is GROWTH else {"c": summary(theirs), "rust": summary(ours), **result}
 
 
@@ -89,7 +111,7 @@ def main(source: str, target: str) -> int:
         for sample in map(json.loads, file):
             samples[sample["name"], sample["driver"]].append(sample["value"])
 
-    show("", "C", "Rust", "Ratio", "Goal", "")
+    show("", "C", "Rust", "Ratio", "Interval", "Goal", "")
     pairs = [(row, samples[row.name, "c"], samples[row.name, "rust"]) for row in ROWS]
     pairs.append((GROWTH, samples["life-at-1000", "rust"], samples["life-at-10000", "rust"]))
     results = {row.name: compare(row, *both) for row, *both in pairs if all(both)}

@@ -9,21 +9,28 @@
  *   open N    connect N more pairs
  *   close N   close the newest N
  *   cycle N   open one and close it, N times
+ *   time N    the first thread does that N times alone, while the others open
+ *             1,000 pairs and close them, over and over
  *
- * Each is answered with "ok", or with "failed", the call or event, and an errno.
+ * Each is answered with "ok", after which "time" gives the nanoseconds from each
+ * connect to its established event, or with "failed", the call or event, and
+ * an errno.
  */
 
 #include <err.h>
 #include <errno.h>
 #include <netdb.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include <rdma/rdma_cma.h>
 
 #define MAX_THREADS	64
+#define CROWD		1000
 #define PATIENCE_MS	60000
 
 struct pair {
@@ -43,7 +50,21 @@ struct lane {
 	int count;
 	const char *failure;
 	int error;
+	/* When the newest pair was asked to connect, and when its client was told that it had. */
+	long long asked, connected;
 };
+
+/* The results of "time", and how many are still to come. */
+static long long *times;
+static atomic_int times_left;
+
+static long long now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
 
 static int fail(struct lane *lane, const char *what, int error)
 {
@@ -69,6 +90,8 @@ static int expect(struct lane *lane, enum rdma_cm_event_type type)
 		result = fail(lane, rdma_event_str(event->event), -event->status);
 	else if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
 		lane->newest->server = event->id;
+	else if (type == RDMA_CM_EVENT_ESTABLISHED && times && event->id == lane->newest->client)
+		lane->connected = now();
 	rdma_ack_cm_event(event);
 	return result;
 }
@@ -103,6 +126,13 @@ static void destroy_newest(struct lane *lane)
 	free(pair);
 }
 
+static int ask(struct lane *lane, struct rdma_cm_id *id, struct rdma_conn_param *param)
+{
+	if (times)
+		lane->asked = now();
+	return check(lane, "connect", rdma_connect(id, param));
+}
+
 static int connect_pair(struct lane *lane, struct pair *pair)
 {
 	struct rdma_conn_param param = { .responder_resources = 1, .initiator_depth = 1 };
@@ -115,7 +145,7 @@ static int connect_pair(struct lane *lane, struct pair *pair)
 	       check(lane, "resolve_route", rdma_resolve_route(pair->client, PATIENCE_MS)) ||
 	       expect(lane, RDMA_CM_EVENT_ROUTE_RESOLVED) ||
 	       create_qp(lane, pair->client) ||
-	       check(lane, "connect", rdma_connect(pair->client, &param)) ||
+	       ask(lane, pair->client, &param) ||
 	       expect(lane, RDMA_CM_EVENT_CONNECT_REQUEST) ||
 	       create_qp(lane, pair->server) ||
 	       check(lane, "accept", rdma_accept(pair->server, &param)) ||
@@ -155,6 +185,32 @@ static int cycle(struct lane *lane)
 	return open_pair(lane) || close_pair(lane);
 }
 
+static int timed_cycle(struct lane *lane)
+{
+	int result = cycle(lane);
+
+	times[lane->count] = lane->connected - lane->asked;
+	times_left = result ? 0 : lane->count;
+	return result;
+}
+
+/* Opens the lane's share of the crowd and closes it again, until the timing is over. */
+static int churn(struct lane *lane)
+{
+	int share = lane->count + 1, open = 0;
+
+	lane->count = 0;
+	while (times_left) {
+		for (; open < share && times_left; open++)
+			if (open_pair(lane))
+				return -1;
+		for (; open; open--)
+			if (close_pair(lane))
+				return -1;
+	}
+	return 0;
+}
+
 static void *work(void *argument)
 {
 	struct lane *lane = argument;
@@ -189,6 +245,10 @@ static void run(struct lane *lanes, int threads, int (*step)(struct lane *), int
 	for (int i = 0; i < threads; i++) {
 		lanes[i].step = step;
 		lanes[i].count = count / threads + (i < count % threads);
+		if (step == timed_cycle) {
+			lanes[i].step = i ? churn : timed_cycle;
+			lanes[i].count = i ? (CROWD + threads - 2) / (threads - 1) : count;
+		}
 		lanes[i].failure = NULL;
 		if (pthread_create(&lanes[i].thread, NULL, work, &lanes[i]))
 			errx(1, "cannot start a thread");
@@ -198,11 +258,26 @@ static void run(struct lane *lanes, int threads, int (*step)(struct lane *), int
 		if (lanes[i].failure)
 			failed = &lanes[i];
 	}
-	if (failed)
-		printf("failed %s %d\n", failed->failure, failed->error);
-	else
-		puts("ok");
+	if (failed) {
+		printf("failed %s %d", failed->failure, failed->error);
+	} else {
+		printf("ok");
+		for (int i = 0; times && i < count; i++)
+			printf(" %lld", times[i]);
+	}
+	putchar('\n');
 	fflush(stdout);
+}
+
+static void run_timed(struct lane *lanes, int threads, int count)
+{
+	times = calloc(count + 1, sizeof(*times));
+	if (!times)
+		err(1, "cannot keep %d times", count);
+	times_left = count;
+	run(lanes, threads, timed_cycle, count);
+	free(times);
+	times = NULL;
 }
 
 int main(int argc, char **argv)
@@ -223,6 +298,8 @@ int main(int argc, char **argv)
 			run(lanes, threads, close_pair, count);
 		else if (!strcmp(command, "cycle"))
 			run(lanes, threads, cycle, count);
+		else if (!strcmp(command, "time"))
+			run_timed(lanes, threads, count);
 		else
 			errx(2, "there is no command %s", command);
 	}

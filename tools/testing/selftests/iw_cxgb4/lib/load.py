@@ -56,9 +56,11 @@ class Program:
         answer: str = self._process.stdout.readline()
         return answer.strip()
 
-    def do(self, command: str, count: int) -> None:
-        if (answer := self.attempt(command, count)) != "ok":
+    def do(self, command: str, count: int) -> str:
+        """Returns what follows "ok"."""
+        if not (answer := self.attempt(command, count)).startswith("ok"):
             raise Failure(f"cmload {command} {count}: {answer or 'it has ended'}")
+        return answer.removeprefix("ok")
 
     def close(self) -> None:
         self._process.kill()

@@ -13,7 +13,9 @@ pub mod net;
 pub mod pages;
 pub mod random;
 pub mod ratelimit;
+pub mod rcu;
 pub mod sync;
+pub mod timer;
 pub mod workqueue;
 pub mod xarray;
 

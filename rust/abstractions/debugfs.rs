@@ -24,7 +24,7 @@ pub trait Rows: 'static {
     /// It may sleep, and may be asked for a row again. Positions are below 2^63.
     fn row(data: &Self::Data, from: u64, out: &SeqFile) -> Option<u64>;
 
-    /// Handles a write, whatever its bytes. The file is read-only unless this is implemented.
+    /// Handles a write, whatever its bytes. Writes fail unless this is implemented.
     fn clear(_data: &Self::Data) {}
 }
 
@@ -73,13 +73,16 @@ impl<T> Dir<T> {
     }
 
     /// Adds the file `R`, which only root can open.
+    ///
+    /// Its mode is read-only even if it can be cleared, because lockdown lets no other file be
+    /// read. Root overrides the mode.
     pub fn add<R: Rows<Data = T>>(&self) {
         // SAFETY: The directory is live. The operations expect an `R::Data`, and debugfs calls
         // none that uses it once the directory has been removed, which is before `data` goes.
         unsafe {
             sys::debugfs_create_file_size(
                 R::NAME.as_char_ptr(),
-                if R::HAS_CLEAR { 0o600 } else { 0o400 },
+                0o400,
                 self.dentry,
                 Arc::as_ptr(&self.data).cast_mut().cast(),
                 File::<R>::OPERATIONS,

@@ -33,8 +33,19 @@ impl Event {
 
     /// Wakes all waiters, present and future. Callable from any context.
     pub fn signal(&self) {
-        // SAFETY: The completion is initialised.
-        unsafe { sys::complete_all(self.completion.get()) }
+        // SAFETY: The reference is valid throughout.
+        unsafe { Self::signal_raw(self) }
+    }
+
+    /// Does the same for an event that its waiter frees as soon as it wakes.
+    ///
+    /// # Safety
+    ///
+    /// `this` is valid until a wait for it has returned.
+    pub unsafe fn signal_raw(this: *const Self) {
+        // SAFETY: The completion is initialised. A wait returns only once this has let go of the
+        // completion's lock, which is its last access.
+        unsafe { sys::complete_all(Opaque::cast_into(&raw const (*this).completion)) }
     }
 
     /// Takes the signal back. A signal that races with this may be lost.
@@ -45,7 +56,8 @@ impl Event {
 
     /// Sleeps, deaf to signals, until the event is signalled. The task is not reported as hung.
     pub fn wait_forever(&self) {
-        while !self.wait(Delta::from_secs(1)) {}
+        // SAFETY: The completion is initialised.
+        unsafe { sys::wait_for_completion_idle(self.completion.get()) }
     }
 
     /// Sleeps, deaf to signals, until the event is signalled (`true`) or `timeout` has passed.

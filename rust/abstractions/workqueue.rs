@@ -4,16 +4,12 @@
 //!
 //! Work on the system's queues can outlive the device or module that it belongs to. Once
 //! [`Workqueue::shut_down`] has returned, nothing that went through this queue is pending or
-//! running, timers included, and nothing more is accepted.
+//! running, and nothing more is accepted.
 //!
 //! C header: `include/linux/workqueue.h`
 
-mod timer;
-
-pub use timer::{Expire, Timer};
-
 use crate::event::Event;
-use core::ptr::NonNull;
+use core::{mem::ManuallyDrop, ops::Deref, ptr::NonNull};
 use kernel::{
     prelude::*,
     sync::{
@@ -77,7 +73,7 @@ impl Workqueue {
         &self.0
     }
 
-    /// Waits for all work and all armed timers, and destroys the queue. Drop does this too.
+    /// Waits for all work, and destroys the queue. Drop does this too.
     ///
     /// Work that other work queues meanwhile may be refused, so bring its users to rest first. It
     /// must not be called from the queue itself.
@@ -117,13 +113,8 @@ impl Handle {
         }
     }
 
-    /// Tells whether the owner is waiting for the queue's work and timers to end, or has been.
-    pub fn is_closing(&self) -> bool {
-        self.0.closing.load(Relaxed)
-    }
-
     /// Puts off the queue's destruction, unless it is too late for that.
-    pub(crate) fn lease(&self) -> Option<Lease> {
+    fn lease(&self) -> Option<Lease> {
         let mut users = self.0.users.load(Relaxed);
         while users != 0 {
             match self.0.users.cmpxchg(users, users.checked_add(1)?, Full) {
@@ -136,16 +127,16 @@ impl Handle {
     }
 }
 
-/// Keeps a queue live for work that reaches it later, from a timer or an RCU callback.
+/// Keeps a queue live while work is put on it.
 ///
 /// # Invariants
 ///
 /// It is counted in `users`.
-pub(crate) struct Lease(Arc<Shared>);
+struct Lease(Arc<Shared>);
 
 impl Lease {
     /// Returns the queue, which is live as long as the lease.
-    pub(crate) fn as_raw(&self) -> *mut sys::workqueue_struct {
+    fn as_raw(&self) -> *mut sys::workqueue_struct {
         self.0.raw.as_ptr()
     }
 }
@@ -154,6 +145,39 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if self.0.users.fetch_sub(1, Full) == 1 {
             self.0.unused.signal();
+        }
+    }
+}
+
+/// A value whose destructor may sleep, with a work item that does nothing but hold a reference.
+pub trait DropLater: Send + Sync + Sized + 'static {
+    /// Queues that item.
+    fn drop_later(self: Arc<Self>);
+}
+
+/// A reference that may be dropped in atomic context: if it is the last, a worker frees the value.
+pub struct AtomicRef<T: DropLater>(ManuallyDrop<Arc<T>>);
+
+impl<T: DropLater> From<Arc<T>> for AtomicRef<T> {
+    fn from(value: Arc<T>) -> Self {
+        Self(ManuallyDrop::new(value))
+    }
+}
+
+impl<T: DropLater> Deref for AtomicRef<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: DropLater> Drop for AtomicRef<T> {
+    fn drop(&mut self) {
+        // SAFETY: The field is not used again.
+        let value = unsafe { ManuallyDrop::take(&mut self.0) };
+        if let Some(last) = Arc::into_unique_or_drop(value) {
+            Arc::from(last).drop_later();
         }
     }
 }

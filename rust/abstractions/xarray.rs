@@ -2,229 +2,188 @@
 
 //! An XArray of counted references that can be iterated, and used from interrupts.
 //!
-//! It differs from [`kernel::xarray`] in three ways. Readers take no lock, so they never hold up
-//! one another or a writer. A slot is owned, by an [`Entry`], and is emptied when that is dropped.
-//! And the array gives up its reference one RCU grace period later, in process context: a
-//! reference that an interrupt handler takes and drops again is therefore never the last.
+//! Unlike in [`kernel::xarray`], a slot is owned, by an [`Entry`], and is emptied when that is
+//! dropped. And if the array holds [`Anchor`]s, readers take no lock.
 //!
 //! C header: `include/linux/xarray.h`
 
-use crate::workqueue::{Handle, Lease};
-use core::{iter, marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
+use crate::{
+    rcu::{Anchor, HasRcuHead},
+    sync::SpinLockIrq,
+};
+use core::{iter, marker::PhantomData, mem::ManuallyDrop};
 use kernel::{
     alloc::Flags,
-    container_of,
     error::to_result,
     prelude::*,
     sync::{rcu, Arc},
     types::Opaque,
 };
 
-/// What a slot points to.
-struct Node<T> {
-    value: Arc<T>,
-    release: Opaque<sys::rcu_work>,
-    /// Set once the node has left the array.
-    lease: Opaque<Lease>,
+/// What an [`XArray`] can hold.
+///
+/// # Safety
+///
+/// `arc` always returns the same value. With `OUTLASTS_READERS`, that lives for a grace period
+/// after `self` has been dropped.
+pub unsafe trait Reference: Send + Sync + 'static {
+    /// What it refers to.
+    type Value: Send + Sync;
+
+    /// Whether a read section of RCU keeps the value alive. If not, readers lock the array.
+    const OUTLASTS_READERS: bool;
+
+    /// Returns the value.
+    fn arc(&self) -> &Arc<Self::Value>;
 }
 
-impl<T> Node<T> {
-    /// # Safety
-    ///
-    /// Only the workqueue may call this, for the `release` of a boxed node that is no longer
-    /// reachable and has its `lease` set.
-    unsafe extern "C" fn release(work: *mut sys::work_struct) {
-        // SAFETY: By the caller's promise, `work` is nested like this in a node that is ours.
-        let (node, _lease) = unsafe {
-            let work = container_of!(work, sys::rcu_work, work);
-            let node = container_of!(Opaque::cast_from(work), Self, release);
-            (KBox::from_raw(node.cast_mut()), (*node).lease.get().read())
-        };
-        drop(node);
+// SAFETY: It is its own value.
+unsafe impl<T: Send + Sync + 'static> Reference for Arc<T> {
+    type Value = T;
+    const OUTLASTS_READERS: bool = false;
+
+    fn arc(&self) -> &Arc<T> {
+        self
+    }
+}
+
+// SAFETY: That is what an anchor is for.
+unsafe impl<T: HasRcuHead> Reference for Anchor<T> {
+    type Value = T;
+    const OUTLASTS_READERS: bool = true;
+
+    fn arc(&self) -> &Arc<T> {
+        self
     }
 }
 
 /// # Invariants
 ///
-/// `raw` is initialised. Each of its slots is empty or points to the node of a live [`Entry`]. A
-/// node is freed no sooner than one grace period after it has left its slot.
+/// `raw` is initialised. Each of its slots is empty or points to the value of a live [`Entry`].
 #[pin_data]
-struct Shared<T> {
+struct Shared<R> {
     #[pin]
     raw: Opaque<sys::xarray>,
-    queue: Handle,
-    /// Invariant in `T`, because values are stored through shared references.
-    _values: PhantomData<*mut Arc<T>>,
+    /// Invariant in `R`, because values are stored through shared references.
+    _values: PhantomData<fn(R) -> R>,
 }
 
-// SAFETY: The array belongs to no task, and holds only `Arc<T>`.
-unsafe impl<T: Send + Sync> Send for Shared<T> {}
-// SAFETY: Writers take the array's lock, readers use RCU, and both get only `Arc<T>`.
-unsafe impl<T: Send + Sync> Sync for Shared<T> {}
+// SAFETY: The array belongs to no task, and a `Reference` is `Send`.
+unsafe impl<R: Reference> Send for Shared<R> {}
+// SAFETY: Writers take the array's lock, and readers that or RCU. A `Reference` is `Sync`.
+unsafe impl<R: Reference> Sync for Shared<R> {}
 
-/// A sparse array of `Arc<T>`. Clones refer to the same array.
+/// A sparse array. Clones refer to the same array.
 ///
 /// It needs no destructor: each entry keeps it alive, and an empty XArray holds no memory.
-pub struct XArray<T>(Arc<Shared<T>>);
+pub struct XArray<R>(Arc<Shared<R>>);
 
-impl<T> Clone for XArray<T> {
+impl<R> Clone for XArray<R> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<T: Send + Sync + 'static> XArray<T> {
-    /// Creates an empty array, which releases its references on `queue`.
-    pub fn new(queue: &Handle) -> Result<Self> {
+impl<R: Reference> XArray<R> {
+    /// Creates an empty array.
+    pub fn new() -> Result<Self> {
         let shared = pin_init!(Shared {
             // SAFETY: `slot` is valid for writes, and is pinned.
             raw <- Opaque::ffi_init(|slot| unsafe { sys::xa_init_irq(slot) }),
-            queue: queue.clone(),
             _values: PhantomData,
         });
         Ok(Self(Arc::pin_init(shared, GFP_KERNEL)?))
     }
 
     /// Stores `value` at `index`, or fails with `EBUSY` if that is taken.
-    pub fn insert(&self, index: usize, value: Arc<T>, flags: Flags) -> Result<Entry<T>> {
-        let node = Node {
-            value,
-            release: Opaque::uninit(),
-            lease: Opaque::uninit(),
-        };
-        let node = NonNull::from(KBox::leak(KBox::new(node, flags)?));
-        let gfp = crate::raw_gfp(flags);
-        // SAFETY: The array is initialised, and a node's alignment leaves the tag bits clear.
-        let stored =
-            unsafe { sys::xa_insert_irqsave(self.0.raw.get(), index, node.as_ptr().cast(), gfp) };
-        if let Err(error) = to_result(stored) {
-            // SAFETY: The node came from a box above, and nobody else has seen it.
-            drop(unsafe { KBox::from_raw(node.as_ptr()) });
-            return Err(error);
-        }
-        // INVARIANT: The slot points to the node.
+    pub fn insert(&self, index: usize, value: R, flags: Flags) -> Result<Entry<R>> {
+        let (raw, gfp) = (Arc::as_ptr(value.arc()).cast_mut(), crate::raw_gfp(flags));
+        // SAFETY: The array is initialised. A value follows its count of four bytes, which leaves
+        // the pointer's tag bits clear.
+        to_result(unsafe { sys::xa_insert_irqsave(self.0.raw.get(), index, raw.cast(), gfp) })?;
+        // INVARIANT: The slot points to the value.
         Ok(Entry {
             array: self.clone(),
             index,
-            node,
+            value,
         })
+    }
+
+    /// Calls `f` with the value that `load` finds, which must be null or come from a slot.
+    #[inline]
+    fn read<O>(
+        &self,
+        load: impl FnOnce(*mut sys::xarray) -> *mut c_void,
+        f: impl FnOnce(&Arc<R::Value>) -> O,
+    ) -> Option<O> {
+        let array = self.0.raw.get();
+        // SAFETY: The array is initialised, and its lock is always taken in this way.
+        let lock = unsafe { SpinLockIrq::from_raw(&raw mut (*array).xa_lock) };
+        let _locked = (!R::OUTLASTS_READERS).then(|| lock.lock());
+        let _section = R::OUTLASTS_READERS.then(rcu::read_lock);
+        let raw = load(array);
+        // SAFETY: It is the value of an entry. The lock keeps that from ending, or the section
+        // keeps the value alive. The reference is only lent.
+        (!raw.is_null()).then(|| f(&ManuallyDrop::new(unsafe { Arc::from_raw(raw.cast()) })))
     }
 
     /// Calls `f`, which must not sleep, with the value at `index` if there is one.
     #[inline]
-    pub fn with<R>(&self, index: usize, f: impl FnOnce(&Arc<T>) -> R) -> Option<R> {
-        let _rcu = rcu::read_lock();
+    pub fn with<O>(&self, index: usize, f: impl FnOnce(&Arc<R::Value>) -> O) -> Option<O> {
         // SAFETY: The array is initialised.
-        let node = NonNull::new(unsafe { sys::xa_load(self.0.raw.get(), index) })?;
-        // SAFETY: By the invariant it is a node, which lives until we leave the read section.
-        Some(f(unsafe { &(*node.cast::<Node<T>>().as_ptr()).value }))
+        self.read(|array| unsafe { sys::xa_load(array, index) }, f)
     }
 
     /// Returns the value at `index`.
-    pub fn get(&self, index: usize) -> Option<Arc<T>> {
+    pub fn get(&self, index: usize) -> Option<Arc<R::Value>> {
         self.with(index, Arc::clone)
     }
 
-    /// Returns the first value at or after `from`, with its index.
-    pub fn next(&self, from: usize) -> Option<(usize, Arc<T>)> {
-        let mut index = from;
-        let _rcu = rcu::read_lock();
-        // SAFETY: The array is initialised.
-        let node = unsafe { sys::xa_find(self.0.raw.get(), &mut index, usize::MAX, sys::XA_ANY) };
-        let node = NonNull::new(node)?.cast::<Node<T>>();
-        // SAFETY: By the invariant it is a node, which lives until we leave the read section.
-        Some((index, unsafe { &(*node.as_ptr()).value }.clone()))
-    }
-
-    /// Yields, by rising index, every value that is present throughout. The caller may sleep.
-    pub fn iter(&self) -> impl Iterator<Item = (usize, Arc<T>)> + '_ {
-        let mut from = Some(0);
+    /// Yields, by rising index from `from`, what `f` makes of every value that is present
+    /// throughout. `f` must not sleep, but the caller may.
+    pub fn map_from<'a, O>(
+        &'a self,
+        from: usize,
+        f: impl Fn(&Arc<R::Value>) -> O + 'a,
+    ) -> impl Iterator<Item = (usize, O)> + 'a {
+        let mut from = Some(from);
         iter::from_fn(move || {
-            let (index, value) = self.next(from?)?;
+            let mut index = from?;
+            // SAFETY: The array is initialised.
+            let find = |array| unsafe { sys::xa_find(array, &mut index, usize::MAX, sys::XA_ANY) };
+            let made = self.read(find, &f)?;
             from = index.checked_add(1);
-            Some((index, value))
+            Some((index, made))
         })
     }
 
-    /// Tells whether the array holds nothing.
-    pub fn is_empty(&self) -> bool {
-        self.next(0).is_none()
+    /// Yields every value that is present throughout.
+    pub fn values(&self) -> impl Iterator<Item = Arc<R::Value>> + '_ {
+        self.map_from(0, Arc::clone).map(|(_, value)| value)
     }
 }
 
-/// A value's place in an [`XArray`].
-///
-/// Dropping it does not sleep, unless the array's workqueue has been shut down.
+/// A value's place in an [`XArray`]. Dropping it empties the slot, and does not sleep for that.
 ///
 /// # Invariants
 ///
-/// Slot `index` of `array` points to `node`, which is a leaked box that this value owns.
-pub struct Entry<T: Send + Sync + 'static> {
-    array: XArray<T>,
+/// Slot `index` of `array` points to `value`.
+pub struct Entry<R: Reference> {
+    array: XArray<R>,
     index: usize,
-    node: NonNull<Node<T>>,
+    value: R,
 }
 
-// SAFETY: The node is owned like a box, and holds an `Arc<T>`.
-unsafe impl<T: Send + Sync> Send for Entry<T> {}
-// SAFETY: A shared entry gives only `&Arc<T>`.
-unsafe impl<T: Send + Sync> Sync for Entry<T> {}
-
-impl<T: Send + Sync> Entry<T> {
-    /// Returns the index.
-    pub fn index(&self) -> usize {
-        self.index
-    }
-
+impl<R: Reference> Entry<R> {
     /// Returns the value.
-    pub fn value(&self) -> &Arc<T> {
-        // SAFETY: By the invariant the node is live, and its value never changes.
-        unsafe { &(*self.node.as_ptr()).value }
+    pub fn value(&self) -> &Arc<R::Value> {
+        self.value.arc()
     }
+}
 
-    /// Empties the slot, sleeps until no [`XArray::with`] sees the value, and returns it.
-    pub fn remove(self) -> Arc<T> {
-        let this = ManuallyDrop::new(self);
-        this.erase();
-        // SAFETY: The slot is empty. `this` is not dropped, so its fields can be taken.
-        unsafe {
-            drop((&raw const this.array).read());
-            Self::reclaim(this.node)
-        }
-    }
-
-    fn erase(&self) {
+impl<R: Reference> Drop for Entry<R> {
+    fn drop(&mut self) {
         // SAFETY: The array is initialised.
         unsafe { sys::xa_erase_irqsave(self.array.0.raw.get(), self.index) }
-    }
-
-    /// # Safety
-    ///
-    /// The caller owns `node`, which has left its slot, and gives it up.
-    unsafe fn reclaim(node: NonNull<Node<T>>) -> Arc<T> {
-        rcu::synchronize_rcu();
-        // SAFETY: The last reader has gone.
-        KBox::into_inner(unsafe { KBox::from_raw(node.as_ptr()) }).value
-    }
-}
-
-impl<T: Send + Sync> Drop for Entry<T> {
-    fn drop(&mut self) {
-        self.erase();
-        let Some(lease) = self.array.0.queue.lease() else {
-            // SAFETY: The node is ours, has left its slot, and is not used again.
-            drop(unsafe { Self::reclaim(self.node) });
-            return;
-        };
-        let queue = lease.as_raw();
-        // SAFETY: The node is ours, and readers touch only its value. The work runs after a grace
-        // period, when they have gone, and the lease keeps the queue live until then.
-        unsafe {
-            let node = self.node.as_ptr();
-            let release = Opaque::cast_into(&raw const (*node).release);
-            Opaque::cast_into(&raw const (*node).lease).write(lease);
-            sys::init_rcu_work(release, Some(Node::<T>::release));
-            sys::queue_rcu_work(queue, release);
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 //! A handle on an adapter that cxgb4 can take back.
 
-use super::{doorbell::Bars, Info};
+use super::{bars::Bars, Info};
 use abstractions::dma::{DmaBuffer, DmaDevice, Payer};
 use abstractions::sync::InterruptsOff;
 use core::{ops::Deref, ptr};

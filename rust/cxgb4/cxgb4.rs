@@ -14,6 +14,7 @@
 extern crate cxgb4_sys as sys;
 
 mod adapter;
+mod bars;
 mod clip;
 mod doorbell;
 mod info;

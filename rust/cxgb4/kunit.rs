@@ -8,7 +8,8 @@ use abstractions::{
     gen_pool::GenPool,
     pages::SharedPage,
     ratelimit::Ratelimit,
-    workqueue::{Expire, Reclaim, Timer, Workqueue},
+    rcu::{barrier, Anchor, HasRcuHead, RcuHead},
+    timer::{Deadline, Expire, Timer},
     xarray::XArray,
 };
 use kernel::{
@@ -26,7 +27,10 @@ const LONG_ENOUGH: Delta = Delta::from_secs(60);
 
 #[pin_data]
 struct Target {
+    rcu: RcuHead,
     expiries: Atomic<u32>,
+    #[pin]
+    timer: Timer<Self>,
     #[pin]
     expired: Event,
 }
@@ -34,22 +38,30 @@ struct Target {
 impl Target {
     fn new() -> Result<Arc<Self>> {
         let target = pin_init!(Self {
+            rcu: RcuHead::default(),
             expiries: Atomic::new(0),
+            timer <- Timer::new(),
             expired <- Event::new(),
         });
         Arc::pin_init(target, GFP_KERNEL)
     }
 }
 
-impl Expire for Target {
-    fn expired(this: Arc<Self>) {
-        this.expiries.add(1, Relaxed);
-        this.expired.signal();
+impl HasRcuHead for Target {
+    fn rcu_head(&self) -> &RcuHead {
+        &self.rcu
     }
 }
 
-fn queue() -> Result<Workqueue> {
-    Workqueue::new(c"iw_cxgb4_test", Reclaim::NotNeeded)
+impl Expire for Target {
+    fn timer(&self) -> &Timer<Self> {
+        &self.timer
+    }
+
+    fn expired(self: Arc<Self>) {
+        self.expiries.add(1, Relaxed);
+        self.expired.signal();
+    }
 }
 
 fn is_last<T>(reference: Arc<T>) -> bool {
@@ -62,34 +74,32 @@ mod tests {
 
     #[test]
     fn xarray_slot_belongs_to_its_entry() -> Result {
-        let queue = queue()?;
-        let array = XArray::new(queue.handle())?;
+        let array = XArray::new()?;
         let value = |n: u32| Arc::new(n, GFP_KERNEL);
 
         let far = array.insert(usize::MAX, value(3)?, GFP_KERNEL)?;
         let near = array.insert(70, value(1)?, GFP_ATOMIC)?;
         assert_eq!(array.insert(70, value(2)?, GFP_KERNEL).err(), Some(EBUSY));
-        assert!(array
-            .iter()
-            .map(|(i, v)| (i, *v))
-            .eq([(70, 1), (usize::MAX, 3)]));
+        assert!(array.map_from(0, |n| **n).eq([(70, 1), (usize::MAX, 3)]));
 
-        drop(near);
-        assert!(array.get(70).is_none());
-        assert!(is_last(far.remove()));
-        assert!(array.is_empty());
+        let last = far.value().clone();
+        drop((near, far));
+        assert!(array.get(70).is_none() && is_last(last));
+        assert_eq!(array.values().count(), 0);
         Ok(())
     }
 
     #[test]
-    fn xarray_keeps_its_reference_for_a_grace_period() -> Result {
-        let queue = queue()?;
-        let array = XArray::new(queue.handle())?;
+    fn anchors_keep_their_value_for_a_grace_period() -> Result {
+        let array = XArray::new()?;
         let (watched, other) = (Target::new()?, Target::new()?);
+        let anchor = Anchor::new(other.clone())?;
         let entries = [
-            array.insert(1, watched.clone(), GFP_KERNEL)?,
-            array.insert(2, other.clone(), GFP_KERNEL)?,
+            array.insert(1, Anchor::new(watched.clone())?, GFP_KERNEL)?,
+            array.insert(2, anchor.clone(), GFP_KERNEL)?,
+            array.insert(3, anchor, GFP_KERNEL)?,
         ];
+        assert!(Anchor::new(other.clone()).is_err());
 
         let section = rcu::read_lock();
         drop(entries);
@@ -97,38 +107,32 @@ mod tests {
         drop(section);
         assert!(!released_early);
 
-        queue.shut_down();
+        barrier();
         assert!(is_last(other));
         Ok(())
     }
 
     #[test]
-    fn timer_expires_once_for_its_latest_target() -> Result {
-        let queue = queue()?;
-        let timer = Timer::new(queue.handle())?;
-        let (first, second) = (Target::new()?, Target::new()?);
+    fn timer_expires_once_at_its_earliest_deadline() -> Result {
+        let target = Target::new()?;
 
-        timer.arm(first.clone(), AN_HOUR);
-        timer.arm(second.clone(), Delta::ZERO);
-        assert!(second.expired.wait(LONG_ENOUGH));
-        queue.shut_down();
-        assert_eq!([&first, &second].map(|t| t.expiries.load(Relaxed)), [0, 1]);
-        assert!(is_last(first) && is_last(second));
+        for delay in [AN_HOUR, Delta::ZERO] {
+            Timer::arm(&target, Deadline::after(delay));
+        }
+        assert!(target.expired.wait(LONG_ENOUGH));
+        rcu::synchronize_rcu();
+        assert_eq!(target.expiries.load(Relaxed), 1);
+        assert!(is_last(target));
         Ok(())
     }
 
     #[test]
-    fn timer_lets_go_when_cancelled_or_too_late() -> Result {
-        let queue = queue()?;
-        let timer = Timer::new(queue.handle())?;
-        let (cancelled, late) = (Target::new()?, Target::new()?);
+    fn timer_lets_go_when_cancelled() -> Result {
+        let (target, deadline) = (Target::new()?, Deadline::after(AN_HOUR));
 
-        timer.arm(cancelled.clone(), AN_HOUR);
-        timer.cancel();
-        assert!(is_last(cancelled));
-        queue.shut_down();
-        timer.arm(late.clone(), AN_HOUR);
-        assert!(is_last(late));
+        Timer::arm(&target, deadline);
+        target.timer.cancel();
+        assert!(!deadline.has_passed() && is_last(target));
         Ok(())
     }
 

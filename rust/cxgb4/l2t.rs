@@ -7,10 +7,7 @@
 mod lingering;
 
 use super::{Adapter, Queue, Request};
-use abstractions::{
-    net::{Neighbour, NetDevice},
-    workqueue::Handle,
-};
+use abstractions::net::{Neighbour, NetDevice};
 use core::ptr::NonNull;
 use kernel::{
     prelude::*,
@@ -77,7 +74,8 @@ impl Adapter {
 
 /// Is told of messages that were dropped because their next hop did not resolve.
 pub trait Unresolved: Send + Sync + 'static {
-    /// Takes the tag that the message was sent with, in softirq context.
+    /// Takes the tag that the message was sent with, in softirq context. That may happen
+    /// within any call that looks up or uses a neighbour.
     fn unresolved(&self, tag: u64);
 }
 
@@ -91,17 +89,20 @@ pub struct L2Table<H: Unresolved> {
 
 impl<H: Unresolved> L2Table<H> {
     /// Creates a view of the table, whose failures go to `handler`.
-    ///
-    /// Some entries are given back later, by `queue`. So shut that down after the last entry has
-    /// been dropped, and while the adapter is attached.
-    pub fn new(adapter: Arc<Adapter>, handler: H, queue: &Handle) -> Result<Arc<Self>> {
+    pub fn new(adapter: Arc<Adapter>, handler: H) -> Result<Arc<Self>> {
         let table = Self {
-            lingering: Lingering::new(adapter.clone(), queue)?,
+            lingering: Lingering::new(adapter.clone())?,
             adapter,
             handler,
             entries_made: Atomic::new(0),
         };
         Ok(Arc::new(table, GFP_KERNEL)?)
+    }
+
+    /// Gives back the entries that outlast their users, which may take a second. Call it after the
+    /// last [`L2Entry`] has been dropped, and while the adapter is attached.
+    pub fn drain(&self) {
+        self.lingering.drain();
     }
 
     /// Returns the entry for reaching `neighbour` through `port` with the type of service `tos`.

@@ -117,16 +117,48 @@ impl Buffer<'_> {
         self.0.tot_len as usize
     }
 
+    fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        // SAFETY: By the invariant these bytes are readable, and the adapter is done with them.
+        self.fragments().iter().map(|fragment| unsafe {
+            slice::from_raw_parts(
+                sys::page_frag_address(fragment).cast(),
+                fragment.size as usize,
+            )
+        })
+    }
+
+    /// Calls `f` with the `len` bytes at `offset`, or with the first `MOST` of them. They are copied
+    /// only if they span fragments. Returns `None` if there are fewer than `len`.
+    #[inline]
+    pub fn with<const MOST: usize, R>(
+        &self,
+        offset: usize,
+        len: usize,
+        f: impl FnOnce(&[u8]) -> R,
+    ) -> Option<R> {
+        self.len().checked_sub(offset)?.checked_sub(len)?;
+        let len = len.min(MOST);
+        let mut copy;
+        let in_place = self
+            .pieces()
+            .next()?
+            .get(offset..)
+            .and_then(|rest| rest.get(..len));
+        let bytes = match in_place {
+            Some(bytes) => bytes,
+            None => {
+                copy = [0; MOST];
+                let copy = copy.get_mut(..len)?;
+                self.read(offset, copy).ok()?;
+                copy
+            }
+        };
+        Some(f(bytes))
+    }
+
     /// Fills `out` from `offset` on, as far as there are bytes. Too few give `EMSGSIZE`.
-    pub fn read(&self, mut offset: usize, mut out: &mut [u8]) -> Result {
-        for fragment in self.fragments() {
-            // SAFETY: By the invariant these bytes are readable, and the adapter is done with them.
-            let bytes: &[u8] = unsafe {
-                slice::from_raw_parts(
-                    sys::page_frag_address(fragment).cast(),
-                    fragment.size as usize,
-                )
-            };
+    fn read(&self, mut offset: usize, mut out: &mut [u8]) -> Result {
+        for bytes in self.pieces() {
             let wanted = bytes.get(offset..).unwrap_or_default();
             offset = offset.saturating_sub(bytes.len());
             let count = wanted.len().min(out.len());

@@ -16,6 +16,13 @@ pub fn ep_request(ep: u32, request: &CStr, queue: Queue, id: u32) {
     unsafe { sys::trace_ep_request(ep, request.as_char_ptr(), control, queue, id) }
 }
 
+/// Tells whether anyone listens to one of the four events below.
+#[inline]
+pub fn ep_changes_enabled() -> bool {
+    // SAFETY: The function has no requirements.
+    unsafe { sys::trace_ep_changes_enabled() }
+}
+
 /// Endpoint number `ep` has ended. `ports` are the local one and the peer's.
 pub fn ep_done(ep: u32, active: bool, error: Option<Error>, history: u32, ports: (u16, u16)) {
     let error = error.map_or(0, Error::to_errno);
@@ -37,10 +44,6 @@ pub fn ep_retry(ep: u32, retry: u8, status: &CStr) {
 
 /// Endpoint number `ep` has seen `terms` offered, or has agreed to them.
 pub fn ep_mpa(ep: u32, agreed: bool, terms: &dyn Display) {
-    // SAFETY: The function has no requirements.
-    if !unsafe { sys::trace_ep_mpa_enabled() } {
-        return;
-    }
     let mut text = [0; 80];
     if let Some(mut formatter) = NullTerminatedFormatter::new(&mut text) {
         // What does not fit is left out.

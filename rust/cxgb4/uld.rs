@@ -10,7 +10,7 @@ use super::{Adapter, Ingress};
 use abstractions::{
     event::Event,
     net::notifier::VlanNotifier,
-    workqueue::{Reclaim, Workqueue},
+    rcu::{barrier, Anchor, Rcu},
     xarray::{Entry, XArray},
 };
 use core::{mem, ptr};
@@ -43,8 +43,17 @@ pub enum Stop {
     Detach,
     /// The adapter is about to be reset. It still answers, and may come up again.
     Down,
-    /// The adapter or its PCI link has failed. It has been barred from DMA, and may come up again.
+    /// The adapter has failed, and has been barred from DMA.
     Fatal,
+    /// Its PCI link has. It has been barred likewise, and may come up again.
+    Recovery,
+}
+
+impl Stop {
+    /// Tells whether the adapter will answer nothing more.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Fatal | Self::Recovery)
+    }
 }
 
 /// News of the doorbell FIFO, which on T4 can overflow.
@@ -74,6 +83,9 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// [`Adapter`] still works.
     type Device: Send + Sync + 'static;
 
+    /// What is kept of a device until its adapter comes up again or goes.
+    type Remains: Send;
+
     /// Sets up for an adapter that has come up. On failure the adapter is left alone.
     fn create(&self, adapter: Arc<Adapter>) -> Result<Self::Device>;
 
@@ -81,7 +93,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
     fn start(device: &Self::Device);
 
     /// Ends the use of the adapter. Its messages are delivered until this returns.
-    fn stop(device: &Self::Device, why: Stop);
+    fn stop(device: &Self::Device, why: Stop) -> Option<Self::Remains>;
 
     /// Takes an entry of an ingress queue, in softirq context.
     ///
@@ -104,8 +116,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
 struct Slot<T: Driver> {
     handle: usize,
     lld: sys::cxgb4_lld_info,
-    up: Option<(Arc<Adapter>, Entry<T::Device>)>,
+    up: Option<(Arc<Adapter>, Entry<Listed<T>>)>,
+    remains: Option<T::Remains>,
 }
+
+type Listed<T> = Anchor<Rcu<<T as Driver>::Device>>;
 
 // SAFETY: The pointers in `lld` belong to no task.
 unsafe impl<T: Driver> Send for Slot<T> {}
@@ -121,14 +136,13 @@ struct Registry<T: Driver> {
     driver: T,
     #[pin]
     slots: Mutex<Slots<T>>,
-    devices: XArray<T::Device>,
+    devices: XArray<Listed<T>>,
     /// Covers the callbacks that may sleep, and that do not come under cxgb4's lock.
     #[pin]
     controls: Srcu,
     /// Signalled when the slots that were taken out on closing have gone.
     #[pin]
     emptied: Event,
-    _queue: Workqueue,
 }
 
 /// The `Registry<T>` of the one live [`Registration`], or null; `add` is given no context.
@@ -147,12 +161,12 @@ impl<T: Driver> Registry<T> {
     }
 
     /// Calls `f`, which may sleep, with the devices. No reference that it takes is the last:
-    /// `take_down` keeps one until it has returned.
+    /// `retire` keeps one until it has returned.
     ///
     /// # Safety
     ///
     /// The caller is a callback of a `Registration<T>`.
-    unsafe fn with_devices<R>(f: impl FnOnce(&XArray<T::Device>) -> R) -> Option<R> {
+    unsafe fn with_devices<R>(f: impl FnOnce(&XArray<Listed<T>>) -> R) -> Option<R> {
         let finding = rcu::read_lock();
         // SAFETY: The section of `controls` begins inside that of RCU, and outlasts `this`.
         let this = unsafe { Self::get() }?;
@@ -165,29 +179,40 @@ impl<T: Driver> Registry<T> {
         if slot.up.is_some() {
             return Ok(());
         }
+        slot.remains = None;
         // SAFETY: The slot's `lld` is valid, and the adapter is revoked below or by `take_down`,
         // which precedes the removal of a slot.
         let adapter = unsafe { Adapter::new(&slot.lld) }?;
-        let entry = (self.driver.create(adapter.clone()))
-            .and_then(|device| Ok(Arc::new(device, GFP_KERNEL)?))
-            .and_then(|device| self.devices.insert(slot.handle, device, GFP_KERNEL))
+        let anchor = (self.driver.create(adapter.clone()))
+            .and_then(Rcu::anchor)
             .inspect_err(|_| adapter.revoke())?;
+        let device = Arc::clone(&anchor);
+        let entry = (self.devices.insert(slot.handle, anchor, GFP_KERNEL))
+            .inspect_err(|_| self.retire(device, &adapter))?;
         T::start(entry.value());
         slot.up = Some((adapter, entry));
         Ok(())
     }
 
+    /// Drops a device that is not in the array, once no callback can be using it.
+    fn retire(&self, device: Arc<Rcu<T::Device>>, adapter: &Adapter) {
+        // This also sees out whatever the driver's own anchors have held.
+        barrier();
+        self.controls.synchronize_expedited();
+        drop(device);
+        adapter.revoke();
+    }
+
     fn take_down(&self, slot: &mut Slot<T>, why: Stop) {
         if let Some((adapter, entry)) = slot.up.take() {
             // Before a recovery cxgb4 leaves the function running until we have returned.
-            if why == Stop::Fatal {
+            if why.is_failure() {
                 adapter.stop_dma();
             }
-            T::stop(entry.value(), why);
-            let device = entry.remove();
-            self.controls.synchronize_expedited();
-            drop(device);
-            adapter.revoke();
+            let device = entry.value().clone();
+            slot.remains = T::stop(&device, why);
+            drop(entry);
+            self.retire(device, &adapter);
         }
     }
 
@@ -209,6 +234,7 @@ impl<T: Driver> Registry<T> {
                 // SAFETY: It is plain data on cxgb4's stack.
                 lld: unsafe { lld.read() },
                 up: None,
+                remains: None,
             };
             slots.list.push(slot, GFP_KERNEL)?;
             Ok(handle)
@@ -244,6 +270,7 @@ impl<T: Driver> Registry<T> {
                     this.take_down(slot, Stop::Detach);
                     slots.list.retain(|slot| slot.handle != handle.addr());
                 }
+                sys::CXGB4_STATE_START_RECOVERY => this.take_down(slot, Stop::Recovery),
                 _ => this.take_down(slot, Stop::Fatal),
             }
             Ok(0)
@@ -283,7 +310,7 @@ impl<T: Driver> Registry<T> {
                 sys::CXGB4_CONTROL_DB_DROP => DoorbellEvent::Dropped,
                 _ => return Err(EINVAL),
             };
-            let tell = |devices: &XArray<T::Device>| {
+            let tell = |devices: &XArray<Listed<T>>| {
                 (devices.get(handle.addr())).map(|device| T::doorbell(&device, event))
             };
             // SAFETY: By the caller's promise.
@@ -323,7 +350,6 @@ impl<T: Driver> Registration<T> {
         let name = T::NAME.to_bytes_with_nul();
         (info.name.get_mut(..name.len()).ok_or(EINVAL)?).copy_from_slice(name);
 
-        let queue = Workqueue::new(T::NAME, Reclaim::NotNeeded)?;
         let slots = Slots {
             list: KVec::new(),
             last_handle: 0,
@@ -333,10 +359,9 @@ impl<T: Driver> Registration<T> {
             try_pin_init!(Registry {
                 driver,
                 slots <- new_mutex!(slots, "Registry::slots"),
-                devices: XArray::new(queue.handle())?,
+                devices: XArray::new()?,
                 controls <- new_srcu!("Registry::controls"),
                 emptied <- Event::new(),
-                _queue: queue,
             }),
             GFP_KERNEL,
         )?;
@@ -356,8 +381,8 @@ impl<T: Driver> Registration<T> {
             vlans: None,
         };
         this.vlans = Some(VlanNotifier::new(|index| {
-            let tell = |devices: &XArray<T::Device>| {
-                (devices.iter()).for_each(|(_, device)| T::vlan_departing(&device, index));
+            let tell = |devices: &XArray<Listed<T>>| {
+                (devices.values()).for_each(|device| T::vlan_departing(&device, index));
             };
             // SAFETY: The notifier is this registration's, and ends before it.
             unsafe { Registry::<T>::with_devices(tell) };

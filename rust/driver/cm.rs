@@ -2,41 +2,185 @@
 
 //! The connection manager.
 //!
-//! What a connection does next is decided by [`iwarp::endpoint`]. This module feeds that machine
-//! with events and carries out its actions:
+//! What a connection does next is decided by [`iwarp::endpoint`]. An [`Endpoint`] is that machine
+//! behind a spinlock, and it steps wherever an event arrives: [`mod@receive`] in cxgb4's softirq, a
+//! verb in its caller's task, a deadline in a timer. None of its actions sleeps.
 //!
-//! - [`mod@receive`] runs in softirq context. It finds the endpoint that a message names, puts a
-//!   note into its [`mailbox`] and queues its work. It never sleeps or takes an endpoint's mutex.
-//! - Each [`endpoint`] has a work item of its own, so its events are handled in order, and no
-//!   endpoint waits for another. The [`provider`]'s verbs run the machine in the caller's task.
-//! - The [`shell`] performs the actions, none of which waits for the adapter.
-//!
-//! Locks are taken in this order: an endpoint's mutex; then a listener's mutex, or CQs and QP; and
-//! last a mailbox.
+//! An endpoint's lock is taken before a listener's, and before those of CQs and QPs.
 
 mod endpoint;
 mod failures;
-#[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
-mod kunit;
 mod listener;
-mod mailbox;
 mod path;
-mod provider;
 mod receive;
 mod removal;
-mod resources;
 mod scope;
-mod shell;
-mod tables;
 
 pub(crate) use endpoint::Endpoint;
+pub(crate) use failures::Failures;
 pub(crate) use listener::Listener;
-pub(crate) use receive::receive;
-pub(crate) use removal::{leave_vlan, shut_down};
-pub(crate) use tables::Tables;
+pub(crate) use receive::{
+    firmware_reply,
+    receive, //
+};
 
-use cxgb4::params;
-use kernel::{prelude::*, time::Delta};
+use crate::{
+    hw::{
+        cookie::{
+            Cookie,
+            Kind, //
+        },
+        Hw, //
+    },
+    qp::Qps, //
+};
+use abstractions::{
+    event::Event,
+    rcu::Anchor,
+    xarray::XArray, //
+};
+use cxgb4::{
+    params,
+    L2Table,
+    Stop,
+    Unresolved, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            AtomicFlag,
+            Full,
+            Relaxed, //
+        },
+        Arc,
+        SetOnce, //
+    },
+    time::Delta, //
+};
+
+/// The endpoints, by the ids under which the adapter knows them.
+#[derive(Clone)]
+pub(crate) struct Endpoints {
+    pub(crate) hwtids: XArray<Anchor<Endpoint>>,
+    pub(crate) atids: XArray<Anchor<Endpoint>>,
+    /// SYNs that have no id yet, by their cookie.
+    queries: XArray<Anchor<Endpoint>>,
+}
+
+impl Endpoints {
+    /// Returns the endpoint that `cookie` names, if that still has the id.
+    pub(crate) fn find(&self, cookie: Cookie) -> Option<Arc<Endpoint>> {
+        let table = match () {
+            () if cookie.is(Kind::Atid) => &self.atids,
+            () if cookie.is(Kind::Query) => &self.queries,
+            () => &self.hwtids,
+        };
+        let found = table.get(cookie.id() as usize);
+        found.filter(|endpoint| endpoint.serial == cookie.generation)
+    }
+
+    fn all(&self) -> impl Iterator<Item = Arc<Endpoint>> + '_ {
+        [&self.queries, &self.atids, &self.hwtids]
+            .into_iter()
+            .flat_map(XArray::values)
+    }
+}
+
+impl Unresolved for Endpoints {
+    fn unresolved(&self, tag: u64) {
+        if let Some(endpoint) = self.find(tag.into()) {
+            endpoint.unresolved(Cookie::from(tag).is(Kind::Abort));
+        }
+    }
+}
+
+/// The connections of one adapter.
+#[pin_data]
+pub(crate) struct Cm {
+    hw: Arc<Hw>,
+    qps: Qps,
+    pub(crate) endpoints: Endpoints,
+    pub(crate) stids: XArray<Anchor<Listener>>,
+    next_hops: Arc<L2Table<Endpoints>>,
+    pub(crate) failures: Arc<Failures>,
+    /// Set when removal begins.
+    removal: SetOnce<Stop>,
+    /// Set when removal no longer waits for the adapter.
+    given_up: AtomicFlag,
+    /// The [`RemovalGuard`]s, and one more until removal begins.
+    guards: Atomic<u64>,
+    /// Signalled when that count is 0.
+    #[pin]
+    deserted: Event,
+}
+
+impl Cm {
+    pub(crate) fn new(hw: &Arc<Hw>, qps: &Qps) -> Result<Arc<Self>> {
+        let endpoints = Endpoints {
+            hwtids: XArray::new()?,
+            atids: XArray::new()?,
+            queries: XArray::new()?,
+        };
+        let cm = try_pin_init!(Self {
+            hw: hw.clone(),
+            qps: qps.clone(),
+            next_hops: L2Table::new(hw.adapter.clone(), endpoints.clone())?,
+            endpoints,
+            stids: XArray::new()?,
+            failures: Failures::new()?,
+            removal: SetOnce::new(),
+            given_up: AtomicFlag::new(false),
+            guards: Atomic::new(1),
+            deserted <- Event::new(),
+        });
+        Arc::pin_init(cm, GFP_KERNEL)
+    }
+
+    /// Returns the listener that `cookie` names, if it is still there.
+    pub(crate) fn listener(&self, cookie: Cookie) -> Option<Arc<Listener>> {
+        let found = self.stids.get(cookie.id() as usize);
+        found.filter(|listener| cookie.is(Kind::Stid) && listener.serial == cookie.generation)
+    }
+
+    /// Tells whether the device is being removed.
+    pub(crate) fn is_closing(&self) -> bool {
+        self.removal.as_ref().is_some()
+    }
+
+    fn drop_guard(&self) {
+        if self.guards.fetch_sub(1, Full) == 1 {
+            self.deserted.signal();
+        }
+    }
+}
+
+/// Holds removal up for as long as an endpoint or a listener may have something of cxgb4's.
+struct RemovalGuard {
+    cm: Arc<Cm>,
+    /// Tells its owner from all others that have had the same ids, on any adapter.
+    serial: u32,
+}
+
+impl RemovalGuard {
+    /// Fails once the device is being removed.
+    fn new(cm: &Arc<Cm>) -> Result<Self> {
+        static LAST_SERIAL: Atomic<u32> = Atomic::new(0);
+        cm.guards.fetch_add(1, Full);
+        let guard = Self {
+            cm: cm.clone(),
+            serial: LAST_SERIAL.fetch_add(1, Relaxed).wrapping_add(1),
+        };
+        (!cm.is_closing()).then_some(guard).ok_or(ENODEV)
+    }
+}
+
+impl Drop for RemovalGuard {
+    fn drop(&mut self) {
+        self.cm.drop_guard();
+    }
+}
 
 /// How long any state may wait.
 fn timeout() -> Delta {

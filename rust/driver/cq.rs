@@ -8,28 +8,70 @@
 mod details;
 mod poll;
 
-pub(crate) use poll::{Membership, Sink};
-
-use crate::{
-    context,
-    device::Device,
-    verbs::{lease::Lease, limits::MAX_COMPLETIONS},
+pub(crate) use poll::{
+    Completer,
+    Member,
+    Membership,
+    Sink, //
 };
-use abstractions::{dma::DmaBuffer, xarray::Entry};
-use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
-use cxgb4::{Doorbell, QueueKind};
-use kernel::{new_work, prelude::*, sync::Arc, workqueue::Work};
+
+use crate::hw::{
+    context::{
+        self,
+        User, //
+    },
+    fw_queue::FwQueue,
+    limits::MAX_COMPLETIONS,
+    Hw, //
+};
+use abstractions::{
+    dma::DmaBuffer,
+    new_spinlock_irq,
+    rcu::{
+        Anchor,
+        Rcu, //
+    },
+    sync::SpinLockIrq,
+    xarray::{
+        Entry,
+        XArray, //
+    }, //
+};
+use cxgb4::{
+    Doorbell,
+    QueueKind, //
+};
+use kernel::{
+    new_work,
+    prelude::*,
+    sync::Arc,
+    workqueue::Work, //
+};
 use rdma::{
-    cq::{CompletionQueue, Completions, Handle, Request},
-    user::{Mapping, Udata, User},
-    DriverDetails,
+    cq::{
+        Handle,
+        Request, //
+    },
+    user::{
+        Mapping,
+        Udata, //
+    }, //
 };
 use t4::{
-    abi::{self, ring_status},
+    abi::{
+        self,
+        ring_status, //
+    },
     cqe,
     queue::MAX_RING,
-    resource::{Ingress, Resource},
+    resource::{
+        Ingress,
+        Resource, //
+    }, //
 };
+
+/// The consumers of a device's completion queues, by the queue's id.
+pub(crate) type Cqs = XArray<Anchor<Rcu<Handle>>>;
 
 /// The size of a ring.
 #[derive(Clone, Copy)]
@@ -38,6 +80,8 @@ struct Shape {
     promised: u32,
     /// The entries of the ring, with the last one, which is its status.
     entries: u16,
+    /// The entries that completions go in.
+    usable: u16,
     long_entries: bool,
 }
 
@@ -48,20 +92,18 @@ impl Shape {
         /// In a smaller ring, entries would have to be given back too often.
         const MIN_RING: u32 = 64;
 
-        let needed = wanted.saturating_add(SPARE).checked_next_multiple_of(UNIT);
-        let needed = needed.ok_or(EINVAL)?;
-        // Entries are given back in batches, so the adapter needs more than the consumer does.
-        let entries = needed.saturating_mul(2).clamp(MIN_RING, MAX_RING);
-        Ok(Self {
-            promised: needed.saturating_sub(SPARE),
-            entries: entries.try_into()?,
-            long_entries,
-        })
-    }
-
-    /// The entries that completions go in.
-    fn usable(&self) -> u16 {
-        self.entries.saturating_sub(1)
+        let layout = || {
+            let needed = wanted.checked_add(SPARE)?.checked_next_multiple_of(UNIT)?;
+            // Entries are given back in batches, so the adapter needs more than the consumer does.
+            let entries = u16::try_from(needed.checked_mul(2)?.clamp(MIN_RING, MAX_RING)).ok()?;
+            Some(Self {
+                promised: needed.checked_sub(SPARE)?,
+                entries,
+                usable: entries.checked_sub(1)?,
+                long_entries,
+            })
+        };
+        layout().ok_or(EINVAL)
     }
 
     fn bytes_of(&self, entries: u16) -> usize {
@@ -70,15 +112,15 @@ impl Shape {
         } else {
             cqe::SIZE / 2
         };
-        usize::from(entries).saturating_mul(each)
+        usize::from(entries).wrapping_mul(each)
     }
 }
 
 /// A completion queue, as its queue pairs share it.
 #[pin_data]
-pub(crate) struct Cq {
+pub(crate) struct Cq<M: Member> {
     pub(crate) id: u32,
-    device: Arc<Device>,
+    hw: Arc<Hw>,
     consumer: Handle,
     of_user: bool,
     vector: u32,
@@ -86,16 +128,19 @@ pub(crate) struct Cq {
     ring: Arc<DmaBuffer>,
     doorbell: Doorbell,
     #[pin]
-    state: SpinLockIrq<poll::State>,
+    state: SpinLockIrq<poll::State<M>>,
     #[pin]
     overrun: Work<Self>,
 }
 
-impl Cq {
+impl<M: Member> Cq<M> {
     /// Has a user's library look for queue pairs that it has to flush.
     pub(crate) fn alert_user(&self) {
-        let status = self.shape.bytes_of(self.shape.usable());
-        (self.ring).write(status.saturating_add(ring_status::ERROR), 1u8);
+        let status = self.shape.bytes_of(self.shape.usable);
+        kernel::warn_on!(self
+            .ring
+            .write(status.wrapping_add(ring_status::ERROR), 1u8)
+            .is_none());
         self.consumer.notify();
     }
 
@@ -107,14 +152,14 @@ impl Cq {
     }
 
     fn offer(&self, udata: &mut Udata<'_>) -> Result {
-        let doorbell = (self.device.adapter).user_doorbell(self.id, QueueKind::Ingress)?;
+        let doorbell = (self.hw.adapter).user_doorbell(self.id, QueueKind::Ingress)?;
         let response = abi::CqResponse {
             key: udata.offer(Mapping::Shared(self.ring.clone()))?,
             gts_key: udata.offer(Mapping::Io(doorbell, None))?,
             memsize: self.ring.len() as u64,
             cqid: self.id,
-            size: self.shape.usable().into(),
-            qid_mask: self.device.verbs.limits.page_mask,
+            size: self.shape.usable.into(),
+            qid_mask: self.hw.limits.page_mask,
             flags: match self.shape.long_entries {
                 true => abi::CQ_LONG_ENTRIES,
                 false => 0,
@@ -125,30 +170,35 @@ impl Cq {
 }
 
 /// A completion queue, as its consumer owns it.
-pub(crate) struct CqObject {
-    pub(crate) cq: Arc<Cq>,
-    /// `None` once it is being destroyed. The entry goes first, as the lease holds its index.
-    live: Option<(Entry<Handle>, Lease)>,
+pub(crate) struct CqObject<M: Member> {
+    pub(crate) cq: Arc<Cq<M>>,
+    /// `None` once it is being destroyed. The entry goes first, as the other holds its index.
+    live: Option<(Entry<Anchor<Rcu<Handle>>>, FwQueue)>,
 }
 
-impl CqObject {
-    fn new(device: &Arc<Device>, request: Request, user: Option<User<'_, Device>>) -> Result<Self> {
+impl<M: Member> CqObject<M> {
+    pub(crate) fn new(
+        hw: &Arc<Hw>,
+        cqs: &Cqs,
+        request: Request,
+        user: Option<User<'_>>,
+    ) -> Result<Self> {
         let of_user = user.is_some();
         let long = (user.as_ref()).is_none_or(|user| user.context.wants_long_entries(&user.udata));
         let shape = Shape::new(request.entries, long)?;
-        let vectors = &device.adapter.info().ciq_ids;
+        let vectors = &hw.adapter.info().ciq_ids;
         let notify = *vectors.get(request.vector as usize).ok_or(EINVAL)?;
 
-        let id = context::queue_ids(device, user.as_ref()).cq()?;
-        let memory = context::ring(device, shape.bytes_of(shape.entries), of_user)?;
+        let id = context::queue_ids(hw, user.as_ref()).cq()?;
+        let memory = context::ring(hw, shape.bytes_of(shape.entries), of_user)?;
         let held = Arc::new((id, memory), GFP_KERNEL)?;
         let (id, memory) = (held.0.get(), &held.1);
 
-        let state = poll::State::new(shape.usable(), of_user)?;
-        let doorbell = device.adapter.doorbell(id, QueueKind::Ingress)?;
+        let state = poll::State::new(shape.usable, of_user)?;
+        let doorbell = hw.adapter.doorbell(id, QueueKind::Ingress)?;
         let cq = pin_init!(Cq {
             id,
-            device: device.clone(),
+            hw: hw.clone(),
             consumer: request.handle,
             of_user,
             vector: request.vector,
@@ -162,8 +212,8 @@ impl CqObject {
         if let Some(mut user) = user {
             cq.offer(&mut user.udata)?;
         }
-        let consumer = Arc::new(cq.consumer.clone(), GFP_KERNEL)?;
-        let entry = (device.verbs.cqs).insert(id as usize, consumer, GFP_KERNEL)?;
+        let consumer = Rcu::anchor(cq.consumer.clone())?;
+        let entry = cqs.insert(id as usize, consumer, GFP_KERNEL)?;
 
         // The firmware comes last, so that nothing can fail that would need it undone.
         let create = Resource::completion_queue(&Ingress {
@@ -174,43 +224,19 @@ impl CqObject {
             notify,
         });
         let reset = Resource::reset_completion_queue(id);
-        let live = Some((entry, Lease::new(device, create, reset, held.clone())?));
+        let live = Some((entry, FwQueue::new(hw, create, reset, held.clone())?));
         Ok(Self { cq, live })
     }
-}
 
-#[vtable]
-impl CompletionQueue<Device> for CqObject {
-    fn create(
-        device: &Arc<Device>,
-        request: Request,
-        user: Option<User<'_, Device>>,
-    ) -> impl PinInit<Self, Error> {
-        Self::new(device, request, user)
-    }
-
-    fn entries(&self) -> u32 {
+    /// How many completions the consumer can count on.
+    pub(crate) fn entries(&self) -> u32 {
         self.cq.shape.promised
     }
 
-    fn destroy(mut self: Pin<&mut Self>) {
-        if let Some((entry, lease)) = self.live.take() {
+    pub(crate) fn release(&mut self) {
+        if let Some((entry, queue)) = self.live.take() {
             drop(entry);
-            lease.release(&self.cq.device);
+            queue.release(&self.cq.hw);
         }
-    }
-
-    #[inline]
-    fn poll(&self, completions: &mut Completions) -> Result {
-        Cq::poll(&self.cq, completions)
-    }
-
-    #[inline]
-    fn arm(&self, solicited_only: bool) -> bool {
-        self.cq.arm(solicited_only)
-    }
-
-    fn describe(&self, details: &mut DriverDetails) -> Result {
-        self.cq.describe(details)
     }
 }

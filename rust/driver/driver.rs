@@ -1,28 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! iWARP driver for Chelsio T4, T5 and T6 adapters.
+//!
+//! A module uses only those before it: [`hw`], [`mr`], [`cq`], [`srq`], [`qp`], [`cm`], [`device`],
+//! [`provider`], [`debugfs`], [`lifecycle`].
 
 #![forbid(unsafe_code)]
 
+/// Logs a line about an adapter, with one of the `dev_` macros.
+macro_rules! log {
+    ($level:ident, $adapter:expr, $($text:tt)+) => {
+        kernel::$level!($adapter.device(), "iw_cxgb4: {}\n", kernel::prelude::fmt!($($text)+))
+    };
+}
+
+/// Does the same for what the adapter, a peer or a user could flood the log with.
+macro_rules! log_ratelimited {
+    ($level:ident, $adapter:expr, $($text:tt)+) => {
+        abstractions::ratelimited!(
+            $level, $adapter.device(), "iw_cxgb4: {}\n", kernel::prelude::fmt!($($text)+)
+        )
+    };
+}
+
 mod cm;
-mod context;
 mod cq;
 mod debugfs;
 mod device;
-mod doorbell;
-mod event;
-mod firmware;
-#[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
-mod kunit;
+mod hw;
 mod lifecycle;
 mod mr;
-mod pd;
+mod provider;
 mod qp;
-mod recent;
-mod resource;
 mod srq;
-mod stats;
-mod verbs;
 
 use cxgb4::Registration;
 use kernel::prelude::*;

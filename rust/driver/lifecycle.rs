@@ -2,19 +2,45 @@
 
 //! How a device comes and goes with its adapter.
 
-use crate::{debugfs, device::Device, doorbell, resource::Resources, verbs};
+use crate::{
+    debugfs::{
+        self,
+        Dead, //
+    },
+    device::Device,
+    hw::resource::Resources,
+    provider,
+    qp::db_flow, //
+};
 use abstractions::{
     debugfs::Dir,
     event::Event,
-    workqueue::{Reclaim, Workqueue},
+    workqueue::{
+        Reclaim,
+        Workqueue, //
+    }, //
 };
-use cxgb4::{Adapter, DoorbellEvent, Ingress, Queues, Stop};
+use cxgb4::{
+    Adapter,
+    DoorbellEvent,
+    Ingress,
+    Queues,
+    Stop, //
+};
 use kernel::{
-    impl_has_work, new_mutex, new_work,
+    impl_has_work,
+    new_mutex,
+    new_work,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc,
+        Mutex, //
+    },
     time::Delta,
-    workqueue::{Work, WorkItem},
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
 };
 
 /// How long a device's registration waits for that of the device before it.
@@ -46,7 +72,7 @@ struct Publication {
     previous: Option<Arc<Event>>,
     done: Arc<Event>,
     #[pin]
-    registration: Mutex<Option<verbs::Registration>>,
+    registration: Mutex<Option<provider::Registration>>,
     #[pin]
     work: Work<Self>,
 }
@@ -62,12 +88,13 @@ impl WorkItem for Publication {
         if let Some(previous) = &this.previous {
             previous.wait(TURN);
         }
-        match verbs::register(&this.device) {
+        match provider::register(&this.device) {
             Ok(registration) => *this.registration.lock() = Some(registration),
-            Err(error) => {
-                let name = this.device.adapter.name();
-                pr_err!("{name}: cannot register the RDMA device: {error:?}\n");
-            }
+            Err(error) => log!(
+                dev_err,
+                this.device.hw.adapter,
+                "cannot register the RDMA device: {error:?}"
+            ),
         }
         this.done.signal();
     }
@@ -77,18 +104,21 @@ impl WorkItem for Publication {
 pub(crate) struct Running {
     device: Arc<Device>,
     publication: Arc<Publication>,
-    _debugfs: Dir<Device>,
+    top: Arc<Dir<()>>,
+    debugfs: Pin<KBox<Mutex<Option<Dir<Device>>>>>,
     publisher: Workqueue,
     work: Workqueue,
 }
 
 impl Running {
-    fn new(adapter: Arc<Adapter>, uld: &Uld) -> Result<Self> {
+    fn new(adapter: &Arc<Adapter>, uld: &Uld) -> Result<Self> {
         // Storage reconnects through this queue, also when memory is short.
         let work = Workqueue::new(c"iw_cxgb4", Reclaim::Needed)?;
         let device = Device::new(adapter, work.handle())?;
         let publisher = Workqueue::new(c"iw_cxgb4_register", Reclaim::NotNeeded)?;
         let (published, done) = (device.clone(), Arc::pin_init(Event::new(), GFP_KERNEL)?);
+        let debugfs = Some(debugfs::create(&uld.debugfs, &device));
+        let debugfs = KBox::pin_init(new_mutex!(debugfs, "Running::debugfs"), GFP_KERNEL)?;
         let mut latest = uld.latest.lock();
         let previous = latest.clone();
         let publication = pin_init!(Publication {
@@ -104,7 +134,8 @@ impl Running {
         Ok(Self {
             publication,
             publisher,
-            _debugfs: debugfs::create(&uld.debugfs, &device),
+            top: uld.debugfs.clone(),
+            debugfs,
             device,
             work,
         })
@@ -121,21 +152,23 @@ impl cxgb4::Driver for Uld {
     };
 
     type Device = Running;
+    type Remains = Dir<Dead>;
 
     fn create(&self, adapter: Arc<Adapter>) -> Result<Running> {
-        let name = adapter.name();
         if !Resources::exist(adapter.info()) {
-            pr_info!(
-                "{name}: RDMA not supported: the firmware has set no resources aside for it\n"
+            log!(
+                dev_info,
+                adapter,
+                "RDMA not supported: the firmware has set no resources aside for it"
             );
             return Err(ENODEV);
         }
-        Running::new(adapter.clone(), self)
-            .inspect_err(|error| pr_err!("{name}: cannot set up RDMA: {error:?}\n"))
+        Running::new(&adapter, self)
+            .inspect_err(|error| log!(dev_err, adapter, "cannot set up RDMA: {error:?}"))
     }
 
     fn start(running: &Running) {
-        pr_info!("{}: up\n", running.device.adapter.name());
+        log!(dev_info, running.device.hw.adapter, "up");
         running
             .publisher
             .handle()
@@ -144,27 +177,39 @@ impl cxgb4::Driver for Uld {
 
     /// Unregistering waits for the core's consumers, and they for their connections and queues.
     /// So all of those are ended first, in ways that need no answer from the adapter.
-    fn stop(running: &Running, why: Stop) {
+    fn stop(running: &Running, why: Stop) -> Option<Dir<Dead>> {
         let device = &running.device;
         let reason = match why {
             Stop::Unload => "unloading",
             Stop::Detach => "detached",
             Stop::Down => "down",
-            Stop::Fatal => "fatal error",
+            Stop::Fatal | Stop::Recovery => "fatal error",
         };
-        pr_info!("{}: {reason}\n", device.adapter.name());
+        log!(dev_info, device.hw.adapter, "{reason}");
+        let dead = why.is_failure().then(|| Dead::new(device, why));
 
-        device.firmware.begin_removal(why);
+        device.hw.firmware.begin_removal(why);
         running.publisher.shut_down();
         let registration = running.publication.registration.lock().take();
-        if let (Stop::Fatal, Some(registration)) = (why, &registration) {
+        if let Some(registration) = registration.as_ref().filter(|_| why.is_failure()) {
             registration.report_fatal_error();
         }
-        crate::cm::shut_down(device, why);
-        device.verbs.shut_down();
+        device.cm.shut_down(why);
+        device.qps.values().for_each(|qp| qp.fail());
         drop(registration);
-        device.firmware.end_removal(why);
+        device.hw.firmware.end_removal(why);
         running.work.shut_down();
+
+        *running.debugfs.lock() = None;
+        let kept = debugfs::create_dead(&running.top, device, dead?);
+        kept.inspect_err(|error| {
+            log!(
+                dev_err,
+                device.hw.adapter,
+                "cannot keep its failures: {error:?}"
+            )
+        })
+        .ok()
     }
 
     fn receive(running: &Running, ingress: &Ingress<'_>) -> Result {
@@ -172,10 +217,10 @@ impl cxgb4::Driver for Uld {
     }
 
     fn doorbell(running: &Running, event: DoorbellEvent) {
-        doorbell::handle(&running.device, event);
+        db_flow::handle(&running.device.hw, &running.device.qps, event);
     }
 
     fn vlan_departing(running: &Running, index: u32) {
-        crate::cm::leave_vlan(&running.device, index);
+        running.device.cm.leave_vlan(index);
     }
 }

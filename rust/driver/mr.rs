@@ -8,26 +8,46 @@
 mod table;
 mod upload;
 
-pub(crate) use table::{read_back, Regions};
+pub(crate) use table::{
+    read_back,
+    Regions, //
+};
 pub(crate) use upload::can_fetch;
 
-use crate::{device::Device, pd::Pd};
-use abstractions::dma::{DmaBuffer, Payer};
-use cxgb4::{Chip, Info};
+use crate::hw::Hw;
+use abstractions::dma::{
+    DmaBuffer,
+    Payer, //
+};
+use cxgb4::{
+    Chip,
+    Info, //
+};
 use kernel::{
     page::PAGE_SHIFT,
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
-        Arc,
-    },
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
 };
 use rdma::{
-    mr::{MemoryRegion, UserMemory},
-    Access, DriverDetails,
+    mr::UserMemory,
+    Access,
+    DriverDetails, //
 };
-use t4::tpt::{Region, Rights, MIN_PAGE_SHIFT};
-use table::{Backing, Stag};
+use t4::tpt::{
+    Region,
+    Rights,
+    MIN_PAGE_SHIFT, //
+};
+use table::{
+    Backing,
+    Stag, //
+};
 
 /// Returns the most pages of a fast registration.
 pub(crate) fn max_fast_pages(info: &Info) -> u32 {
@@ -90,34 +110,38 @@ impl Mr {
         let padded = self.page_count().next_multiple_of(4);
         Some((addresses.words().get(..padded)?, addresses.address()))
     }
-}
 
-#[vtable]
-impl MemoryRegion<Device> for Mr {
-    fn for_dma(device: &Arc<Device>, pd: &Pd, access: Access) -> Result<Self> {
+    pub(crate) fn for_dma(hw: &Hw, regions: &Regions, pd: u32, access: Access) -> Result<Self> {
         let region = Region {
             registered: true,
-            pd: pd.id(),
+            pd,
             rights: rights(access),
             windows: access.window_bind(),
             length: u64::MAX,
             ..Region::default()
         };
-        let stag = Stag::new(device, region, Backing::Everything)?;
+        let stag = Stag::new(hw, regions, region, Backing::Everything)?;
         Ok(Self { stag, pages: None })
     }
 
-    fn for_user(device: &Arc<Device>, pd: &Pd, memory: &UserMemory<'_>) -> Result<Self> {
-        let limit = match device.adapter.info().chip {
-            Chip::T4 | Chip::T5 => 8 << 30,
-            Chip::T6 => u64::MAX,
+    pub(crate) fn for_user(
+        hw: &Hw,
+        regions: &Regions,
+        pd: u32,
+        memory: &UserMemory<'_>,
+    ) -> Result<Self> {
+        let longest = match hw.adapter.info().chip {
+            Chip::T4 | Chip::T5 => (8 << 30) - 1,
+            Chip::T6 => u64::MAX - 1,
         };
-        if memory.length >= limit || memory.start.checked_add(memory.length).is_none() {
+        if hw.exceeds("the most bytes of a region", memory.length, longest)
+            || memory.start.checked_add(memory.length).is_none()
+        {
             return Err(EINVAL);
         }
         let mut region = Region {
             registered: true,
-            pd: pd.id(),
+            pd,
             rights: rights(memory.access),
             windows: memory.access.window_bind(),
             page_order: const { PAGE_SHIFT.to_le_bytes()[0] as u32 - MIN_PAGE_SHIFT },
@@ -130,19 +154,29 @@ impl MemoryRegion<Device> for Mr {
             (region.rights, region.length) = (Rights::default(), u64::MAX);
         }
         let pinned = memory.pin().map_err(|_| ENOMEM)?;
-        let stag = Stag::new(device, region, Backing::User(pinned))?;
+        let stag = Stag::new(hw, regions, region, Backing::User(pinned))?;
         Ok(Self { stag, pages: None })
     }
 
-    fn for_fast_registration(device: &Arc<Device>, pd: &Pd, max_pages: u32) -> Result<Self> {
-        if max_pages > max_fast_pages(device.adapter.info()) {
+    pub(crate) fn for_fast_registration(
+        hw: &Hw,
+        regions: &Regions,
+        pd: u32,
+        max_pages: u32,
+    ) -> Result<Self> {
+        if hw.exceeds(
+            "max_fast_reg_page_list_len",
+            max_pages,
+            max_fast_pages(hw.adapter.info()),
+        ) {
             return Err(EINVAL);
         }
         let capacity = max_pages as usize;
-        let addresses = (device.adapter).dma_buffer(capacity.saturating_mul(8), Payer::Kernel)?;
+        let addresses =
+            (hw.adapter).dma_buffer(capacity.checked_mul(8).ok_or(EINVAL)?, Payer::Kernel)?;
         let addresses = Arc::new(addresses, GFP_KERNEL)?;
         let region = Region {
-            pd: pd.id(),
+            pd,
             ..Region::default()
         };
         let backing = Backing::Later {
@@ -150,7 +184,7 @@ impl MemoryRegion<Device> for Mr {
             _list: addresses.clone(),
         };
         Ok(Self {
-            stag: Stag::new(device, region, backing)?,
+            stag: Stag::new(hw, regions, region, backing)?,
             pages: Some(PageList {
                 addresses,
                 len: Atomic::new(0),
@@ -159,27 +193,23 @@ impl MemoryRegion<Device> for Mr {
         })
     }
 
-    fn lkey(&self) -> u32 {
+    pub(crate) fn stag(&self) -> u32 {
         self.stag.get()
     }
 
-    fn rkey(&self) -> u32 {
-        self.stag.get()
-    }
-
-    fn clear_pages(&self) {
+    pub(crate) fn clear_pages(&self) {
         if let Some(list) = &self.pages {
             list.len.store(0, Relaxed);
         }
     }
 
-    fn add_page(&self, address: u64) -> Result {
+    pub(crate) fn add_page(&self, address: u64) -> Result {
         let list = self.pages.as_ref().ok_or(EINVAL)?;
         let index = list.len.load(Relaxed);
         if index >= list.capacity {
             return Err(ENOMEM);
         }
-        let len = index.saturating_add(1);
+        let len = index.checked_add(1).ok_or(ENOMEM)?;
         let words = list.addresses.words().get(index..len.next_multiple_of(4));
         let (slot, padding) = words.and_then(<[_]>::split_first).ok_or(ENOMEM)?;
         slot.store(address.to_be(), Relaxed);
@@ -188,13 +218,13 @@ impl MemoryRegion<Device> for Mr {
         Ok(())
     }
 
-    fn deregister(self, device: &Arc<Device>) {
-        self.stag.release(device);
+    pub(crate) fn deregister(self, hw: &Hw) {
+        self.stag.release(hw);
     }
 
-    fn describe(&self, device: &Arc<Device>, details: &mut DriverDetails) -> Result {
+    pub(crate) fn describe(&self, hw: &Hw, details: &mut DriverDetails) -> Result {
         let stag = self.stag.get();
-        let Ok(region) = read_back(device, stag) else {
+        let Ok(region) = read_back(hw, stag) else {
             return Ok(());
         };
         details.u32_hex(c"idx", stag >> 8)?;

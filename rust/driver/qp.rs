@@ -5,8 +5,10 @@
 //! A user's library fills the rings and keeps track of requests by itself, so for its queue pairs
 //! only [`state`] and [`link`] matter after they have been created.
 
+mod async_error;
 mod complete;
 mod create;
+pub(crate) mod db_flow;
 mod details;
 mod doorbells;
 pub(crate) mod link;
@@ -14,27 +16,103 @@ mod post;
 mod state;
 mod timing;
 
+pub(crate) use async_error::async_error;
+pub(crate) use create::Parts;
+
 use crate::{
-    cq::{Cq, Membership},
-    device::Device,
-    resource::{Ird, Range},
-    srq::Srq,
-    verbs::ring::{Claim, Ring, Slots, Table},
+    cq::{
+        self,
+        Membership, //
+    },
+    hw::{
+        resource::{
+            Ird,
+            Range, //
+        },
+        ring::{
+            Claim,
+            Ring,
+            Table, //
+        },
+        Hw,
+        Slots, //
+    },
+    mr::Regions,
+    srq::Srq, //
 };
-use abstractions::sync::SpinLockIrq;
-use abstractions::{event::Event, xarray::Entry};
-use kernel::{prelude::*, sync::Arc};
-use link::Connection;
-use queues::{ReceiveQueue, SendQueue, Sent};
+use abstractions::{
+    event::Event,
+    sync::{
+        SpinLockIrq,
+        SpinLockIrqGuard, //
+    },
+    workqueue::DropLater,
+    xarray::{
+        Entry,
+        XArray, //
+    }, //
+};
+use core::net::SocketAddr;
+use iwarp::mpa::Terminate;
+use kernel::{
+    impl_has_work,
+    prelude::*,
+    sync::{
+        Arc,
+        ArcBorrow, //
+    },
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
+};
+use queues::{
+    ReceiveQueue,
+    SendQueue,
+    Sent, //
+};
 use rdma::{
-    qp::{self, Attributes, Capacity, Change, Handle, QueuePair, Request},
-    user::User,
-    wr::{Chain, ReceiveRequest, SendRequest, WrId},
-    DriverDetails,
+    qp::{
+        self,
+        Attributes,
+        Capacity,
+        Handle, //
+    },
+    wr::WrId, //
 };
 use state::State;
 use t4::cqe::Opcode;
 use timing::Timing;
+
+/// A device's queue pairs, by number.
+pub(crate) type Qps = XArray<Arc<Qp>>;
+
+type Cq = cq::Cq<Qp>;
+
+/// A connection, as `qps` shows it.
+pub(crate) struct Description {
+    pub(crate) tid: u32,
+    pub(crate) state: u32,
+    /// Our end as the application knows it, and its port on the wire.
+    pub(crate) local: (SocketAddr, u16),
+    /// Likewise the peer's.
+    pub(crate) remote: (SocketAddr, u16),
+}
+
+/// A queue pair's connection. It is called in a task or a softirq, with no queue's lock held.
+pub(crate) trait Connection: Send + Sync {
+    /// The consumer has begun to close: leave RDMA mode, then close gracefully.
+    fn close(self: ArcBorrow<'_, Self>);
+
+    /// The queue pair has failed or is being destroyed: before it was ready, or in a close too.
+    fn abort(self: ArcBorrow<'_, Self>);
+
+    /// The queue pair has met an error: tell the peer, then close gracefully.
+    fn terminate(self: ArcBorrow<'_, Self>, cause: Terminate);
+
+    /// Describes the connection, if it has a TID.
+    fn describe(&self) -> Option<Description>;
+}
 
 /// One of the two queues of a pair.
 #[derive(Clone, Copy)]
@@ -92,10 +170,13 @@ struct Inner {
     sequence: u32,
 }
 
+type Locked<'a> = SpinLockIrqGuard<'a, Inner>;
+
 /// A queue pair, as its CQs, its connection and the device's table share it.
 #[pin_data]
 pub(crate) struct Qp {
-    device: Arc<Device>,
+    hw: Arc<Hw>,
+    regions: Regions,
     pub(crate) consumer: Handle,
     of_user: bool,
     signal_all: bool,
@@ -103,13 +184,32 @@ pub(crate) struct Qp {
     capacity: Capacity,
     pub(crate) sends: Ring,
     pub(crate) receives: Receives,
-    pub(crate) send_cq: Arc<Cq>,
-    pub(crate) receive_cq: Arc<Cq>,
+    send_cq: Arc<Cq>,
+    receive_cq: Arc<Cq>,
     #[pin]
     inner: SpinLockIrq<Inner>,
     /// Signalled except while [`Inner::running`].
     #[pin]
     stopped: Event,
+    /// Frees the queue pair if its connection outlives it, since freeing a ring may sleep.
+    #[pin]
+    last_reference: Work<Self>,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Qp { self.last_reference }
+}
+
+impl WorkItem for Qp {
+    type Pointer = Arc<Self>;
+
+    fn run(_this: Arc<Self>) {}
+}
+
+impl DropLater for Qp {
+    fn drop_later(self: Arc<Self>) {
+        self.hw.work.clone().enqueue(self);
+    }
 }
 
 impl Qp {
@@ -129,6 +229,15 @@ impl Qp {
         }
     }
 
+    pub(crate) fn attributes(&self) -> Attributes {
+        Attributes {
+            number: self.number(),
+            state: self.inner.lock().state.into(),
+            capacity: self.capacity,
+            signal_all: self.signal_all,
+        }
+    }
+
     /// The ring whose status a user's library watches.
     pub(crate) fn status_ring(&self) -> &Ring {
         self.ring(Side::Receive).unwrap_or(&self.sends)
@@ -137,60 +246,9 @@ impl Qp {
 
 /// A queue pair, as its consumer owns it.
 pub(crate) struct QpObject {
-    qp: Arc<Qp>,
-    _memberships: [Option<Membership>; 2],
-    _entry: Entry<Qp>,
+    pub(crate) qp: Arc<Qp>,
+    _memberships: [Option<Membership<Qp>>; 2],
+    _entry: Entry<Arc<Qp>>,
     /// Last, because the fields above use the number that this holds.
     _claims: Arc<Claims>,
-}
-
-#[vtable]
-impl QueuePair<Device> for QpObject {
-    fn create(
-        device: &Arc<Device>,
-        request: Request<'_, Device>,
-        user: Option<User<'_, Device>>,
-    ) -> impl PinInit<Self, Error> {
-        Self::new(device, request, user)
-    }
-
-    fn find(device: &Device, number: u32) -> Option<Handle> {
-        (device.verbs.qps).with(number as usize, |qp| qp.consumer.clone())
-    }
-
-    fn disconnect(&self) {
-        self.qp.give_up();
-    }
-
-    fn destroy(self: Pin<&mut Self>) {
-        // The consumer goes on to reuse its buffers. The connection's deadlines end this wait.
-        self.qp.stopped.wait_forever();
-    }
-
-    fn attributes(&self) -> Attributes {
-        Attributes {
-            number: self.qp.number(),
-            state: self.qp.inner.lock().state.into(),
-            capacity: self.qp.capacity,
-            signal_all: self.qp.signal_all,
-        }
-    }
-
-    fn modify(&self, change: Change) -> Result {
-        self.qp.modify(change)
-    }
-
-    #[inline]
-    fn post_send(&self, requests: &mut Chain<SendRequest<Device>>) -> Result {
-        self.qp.post_send(requests)
-    }
-
-    #[inline]
-    fn post_receive(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
-        self.qp.post_receive(requests)
-    }
-
-    fn describe(&self, details: &mut DriverDetails) -> Result {
-        self.qp.describe(details)
-    }
 }

@@ -2,28 +2,65 @@
 
 //! Shared receive queues.
 
-use crate::{
-    context,
-    device::Device,
-    resource::RQT_ENTRY,
-    verbs::{
-        lease::Lease,
-        ring::{buffers, empty_slots, Claim, Ring, Shape, Slots, Table},
+use crate::hw::{
+    context::{
+        self,
+        User, //
     },
+    empty_slots,
+    fw_queue::FwQueue,
+    resource::RQT_ENTRY,
+    ring::{
+        buffers,
+        Claim,
+        Ring,
+        Shape,
+        Table, //
+    },
+    Hw,
+    Slots, //
 };
-use abstractions::{new_spinlock_irq, sync::SpinLockIrq, sync::SpinLockIrqGuard};
-use kernel::{prelude::*, sync::Arc};
-use queues::{SharedQueue, Unexpected};
+use abstractions::{
+    new_spinlock_irq,
+    sync::{
+        SpinLockIrq,
+        SpinLockIrqGuard, //
+    }, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use queues::{
+    SharedQueue,
+    Unexpected, //
+};
 use rdma::{
-    srq::{Change, Handle, Request, SharedReceiveQueue},
-    user::{Udata, User},
-    wr::{Chain, ReceiveRequest, WrId},
+    srq::{
+        Change,
+        Handle,
+        Request, //
+    },
+    user::Udata,
+    wr::{
+        Chain,
+        ReceiveRequest,
+        WrId, //
+    },
+    Objects, //
 };
 use t4::{
     abi,
     queue::MIN_RECEIVE_TABLE,
-    resource::{Resource, Shared},
-    wqe::{self, Buffer, MAX_RECEIVE_BUFFERS},
+    resource::{
+        Resource,
+        Shared, //
+    },
+    wqe::{
+        self,
+        Buffer,
+        MAX_RECEIVE_BUFFERS, //
+    }, //
 };
 
 /// The buffers of a request that is kept back, and how many of them are in use.
@@ -59,7 +96,7 @@ impl Srq {
             writer.end_request();
         }
         let written = writer.finish(&mut state.producer);
-        self.ring.announce_written(&written, state);
+        self.ring.ring_written(&written, state);
         Ok(())
     }
 
@@ -70,7 +107,7 @@ impl Srq {
         let id = state.requests.take(index as usize)?;
 
         // A queue that has had requests is in the host's memory, so this cannot fail.
-        let _ = self.feed(&mut state);
+        kernel::warn_on!(self.feed(&mut state).is_err());
         if state.requests.outstanding() < state.limit as usize {
             state.limit = 0;
             drop(state);
@@ -79,9 +116,9 @@ impl Srq {
         Ok(id)
     }
 
-    fn offer(&self, device: &Device, claim: &Claim, udata: &mut Udata<'_>) -> Result {
+    fn offer(&self, hw: &Hw, claim: &Claim, udata: &mut Udata<'_>) -> Result {
         let shape = self.ring.shape;
-        let (srq_key, srq_db_gts_key) = claim.offer(device, shape, udata)?;
+        let (srq_key, srq_db_gts_key) = claim.offer(hw, shape, udata)?;
         udata.respond(&abi::SrqResponse {
             srq_key,
             srq_db_gts_key,
@@ -89,7 +126,7 @@ impl Srq {
             srqid: self.ring.id,
             srq_size: shape.entries.into(),
             rqt_abs_idx: self.first_entry,
-            qid_mask: device.verbs.limits.page_mask,
+            qid_mask: hw.limits.page_mask,
             ..Default::default()
         })
     }
@@ -115,39 +152,44 @@ impl State {
 /// A shared receive queue, as its consumer owns it.
 pub(crate) struct SrqObject {
     pub(crate) srq: Arc<Srq>,
-    device: Arc<Device>,
+    hw: Arc<Hw>,
     /// `None` once it is being destroyed.
-    lease: Option<Lease>,
+    queue: Option<FwQueue>,
 }
 
 impl SrqObject {
-    fn shape(device: &Device, request: &Request<'_, Device>, of_user: bool) -> Result<Shape> {
-        let limits = &device.verbs.limits;
+    fn shape(hw: &Hw, request: &Request<'_, impl Objects>, of_user: bool) -> Result<Shape> {
+        let limits = &hw.limits;
         if !limits.shared_queues {
             return Err(EINVAL);
         }
-        if request.max_requests > limits.max_receives
-            || request.max_buffers as usize > MAX_RECEIVE_BUFFERS
+        if hw.exceeds("max_srq_wr", request.max_requests, limits.max_receives)
+            || hw.exceeds(
+                "max_srq_sge",
+                request.max_buffers,
+                MAX_RECEIVE_BUFFERS as u64,
+            )
         {
             return Err(E2BIG);
         }
         // Completions name a request by its place in the table, so the ring has the same size.
-        let entries = request.max_requests.saturating_add(1);
+        let entries = request.max_requests.checked_add(1).ok_or(E2BIG)?;
         let entries = entries.max(MIN_RECEIVE_TABLE).next_power_of_two();
-        Shape::for_receives(device, entries, of_user)
+        Shape::for_receives(hw, entries, of_user)
     }
 
-    fn new(
-        device: &Arc<Device>,
-        request: Request<'_, Device>,
-        user: Option<User<'_, Device>>,
+    pub(crate) fn new(
+        hw: &Arc<Hw>,
+        pd: u32,
+        request: Request<'_, impl Objects>,
+        user: Option<User<'_>>,
     ) -> Result<Self> {
         let of_user = user.is_some();
-        let shape = Self::shape(device, &request, of_user)?;
-        let index = device.resources.srq()?;
-        let id = context::queue_ids(device, user.as_ref()).qp()?;
-        let (table, range) = Table::new(device, shape.entries)?;
-        let claim = Claim::on_host(device, id, shape)?;
+        let shape = Self::shape(hw, &request, of_user)?;
+        let index = hw.resources.srq()?;
+        let id = context::queue_ids(hw, user.as_ref()).qp()?;
+        let (table, range) = Table::new(hw, shape.entries)?;
+        let claim = Claim::on_host(hw, id, shape)?;
 
         let records = if of_user { 0 } else { shape.entries.into() };
         let state = State {
@@ -157,12 +199,12 @@ impl SrqObject {
         };
         let shared = Shared {
             index: index.get(),
-            pd: request.pd.id(),
+            pd,
             table_entries: table.entries,
             table_offset: table.offset,
         };
-        let ring = Ring::new(device, &claim, shape)?;
-        let create = Resource::shared_queue(&claim.describe(device, shape), &shared);
+        let ring = Ring::new(hw, &claim, shape)?;
+        let create = Resource::shared_queue(&claim.describe(shape), &shared);
         let reset = Resource::reset_shared_queue(ring.id, shared.index);
         let srq = pin_init!(Srq {
             index: shared.index,
@@ -174,38 +216,28 @@ impl SrqObject {
         });
         let srq = Arc::pin_init(srq, GFP_KERNEL)?;
         if let Some(mut user) = user {
-            srq.offer(device, &claim, &mut user.udata)?;
+            srq.offer(hw, &claim, &mut user.udata)?;
         }
 
         let held = Arc::new((index, range, claim), GFP_KERNEL)?;
         Ok(Self {
-            lease: Some(Lease::new(device, create, reset, held)?),
-            device: device.clone(),
+            queue: Some(FwQueue::new(hw, create, reset, held)?),
+            hw: hw.clone(),
             srq,
         })
     }
-}
 
-impl SharedReceiveQueue<Device> for SrqObject {
-    fn create(
-        device: &Arc<Device>,
-        request: Request<'_, Device>,
-        user: Option<User<'_, Device>>,
-    ) -> impl PinInit<Self, Error> {
-        Self::new(device, request, user)
+    pub(crate) fn max_requests(&self) -> u32 {
+        self.srq.ring.shape.capacity
     }
 
-    fn max_requests(&self) -> u32 {
-        self.srq.ring.shape.capacity()
-    }
-
-    fn destroy(mut self: Pin<&mut Self>) {
-        if let Some(lease) = self.lease.take() {
-            lease.release(&self.device);
+    pub(crate) fn release(&mut self) {
+        if let Some(queue) = self.queue.take() {
+            queue.release(&self.hw);
         }
     }
 
-    fn modify(&self, change: Change) -> Result {
+    pub(crate) fn modify(&self, change: Change) -> Result {
         match (change.max_requests, change.limit) {
             (Some(_), _) => return Err(EINVAL),
             (None, Some(limit)) => self.srq.state.lock().limit = limit,
@@ -216,7 +248,7 @@ impl SharedReceiveQueue<Device> for SrqObject {
         Ok(())
     }
 
-    fn post(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
+    pub(crate) fn post(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
         let mut state = self.srq.state.lock();
         let accepted = state.accept(requests);
         self.srq.feed(&mut state).and(accepted)

@@ -38,31 +38,30 @@ struct workqueue_struct *c4_helper_alloc_unbound_workqueue(const char *name, boo
 	return alloc_workqueue("%s", WQ_UNBOUND | (reclaim ? WQ_MEM_RECLAIM : 0), 0, name);
 }
 
-void c4_helper_init_rcu_work(struct rcu_work *work, work_func_t func)
+void c4_helper_timer_setup(struct timer_list *timer, void (*function)(struct timer_list *))
 {
-	INIT_RCU_WORK(work, func);
+	timer_setup(timer, function, 0);
 }
 
-void c4_helper_init_delayed_work(struct delayed_work *work, work_func_t func)
-{
-	INIT_DELAYED_WORK(work, func);
-}
-
-bool c4_helper_is_delayed_work_pending(struct delayed_work *work)
-{
-	return delayed_work_pending(work);
-}
-
-bool c4_helper_mod_delayed_work(struct workqueue_struct *wq, struct delayed_work *work,
-				u64 nanoseconds)
+unsigned long c4_helper_jiffies_after(u64 nanoseconds)
 {
 	/* The conversion rounds down, and the current jiffy is partly over. */
-	return mod_delayed_work(wq, work, nsecs_to_jiffies(nanoseconds) + 2);
+	return jiffies + nsecs_to_jiffies(nanoseconds) + 2;
+}
+
+bool c4_helper_jiffies_have_reached(unsigned long moment)
+{
+	return time_is_before_eq_jiffies(moment);
 }
 
 void c4_helper_reinit_completion(struct completion *completion)
 {
 	reinit_completion(completion);
+}
+
+void c4_helper_wait_for_completion_idle(struct completion *completion)
+{
+	wait_for_completion_state(completion, TASK_IDLE);
 }
 
 bool c4_helper_wait_for_completion_ns(struct completion *completion, u64 nanoseconds)

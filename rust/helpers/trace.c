@@ -28,9 +28,10 @@ void c4_helper_trace_ep_retry(u32 ep, u8 retry, const char *status)
 	trace_iw_cxgb4_ep_retry(ep, retry, status);
 }
 
-bool c4_helper_trace_ep_mpa_enabled(void)
+bool c4_helper_trace_ep_changes_enabled(void)
 {
-	return trace_iw_cxgb4_ep_mpa_enabled();
+	return trace_iw_cxgb4_ep_done_enabled() || trace_iw_cxgb4_ep_state_enabled() ||
+	       trace_iw_cxgb4_ep_retry_enabled() || trace_iw_cxgb4_ep_mpa_enabled();
 }
 
 void c4_helper_trace_ep_mpa(u32 ep, bool agreed, const char *terms)

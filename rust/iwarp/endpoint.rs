@@ -152,6 +152,11 @@ impl<R: Resources> Endpoint<R> {
         over && !matches!(self.state, State::Abandoned(_) | State::Dead)
     }
 
+    /// Where the endpoint stands.
+    pub fn phase(&self) -> Phase {
+        record::phase(&self.state)
+    }
+
     /// What `eps`, netlink and the tracepoints show.
     pub fn summary(&self) -> Summary {
         let memory = &self.memory;

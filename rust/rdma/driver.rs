@@ -53,6 +53,9 @@ pub trait Driver:
     fn read_counters(&self, _values: &mut [u64]) -> Result {
         Ok(())
     }
+
+    /// Says that a verb is refused because it asks for `wanted` where `limit` allows `most`.
+    fn exceeded(&self, _limit: &str, _wanted: u64, _most: u64) {}
 }
 
 /// A read-only file in a device's directory under `/sys/class/infiniband`.

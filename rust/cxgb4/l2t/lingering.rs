@@ -7,60 +7,53 @@
 //! that withdraws its message does not, and so leaves its reference here.
 
 use crate::Adapter;
-use abstractions::workqueue::{Expire, Handle, Timer};
-use core::ptr::{self, NonNull};
+use abstractions::{
+    new_spinlock_bh,
+    sync::SpinLockBh,
+    timer::{Deadline, Expire, Timer},
+};
+use core::{mem, ptr::NonNull};
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::{Atomic, AtomicFlag, Full, Relaxed},
-        Arc,
-    },
-    time::Delta,
+    sync::Arc,
+    time::{delay::fsleep, Delta},
 };
 
 /// How often the entries are looked at.
 const PERIOD: Delta = Delta::from_secs(1);
 
-struct Place {
-    entry: Atomic<*mut sys::l2t_entry>,
-    /// News of the neighbour hides a write that is under way, so each entry gets a whole period.
-    recent: AtomicFlag,
-}
-
 /// # Invariants
 ///
-/// While the adapter is attached, each place is null or owns a reference to the entry of its index.
-pub(super) struct Lingering {
-    adapter: Arc<Adapter>,
-    places: KVVec<Place>,
-    queue: Handle,
-    timer: Timer<Self>,
-    armed: AtomicFlag,
+/// While the adapter is attached, this owns a reference to `entry`.
+#[derive(Clone)]
+struct Kept {
+    entry: NonNull<sys::l2t_entry>,
+    /// News of the neighbour hides a write that is under way, so each entry gets a whole period.
+    recent: bool,
 }
 
 // SAFETY: cxgb4 locks and counts its entries for use by any task.
-unsafe impl Send for Lingering {}
-// SAFETY: As above, and a reference leaves its place only by an atomic exchange.
-unsafe impl Sync for Lingering {}
+unsafe impl Send for Kept {}
+
+#[pin_data]
+pub(super) struct Lingering {
+    adapter: Arc<Adapter>,
+    /// By the entry's index.
+    #[pin]
+    places: SpinLockBh<KVVec<Option<Kept>>>,
+    #[pin]
+    timer: Timer<Self>,
+}
 
 impl Lingering {
-    pub(super) fn new(adapter: Arc<Adapter>, queue: &Handle) -> Result<Arc<Self>> {
-        let size = sys::L2T_SIZE as usize;
-        let mut places = KVVec::with_capacity(size, GFP_KERNEL)?;
-        for _ in 0..size {
-            places.push_within_capacity(Place {
-                entry: Atomic::new(ptr::null_mut()),
-                recent: AtomicFlag::new(false),
-            })?;
-        }
-        let this = Self {
+    pub(super) fn new(adapter: Arc<Adapter>) -> Result<Arc<Self>> {
+        let places = KVVec::from_elem(None, sys::L2T_SIZE as usize, GFP_KERNEL)?;
+        let this = pin_init!(Self {
             adapter,
-            places,
-            queue: queue.clone(),
-            timer: Timer::new(queue)?,
-            armed: AtomicFlag::new(false),
-        };
-        Ok(Arc::new(this, GFP_KERNEL)?)
+            places <- new_spinlock_bh!(places, "Lingering::places"),
+            timer <- Timer::new(),
+        });
+        Arc::pin_init(this, GFP_KERNEL)
     }
 
     /// Gives up a reference to `entry` once no write of it is under way. It does not allocate.
@@ -70,51 +63,57 @@ impl Lingering {
     /// The adapter stays attached during the call, and the caller owns that reference.
     pub(super) unsafe fn keep(self: &Arc<Self>, entry: NonNull<sys::l2t_entry>) {
         // SAFETY: The entry is valid, and its index never changes.
-        let index = unsafe { (*entry.as_ptr()).idx };
-        // cxgb4 has no more entries than there are places.
-        if let Some(place) = self.places.get(usize::from(index)) {
-            place.recent.store(true, Relaxed);
-            // SAFETY: By the caller's promise.
-            unsafe { self.put(place, entry) };
+        let index = usize::from(unsafe { (*entry.as_ptr()).idx });
+        let mut places = self.places.lock();
+        // INVARIANT: The caller's reference passes on. cxgb4 has no more entries than places.
+        let recent = true;
+        let earlier =
+            (places.get_mut(index)).and_then(|place| place.replace(Kept { entry, recent }));
+        if let Some(spare) = earlier {
+            // SAFETY: The place's earlier reference has passed to us.
+            unsafe { sys::cxgb4_l2t_release(spare.entry.as_ptr()) };
+        }
+        Timer::arm(self, Deadline::after(PERIOD));
+    }
+
+    /// Gives up the references that need not wait any longer, or all unless `patient`.
+    fn sweep(self: &Arc<Self>, patient: bool) {
+        let Ok(_lld) = self.adapter.lld() else {
+            return;
+        };
+        let mut places = self.places.lock();
+        let busy = |kept: &mut Kept| {
+            // SAFETY: `_lld` keeps the adapter attached, so the entry is valid.
+            mem::take(&mut kept.recent) || unsafe { sys::l2t_is_being_written(kept.entry.as_ptr()) }
+        };
+        for place in places.iter_mut() {
+            if let Some(kept) = place.take_if(|kept| !(patient && busy(kept))) {
+                // SAFETY: Likewise, and the reference has passed to us.
+                unsafe { sys::cxgb4_l2t_release(kept.entry.as_ptr()) };
+            }
+        }
+        match places.iter().any(Option::is_some) {
+            true => Timer::arm(self, Deadline::after(PERIOD)),
+            false => self.timer.cancel(),
         }
     }
 
-    /// # Safety
-    ///
-    /// As for [`Self::keep`], and `place` is that of `entry`.
-    unsafe fn put(self: &Arc<Self>, place: &Place, entry: NonNull<sys::l2t_entry>) {
-        // INVARIANT: The caller's reference passes to the place.
-        if let Some(spare) = NonNull::new(place.entry.xchg(entry.as_ptr(), Full)) {
-            // SAFETY: The place's earlier reference has passed to us.
-            unsafe { sys::cxgb4_l2t_release(spare.as_ptr()) };
+    /// An entry holds its neighbour, and that its port, which cxgb4 may be about to remove.
+    pub(super) fn drain(self: &Arc<Self>) {
+        let waiting = self.places.lock().iter().any(Option::is_some);
+        if waiting {
+            fsleep(PERIOD);
         }
-        if !self.armed.xchg(true, Full) {
-            self.timer.arm(self.clone(), PERIOD);
-        }
+        self.sweep(false);
     }
 }
 
 impl Expire for Lingering {
-    fn expired(this: Arc<Self>) {
-        this.armed.xchg(false, Full);
-        let Ok(_lld) = this.adapter.lld() else {
-            return;
-        };
-        // An entry holds its neighbour, and that its port, which cxgb4 may be about to remove.
-        let patient = !this.queue.is_closing();
-        for place in &this.places {
-            let Some(entry) = NonNull::new(place.entry.xchg(ptr::null_mut(), Full)) else {
-                continue;
-            };
-            let recent = place.recent.xchg(false, Relaxed);
-            // SAFETY: `_lld` keeps the adapter attached, and the reference has passed to us.
-            unsafe {
-                if recent || patient && sys::l2t_is_being_written(entry.as_ptr()) {
-                    this.put(place, entry);
-                } else {
-                    sys::cxgb4_l2t_release(entry.as_ptr());
-                }
-            }
-        }
+    fn timer(&self) -> &Timer<Self> {
+        &self.timer
+    }
+
+    fn expired(self: Arc<Self>) {
+        self.sweep(true);
     }
 }

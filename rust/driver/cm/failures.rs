@@ -1,14 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The connections that have failed lately, and how many have failed for each cause.
+//! The connections that have ended badly of late, and how many have for each cause.
 
-use crate::{recent::Recent, stats::Counter};
-use iwarp::endpoint::{Cause, Failure, Negotiation};
-use kernel::{new_mutex, prelude::*, sync::Mutex};
+use crate::hw::{
+    ring_log::RingLog,
+    stats::Counter, //
+};
+use abstractions::{
+    new_spinlock_bh,
+    sync::SpinLockBh, //
+};
+use iwarp::endpoint::{
+    Cause,
+    Failure,
+    Negotiation,
+    Party,
+    Phase, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 use rdma::iwarp::FourTuple;
 
-/// How many are remembered.
-const KEPT: usize = 256;
+/// 2 to this power are remembered, of faults and of endings each.
+const KEPT_ORDER: u32 = 8;
 
 /// One failed connection.
 #[derive(Clone, Copy)]
@@ -20,33 +36,91 @@ pub(crate) struct Failed {
     pub(crate) active: bool,
     pub(crate) ends: FourTuple,
     pub(crate) failure: Failure,
+    /// The real cause, which the state machine cannot know, was the listener's backlog.
+    pub(crate) backlog_full: bool,
     pub(crate) error: Error,
     pub(crate) retries: u8,
     pub(crate) negotiation: Negotiation,
 }
 
+impl Failed {
+    /// Tells whether an application at either end has chosen this, as healthy ones do.
+    pub(crate) fn is_ending(&self) -> bool {
+        match (self.failure.cause, self.failure.by) {
+            _ if self.backlog_full => false,
+            (Cause::Rejected, _) | (Cause::Aborted, Party::Consumer) => true,
+            // A listener that resets a request has not decided anything.
+            (Cause::Reset, _) => self.failure.stage != Phase::MpaReqSent,
+            _ => false,
+        }
+    }
+}
+
+/// Apart, so that endings do not push faults out. `next` numbers the records of both.
+struct Logs {
+    faults: RingLog<(u64, Failed)>,
+    endings: RingLog<(u64, Failed)>,
+    next: u64,
+}
+
 #[pin_data]
 pub(crate) struct Failures {
     /// In the order of [`Cause::NAMES`].
-    pub(crate) counts: [Counter; Cause::NAMES.len()],
+    pub(crate) by_cause: [Counter; Cause::NAMES.len()],
+    pub(crate) backlog_full: Counter,
+    /// All that were no endings.
+    pub(crate) faults: Counter,
     #[pin]
-    pub(crate) recent: Mutex<Recent<Failed>>,
+    logs: SpinLockBh<Logs>,
 }
 
 impl Failures {
-    pub(super) fn new() -> Result<Pin<KBox<Self>>> {
-        let recent = Recent::new(KEPT)?;
+    pub(super) fn new() -> Result<Arc<Self>> {
+        let logs = Logs {
+            faults: RingLog::new(KEPT_ORDER)?,
+            endings: RingLog::new(KEPT_ORDER)?,
+            next: 0,
+        };
         let failures = pin_init!(Self {
-            counts: Default::default(),
-            recent <- new_mutex!(recent, "Failures::recent"),
+            by_cause: Default::default(),
+            backlog_full: Counter::default(),
+            faults: Counter::default(),
+            logs <- new_spinlock_bh!(logs, "Failures::logs"),
         });
-        KBox::pin_init(failures, GFP_KERNEL)
+        Arc::pin_init(failures, GFP_KERNEL)
     }
 
     pub(super) fn add(&self, failed: Failed) {
-        if let Some(count) = self.counts.get(failed.failure.cause as usize) {
-            count.bump();
+        let by_cause = self.by_cause.get(failed.failure.cause as usize);
+        by_cause
+            .filter(|_| !failed.backlog_full)
+            .unwrap_or(&self.backlog_full)
+            .bump();
+        let logs = &mut *self.logs.lock();
+        let record = (logs.next, failed);
+        logs.next = logs.next.wrapping_add(1);
+        if failed.is_ending() {
+            return logs.endings.add(record);
         }
-        self.recent.lock().add(failed);
+        self.faults.bump();
+        logs.faults.add(record);
+    }
+
+    /// Returns the oldest record whose number is at least `from`, with that number.
+    pub(crate) fn next(&self, from: u64) -> Option<(u64, Failed)> {
+        let logs = self.logs.lock();
+        let firsts = [&logs.faults, &logs.endings]
+            .map(|log| log.since(0).find(|(_, record)| record.0 >= from));
+        firsts
+            .into_iter()
+            .flatten()
+            .map(|(_, record)| *record)
+            .min_by_key(|record| record.0)
+    }
+
+    pub(crate) fn clear(&self) {
+        let mut logs = self.logs.lock();
+        logs.faults.clear();
+        logs.endings.clear();
     }
 }

@@ -1,31 +1,70 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Listeners, and the count of their half-open connections.
+//! Listeners, and the connections that wait at them.
 
 use super::{
     errno,
-    tables::{index, Kind, Member, Token},
     timeout,
+    Cm,
+    RemovalGuard, //
 };
-use crate::device::Device;
+use crate::hw::{
+    cookie::{
+        Cookie,
+        Kind, //
+    },
+    stats::Quarantined, //
+};
 use abstractions::{
     event::Event,
-    workqueue::{Expire, Timer},
-    xarray::Entry,
+    new_spinlock_bh,
+    rcu::{
+        Anchor,
+        HasRcuHead,
+        RcuHead, //
+    },
+    sync::SpinLockBh,
+    timer::{
+        Deadline,
+        Expire,
+        Timer, //
+    },
+    xarray::Entry, //
 };
 use core::net::SocketAddr;
-use cxgb4::{trace, Progress, Server};
-use iwarp::{endpoint::Phase, open::Status};
+use cxgb4::{
+    trace,
+    Progress,
+    Server, //
+};
+use iwarp::{
+    endpoint::Phase,
+    open::Status, //
+};
 use kernel::{
+    impl_has_work,
     new_mutex,
+    new_work,
     prelude::*,
     sync::{
-        atomic::{Atomic, AtomicFlag, Full, Relaxed},
-        Arc, Mutex,
+        Arc,
+        Mutex, //
     },
-    time::{delay::fsleep, Delta, Instant, Monotonic},
+    time::{
+        delay::fsleep,
+        Delta, //
+    },
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
 };
-use rdma::iwarp::{FourTuple, Identity, Listening, Peer};
+use rdma::iwarp::{
+    FourTuple,
+    Identity,
+    Listening,
+    Peer, //
+};
 
 /// A listener may have as many half-open connections as its backlog, within these bounds.
 const MIN_HALF_OPEN: u32 = 16;
@@ -36,46 +75,37 @@ const BUSY_PAUSE: Delta = Delta::from_millis(1);
 /// The pause before trying again to send a stop request.
 const RETRY_PAUSE: Delta = Delta::from_millis(100);
 
-/// An answer that the adapter may owe.
-struct Answer {
-    due: AtomicFlag,
-    /// The status, or [`Answer::PENDING`].
-    status: Atomic<u32>,
+/// How far a request to start or to stop has got.
+#[derive(Clone, Copy, PartialEq)]
+enum Request {
+    Unsent,
+    Due,
+    Answered(Status),
 }
 
-impl Answer {
-    const PENDING: u32 = u32::MAX;
-
-    fn new() -> Self {
-        Self {
-            due: AtomicFlag::new(false),
-            status: Atomic::new(Self::PENDING),
-        }
-    }
-
-    fn get(&self) -> Option<Status> {
-        self.status.load(Relaxed).try_into().ok().map(Status)
-    }
+struct State {
+    /// `None` once it has stopped listening.
+    id: Option<Listening>,
+    start: Request,
+    stop: Request,
+    half_open: u32,
+    /// The connections that the consumer has been offered, and has yet to accept or reject.
+    undecided: u32,
 }
 
 /// What a listener holds of cxgb4's, until the adapter has let go of it.
 struct Held {
-    _entry: Entry<Listener>,
+    _entry: Entry<Anchor<Listener>>,
     server: Server,
-    stop_sent: bool,
-    /// The consumer has stopped waiting for the adapter to confirm.
-    quarantined: bool,
-    _member: Member,
-}
-
-struct Inner {
-    id: Option<Listening>,
-    held: Option<Held>,
+    /// Set when the consumer has stopped waiting for the adapter to confirm.
+    quarantined: Option<Quarantined>,
+    _guard: RemovalGuard,
 }
 
 #[pin_data]
 pub(crate) struct Listener {
-    device: Arc<Device>,
+    rcu: RcuHead,
+    cm: Arc<Cm>,
     pub(super) serial: u32,
     pub(crate) stid: u32,
     pub(crate) backlog: u32,
@@ -83,221 +113,274 @@ pub(crate) struct Listener {
     pub(crate) address: SocketAddr,
     pub(crate) identity: Identity,
     pub(super) tos: Option<u8>,
-    listening: AtomicFlag,
-    half_open: Atomic<u32>,
-    start: Answer,
-    stop: Answer,
-    timer: Timer<Self>,
+    /// cxgb4 sleeps in a server's requests. This lock comes first.
     #[pin]
-    inner: Mutex<Inner>,
+    held: Mutex<Option<Held>>,
+    #[pin]
+    state: SpinLockBh<State>,
     #[pin]
     started: Event,
     #[pin]
     released: Event,
+    /// These two go on with stopping.
+    #[pin]
+    timer: Timer<Self>,
+    #[pin]
+    work: Work<Self>,
 }
 
 impl Listener {
     /// Starts to listen, and sleeps until the adapter does.
-    pub(super) fn start(device: &Arc<Device>, id: Listening, backlog: u32) -> Result<Token> {
-        let member = Member::new(device)?;
-        let address = id.address()?;
-        let server = Server::new(&device.adapter, address)?;
-        let (serial, stid) = (member.serial, server.id());
-        let listener = try_pin_init!(Self {
-            timer: Timer::new(&device.work)?,
-            device: device.clone(),
+    pub(crate) fn start(cm: &Arc<Cm>, id: Listening, backlog: u32) -> Result<Cookie> {
+        let guard = RemovalGuard::new(cm)?;
+        let (address, identity, tos) = (id.address()?, id.identity(), id.tos());
+        let server = Server::new(&cm.hw.adapter, address)?;
+        let (serial, stid) = (guard.serial, server.id());
+        let state = State {
+            id: Some(id),
+            start: Request::Due,
+            stop: Request::Unsent,
+            half_open: 0,
+            undecided: 0,
+        };
+        let listener = pin_init!(Self {
+            rcu: RcuHead::default(),
+            cm: cm.clone(),
             serial,
             stid,
             backlog,
             address,
-            identity: id.identity(),
-            tos: id.tos(),
-            listening: AtomicFlag::new(true),
-            half_open: Atomic::new(0),
-            start: Answer::new(),
-            stop: Answer::new(),
-            inner <- new_mutex!(Inner { id: Some(id), held: None }, "Listener::inner"),
+            identity,
+            tos,
+            held <- new_mutex!(None, "Listener::held"),
+            state <- new_spinlock_bh!(state, "Listener::state"),
             started <- Event::new(),
             released <- Event::new(),
+            timer <- Timer::new(),
+            work <- new_work!("Listener::work"),
         });
-        let this = Arc::pin_init(listener, GFP_KERNEL)?;
+        let this: Arc<Self> = Arc::pin_init(listener, GFP_KERNEL)?;
 
-        let mut inner = this.inner.lock();
-        let stids = &device.cm.stids;
-        let mut held = Held {
-            _entry: stids.insert(index(stid), this.clone(), GFP_KERNEL)?,
-            server,
-            stop_sent: false,
-            quarantined: false,
-            _member: member,
-        };
-        let progress = this.send_start(&mut held.server)?;
-        inner.held = Some(held);
-        drop(inner);
-
-        if progress == Progress::AwaitingAnswer {
+        let started = this
+            .send_start(server, guard)
+            .inspect_err(|_| this.release())?;
+        if started == Progress::AwaitingAnswer {
             this.await_start()?;
         }
-        Ok(Token::new(Kind::Stid, stid, serial))
+        Ok(Cookie::new(Kind::Stid, stid, serial))
     }
 
-    fn send_start(&self, server: &mut Server) -> Result<Progress> {
-        let (since, limit) = (Instant::<Monotonic>::now(), timeout());
-        self.start.due.store(true, Relaxed);
-        loop {
-            trace::request(&self.device.adapter, c"listen", self.stid);
-            match server.start() {
-                Err(error) if error != EBUSY => return Err(error),
-                Err(_) if self.device.cm.is_closing() => return Err(ENODEV),
-                Err(_) if since.elapsed() > limit => return Err(ETIMEDOUT),
-                Err(_) => fsleep(BUSY_PAUSE),
-                Ok(progress) => return Ok(progress),
+    fn send_start(self: &Arc<Self>, server: Server, guard: RemovalGuard) -> Result<Progress> {
+        let (mut held, deadline) = (self.held.lock(), Deadline::after(timeout()));
+        let anchor = Anchor::new(self.clone())?;
+        let held = held.insert(Held {
+            _entry: (self.cm.stids).insert(self.stid as usize, anchor, GFP_KERNEL)?,
+            server,
+            quarantined: None,
+            _guard: guard,
+        });
+        // Under a spinlock, either removal finds the entry or this sees it coming.
+        while !self
+            .state
+            .lock()
+            .id
+            .as_ref()
+            .is_none_or(|_| self.cm.is_closing())
+        {
+            trace::request(&self.cm.hw.adapter, c"listen", self.stid);
+            match held.server.start() {
+                Err(error) if error == EBUSY && deadline.has_passed() => return Err(ETIMEDOUT),
+                Err(error) if error == EBUSY => fsleep(BUSY_PAUSE),
+                result => return result,
             }
         }
+        Err(ENODEV)
     }
 
     fn await_start(self: &Arc<Self>) -> Result {
         let woken = self.started.wait(timeout());
-        match self.start.get() {
-            Some(Status::NONE) => Ok(()),
-            Some(status) => {
+        let start = self.state.lock().start;
+        match start {
+            Request::Answered(Status::NONE) => Ok(()),
+            Request::Answered(status) => {
                 self.release();
                 Err(errno(status.error()))
             }
-            None if woken => Err(ENODEV),
+            _ if woken => Err(ENODEV),
             // It may yet start, so it must be stopped.
-            None => {
+            _ => {
                 self.stop();
-                self.quarantine();
-                Err(ETIMEDOUT)
+                self.quarantine()
             }
         }
     }
 
     /// Takes the adapter's answer, in softirq context. Returns whether one was due.
     pub(super) fn answered(self: &Arc<Self>, stopping: bool, status: Status) -> bool {
-        let answer = if stopping { &self.stop } else { &self.start };
-        if !answer.due.xchg(false, Full) {
+        let state = &mut *self.state.lock();
+        let request = if stopping {
+            &mut state.stop
+        } else {
+            &mut state.start
+        };
+        if *request != Request::Due {
             return false;
         }
-        answer.status.store(status.0.into(), Relaxed);
-        if stopping {
-            self.timer.arm(self.clone(), Delta::ZERO);
-        } else {
-            self.started.signal();
+        *request = Request::Answered(status);
+        match stopping {
+            true => self.cm.hw.work.enqueue(self.clone()),
+            false => self.started.signal(),
         }
         true
     }
 
-    /// Takes stopping as far as it can go now. The timer sees to the rest.
+    /// Takes stopping as far as it can go now. The work item sees to the rest.
     pub(super) fn stop(self: &Arc<Self>) {
-        let mut inner = self.inner.lock();
-        self.listening.store(false, Relaxed);
-        inner.id = None;
-        let Some(held) = &mut inner.held else {
-            return;
+        let mut held = self.held.lock();
+        let mut state = self.state.lock();
+        state.id = None;
+        let done = match (state.stop, &mut *held) {
+            (Request::Unsent, Some(held)) => {
+                state.stop = Request::Due;
+                drop(state);
+                self.send_stop(&mut held.server)
+            }
+            (stop, _) => {
+                drop(state);
+                stop != Request::Due
+            }
         };
-        let done = if held.stop_sent {
-            self.stop.get().is_some()
-        } else {
-            self.send_stop(held)
-        };
-        drop(inner);
+        drop(held);
         if done {
             self.release();
         }
     }
 
     /// Returns whether there is nothing to wait for.
-    fn send_stop(self: &Arc<Self>, held: &mut Held) -> bool {
-        self.stop.due.store(true, Relaxed);
-        trace::request(&self.device.adapter, c"unlisten", self.stid);
-        match held.server.stop() {
-            Ok(Progress::Done) => return true,
-            Ok(Progress::AwaitingAnswer) => held.stop_sent = true,
+    fn send_stop(self: &Arc<Self>, server: &mut Server) -> bool {
+        trace::request(&self.cm.hw.adapter, c"unlisten", self.stid);
+        let pause = match server.stop() {
+            Ok(progress) => return progress == Progress::Done,
             Err(error) if error == ENODEV => return true,
-            Err(error) if error == EBUSY => self.timer.arm(self.clone(), BUSY_PAUSE),
-            Err(_) => self.timer.arm(self.clone(), RETRY_PAUSE),
-        }
+            Err(error) if error == EBUSY => BUSY_PAUSE,
+            Err(_) => RETRY_PAUSE,
+        };
+        self.state.lock().stop = Request::Unsent;
+        Timer::arm(self, Deadline::after(pause));
         false
     }
 
     /// Stops, and sleeps until the address can be listened on again.
-    pub(super) fn stop_and_wait(self: &Arc<Self>) -> Result {
+    pub(crate) fn stop_and_wait(self: &Arc<Self>) -> Result {
         self.stop();
-        if self.released.wait(timeout()) {
-            return Ok(());
+        match self.released.wait(timeout()) {
+            true => Ok(()),
+            false => self.quarantine(),
         }
-        self.quarantine();
-        Err(ETIMEDOUT)
     }
 
-    fn quarantine(&self) {
-        if let Some(held) = &mut self.inner.lock().held {
-            held.quarantined = true;
-            self.device.stats.unanswered.bump();
-            self.device.stats.quarantined.bump();
+    fn quarantine(&self) -> Result {
+        if let Some(held) = &mut *self.held.lock() {
+            self.cm.hw.stats.unanswered.bump();
+            held.quarantined = Some(Quarantined::new(&self.cm.hw.stats));
         }
+        Err(ETIMEDOUT)
     }
 
     /// Lets go of everything, whatever the adapter has said.
     pub(super) fn release(&self) {
-        let mut inner = self.inner.lock();
-        self.listening.store(false, Relaxed);
+        let mut held = self.held.lock();
+        self.state.lock().id = None;
         self.timer.cancel();
-        inner.id = None;
-        if inner.held.take().is_some_and(|held| held.quarantined) {
-            self.device.stats.quarantined.lower();
-        }
+        *held = None;
         self.started.signal();
         self.released.signal();
     }
 
     pub(crate) fn phase(&self) -> Phase {
-        if self.listening.load(Relaxed) {
-            Phase::Listen
-        } else {
-            Phase::Dead
+        match self.state.lock().id {
+            Some(_) => Phase::Listen,
+            None => Phase::Dead,
         }
     }
 
     /// Makes room for one more half-open connection, if there is any.
-    pub(super) fn admit(self: &Arc<Self>) -> Option<Slot> {
-        let others = self.half_open.fetch_add(1, Relaxed);
-        let slot = Slot(self.clone());
+    pub(super) fn admit(self: &Arc<Self>) -> Option<BacklogSlot> {
+        let mut state = self.state.lock();
         let cap = self.backlog.clamp(MIN_HALF_OPEN, MAX_HALF_OPEN);
-        (others < cap && slot.is_listening()).then_some(slot)
+        let count = state.half_open.checked_add(1);
+        state.half_open = count.filter(|count| *count <= cap && state.id.is_some())?;
+        Some(BacklogSlot {
+            listener: self.clone(),
+            offered: false,
+        })
+    }
+}
+
+impl HasRcuHead for Listener {
+    fn rcu_head(&self) -> &RcuHead {
+        &self.rcu
     }
 }
 
 impl Expire for Listener {
-    fn expired(this: Arc<Self>) {
+    fn timer(&self) -> &Timer<Self> {
+        &self.timer
+    }
+
+    fn expired(self: Arc<Self>) {
+        self.cm.hw.work.enqueue(self.clone());
+    }
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Listener { self.work }
+}
+
+impl WorkItem for Listener {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
         this.stop();
     }
 }
 
-/// A connection's place at its listener, from its SYN until the consumer hears of it.
-pub(super) struct Slot(Arc<Listener>);
+/// A connection's place at its listener, from its SYN until the consumer has decided on it.
+pub(super) struct BacklogSlot {
+    listener: Arc<Listener>,
+    offered: bool,
+}
 
-impl Slot {
-    pub(super) fn stid(&self) -> u32 {
-        self.0.stid
+impl BacklogSlot {
+    pub(super) fn listener(&self) -> &Listener {
+        &self.listener
     }
 
-    pub(super) fn is_listening(&self) -> bool {
-        self.0.phase() == Phase::Listen
-    }
-
-    /// Offers the connection to the consumer.
-    pub(super) fn request(self, cookie: u64, ends: &FourTuple, peer: &Peer<'_>) -> Result {
-        let inner = self.0.inner.lock();
-        let id = inner.id.as_ref().ok_or(ECONNREFUSED)?;
-        id.request(cookie, ends, peer)
+    /// Offers the connection to the consumer, and tells also whether the backlog was full.
+    pub(super) fn offer(
+        &mut self,
+        cookie: Cookie,
+        ends: &FourTuple,
+        peer: &Peer<'_>,
+    ) -> (Result, bool) {
+        let mut state = self.listener.state.lock();
+        let full = state.undecided >= self.listener.backlog;
+        state.half_open = state.half_open.wrapping_sub(1);
+        state.undecided = state.undecided.wrapping_add(1);
+        self.offered = true;
+        match &state.id {
+            Some(id) => (id.request(cookie.into(), ends, peer), full),
+            None => (Err(ECONNREFUSED), false),
+        }
     }
 }
 
-impl Drop for Slot {
+impl Drop for BacklogSlot {
     fn drop(&mut self) {
-        self.0.half_open.fetch_sub(1, Relaxed);
+        let state = &mut *self.listener.state.lock();
+        match self.offered {
+            true => state.undecided = state.undecided.wrapping_sub(1),
+            false => state.half_open = state.half_open.wrapping_sub(1),
+        }
     }
 }

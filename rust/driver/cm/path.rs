@@ -2,22 +2,44 @@
 
 //! The way to a peer: its route, its next hop, and the adapter's queues for that port.
 
-use super::tables::Endpoints;
-use crate::device::Device;
-use abstractions::net::{self, NetDevice};
+use super::{
+    Cm,
+    Endpoints, //
+};
+use crate::hw::Hw;
+use abstractions::net::{
+    self,
+    NetDevice, //
+};
 use core::net::SocketAddr;
-use cxgb4::{params, Clip, L2Entry, Port, Queue, Request, Reusable};
+use cxgb4::{
+    params,
+    Clip,
+    L2Entry,
+    Port,
+    Queue,
+    Request,
+    Reusable, //
+};
 use iwarp::syn::Syn;
-use kernel::prelude::*;
+use kernel::{
+    alloc::Flags,
+    prelude::*, //
+};
 use rdma::iwarp::FourTuple;
-use t4::{cpl::open::Options, request::WorkRequest};
-
-const TIMESTAMP_OPTION_LEN: u16 = 12;
+use t4::{
+    cpl::open::Options,
+    request::WorkRequest, //
+};
 
 /// The length of a segment's IP and TCP headers.
-pub(super) fn header_len(route: &FourTuple, timestamps: bool) -> u16 {
-    let plain: u16 = if route.peer.is_ipv6() { 60 } else { 40 };
-    plain.saturating_add(if timestamps { TIMESTAMP_OPTION_LEN } else { 0 })
+pub(super) fn header_len(ends: &FourTuple, timestamps: bool) -> u16 {
+    match (ends.peer.is_ipv6(), timestamps) {
+        (false, false) => 40,
+        (false, true) => 52,
+        (true, false) => 60,
+        (true, true) => 72,
+    }
 }
 
 /// The first hop to a peer, and the queues that serve its port.
@@ -36,7 +58,7 @@ impl NextHop {
     ///
     /// A connection within the host loops back in the port that has the address `owner`.
     pub(super) fn find(
-        device: &Device,
+        cm: &Cm,
         ends: &FourTuple,
         tos: u8,
         priority_tos: u8,
@@ -52,18 +74,18 @@ impl NextHop {
             (egress.physical()?, route.mtu())
         };
         // Before the neighbour, which a look-up creates.
-        let port = device.adapter.port_of(&physical)?;
+        let port = cm.hw.adapter.port_of(&physical)?;
         let neighbour = route.next_hop()?;
 
         // Each channel has an equal share of the queues, of which its port uses the first.
-        let info = device.adapter.info();
+        let info = cm.hw.adapter.info();
         let first_of = |queues: usize| {
             let share = queues.checked_div(info.nchan.into()).ok_or(ENODEV)?;
             share.checked_mul(port.index().into()).ok_or(ENODEV)
         };
         let rx_queue = info.rxq_ids.get(first_of(info.rxq_ids.len())?);
         Ok(Self {
-            entry: device.cm.next_hops.get(&neighbour, port, priority_tos)?,
+            entry: cm.next_hops.get(&neighbour, port, priority_tos)?,
             egress: egress.index(),
             port,
             rx_queue: *rx_queue.ok_or(ENODEV)?,
@@ -97,8 +119,8 @@ pub(super) enum Need {
 pub(super) struct Buffers([Reusable<{ WorkRequest::MAX_LEN }>; 3]);
 
 impl Buffers {
-    fn new() -> Result<Self> {
-        let new = || Reusable::new(GFP_KERNEL);
+    pub(super) fn new(flags: Flags) -> Result<Self> {
+        let new = || Reusable::new(flags);
         Ok(Self([new()?, new()?, new()?]))
     }
 
@@ -109,7 +131,7 @@ impl Buffers {
             (Need::Vital, all) => all.iter_mut().find_map(Reusable::lend),
         };
         let Some(mut buffer) = lent else {
-            return Request::from_bytes(request.as_bytes(), GFP_KERNEL);
+            return Request::from_bytes(request.as_bytes(), GFP_ATOMIC);
         };
         buffer.push(request.as_bytes())?;
         Ok(buffer)
@@ -119,39 +141,30 @@ impl Buffers {
 /// All that a connection needs besides its id.
 pub(super) struct Path {
     pub(super) hop: NextHop,
-    pub(super) buffers: Buffers,
     pub(super) receive_window: u32,
     _clip: Option<Clip>,
 }
 
 impl Path {
-    pub(super) fn new(device: &Device, ends: &FourTuple, tos: u8) -> Result<Self> {
+    pub(super) fn new(cm: &Cm, ends: &FourTuple, tos: u8) -> Result<Self> {
         Ok(Self {
-            hop: NextHop::find(device, ends, tos, tos, &ends.peer)?,
-            buffers: Buffers::new()?,
+            hop: NextHop::find(cm, ends, tos, tos, &ends.peer)?,
             receive_window: params::RCV_WIN.get(),
-            _clip: Clip::new(&device.adapter, &ends.local.ip())?,
+            _clip: Clip::new(&cm.hw.adapter, &ends.local.ip())?,
         })
     }
 
     /// The options for opening on this path, or for answering `syn`, which limits them.
-    pub(super) fn options(
-        &self,
-        device: &Device,
-        ends: &FourTuple,
-        tos: u8,
-        syn: Option<&Syn>,
-    ) -> Options {
+    pub(super) fn options(&self, hw: &Hw, ends: &FourTuple, tos: u8, syn: Option<&Syn>) -> Options {
         let offered = |option: fn(&Syn) -> bool| syn.is_none_or(option);
         let timestamps =
             params::ENABLE_TCP_TIMESTAMPS.enabled() && offered(|syn| syn.options.timestamps);
         let headers = header_len(ends, timestamps);
-        let mtu = match syn.map(|syn| syn.options.mss) {
-            None | Some(0) => self.hop.mtu,
-            Some(mss) => self.hop.mtu.min(mss.saturating_add(headers)),
-        };
+        let stated = syn.map(|syn| syn.options.mss).filter(|mss| *mss != 0);
+        let peers = stated.and_then(|mss| mss.checked_add(headers));
+        let mtu = peers.map_or(self.hop.mtu, |mtu| mtu.min(self.hop.mtu));
         Options {
-            mtu_index: device.adapter.mtu_index(mtu, headers),
+            mtu_index: hw.adapter.mtu_index(mtu, headers),
             l2t_index: self.hop.entry.index(),
             channel: self.hop.port.channel,
             source_mac: self.hop.port.source_mac,

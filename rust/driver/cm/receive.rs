@@ -3,36 +3,60 @@
 //! Takes each message about a connection to its endpoint or listener, in softirq context.
 
 use super::{
-    listener::Slot,
-    mailbox::{Arrival, Expecting, Note, STREAM},
-    resources::{Query, Tid},
+    endpoint::{
+        Due,
+        Life,
+        Locked,
+        Tid, //
+    },
+    listener::BacklogSlot,
     scope,
-    tables::{index, Kind, MAX_QUERIES},
-    Endpoint, Listener,
+    Cm,
+    Endpoint,
+    Listener, //
 };
-use crate::device::Device;
-use abstractions::ratelimited;
-use cxgb4::{trace, Message};
+use crate::hw::cookie::{
+    Cookie,
+    Kind, //
+};
+use cxgb4::{
+    trace,
+    Message, //
+};
 use iwarp::{
-    endpoint::Detail,
-    mpa::Terminate,
+    endpoint::{
+        Detail,
+        Event, //
+    },
+    mpa::MAX_FRAME,
     open::Status,
-    syn::{self, Syn},
+    syn::{
+        self,
+        Syn, //
+    }, //
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 use rdma::iwarp::FourTuple;
 use t4::{
     cpl::inbound::{
-        FilteredFrame, Handshake, Inbound, Interface, Report, DATA_OFFSET, MAX_DECODED,
+        FilteredFrame,
+        Inbound,
+        Interface,
+        Report,
+        DATA_OFFSET,
+        MAX_DECODED, //
     },
-    names,
+    names, //
 };
 
-/// As much of a message as is looked at.
-const HEAD: usize = DATA_OFFSET + STREAM;
+/// As much of a message as is looked at. One byte more than a frame shows that it is too long.
+const HEAD: usize = DATA_OFFSET + MAX_FRAME + 1;
 static_assert!(HEAD >= MAX_DECODED);
 
-const ANY_OPEN: &[Expecting] = &[Expecting::Open, Expecting::FirmwareOpen];
+const ANY_OPEN: &[Due] = &[Due::Open, Due::FirmwareOpen];
 
 /// Why a message was not delivered.
 enum Undelivered {
@@ -41,226 +65,255 @@ enum Undelivered {
     /// There is no memory for the TID that it brings.
     NoMemory,
 }
-use Undelivered::{NoMemory, Stray};
+use Undelivered::{
+    NoMemory,
+    Stray, //
+};
 
 type Delivery = Result<(), Undelivered>;
 
 /// Handles `message`. After `ENOMEM` it is as if it had not come, and cxgb4 presents it again.
-pub(crate) fn receive(device: &Arc<Device>, message: &Message<'_>) -> Result {
-    let delivery = if message.opcode() == FilteredFrame::OPCODE {
-        filtered_frame(device, message)
-    } else {
-        cpl(device, message)
+pub(crate) fn receive(cm: &Arc<Cm>, message: &Message<'_>) -> Result {
+    let opcode = message.opcode();
+    let delivery = match message.buffer() {
+        _ if opcode == FilteredFrame::OPCODE => filtered_frame(cm, message),
+        None => cpl(cm, opcode, message.inline(), message.inline().len()),
+        Some(buffer) => {
+            let len = buffer.len();
+            let handled = buffer.with::<HEAD, _>(0, len, |head| cpl(cm, opcode, head, len));
+            handled.unwrap_or(Err(Stray))
+        }
     };
     match delivery {
         Ok(()) => {}
         Err(Stray) => {
-            let opcode = message.opcode();
             let name = names::opcode(opcode).unwrap_or(c"message");
             let [_, high, middle, low, ..] = message.start();
             let id = u32::from_be_bytes([0, high, middle, low]);
-            device.stray(fmt!("{name} ({opcode:#04x}) for id {id}"));
+            cm.hw.stray(fmt!("{name} ({opcode:#04x}) for id {id}"));
         }
         Err(NoMemory) => return Err(ENOMEM),
     }
     Ok(())
 }
 
-fn cpl(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
-    let mut copy;
-    let (head, len) = match message.buffer() {
-        Some(buffer) => {
-            copy = [0; HEAD];
-            let head = copy.get_mut(..buffer.len().min(HEAD)).ok_or(Stray)?;
-            buffer.read(0, head).map_err(|_| Stray)?;
-            (&*head, buffer.len())
-        }
-        None => (message.inline().as_slice(), message.inline().len()),
+/// Takes the reply to a request to enter or leave RDMA mode. Tells whether it was due.
+pub(crate) fn firmware_reply(cm: &Cm, cookie: Cookie, retval: u8) -> bool {
+    let result = (retval == 0)
+        .then_some(())
+        .ok_or(iwarp::Error::Firmware(retval));
+    let (due, event) = match () {
+        () if cookie.is(Kind::Init) => (Due::Init, Event::RdmaStarted(result)),
+        () if cookie.is(Kind::Fini) => (Due::Fini, Event::RdmaFinished(result)),
+        () => return false,
     };
-    if head.first() != Some(&message.opcode()) {
+    let endpoint = cm.endpoints.find(cookie);
+    let locked = endpoint
+        .as_ref()
+        .and_then(|endpoint| answered(endpoint, &[due]).ok());
+    locked.map(|mut locked| locked.handle(event)).is_some()
+}
+
+/// Locks `endpoint` for the answer to one of `requests`, if that is due.
+fn answered<'a>(endpoint: &'a Arc<Endpoint>, requests: &[Due]) -> Result<Locked<'a>, Undelivered> {
+    let mut locked = endpoint.lock();
+    (locked.context().due.take_if(|due| requests.contains(due))).ok_or(Stray)?;
+    Ok(locked)
+}
+
+/// Does the same for an answer that brings a TID. If that cannot be had, the request stays open.
+fn answered_with<'a>(
+    endpoint: &'a Arc<Endpoint>,
+    requests: &[Due],
+    tid: u32,
+) -> Result<(Locked<'a>, Tid), Undelivered> {
+    let mut locked = endpoint.lock();
+    let context = locked.context();
+    let due = context.due.is_some_and(|due| requests.contains(&due));
+    let life = context.life.as_ref().filter(|_| due).ok_or(Stray)?;
+    let tid = Tid::claim(&life.anchor, tid);
+    let tid = tid.map_err(|error| if error == ENOMEM { NoMemory } else { Stray })?;
+    context.due = None;
+    Ok((locked, tid))
+}
+
+/// Gives a TID straight back, unless it is out of range or some connection's.
+fn release_tid(cm: &Cm, tid: u32) {
+    drop(cxgb4::Tid::claim(&cm.hw.adapter, tid, false));
+}
+
+/// Handles a message of `len` bytes that starts with `head`.
+fn cpl(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
+    if head.first() != Some(&opcode) {
         return Err(Stray);
     }
-
-    let inbound = Inbound::parse(device.generation(), head);
-    trace::message(&device.adapter, || {
+    let inbound = Inbound::parse(cm.hw.generation(), head);
+    trace::message(&cm.hw.adapter, || {
         let (id, detail) = inbound.map_or((0, Detail::None), |known| known.subject());
-        let name = names::opcode(message.opcode()).unwrap_or(c"unknown");
-        (name, id, names::detail(detail))
+        (
+            names::opcode(opcode).unwrap_or(c"unknown"),
+            id,
+            names::detail(detail),
+        )
     });
+    let (atids, hwtids) = (&cm.endpoints.atids, &cm.endpoints.hwtids);
     match inbound.ok_or(Stray)? {
-        Inbound::Connection(tid, report) => connection(device, tid, report, head, len),
+        Inbound::Connection(tid, report) => {
+            let deliver = |endpoint: &_| connection(cm, endpoint, report, head, len);
+            let delivery = hwtids.with(tid as usize, deliver);
+            if let (None, Report::Terminated(_)) = (&delivery, report) {
+                log_ratelimited!(
+                    dev_info,
+                    cm.hw.adapter,
+                    "Terminate for TID {tid}, which has gone"
+                );
+            }
+            delivery.ok_or(Stray)?
+        }
         Inbound::Opened {
             atid,
             tid,
             handshake,
-        } => opened(device, atid, tid, handshake),
-        Inbound::OpenFailed { atid, tid, status } => open_failed(device, atid, tid, status),
-        Inbound::FirmwareRefused { atid, retval } => firmware_refused(device, atid, retval),
+        } => {
+            let endpoint = atids.get(atid as usize).ok_or(Stray)?;
+            let (mut locked, tid) = answered_with(&endpoint, ANY_OPEN, tid)?;
+            locked.handle(Event::Opened(tid, handshake));
+            Ok(())
+        }
+        Inbound::OpenFailed { atid, tid, status } => match atids.get(atid as usize) {
+            Some(endpoint) => open_failed(cm, &endpoint, tid, status),
+            None => orphan_failed(cm, atid, tid, status),
+        },
+        Inbound::FirmwareRefused { atid, retval } => {
+            // The header says big-endian, but no real firmware has confirmed it. Only 0 is an atid
+            // in both orders, so either can be taken.
+            let mut orders = [atid, atid.swap_bytes()].into_iter();
+            let endpoint = orders
+                .find_map(|atid| atids.get(atid as usize))
+                .ok_or(Stray)?;
+            answered(&endpoint, &[Due::FirmwareOpen])?.handle(Event::FirmwareRefused(retval));
+            Ok(())
+        }
         Inbound::Syn {
             stid,
             tid,
             syn,
             interface,
-        } => syn_with_tid(device, (stid, tid), syn, interface),
-        Inbound::QueryAnswered { cookie, tid } => query_answered(device, cookie, tid),
+        } => syn_with_tid(cm, (stid, tid), syn, interface),
+        Inbound::QueryAnswered { cookie, tid } => query_answered(cm, cookie.into(), tid),
         Inbound::ListenerAnswered {
             stid,
             stopping,
             status,
         } => {
-            let listener = device.cm.stids.get(index(stid)).ok_or(Stray)?;
-            listener
-                .answered(stopping, status)
-                .then_some(())
-                .ok_or(Stray)
+            let due = cm.stids.with(stid as usize, |listener| {
+                listener.answered(stopping, status)
+            });
+            (due == Some(true)).then_some(()).ok_or(Stray)
         }
         Inbound::TcbWritten(_, Status::NONE) => Ok(()),
         Inbound::TcbWritten(..) => Err(Stray),
     }
 }
 
-/// Delivers `report`, from a message of `len` bytes that starts with `head`.
-fn connection(device: &Device, tid: u32, report: Report, head: &[u8], len: usize) -> Delivery {
-    let Some(endpoint) = device.cm.endpoints.hwtids.get(index(tid)) else {
-        if matches!(report, Report::Terminated(_)) {
-            let name = device.adapter.name();
-            ratelimited!(pr_info, "{name}: Terminate for TID {tid}, which has gone\n");
-        }
-        return Err(Stray);
-    };
-    let note = match report {
+fn connection(
+    cm: &Cm,
+    endpoint: &Arc<Endpoint>,
+    report: Report,
+    head: &[u8],
+    len: usize,
+) -> Delivery {
+    let event = match report {
         Report::Data(count) => {
-            let end = DATA_OFFSET.saturating_add(count.into());
-            let bytes = head.get(DATA_OFFSET..end.min(HEAD)).filter(|_| end <= len);
-            endpoint.post_data(bytes.ok_or(Stray)?, count.into());
-            return Ok(());
+            let end = DATA_OFFSET
+                .checked_add(count.into())
+                .filter(|end| *end <= len);
+            let bytes = end.and_then(|end| head.get(DATA_OFFSET..end.min(HEAD)));
+            Event::Data {
+                bytes: bytes.ok_or(Stray)?,
+                len: count.into(),
+            }
         }
         Report::Aborted(status, _) if status.is_negative_advice() => {
-            endpoint.count_advice(&endpoint.abort_advice);
+            count_advice(cm, &mut endpoint.lock().context().facts.abort_advice);
             return Ok(());
         }
         Report::Credits(0) => return Ok(()),
-        Report::Credits(_) => Note::Sent,
-        Report::Accepted(handshake) => Note::Accepted(handshake),
+        Report::Credits(_) => Event::Sent,
+        Report::Accepted(handshake) => Event::Accepted(handshake),
         Report::Terminated(cause) => {
-            log_terminate(&endpoint, tid, cause);
-            Note::PeerTerminated(cause)
+            let (view, peer) = (endpoint.view(), endpoint.ends.peer);
+            let (qpn, tid) = (view.qpn, view.facts.hwtid);
+            log_ratelimited!(
+                dev_info,
+                cm.hw.adapter,
+                "Terminate from {peer:?} for QP {qpn}, TID {tid}: {}",
+                format_args!("{cause}")
+            );
+            Event::PeerTerminated(cause)
         }
-        Report::PeerClosed => Note::PeerClosed,
-        Report::CloseAcknowledged => Note::CloseAcknowledged,
-        Report::Aborted(status, srq_index) => Note::PeerAborted(status, srq_index),
-        Report::AbortAcknowledged(srq_index) => Note::AbortAcknowledged(srq_index),
-        Report::Tcb(tcb) => Note::Tcb(tcb),
+        Report::PeerClosed => Event::PeerClosed,
+        Report::CloseAcknowledged => Event::CloseAcknowledged,
+        Report::Aborted(status, srq_index) => Event::PeerAborted { status, srq_index },
+        Report::AbortAcknowledged(srq_index) => Event::AbortAcknowledged { srq_index },
+        Report::Tcb(tcb) => Event::Tcb(tcb),
     };
-    endpoint.post(note);
+    endpoint.lock().handle(event);
     Ok(())
 }
 
-fn log_terminate(endpoint: &Endpoint, tid: u32, cause: Terminate) {
-    ratelimited!(
-        pr_info,
-        "{}: Terminate from {:?} for QP {}, TID {tid}: {}\n",
-        endpoint.device.adapter.name(),
-        endpoint.ends.peer,
-        endpoint.view().qpn,
-        format_args!("{cause}")
-    );
+fn count_advice(cm: &Cm, count: &mut u32) {
+    *count = count.wrapping_add(1);
+    cm.hw.stats.neg_adv.bump();
 }
 
-/// Takes over the TID that answers `request`. If it cannot be had, the request stays open.
-fn take_tid(endpoint: &Arc<Endpoint>, request: Expecting, tid: u32) -> Result<Tid, Undelivered> {
-    Tid::claim(endpoint, tid).map_err(|error| {
-        endpoint.return_answer(request);
-        if error == ENOMEM {
-            NoMemory
-        } else {
-            Stray
-        }
-    })
-}
-
-/// Gives a TID straight back, unless it is out of range or some connection's.
-fn release_tid(device: &Device, tid: u32) {
-    drop(cxgb4::Tid::claim(&device.adapter, tid, false));
-}
-
-fn opened(device: &Device, atid: u32, tid: u32, handshake: Handshake) -> Delivery {
-    let endpoint = device.cm.endpoints.atids.get(index(atid)).ok_or(Stray)?;
-    let request = endpoint.claim_answer(ANY_OPEN).ok_or(Stray)?;
-    endpoint.arrive(Arrival::Opened(
-        take_tid(&endpoint, request, tid)?,
-        handshake,
-    ));
-    Ok(())
-}
-
-fn open_failed(device: &Device, atid: u32, tid: u32, status: Status) -> Delivery {
-    let Some(endpoint) = device.cm.endpoints.atids.get(index(atid)) else {
-        return orphan_failed(device, atid, tid, status);
-    };
+fn open_failed(cm: &Cm, endpoint: &Arc<Endpoint>, tid: u32, status: Status) -> Delivery {
     if status.is_negative_advice() {
-        endpoint.count_advice(&endpoint.connect_advice);
+        count_advice(cm, &mut endpoint.lock().context().facts.connect_advice);
         return Ok(());
     }
-    endpoint.claim_answer(ANY_OPEN).ok_or(Stray)?;
-
+    let mut locked = answered(endpoint, ANY_OPEN)?;
     if status == Status::TCAM_FULL {
-        device.stats.tcam_full.bump();
+        cm.hw.stats.tcam_full.bump();
     }
     if status.leaves_tid() {
-        release_tid(device, tid);
+        release_tid(cm, tid);
     }
     if !status.is_routine() {
-        ratelimited!(
-            pr_info,
-            "{}: the adapter could not connect {:?} to {:?}: status {} ({})\n",
-            device.adapter.name(),
-            endpoint.ends.local,
-            endpoint.ends.peer,
-            status.0,
-            names::detail(Detail::Status(status))
+        let (FourTuple { local, peer }, name) =
+            (endpoint.ends, names::detail(Detail::Status(status)));
+        log_ratelimited!(
+            dev_info,
+            cm.hw.adapter,
+            "the adapter could not connect {local:?} to {peer:?}: status {} ({name})",
+            status.0
         );
     }
-    endpoint.post(Note::OpenFailed(status));
+    locked.handle(Event::OpenFailed(status));
     Ok(())
 }
 
 /// Ends an open that was still unanswered when the driver was last unloaded.
-fn orphan_failed(device: &Device, atid: u32, tid: u32, status: Status) -> Delivery {
-    let mut atid = cxgb4::Atid::adopt(&device.adapter, atid).ok_or(Stray)?;
+fn orphan_failed(cm: &Cm, atid: u32, tid: u32, status: Status) -> Delivery {
+    let mut atid = cxgb4::Atid::adopt(&cm.hw.adapter, atid).ok_or(Stray)?;
     if status.is_negative_advice() {
         atid.orphan();
     } else if status.leaves_tid() {
-        release_tid(device, tid);
+        release_tid(cm, tid);
     }
-    Ok(())
-}
-
-fn firmware_refused(device: &Device, atid: u32, retval: u8) -> Delivery {
-    // The header says big-endian, but no real firmware has confirmed it. Only 0 is an atid in both
-    // orders, so either can be taken.
-    let atids = &device.cm.endpoints.atids;
-    let endpoint = atids.get(index(atid));
-    let endpoint = endpoint.or_else(|| atids.get(index(atid.swap_bytes())));
-    let endpoint = endpoint.ok_or(Stray)?;
-    endpoint
-        .claim_answer(&[Expecting::FirmwareOpen])
-        .ok_or(Stray)?;
-    endpoint.post(Note::FirmwareRefused(retval));
     Ok(())
 }
 
 /// Makes the endpoint for a SYN, if its listener has room and there is memory.
 fn admit(
-    device: &Arc<Device>,
+    cm: &Arc<Cm>,
     listener: &Arc<Listener>,
     ends: FourTuple,
     syn: Syn,
-) -> Option<(Arc<Endpoint>, Slot)> {
-    let slot = listener.admit()?;
-    let tos = listener.tos.unwrap_or(syn.tos);
-    let endpoint = Endpoint::new(device, ends, tos, Some(syn), GFP_ATOMIC);
-    Some((endpoint.ok()?, slot))
+) -> Option<(Life, BacklogSlot)> {
+    let (slot, tos) = (listener.admit()?, listener.tos.unwrap_or(syn.tos));
+    let life = Endpoint::create(cm, ends, tos, Some(syn), GFP_ATOMIC).ok()?;
+    Some((life, slot))
 }
 
 fn ends(syn: &Syn) -> FourTuple {
@@ -270,71 +323,66 @@ fn ends(syn: &Syn) -> FourTuple {
 
 /// A SYN that is turned away is dropped silently, so that its sender tries again.
 fn syn_with_tid(
-    device: &Arc<Device>,
+    cm: &Arc<Cm>,
     (stid, tid): (u32, u32),
     syn: Option<Syn>,
     interface: Interface,
 ) -> Delivery {
-    let Some((listener, syn)) = device.cm.stids.get(index(stid)).zip(syn) else {
-        release_tid(device, tid);
+    let Some((listener, syn)) = cm.stids.get(stid as usize).zip(syn) else {
+        release_tid(cm, tid);
         return Err(Stray);
     };
-    let ends = scope::of_syn(&device.adapter, &listener.address, interface, ends(&syn));
-    let Some((endpoint, slot)) = ends.and_then(|ends| admit(device, &listener, ends, syn)) else {
-        release_tid(device, tid);
+    let ends = scope::of_syn(&cm.hw.adapter, &listener.address, interface, ends(&syn));
+    let Some((life, slot)) = ends.and_then(|ends| admit(cm, &listener, ends, syn)) else {
+        release_tid(cm, tid);
         return Ok(());
     };
-    match Tid::claim(&endpoint, tid) {
-        Ok(tid) => endpoint.arrive(Arrival::Syn(tid, slot)),
-        Err(error) if error == ENOMEM => release_tid(device, tid),
+    match Tid::claim(&life.anchor, tid) {
+        Ok(tid) => life.begin(Event::Syn { tid, slot }),
+        Err(error) if error == ENOMEM => release_tid(cm, tid),
         Err(_) => return Err(Stray),
     }
     Ok(())
 }
 
-fn filtered_frame(device: &Arc<Device>, message: &Message<'_>) -> Delivery {
+fn filtered_frame(cm: &Arc<Cm>, message: &Message<'_>) -> Delivery {
     let frame = FilteredFrame::parse(message.rss(), message.inline()).ok_or(Stray)?;
-    trace::message(&device.adapter, || (c"RX_PKT", frame.stid, c"-"));
-    let listener = device.cm.stids.get(index(frame.stid)).ok_or(Stray)?;
-    let buffer = message.buffer().ok_or(Stray)?;
-    let padding = device.adapter.info().sge_pktshift as usize;
-    if frame.len > buffer.len().saturating_sub(padding) {
-        return Err(Stray);
-    }
-    let mut copy = [0; syn::MAX_HEADERS];
-    let head = copy
-        .get_mut(..frame.len.min(syn::MAX_HEADERS))
-        .ok_or(Stray)?;
-    buffer.read(padding, head).map_err(|_| Stray)?;
+    trace::message(&cm.hw.adapter, || (c"RX_PKT", frame.stid, c"-"));
+    let listener = cm.stids.get(frame.stid as usize).ok_or(Stray)?;
+    let (buffer, padding) = (
+        message.buffer().ok_or(Stray)?,
+        cm.hw.adapter.info().sge_pktshift,
+    );
+    let syn = buffer.with::<{ syn::MAX_HEADERS }, _>(padding as usize, frame.len, Syn::from_frame);
+    let syn = syn.flatten().ok_or(Stray)?;
 
-    let syn = Syn::from_frame(head).ok_or(Stray)?;
-    if let Some((endpoint, slot)) = admit(device, &listener, ends(&syn), syn) {
-        let place = endpoint.serial % MAX_QUERIES;
-        let queries = &device.cm.queries;
-        if let Ok(_entry) = queries.insert(index(place), endpoint.clone(), GFP_ATOMIC) {
-            let cookie = endpoint.token(Kind::Query, place);
-            endpoint.arrive(Arrival::FilteredSyn(Query { _entry, cookie }, slot));
+    if let Some((life, slot)) = admit(cm, &listener, ends(&syn), syn) {
+        let (index, anchor) = (life.anchor.query_index() as usize, life.anchor.clone());
+        if let Ok(query) = cm.endpoints.queries.insert(index, anchor, GFP_ATOMIC) {
+            life.begin(Event::FilteredSyn { query, slot });
         }
     }
     Ok(())
 }
 
-fn query_answered(device: &Device, cookie: u64, tid: Result<u32, u8>) -> Delivery {
-    let endpoint = device.cm.query(cookie.into()).ok_or(Stray)?;
-    let request = endpoint.claim_answer(&[Expecting::Query]).ok_or(Stray)?;
-    let tid = match tid {
-        Ok(tid) => Ok(take_tid(&endpoint, request, tid)?),
-        Err(retval) => {
-            device.stats.pas_ofld_conn_fails.bump();
-            ratelimited!(
-                pr_info,
-                "{}: the firmware refused a connection from {:?}: return value {retval}\n",
-                device.adapter.name(),
-                endpoint.ends.peer
-            );
-            Err(retval)
+fn query_answered(cm: &Cm, cookie: Cookie, tid: Result<u32, u8>) -> Delivery {
+    let endpoint = cm.endpoints.find(cookie).filter(|_| cookie.is(Kind::Query));
+    let endpoint = endpoint.ok_or(Stray)?;
+    let (mut locked, tid) = match tid {
+        Ok(tid) => {
+            answered_with(&endpoint, &[Due::Query], tid).map(|(locked, tid)| (locked, Ok(tid)))?
         }
+        Err(retval) => (answered(&endpoint, &[Due::Query])?, Err(retval)),
     };
-    endpoint.arrive(Arrival::QueryAnswered(tid));
+    if let Err(retval) = tid {
+        let peer = endpoint.ends.peer;
+        cm.hw.stats.pas_ofld_conn_fails.bump();
+        log_ratelimited!(
+            dev_info,
+            cm.hw.adapter,
+            "the firmware refused a connection from {peer:?}: return value {retval}"
+        );
+    }
+    locked.handle(Event::QueryAnswered(tid));
     Ok(())
 }

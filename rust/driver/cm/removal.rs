@@ -2,55 +2,58 @@
 
 //! Ending connections because their adapter or their VLAN is going.
 
-use crate::device::Device;
+use super::Cm;
 use cxgb4::Stop;
-use iwarp::endpoint::Event;
-use kernel::time::{delay::fsleep, Delta, Instant, Monotonic};
-
-const POLL: Delta = Delta::from_millis(5);
+use kernel::{
+    sync::{
+        atomic::Relaxed,
+        rcu::synchronize_rcu, //
+    },
+    time::Delta, //
+};
 
 /// How long the adapter gets to answer.
 fn patience(why: Stop) -> Delta {
     match why {
         // It runs on for Ethernet's sake, so only its own word can make a QP's buffers safe.
         Stop::Unload => Delta::from_secs(20),
-        Stop::Detach | Stop::Down => Delta::from_secs(2),
-        Stop::Fatal => Delta::ZERO,
+        _ => Delta::from_secs(2),
     }
 }
 
-/// Ends every connection and listener. Afterwards all terminal events have been delivered, and
-/// nothing of cxgb4's is held.
-pub(crate) fn shut_down(device: &Device, why: Stop) {
-    let tables = &device.cm;
-    let listeners = || tables.stids.iter().map(|(_, listener)| listener);
-    tables.close();
-
-    // An adapter that runs on should be left with no connection, and the peers be told.
-    let start = Instant::<Monotonic>::now();
-    while !tables.is_deserted() && start.elapsed() < patience(why) {
-        for endpoint in tables.all_endpoints() {
-            let _ = endpoint.handle(Event::Evicted);
-        }
-        listeners().for_each(|listener| listener.stop());
-        fsleep(POLL);
+impl Cm {
+    /// Has every endpoint act on how far removal has got.
+    ///
+    /// A lock is a read section of RCU. So whichever endpoint the walk misses, because it is new or
+    /// changes its id, takes its next step after the news, and acts on that by itself.
+    fn spread_news(&self) {
+        synchronize_rcu();
+        (self.endpoints.all()).for_each(|endpoint| endpoint.lock().follow_removal());
     }
 
-    while !tables.is_deserted() {
-        for endpoint in tables.all_endpoints() {
-            match why {
-                Stop::Fatal => _ = endpoint.handle(Event::Removed),
-                _ => endpoint.abandon(why),
-            }
-        }
-        listeners().for_each(|listener| listener.release());
-        fsleep(POLL);
-    }
-}
+    /// Ends every connection and listener. Afterwards all terminal events have been delivered, and
+    /// nothing of cxgb4's is held.
+    pub(crate) fn shut_down(&self, why: Stop) {
+        self.given_up.store(why.is_failure(), Relaxed);
+        self.removal.populate(why);
+        self.drop_guard();
 
-/// Ends the connections that leave by the VLAN device with this index.
-pub(crate) fn leave_vlan(device: &Device, index: u32) {
-    for endpoint in device.cm.all_endpoints() {
-        endpoint.leave_device(index);
+        // An adapter that runs on should be left with no connection, and the peers be told.
+        if !why.is_failure() {
+            self.spread_news();
+            self.stids.values().for_each(|listener| listener.stop());
+            self.deserted.wait(patience(why));
+            self.given_up.store(true, Relaxed);
+        }
+        self.spread_news();
+        self.stids.values().for_each(|listener| listener.release());
+        // All that can be left are calls that are about to fail.
+        self.deserted.wait_forever();
+        self.next_hops.drain();
+    }
+
+    /// Ends the connections that leave by the VLAN device with this index.
+    pub(crate) fn leave_vlan(&self, index: u32) {
+        (self.endpoints.all()).for_each(|endpoint| endpoint.lock().leave_device(index));
     }
 }

@@ -2,7 +2,10 @@
 
 //! Which link the link-local addresses of a connection are on.
 
-use abstractions::net::{self, NetDevice};
+use abstractions::net::{
+    self,
+    NetDevice, //
+};
 use core::net::SocketAddr;
 use cxgb4::Adapter;
 use rdma::iwarp::FourTuple;

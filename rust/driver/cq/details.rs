@@ -2,10 +2,23 @@
 
 //! What `rdma res show cq -dd` says of a kernel consumer's CQ, under the C driver's names.
 
-use super::{poll::Finished, Cq};
+use super::{
+    poll::{
+        Finished,
+        Member, //
+    },
+    Cq, //
+};
 use kernel::prelude::*;
-use rdma::{cq::Kind, DriverDetails};
-use t4::cqe::{Cqe, Opcode, Status};
+use rdma::{
+    cq::Kind,
+    DriverDetails, //
+};
+use t4::cqe::{
+    Cqe,
+    Opcode,
+    Status, //
+};
 
 /// The bit of `flags` that says that the CQ is armed.
 const ARMED: u64 = 1 << 1;
@@ -35,7 +48,7 @@ struct Shown {
 }
 
 impl Shown {
-    fn of_ring(cq: &Cq, index: u16) -> Self {
+    fn of_ring(cq: &Cq<impl Member>, index: u16) -> Self {
         let cqe = cq.entry(index);
         Self {
             index: index.into(),
@@ -69,20 +82,21 @@ impl Shown {
     }
 }
 
-impl Cq {
+impl<M: Member> Cq<M> {
     /// Counts the sends and the receives of queue pair `qp` that wait in the backlog.
     pub(crate) fn waiting(&self, qp: u32) -> (usize, usize) {
         let state = self.state.lock();
         let all = (0..state.backlog.len()).filter_map(|place| state.backlog.get(place));
         let ours = all.filter(|finished| finished.qp == qp);
-        let sends = ours
-            .clone()
-            .filter(|each| origin(each.completion.kind).0)
-            .count();
-        (sends, ours.count().saturating_sub(sends))
+        let count = |sends| {
+            ours.clone()
+                .filter(|each| origin(each.completion.kind).0 == sends)
+                .count()
+        };
+        (count(true), count(false))
     }
 
-    pub(super) fn describe(&self, details: &mut DriverDetails) -> Result {
+    pub(crate) fn describe(&self, details: &mut DriverDetails) -> Result {
         // What a user's library has made of its ring is not known here.
         if self.of_user {
             return Ok(());
@@ -92,7 +106,7 @@ impl Cq {
         let numbers = [
             (c"cqid", self.id as usize),
             (c"memsize", self.shape.bytes_of(self.shape.entries)),
-            (c"size", self.shape.usable().into()),
+            (c"size", self.shape.usable.into()),
             (c"cidx", cursor.index().into()),
             (c"cidx_inc", cursor.unreported().into()),
             (c"sw_cidx", backlog.head()),

@@ -11,30 +11,71 @@
 //! A CQ's lock is taken before a queue pair's, and no two of one kind are held together.
 
 use super::Cq;
-use crate::{
-    qp::Qp,
-    verbs::ring::{empty_slots, Slots},
+use crate::hw::{
+    empty_slots,
+    Slots, //
 };
-use abstractions::{pages::Word, ratelimited};
+use abstractions::pages::Word;
 use kernel::{
     impl_has_work,
     prelude::*,
-    rbtree::{RBTree, RBTreeNode},
-    sync::{
-        barrier::{dma_mb, Read},
-        Arc,
+    rbtree::{
+        RBTree,
+        RBTreeNode, //
     },
-    workqueue::WorkItem,
+    sync::{
+        barrier::{
+            dma_mb,
+            Read, //
+        },
+        Arc, //
+    },
+    workqueue::WorkItem, //
 };
-use queues::{Cursor, Fifo};
+use queues::{
+    Cursor,
+    Fifo, //
+};
 use rdma::{
-    cq::{Completion, Completions},
-    qp::Event,
+    cq::{
+        Completion,
+        Completions, //
+    },
+    qp, //
 };
 use t4::{
-    cqe::{self, Cqe},
-    queue::{self, Arm, MAX_CREDITS},
+    cqe::{
+        self,
+        Cqe, //
+    },
+    queue::{
+        self,
+        Arm,
+        MAX_CREDITS, //
+    }, //
 };
+
+/// A queue pair, as a CQ knows it.
+pub(crate) trait Member: Send + Sync + Sized + 'static {
+    fn number(&self) -> u32;
+
+    fn consumer(&self) -> &qp::Handle;
+
+    /// Locks it, under the CQ's lock.
+    fn completer(&self) -> impl Completer;
+
+    /// Says, in process context, that some of its completions may have been lost.
+    fn overrun(&self);
+}
+
+/// A [`Member`] that is locked.
+pub(crate) trait Completer {
+    /// Deals with an entry of the CQ that `sink` belongs to, which has room for one completion.
+    fn complete(&mut self, cqe: Cqe, sink: &mut Sink<'_>);
+
+    /// Gives `sink` the finished requests that are due on its CQ.
+    fn release(&mut self, sink: &mut Sink<'_>);
+}
 
 /// A completion in the backlog.
 pub(super) struct Finished {
@@ -42,18 +83,18 @@ pub(super) struct Finished {
     pub(super) completion: Completion,
 }
 
-pub(super) struct State {
+pub(super) struct State<M> {
     pub(super) cursor: Cursor,
     pub(super) backlog: Fifo<Slots<Finished>>,
     /// The queue pairs that complete here, by number.
-    members: RBTree<u32, Arc<Qp>>,
+    members: RBTree<u32, Arc<M>>,
     /// A member may have finished requests for which the backlog had no room.
     starved: bool,
     /// The ring has been overrun, and no poll has said so yet.
     pub(super) overrun: bool,
 }
 
-impl State {
+impl<M> State<M> {
     pub(super) fn new(entries: u16, of_user: bool) -> Result<Self> {
         let backlog = if of_user { 0 } else { entries.into() };
         Ok(Self {
@@ -66,7 +107,7 @@ impl State {
     }
 
     #[inline]
-    fn split<'a>(&'a mut self, cq: u32, consumer: Option<&'a mut Completions>) -> Parts<'a> {
+    fn split<'a>(&'a mut self, cq: u32, consumer: Option<&'a mut Completions>) -> Parts<'a, M> {
         Parts {
             cursor: &mut self.cursor,
             members: &self.members,
@@ -83,9 +124,9 @@ impl State {
 }
 
 /// A [`State`], borrowed so that a member can be used along with the rest.
-struct Parts<'a> {
+struct Parts<'a, M> {
     cursor: &'a mut Cursor,
-    members: &'a RBTree<u32, Arc<Qp>>,
+    members: &'a RBTree<u32, Arc<M>>,
     overrun: &'a mut bool,
     sink: Sink<'a>,
 }
@@ -115,9 +156,9 @@ impl Sink<'_> {
 
     /// Takes a completion, for which [`Self::has_room`] has said that there is room.
     #[inline(always)]
-    pub(crate) fn push(&mut self, qp: &Qp, completion: Completion) {
+    pub(crate) fn push(&mut self, qp: &impl Member, completion: Completion) {
         match &mut self.consumer {
-            Some(consumer) if !consumer.is_full() => consumer.push(&qp.consumer, completion),
+            Some(consumer) if !consumer.is_full() => consumer.push(qp.consumer(), completion),
             _ => {
                 let qp = qp.number();
                 self.put_off(Finished { qp, completion });
@@ -127,7 +168,7 @@ impl Sink<'_> {
 
     #[cold]
     fn put_off(&mut self, finished: Finished) {
-        let _ = self.backlog.push(finished);
+        kernel::warn_on!(self.backlog.push(finished).is_err());
     }
 
     /// Whether to leave the ring's other entries where they are.
@@ -140,7 +181,7 @@ impl Sink<'_> {
     }
 }
 
-impl Parts<'_> {
+impl<M: Member> Parts<'_, M> {
     /// Gives the consumer what has finished earlier.
     #[inline(never)]
     fn serve_backlog(&mut self) {
@@ -150,7 +191,7 @@ impl Parts<'_> {
                 break;
             };
             if let Some(qp) = self.members.get(&finished.qp) {
-                sink.push(qp, finished.completion);
+                sink.push(&**qp, finished.completion);
             }
         }
         if sink.backlog.is_empty() && core::mem::take(sink.starved) {
@@ -189,7 +230,7 @@ impl<'a> Place<'a> {
     }
 }
 
-impl Cq {
+impl<M: Member> Cq<M> {
     #[inline]
     pub(super) fn stamp(&self, index: u16) -> u64 {
         Place::of(self.ring.cells(), index).map_or(0, Place::stamp)
@@ -212,7 +253,7 @@ impl Cq {
 
     /// Gives the ring's entries to their queue pairs, each of which is locked once for a run.
     #[inline(always)]
-    fn harvest(this: &Arc<Self>, parts: &mut Parts<'_>) {
+    fn harvest(this: &Arc<Self>, parts: &mut Parts<'_, M>) {
         let (cursor, sink) = (&mut *parts.cursor, &mut parts.sink);
         if this.is_overrun(cursor) {
             *parts.overrun = true;
@@ -220,7 +261,7 @@ impl Cq {
         }
         let (ring, mut current) = (this.ring.cells(), None);
         // An adapter that keeps writing entries that finish nothing must not keep us here.
-        for _ in 0..this.shape.usable() {
+        for _ in 0..this.shape.usable {
             let place = Place::of(ring, cursor.index()).filter(|_| !sink.is_satisfied());
             let Some((place, stamp)) = place.map(|place| (place, place.stamp())) else {
                 break;
@@ -250,18 +291,19 @@ impl Cq {
     /// Makes the ring usable again, as a pooled CQ outlives the connections that it has failed.
     #[cold]
     fn recover(this: &Arc<Self>, cursor: &mut Cursor) {
-        let (name, id, size) = (this.device.adapter.name(), this.id, this.shape.usable());
-        ratelimited!(
-            pr_err,
-            "{name}: CQ {id} overrun: more than {size} completions were left unpolled\n"
+        let (id, size) = (this.id, this.shape.usable);
+        log_ratelimited!(
+            dev_err,
+            this.hw.adapter,
+            "CQ {id} overrun: more than {size} completions were left unpolled"
         );
         let give_back = |entries| this.give_back(entries, Arm::No);
         cursor.catch_up(|index| this.stamp(index), give_back);
-        this.device.work.enqueue(this.clone());
+        this.hw.work.enqueue(this.clone());
     }
 
     #[inline]
-    pub(super) fn poll(this: &Arc<Self>, completions: &mut Completions) -> Result {
+    pub(crate) fn poll(this: &Arc<Self>, completions: &mut Completions) -> Result {
         let mut state = this.state.lock();
         let mut parts = state.split(this.id, Some(completions));
 
@@ -278,7 +320,7 @@ impl Cq {
     }
 
     #[inline]
-    pub(super) fn arm(&self, solicited_only: bool) -> bool {
+    pub(crate) fn arm(&self, solicited_only: bool) -> bool {
         let mut state = self.state.lock();
         let arm = match solicited_only {
             true => Arm::Solicited,
@@ -308,7 +350,7 @@ impl Cq {
         }
     }
 
-    fn member_from(&self, number: u32) -> Option<Arc<Qp>> {
+    fn member_from(&self, number: u32) -> Option<Arc<M>> {
         let state = self.state.lock();
         let member = state.members.cursor_lower_bound(&number)?;
         Some(member.current().1.clone())
@@ -316,32 +358,32 @@ impl Cq {
 }
 
 impl_has_work! {
-    impl HasWork<Self> for Cq { self.overrun }
+    impl{M: Member} HasWork<Self> for Cq<M> { self.overrun }
 }
 
 /// After an overrun nobody knows whose completions are lost, so every member fails.
-impl WorkItem for Cq {
+impl<M: Member> WorkItem for Cq<M> {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
         this.consumer.report_error();
-        let mut number = 0;
-        while let Some(qp) = this.member_from(number) {
-            qp.fail_with(Event::Fatal);
-            number = qp.number().saturating_add(1);
+        let mut from = Some(0);
+        while let Some(qp) = from.and_then(|from| this.member_from(from)) {
+            qp.overrun();
+            from = qp.number().checked_add(1);
         }
         this.consumer.notify();
     }
 }
 
 /// A kernel queue pair's place among the members of a CQ. Dropping it discards its completions.
-pub(crate) struct Membership {
-    cq: Arc<Cq>,
+pub(crate) struct Membership<M: Member> {
+    cq: Arc<Cq<M>>,
     qp: u32,
 }
 
-impl Membership {
-    pub(crate) fn new(cq: &Arc<Cq>, qp: &Arc<Qp>) -> Result<Self> {
+impl<M: Member> Membership<M> {
+    pub(crate) fn new(cq: &Arc<Cq<M>>, qp: &Arc<M>) -> Result<Self> {
         let node = RBTreeNode::new(qp.number(), qp.clone(), GFP_KERNEL)?;
         // The ring may still have entries of an earlier queue pair with this number.
         Cq::append(cq, |_| ());
@@ -353,7 +395,7 @@ impl Membership {
     }
 }
 
-impl Drop for Membership {
+impl<M: Member> Drop for Membership<M> {
     fn drop(&mut self) {
         let mut state = self.cq.state.lock();
         let node = state.members.remove_node(&self.qp);

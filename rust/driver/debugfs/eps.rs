@@ -2,22 +2,32 @@
 
 //! `eps`: the endpoints by hwtid, then those by atid, then the listeners.
 
+use super::Mapped;
 use crate::{
-    cm::{Endpoint, Listener},
-    device::Device,
+    cm::{
+        Endpoint,
+        Listener, //
+    },
+    device::Device, //
 };
-use abstractions::{debugfs::Rows, xarray::XArray};
-use core::{
-    net::{IpAddr, SocketAddr},
-    ptr,
+use abstractions::{
+    debugfs::Rows,
+    xarray::{
+        Reference,
+        XArray, //
+    }, //
 };
+use core::ptr;
 use iwarp::endpoint::Phase;
 use kernel::{
-    fmt::{self, Write},
+    fmt::{
+        self,
+        Write, //
+    },
     prelude::*,
     seq_file::SeqFile,
     seq_print,
-    sync::atomic::Relaxed,
+    sync::Arc, //
 };
 
 /// An address in memory, hashed and without a prefix, as `%p` prints it.
@@ -37,48 +47,29 @@ impl fmt::Display for Hashed {
     }
 }
 
-/// The consumer's address and port, and the port on the wire. IPv6 addresses are in full.
-pub(super) struct Mapped(pub(super) SocketAddr, pub(super) u16);
-
-impl fmt::Display for Mapped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.ip() {
-            IpAddr::V4(address) => write!(f, "{address}")?,
-            IpAddr::V6(address) => {
-                let [first, rest @ ..] = address.segments();
-                write!(f, "{first:04x}")?;
-                rest.iter()
-                    .try_for_each(|group| write!(f, ":{group:04x}"))?;
-            }
-        }
-        write!(f, ":{}/{}", self.0.port(), self.1)
-    }
-}
-
 /// Prints `endpoint` if it goes by the kind of id that it was found under. It briefly has both.
 fn print_endpoint(endpoint: &Endpoint, by_hwtid: bool, out: &SeqFile) -> bool {
     let view = endpoint.view();
     let summary = &view.summary;
-    if view.has_tid != by_hwtid || summary.phase == Phase::Idle {
+    if view.facts.has_tid != by_hwtid || summary.phase == Phase::Idle {
         return false;
     }
-    let (local, peer) = endpoint.consumer_addresses(&view);
     seq_print!(
         out,
         "ep {} cm_id {} qp {} state {} flags {:#x} history {:#x} hwtid {} atid {} \
          conn_na {} abort_na {} {} <-> {}\n",
         Hashed(ptr::from_ref(endpoint).addr()),
-        Hashed(view.cm_id.map_or(0, |id| id.address)),
+        Hashed(view.cm_id),
         Hashed(view.qp),
         summary.phase as u32,
         summary.flags,
         summary.history,
-        view.hwtid,
-        view.atid,
-        endpoint.connect_advice.load(Relaxed),
-        endpoint.abort_advice.load(Relaxed),
-        Mapped(local, endpoint.ends.local.port()),
-        Mapped(peer, endpoint.ends.peer.port())
+        view.facts.hwtid,
+        view.facts.atid,
+        view.facts.connect_advice,
+        view.facts.abort_advice,
+        Mapped(view.local, endpoint.ends.local.port()),
+        Mapped(view.peer, endpoint.ends.peer.port())
     );
     true
 }
@@ -109,20 +100,17 @@ fn print_listener(listener: &Listener, out: &SeqFile) -> bool {
 const TABLE_SPAN: u64 = 1 << 32;
 
 /// Prints the first row of `table`, which starts at position `base`, that is not before `from`.
-fn first_row<T: Send + Sync + 'static>(
-    table: &XArray<T>,
+fn first_row<R: Reference>(
+    table: &XArray<R>,
     base: u64,
     from: u64,
-    print: impl Fn(&T) -> bool,
+    print: impl Fn(&R::Value) -> bool,
 ) -> Option<u64> {
-    let mut id = usize::try_from(from.saturating_sub(base)).ok()?;
-    loop {
-        let (found, value) = table.next(id)?;
-        if print(&value) {
-            return base.checked_add(found.try_into().ok()?);
-        }
-        id = found.checked_add(1)?;
-    }
+    let first = usize::try_from(from.abs_diff(from.min(base))).ok()?;
+    let (id, _) = table
+        .map_from(first, Arc::clone)
+        .find(|(_, value)| print(value))?;
+    base.checked_add(id.try_into().ok()?)
 }
 
 pub(super) struct Eps;

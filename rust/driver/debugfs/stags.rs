@@ -2,9 +2,16 @@
 
 //! `stags`: the memory regions, as the adapter holds them.
 
-use crate::{device::Device, mr};
+use crate::{
+    device::Device,
+    mr, //
+};
 use abstractions::debugfs::Rows;
-use kernel::{prelude::*, seq_file::SeqFile, seq_print};
+use kernel::{
+    prelude::*,
+    seq_file::SeqFile,
+    seq_print, //
+};
 
 pub(super) struct Stags;
 
@@ -17,7 +24,7 @@ impl Rows for Stags {
     fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
         let index = device.regions.next_index(from.try_into().ok()?)?;
         let stag = index << 8;
-        let region = mr::read_back(device, stag).ok()?;
+        let region = mr::read_back(&device.hw, stag).ok()?;
         seq_print!(
             out,
             "stag: idx {stag:#x} valid {} key {:#x} state {} pdid {} \

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `stats` and `health`: the counters. Each file is one row, so that it is read in one piece.
+//! `stats`: the counters. The file is one row, so that it is read in one piece.
 
 use crate::device::Device;
 use abstractions::debugfs::Rows;
-use kernel::{prelude::*, seq_file::SeqFile, seq_print};
+use kernel::{
+    prelude::*,
+    seq_file::SeqFile,
+    seq_print, //
+};
 
 /// The counters that the C driver has too, in its format.
 pub(super) struct Stats;
@@ -23,7 +27,7 @@ impl Rows for Stats {
             out,
             "   Object:      Total    Current        Max       Fail\n"
         );
-        for (name, usage) in device.resources.usage() {
+        for (name, usage) in device.hw.resources.usage() {
             let total = usage.total;
             let [current, max, fail] = [&usage.current, &usage.max, &usage.fail].map(|n| n.get());
             seq_print!(
@@ -32,7 +36,7 @@ impl Rows for Stats {
             );
         }
 
-        let stats = &device.stats;
+        let stats = &device.hw.stats;
         let line = |name: &str, value: u64| seq_print!(out, "{name:>9}: {value:10}\n");
         line("DB FULL", stats.db_full.get());
         line("DB EMPTY", stats.db_empty.get());
@@ -40,7 +44,7 @@ impl Rows for Stats {
         seq_print!(
             out,
             " DB State: {} Transitions {} FC Interruptions {}\n",
-            device.doorbells.state_name(),
+            device.hw.doorbells.state().name(),
             stats.db_state_transitions.get(),
             stats.db_fc_interruptions.get()
         );
@@ -48,35 +52,14 @@ impl Rows for Stats {
         line("ACT_OFLD_CONN_FAILS", stats.act_ofld_conn_fails.get());
         line("PAS_OFLD_CONN_FAILS", stats.pas_ofld_conn_fails.get());
         line("NEG_ADV_RCVD", stats.neg_adv.get());
-        line("AVAILABLE IRD", device.resources.available_ird().into());
+        line("AVAILABLE IRD", device.hw.resources.available_ird().into());
         Some(0)
     }
 
     fn clear(device: &Device) {
-        device.stats.clear();
-        for (_, usage) in device.resources.usage() {
+        device.hw.stats.clear();
+        for (_, usage) in device.hw.resources.usage() {
             usage.clear();
         }
-    }
-}
-
-/// The signs of an adapter that misbehaves.
-pub(super) struct Health;
-
-#[vtable]
-impl Rows for Health {
-    type Data = Device;
-
-    const NAME: &'static CStr = c"health";
-
-    fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
-        if from != 0 {
-            return None;
-        }
-        let line = |name: &str, value: u64| seq_print!(out, "{name:>11}: {value:10}\n");
-        line("STRAY", device.stats.stray.get());
-        line("UNANSWERED", device.stats.unanswered.get());
-        line("QUARANTINED", device.stats.quarantined.get());
-        Some(0)
     }
 }

@@ -4,7 +4,11 @@
 
 use crate::device::Device;
 use abstractions::debugfs::Rows;
-use kernel::{prelude::*, seq_file::SeqFile, seq_print};
+use kernel::{
+    prelude::*,
+    seq_file::SeqFile,
+    seq_print, //
+};
 use t4::cqe::Opcode;
 
 pub(super) struct WrLog;
@@ -16,10 +20,10 @@ impl Rows for WrLog {
     const NAME: &'static CStr = c"wr_log";
 
     fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
-        let line = device.verbs.log.as_ref()?.line(from)?;
+        let line = device.hw.wr_log.as_ref()?.line(from)?;
         let (record, polled) = (line.record, line.record.polled);
         let previous = line.previous.unwrap_or(record).polled;
-        let period = u64::from(device.adapter.info().cclk_ps);
+        let period = u64::from(device.hw.adapter.info().cclk_ps);
         let nanoseconds_since =
             |cycle| polled.adapter.wrapping_sub(cycle).wrapping_mul(period) / 1000;
         let label = match record.opcode {
@@ -31,11 +35,11 @@ impl Rows for WrLog {
             out,
             "{:04}: nsec {} qid {} opcode {} {label} {:#x} host_wr_delta nsec {} ",
             line.index,
-            polled.host.saturating_sub(previous.host),
+            polled.host.abs_diff(previous.host),
             record.queue,
             record.opcode.0,
             record.number,
-            polled.host.saturating_sub(record.posted.host)
+            polled.host.abs_diff(record.posted.host)
         );
         seq_print!(
             out,
@@ -54,7 +58,7 @@ impl Rows for WrLog {
     }
 
     fn clear(device: &Device) {
-        if let Some(log) = &device.verbs.log {
+        if let Some(log) = &device.hw.wr_log {
             log.clear();
         }
     }

@@ -2,38 +2,62 @@
 
 //! Entries of the translation and protection table: making them, and taking them back.
 
-use super::upload::{self, Upload};
-use crate::{
-    device::Device,
-    firmware::Ticket,
-    resource::{Id, Range, TPT_ENTRY},
+use super::upload::{
+    self,
+    Upload, //
+};
+use crate::hw::{
+    firmware::FwRequest,
+    resource::{
+        Id,
+        Range,
+        TPT_ENTRY, //
+    },
+    Hw, //
 };
 use abstractions::{
     dma::DmaBuffer,
     random,
-    workqueue::Handle,
-    xarray::{Entry, XArray},
+    rcu::{
+        Anchor,
+        Rcu, //
+    },
+    xarray::{
+        Entry,
+        XArray, //
+    }, //
 };
-use cxgb4::{trace, Request};
+use cxgb4::{
+    trace,
+    Request, //
+};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{AtomicFlag, Relaxed},
-        Arc, SetOnce,
-    },
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc,
+        SetOnce, //
+    }, //
 };
 use rdma::user::Umem;
 use t4::{
     memory::Write,
-    tpt::{self, Region},
+    tpt::{
+        self,
+        Region, //
+    }, //
 };
 
 /// The regions of a device by index, each with whether it may be registered in the adapter now.
-pub(crate) struct Regions(XArray<AtomicFlag>);
+#[derive(Clone)]
+pub(crate) struct Regions(XArray<Anchor<Rcu<AtomicFlag>>>);
 
 impl Regions {
-    pub(crate) fn new(queue: &Handle) -> Result<Self> {
-        XArray::new(queue).map(Self)
+    pub(crate) fn new() -> Result<Self> {
+        XArray::new().map(Self)
     }
 
     /// Notes that `stag` has been invalidated. Callable from any context.
@@ -46,15 +70,13 @@ impl Regions {
 
     /// Returns the first index at or after `from` that is in use.
     pub(crate) fn next_index(&self, from: usize) -> Option<u32> {
-        self.0
-            .next(from)
-            .and_then(|(index, _)| index.try_into().ok())
+        self.0.map_from(from, |_| ()).next()?.0.try_into().ok()
     }
 }
 
 /// Reads what the adapter holds for `stag`.
-pub(crate) fn read_back(device: &Device, stag: u32) -> Result<Region> {
-    let entry: tpt::Entry = zerocopy::transmute!(device.adapter.read_tpte(stag)?);
+pub(crate) fn read_back(hw: &Hw, stag: u32) -> Result<Region> {
+    let entry: tpt::Entry = zerocopy::transmute!(hw.adapter.read_tpte(stag)?);
     Ok(Region::from(&entry))
 }
 
@@ -80,80 +102,85 @@ struct Holdings {
 /// An entry that the adapter may hold. It ends with [`Stag::release`].
 pub(super) struct Stag {
     region: Region,
+    /// Of the entry, in the adapter's memory.
+    address: u32,
     /// Before `holdings`, so that it is dropped before its index is free again.
-    listing: Entry<AtomicFlag>,
+    listing: Entry<Anchor<Rcu<AtomicFlag>>>,
     holdings: Arc<Holdings>,
-    ticket: Ticket,
+    fw_request: FwRequest,
     /// Kept for clearing the entry, which must not fail for lack of memory.
-    farewell: Request,
+    dereg_request: Request,
 }
 
 impl Stag {
     /// Writes `region` into a free entry, with a key and a page list of its own.
-    pub(super) fn new(device: &Device, mut region: Region, backing: Backing) -> Result<Self> {
+    pub(super) fn new(
+        hw: &Hw,
+        regions: &Regions,
+        mut region: Region,
+        backing: Backing,
+    ) -> Result<Self> {
+        let info = hw.adapter.info();
         let pages = match &backing {
             Backing::Everything => 0,
             Backing::User(memory) => memory.pages().len(),
             Backing::Later { pages, .. } => *pages,
         };
-        let bytes = u32::try_from(pages.saturating_mul(8)).unwrap_or(u32::MAX);
-        let page_list = (bytes != 0)
-            .then(|| device.resources.pbl(bytes))
-            .transpose()?;
+        let bytes = pages
+            .checked_mul(8)
+            .and_then(|bytes| bytes.try_into().ok())
+            .ok_or(ENOMEM)?;
+        let page_list = (bytes != 0).then(|| hw.resources.pbl(bytes)).transpose()?;
         if let Some(list) = &page_list {
-            region.page_list = list
-                .address()
-                .saturating_sub(device.adapter.info().pbl.start)
-                / 8;
+            region.page_list = list.address().checked_sub(info.pbl.start).ok_or(EINVAL)? / 8;
         }
         region.valid = true;
         region.key = random::u32().to_le_bytes()[0];
 
         let holdings = Holdings {
-            index: device.resources.stag()?,
+            index: hw.resources.stag()?,
             page_list,
             backing,
             staging: SetOnce::new(),
         };
         let holdings = Arc::new(holdings, GFP_KERNEL)?;
-        let registered = Arc::new(AtomicFlag::new(region.registered), GFP_KERNEL)?;
+        let registered = Rcu::anchor(AtomicFlag::new(region.registered))?;
         let index = holdings.index.get() as usize;
+        let offset = holdings.index.get().checked_mul(TPT_ENTRY);
         let mut stag = Self {
             region,
-            listing: device.regions.0.insert(index, registered, GFP_KERNEL)?,
-            ticket: device.firmware.ticket()?,
-            farewell: Request::with_capacity(Write::ONE_UNIT_LEN, GFP_KERNEL)?,
+            address: offset
+                .and_then(|offset| offset.checked_add(info.stag.start))
+                .ok_or(EINVAL)?,
+            listing: regions.0.insert(index, registered, GFP_KERNEL)?,
+            fw_request: hw.firmware.request()?,
+            dereg_request: Request::with_capacity(Write::ONE_UNIT_LEN, GFP_KERNEL)?,
             holdings,
         };
 
-        let mut upload = Upload::new(device);
-        let Err(error) = stag.write(device, &mut upload) else {
+        let mut upload = Upload::new(hw);
+        let Err(error) = stag.write(&mut upload) else {
             return Ok(stag);
         };
         // Writes keep their order, so the reply to the clearing will stand for those before it.
         if let Some(staging) = upload.into_unanswered() {
             stag.holdings.staging.populate(staging);
-            stag.release(device);
+            stag.release(hw);
         }
         Err(error)
     }
 
-    fn write(&mut self, device: &Device, upload: &mut Upload<'_>) -> Result {
+    fn write(&mut self, upload: &mut Upload<'_>) -> Result {
         let holdings = &self.holdings;
         if let (Backing::User(memory), Some(list)) = (&holdings.backing, &holdings.page_list) {
-            upload.page_list(&mut self.ticket, list.address(), memory.pages())?;
+            upload.page_list(&mut self.fw_request, list.address(), memory.pages())?;
         }
-        let address = self.address(device);
+        let address = self.address;
         upload.bytes(
-            &mut self.ticket,
+            &mut self.fw_request,
             address,
             tpt::Entry::from(&self.region).as_bytes(),
         )
-    }
-
-    fn address(&self, device: &Device) -> u32 {
-        let offset = self.holdings.index.get().saturating_mul(TPT_ENTRY);
-        device.adapter.info().stag.start.saturating_add(offset)
     }
 
     pub(super) fn get(&self) -> u32 {
@@ -169,23 +196,23 @@ impl Stag {
     }
 
     /// Clears the entry. Its memory is let go only once the firmware has confirmed that.
-    pub(super) fn release(self, device: &Device) {
-        let address = self.address(device);
-        let mut request = self.farewell;
+    pub(super) fn release(self, hw: &Hw) {
+        let address = self.address;
+        let mut request = self.dereg_request;
         drop(self.listing);
-        self.ticket.release(self.holdings, |cookie| {
+        self.fw_request.release(self.holdings, |cookie| {
             let write = Write {
                 address,
                 cookie: Some(cookie),
             };
-            let chip = device.generation();
-            trace::request(&device.adapter, c"mem-write", address);
+            let chip = hw.generation();
+            trace::request(&hw.adapter, c"mem-write", address);
             request.push(
                 write
                     .inline(chip, tpt::Entry::default().as_bytes())
                     .as_bytes(),
             )?;
-            device.adapter.send(upload::QUEUE, request)
+            hw.adapter.send(upload::QUEUE, request)
         });
     }
 }

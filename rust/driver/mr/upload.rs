@@ -8,14 +8,34 @@
 //! A page list is written a page at a time. The writes are not awaited one by one, but a window
 //! of them at once.
 
-use crate::{device::Device, firmware::Ticket};
-use abstractions::dma::{DmaBuffer, Payer};
-use cxgb4::{params, trace, Info, Queue, Request};
-use kernel::{
-    page::{PAGE_SHIFT, PAGE_SIZE},
-    prelude::*,
+use crate::hw::{
+    firmware::FwRequest,
+    Hw, //
 };
-use t4::memory::{Write, MAX_FETCHED, MAX_INLINE, UNIT};
+use abstractions::dma::{
+    DmaBuffer,
+    Payer, //
+};
+use cxgb4::{
+    params,
+    trace,
+    Info,
+    Queue,
+    Request, //
+};
+use kernel::{
+    page::{
+        PAGE_SHIFT,
+        PAGE_SIZE, //
+    },
+    prelude::*, //
+};
+use t4::memory::{
+    Write,
+    MAX_FETCHED,
+    MAX_INLINE,
+    UNIT, //
+};
 
 /// One queue for all writes keeps them in order.
 pub(super) const QUEUE: Queue = Queue::Control(0);
@@ -30,18 +50,18 @@ pub(crate) fn can_fetch(info: &Info) -> bool {
 
 /// A series of writes.
 pub(super) struct Upload<'a> {
-    device: &'a Device,
+    hw: &'a Hw,
     /// The writes that have been sent and not awaited.
-    ahead: KVec<Ticket>,
+    ahead: KVec<FwRequest>,
     /// For each place in the window, the page from which the adapter fetches, once it is needed.
     staging: KVec<DmaBuffer>,
     unanswered: bool,
 }
 
 impl<'a> Upload<'a> {
-    pub(super) fn new(device: &'a Device) -> Self {
+    pub(super) fn new(hw: &'a Hw) -> Self {
         Self {
-            device,
+            hw,
             ahead: KVec::new(),
             staging: KVec::new(),
             unanswered: false,
@@ -56,7 +76,7 @@ impl<'a> Upload<'a> {
     /// Writes the addresses of `pages` from `address` on, and sleeps until that is confirmed.
     pub(super) fn page_list(
         &mut self,
-        ticket: &mut Ticket,
+        fw_request: &mut FwRequest,
         mut address: u32,
         mut pages: impl ExactSizeIterator<Item = u64>,
     ) -> Result {
@@ -69,46 +89,53 @@ impl<'a> Upload<'a> {
             }
             let bytes = batch.as_bytes();
             if pages.len() == 0 || self.ahead.len() == WINDOW - 1 {
-                self.bytes(ticket, address, bytes)?;
+                self.bytes(fw_request, address, bytes)?;
             } else if let Err(error) = self.send_ahead(address, bytes) {
                 return self.settle().and(Err(error));
             }
-            address = address.saturating_add(const { 1 << PAGE_SHIFT });
+            address = address
+                .checked_add(const { 1 << PAGE_SHIFT })
+                .ok_or(EINVAL)?;
         }
         Ok(())
     }
 
     /// Writes `data`, which is at most a page, at `address`, and sleeps until that and all
     /// earlier writes are confirmed.
-    pub(super) fn bytes(&mut self, ticket: &mut Ticket, address: u32, data: &[u8]) -> Result {
-        let outcome = ticket.call(|cookie| self.send(cookie, address, data));
-        self.unanswered |= ticket.unanswered();
+    pub(super) fn bytes(
+        &mut self,
+        fw_request: &mut FwRequest,
+        address: u32,
+        data: &[u8],
+    ) -> Result {
+        let outcome = fw_request.call(|cookie| self.send(cookie, address, data));
+        self.unanswered |= fw_request.unanswered();
         outcome.and(self.settle())
     }
 
     fn send_ahead(&mut self, address: u32, data: &[u8]) -> Result {
         self.ahead.reserve(1, GFP_KERNEL)?;
-        let ticket = self.device.firmware.ticket()?;
-        ticket.post(|cookie| self.send(cookie, address, data))?;
-        Ok(self.ahead.push(ticket, GFP_KERNEL)?)
+        let fw_request = self.hw.firmware.request()?;
+        fw_request.post(|cookie| self.send(cookie, address, data))?;
+        Ok(self.ahead.push(fw_request, GFP_KERNEL)?)
     }
 
     /// Collects the replies to the writes that were sent ahead. One silence is enough to give up.
     fn settle(&mut self) -> Result {
         let mut outcome = Ok(());
-        while let Some(mut ticket) = self.ahead.pop() {
+        while let Some(mut fw_request) = self.ahead.pop() {
             if !self.unanswered {
-                outcome = outcome.and(ticket.wait());
-                self.unanswered = ticket.unanswered();
+                outcome = outcome.and(fw_request.wait());
+                self.unanswered = fw_request.unanswered();
             }
         }
         outcome
     }
 
     fn send(&mut self, cookie: u64, address: u32, data: &[u8]) -> Result {
-        let device = self.device;
-        trace::request(&device.adapter, c"mem-write", address);
-        let info = device.adapter.info();
+        let hw = self.hw;
+        trace::request(&hw.adapter, c"mem-write", address);
+        let info = hw.adapter.info();
         let threshold = (params::INLINE_THRESHOLD.get() as usize).max(UNIT - 1);
         let staged = (can_fetch(info) && data.len() > threshold).then(|| self.stage(data));
         let staged = staged.flatten().zip(info.rxq_ids.first());
@@ -123,29 +150,29 @@ impl<'a> Upload<'a> {
                 None => rest.len().min(MAX_INLINE),
             };
             let write = Write {
-                address: address.saturating_add(done.try_into()?),
+                address: address.checked_add(done.try_into()?).ok_or(EINVAL)?,
                 cookie: (len == rest.len()).then_some(cookie),
             };
             let request = match fetch {
                 Some((from, &queue)) => write.fetched(queue, from.wrapping_add(done as u64), len),
-                None => write.inline(device.generation(), rest),
+                None => write.inline(hw.generation(), rest),
             };
             requests.push(
                 Request::from_bytes(request.as_bytes(), GFP_KERNEL)?,
                 GFP_KERNEL,
             )?;
-            done = done.saturating_add(len);
+            done = done.checked_add(len).ok_or(EINVAL)?;
         }
         requests
             .into_iter()
-            .try_for_each(|request| device.adapter.send(QUEUE, request))
+            .try_for_each(|request| hw.adapter.send(QUEUE, request))
     }
 
     /// Copies the whole units of `data` to where the adapter can fetch them, if there is memory.
     fn stage(&mut self, data: &[u8]) -> Option<u64> {
         let place = self.ahead.len();
         while self.staging.len() <= place {
-            let page = self.device.adapter.dma_buffer(PAGE_SIZE, Payer::Kernel);
+            let page = self.hw.adapter.dma_buffer(PAGE_SIZE, Payer::Kernel);
             self.staging.push(page.ok()?, GFP_KERNEL).ok()?;
         }
         let staging = self.staging.get(place)?;

@@ -2,19 +2,46 @@
 
 //! Turning the adapter's entries, and flushes, into completions for a consumer in the kernel.
 
-use super::{Inner, PostedSend, Qp, Receives, Side};
+use super::{
+    Cq,
+    Locked,
+    PostedSend,
+    Qp,
+    Receives,
+    Side, //
+};
 use crate::{
-    cq::{Cq, Sink},
-    srq::Srq,
+    cq::{
+        self as queue,
+        Completer as _,
+        Member,
+        Sink, //
+    },
+    srq::Srq, //
 };
-use abstractions::sync::SpinLockIrqGuard;
 use kernel::prelude::fmt;
-use queues::{Outcome, Unexpected};
-use rdma::{
-    cq::{self, Completion, Kind},
-    wr::WrId,
+use queues::{
+    Outcome,
+    Unexpected, //
 };
-use t4::cqe::{Cqe, Opcode, Status, Subject};
+use rdma::{
+    cq::{
+        self,
+        Completion,
+        Kind, //
+    },
+    qp::{
+        Event,
+        Handle, //
+    },
+    wr::WrId, //
+};
+use t4::cqe::{
+    Cqe,
+    Opcode,
+    Status,
+    Subject, //
+};
 
 #[inline]
 fn outcome(status: Status) -> Outcome {
@@ -80,18 +107,47 @@ impl PostedSend {
 }
 
 /// A queue pair that is locked, under the lock of one of its CQs.
-pub(crate) struct Completer<'a> {
+struct Completer<'a> {
     qp: &'a Qp,
-    inner: SpinLockIrqGuard<'a, Inner>,
+    inner: Locked<'a>,
+}
+
+impl Member for Qp {
+    #[inline]
+    fn number(&self) -> u32 {
+        self.sends.id
+    }
+
+    #[inline]
+    fn consumer(&self) -> &Handle {
+        &self.consumer
+    }
+
+    #[inline]
+    fn completer(&self) -> impl queue::Completer {
+        Completer::new(self)
+    }
+
+    fn overrun(&self) {
+        self.fail_with(Event::Fatal);
+    }
 }
 
 impl Qp {
-    #[inline]
-    pub(crate) fn completer(&self) -> Completer<'_> {
-        Completer {
-            qp: self,
-            inner: self.inner.lock(),
-        }
+    /// Completes what is left in one queue of a consumer in the kernel.
+    pub(super) fn flush(&self, side: Side) {
+        let cq = match side {
+            Side::Send => &self.send_cq,
+            Side::Receive => &self.receive_cq,
+        };
+        Cq::append(cq, |sink| {
+            let mut completer = Completer::new(self);
+            match side {
+                Side::Send => completer.inner.sends.flush(),
+                Side::Receive => completer.inner.receives.flush(),
+            }
+            completer.release(sink);
+        });
     }
 
     /// Flushes the receive in entry `entry` of the adapter's tables.
@@ -99,19 +155,35 @@ impl Qp {
         Cq::append(&self.receive_cq, |sink| {
             match sink.has_room().then(|| srq.take(entry)) {
                 Some(Ok(id)) => sink.push(self, completion(id, Kind::Receive, Status::SWFLUSH, 0)),
-                _ => (self.device).stray(fmt!("shared receive {entry} of QP {}", self.number())),
+                _ => (self.hw).stray(fmt!("shared receive {entry} of QP {}", self.number())),
             }
         });
     }
 }
 
-impl Completer<'_> {
-    /// Deals with an entry of the CQ that `sink` belongs to, which has room for one completion.
+impl queue::Completer for Completer<'_> {
     #[inline(always)]
-    pub(crate) fn complete(&mut self, cqe: Cqe, sink: &mut Sink<'_>) {
+    fn complete(&mut self, cqe: Cqe, sink: &mut Sink<'_>) {
         if !self.complete_plainly(&cqe, sink) {
             self.complete_any(cqe.0, sink);
         }
+    }
+
+    fn release(&mut self, sink: &mut Sink<'_>) {
+        if sink.cq == self.qp.receive_cq.id {
+            self.release_receives(sink);
+        }
+        if sink.cq == self.qp.send_cq.id {
+            self.release_sends(sink);
+        }
+    }
+}
+
+impl<'a> Completer<'a> {
+    #[inline]
+    fn new(qp: &'a Qp) -> Self {
+        let inner = qp.inner.lock();
+        Self { qp, inner }
     }
 
     /// The short way, for either end of a good send that is next in its queue. Tells if it was.
@@ -161,7 +233,7 @@ impl Completer<'_> {
         };
         // An error may well be that there was no request, as when a message finds no receive.
         if result.is_err() && ended == Outcome::Done {
-            qp.device.stray(fmt!("completion of QP {}", qp.number()));
+            qp.hw.stray(fmt!("completion of QP {}", qp.number()));
         }
     }
 
@@ -193,7 +265,7 @@ impl Completer<'_> {
         let kind = match cqe.opcode() {
             _ if status != Status::SUCCESS => Kind::Receive,
             Opcode::SEND_INVALIDATE | Opcode::SEND_SOLICITED_INVALIDATE => {
-                qp.device.regions.invalidate(cqe.key());
+                qp.regions.invalidate(cqe.key());
                 Kind::ReceiveWithInvalidate(cqe.key())
             }
             Opcode::WRITE_IMMEDIATE => Kind::ReceiveWithImmediate(cqe.immediate()),
@@ -213,7 +285,7 @@ impl Completer<'_> {
             let (kind, length) = posted.kind();
             let PostedSend { id, opcode, .. } = posted;
             if opcode == Opcode::FAST_REGISTER && ended != Outcome::Done {
-                qp.device.regions.invalidate(posted.detail);
+                qp.regions.invalidate(posted.detail);
             }
             if ended != Outcome::Flushed {
                 let number = index.try_into().unwrap_or(0);
@@ -232,24 +304,5 @@ impl Completer<'_> {
             self.inner.sequence = self.inner.sequence.wrapping_add(1);
             sink.push(self.qp, flushed);
         }
-    }
-
-    /// Gives `sink` the finished requests that are due on its CQ.
-    pub(crate) fn release(&mut self, sink: &mut Sink<'_>) {
-        if sink.cq == self.qp.receive_cq.id {
-            self.release_receives(sink);
-        }
-        if sink.cq == self.qp.send_cq.id {
-            self.release_sends(sink);
-        }
-    }
-
-    /// Ends all requests of one queue.
-    pub(super) fn flush(&mut self, side: Side, sink: &mut Sink<'_>) {
-        match side {
-            Side::Send => self.inner.sends.flush(),
-            Side::Receive => self.inner.receives.flush(),
-        }
-        self.release(sink);
     }
 }

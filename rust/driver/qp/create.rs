@@ -2,72 +2,123 @@
 
 //! Creating a queue pair.
 
-use super::{state::State, timing::Timing, Claims, Inner, Qp, QpObject, Receives, Side};
+use super::{
+    state::State,
+    timing::Timing,
+    Claims,
+    Cq,
+    Inner,
+    Qp,
+    QpObject,
+    Qps,
+    Receives,
+    Side, //
+};
 use crate::{
-    context,
-    cq::{Cq, Membership},
-    device::Device,
-    verbs::{
-        lease,
-        ring::{empty_slots, Claim, Ring, Shape, Table},
+    cq::Membership,
+    hw::{
+        context::{
+            self,
+            User, //
+        },
+        empty_slots,
+        fw_queue,
+        ring::{
+            Claim,
+            Ring,
+            Shape,
+            Table, //
+        },
+        Hw, //
     },
+    mr::Regions,
+    srq::Srq, //
 };
-use abstractions::event::Event;
-use abstractions::new_spinlock_irq;
-use kernel::{prelude::*, sync::Arc};
-use queues::{ReceiveQueue, SendQueue};
+use abstractions::{
+    event::Event,
+    new_spinlock_irq, //
+};
+use kernel::{
+    new_work,
+    prelude::*,
+    sync::Arc, //
+};
+use queues::{
+    ReceiveQueue,
+    SendQueue, //
+};
 use rdma::{
-    qp::{Capacity, Request},
-    user::{Mapping, Udata, User},
+    qp::{
+        Capacity,
+        Handle, //
+    },
+    user::{
+        Mapping,
+        Udata, //
+    }, //
 };
-use t4::{abi, resource::Resource, wqe::MAX_INLINE};
+use t4::{
+    abi,
+    resource::Resource,
+    wqe::MAX_INLINE, //
+};
 
 /// The fewest entries of a ring.
 const MIN_ENTRIES: u32 = 8;
 
+/// What a queue pair is made from.
+pub(crate) struct Parts<'a> {
+    pub(crate) regions: &'a Regions,
+    pub(crate) pd: u32,
+    pub(crate) send_cq: &'a Arc<Cq>,
+    pub(crate) receive_cq: &'a Arc<Cq>,
+    pub(crate) srq: Option<&'a Arc<Srq>>,
+    pub(crate) capacity: Capacity,
+    pub(crate) signal_all: bool,
+    pub(crate) handle: Handle,
+}
+
 /// The entries that a ring needs for `requests` requests.
-fn entries(requests: u32, most: u32) -> Result<u32> {
-    if requests > most {
-        return Err(E2BIG);
-    }
-    Ok(requests.saturating_add(1).max(MIN_ENTRIES))
+fn entries(hw: &Hw, limit: &str, requests: u32, most: u32) -> Result<u32> {
+    let entries = requests
+        .checked_add(1)
+        .filter(|_| !hw.exceeds(limit, requests, most));
+    Ok(entries.ok_or(E2BIG)?.max(MIN_ENTRIES))
 }
 
 /// Takes the ids and memory of a queue pair's rings.
 fn claim(
-    device: &Device,
-    request: &Request<'_, Device>,
-    user: Option<&User<'_, Device>>,
+    hw: &Hw,
+    request: &Parts<'_>,
+    user: Option<&User<'_>>,
 ) -> Result<(Claims, Ring, Receives)> {
-    let (limits, wanted) = (&device.verbs.limits, &request.capacity);
-    if wanted.max_inline_data as usize > MAX_INLINE {
+    let (limits, wanted) = (&hw.limits, &request.capacity);
+    if hw.exceeds("max_inline_data", wanted.max_inline_data, MAX_INLINE as u64) {
         return Err(EINVAL);
     }
     let receive_entries = match request.srq {
         Some(_) => 0,
-        None => entries(wanted.max_recv_wr, limits.max_receives)?,
+        None => entries(hw, "max_recv_wr", wanted.max_recv_wr, limits.max_receives)?,
     };
-    let send_entries = entries(wanted.max_send_wr, limits.max_sends)?;
-    let shape = Shape::for_sends(device, send_entries, user.is_some())?;
-    let ids = context::queue_ids(device, user);
+    let send_entries = entries(hw, "max_send_wr", wanted.max_send_wr, limits.max_sends)?;
+    let shape = Shape::for_sends(hw, send_entries, user.is_some())?;
+    let ids = context::queue_ids(hw, user);
 
     // The owner of an on-chip queue gets a page of the adapter's registers with it.
     let onchip = limits.onchip_queues() && request.srq.is_none();
     let sends = match user {
-        Some(user) if onchip && user.udata.may_access_hardware() => {
-            Claim::on_chip(device, ids, shape)?
-        }
-        _ => Claim::on_host(device, ids.qp()?, shape)?,
+        Some(user) if onchip && user.udata.may_access_hardware() => Claim::on_chip(hw, ids, shape)?,
+        _ => Claim::on_host(hw, ids.qp()?, shape)?,
     };
-    let send_ring = Ring::new(device, &sends, shape)?;
+    let send_ring = Ring::new(hw, &sends, shape)?;
 
     let (receives, source) = match request.srq {
-        Some(object) => (None, Receives::Shared(object.srq.clone())),
+        Some(srq) => (None, Receives::Shared(srq.clone())),
         None => {
-            let shape = Shape::for_receives(device, receive_entries, user.is_some())?;
-            let claim = Claim::on_host(device, ids.qp()?, shape)?;
-            let (table, range) = Table::new(device, shape.entries)?;
-            let ring = Ring::new(device, &claim, shape)?;
+            let shape = Shape::for_receives(hw, receive_entries, user.is_some())?;
+            let claim = Claim::on_host(hw, ids.qp()?, shape)?;
+            let (table, range) = Table::new(hw, shape.entries)?;
+            let ring = Ring::new(hw, &claim, shape)?;
             (Some((claim, range)), Receives::Own(ring, table))
         }
     };
@@ -101,8 +152,8 @@ impl Inner {
 
 impl Qp {
     fn new(
-        device: &Arc<Device>,
-        request: Request<'_, Device>,
+        hw: &Arc<Hw>,
+        request: Parts<'_>,
         of_user: bool,
         sends: Ring,
         receives: Receives,
@@ -112,8 +163,8 @@ impl Qp {
             Receives::Shared(_) => None,
         };
         let capacity = Capacity {
-            max_send_wr: sends.shape.capacity(),
-            max_recv_wr: own.map_or(0, |shape| shape.capacity()),
+            max_send_wr: sends.shape.capacity,
+            max_recv_wr: own.map_or(0, |shape| shape.capacity),
             max_send_sge: request.capacity.max_send_sge,
             max_recv_sge: own.map_or(0, |_| request.capacity.max_recv_sge),
             max_inline_data: MAX_INLINE.try_into()?,
@@ -121,25 +172,23 @@ impl Qp {
         let receive_entries = own.map_or(0, |shape| shape.entries);
         let inner = match of_user {
             true => Inner::new(0, 0, false)?,
-            false => Inner::new(
-                sends.shape.entries,
-                receive_entries,
-                device.verbs.log.is_some(),
-            )?,
+            false => Inner::new(sends.shape.entries, receive_entries, hw.wr_log.is_some())?,
         };
         let qp = pin_init!(Self {
-            device: device.clone(),
+            hw: hw.clone(),
+            regions: request.regions.clone(),
             consumer: request.handle,
             of_user,
             signal_all: request.signal_all,
-            pd: request.pd.id(),
+            pd: request.pd,
             capacity,
             sends,
             receives,
-            send_cq: request.send_cq.cq.clone(),
-            receive_cq: request.receive_cq.cq.clone(),
+            send_cq: request.send_cq.clone(),
+            receive_cq: request.receive_cq.clone(),
             inner <- new_spinlock_irq!(inner, "Qp::inner"),
             stopped <- Event::new(),
+            last_reference <- new_work!("Qp::last_reference"),
         });
         let qp = Arc::pin_init(qp, GFP_KERNEL)?;
         qp.stopped.signal();
@@ -148,8 +197,8 @@ impl Qp {
 
     /// Tells the firmware about the rings.
     fn introduce(&self, claims: &Arc<Claims>) -> Result {
-        let device = &*self.device;
-        let ring = claims.sends.describe(device, self.sends.shape);
+        let hw = &*self.hw;
+        let ring = claims.sends.describe(self.sends.shape);
         // Each ring names the other's CQ, as in the C driver. That has no effect on completions,
         // whose CQs are given when a connection starts.
         let sends = Resource::send_queue(&ring, self.receive_cq.id);
@@ -157,38 +206,38 @@ impl Qp {
         // The firmware has only ever been sent these with room for one more queue.
         match claims.receives.as_ref().zip(self.ring(Side::Receive)) {
             Some(((claim, _), ring)) => {
-                let ring = claim.describe(device, ring.shape);
+                let ring = claim.describe(ring.shape);
                 let receives = Resource::receive_queue(&ring, self.send_cq.id);
-                lease::create_pair(device, &[sends, receives, Resource::NONE], claims.clone())
+                fw_queue::create_pair(hw, &[sends, receives, Resource::NONE], claims.clone())
             }
-            None => lease::create_pair(device, &[sends, Resource::NONE], claims.clone()),
+            None => fw_queue::create_pair(hw, &[sends, Resource::NONE], claims.clone()),
         }
     }
 
     fn offer(&self, claims: &Claims, udata: &mut Udata<'_>) -> Result {
-        let (device, shape) = (&*self.device, self.sends.shape);
-        let (sq_key, sq_db_gts_key) = claims.sends.offer(device, shape, udata)?;
+        let (hw, shape) = (&*self.hw, self.sends.shape);
+        let (sq_key, sq_db_gts_key) = claims.sends.offer(hw, shape, udata)?;
         let mut response = abi::QpResponse {
             sq_key,
             sq_db_gts_key,
             sq_memsize: shape.bytes as u64,
             sqid: self.sends.id,
             sq_size: shape.entries.into(),
-            qid_mask: device.verbs.limits.page_mask,
+            qid_mask: hw.limits.page_mask,
             ..Default::default()
         };
         if let Some(((claim, _), ring)) = claims.receives.as_ref().zip(self.ring(Side::Receive)) {
-            (response.rq_key, response.rq_db_gts_key) = claim.offer(device, ring.shape, udata)?;
+            (response.rq_key, response.rq_db_gts_key) = claim.offer(hw, ring.shape, udata)?;
             response.rq_memsize = ring.shape.bytes as u64;
             response.rqid = ring.id;
             response.rq_size = ring.shape.entries.into();
         }
         if self.sends.is_onchip() {
-            let page = device.adapter.onchip_sync_page()?;
+            let page = hw.adapter.onchip_sync_page()?;
             response.ma_sync_key = udata.offer(Mapping::Io(page, None))?;
             response.flags |= abi::QP_ONCHIP;
         }
-        if device.verbs.limits.write_with_immediate {
+        if hw.limits.write_with_immediate {
             response.flags |= abi::QP_WRITE_WITH_IMMEDIATE;
         }
         udata.respond(&response)
@@ -196,14 +245,15 @@ impl Qp {
 }
 
 impl QpObject {
-    pub(super) fn new(
-        device: &Arc<Device>,
-        request: Request<'_, Device>,
-        user: Option<User<'_, Device>>,
+    pub(crate) fn new(
+        hw: &Arc<Hw>,
+        qps: &Qps,
+        request: Parts<'_>,
+        user: Option<User<'_>>,
     ) -> Result<Self> {
-        let (claims, sends, receives) = claim(device, &request, user.as_ref())?;
+        let (claims, sends, receives) = claim(hw, &request, user.as_ref())?;
         let claims = Arc::new(claims, GFP_KERNEL)?;
-        let qp = Qp::new(device, request, user.is_some(), sends, receives)?;
+        let qp = Qp::new(hw, request, user.is_some(), sends, receives)?;
 
         if let Some(mut user) = user {
             qp.offer(&claims, &mut user.udata)?;
@@ -218,7 +268,7 @@ impl QpObject {
             join(&qp.send_cq, true)?,
             join(&qp.receive_cq, qp.receive_cq.id != qp.send_cq.id)?,
         ];
-        let entry = (device.verbs.qps).insert(qp.number() as usize, qp.clone(), GFP_KERNEL)?;
+        let entry = qps.insert(qp.number() as usize, qp.clone(), GFP_KERNEL)?;
         qp.inner.lock().claims = Some(claims.clone());
         Ok(Self {
             qp,

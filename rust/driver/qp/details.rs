@@ -2,8 +2,13 @@
 
 //! What `rdma res show qp -dd` says of a kernel consumer's queue pair, under the C driver's names.
 
-use super::{complete::status, Inner, Qp, Receives};
-use crate::verbs::ring::Table;
+use super::{
+    complete::status,
+    Inner,
+    Qp,
+    Receives, //
+};
+use crate::hw::ring::Table;
 use kernel::prelude::*;
 use rdma::DriverDetails;
 
@@ -15,7 +20,7 @@ fn add_all(details: &mut DriverDetails, numbers: &[(&CStr, usize)]) -> Result {
 }
 
 impl Qp {
-    pub(super) fn describe(&self, details: &mut DriverDetails) -> Result {
+    pub(crate) fn describe(&self, details: &mut DriverDetails) -> Result {
         // What a user's library has made of its rings is not known here.
         if self.of_user {
             return Ok(());
@@ -46,11 +51,17 @@ impl Qp {
             (c"sqid", self.number() as usize),
             (c"flushed", inner.flushed.into()),
             (c"memsize", self.sends.shape.bytes),
-            (c"cidx", queue.index(queue.size().saturating_sub(unpolled))),
+            (
+                c"cidx",
+                queue.index(queue.size().wrapping_sub(unpolled.min(queue.size()))),
+            ),
             (c"pidx", queue.tail()),
             (c"wq_pidx", inner.send_producer.into()),
             (c"flush_cidx", flush_start),
-            (c"in_use", queue.len().saturating_add(unpolled)),
+            (
+                c"in_use",
+                queue.len().checked_add(unpolled).ok_or(EOVERFLOW)?,
+            ),
             (c"size", queue.size()),
         ];
         add_all(details, &numbers)?;
@@ -83,7 +94,10 @@ impl Qp {
         let numbers = [
             (c"rqid", id as usize),
             (c"memsize", bytes),
-            (c"cidx", queue.index(queue.size().saturating_sub(unpolled))),
+            (
+                c"cidx",
+                queue.index(queue.size().wrapping_sub(unpolled.min(queue.size()))),
+            ),
             (c"pidx", queue.tail()),
             (c"wq_pidx", inner.receive_producer.into()),
             (c"msn", (inner.sequence as usize).wrapping_sub(unpolled)),
@@ -94,7 +108,10 @@ impl Qp {
         add_all(
             details,
             &[
-                (c"in_use", queue.len().saturating_add(unpolled)),
+                (
+                    c"in_use",
+                    queue.len().checked_add(unpolled).ok_or(EOVERFLOW)?,
+                ),
                 (c"size", queue.size()),
             ],
         )

@@ -1,9 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Ringing a queue pair's doorbells, or owing them while [`crate::doorbell`] has that stopped.
+//! Ringing a queue pair's doorbells, or owing them while [`super::db_flow`] has that stopped.
 
-use super::{state::Locked, Inner, Qp, Side};
-use crate::verbs::ring::{Ring, Written};
+use super::{
+    Inner,
+    Locked,
+    Qp,
+    Side, //
+};
+use crate::hw::ring::{
+    Ring,
+    Written, //
+};
 use core::mem;
 use kernel::prelude::*;
 use t4::abi::ring_status;
@@ -37,17 +45,18 @@ impl Qp {
 
     /// Tells the adapter of requests that the kernel has written to `ring`, which is on `side`.
     #[inline(always)]
-    pub(super) fn announce_written(
+    pub(super) fn ring_written(
         &self,
         inner: &mut Locked<'_>,
         (side, ring): (Side, &Ring),
         written: &Written<'_>,
     ) {
-        if self.device.doorbells.is_deferring() {
+        if self.hw.doorbells.is_deferring() {
             let debt = inner.debt(side);
-            debt.slots = debt.slots.saturating_add(written.slots);
+            // No more can be owed than the ring has slots.
+            debt.slots = debt.slots.wrapping_add(written.slots);
         } else {
-            ring.announce_written(written, inner);
+            ring.ring_written(written, inner);
         }
     }
 
@@ -59,13 +68,14 @@ impl Qp {
         if slots >= size.into() {
             return Ok(());
         }
-        let after = u32::from(ring.user_producer(&self.device)?).saturating_add(slots);
-        let after = u16::try_from(after.checked_rem(size.into()).ok_or(EINVAL)?)?;
+        let after = u32::from(ring.user_producer(&self.hw)?).checked_add(slots);
+        let after = after.and_then(|after| after.checked_rem(size.into()));
+        let after = u16::try_from(after.ok_or(EINVAL)?)?;
         let slots = u16::try_from(slots)?;
 
         let mut inner = self.inner.lock();
-        if !self.device.doorbells.is_deferring() {
-            ring.announce(slots);
+        if !self.hw.doorbells.is_deferring() {
+            ring.ring_doorbell(slots);
             return Ok(());
         }
         let debt = inner.debt(side);
@@ -90,7 +100,7 @@ impl Qp {
 
     fn pay(&self, inner: &mut Inner) {
         for (side, ring) in self.rings() {
-            ring.announce(mem::take(&mut inner.debt(side).slots));
+            ring.ring_doorbell(mem::take(&mut inner.debt(side).slots));
         }
     }
 
@@ -109,7 +119,7 @@ impl Qp {
     /// Rings for all that the adapter has not heard of, whether it was owed or has been dropped.
     pub(crate) fn resync_doorbells(&self) -> Result {
         self.rings().try_for_each(|(side, ring)| {
-            let noted = self.of_user.then(|| ring.user_producer(&self.device));
+            let noted = self.of_user.then(|| ring.user_producer(&self.hw));
             let noted = noted.transpose()?;
 
             // Whatever is posted after this is owed again, and lies beyond `producer`.
@@ -123,7 +133,7 @@ impl Qp {
             debt.slots = 0;
             drop(inner);
 
-            (self.device.adapter).resync_doorbell(ring.id.try_into()?, producer, ring.shape.slots)
+            (self.hw.adapter).resync_doorbell(ring.id.try_into()?, producer, ring.shape.slots)
         })
     }
 }

@@ -1,85 +1,51 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a queue pair and its connection know of each other.
+//! What a connection does to its queue pair.
 //!
 //! The connection manager sends all messages about a connection; the queue pair keeps its own state
 //! and flushes itself. Nothing here sleeps or waits for the firmware. An endpoint's lock is taken
 //! before those of the queues.
 
 use super::{
-    state::{Locked, State},
-    Claims, Qp, Receives,
+    state::State,
+    Claims,
+    Connection,
+    Locked,
+    Qp,
+    Qps,
+    Receives, //
 };
-use crate::device::Device;
-use core::{mem, net::SocketAddr};
-use iwarp::mpa::Terminate;
+use abstractions::workqueue::AtomicRef;
+use core::{
+    mem,
+    ptr, //
+};
 use kernel::{
     prelude::*,
-    sync::{Arc, ArcBorrow},
+    sync::Arc, //
 };
 use rdma::qp::Event;
-use t4::{abi::ring_status, queue::SHARED_QUEUE};
-
-/// A connection, as `qps` shows it.
-pub(crate) struct Description {
-    pub(crate) tid: u32,
-    pub(crate) state: u32,
-    /// With the port that the application knows.
-    pub(crate) local: SocketAddr,
-    /// Likewise.
-    pub(crate) remote: SocketAddr,
-    pub(crate) mapped_local_port: u16,
-    pub(crate) mapped_remote_port: u16,
-}
-
-/// A queue pair's connection.
-///
-/// The first three methods are called under the queue pair's spinlock, so they only leave word.
-pub(crate) trait Connection: Send + Sync {
-    /// The consumer has begun to close: leave RDMA mode, then close gracefully.
-    fn close(self: ArcBorrow<'_, Self>);
-
-    /// The queue pair has failed or is being destroyed: before it was ready, or in a close too.
-    fn abort(self: ArcBorrow<'_, Self>);
-
-    /// The queue pair has met an error: tell the peer, then close gracefully.
-    fn terminate(self: ArcBorrow<'_, Self>, cause: Terminate);
-
-    /// Describes the connection. It may sleep.
-    fn describe(&self) -> Option<Description>;
-}
-
-/// What the firmware must know of a queue pair to put a connection into RDMA mode.
-pub(crate) struct InitInfo {
-    pub(crate) pdid: u32,
-    pub(crate) qpid: u32,
-    pub(crate) sq_eqid: u32,
-    /// The receive queue, or the flagged index of a shared one.
-    pub(crate) rq_eqid: u32,
-    pub(crate) scqid: u32,
-    pub(crate) rcqid: u32,
-    pub(crate) hwrqsize: u32,
-    pub(crate) hwrqaddr: u32,
-    /// The receives that a consumer in the kernel has posted.
-    pub(crate) nrqe: u16,
-    /// The consumer is in the kernel, and so may use DMA addresses and fast registration.
-    pub(crate) privileged: bool,
-}
+use t4::{
+    abi::ring_status,
+    cpl::rdma::Init,
+    queue::SHARED_QUEUE, //
+};
 
 /// A connection's hold on its queue pair.
 ///
 /// It keeps the queues' ids and memory even after the consumer has destroyed them. So it is to be
-/// dropped, in process context, only when the adapter is done with the connection. Once the queue
+/// dropped only when the adapter is done with the connection. Once the queue
 /// pair has been made ready, [`Binding::closed`] or [`Binding::error`] must come before that.
 pub(crate) struct Binding {
-    qp: Arc<Qp>,
+    /// First, so that it is the queue pair that frees the rings' memory.
     claims: Arc<Claims>,
+    qp: AtomicRef<Qp>,
 }
 
 impl Binding {
     /// Binds queue pair `qpn`, which must be idle, unbound and never have been flushed.
-    pub(crate) fn new(device: &Device, qpn: u32, connection: Arc<dyn Connection>) -> Result<Self> {
-        let qp = device.verbs.qps.get(qpn as usize).ok_or(EINVAL)?;
+    pub(crate) fn new(qps: &Qps, qpn: u32, connection: Arc<dyn Connection>) -> Result<Self> {
+        let qp = AtomicRef::from(qps.get(qpn as usize).ok_or(EINVAL)?);
         let mut inner = qp.inner.lock();
         if inner.state != State::Idle || inner.ended || inner.connection.is_some() {
             return Err(EINVAL);
@@ -90,17 +56,25 @@ impl Binding {
         Ok(Self { qp, claims })
     }
 
-    /// What identifies the queue pair in debugfs.
-    pub(crate) fn id(&self) -> *const () {
-        Arc::as_ptr(&self.qp).cast()
+    pub(crate) fn number(&self) -> u32 {
+        self.qp.number()
     }
 
-    /// Makes the queue pair ready, just before the firmware is told.
+    /// The queue pair's address in memory, to be printed only hashed.
+    pub(crate) fn address(&self) -> usize {
+        ptr::from_ref::<Qp>(&self.qp).addr()
+    }
+
+    /// Makes the queue pair ready, and returns its part of what the firmware is told next.
     ///
     /// Fails with `ENOMEM` if the adapter has no room for `ird` more incoming reads.
-    pub(crate) fn ready(&self, ird: u32, ord: u32) -> Result<InitInfo> {
+    pub(crate) fn ready(&self, ird: u32, ord: u32) -> Result<Init> {
         let qp = &*self.qp;
-        if ird.max(ord) > qp.device.verbs.limits.max_read_depth() {
+        if qp.hw.exceeds(
+            "max_qp_rd_atom",
+            ird.max(ord),
+            qp.hw.limits.max_read_depth(),
+        ) {
             return Err(EINVAL);
         }
         let mut inner = qp.inner.lock();
@@ -108,7 +82,7 @@ impl Binding {
             return Err(EINVAL);
         }
         let nrqe = inner.receives.requests().len().try_into()?;
-        inner.ird = Some(qp.device.resources.ird(ird)?);
+        inner.ird = Some(qp.hw.resources.ird(ird)?);
         qp.enter(&mut inner, State::Ready);
         inner.running = true;
         qp.stopped.reset();
@@ -117,17 +91,19 @@ impl Binding {
             Receives::Own(ring, table) => (ring.id, *table),
             Receives::Shared(srq) => (SHARED_QUEUE | srq.index, Default::default()),
         };
-        Ok(InitInfo {
-            pdid: qp.pd,
-            qpid: qp.number(),
-            sq_eqid: qp.sends.id,
-            rq_eqid,
-            scqid: qp.send_cq.id,
-            rcqid: qp.receive_cq.id,
-            hwrqsize: table.entries,
-            hwrqaddr: table.offset,
-            nrqe,
+        Ok(Init {
+            pd: qp.pd,
+            qp: qp.number(),
+            send_queue: qp.sends.id,
+            receive_queue: rq_eqid,
+            send_cq: qp.send_cq.id,
+            receive_cq: qp.receive_cq.id,
+            rqt_size: table.entries,
+            rqt_offset: table.offset,
+            posted_receives: nrqe,
             privileged: !qp.of_user,
+            send_next: 0,
+            receive_next: 0,
         })
     }
 

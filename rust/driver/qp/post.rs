@@ -2,23 +2,58 @@
 
 //! Posting the requests of consumers in the kernel.
 
-use super::{Inner, PostedSend, Qp, Side};
+use super::{
+    Inner,
+    PostedSend,
+    Qp,
+    Side, //
+};
 use crate::{
-    device::Device,
-    mr,
-    verbs::ring::{buffer, buffers, Writer},
+    hw::ring::{
+        buffer,
+        buffers,
+        Writer, //
+    },
+    mr::{
+        self,
+        Mr, //
+    }, //
 };
 use cxgb4::params;
-use kernel::{prelude::*, sync::atomic::Relaxed};
+use kernel::{
+    prelude::*,
+    sync::atomic::Relaxed, //
+};
 use queues::Sent;
-use rdma::wr::{Chain, FastRegistration, Front, Operation, ReceiveRequest, SendRequest};
+use rdma::{
+    wr::{
+        Chain,
+        FastRegistration,
+        Front,
+        Operation,
+        ReceiveRequest,
+        SendRequest, //
+    },
+    Objects, //
+};
 use t4::{
     cqe::Opcode,
     tpt,
-    wqe::{self, flag, Buffer, Gather, Header, Inline, Trailer},
+    wqe::{
+        self,
+        flag,
+        Buffer,
+        Gather,
+        Header,
+        Inline,
+        Trailer, //
+    }, //
 };
 
-type Request = SendRequest<Device>;
+/// A device whose regions are ours.
+pub(crate) trait Dev: Objects<Mr = Mr> {}
+
+impl<D: Objects<Mr = Mr>> Dev for D {}
 
 /// What has to be remembered of a request: [`PostedSend::opcode`] and [`PostedSend::detail`].
 type Summary = (Opcode, u32);
@@ -30,7 +65,7 @@ fn send_opcode(invalidate: Option<u32>) -> Opcode {
 
 /// The buffer of the commonest request: a send of just one, with nothing else to it.
 #[inline(always)]
-fn plain_send(request: &Request) -> Option<Buffer> {
+fn plain_send(request: &SendRequest<impl Dev>) -> Option<Buffer> {
     let send = matches!(request.operation(), Operation::Send { invalidate: None });
     let plain = send && request.inline_data().is_none() && !request.fenced();
     match request.buffers() {
@@ -52,7 +87,7 @@ macro_rules! with_data {
 
 impl Qp {
     #[inline]
-    pub(super) fn post_send(&self, requests: &mut Chain<Request>) -> Result {
+    pub(crate) fn post_send(&self, requests: &mut Chain<SendRequest<impl Dev>>) -> Result {
         let mut guard = self.inner.lock();
         let inner = &mut *guard;
         if inner.ended {
@@ -62,12 +97,12 @@ impl Qp {
         }
 
         let mut writer = self.sends.writer(inner.send_producer)?;
-        if self.device.verbs.limits.write_and_send {
+        if self.hw.limits.write_and_send {
             writer.apart(|writer| self.try_write_and_send(inner, writer, requests));
         }
         let result = self.write_sends(inner, &mut writer, requests);
         let written = writer.finish(&mut inner.send_producer);
-        self.announce_written(&mut guard, (Side::Send, &self.sends), &written);
+        self.ring_written(&mut guard, (Side::Send, &self.sends), &written);
         result
     }
 
@@ -76,7 +111,7 @@ impl Qp {
         &self,
         inner: &mut Inner,
         writer: &mut Writer<'_>,
-        requests: &mut Chain<Request>,
+        requests: &mut Chain<SendRequest<impl Dev>>,
     ) -> Result {
         while let Some(request) = requests.front() {
             let queue = inner.sends.requests();
@@ -98,7 +133,7 @@ impl Qp {
     }
 
     #[inline]
-    fn header(&self, request: &Request, index: usize) -> Header {
+    fn header(&self, request: &SendRequest<impl Dev>, index: usize) -> Header {
         let bit = |wanted, flag| if wanted { flag } else { 0 };
         Header {
             // A queue has fewer entries than that.
@@ -110,7 +145,12 @@ impl Qp {
 
     /// Accepts a request for which the queue has room.
     #[inline]
-    fn record(&self, inner: &mut Inner, request: Front<'_, Request>, (opcode, detail): Summary) {
+    fn record(
+        &self,
+        inner: &mut Inner,
+        request: Front<'_, SendRequest<impl Dev>>,
+        (opcode, detail): Summary,
+    ) {
         let signalled = request.signalled() || self.signal_all;
         self.time_posting(inner, Side::Send);
         let posted = PostedSend {
@@ -119,7 +159,10 @@ impl Qp {
             detail,
         };
         let read = opcode == Opcode::READ_REQUEST;
-        let _ = inner.sends.push(Sent::new(posted, signalled, read));
+        kernel::warn_on!(inner
+            .sends
+            .push(Sent::new(posted, signalled, read))
+            .is_err());
     }
 
     #[inline(never)]
@@ -127,7 +170,7 @@ impl Qp {
         &self,
         writer: &mut Writer<'_>,
         mut header: Header,
-        request: &Request,
+        request: &SendRequest<impl Dev>,
     ) -> Result<Summary> {
         let fence = |flag| if request.fenced() { flag } else { 0 };
 
@@ -138,7 +181,7 @@ impl Qp {
                 Ok((send_opcode(invalidate), 0))
             }
             Operation::Write { remote, immediate } => {
-                if immediate.is_some() && !self.device.verbs.limits.write_with_immediate {
+                if immediate.is_some() && !self.hw.limits.write_with_immediate {
                     return Err(EINVAL);
                 }
                 let sink = (remote.key, remote.address);
@@ -151,7 +194,7 @@ impl Qp {
                 }
                 let sink = buffers(request.buffers()).next().unwrap_or_default();
                 if invalidate {
-                    self.device.regions.invalidate(sink.key);
+                    self.regions.invalidate(sink.key);
                 }
                 let source = (remote.key, remote.address);
                 wqe::read(writer, header.index, source, sink, invalidate);
@@ -164,7 +207,7 @@ impl Qp {
             Operation::Invalidate(key) => {
                 header.flags |= fence(flag::LOCAL_FENCE);
                 wqe::invalidate(writer, header, key);
-                self.device.regions.invalidate(key);
+                self.regions.invalidate(key);
                 Ok((Opcode::LOCAL_INVALIDATE, 0))
             }
             Operation::Other => Err(EINVAL),
@@ -175,7 +218,7 @@ impl Qp {
         &self,
         writer: &mut Writer<'_>,
         header: Header,
-        wanted: &FastRegistration<'_, Device>,
+        wanted: &FastRegistration<'_, impl Dev>,
     ) -> Result {
         let (region, count) = (wanted.region, wanted.region.page_count());
         let (list, list_address) = region.page_list().ok_or(EINVAL)?;
@@ -186,7 +229,7 @@ impl Qp {
 
         // An entry is written without a look at the old one, so that must be known to be free.
         let was_free = region.mark_registered();
-        if was_free && count <= wqe::MAX_ENTRY_PAGES && self.device.verbs.limits.register_entry {
+        if was_free && count <= wqe::MAX_ENTRY_PAGES && self.hw.limits.register_entry {
             let entry = tpt::Entry::from(&tpt::Region {
                 valid: true,
                 key: wanted.key.to_le_bytes()[0],
@@ -210,7 +253,7 @@ impl Qp {
             iova: wanted.iova,
         };
         let long = wqe::page_list_size(count) > params::MAX_FR_IMMD.get() as usize;
-        if long && mr::can_fetch(self.device.adapter.info()) {
+        if long && mr::can_fetch(self.hw.adapter.info()) {
             wqe::register_indirect(writer, header, &registration, list_address, count);
             return Ok(());
         }
@@ -223,7 +266,7 @@ impl Qp {
         &self,
         inner: &mut Inner,
         writer: &mut Writer<'_>,
-        requests: &mut Chain<Request>,
+        requests: &mut Chain<SendRequest<impl Dev>>,
     ) -> Option<()> {
         let write = requests.front()?;
         let send = write
@@ -263,7 +306,11 @@ impl Qp {
 
     /// Queues requests that the adapter is not to see, to be flushed behind the others.
     #[cold]
-    fn accept_late_sends(&self, inner: &mut Inner, requests: &mut Chain<Request>) -> Result {
+    fn accept_late_sends(
+        &self,
+        inner: &mut Inner,
+        requests: &mut Chain<SendRequest<impl Dev>>,
+    ) -> Result {
         while let Some(request) = requests.front() {
             let summary = match request.operation() {
                 Operation::Send { invalidate } => (send_opcode(invalidate), 0),
@@ -282,7 +329,7 @@ impl Qp {
     }
 
     #[inline]
-    pub(super) fn post_receive(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
+    pub(crate) fn post_receive(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
         let ring = self.ring(Side::Receive).ok_or(EINVAL)?;
         let mut guard = self.inner.lock();
         let inner = &mut *guard;
@@ -301,7 +348,7 @@ impl Qp {
             writer.end_request();
         });
         let written = writer.finish(&mut inner.receive_producer);
-        self.announce_written(&mut guard, (Side::Receive, ring), &written);
+        self.ring_written(&mut guard, (Side::Receive, ring), &written);
         result
     }
 
@@ -320,14 +367,14 @@ impl Qp {
             }
             write(queue.tail().try_into()?, &request);
             self.time_posting(inner, Side::Receive);
-            let _ = inner.receives.push(request.accept());
+            kernel::warn_on!(inner.receives.push(request.accept()).is_err());
         }
         Ok(())
     }
 }
 
 /// Describes `send`, if it is one that can ride on a write.
-fn trailer(send: &Request, header: Header) -> Option<Trailer> {
+fn trailer(send: &SendRequest<impl Dev>, header: Header) -> Option<Trailer> {
     let Operation::Send { invalidate } = send.operation() else {
         return None;
     };

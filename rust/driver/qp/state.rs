@@ -8,14 +8,28 @@
 //! A flush hands buffers back, so it waits until the adapter has stopped. So does the error flag of
 //! a user's ring, on seeing which the library flushes by itself.
 
-use super::{link::Description, Inner, Qp, Receives, Side};
-use crate::cq::Cq;
-use abstractions::sync::SpinLockIrqGuard;
+use super::{
+    Connection,
+    Description,
+    Inner,
+    Locked,
+    Qp,
+    Receives,
+    Side, //
+};
 use core::mem;
 use cxgb4::trace;
 use iwarp::mpa::Terminate;
-use kernel::{prelude::*, sync::Arc, time::Delta};
-use rdma::qp::{self, Change, Event};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    time::Delta, //
+};
+use rdma::qp::{
+    self,
+    Change,
+    Event, //
+};
 use t4::abi::ring_status;
 
 /// How long a user's move to the error state waits for the stop, from which on the library refuses
@@ -68,8 +82,6 @@ impl State {
     }
 }
 
-pub(super) type Locked<'a> = SpinLockIrqGuard<'a, Inner>;
-
 impl Inner {
     /// Tells whether the consumer is due an event about an error, which it is only once.
     pub(super) fn first_error(&mut self) -> bool {
@@ -82,12 +94,7 @@ impl Qp {
     pub(super) fn enter(&self, inner: &mut Inner, next: State) -> bool {
         let last = mem::replace(&mut inner.state, next);
         if last != next {
-            trace::qp_state(
-                &self.device.adapter,
-                self.number(),
-                last.name(),
-                next.name(),
-            );
+            trace::qp_state(&self.hw.adapter, self.number(), last.name(), next.name());
         }
         last != next
     }
@@ -151,23 +158,20 @@ impl Qp {
         }
     }
 
-    /// Completes what is left in one queue of a consumer in the kernel.
-    fn flush(&self, side: Side) {
-        let cq = match side {
-            Side::Send => &self.send_cq,
-            Side::Receive => &self.receive_cq,
-        };
-        Cq::append(cq, |sink| self.completer().flush(side, sink));
+    /// Drops the lock, and returns the connection, which must not be called under it.
+    fn unlock(inner: Locked<'_>) -> Option<Arc<dyn Connection>> {
+        inner.connection.clone()
     }
 
     fn abort(&self, inner: Locked<'_>) {
-        if let Some(connection) = &inner.connection {
+        let connection = inner.connection.clone();
+        self.end(inner, State::Error);
+        if let Some(connection) = connection {
             connection.as_arc_borrow().abort();
         }
-        self.end(inner, State::Error);
     }
 
-    /// Aborts the connection, and flushes. Callable from any context, with no queue's lock held.
+    /// Aborts the connection, and flushes.
     pub(crate) fn fail(&self) {
         self.abort(self.inner.lock());
     }
@@ -182,7 +186,7 @@ impl Qp {
     }
 
     /// Begins the destruction. An orderly close goes on, as the peer is owed what precedes the FIN.
-    pub(super) fn give_up(&self) {
+    pub(crate) fn give_up(&self) {
         let mut inner = self.inner.lock();
         inner.claims = None;
         match inner.state {
@@ -191,26 +195,32 @@ impl Qp {
         }
     }
 
+    /// Sleeps until the adapter has let go of the consumer's buffers. The connection's deadlines
+    /// end this wait.
+    pub(crate) fn await_stop(&self) {
+        self.stopped.wait_forever();
+    }
+
     /// Tells the consumer and the peer of an error for which the adapter has halted the queues.
     pub(crate) fn terminate(&self, code: Terminate, event: Event) {
         let mut inner = self.inner.lock();
         let report = inner.first_error();
         let ready = self.wind_down(&mut inner, State::Terminate);
-        drop(inner);
+        let connection = Self::unlock(inner);
         // The event precedes whatever the end of the connection brings.
         if report {
             self.consumer.report(event);
         }
-        if let Some(connection) = self.inner.lock().connection.as_ref().filter(|_| ready) {
+        if let Some(connection) = connection.filter(|_| ready) {
             connection.as_arc_borrow().terminate(code);
         }
     }
 
     /// Makes the change that the consumer asks for.
-    pub(super) fn modify(&self, change: Change) -> Result {
+    pub(crate) fn modify(&self, change: Change) -> Result {
         let increment = (change.send_psn.map(|slots| (Side::Send, slots)))
             .or(change.receive_psn.map(|slots| (Side::Receive, slots)));
-        if increment.is_some() && !self.device.verbs.limits.rings_for_users {
+        if increment.is_some() && !self.hw.limits.rings_for_users {
             return Err(EINVAL);
         }
         // The adapter checks each region's rights instead, so these have no effect.
@@ -236,7 +246,7 @@ impl Qp {
             (state, next) if state == next => {}
             (State::Ready, State::Closing | State::Terminate) => {
                 self.enter(&mut inner, next);
-                match inner.connection.as_ref().map(Arc::as_arc_borrow) {
+                match Self::unlock(inner).as_ref().map(Arc::as_arc_borrow) {
                     Some(connection) if next == State::Closing => connection.close(),
                     Some(connection) => connection.terminate(Terminate::UNSPECIFIED),
                     None => {}

@@ -2,13 +2,23 @@
 
 //! A queue pair's part in the log of work requests, for which it pays only if there is a log.
 
-use super::{Inner, Qp, Side};
+use super::{
+    Inner,
+    Qp,
+    Side, //
+};
 use crate::{
     cq::Sink,
-    verbs::log::{Moment, Record},
+    hw::wr_log::{
+        Moment,
+        Record, //
+    }, //
 };
 use kernel::prelude::*;
-use t4::cqe::{self, Opcode};
+use t4::cqe::{
+    self,
+    Opcode, //
+};
 
 /// When each outstanding request was posted, by its index.
 pub(super) struct Timing {
@@ -46,8 +56,8 @@ impl Qp {
             Side::Send => inner.sends.requests().tail(),
             Side::Receive => inner.receives.requests().tail(),
         };
-        let log = self.device.verbs.log.as_ref()?;
-        *inner.timing.as_mut()?.posted(side, index)? = log.now(&self.device.adapter);
+        let log = self.hw.wr_log.as_ref()?;
+        *inner.timing.as_mut()?.posted(side, index)? = log.now(&self.hw.adapter);
         Some(())
     }
 
@@ -61,14 +71,14 @@ impl Qp {
         sink: &Sink<'_>,
     ) {
         let posted = (inner.timing.as_mut()).and_then(|timing| timing.posted(side, index));
-        if let (Some(&mut posted), Some(log)) = (posted, &self.device.verbs.log) {
+        if let (Some(&mut posted), Some(log)) = (posted, &self.hw.wr_log) {
             log.add(Record {
                 queue: self.ring(side).map_or(0, |ring| ring.id),
                 opcode,
                 number,
                 posted,
                 completed: sink.stamp & cqe::TIME,
-                polled: log.now(&self.device.adapter),
+                polled: log.now(&self.hw.adapter),
             });
         }
     }

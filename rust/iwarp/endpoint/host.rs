@@ -26,6 +26,7 @@ pub trait Resources: Resource {
     /// A TCP connection: a TID, its route, and the buffers needed to end it.
     type Link: Resource;
     /// A place among a listener's half-open connections.
+    #[doc(alias = "BacklogSlot")]
     type Slot: Resource;
     /// The cookie under which the firmware answers a passive open.
     type Query: Resource;
@@ -51,6 +52,7 @@ pub trait Host<R: Resources> {
     /// Finds a route and takes an atid.
     fn new_attempt(&mut self) -> Result<R::Attempt>;
     /// Asks the hardware to open.
+    #[doc(alias = "ACT_OPEN_REQ")]
     fn open(&mut self, attempt: &R::Attempt) -> Result;
     /// Whether the firmware can open this connection.
     fn firmware_can_open(&self) -> bool;
@@ -66,31 +68,41 @@ pub trait Host<R: Resources> {
     /// Asks the firmware for a TID for the SYN that a filter caught.
     fn query_firmware(&mut self, query: &R::Query, slot: &R::Slot) -> Result;
     /// Has the adapter answer the SYN, unless the listener has gone.
+    #[doc(alias = "PASS_ACCEPT_RPL")]
     fn answer_syn(&mut self, tid: R::Tid, slot: &R::Slot) -> Result<R::Link>;
 
     /// Describes the flow to the firmware, which must precede all else on its transmit queue.
     ///
     /// There is no `handshake` for a connection that is given up before it has one.
+    #[doc(alias = "FLOWC")]
     fn announce(&mut self, link: &mut R::Link, handshake: Option<R::Handshake>) -> Result;
     /// Sends an MPA frame.
+    #[doc(alias = "TX_DATA")]
     fn send(&mut self, link: &mut R::Link, frame: &[u8]) -> Result;
     /// Reopens the receive window by `len` bytes.
+    #[doc(alias = "RX_DATA_ACK")]
     fn consumed(&mut self, link: &mut R::Link, len: u32);
     /// Makes the QP ready and asks the firmware to put the connection into RDMA mode.
+    #[doc(alias = "RI_INIT")]
     fn start_rdma(&mut self, link: &mut R::Link, qp: &R::Qp, terms: &Terms) -> Result;
     /// Asks the firmware to take the connection out of RDMA mode.
+    #[doc(alias = "RI_FINI")]
     fn finish_rdma(&mut self, link: &mut R::Link) -> Result;
     /// Sends a Terminate message.
     fn terminate(&mut self, link: &mut R::Link, cause: Terminate) -> Result;
     /// Sends a FIN.
+    #[doc(alias = "CLOSE_CON_REQ")]
     fn close(&mut self, link: &mut R::Link) -> Result;
     /// Asks the adapter to abort. This fails only if the adapter is past answering.
+    #[doc(alias = "ABORT_REQ")]
     fn abort(&mut self, link: &mut R::Link) -> Result;
     /// Asks the adapter to abort without telling the peer, who cannot be reached.
     fn abort_silently(&mut self, link: &mut R::Link) -> Result;
     /// Acknowledges an abort by the adapter.
+    #[doc(alias = "ABORT_RPL")]
     fn acknowledge_abort(&mut self, link: &mut R::Link);
     /// Asks for the connection's control block.
+    #[doc(alias = "GET_TCB")]
     fn read_tcb(&mut self, link: &mut R::Link) -> Result;
 
     /// The QP takes no more work, because the connection is closing.

@@ -5,13 +5,13 @@
 //! iw_cm sets entries aside for the events of a connection, so only one with private data, which
 //! it must copy, can fail to be queued.
 
+use abstractions::event;
 use abstractions::net::address;
 use core::{mem::ManuallyDrop, net::SocketAddr, ptr::NonNull};
 use kernel::{
     error::to_result,
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
-    types::Opaque,
 };
 
 kernel::static_assert!(size_of::<*mut c_void>() == size_of::<u64>());
@@ -369,21 +369,19 @@ impl Drop for Connecting {
 pub(super) struct Verdict {
     errno: Atomic<c_int>,
     #[pin]
-    given: Opaque<sys::completion>,
+    given: event::Event,
 }
 
 impl Verdict {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             errno: Atomic::new(0),
-            // SAFETY: The slot is valid for writes, and stays pinned.
-            given <- Opaque::ffi_init(|slot| unsafe { sys::init_completion(slot) }),
+            given <- event::Event::new(),
         })
     }
 
     pub(super) fn wait(&self) -> c_int {
-        // SAFETY: The completion is initialised.
-        unsafe { sys::wait_for_completion(self.given.get()) };
+        self.given.wait_forever();
         self.errno.load(Relaxed)
     }
 }
@@ -405,10 +403,10 @@ impl Drop for Giver {
     fn drop(&mut self) {
         let verdict = self.verdict.as_ptr();
         // SAFETY: The verdict is valid by the invariant. Its owner cannot return from its wait
-        // before `complete` has let go of the completion's lock, after which we do not touch it.
+        // before the signal has let go of the completion's lock, after which we do not touch it.
         unsafe {
             (*verdict).errno.store(self.errno, Relaxed);
-            sys::complete(Opaque::cast_into(&raw const (*verdict).given));
+            event::Event::signal_raw(&raw const (*verdict).given);
         }
     }
 }

@@ -57,6 +57,9 @@ unsafe extern "C" fn create<D: Driver>(
         if wanted.flags != 0 {
             return Err(EOPNOTSUPP);
         }
+        if wanted.cqe > max_entries {
+            device.exceeded("max_cqe", wanted.cqe.into(), max_entries.into());
+        }
         if !(1..=max_entries).contains(&wanted.cqe) || wanted.comp_vector >= vectors {
             return Err(EINVAL);
         }

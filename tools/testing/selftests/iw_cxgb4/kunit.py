@@ -10,7 +10,6 @@ from lib.util import equal
 
 
 @case("KUnit: queue ids", "iw_cxgb4_queue_ids", ours=True)
-@case("KUnit: an endpoint's mailbox", "iw_cxgb4_mailbox", ours=True)
 @case("KUnit: firmware requests", "iw_cxgb4_firmware", ours=True)
 @case("KUnit: abstractions", "iw_cxgb4_abstractions", ours=True)
 def suite(name):

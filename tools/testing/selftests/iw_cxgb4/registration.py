@@ -47,7 +47,7 @@ def early_detach():
     for _ in range(3):
         port_up()
         rebind(name)
-    equal(len(log.matching("iw_cxgb4: .*: detached")), 3, "teardowns")
+    equal(len(log.matching("iw_cxgb4: detached")), 3, "teardowns")
     expect_working()
 
 
@@ -61,7 +61,7 @@ def failed_registration():
         log.expect("cannot register the RDMA device")
     equal(os.listdir("/sys/class/infiniband"), [], "devices")
     rebind(name)
-    equal(len(log.matching("iw_cxgb4: .*: detached")), 1, "teardowns")
+    equal(len(log.matching("iw_cxgb4: detached")), 1, "teardowns")
     expect_working()
 
 
@@ -83,7 +83,7 @@ def up_and_gone():
     equal(os.listdir(driver.DEBUGFS), [], "debugfs")
     with fails_with(ENODEV, "a second DETACH"):
         change_state(DETACH)
-    changes = [line.split()[-1] for line in log.matching("iw_cxgb4: .*: (up|detached)$")]
+    changes = [line.split()[-1] for line in log.matching("iw_cxgb4: (up|detached)$")]
     equal(changes, ["up", "detached"], "changes of state")
     return log
 

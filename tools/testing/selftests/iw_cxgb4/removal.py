@@ -185,7 +185,7 @@ def remove(way_class, connections, storage):
     start = time.monotonic()
     Call(way.go).finish(BOUND_SECONDS)
     note(f"gone in {time.monotonic() - start:.1f} s")
-    equal(len(log.matching(r"iw_cxgb4: .*: (unloading|detached|down|fatal error)")), 1, "stops")
+    equal(len(log.matching(r"iw_cxgb4: (unloading|detached|down|fatal error)")), 1, "stops")
     traffic.call.finish()
     expect_removal(traffic.qps)
     if not reader.closed:

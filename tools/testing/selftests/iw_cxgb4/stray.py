@@ -34,7 +34,7 @@ def harmless(messages):
     for message in forged:
         forge.send(message)
     settles(lambda: driver.strays() - dropped, len(forged), "messages counted as stray")
-    lines = log.matching(r"iw_cxgb4: .*: dropped a stray \S+")
+    lines = log.matching(r"iw_cxgb4: dropped a stray \S+")
     check(0 < len(lines) <= 20, f"{len(lines)} lines about {len(forged)} strays")
     t4ctl("reply", "act-open", "TCAM_MISS")
     cm.expect_failure(cm.connect(IPV4[0], cm.free_port()), EIO)

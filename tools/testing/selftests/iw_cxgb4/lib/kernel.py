@@ -13,7 +13,7 @@ from typing import Self
 from .util import check, read, run, wait_for, write
 
 FAULT = re.compile(r"WARNING:|BUG:|Oops|UBSAN:|cut here|blocked for more than|detected stall")
-DRIVER_LINE = re.compile(r"^\[ *([\d.]+)\].*? iw_cxgb4: [\d:. ]*(\D{,15})", re.MULTILINE)
+DRIVER_LINE = re.compile(r"^\[ *([\d.]+)\].*? iw_cxgb4: (\D{,15})", re.MULTILINE)
 FAILSLAB = "/sys/kernel/debug/failslab"
 FAIL_PAGES = "/sys/kernel/debug/fail_page_alloc"
 INJECTORS = (FAILSLAB, FAIL_PAGES, "/sys/kernel/debug/fail_usercopy")

@@ -1,0 +1,504 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Carries out what the state machine decides, under the endpoint's lock.
+
+use super::{
+    resources::{
+        Attempt,
+        Link,
+        Owned,
+        Tid, //
+    },
+    Context,
+    Due,
+    Endpoint,
+    Stream, //
+};
+use crate::{
+    cm::{
+        cause,
+        errno,
+        listener::BacklogSlot,
+        path::{
+            header_len,
+            Need,
+            NextHop,
+            Path, //
+        },
+        timeout, //
+    },
+    hw::{
+        cookie::Kind,
+        Hw, //
+    },
+    qp::link::Binding, //
+};
+use abstractions::{
+    random,
+    rcu::Anchor,
+    timer::{
+        Deadline,
+        Timer, //
+    },
+    xarray::Entry, //
+};
+use cxgb4::{
+    params,
+    trace,
+    Queue,
+    Request, //
+};
+use iwarp::{
+    endpoint::{
+        Host,
+        Phase, //
+    },
+    mpa::{
+        Depths,
+        Terminate,
+        Terms, //
+    }, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    }, //
+};
+use rdma::iwarp::{
+    Accepting,
+    Connected,
+    Connecting,
+    Disconnected,
+    Peer, //
+};
+use t4::{
+    cpl::{
+        flow::{
+            self,
+            Flow,
+            Place, //
+        },
+        inbound::Handshake,
+        open::{
+            self,
+            ActiveOpen, //
+        },
+        rdma as ri, //
+    },
+    request::WorkRequest, //
+};
+
+/// The smallest segment payload that the firmware is told of.
+const MIN_MSS: u16 = 128;
+
+/// Whether a request waits for its next hop to resolve, and what to call it if that fails.
+#[derive(Clone, Copy)]
+enum Via {
+    Direct,
+    NextHop(Kind),
+}
+
+pub(super) struct Actions<'a> {
+    endpoint: &'a Arc<Endpoint>,
+    hw: &'a Hw,
+    context: &'a mut Context,
+}
+
+fn initial_sequence() -> u32 {
+    open::initial_sequence(random::u32(), params::PEER2PEER.enabled())
+}
+
+fn peer(depths: Depths, private: &[u8]) -> Peer<'_> {
+    let Depths { ird, ord } = depths;
+    Peer { ird, ord, private }
+}
+
+impl<'a> Actions<'a> {
+    pub(super) fn new(endpoint: &'a Arc<Endpoint>, context: &'a mut Context) -> Self {
+        let hw = &endpoint.cm.hw;
+        Self {
+            endpoint,
+            hw,
+            context,
+        }
+    }
+
+    fn submit(
+        &self,
+        (name, id): (&CStr, u32),
+        hop: &NextHop,
+        (queue, via): (Queue, Via),
+        request: Result<Request>,
+    ) -> iwarp::Result {
+        let request = request.map_err(cause)?;
+        trace::ep_request(self.endpoint.serial, name, queue, id);
+        let sent = match via {
+            Via::Direct => self.hw.adapter.send(queue, request),
+            Via::NextHop(kind) => {
+                (hop.entry).send(queue, request, self.endpoint.cookie(kind, id).into())
+            }
+        };
+        sent.map_err(cause)
+    }
+
+    /// Sends on the port's control queue.
+    fn control(
+        &mut self,
+        what: (&CStr, u32),
+        hop: &NextHop,
+        via: Via,
+        wr: &WorkRequest,
+    ) -> iwarp::Result {
+        let request = self.context.buffers.fill(Need::Ordinary, wr);
+        self.submit(what, hop, (hop.control_queue(), via), request)
+    }
+
+    /// Sends on the connection's transmit queue.
+    fn transmit(
+        &mut self,
+        (name, need): (&CStr, Need),
+        link: &Link,
+        via: Via,
+        wr: &WorkRequest,
+    ) -> iwarp::Result {
+        let (hop, request) = (&link.path.hop, self.context.buffers.fill(need, wr));
+        self.submit((name, link.id()), hop, (hop.transmit_queue(), via), request)
+    }
+
+    fn new_link(&mut self, tid: Tid, path: KBox<Path>) -> Link {
+        (self.context.facts.hwtid, self.context.facts.has_tid) = (tid.id.get(), true);
+        // The open has room for only so much of the window.
+        let stated = path.receive_window.min(open::MAX_INITIAL_WINDOW);
+        self.context.stream = Stream {
+            credits_owed: path.receive_window.wrapping_sub(stated),
+            ..Stream::default()
+        };
+        Link { tid, path }
+    }
+
+    fn active_open(&self, attempt: &Attempt) -> ActiveOpen {
+        let Endpoint { ends, tos, .. } = &**self.endpoint;
+        ActiveOpen {
+            atid: attempt.atid.get(),
+            local: ends.local,
+            peer: ends.peer,
+            filter: attempt.path.hop.entry.filter(),
+            iss: initial_sequence(),
+            options: attempt.path.options(self.hw, ends, *tos, None),
+        }
+    }
+
+    fn send_open(
+        &mut self,
+        name: &CStr,
+        attempt: &Attempt,
+        due: Due,
+        wr: Option<WorkRequest>,
+    ) -> iwarp::Result {
+        let (wr, atid) = (wr.ok_or(iwarp::Error::Invalid)?, attempt.atid.get());
+        (self.context.facts.atid, self.context.facts.has_tid) = (atid, false);
+        self.context.due = Some(due);
+        // That would be news of an earlier attempt.
+        self.endpoint.unresolved.store(false, Relaxed);
+        self.control(
+            (name, atid),
+            &attempt.path.hop,
+            Via::NextHop(Kind::Atid),
+            &wr,
+        )
+    }
+
+    /// Takes in the result of the TCP handshake, and returns the FLOWC request that goes with it.
+    fn establish(&mut self, link: &Link, place: Place, handshake: &Handshake) -> WorkRequest {
+        let mtu = (self.hw.adapter.info().mtus).get(usize::from(handshake.mtu_index));
+        let headers = header_len(&self.endpoint.ends, handshake.timestamps);
+        let mss = mtu.and_then(|mtu| mtu.checked_sub(headers));
+        self.context.facts.mss = mss.map_or(MIN_MSS, |mss| mss.max(MIN_MSS));
+        let stream = &mut self.context.stream;
+        stream.established = true;
+        (stream.send_next, stream.receive_next) = (handshake.send_next, handshake.receive_next);
+
+        let flow = Flow {
+            place,
+            send_next: stream.send_next,
+            receive_next: stream.receive_next,
+            send_window: params::SND_WIN.get(),
+            mss: self.context.facts.mss,
+            peer_scale: handshake.peer_scale,
+            vlan_priority: link.path.hop.entry.vlan_priority(),
+        };
+        flow.request(link.id())
+    }
+
+    /// Notes that the firmware is about to be asked, and returns the cookie for that.
+    fn expect(&mut self, due: Due, kind: Kind, id: u32) -> u64 {
+        self.context.due = Some(due);
+        self.endpoint.cookie(kind, id).into()
+    }
+}
+
+impl Host<Owned> for Actions<'_> {
+    fn start_deadline(&mut self) {
+        let deadline = self.context.deadline.insert(Deadline::after(timeout()));
+        Timer::arm(self.endpoint, *deadline);
+    }
+
+    fn stop_deadline(&mut self) {
+        self.context.deadline = None;
+    }
+
+    fn new_attempt(&mut self) -> iwarp::Result<Attempt> {
+        let life = self.context.life.as_ref().ok_or(iwarp::Error::Io)?;
+        Attempt::new(&life.anchor, GFP_ATOMIC).map_err(cause)
+    }
+
+    fn open(&mut self, attempt: &Attempt) -> iwarp::Result {
+        let wr = self.active_open(attempt).for_hardware(self.hw.generation());
+        self.send_open(c"act-open", attempt, Due::Open, wr)
+    }
+
+    fn firmware_can_open(&self) -> bool {
+        self.hw.adapter.info().enable_fw_ofld_conn && self.endpoint.ends.local.is_ipv4()
+    }
+
+    fn open_by_firmware(&mut self, attempt: &Attempt) -> iwarp::Result {
+        let channel = usize::from(attempt.path.hop.port.channel);
+        let queue = self.hw.adapter.info().tx_modq.get(channel);
+        let queue = queue.and_then(|queue| u8::try_from(*queue).ok());
+        let wr = queue.and_then(|queue| self.active_open(attempt).for_firmware(queue));
+        self.send_open(c"fw-active", attempt, Due::FirmwareOpen, wr)
+    }
+
+    fn withdraw_open(&mut self, attempt: &Attempt) -> bool {
+        attempt.path.hop.entry.withdraw()
+    }
+
+    fn firmware_open_failed(&mut self, retval: u8) {
+        let peer = self.endpoint.ends.peer;
+        self.hw.stats.act_ofld_conn_fails.bump();
+        log_ratelimited!(
+            dev_info,
+            self.hw.adapter,
+            "the firmware refused to connect to {peer:?}: return value {retval}"
+        );
+    }
+
+    fn link(&mut self, attempt: Attempt, tid: Tid) -> Link {
+        self.new_link(tid, attempt.path)
+    }
+
+    fn query_firmware(
+        &mut self,
+        query: &Entry<Anchor<Endpoint>>,
+        slot: &BacklogSlot,
+    ) -> iwarp::Result {
+        let Endpoint { cm, ends, syn, .. } = &**self.endpoint;
+        let syn = syn.as_ref().ok_or(iwarp::Error::Invalid)?;
+        // The connection gets a next hop of its own once it has a TID.
+        let hop = NextHop::find(cm, ends, syn.tos, 0, &ends.local).map_err(cause)?;
+        let cookie = self.expect(Due::Query, Kind::Query, query.value().query_index());
+        let stid = slot.listener().stid;
+        let wr = open::passive_by_firmware(syn, stid, hop.entry.filter(), hop.rx_queue, cookie);
+        self.control(
+            (c"fw-passive", stid),
+            &hop,
+            Via::Direct,
+            &wr.ok_or(iwarp::Error::Invalid)?,
+        )
+    }
+
+    fn answer_syn(&mut self, tid: Tid, slot: &BacklogSlot) -> iwarp::Result<Link> {
+        if slot.listener().phase() != Phase::Listen {
+            return Err(cause(ECONNREFUSED));
+        }
+        let (
+            Endpoint {
+                cm, ends, tos, syn, ..
+            },
+            id,
+        ) = (&**self.endpoint, tid.id.get());
+        let path = Path::new(cm, ends, *tos).and_then(|path| Ok(KBox::new(path, GFP_ATOMIC)?));
+        let path = path.map_err(cause)?;
+        let options = path.options(self.hw, ends, *tos, syn.as_ref());
+        let wr = open::accept(self.hw.generation(), id, &options, initial_sequence());
+        self.control((c"accept", id), &path.hop, Via::NextHop(Kind::Hwtid), &wr)?;
+        Ok(self.new_link(tid, path))
+    }
+
+    fn announce(&mut self, link: &mut Link, handshake: Option<Handshake>) -> iwarp::Result {
+        let place = Place {
+            function: self.hw.adapter.info().pf,
+            channel: link.path.hop.port.channel,
+            rx_queue: link.path.hop.rx_queue,
+        };
+        let wr = match handshake {
+            Some(handshake) => self.establish(link, place, &handshake),
+            None => place.request_for_abort(link.id()),
+        };
+        self.transmit((c"flowc", Need::Ordinary), link, Via::Direct, &wr)
+    }
+
+    fn send(&mut self, link: &mut Link, frame: &[u8]) -> iwarp::Result {
+        let len = u32::try_from(frame.len()).map_err(|_| iwarp::Error::Invalid)?;
+        self.context.stream.send_next = self.context.stream.send_next.wrapping_add(len);
+        let request = match flow::send(link.id(), frame) {
+            flow::Send::Whole(wr) => self.context.buffers.fill(Need::Ordinary, &wr),
+            flow::Send::Header(header) => Request::with_payload(&header, frame, GFP_ATOMIC),
+        };
+        let (hop, via) = (&link.path.hop, Via::NextHop(Kind::Hwtid));
+        self.submit(
+            (c"mpa", link.id()),
+            hop,
+            (hop.transmit_queue(), via),
+            request,
+        )
+    }
+
+    fn consumed(&mut self, link: &mut Link, len: u32) {
+        let stream = &mut self.context.stream;
+        stream.receive_next = stream.receive_next.wrapping_add(len);
+        // A window is at most 1 GiB, and a few messages at most come before RDMA mode.
+        let credits = stream.credits_owed.wrapping_add(len);
+        let wr = flow::return_credits(link.id(), credits, params::DACK_MODE.get());
+        // Without them the window is only a little smaller, until there is another chance.
+        let sent = self.control((c"credits", link.id()), &link.path.hop, Via::Direct, &wr);
+        self.context.stream.credits_owed = sent.map_or(credits, |()| 0);
+    }
+
+    fn start_rdma(&mut self, link: &mut Link, qp: &Binding, terms: &Terms) -> iwarp::Result {
+        let Depths { ird, ord } = terms.depths;
+        let init = ri::Init {
+            send_next: self.context.stream.send_next,
+            receive_next: self.context.stream.receive_next,
+            ..qp.ready(ird.into(), ord.into()).map_err(cause)?
+        };
+        let wr = init.request(
+            link.id(),
+            terms,
+            self.expect(Due::Init, Kind::Init, link.id()),
+        );
+        self.transmit((c"init", Need::Ordinary), link, Via::Direct, &wr)
+    }
+
+    fn finish_rdma(&mut self, link: &mut Link) -> iwarp::Result {
+        let wr = ri::finish(link.id(), self.expect(Due::Fini, Kind::Fini, link.id()));
+        self.transmit((c"fini", Need::Ordinary), link, Via::Direct, &wr)
+    }
+
+    fn terminate(&mut self, link: &mut Link, cause: Terminate) -> iwarp::Result {
+        let wr = ri::terminate(link.id(), cause);
+        self.transmit((c"terminate", Need::Ordinary), link, Via::Direct, &wr)
+    }
+
+    fn close(&mut self, link: &mut Link) -> iwarp::Result {
+        let (wr, via) = (flow::close(link.id()), Via::NextHop(Kind::Hwtid));
+        self.transmit((c"close", Need::Ordinary), link, via, &wr)
+    }
+
+    fn abort(&mut self, link: &mut Link) -> iwarp::Result {
+        let wr = flow::abort(link.id(), true, !self.context.stream.established);
+        let via = Via::NextHop(Kind::Abort);
+        self.transmit((c"abort", Need::Vital), link, via, &wr)
+    }
+
+    fn abort_silently(&mut self, link: &mut Link) -> iwarp::Result {
+        let wr = flow::abort(link.id(), false, !self.context.stream.established);
+        self.transmit((c"abort", Need::Vital), link, Via::Direct, &wr)
+    }
+
+    fn acknowledge_abort(&mut self, link: &mut Link) {
+        let wr = flow::acknowledge_abort(link.id());
+        // This fails only if the adapter is past caring.
+        let _ = self.transmit((c"abort-reply", Need::Vital), link, Via::Direct, &wr);
+    }
+
+    fn read_tcb(&mut self, link: &mut Link) -> iwarp::Result {
+        let wr = flow::read_tcb(link.id(), link.path.hop.rx_queue);
+        self.control((c"get-tcb", link.id()), &link.path.hop, Via::Direct, &wr)
+    }
+
+    fn qp_closing(&mut self, qp: &Binding) {
+        qp.closing();
+    }
+
+    fn qp_terminating(&mut self, qp: &Binding) {
+        qp.terminating();
+    }
+
+    fn qp_terminated(&mut self, qp: &Binding) {
+        qp.peer_terminated();
+    }
+
+    fn qp_aborting(&mut self, qp: &Binding) {
+        qp.aborting();
+    }
+
+    fn qp_stopped(&mut self, qp: &Binding) {
+        qp.stopped();
+    }
+
+    fn qp_failed(&mut self, qp: &Binding) {
+        qp.error();
+    }
+
+    fn qp_closed(&mut self, qp: Binding) {
+        qp.closed();
+    }
+
+    fn qp_has_srq(&self, qp: &Binding) -> bool {
+        qp.has_srq()
+    }
+
+    fn return_srq_buffer(&mut self, qp: &Binding, index: u32) {
+        qp.return_srq_buffer(index);
+    }
+
+    fn connect_request(
+        &mut self,
+        mut slot: BacklogSlot,
+        depths: Depths,
+        private: &[u8],
+    ) -> iwarp::Result {
+        let cookie = self.endpoint.name(&self.context.facts);
+        let (result, full) = slot.offer(cookie, &self.endpoint.ends, &peer(depths, private));
+        self.context.backlog_full = full && result.is_err();
+        self.context.offer = Some((slot, full));
+        result.map_err(cause)
+    }
+
+    fn connected(
+        &mut self,
+        id: Connecting,
+        depths: Depths,
+        private: &[u8],
+    ) -> Result<Connected, Connecting> {
+        id.succeed(&self.endpoint.ends, &peer(depths, private))
+    }
+
+    fn connect_failed(&mut self, id: Connecting, error: iwarp::Error, private: &[u8]) {
+        let rejection = peer(Depths::default(), private);
+        id.fail(errno(error), &self.endpoint.ends, Some(&rejection));
+    }
+
+    fn accepted(&mut self, id: Accepting, peer: Depths) -> Connected {
+        id.succeed(peer.ird, peer.ord)
+    }
+
+    fn accept_failed(&mut self, id: Accepting, error: iwarp::Error) {
+        id.fail(errno(error));
+    }
+
+    fn disconnected(&mut self, id: Connected) -> Disconnected {
+        id.disconnect()
+    }
+
+    fn skip_disconnect(&mut self, id: Connected) -> Disconnected {
+        id.skip_disconnect()
+    }
+
+    fn closed(&mut self, id: Disconnected, result: iwarp::Result) {
+        id.close(result.map_err(errno));
+    }
+}

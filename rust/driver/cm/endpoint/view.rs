@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An endpoint as `eps`, netlink and the tracepoints show it.
+
+use super::{
+    resources::Owned,
+    Endpoint,
+    Facts, //
+};
+use crate::cm::errno;
+use core::net::{
+    IpAddr,
+    Ipv4Addr,
+    Ipv6Addr,
+    SocketAddr, //
+};
+use cxgb4::trace;
+use iwarp::endpoint::{
+    self,
+    Detail,
+    Event,
+    Negotiation,
+    Phase,
+    Summary, //
+};
+use t4::names;
+
+type Machine = endpoint::Endpoint<Owned>;
+
+/// An endpoint at the moment of asking.
+pub(crate) struct View {
+    pub(crate) summary: Summary,
+    pub(crate) facts: Facts,
+    /// Addresses in memory, or 0, to be printed only hashed.
+    pub(crate) cm_id: usize,
+    pub(crate) qp: usize,
+    pub(crate) qpn: u32,
+    /// The addresses before port mapping, or zeros without a cm_id.
+    pub(crate) local: SocketAddr,
+    pub(crate) peer: SocketAddr,
+}
+
+impl Endpoint {
+    pub(crate) fn view(&self) -> View {
+        let unspecified = match self.ends.local {
+            SocketAddr::V4(_) => IpAddr::from(Ipv4Addr::UNSPECIFIED),
+            SocketAddr::V6(_) => IpAddr::from(Ipv6Addr::UNSPECIFIED),
+        };
+        let unknown = SocketAddr::new(unspecified, 0);
+        let inner = self.inner.lock();
+        let (summary, qp) = (inner.machine.summary(), inner.machine.qp());
+        let id = inner.context.cm_id.filter(|_| summary.has_id);
+        View {
+            summary,
+            facts: inner.context.facts,
+            cm_id: id.map_or(0, |id| id.address),
+            qp: qp.map_or(0, |qp| qp.address()),
+            qpn: qp.map_or(0, |qp| qp.number()),
+            local: id.and_then(|id| id.local).unwrap_or(unknown),
+            peer: id.and_then(|id| id.peer).unwrap_or(unknown),
+        }
+    }
+}
+
+/// What the tracepoints compare the result of a step with.
+pub(super) struct Traced {
+    summary: Summary,
+    terms: Negotiation,
+    refusal: Detail,
+}
+
+impl Traced {
+    /// Returns `None` unless someone listens.
+    #[inline]
+    pub(super) fn before(machine: &Machine, event: &Event<'_, Owned>) -> Option<Self> {
+        trace::ep_changes_enabled().then(|| Self {
+            summary: machine.summary(),
+            terms: *machine.negotiation(),
+            refusal: match *event {
+                Event::OpenFailed(status) => Detail::Status(status),
+                Event::FirmwareRefused(retval) => Detail::Retval(retval),
+                _ => Detail::None,
+            },
+        })
+    }
+
+    #[cold]
+    pub(super) fn after(&self, endpoint: &Endpoint, machine: &Machine) {
+        let (serial, now, terms) = (endpoint.serial, machine.summary(), machine.negotiation());
+        if now.retries != self.summary.retries {
+            trace::ep_retry(serial, now.retries, names::detail(self.refusal));
+        }
+        if let Some(offered) = terms
+            .offered
+            .filter(|_| terms.offered != self.terms.offered)
+        {
+            trace::ep_mpa(serial, false, &offered);
+        }
+        if let (None, Some(agreed)) = (self.terms.agreed, terms.agreed) {
+            trace::ep_mpa(serial, true, &agreed);
+        }
+        if now.phase == self.summary.phase {
+            return;
+        }
+        trace::ep_state(serial, self.summary.phase.name(), now.phase.name());
+        if now.phase == Phase::Dead {
+            let ports = (endpoint.ends.local.port(), endpoint.ends.peer.port());
+            trace::ep_done(
+                serial,
+                endpoint.syn.is_none(),
+                now.error.map(errno),
+                now.history,
+                ports,
+            );
+        }
+    }
+}

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The adapter, as the parts of the driver need it.
+
+pub(crate) mod context;
+pub(crate) mod cookie;
+pub(crate) mod doorbells;
+pub(crate) mod firmware;
+pub(crate) mod fw_queue;
+pub(crate) mod limits;
+pub(crate) mod resource;
+pub(crate) mod ring;
+pub(crate) mod ring_log;
+pub(crate) mod stats;
+pub(crate) mod wr_log;
+
+use abstractions::{
+    pages::SharedPage,
+    workqueue::Handle, //
+};
+use cxgb4::{
+    params,
+    Adapter,
+    Chip, //
+};
+use doorbells::Doorbells;
+use firmware::Firmware;
+use kernel::{
+    fmt,
+    prelude::*,
+    sync::Arc, //
+};
+use limits::Limits;
+use resource::Resources;
+use stats::Stats;
+use t4::{
+    abi,
+    Generation, //
+};
+use wr_log::WrLog;
+
+/// The memory for the records of a queue.
+pub(crate) type Slots<T> = KVVec<Option<T>>;
+
+/// Returns that for a queue of `size` entries.
+pub(crate) fn empty_slots<T>(size: usize) -> Result<Slots<T>> {
+    let mut slots = KVVec::with_capacity(size, GFP_KERNEL)?;
+    for _ in 0..size {
+        slots.push_within_capacity(None)?;
+    }
+    Ok(slots)
+}
+
+/// An adapter that is up.
+#[pin_data]
+pub(crate) struct Hw {
+    pub(crate) adapter: Arc<Adapter>,
+    /// For work that must not sleep on the firmware, or on other work.
+    pub(crate) work: Handle,
+    pub(crate) limits: Limits,
+    pub(crate) resources: Resources,
+    pub(crate) firmware: Arc<Firmware>,
+    pub(crate) stats: Arc<Stats>,
+    /// The [`abi::DeviceStatus`] that users map.
+    pub(crate) status: Arc<SharedPage>,
+    pub(crate) wr_log: Option<Pin<KBox<WrLog>>>,
+    #[pin]
+    pub(crate) doorbells: Doorbells,
+}
+
+impl Hw {
+    pub(crate) fn new(adapter: &Arc<Adapter>, work: &Handle) -> Result<Arc<Self>> {
+        let (info, status) = (adapter.info(), SharedPage::zeroed()?);
+        let content = abi::DeviceStatus {
+            write_cmpl_supported: info.write_cmpl_support.into(),
+            qp_start: info.qp.start.into(),
+            qp_size: info.qp.size.into(),
+            cq_start: info.cq.start.into(),
+            cq_size: info.cq.size.into(),
+            ..Default::default()
+        };
+        status.write(0, content).ok_or(EINVAL)?;
+
+        let stats = Arc::new(Stats::default(), GFP_KERNEL)?;
+        let hw = try_pin_init!(Self {
+            adapter: adapter.clone(),
+            limits: Limits::new(info)?,
+            resources: Resources::new(info)?,
+            firmware: Firmware::new(stats.clone(), work.clone())?,
+            work: work.clone(),
+            stats,
+            status,
+            wr_log: params::C4IW_WR_LOG.enabled().then(WrLog::new).transpose()?,
+            doorbells <- Doorbells::new(),
+        });
+        Arc::pin_init(hw, GFP_KERNEL)
+    }
+
+    /// Returns the chip, as the message formats know it.
+    pub(crate) fn generation(&self) -> Generation {
+        match self.adapter.info().chip {
+            Chip::T4 => Generation::T4,
+            Chip::T5 => Generation::T5,
+            Chip::T6 => Generation::T6,
+        }
+    }
+
+    /// Counts and logs something from the adapter that is dropped.
+    #[cold]
+    pub(crate) fn stray(&self, what: fmt::Arguments<'_>) {
+        self.stats.stray.bump();
+        log_ratelimited!(dev_notice, self.adapter, "dropped a stray {what}");
+    }
+
+    /// Tells whether a verb asks for more than the limit `name` allows, and if so logs that.
+    pub(crate) fn exceeds(&self, name: &str, wanted: impl Into<u64>, most: impl Into<u64>) -> bool {
+        let (wanted, most) = (wanted.into(), most.into());
+        if wanted > most {
+            self.log_refusal(name, wanted, most);
+        }
+        wanted > most
+    }
+
+    #[cold]
+    fn log_refusal(&self, name: &str, wanted: u64, most: u64) {
+        log_ratelimited!(
+            dev_notice,
+            self.adapter,
+            "refused a request for {wanted}: {name} is {most}"
+        );
+    }
+}

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the driver gives to those who may hand it back after its subject has gone.
+
+use zerocopy_derive::{
+    FromBytes,
+    IntoBytes, //
+};
+
+/// What a [`Cookie`] names. None is 0: the firmware does not answer a request with that cookie.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    /// The number of a request that a verb sleeps for.
+    FwRequest = 1,
+    Atid,
+    Hwtid,
+    /// A hwtid, on an ABORT_REQ.
+    Abort,
+    /// A hwtid, on the request to enter RDMA mode.
+    Init,
+    /// A hwtid, on the request to leave it.
+    Fini,
+    Stid,
+    /// A place among the SYNs that await the firmware.
+    Query,
+}
+
+/// An id, and a generation that tells its present owner from earlier ones.
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
+#[repr(C)]
+pub(crate) struct Cookie {
+    id: [u8; 3],
+    kind: u8,
+    pub(crate) generation: u32,
+}
+
+impl Cookie {
+    /// The adapter's messages have no room for a higher id either.
+    pub(crate) const MAX_ID: u32 = (1 << 24) - 1;
+
+    pub(crate) fn new(kind: Kind, id: u32, generation: u32) -> Self {
+        kernel::warn_on!(id > Self::MAX_ID);
+        let ([id @ .., _], kind) = (id.to_le_bytes(), kind as u8);
+        Self {
+            id,
+            kind,
+            generation,
+        }
+    }
+
+    pub(crate) fn is(self, kind: Kind) -> bool {
+        self.kind == kind as u8
+    }
+
+    pub(crate) fn id(self) -> u32 {
+        let [low, middle, high] = self.id;
+        u32::from_le_bytes([low, middle, high, 0])
+    }
+}
+
+impl From<u64> for Cookie {
+    fn from(cookie: u64) -> Self {
+        zerocopy::transmute!(cookie)
+    }
+}
+
+impl From<Cookie> for u64 {
+    fn from(cookie: Cookie) -> Self {
+        zerocopy::transmute!(cookie)
+    }
+}

@@ -1,0 +1,333 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Requests for whose answer a verb sleeps, and what happens when the firmware gives none.
+//!
+//! A request carries a [`Cookie`] that comes back in the reply, so a late, repeated or invented
+//! reply matches nothing.
+//!
+//! Until the firmware confirms that it has let go of an object, the adapter may still use its ids
+//! and memory. If that confirmation does not come they go into quarantine, where they stay until
+//! it does or the adapter is gone. Only that object is affected.
+
+#[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
+mod kunit;
+
+use super::{
+    cookie::{
+        Cookie,
+        Kind, //
+    },
+    stats::{
+        Quarantined,
+        Stats, //
+    }, //
+};
+use abstractions::{
+    event::Event,
+    new_spinlock_bh,
+    ratelimited,
+    sync::SpinLockBh,
+    workqueue::Handle, //
+};
+use core::mem;
+use cxgb4::Stop;
+use kernel::{
+    impl_has_work,
+    new_work,
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNodeReservation, //
+    },
+    sync::Arc,
+    time::{
+        Delta,
+        Instant,
+        Monotonic, //
+    },
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
+};
+
+/// Ids and memory that the adapter may be using.
+pub(crate) trait Held: Send + Sync {}
+
+impl<T: Send + Sync> Held for T {}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Normal,
+    /// After one miss the firmware is not asked again.
+    Removing,
+    /// Requests fail at once.
+    Silent,
+}
+
+impl Mode {
+    /// How long the firmware gets to answer.
+    fn patience(self) -> Delta {
+        Delta::from_secs(if self == Self::Normal { 60 } else { 2 })
+    }
+}
+
+/// The latest use of a [`FwRequest`].
+struct Slot {
+    generation: u32,
+    /// `None` while the reply is due.
+    outcome: Option<Result>,
+    /// Signalled when the outcome or the mode changes.
+    news: Arc<Event>,
+    /// Set when the request has ended in quarantine.
+    held: Option<(Arc<dyn Held>, Quarantined)>,
+}
+
+struct Table {
+    mode: Mode,
+    last_number: u32,
+    last_generation: u32,
+    slots: RBTree<u32, Slot>,
+}
+
+/// The outstanding requests of a device.
+#[pin_data]
+pub(crate) struct Firmware {
+    stats: Arc<Stats>,
+    queue: Handle,
+    #[pin]
+    table: SpinLockBh<Table>,
+    /// Frees what a late reply has let out of quarantine.
+    #[pin]
+    sweep: Work<Self>,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Firmware { self.sweep }
+}
+
+impl WorkItem for Firmware {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        let confirmed = |slot: &Slot| slot.outcome == Some(Ok(()));
+        while this.discharge(confirmed).is_some() {}
+    }
+}
+
+impl Firmware {
+    pub(crate) fn new(stats: Arc<Stats>, queue: Handle) -> Result<Arc<Self>> {
+        let table = Table {
+            mode: Mode::Normal,
+            last_number: 0,
+            last_generation: 0,
+            slots: RBTree::new(),
+        };
+        let firmware = pin_init!(Self {
+            stats,
+            queue,
+            table <- new_spinlock_bh!(table, "Firmware::table"),
+            sweep <- new_work!("Firmware::sweep"),
+        });
+        Arc::pin_init(firmware, GFP_KERNEL)
+    }
+
+    /// Prepares for a request. Nothing that is done with it afterwards allocates.
+    pub(crate) fn request(self: &Arc<Self>) -> Result<FwRequest> {
+        let news = Arc::pin_init(Event::new(), GFP_KERNEL)?;
+        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        let slot = Slot {
+            generation: 0,
+            outcome: Some(Ok(())),
+            news: news.clone(),
+            held: None,
+        };
+        let mut table = self.table.lock();
+        let after = |number: u32| number.wrapping_add(1) & Cookie::MAX_ID;
+        let mut number = after(table.last_number);
+        while table.slots.get(&number).is_some() {
+            number = after(number);
+            if number == table.last_number {
+                return Err(ENOMEM);
+            }
+        }
+        table.last_number = number;
+        table.slots.insert(node.into_node(number, slot));
+        Ok(FwRequest {
+            firmware: self.clone(),
+            number,
+            news,
+            unanswered: false,
+        })
+    }
+
+    /// Takes a reply, whose `status` is 0 or a positive errno. Tells whether it was due.
+    pub(crate) fn reply(self: &Arc<Self>, cookie: Cookie, status: u8) -> bool {
+        let mut table = self.table.lock();
+        let due = |slot: &&mut Slot| slot.generation == cookie.generation && slot.outcome.is_none();
+        let Some(slot) = table.slots.get_mut(&cookie.id()).filter(due) else {
+            return false;
+        };
+        slot.outcome = Some(match status {
+            0 => Ok(()),
+            errno => Err(Error::from_errno(i32::from(errno).wrapping_neg())),
+        });
+        if slot.held.is_some() {
+            self.queue.enqueue(self.clone());
+        }
+        let news = slot.news.clone();
+        // The waiter wants this lock first of all.
+        drop(table);
+        news.signal();
+        true
+    }
+
+    fn enter(&self, mode: Mode) {
+        let mut table = self.table.lock();
+        table.mode = mode;
+        for slot in table.slots.values_mut() {
+            if mode == Mode::Silent {
+                slot.outcome.get_or_insert(Err(EIO));
+            }
+            slot.news.signal();
+        }
+    }
+
+    /// Stops relying on the firmware: it gets little time to answer, or none if it has failed.
+    pub(crate) fn begin_removal(&self, why: Stop) {
+        self.enter(if why.is_failure() {
+            Mode::Silent
+        } else {
+            Mode::Removing
+        });
+    }
+
+    /// Empties the quarantine, when the device has no users left.
+    pub(crate) fn end_removal(&self, why: Stop) {
+        self.enter(Mode::Silent);
+        while let Some(slot) = self.discharge(|_| true) {
+            // The adapter runs on, and may yet write to this memory.
+            if why == Stop::Unload && slot.outcome != Some(Ok(())) {
+                ratelimited!(
+                    pr_warn,
+                    "leaking an object that the adapter has not given back\n"
+                );
+                mem::forget(slot.held.map(|(held, _)| held));
+            }
+        }
+    }
+
+    /// Takes a slot that is `ready` out of quarantine.
+    fn discharge(&self, ready: impl Fn(&Slot) -> bool) -> Option<Slot> {
+        let mut table = self.table.lock();
+        let mut slots = table.slots.iter();
+        let (&number, _) = slots.find(|(_, slot)| slot.held.is_some() && ready(slot))?;
+        table.slots.remove(&number)
+    }
+}
+
+/// The right to have one request outstanding at a time. A new one supersedes the last.
+pub(crate) struct FwRequest {
+    firmware: Arc<Firmware>,
+    number: u32,
+    news: Arc<Event>,
+    unanswered: bool,
+}
+
+impl FwRequest {
+    fn with_slot<R>(&self, f: impl FnOnce(&mut Slot, Mode) -> R) -> Option<R> {
+        let mut table = self.firmware.table.lock();
+        let mode = table.mode;
+        table.slots.get_mut(&self.number).map(|slot| f(slot, mode))
+    }
+
+    /// Has `send` send a request with the cookie that it is given.
+    ///
+    /// Fails with `EIO` if the firmware has been given up on.
+    pub(crate) fn post(&self, send: impl FnOnce(u64) -> Result) -> Result {
+        let mut table = self.firmware.table.lock();
+        let (mode, generation) = (table.mode, table.last_generation.wrapping_add(1));
+        table.last_generation = generation;
+        let slot = table.slots.get_mut(&self.number).ok_or(EIO)?;
+        slot.generation = generation;
+        slot.outcome = (mode == Mode::Silent).then_some(Err(EIO));
+        slot.outcome.transpose()?;
+        drop(table);
+
+        let cookie = Cookie::new(Kind::FwRequest, self.number, generation);
+        send(cookie.into()).inspect_err(|&error| {
+            self.with_slot(|slot, _| slot.outcome = Some(Err(error)));
+        })
+    }
+
+    /// Has `send` send a request with the cookie that it is given, and sleeps for the reply.
+    pub(crate) fn call(&mut self, send: impl FnOnce(u64) -> Result) -> Result {
+        self.post(send)?;
+        self.wait()
+    }
+
+    /// Sleeps for the reply to the request that was posted last.
+    pub(crate) fn wait(&mut self) -> Result {
+        let mut start = None;
+        loop {
+            let look = |slot: &mut Slot, mode| {
+                slot.news.reset();
+                (slot.outcome, mode)
+            };
+            let (outcome, mode) = self.with_slot(look).ok_or(EIO)?;
+            if let Some(outcome) = outcome {
+                self.unanswered = mode == Mode::Silent && outcome.is_err();
+                return outcome;
+            }
+            let waited = start
+                .get_or_insert_with(Instant::<Monotonic>::now)
+                .elapsed();
+            let left = mode.patience().as_nanos().wrapping_sub(waited.as_nanos());
+            if left <= 0 {
+                ratelimited!(pr_err, "the firmware has not answered a request\n");
+                self.firmware.stats.unanswered.bump();
+                self.unanswered = true;
+                if mode == Mode::Removing {
+                    self.firmware.enter(Mode::Silent);
+                }
+                return Err(ETIMEDOUT);
+            }
+            self.news.wait(Delta::from_nanos(left));
+        }
+    }
+
+    /// Tells whether the last [`FwRequest::wait`] went unanswered, and so may yet take effect.
+    pub(crate) fn unanswered(&self) -> bool {
+        self.unanswered
+    }
+
+    /// Has `send` ask the firmware to let go of `held`, which is dropped once it has.
+    ///
+    /// This sleeps for the reply, unless the firmware still owes one. Without a good reply, `held`
+    /// goes into quarantine.
+    pub(crate) fn release(mut self, held: Arc<dyn Held>, send: impl FnOnce(u64) -> Result) {
+        if self.post(send).is_err() || self.unanswered || self.wait().is_err() {
+            self.abandon(held);
+        }
+    }
+
+    /// Keeps `held` in quarantine until the last request has had a good reply.
+    pub(crate) fn abandon(self, held: Arc<dyn Held>) {
+        let held = (held, Quarantined::new(&self.firmware.stats));
+        self.with_slot(|slot, _| slot.held = Some(held));
+        // The reply may have come meanwhile.
+        self.firmware.queue.enqueue(self.firmware.clone());
+    }
+}
+
+impl Drop for FwRequest {
+    fn drop(&mut self) {
+        let slots = &mut self.firmware.table.lock().slots;
+        if slots
+            .get(&self.number)
+            .is_some_and(|slot| slot.held.is_none())
+        {
+            slots.remove(&self.number);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Telling the firmware about queues, and keeping their memory for as long as it may use it.
+
+use super::{
+    firmware::{
+        FwRequest,
+        Held, //
+    },
+    Hw, //
+};
+use cxgb4::{
+    trace,
+    Queue,
+    Request, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use t4::resource::{
+    Header,
+    Resource, //
+};
+
+fn allocate(resources: usize) -> Result<Request> {
+    Request::with_capacity(Header::size(resources), GFP_KERNEL)
+}
+
+fn send(hw: &Hw, mut request: Request, resources: &[Resource], cookie: u64) -> Result {
+    request.push(Header::new(resources, cookie).as_bytes())?;
+    request.push(resources.as_bytes())?;
+    let id = resources.first().map_or(0, Resource::id);
+    trace::request(&hw.adapter, c"resource", id);
+    hw.adapter.send(Queue::Control(0), request)
+}
+
+/// Creates the queues of a queue pair. They need no undoing: only a connection makes the adapter
+/// use them, and it forgets them when that ends.
+pub(crate) fn create_pair(hw: &Hw, queues: &[Resource], held: Arc<dyn Held>) -> Result {
+    let (mut fw_request, request) = (hw.firmware.request()?, allocate(queues.len())?);
+    let result = fw_request.call(|cookie| send(hw, request, queues, cookie));
+    if fw_request.unanswered() {
+        fw_request.abandon(held);
+    }
+    result
+}
+
+/// A queue that the adapter knows, with all that it takes to have it forgotten.
+pub(crate) struct FwQueue {
+    held: Arc<dyn Held>,
+    fw_request: FwRequest,
+    request: Request,
+    reset: Resource,
+}
+
+impl FwQueue {
+    /// Creates `queue`, which uses `held` and is undone by `reset`.
+    pub(crate) fn new(
+        hw: &Hw,
+        queue: Resource,
+        reset: Resource,
+        held: Arc<dyn Held>,
+    ) -> Result<Self> {
+        let request = allocate(1)?;
+        let mut this = Self {
+            held,
+            fw_request: hw.firmware.request()?,
+            request: allocate(1)?,
+            reset,
+        };
+        let create = |cookie| send(hw, request, &[queue], cookie);
+        match this.fw_request.call(create) {
+            Ok(()) => Ok(this),
+            Err(error) => {
+                if this.fw_request.unanswered() {
+                    this.release(hw);
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Destroys the queue. It sleeps for the firmware, but needs no memory.
+    pub(crate) fn release(self, hw: &Hw) {
+        let reset = |cookie| send(hw, self.request, &[self.reset], cookie);
+        self.fw_request.release(self.held, reset);
+    }
+}

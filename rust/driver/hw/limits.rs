@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What an adapter's queues can do. No other part of the verbs asks which chip it is.
+
+use cxgb4::{
+    params,
+    Chip,
+    Info, //
+};
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*, //
+};
+use t4::queue::{
+    MAX_RECEIVE_TABLE,
+    MAX_RING,
+    SEND_SLOTS,
+    SLOT, //
+};
+
+/// The most completions of a CQ: one entry is its status, and one tells full from empty.
+pub(crate) const MAX_COMPLETIONS: u32 = MAX_RING - 2;
+
+/// The limits and features of one adapter.
+pub(crate) struct Limits {
+    /// The slots after an egress ring that hold its status.
+    pub(crate) status_slots: u16,
+    /// The most requests of a send queue.
+    pub(crate) max_sends: u32,
+    /// The most requests of a receive queue, shared or not.
+    pub(crate) max_receives: u32,
+    /// The bits of a queue id that tell the queues of a doorbell page apart.
+    pub(crate) page_mask: u32,
+    /// Users have the kernel ring for them while doorbells are stopped (T4).
+    pub(crate) rings_for_users: bool,
+    /// A request of one slot can be written to the adapter in place of a doorbell (T5 and later).
+    pub(crate) direct_requests: bool,
+    pub(crate) shared_queues: bool,
+    pub(crate) write_with_immediate: bool,
+    /// A write and a short send can be one request (T5 and later).
+    pub(crate) write_and_send: bool,
+    /// A short fast registration can carry its table entry.
+    pub(crate) register_entry: bool,
+    onchip_queues: bool,
+    read_depth: u32,
+}
+
+impl Limits {
+    pub(crate) fn new(info: &Info) -> Result<Self> {
+        let status_slots: u16 = (info.sge_egrstatuspagesize as usize / SLOT).try_into()?;
+        let status = u32::from(status_slots);
+        let send_slots = MAX_RING.checked_sub(status).ok_or(EINVAL)?;
+        let one_less =
+            |count: Option<u32>| count.and_then(|count| count.checked_sub(1)).ok_or(EINVAL);
+        let per_page = u32::try_from(PAGE_SIZE)?
+            .checked_div(info.sge_host_page_size)
+            .and_then(|pages| pages.checked_mul(info.udb_density.into()));
+
+        Ok(Self {
+            status_slots,
+            max_sends: one_less(send_slots.checked_div(SEND_SLOTS.into()))?,
+            max_receives: one_less(MAX_RECEIVE_TABLE.checked_sub(status))?,
+            page_mask: one_less(per_page)?,
+            rings_for_users: info.chip == Chip::T4,
+            direct_requests: info.chip >= Chip::T5,
+            shared_queues: info.srq.size != 0,
+            write_with_immediate: info.write_w_imm_support,
+            write_and_send: info.write_cmpl_support && info.chip >= Chip::T5,
+            register_entry: info.fr_nsmr_tpte_wr_support,
+            onchip_queues: info.ocq.size != 0 && info.chip == Chip::T4,
+            read_depth: info.max_ordird_qp,
+        })
+    }
+
+    /// Whether users' send queues are now to be put in the adapter's memory (T4).
+    pub(crate) fn onchip_queues(&self) -> bool {
+        self.onchip_queues && params::OCQP_SUPPORT.enabled()
+    }
+
+    /// The highest ORD and IRD that a connection can have now.
+    pub(crate) fn max_read_depth(&self) -> u32 {
+        self.read_depth.min(params::C4IW_MAX_READ_DEPTH.get())
+    }
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The adapter's ids and memory, which the driver hands out.
+//!
+//! Each allocation is a value that goes back to its pool on drop, from any context. Running out
+//! gives `ENOMEM`, and is counted.
+
+mod id;
+mod ird;
+mod memory;
+mod queue_id;
+
+pub(crate) use id::Id;
+pub(crate) use ird::Ird;
+pub(crate) use memory::Range;
+pub(crate) use queue_id::{
+    QueueId,
+    QueueIds, //
+};
+
+use crate::hw::stats::Usage;
+use cxgb4::{
+    Info,
+    Region, //
+};
+use id::{
+    IdPool,
+    Order, //
+};
+use ird::IrdPool;
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::Arc, //
+};
+use memory::MemoryPool;
+
+/// The number of protection domains.
+pub(crate) const MAX_PDS: u32 = 65536;
+
+/// The bytes of one entry of the translation and protection table.
+pub(crate) const TPT_ENTRY: u32 = 32;
+
+/// The bytes of one entry of a receive queue table.
+pub(crate) const RQT_ENTRY: u32 = 64;
+
+/// All pools of a device.
+pub(crate) struct Resources {
+    pds: Arc<IdPool>,
+    doorbell_pages: Arc<IdPool>,
+    srqs: Arc<IdPool>,
+    stags: Arc<IdPool>,
+    pbl: Arc<MemoryPool>,
+    rqt: Arc<MemoryPool>,
+    onchip: Arc<MemoryPool>,
+    ird: Arc<IrdPool>,
+    /// The queues that share a doorbell page: a power of two.
+    queues_per_page: u32,
+    /// The ids of the queues of kernel consumers.
+    pub(crate) kernel_queue_ids: Arc<QueueIds>,
+}
+
+/// Returns how many queues share one of the host's doorbell pages.
+fn queues_per_page(info: &Info) -> Option<u32> {
+    // A QP and a CQ with the same id are taken to have the same page.
+    if info.udb_density != info.ucq_density || info.qp != info.cq {
+        return None;
+    }
+    let adapter_pages = u32::try_from(PAGE_SIZE)
+        .ok()?
+        .checked_div(info.sge_host_page_size)?;
+    let queues = adapter_pages.checked_mul(info.udb_density.into())?;
+    queues.is_power_of_two().then_some(queues)
+}
+
+impl Resources {
+    /// Tells whether the firmware's configuration has set aside what RDMA cannot do without.
+    pub(crate) fn exist(info: &Info) -> bool {
+        let needed = [info.stag, info.pbl, info.rq, info.qp, info.cq];
+        needed.iter().all(|region| region.size != 0)
+    }
+
+    /// Creates the pools, or fails with `EINVAL` if the doorbells are laid out unusably.
+    pub(crate) fn new(info: &Info) -> Result<Self> {
+        let queues_per_page = queues_per_page(info).ok_or(EINVAL)?;
+        // Only whole pages are used, and not the first: queue 0 means none.
+        let first_page = info.qp.start.div_ceil(queues_per_page).max(1);
+        let end = info.qp.start.checked_add(info.qp.size).ok_or(EINVAL)?;
+        let pages = first_page..end >> queues_per_page.ilog2();
+        let doorbell_pages = IdPool::new(pages, info.qp.size, queues_per_page, Order::Rotating)?;
+
+        // An SRQ is named by its offset in the table, and the hardware takes 0 for none.
+        let skipped = if info.srq.size == 0 { 0 } else { RQT_ENTRY };
+        let rqt = Region {
+            start: info.rq.start.checked_add(skipped).ok_or(EINVAL)?,
+            size: info.rq.size.checked_sub(skipped).ok_or(EINVAL)?,
+        };
+        // An stag has 24 bits for its index.
+        let stags = 1..(info.stag.size / TPT_ENTRY).min(1 << 24);
+
+        Ok(Self {
+            pds: IdPool::new(1..MAX_PDS, MAX_PDS, 1, Order::Rotating)?,
+            srqs: IdPool::new(0..info.srq.size, info.srq.size, 1, Order::Rotating)?,
+            stags: IdPool::new(stags, info.stag.size, TPT_ENTRY, Order::Scattered)?,
+            pbl: MemoryPool::new(info.pbl, info.pbl.size, 8)?,
+            rqt: MemoryPool::new(rqt, info.rq.size, 10)?,
+            onchip: MemoryPool::new(info.ocq, info.ocq.size, 12)?,
+            ird: IrdPool::new(info.max_ird_adapter)?,
+            kernel_queue_ids: QueueIds::new(doorbell_pages.clone(), queues_per_page, false)?,
+            doorbell_pages,
+            queues_per_page,
+        })
+    }
+
+    /// Takes the id of a protection domain.
+    pub(crate) fn pd(&self) -> Result<Id> {
+        self.pds.take()
+    }
+
+    /// Takes the index of a shared receive queue.
+    pub(crate) fn srq(&self) -> Result<Id> {
+        self.srqs.take()
+    }
+
+    /// Takes an index into the translation and protection table.
+    pub(crate) fn stag(&self) -> Result<Id> {
+        self.stags.take()
+    }
+
+    /// Takes adapter memory for a page list.
+    pub(crate) fn pbl(&self, bytes: u32) -> Result<Range> {
+        self.pbl.take(bytes)
+    }
+
+    /// Takes adapter memory for a receive queue table.
+    pub(crate) fn rqt(&self, bytes: u32) -> Result<Range> {
+        self.rqt.take(bytes)
+    }
+
+    /// Takes adapter memory for an on-chip send queue.
+    pub(crate) fn onchip(&self, bytes: u32) -> Result<Range> {
+        self.onchip.take(bytes)
+    }
+
+    /// Reserves room for `depth` incoming read requests.
+    pub(crate) fn ird(&self, depth: u32) -> Result<Ird> {
+        self.ird.take(depth)
+    }
+
+    pub(crate) fn available_ird(&self) -> u32 {
+        self.ird.available()
+    }
+
+    /// Creates a source of queue ids whose doorbell pages nobody else shares.
+    pub(crate) fn queue_ids(&self, user: bool) -> Result<Arc<QueueIds>> {
+        QueueIds::new(self.doorbell_pages.clone(), self.queues_per_page, user)
+    }
+
+    /// Returns each pool's usage, under its name in debugfs.
+    pub(crate) fn usage(&self) -> [(&'static str, &Usage); 7] {
+        [
+            ("PDID", &self.pds.usage),
+            ("QID", &self.doorbell_pages.usage),
+            ("SRQS", &self.srqs.usage),
+            ("TPTMEM", &self.stags.usage),
+            ("PBLMEM", &self.pbl.usage),
+            ("RQTMEM", &self.rqt.usage),
+            ("OCQPMEM", &self.onchip.usage),
+        ]
+    }
+}

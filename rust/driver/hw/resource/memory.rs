@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Pools of the adapter's own memory.
+
+use crate::hw::stats::Usage;
+use abstractions::gen_pool::{
+    self,
+    GenPool, //
+};
+use cxgb4::Region;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+
+pub(super) struct MemoryPool {
+    addresses: Arc<GenPool>,
+    granule: u32,
+    pub(super) usage: Usage,
+}
+
+impl MemoryPool {
+    /// Creates a pool that hands out `region` in multiples of 2^`order` bytes.
+    pub(super) fn new(region: Region, total: u32, order: u8) -> Result<Arc<Self>> {
+        let pool = Self {
+            addresses: GenPool::new(region.start, region.size, order)?,
+            granule: 1 << order,
+            usage: Usage::new(total),
+        };
+        Ok(Arc::new(pool, GFP_KERNEL)?)
+    }
+
+    pub(super) fn take(self: &Arc<Self>, bytes: u32) -> Result<Range> {
+        let size = bytes.checked_next_multiple_of(self.granule);
+        let Some((size, range)) = size.and_then(|size| Some((size, self.addresses.alloc(size)?)))
+        else {
+            self.usage.fail.bump();
+            return Err(ENOMEM);
+        };
+        self.usage.take(size);
+        Ok(Range {
+            range,
+            size,
+            pool: self.clone(),
+        })
+    }
+}
+
+/// Adapter memory that is in use.
+pub(crate) struct Range {
+    range: gen_pool::Range,
+    size: u32,
+    pool: Arc<MemoryPool>,
+}
+
+impl Range {
+    /// Returns the address in the adapter's memory.
+    pub(crate) fn address(&self) -> u32 {
+        self.range.address()
+    }
+}
+
+impl Drop for Range {
+    fn drop(&mut self) {
+        self.pool.usage.give_back(self.size);
+    }
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device's counters. They take no lock, and can be changed from any context.
+
+use kernel::sync::{
+    atomic::{
+        Atomic,
+        Relaxed, //
+    },
+    Arc, //
+};
+
+/// How often something has happened, or how many there are of something.
+pub(crate) struct Counter(Atomic<u64>);
+
+impl Default for Counter {
+    fn default() -> Self {
+        Self(Atomic::new(0))
+    }
+}
+
+impl Counter {
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    pub(crate) fn bump(&self) {
+        self.0.add(1, Relaxed);
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.store(0, Relaxed);
+    }
+}
+
+/// How much of a pool is in use.
+#[derive(Default)]
+pub(crate) struct Usage {
+    pub(crate) total: u64,
+    pub(crate) current: Counter,
+    pub(crate) max: Counter,
+    pub(crate) fail: Counter,
+}
+
+impl Usage {
+    pub(crate) fn new(total: u32) -> Self {
+        Self {
+            total: total.into(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn take(&self, amount: u32) {
+        let amount = u64::from(amount);
+        let now = self
+            .current
+            .0
+            .fetch_add(amount, Relaxed)
+            .wrapping_add(amount);
+        let mut max = self.max.get();
+        while max < now {
+            match self.max.0.cmpxchg(max, now, Relaxed) {
+                Ok(_) => break,
+                Err(other) => max = other,
+            }
+        }
+    }
+
+    pub(crate) fn give_back(&self, amount: u32) {
+        self.current.0.fetch_sub(u64::from(amount), Relaxed);
+    }
+
+    /// Forgets the past: all but what is in use now.
+    pub(crate) fn clear(&self) {
+        self.max.clear();
+        self.fail.clear();
+    }
+}
+
+/// The events of a device.
+#[derive(Default)]
+pub(crate) struct Stats {
+    pub(crate) db_full: Counter,
+    pub(crate) db_empty: Counter,
+    pub(crate) db_drop: Counter,
+    pub(crate) db_state_transitions: Counter,
+    pub(crate) db_fc_interruptions: Counter,
+    pub(crate) tcam_full: Counter,
+    pub(crate) act_ofld_conn_fails: Counter,
+    pub(crate) pas_ofld_conn_fails: Counter,
+    pub(crate) neg_adv: Counter,
+    /// Messages dropped for an unknown opcode, id or cookie, or for coming in the wrong state.
+    pub(crate) stray: Counter,
+    /// Requests that the adapter did not answer in time.
+    pub(crate) unanswered: Counter,
+    /// Objects that are kept from reuse now, because the adapter may still be using them.
+    pub(crate) quarantined: Counter,
+}
+
+impl Stats {
+    /// Sets every count of events to 0.
+    pub(crate) fn clear(&self) {
+        let Self {
+            db_full,
+            db_empty,
+            db_drop,
+            db_state_transitions,
+            db_fc_interruptions,
+            tcam_full,
+            act_ofld_conn_fails,
+            pas_ofld_conn_fails,
+            neg_adv,
+            stray,
+            unanswered,
+            quarantined: _,
+        } = self;
+        let events = [
+            db_full,
+            db_empty,
+            db_drop,
+            db_state_transitions,
+            db_fc_interruptions,
+            tcam_full,
+            act_ofld_conn_fails,
+            pas_ofld_conn_fails,
+            neg_adv,
+            stray,
+            unanswered,
+        ];
+        events.into_iter().for_each(Counter::clear);
+    }
+}
+
+/// Counts an object as being in quarantine, for as long as it is kept with it.
+pub(crate) struct Quarantined(Arc<Stats>);
+
+impl Quarantined {
+    pub(crate) fn new(stats: &Arc<Stats>) -> Self {
+        stats.quarantined.bump();
+        Self(stats.clone())
+    }
+}
+
+impl Drop for Quarantined {
+    fn drop(&mut self) {
+        self.0.quarantined.0.fetch_sub(1, Relaxed);
+    }
+}

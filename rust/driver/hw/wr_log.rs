@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The timing of the latest work requests of consumers in the kernel.
+
+use super::ring_log::RingLog;
+use abstractions::{
+    new_spinlock_irq,
+    sync::SpinLockIrq, //
+};
+use cxgb4::{
+    params,
+    Adapter, //
+};
+use kernel::{
+    prelude::*,
+    time::{
+        Instant,
+        Monotonic, //
+    }, //
+};
+use t4::cqe::Opcode;
+
+/// A moment, by both clocks.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moment {
+    /// Nanoseconds since the log was created.
+    pub(crate) host: u64,
+    /// Cycles of the adapter's clock.
+    pub(crate) adapter: u64,
+}
+
+/// One completed request.
+#[derive(Clone, Copy)]
+pub(crate) struct Record {
+    pub(crate) queue: u32,
+    pub(crate) opcode: Opcode,
+    /// The index of a send, or the sequence number of a receive.
+    pub(crate) number: u32,
+    pub(crate) posted: Moment,
+    /// When the adapter wrote the completion, by its clock.
+    pub(crate) completed: u64,
+    pub(crate) polled: Moment,
+}
+
+/// A record, as it is read.
+pub(crate) struct Line {
+    pub(crate) serial: u64,
+    pub(crate) index: usize,
+    pub(crate) record: Record,
+    pub(crate) previous: Option<Record>,
+}
+
+/// A ring of records.
+#[pin_data]
+pub(crate) struct WrLog {
+    epoch: Instant<Monotonic>,
+    #[pin]
+    records: SpinLockIrq<RingLog<Record>>,
+}
+
+impl WrLog {
+    pub(crate) fn new() -> Result<Pin<KBox<Self>>> {
+        let records = RingLog::new(params::C4IW_WR_LOG_SIZE_ORDER.get())?;
+        let log = pin_init!(Self {
+            epoch: Instant::now(),
+            records <- new_spinlock_irq!(records, "WrLog::records"),
+        });
+        KBox::pin_init(log, GFP_KERNEL)
+    }
+
+    /// Reads both clocks.
+    #[cold]
+    pub(crate) fn now(&self, adapter: &Adapter) -> Moment {
+        Moment {
+            adapter: adapter.sge_timestamp().unwrap_or(0),
+            host: self.epoch.elapsed().as_nanos().unsigned_abs(),
+        }
+    }
+
+    /// Adds `record`, in place of the oldest if need be.
+    pub(crate) fn add(&self, record: Record) {
+        self.records.lock().add(record);
+    }
+
+    /// Returns the oldest record whose serial number is at least `from`.
+    pub(crate) fn line(&self, from: u64) -> Option<Line> {
+        let records = self.records.lock();
+        let (serial, &record) = records.since(from).next()?;
+        let previous = records.since(serial.wrapping_sub(1)).next();
+        Some(Line {
+            serial,
+            index: records.index(serial),
+            record,
+            previous: previous
+                .filter(|(before, _)| *before < serial)
+                .map(|(_, record)| *record),
+        })
+    }
+
+    /// Forgets all records.
+    pub(crate) fn clear(&self) {
+        self.records.lock().clear();
+    }
+}

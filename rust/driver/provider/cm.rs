@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What iw_cm asks of the device.
+
+use crate::{
+    cm::{
+        Endpoint,
+        Listener, //
+    },
+    device::Device, //
+};
+use iwarp::endpoint::Milestone;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    iwarp::{
+        Accepting,
+        Connect,
+        Listening,
+        Parameters,
+        Provider, //
+    },
+    DriverDetails, //
+};
+
+impl Provider for Device {
+    fn connect(this: &Arc<Self>, call: Connect<'_>, parameters: &Parameters<'_>) -> Result {
+        Endpoint::connect(&this.cm, call, parameters)
+    }
+
+    fn accept(this: &Arc<Self>, cookie: u64, id: Accepting, parameters: &Parameters<'_>) {
+        match this.cm.endpoints.find(cookie.into()) {
+            Some(endpoint) => endpoint.accept(id, parameters),
+            None => id.fail(ECONNRESET),
+        }
+    }
+
+    fn reject(this: &Arc<Self>, cookie: u64, private: &[u8]) -> Result {
+        let endpoint = this.cm.endpoints.find(cookie.into());
+        endpoint.ok_or(ECONNRESET)?.reject(private)
+    }
+
+    fn listen(this: &Arc<Self>, id: Listening, backlog: u32) -> Result<u64> {
+        Listener::start(&this.cm, id, backlog).map(u64::from)
+    }
+
+    fn stop_listening(this: &Arc<Self>, cookie: u64) -> Result {
+        // Removal may have got there first.
+        let listener = this.cm.listener(cookie.into());
+        listener.map_or(Ok(()), |listener| listener.stop_and_wait())
+    }
+
+    fn describe(&self, cookie: u64, details: &mut DriverDetails) -> Result {
+        if let Some(listener) = self.cm.listener(cookie.into()) {
+            details.u32(c"state", listener.phase() as u32)?;
+            details.u64_hex(c"flags", 0)?;
+            details.u64_hex(c"history", Milestone::CmIdRefed.mask().into())?;
+            details.u32(c"stid", listener.stid)?;
+            return details.u32(c"backlog", listener.backlog);
+        }
+        let Some(endpoint) = self.cm.endpoints.find(cookie.into()) else {
+            return Ok(());
+        };
+        let view = endpoint.view();
+        details.u32(c"state", view.summary.phase as u32)?;
+        details.u64_hex(c"flags", view.summary.flags.into())?;
+        details.u64_hex(c"history", view.summary.history.into())?;
+        details.u32(c"hwtid", view.facts.hwtid)?;
+        details.u32(c"ord", view.summary.depths.ord.into())?;
+        details.u32(c"ird", view.summary.depths.ird.into())?;
+        details.u32(c"emss", view.facts.mss.into())?;
+        if endpoint.syn.is_none() {
+            details.u32(c"atid", view.facts.atid)?;
+        }
+        Ok(())
+    }
+}

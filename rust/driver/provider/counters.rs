@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The device's `hw_counters`, which anyone can read.
+
+use crate::device::Device;
+use iwarp::endpoint::Cause;
+use kernel::{
+    prelude::*,
+    sync::atomic::Relaxed, //
+};
+use rdma::driver::Counter;
+
+const TCP: [&CStr; 8] = [
+    c"ip4InSegs",
+    c"ip4OutSegs",
+    c"ip4RetransSegs",
+    c"ip4OutRsts",
+    c"ip6InSegs",
+    c"ip6OutSegs",
+    c"ip6RetransSegs",
+    c"ip6OutRsts",
+];
+
+/// A counter's name, and how it is read.
+type Single = (&'static CStr, fn(&Device) -> u64);
+
+const SINGLES: [Single; 11] = [
+    (c"failBacklogFull", |d| d.cm.failures.backlog_full.get()),
+    (c"faults", |d| d.cm.failures.faults.get()),
+    (c"stray", |d| d.hw.stats.stray.get()),
+    (c"unanswered", |d| d.hw.stats.unanswered.get()),
+    (c"quarantined", |d| d.hw.stats.quarantined.get()),
+    (c"tcamFull", |d| d.hw.stats.tcam_full.get()),
+    (c"actOfldConnFails", |d| {
+        d.hw.stats.act_ofld_conn_fails.get()
+    }),
+    (c"pasOfldConnFails", |d| {
+        d.hw.stats.pas_ofld_conn_fails.get()
+    }),
+    (c"negAdvRcvd", |d| d.hw.stats.neg_adv.get()),
+    (c"irdTotal", |d| d.hw.adapter.info().max_ird_adapter.into()),
+    (c"irdCurrent", |d| {
+        let total = d.hw.adapter.info().max_ird_adapter;
+        total.abs_diff(d.hw.resources.available_ird()).into()
+    }),
+];
+
+/// In the order of the rows of `stats`.
+const POOLS: [[&CStr; 3]; 7] = [
+    [c"pdidTotal", c"pdidCurrent", c"pdidFail"],
+    [c"qidTotal", c"qidCurrent", c"qidFail"],
+    [c"srqsTotal", c"srqsCurrent", c"srqsFail"],
+    [c"tptmemTotal", c"tptmemCurrent", c"tptmemFail"],
+    [c"pblmemTotal", c"pblmemCurrent", c"pblmemFail"],
+    [c"rqtmemTotal", c"rqtmemCurrent", c"rqtmemFail"],
+    [c"ocqpmemTotal", c"ocqpmemCurrent", c"ocqpmemFail"],
+];
+
+const COUNT: usize = TCP.len() + Cause::NAMES.len() + SINGLES.len() + 3 * POOLS.len();
+
+/// The adapter's TCP counters, the failed connections by cause, the singles and the pools.
+#[expect(clippy::indexing_slicing, reason = "run by the compiler")]
+pub(super) const NAMES: [Counter; COUNT] = {
+    const SINGLE: usize = TCP.len() + Cause::NAMES.len();
+    const POOL: usize = SINGLE + SINGLES.len();
+    let (mut all, mut index) = ([const { Counter::new(c"") }; COUNT], 0);
+    while index < COUNT {
+        all[index] = Counter::new(match index {
+            POOL.. => POOLS[(index - POOL) / 3][(index - POOL) % 3],
+            SINGLE.. => SINGLES[index - SINGLE].0,
+            _ if index >= TCP.len() => Cause::NAMES[index - TCP.len()].1,
+            _ => TCP[index],
+        });
+        index += 1;
+    }
+    all
+};
+
+pub(super) fn read(device: &Device, values: &mut [u64]) -> Result {
+    // cxgb4 spins for the mailbox to read these, and so does a port that is coming up. Two such can
+    // keep the mailbox's sleeping owner off the processors for half a minute. So the core's first
+    // reads, which nobody has asked for, get zeros.
+    let families = match device.registered.load(Relaxed) {
+        true => device.hw.adapter.tcp_stats()?,
+        false => Default::default(),
+    };
+    let tcp = families.map(|tcp| [tcp.in_segs, tcp.out_segs, tcp.retrans_segs, tcp.out_rsts]);
+    let pools = device.hw.resources.usage();
+    let pools = pools.map(|(_, usage)| [usage.total, usage.current.get(), usage.fail.get()]);
+    let causes = device.cm.failures.by_cause.iter().map(|count| count.get());
+    let singles = SINGLES.iter().map(|(_, read)| read(device));
+    let first = Iterator::chain(tcp.into_iter().flatten(), causes);
+    let all = Iterator::chain(first, Iterator::chain(singles, pools.into_iter().flatten()));
+    for (value, read) in values.iter_mut().zip(all) {
+        *value = read;
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Flow control for T4's doorbell FIFO, which drops doorbells when it overflows.
+//!
+//! When cxgb4 reports the FIFO full, ringing stops: the kernel's queue pairs keep count of what
+//! they owe, and users are told to leave ringing to the kernel, which keeps count for them. When
+//! it has drained, the debts are paid at a pace that it can take. If doorbells were dropped, every
+//! queue is first brought up to date from what the adapter believes its producer index to be.
+
+use super::Qps;
+use crate::hw::{
+    doorbells::DbState,
+    Hw, //
+};
+use cxgb4::DoorbellEvent;
+use kernel::{
+    prelude::*,
+    time::{
+        delay::fsleep,
+        Delta,
+        Instant,
+        Monotonic, //
+    }, //
+};
+
+/// How many queue pairs ring before the FIFO is looked at again.
+const BATCH: usize = 64;
+
+/// How long one event may wait, in all, for the FIFO to drain. After that it rings regardless:
+/// the worst that this can bring is another drop, which is recovered from.
+const PATIENCE: Delta = Delta::from_secs(5);
+
+/// The time that users get to finish a post that they began before ringing stopped.
+const SETTLE: Delta = Delta::from_millis(20);
+
+/// Acts on news of the FIFO. `Full` comes in interrupt context; the others come one at a time.
+pub(crate) fn handle(hw: &Hw, qps: &Qps, event: DoorbellEvent) {
+    let stats = &hw.stats;
+    match event {
+        DoorbellEvent::Full => {
+            enter(hw, qps, None, DbState::Stopped);
+            stats.db_state_transitions.bump();
+            stats.db_full.bump();
+        }
+        DoorbellEvent::Empty => {
+            resume(hw, qps);
+            stats.db_empty.bump();
+        }
+        DoorbellEvent::Dropped => {
+            enter(hw, qps, None, DbState::Recovery);
+            if let Err(error) = recover(hw, qps) {
+                log_ratelimited!(
+                    dev_err,
+                    hw.adapter,
+                    "lost doorbells were not recovered: {error:?}"
+                );
+            }
+            enter(hw, qps, None, DbState::Stopped);
+            stats.db_drop.bump();
+        }
+    }
+}
+
+fn enter(hw: &Hw, qps: &Qps, from: Option<DbState>, next: DbState) -> bool {
+    let tell = |defer| {
+        qps.map_from(0, |qp| qp.tell_library_to_defer(defer))
+            .for_each(drop)
+    };
+    hw.enter_db_state(from, next, tell)
+}
+
+/// Sleeps until fewer than `level` doorbells wait in the FIFO, or patience has run out.
+fn await_room(hw: &Hw, level: u32, since: Instant<Monotonic>) {
+    let full = || (hw.adapter.doorbell_backlog()).is_ok_and(|backlog| backlog >= level);
+    while since.elapsed() < PATIENCE && full() {
+        fsleep(Delta::from_millis(1));
+    }
+}
+
+fn resume(hw: &Hw, qps: &Qps) {
+    if !enter(hw, qps, Some(DbState::Stopped), DbState::FlowControl) {
+        return;
+    }
+    if pay_debts(hw, qps) && enter(hw, qps, Some(DbState::FlowControl), DbState::Normal) {
+        hw.stats.db_state_transitions.bump();
+        // Those that posted after their turn, and before they could see the new state.
+        for qp in qps.values() {
+            qp.settle_doorbells();
+        }
+    } else {
+        hw.stats.db_fc_interruptions.bump();
+    }
+}
+
+/// Rings for every queue pair that owes it. Returns `false` if the FIFO has filled again.
+fn pay_debts(hw: &Hw, qps: &Qps) -> bool {
+    let (start, level) = (Instant::now(), hw.adapter.info().dbfifo_int_thresh.max(1));
+    for (count, qp) in qps.values().filter(|qp| qp.owes_doorbells()).enumerate() {
+        if count % BATCH == 0 {
+            await_room(hw, level, start);
+        }
+        if hw.doorbells.state() != DbState::FlowControl {
+            return false;
+        }
+        qp.pay_doorbells();
+    }
+    true
+}
+
+/// Rings for whatever the adapter has missed. One queue's failure does not stop the others.
+fn recover(hw: &Hw, qps: &Qps) -> Result {
+    fsleep(SETTLE);
+    let start = Instant::now();
+    await_room(hw, 1, start);
+    hw.adapter.flush_egress_contexts()?;
+    let mut outcome = Ok(());
+    for qp in qps.values() {
+        outcome = outcome.and(qp.resync_doorbells());
+        await_room(hw, 1, start);
+    }
+    outcome
+}

@@ -11,6 +11,7 @@ mod dice;
 mod garble;
 mod names;
 mod screen;
+mod volley;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use self::bulk::Bulk;
 use self::dice::Dice;
 use self::screen::Spared;
+pub use self::volley::{Shot, Volley};
 use crate::script::kinds;
 use crate::sge::{Delivery, Sge};
 use crate::tables::Tables;
@@ -35,8 +37,22 @@ kinds! {
         WrongCookie = "wrong-cookie",
         WrongOpcode = "wrong-opcode",
         WrongIndex = "wrong-index",
+        Aimed = "aimed",
     }
 }
+
+/// What can happen to a true message.
+const UPSETS: [Fault; 9] = [
+    Fault::Dropped,
+    Fault::Delayed,
+    Fault::Reordered,
+    Fault::Repeated,
+    Fault::Truncated,
+    Fault::WrongId,
+    Fault::WrongCookie,
+    Fault::WrongOpcode,
+    Fault::WrongIndex,
+];
 
 /// A connection has about six messages. Forgeries in bulk leave it alone for up to so many, so
 /// that they meet connections in every state and most connections complete.
@@ -74,6 +90,7 @@ pub struct Chaos {
     dice: Dice,
     spared: Spared,
     bulk: Bulk,
+    volley: Option<Volley>,
     /// How many more messages each connection has before it is fair game.
     grace: BTreeMap<u32, u32>,
     dropped: Vec<Letter>,
@@ -97,6 +114,7 @@ impl Chaos {
             dice: Dice::new(settings.seed),
             spared: Spared::new(sge, tables),
             bulk: Bulk::new(settings),
+            volley: None,
             grace: BTreeMap::new(),
             dropped: Vec::new(),
             late: Timeline::default(),
@@ -110,7 +128,10 @@ impl Chaos {
 
     pub fn deadline(&self) -> Option<Instant> {
         let bulk = self.bulk.deadline().filter(|_| self.raging);
-        [self.late.deadline(), bulk].into_iter().flatten().min()
+        [self.late.deadline(), bulk, self.volley_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn count(&mut self, fault: Fault) {
@@ -152,7 +173,7 @@ impl Chaos {
     }
 
     fn upset(&mut self, letter: Letter, overtakes: bool, sge: &mut Sge, tables: &mut Tables) {
-        let fault = self.dice.pick(Fault::NAMES).1;
+        let fault = self.dice.pick(&UPSETS);
         let longest = if self.dice.one_in(8) { 5000 } else { 100 };
         let due = Instant::now() + Duration::from_millis(self.dice.below(longest).into());
         match fault {
@@ -189,6 +210,7 @@ impl Chaos {
             }
         }
         if self.raging {
+            self.fire(now, sge, tables);
             self.forge_in_bulk(now, sge, tables);
         }
     }
@@ -196,6 +218,7 @@ impl Chaos {
     /// Stops upsetting messages, and delivers every true one that is still owed.
     pub fn calm_down(&mut self, sge: &mut Sge) {
         self.raging = false;
+        self.volley = None;
         let late = self.late.take_all().filter_map(|late| match late {
             Late::True(letter) => Some(letter),
             Late::Repeat(_) => None,

@@ -28,6 +28,8 @@ pub struct Rdma {
     pub placed: u64,
     /// How many CQEs have had their index changed on purpose.
     pub misnumbered: u64,
+    /// How many more bytes of payload arrive before one that is to be corrupted.
+    pub corrupt_after: Option<usize>,
 }
 
 impl Rdma {
@@ -39,7 +41,19 @@ impl Rdma {
             stags: BTreeSet::new(),
             placed: 0,
             misnumbered: 0,
+            corrupt_after: None,
         }
+    }
+
+    /// Returns a copy of `payload` with one byte inverted, if it holds the byte that is to be.
+    fn corrupt(&mut self, payload: &[u8]) -> Option<Vec<u8>> {
+        let offset = self.corrupt_after?;
+        self.corrupt_after = offset.checked_sub(payload.len());
+        self.corrupt_after.is_none().then(|| {
+            let mut copy = payload.to_vec();
+            copy[offset] ^= 0xff;
+            copy
+        })
     }
 }
 

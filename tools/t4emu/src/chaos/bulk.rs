@@ -12,7 +12,7 @@ use crate::rdma::cqe::{Cqe, opcode};
 use crate::sge::{Delivery, Ingress, Sge, Urgency};
 use crate::tables::Tables;
 
-const TICK: Duration = Duration::from_millis(10);
+pub const TICK: Duration = Duration::from_millis(10);
 /// How many true messages are kept as models.
 const MODELS: usize = 256;
 /// The most tries for one forgery, since not every model can have every fault.
@@ -56,7 +56,7 @@ impl Bulk {
     }
 }
 
-fn is_keeping_up(sge: &Sge, queue: u32) -> bool {
+pub fn is_keeping_up(sge: &Sge, queue: u32) -> bool {
     sge.ingress.get(&queue).is_some_and(Ingress::is_keeping_up)
 }
 
@@ -88,7 +88,7 @@ impl Chaos {
         }
         // These two kinds of message are too rare, or too plain, to be among the models.
         match self.dice.below(32) {
-            0 => model.delivery = Delivery::message(cpl::async_error(&self.any_cqe().encode(0))),
+            0 => model.delivery = Delivery::message(cpl::async_error(&self.dice.error().encode(0))),
             1 => model.delivery = Delivery::Notification(self.dice.below(4096)),
             _ => return self.forge_from(fault, &model, sge, tables),
         }
@@ -104,16 +104,6 @@ impl Chaos {
     ) -> bool {
         let forgery = self.garble(fault, model, tables);
         forgery.is_some_and(|forgery| self.forge(fault, forgery, true, sge, tables))
-    }
-
-    fn any_cqe(&mut self) -> Cqe {
-        Cqe {
-            outbound: self.dice.one_in(2),
-            opcode: self.dice.below(16) as u8,
-            status: self.dice.below(32) as u8,
-            id: self.dice.word(),
-            ..Cqe::default()
-        }
     }
 
     /// Only the kernel's CQs get one: a user's is read by its library, and not by the driver.

@@ -2,6 +2,8 @@
 
 //! Choices that follow from a seed.
 
+use crate::rdma::cqe::Cqe;
+
 /// A linear congruential generator, of which only the high bits are used.
 pub struct Dice(u64);
 
@@ -28,5 +30,16 @@ impl Dice {
     /// One of `choices`, of which there must be some.
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u32) as usize]
+    }
+
+    /// The entry of some asynchronous error.
+    pub fn error(&mut self) -> Cqe {
+        Cqe {
+            outbound: self.one_in(2),
+            opcode: self.below(16) as u8,
+            status: self.below(32) as u8,
+            id: self.word(),
+            ..Cqe::default()
+        }
     }
 }

@@ -191,6 +191,11 @@ impl Ingress {
         self.entries
     }
 
+    /// How many entries the driver has yet to take and return.
+    pub fn backlog(&self) -> u64 {
+        self.waiting.len() as u64 + self.written - self.returned
+    }
+
     /// Whether there is nothing waiting, and the ring is less than half full.
     pub fn is_keeping_up(&self) -> bool {
         self.waiting.is_empty() && self.written - self.returned < self.entries / 2

@@ -4,7 +4,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::driver::{Driver, End, PORT, cpl};
+use super::driver::{Driver, End, PORT, STID, cpl};
+use super::rdma::Pair;
 use crate::bytes::Fields;
 use crate::rules::Rule;
 
@@ -30,7 +31,11 @@ fn in_chaos(command: &str) -> (Driver, [End; 2]) {
     let mut driver = Driver::new();
     let ends = driver.connect();
     assert_eq!(driver.t4ctl(command), "t = 0\n");
-    refused_opens(&mut driver, 10..20);
+    refused_opens(&mut driver, 10..11);
+    // The next tick is put off, so that none falls between the opens on a busy host.
+    let later = Instant::now() + Duration::from_millis(900);
+    driver.adapter.send_due(later);
+    refused_opens(&mut driver, 11..20);
     // A refusal is not repeated while its TID is yet to be heard of.
     (1..=5).for_each(|n| driver.send_control(&cpl(0x1a, ends[1].tid + n, &[0; 4])));
     (driver, ends)
@@ -135,4 +140,44 @@ fn a_tid_that_the_driver_has_used_is_still_a_leak() {
     assert_eq!(count(&mut driver, "orphans"), 1);
     driver.t4ctl("reset");
     assert_eq!(driver.t4ctl("leaks").matches("+ tid").count(), 2);
+}
+
+#[test]
+fn a_volley_names_its_target_and_waits_for_the_driver() {
+    let mut driver = Driver::new();
+    driver.t4ctl("chaos 1 one-in=1000000");
+    let [target, _] = driver.connect();
+    let aim = format!("chaos aim peer-close {} 500", target.tid);
+    assert_eq!(driver.t4ctl(&aim), "t = 0\n");
+    assert!(count(&mut driver, "aimed") < 40, "the ring has 63 entries");
+    assert_eq!(driver.t4ctl("chaos aiming"), "t + 500\nt = 0\n");
+    assert!(driver.t4ctl(&aim).contains("unfinished"));
+
+    let words: Vec<_> = flood(&mut driver).iter().map(|it| it.be32(0)).collect();
+    assert_eq!(words, [(0x26 << 24) | target.tid; 500]);
+    assert_eq!(driver.t4ctl("chaos aiming"), "t + 0\nt = 0\n");
+    assert_eq!(count(&mut driver, "hits"), 500);
+}
+
+#[test]
+fn no_volley_reaches_what_is_spared() {
+    let mut pair = Pair::new();
+    let (tid, qp) = (pair.ends[0].tid, 1026);
+    // An RDMA driver names the CQ when it makes the send queue.
+    pair.driver.adapter.sge.egress_mut(qp).unwrap().updates = qp;
+    pair.driver.t4ctl("chaos 1");
+    for (shot, id) in [
+        ("abort-req", tid),
+        ("tid-reuse", tid),
+        ("accept-req", STID),
+        ("async-error", qp),
+        ("cqe", qp),
+    ] {
+        assert_eq!(
+            pair.driver.t4ctl(&format!("chaos aim {shot} {id} 9")),
+            "t = 0\n"
+        );
+        assert!(flood(&mut pair.driver).is_empty(), "{shot}");
+    }
+    assert_eq!(count(&mut pair.driver, "aimed"), 0);
 }

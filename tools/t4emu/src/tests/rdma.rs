@@ -338,3 +338,23 @@ fn a_full_cq_is_overwritten() {
     );
     assert_eq!(pair.driver.complaints(), []);
 }
+
+#[test]
+fn one_byte_is_corrupted_on_request_and_only_once() {
+    let mut pair = Pair::new();
+    pair.fill(0x101);
+    let differences = |pair: &mut Pair| {
+        pair.write(0x202, START, LEN);
+        let (sent, placed) = (pair.contents(0x101), pair.contents(0x202));
+        Vec::from_iter((0..sent.len()).filter(|&at| sent[at] != placed[at]))
+    };
+    for (command, at) in [("corrupt", 0), ("corrupt 10000", 10_000)] {
+        pair.driver.t4ctl(command);
+        assert_eq!(differences(&mut pair), [at]);
+        assert!(differences(&mut pair).is_empty());
+    }
+    pair.driver.t4ctl("corrupt");
+    pair.driver.t4ctl("reset");
+    assert!(differences(&mut pair).is_empty());
+    assert_eq!(pair.driver.complaints(), []);
+}

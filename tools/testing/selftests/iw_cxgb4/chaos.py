@@ -6,10 +6,11 @@ import re
 import threading
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
-from lib import adapter, driver, load, programs, verbs
+from lib import adapter, driver, load, programs, siege, verbs
 from lib.adapter import t4ctl
 from lib.ktap import case, main, note
 from lib.util import FW_OFFLOAD, IPV4, IPV6, Call, check, cleanup, equal, read, seeded, settles
@@ -108,53 +109,103 @@ class Weather(NamedTuple):
 
 # Connections get far in a drizzle, so that faults meet them in every state. In a flood the
 # guest has time for little else, and most faults name something that has gone.
-SHOWER, DRIZZLE, FLOOD = Weather(500, each=1), Weather(200, each=40), Weather(10_000, total=250_000)
+SHOWER, DRIZZLE, FLOOD = Weather(500, each=1), Weather(200, each=40), Weather(10_000)
 
 
-def storm(seed: int, weather: Weather, spared: list[Spared], tally: Counter[str]) -> Counter[str]:
-    """Afterwards all is as it was."""
-    before, start = holdings(), time.monotonic()
-    t4ctl("set", "trace", "off")
-    if FW_OFFLOAD:
-        t4ctl("reply", "act-open", *["TCAM_FULL", "ok"] * 500)
-    t4ctl("chaos", seed, "one-in=10", f"bulk={1 << 40}", f"rate={weather.forgeries_a_second}")
-    victims = Victims(tally)
-    while not weather.is_over(counts()):
-        for connection in spared:
+class Ordeal:
+    """One load of the driver, and what it has been through."""
+
+    def __init__(self) -> None:
+        self.random, self.faults, self.victims = seeded(), Counter[str](), Counter[str]()
+        self.spared = [Spared(verbs.KERNEL), Spared(verbs.USER)]
+        # The passive ends have had their MPA replies acknowledged, so their rows stay as they are.
+        self.exchange()
+
+    def exchange(self) -> None:
+        for connection in self.spared:
             connection.exchange()
-    t4ctl("chaos", "off")
-    victims.stop()
-    settles(lambda: holdings() ^ before, set(), "what differs afterwards", SETTLING_SECONDS)
-    faults = counts()
-    del faults["left"]
-    note(f"{faults['total']} faults, {faults['hits']} hits, in {time.monotonic() - start:.0f} s")
-    t4ctl("reset")
-    return faults
+
+    @contextmanager
+    def chaos(self, *options: str) -> Iterator[None]:
+        """The body switches it off. Afterwards all is as it was."""
+        before, start = holdings(), time.monotonic()
+        t4ctl("set", "trace", "off")
+        t4ctl("chaos", self.random.getrandbits(32), *options)
+        yield
+        settles(lambda: holdings() ^ before, set(), "what differs afterwards", SETTLING_SECONDS)
+        faults = counts()
+        del faults["left"]
+        self.faults += faults
+        seconds = time.monotonic() - start
+        note(f"{faults['total']} faults, {faults['hits']} hits, in {seconds:.0f} s")
+        t4ctl("reset")
+
+    def storm(self, weather: Weather) -> None:
+        driver.set_parameters(ep_timeout_secs=TIMEOUT_SECONDS)
+        if FW_OFFLOAD:
+            t4ctl("reply", "act-open", *["TCAM_FULL", "ok"] * 500)
+        strays, faults = driver.strays(), self.faults["total"]
+        with self.chaos("one-in=10", f"bulk={1 << 40}", f"rate={weather.forgeries_a_second}"):
+            victims = Victims(self.victims)
+            while not weather.is_over(counts()):
+                self.exchange()
+            t4ctl("chaos", "off")
+            victims.stop()
+        strays, faults = driver.strays() - strays, self.faults["total"] - faults
+        check(strays > faults // 2, f"the driver has seen only {strays} of the faults")
+
+    def siege(self, volley: int) -> int:
+        """Returns how many faults are known to have met a live object."""
+        driver.set_parameters(ep_timeout_secs=siege.TIMEOUT_SECONDS)
+        table: siege.Table = Counter()
+        ids = [qp.id for it in self.spared for qp in (it.sender, it.receiver)]
+        with self.chaos(f"one-in={(1 << 32) - 1}"), closing(siege.Stage(ids)) as stage:
+            for scene in siege.SCENES:
+                table += siege.besiege(stage, scene, volley)
+                self.exchange()
+            t4ctl("chaos", "off")
+        siege.show(table)
+        note(f"{table.total()} faults met a live object in a known state")
+        equal(self.faults["aimed"], stage.aimed, "forgeries that the adapter has sent")
+        cells = ((scene, it) for scene in siege.SCENES for it in siege.MESSAGES[scene.kind])
+        equal([f"{it} in {scene}" for scene, it in cells if not table[scene, it]], [], "empty")
+        flooded = {scene.state for (scene, _), number in table.items() if number > volley}
+        equal(set(siege.STATES) - flooded, set(), "states that have met no whole volley")
+        return table.total()
+
+    def conclude(self) -> None:
+        note(", ".join(f"{name} {number}" for name, number in self.faults.items()))
+        note(f"victims {dict(self.victims)}; verified {sum(it.verified for it in self.spared)}")
+        driver.set_parameters(ep_timeout_secs=60)
+        self.exchange()
+        for connection in self.spared:
+            equal(connection.sender.events() + connection.receiver.events(), [], "spared events")
+        programs.rping()
 
 
-@case("a slice: every kind of faulty message", [SHOWER], ours=True, seconds=600)
-@case("a million faulty messages", [DRIZZLE, FLOOD] * 4, ours=True, seconds=1600)
-def chaos(forecast):
-    random, strays = seeded(), driver.strays()
-    spared = [Spared(verbs.KERNEL), Spared(verbs.USER)]
-    # The passive ends have had their MPA replies acknowledged, so their rows stay as they are.
-    for connection in spared:
-        connection.exchange()
-    driver.set_parameters(ep_timeout_secs=TIMEOUT_SECONDS)
+@case("a slice: every kind of faulty message", ours=True, seconds=600)
+def shower() -> None:
+    ordeal = Ordeal()
+    ordeal.storm(SHOWER)
+    ordeal.conclude()
 
-    faults, tally = Counter[str](), Counter[str]()
-    for weather in forecast:
-        faults += storm(random.getrandbits(32), weather, spared, tally)
-    strays = driver.strays() - strays
-    note(", ".join(f"{name} {number}" for name, number in faults.items()))
-    note(f"strays {strays}; victims {dict(tally)}; verified {sum(it.verified for it in spared)}")
-    check(strays > faults["total"] // 2, "the driver has not seen most of the faults")
 
-    driver.set_parameters(ep_timeout_secs=60)
-    for connection in spared:
-        connection.exchange()
-        equal(connection.sender.events() + connection.receiver.events(), [], "spared events")
-    programs.rping()
+@case("a siege: every message in every state", ours=True, seconds=600)
+def short_siege() -> None:
+    ordeal = Ordeal()
+    ordeal.siege(volley=100)
+    ordeal.conclude()
+
+
+@case("a million faulty messages", ours=True, seconds=1600)
+def million() -> None:
+    ordeal = Ordeal()
+    check(ordeal.siege(volley=2000) >= 200_000, "too few faults have met a live object")
+    for floods_left in 3, 2, 1:
+        ordeal.storm(DRIZZLE)
+        missing = 1_000_000 - ordeal.faults["total"]
+        ordeal.storm(FLOOD._replace(total=missing // floods_left))
+    ordeal.conclude()
 
 
 main()

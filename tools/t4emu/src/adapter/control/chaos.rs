@@ -2,9 +2,11 @@
 
 //! The `chaos` commands.
 
+use std::time::Instant;
+
 use super::{DONE, Output, parse};
 use crate::adapter::Adapter;
-use crate::chaos::{Chaos, Fault, Settings};
+use crate::chaos::{Chaos, Fault, Settings, Shot, Volley};
 use crate::tables::Connection;
 
 const NO_CHAOS: &str = "there has been no chaos since the last reset";
@@ -39,6 +41,26 @@ impl Adapter {
             misnumbered,
         ));
         DONE
+    }
+
+    pub(super) fn aim(&mut self, shot: &str, id: &str, count: &str) -> Output {
+        let volley = Volley {
+            shot: parse::name(Shot::NAMES, shot)?,
+            id: parse::number(id)?,
+            left: parse::number(count)?,
+            queue: self.rdma_queue()?,
+            chip: self.chip,
+            next: Instant::now(),
+        };
+        if !self.chaos.as_mut().ok_or(NO_CHAOS)?.aim(volley) {
+            return Err("the chaos is off, or the last volley is unfinished".into());
+        }
+        DONE
+    }
+
+    pub(super) fn aiming(&self) -> Output {
+        let chaos = self.chaos.as_ref().ok_or(NO_CHAOS)?;
+        Ok(vec![chaos.aiming(&self.sge).to_string()])
     }
 
     pub(super) fn calm_down(&mut self) -> Output {

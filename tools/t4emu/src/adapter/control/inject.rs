@@ -106,6 +106,11 @@ impl Adapter {
         DONE
     }
 
+    pub(super) fn corrupt(&mut self, offset: &str) -> Output {
+        self.rdma.corrupt_after = Some(parse::number(offset)?);
+        DONE
+    }
+
     /// The entries that overrun the CQ are of a kind that consumers skip.
     pub(super) fn inject_overrun(&mut self, which: &str) -> Output {
         let overrun = |qp: &mut Qp, cx: &mut Context<'_>| {
@@ -147,7 +152,7 @@ impl Adapter {
         DONE
     }
 
-    fn rdma_queue(&self) -> Parsed<u32> {
+    pub(super) fn rdma_queue(&self) -> Parsed<u32> {
         self.sge
             .first_with_buffers(Role::Offload)
             .ok_or_else(|| "no RDMA driver is attached".into())

@@ -161,6 +161,7 @@ impl Adapter {
 
     pub(super) fn reset_script(&mut self) -> Output {
         self.script.clear();
+        self.rdma.corrupt_after = None;
         self.land(None);
         self.offload()
             .confirm_now(|stop| stop.due().is_none(), false);

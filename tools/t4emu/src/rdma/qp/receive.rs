@@ -94,6 +94,12 @@ impl Qp {
         if let (opcode::READ_RESP, Some(deferred)) = (header.opcode, &mut self.receiver.deferred) {
             return deferred.push(ulpdu.to_vec());
         }
+        let is_data = !matches!(
+            header.opcode,
+            opcode::READ_REQ | opcode::TERMINATE | opcode::WRITE_IMMEDIATE | ddp::IMMEDIATE_WITH_SE
+        );
+        let corrupted = is_data.then(|| cx.rdma.corrupt(payload)).flatten();
+        let payload = corrupted.as_deref().unwrap_or(payload);
         cx.rdma.placed += payload.len() as u64;
         let len = payload.len() as u32;
         let mut cqe = Cqe {

@@ -19,5 +19,6 @@ wire      programs at both ends of the wire, and its capture
 compare   the messages of both drivers
 nvme      an NVMe target and host
 load      many connections, from the programs of tools/bench
+siege     forgeries aimed at objects that are kept in each of their states
 programs  stock clients and servers, such as rping
 """

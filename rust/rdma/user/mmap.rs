@@ -134,8 +134,8 @@ impl Table {
             // SAFETY: By the safety requirements; nothing fails after this.
             Mapping::Shared(buffer) => Some(unsafe { lender.lend(buffer.clone(), vma) }?),
             Mapping::ReadOnly(page) => page.map_read_only(vma).map(|()| None)?,
-            // SAFETY: By the safety requirements.
             Mapping::Io(range, kept) => {
+                // SAFETY: By the safety requirements.
                 unsafe { map_io(context, vma, range, kept) }.map(|()| None)?
             }
         };

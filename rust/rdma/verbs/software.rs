@@ -4,7 +4,7 @@
 
 use super::{
     qp,
-    wr::{Front, ReceiveRequest, SendRequest, WrId},
+    wr::{Front, Operation, ReceiveRequest, SendRequest, WrId},
 };
 use crate::types::Objects;
 use core::ptr;
@@ -38,14 +38,15 @@ impl Inbox {
 
     /// Copies the message of `send` here, and returns its length, or `EMSGSIZE` if it is too long.
     ///
-    /// Both requests must have been posted to `qp`, on a device that has no parent.
+    /// That must be a send. Both must have been posted to `qp`, on a device that has no parent.
     pub fn fill<D: Objects>(
         &mut self,
         qp: &qp::Handle,
         send: &Front<'_, SendRequest<D>>,
     ) -> Result<u32> {
         let (qp, queue) = (&qp.0, self.id.queue);
-        if !qp.software || qp.sends.0 != send.queue() || qp.receives.0 != queue {
+        let is_send = matches!(send.operation(), Operation::Send { .. });
+        if !is_send || !qp.software || qp.sends.0 != send.queue() || qp.receives.0 != queue {
             return Err(EINVAL);
         }
         let mut filled = 0u32;

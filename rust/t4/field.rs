@@ -18,12 +18,23 @@ impl Field {
         Self::new(shift, 1)
     }
 
-    pub(crate) fn put(self, value: impl Into<u32>) -> u32 {
-        (value.into() & self.mask) << self.shift
+    /// Callers bound what a user or a peer has chosen, so a value that does not fit is a bug.
+    #[inline]
+    fn fit(self, value: u32) -> u32 {
+        if value > self.mask {
+            misfit();
+        }
+        value & self.mask
     }
 
+    #[inline]
+    pub(crate) fn put(self, value: impl Into<u32>) -> u32 {
+        self.fit(value.into()) << self.shift
+    }
+
+    #[inline]
     pub(crate) fn put64(self, value: impl Into<u32>) -> u64 {
-        u64::from(value.into() & self.mask) << self.shift
+        u64::from(self.fit(value.into())) << self.shift
     }
 
     pub(crate) fn get(self, word: impl Into<u32>) -> u32 {
@@ -33,6 +44,13 @@ impl Field {
     pub(crate) fn get8(self, word: impl Into<u32>) -> u8 {
         byte(self.get(word))
     }
+}
+
+/// Warns that something is too large for its place in a request.
+#[cold]
+#[inline(never)]
+pub(crate) fn misfit() {
+    kernel::warn_on!(true);
 }
 
 /// The low byte of a value that is known to have no other.

@@ -2,7 +2,7 @@
 
 //! What all work requests that go through cxgb4's queues have in common.
 
-use crate::field::Field;
+use crate::field::{misfit, Field};
 use zerocopy::byteorder::big_endian::U32;
 use zerocopy_derive::{Immutable, IntoBytes};
 
@@ -35,7 +35,7 @@ impl WrHeader {
 
 /// A length within a work request, which is far below the limit of the type.
 pub(crate) fn count(len: usize) -> u32 {
-    u32::try_from(len).unwrap_or(u32::MAX)
+    u32::try_from(len).inspect_err(|_| misfit()).unwrap_or(0)
 }
 
 /// A finished work request, padded with zeros to a multiple of 16 bytes.
@@ -58,6 +58,8 @@ impl WorkRequest {
             if let Some(room) = bytes.get_mut(len..end) {
                 room.copy_from_slice(part);
                 len = end;
+            } else {
+                misfit();
             }
         }
         let len = len.next_multiple_of(WR_UNIT);

@@ -83,10 +83,10 @@ def eps_streams():
         equal(b"".join(iter(lambda: file.read(37), b"")).decode(), whole, "eps in pieces")
 
 
-@case("eps is 0400 and stats is 0600", ours=True)
+@case("every file is 0400, as lockdown demands", ours=True)
 def modes():
-    found = [os.stat(driver.debugfs(name)).st_mode & 0o777 for name in ("eps", "stats")]
-    equal(found, [0o400, 0o600], "modes")
+    names = ("eps", "stats", "failures", "health", "status", "qps", "stags")
+    equal({os.stat(driver.debugfs(name)).st_mode & 0o777 for name in names}, {0o400}, "modes")
 
 
 @case("stats has its lines and columns, and follows what is in use")

@@ -6,7 +6,7 @@ import ctypes
 import mmap
 from errno import E2BIG, EINVAL, EIO, ENOMEM
 
-from lib import adapter, cm, driver, queues, util, verbs
+from lib import adapter, cm, driver, kernel, queues, util, verbs
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.util import check, cleanup, equal, fails_with, settles
@@ -138,6 +138,18 @@ def too_large(kind):
     for entries, vector in (65519, 0), (1, 1000):
         with fails_with(EINVAL, f"making a CQ of {entries} entries on vector {vector}"):
             Cq(kind, entries, vector)
+
+
+@case("a verb that is refused for a limit says which", ours=True)
+def limit_named():
+    kernel.wait_for_room_in_log()
+    log = kernel.Log()
+    with fails_with(EINVAL, "making a CQ of a million entries"):
+        Cq(USER, 1_000_000)
+    log.expect("iw_cxgb4: refused a request for 1000000: max_cqe is 65518$")
+    with fails_with(E2BIG, "making a QP of 16,384 sends"):
+        Qp(KERNEL, QpShape(1 << 14, 1))
+    log.expect(r"iw_cxgb4: refused a request for 16384: max_send_wr is \d+$")
 
 
 @case("user: registering fails while the adapter refuses the page list", USER, [])

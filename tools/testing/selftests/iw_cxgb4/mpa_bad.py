@@ -6,13 +6,14 @@ These cases run on our driver only.
 """
 
 import socket
+from contextlib import suppress
 from errno import ECONNRESET, EPROTO, ETIMEDOUT
 
 from lib import adapter, cm, driver, mpa
 from lib.driver import State
 from lib.ktap import case, main
 from lib.mpa import CRC, ENHANCED, HEADER, REPLY, REQUEST, Frame
-from lib.util import PEER_IPV4, check, equal, fails_with, settles, wait_for
+from lib.util import IPV4, PATIENCE, PEER_IPV4, check, equal, fails_with, namespace, settles, wait_for
 
 SHORT_TIMEOUT = 2
 LEAST_CAP = 16
@@ -164,6 +165,30 @@ def flood(backlog, cap):
     settles(half_open, [], "half-open connections")
     server, peer = mpa.establish(listener)
     peer.finish(server)
+
+
+@case("Ethernet flows during a flood of SYNs and bytes", ours=True)
+def ethernet_in_flood():
+    listener, aborted = cm.listen(backlog=64), adapter.Trace()
+    with namespace("peer"):
+        far = socket.socket(type=socket.SOCK_DGRAM)
+    with far, socket.socket(type=socket.SOCK_DGRAM) as near:
+        near.bind((IPV4[0], 0))
+        for end in near, far:
+            end.settimeout(PATIENCE)
+        flooders = []
+        for number in range(25):
+            flooders += [mpa.start_connecting(listener.port) for _ in range(8)]
+            for flooder in flooders[-32:]:
+                with suppress(OSError):
+                    flooder.send(bytes(16384))
+            far.sendto(bytes([number]), near.getsockname())
+            near.sendto(*near.recvfrom(1))
+            equal(far.recv(1), bytes([number]), "the echo")
+    check(len(aborted.all("ABORT_REQ")) >= 25, "the flood has not reached the driver")
+    for flooder in sorted(flooders, key=is_connected):
+        flooder.close()
+    settles(half_open, [], "half-open connections")
 
 
 def is_connected(flooder):

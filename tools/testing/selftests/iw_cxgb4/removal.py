@@ -6,6 +6,7 @@ import os
 import time
 from contextlib import suppress
 from errno import EIO, ENODEV
+from glob import glob
 
 from lib import adapter, cm, driver, kernel, load, nvme, programs, verbs
 from lib.adapter import t4ctl
@@ -133,7 +134,12 @@ class Fatal(Way):
 
     def go(self):
         t4ctl("fatal")
-        wait_for(lambda: not os.listdir(driver.DEBUGFS), "the device to go", BOUND_SECONDS)
+        kept = {"failures", "health", "status"}
+
+        def gone():
+            return {os.path.basename(path) for path in glob(driver.debugfs("*"))} == kept
+
+        wait_for(gone, "the device to go", BOUND_SECONDS)
 
 
 class Unload(Way):

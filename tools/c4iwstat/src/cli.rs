@@ -16,13 +16,13 @@ use std::{
 #[command(version)]
 pub struct Options {
     #[command(subcommand)]
-    command: Option<Command>,
+    pub command: Option<Command>,
 
     #[command(flatten)]
     input: Input,
 
-    /// Only the adapter at this PCI address
-    #[arg(short, long, global = true, value_name = "PCI")]
+    /// Only the adapter with this PCI address, RDMA device or port
+    #[arg(short, long, global = true, value_name = "NAME")]
     pub device: Option<String>,
 
     /// Find /sys and /proc under DIR
@@ -48,7 +48,7 @@ pub struct Options {
 }
 
 #[derive(Subcommand)]
-enum Command {
+pub enum Command {
     /// Connections and listeners, with states, flags and history by name
     #[command(visible_alias = "eps")]
     Endpoints(Input),
@@ -56,12 +56,46 @@ enum Command {
     Stats(Input),
     /// The connections that have failed lately, and why
     Failures(Input),
+    /// Whether the adapter is alive, and the signs that it misbehaves
+    Health(Input),
+    /// A verdict in one line, and the status 0 to 3 of a monitoring plugin
+    Check {
+        /// Warn of a pool that is at least so full
+        #[arg(long, value_name = "PERCENT", default_value_t = 90)]
+        #[arg(value_parser = value_parser!(u8).range(1..=100))]
+        full: u8,
+        #[command(flatten)]
+        input: Input,
+    },
+    /// Every figure, in Prometheus's text format
+    Metrics {
+        /// Replace this file, in one step, instead of printing
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Write an archive for a bug report
+    Report(Archive),
 }
 
 #[derive(Args)]
-struct Input {
-    /// A saved copy of the debugfs files to read instead; - is standard input
+pub struct Input {
+    /// Saved debugfs files or a report's archive, to read instead; - is standard input
     file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Archive {
+    /// The new archive [default: c4iwstat-TIME.tar.gz]
+    #[arg(value_name = "ARCHIVE")]
+    pub output: Option<PathBuf>,
+
+    /// Replace IP and MAC addresses with stand-ins
+    #[arg(short, long)]
+    pub mask: bool,
+
+    /// Put this text file in too; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub add: Vec<PathBuf>,
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
@@ -73,30 +107,31 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Options {
-    /// Ends the program if the command line is wrong.
-    pub fn from_command_line() -> Self {
-        let options = Self::parse();
-        if let Some(message) = options.conflict() {
-            Self::command()
-                .error(ErrorKind::ArgumentConflict, message)
-                .exit();
+    pub fn from_command_line() -> Result<Self, clap::Error> {
+        let options = Self::try_parse()?;
+        match options.conflict() {
+            Some(message) => Err(Self::command().error(ErrorKind::ArgumentConflict, message)),
+            None => Ok(options),
         }
-        options
     }
 
     /// clap cannot relate options that stand on either side of a command.
     fn conflict(&self) -> Option<&'static str> {
         let (view, filter) = (self.view(), &self.filter);
+        let own_format = matches!(view, View::Check | View::Metrics)
+            || matches!(self.command, Some(Command::Report(_)));
         if self.command.is_some() && self.input.file.is_some() {
             Some("FILE goes after the command")
         } else if self.file().is_some() && (self.watch.is_some() || self.device.is_some()) {
             Some("--watch and --device are for the running driver, not for a FILE")
         } else if self.count.is_some() && self.watch.is_none() {
             Some("--count needs --watch")
-        } else if view == View::Stats && !filter.is_empty() {
-            Some("stats are the whole adapter's, and cannot be filtered")
-        } else if view != View::Failures && !filter.cause.is_empty() {
-            Some("--cause needs the command 'failures'")
+        } else if own_format && (self.json || self.watch.is_some()) {
+            Some("--json and --watch do not go with check, metrics or report")
+        } else if (own_format || matches!(view, View::Stats | View::Health)) && !filter.is_empty() {
+            Some("this command is of the whole adapter, and cannot be filtered")
+        } else if view != View::Failures && filter.is_for_failures() {
+            Some("--cause needs the command 'failures', and so does --kind")
         } else {
             None
         }
@@ -104,18 +139,23 @@ impl Options {
 
     pub fn view(&self) -> View {
         match self.command {
-            None => View::Overview,
+            None | Some(Command::Report(_)) => View::Overview,
             Some(Command::Endpoints(_)) => View::Endpoints,
             Some(Command::Stats(_)) => View::Stats,
             Some(Command::Failures(_)) => View::Failures,
+            Some(Command::Health(_)) => View::Health,
+            Some(Command::Check { .. }) => View::Check,
+            Some(Command::Metrics { .. }) => View::Metrics,
         }
     }
 
     pub fn file(&self) -> Option<&Path> {
-        use Command::{Endpoints, Failures, Stats};
-        match &self.command {
-            Some(Endpoints(input) | Stats(input) | Failures(input)) => input.file.as_deref(),
-            None => self.input.file.as_deref(),
-        }
+        use Command::{Check, Endpoints, Failures, Health, Metrics, Report, Stats};
+        let input = match &self.command {
+            Some(Endpoints(input) | Stats(input) | Failures(input) | Health(input)) => input,
+            Some(Check { input, .. }) => input,
+            None | Some(Metrics { .. } | Report(_)) => &self.input,
+        };
+        input.file.as_deref()
     }
 }

@@ -4,7 +4,7 @@
 
 use crate::{
     names,
-    report::{Address, Report},
+    report::{Address, Kind, Report},
 };
 use clap::{Args, builder::PossibleValuesParser};
 use std::net::IpAddr;
@@ -28,7 +28,11 @@ pub struct Filter {
     /// Only failures with this cause
     #[arg(short, long, global = true, value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(names::CAUSES.map(|(name, _)| name)))]
-    pub cause: Vec<String>,
+    cause: Vec<String>,
+
+    /// Only failures of this kind
+    #[arg(short, long, global = true, value_delimiter = ',')]
+    kind: Vec<Kind>,
 }
 
 fn state(text: &str) -> Result<String, String> {
@@ -46,7 +50,11 @@ fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
 
 impl Filter {
     pub fn is_empty(&self) -> bool {
-        self.state.len() + self.address.len() + self.port.len() + self.cause.len() == 0
+        self.state.len() + self.address.len() + self.port.len() == 0 && !self.is_for_failures()
+    }
+
+    pub fn is_for_failures(&self) -> bool {
+        self.cause.len() + self.kind.len() > 0
     }
 
     fn matches(&self, state: &str, local: Address, peer: Option<Address>) -> bool {
@@ -66,6 +74,7 @@ impl Filter {
             rows.retain(|row| {
                 self.matches(&row.stage, row.local, Some(row.peer))
                     && allows(&self.cause, |cause| *cause == row.cause)
+                    && allows(&self.kind, |&kind| kind == row.kind())
             });
         }
     }

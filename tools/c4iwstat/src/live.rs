@@ -1,149 +1,185 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reads the running driver's files, or says what keeps it from that and what to do.
+//! Reads what a view needs of each adapter of a machine. What cannot be read hides nothing else.
+
+mod counters;
+mod owners;
 
 use crate::{
-    cli::Options,
+    files::Files,
+    host::{Adapter, Host},
     parse,
-    report::{Report, View},
+    report::{Report, Status, View},
 };
-use anyhow::{Error, Result, anyhow, bail, ensure};
-use std::{
-    fs,
-    io::{self, ErrorKind},
-    path::{Path, PathBuf},
-};
+use anyhow::{Result, bail};
+use std::io::ErrorKind;
 
-const MODULE: &str = "sys/module/iw_cxgb4";
-const USUAL_MOUNT: &str = "sys/kernel/debug";
-
-/// The machine whose `/sys` and `/proc` are under `root`.
-struct Host<'a> {
-    root: &'a Path,
+struct Reader<'a> {
+    host: &'a Host,
+    adapter: &'a Adapter,
+    report: Report,
 }
 
-impl Host<'_> {
-    fn text(&self, path: &str) -> String {
-        fs::read_to_string(self.root.join(path)).unwrap_or_default()
-    }
-
-    fn debugfs_mount(&self) -> Option<PathBuf> {
-        self.text("proc/mounts").lines().find_map(|line| {
-            let mut words = line.split(' ').skip(1);
-            let path = words.next()?.trim_start_matches('/').replace("\\040", " ");
-            (words.next()? == "debugfs").then(|| self.root.join(path))
-        })
-    }
-
-    fn locked_down(&self) -> bool {
-        let modes = self.text("sys/kernel/security/lockdown");
-        modes.contains("[integrity]") || modes.contains("[confidentiality]")
-    }
-
-    fn cannot_read(&self, path: &Path, error: &io::Error) -> Error {
-        let path = path.display();
-        match error.raw_os_error() {
-            Some(libc::EPERM) if self.locked_down() => anyhow!(
-                "no permission to read {path}: the kernel is locked down, as under Secure Boot; \
-                 use 'rdma statistic show' and the tracepoints instead"
-            ),
-            Some(libc::EPERM | libc::EACCES) => {
-                anyhow!("no permission to read {path}: run this as root")
-            }
-            _ => anyhow!("cannot read {path}: {error}"),
-        }
-    }
-
-    fn why_no_directory(&self) -> Error {
-        let loaded = self.root.join(MODULE).exists();
-        anyhow!(match (loaded, self.debugfs_mount()) {
-            (false, _) => "the module iw_cxgb4 is not loaded: run 'modprobe iw_cxgb4'",
-            (true, None) => "debugfs is not mounted: run 'mount -t debugfs none /sys/kernel/debug'",
-            (true, Some(_)) => "debugfs has no directory iw_cxgb4: boot without debugfs=off",
-        })
-    }
-
-    /// The driver's directory, and the adapters' names in it.
-    fn adapters(&self) -> Result<(PathBuf, Vec<String>)> {
-        let mount = self.debugfs_mount();
-        let top = mount
-            .unwrap_or(self.root.join(USUAL_MOUNT))
-            .join("iw_cxgb4");
-        let entries = fs::read_dir(&top).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => self.why_no_directory(),
-            _ if self.root.join("sys/module").exists() && !self.root.join(MODULE).exists() => {
-                self.why_no_directory()
-            }
-            _ => self.cannot_read(&top, &error),
-        })?;
-        let mut names: Vec<_> = entries
-            .flatten()
-            .map(|entry| entry.file_name().to_string_lossy().into_owned())
-            .collect();
-        names.sort();
-        ensure!(
-            !names.is_empty(),
-            "iw_cxgb4 has no adapter: bring a port of one up, with 'ip link set PORT up'"
-        );
-        Ok((top, names))
-    }
-
-    /// Returns whether the file exists.
-    fn add_file(&self, report: &mut Report, path: &Path) -> Result<bool> {
-        match fs::read(path) {
-            Ok(bytes) => parse::add_lines(report, &path.display().to_string(), &bytes),
+impl Reader<'_> {
+    /// Returns whether the driver has that file of debugfs.
+    fn try_file(&mut self, name: &str) -> Result<bool> {
+        let Some(directory) = &self.adapter.debugfs else {
+            self.host.debugfs()?;
+            return Ok(false);
+        };
+        let (path, files) = (format!("{directory}/{name}"), &self.host.files);
+        match files.read(&path) {
+            Ok(text) => parse::add_file(&mut self.report, &files.name(&path), &text),
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-            Err(error) => return Err(self.cannot_read(path, &error)),
+            Err(error) => return Err(self.host.cannot_read(&path, &error)),
         }
         Ok(true)
     }
 
-    fn report(&self, top: &Path, device: &str, view: View) -> Result<Report> {
-        let version = self.text(&format!("{MODULE}/version")).trim().to_owned();
-        let driver = Some(version).filter(|version| version.ends_with("-rust"));
-        let mut report = Report {
-            device: Some(device.to_owned()),
-            driver: driver.or(Some("C".to_owned())),
-            ..Report::default()
-        };
-        let (needed, optional) = match view {
-            View::Overview => ("eps", Some("failures")),
-            View::Endpoints => ("eps", None),
-            View::Stats => ("stats", Some("health")),
-            View::Failures => ("failures", None),
-        };
-        let directory = top.join(device);
-        if !self.add_file(&mut report, &directory.join(needed))? {
-            ensure!(
-                view != View::Failures || !directory.exists(),
+    /// Reads a file that either driver has.
+    fn file(&mut self, name: &str) -> Result<()> {
+        match (self.try_file(name)?, &self.host.files) {
+            (true, _) => Ok(()),
+            (false, Files::Archived(_)) => bail!("the archive has no {name}: see its README"),
+            (false, Files::Under(_)) => bail!("the adapter {} has gone", self.adapter.pci),
+        }
+    }
+
+    fn attempt(&mut self, part: impl FnOnce(&mut Self) -> Result<()>) {
+        if let Err(error) = part(self) {
+            // Whatever closes all of debugfs is said once.
+            let text = format!("{error:#}");
+            if !self.report.errors.contains(&text) {
+                self.report.errors.push(text);
+            }
+        }
+    }
+
+    fn is_up(&self) -> bool {
+        matches!(self.report.status, Some(Status::Up))
+    }
+
+    fn is_c_driver(&self) -> bool {
+        self.report.driver.as_deref() == Some("C")
+    }
+
+    fn status(&mut self) {
+        if self.adapter.debugfs.is_some() {
+            self.attempt(|this| this.try_file("status").map(drop));
+        }
+        let known = self.adapter.debugfs.is_some() || self.adapter.rdma_device.is_some();
+        (self.report.status).get_or_insert(if known { Status::Up } else { Status::Missing });
+        if let (false, Err(error)) = (known, self.host.debugfs()) {
+            (self.report.notes).push(format!("the cause is in debugfs, but {error}"));
+        }
+    }
+
+    fn endpoints(&mut self) -> Result<()> {
+        if self.is_up() {
+            self.file("eps")?;
+            self.report.endpoints.get_or_insert_default();
+        }
+        Ok(())
+    }
+
+    fn owners(&mut self) {
+        let rows = self.report.endpoints.as_deref_mut().unwrap_or_default();
+        if let Err(error) = owners::add(&self.host.files, self.adapter, rows) {
+            (self.report.notes).push(format!("ports and processes are not shown: {error:#}"));
+        }
+    }
+
+    fn failures(&mut self, needed: bool) -> Result<()> {
+        if needed && self.is_c_driver() {
+            bail!(
                 "the C driver is loaded, and keeps no record of failures: \
                  see 'c4iwstat stats' and dmesg, or install the Rust driver"
             );
-            bail!("the adapter {device} has gone");
         }
-        if view == View::Overview {
-            report.endpoints.get_or_insert_default();
+        if self.try_file("failures")? {
+            self.report.failures.get_or_insert_default();
         }
-        if let Some(name) = optional {
-            if self.add_file(&mut report, &directory.join(name))? && name == "failures" {
-                report.failures.get_or_insert_default();
+        Ok(())
+    }
+
+    /// The counters of sysfs need no root, so debugfs is read only for what they lack.
+    fn stats(&mut self, view: View) {
+        let counters = counters::read(self.host, self.adapter, &mut self.report.errors);
+        let (enough, in_full) = (
+            counters.has_pools(),
+            matches!(view, View::Overview | View::Stats),
+        );
+        match self.host.debugfs() {
+            Ok(_) if in_full || !enough => {
+                if self.is_up() && view != View::Health {
+                    self.attempt(|this| this.file("stats"));
+                }
+                self.attempt(|this| this.try_file("health").map(drop));
+            }
+            Err(error) if !enough && self.is_up() => self.attempt(|_| Err(error)),
+            Err(error) if in_full && self.is_up() => {
+                (self.report.notes).push(format!("MAX and the doorbells are not shown: {error}"));
+            }
+            _ => {}
+        }
+        counters.add_to(&mut self.report.stats);
+    }
+
+    fn read(&mut self, view: View) {
+        self.status();
+        match view {
+            View::Overview => {
+                self.attempt(Self::endpoints);
+                self.owners();
+                if matches!(self.host.files, Files::Archived(_)) {
+                    self.stats(view);
+                }
+                self.attempt(|this| this.failures(false));
+            }
+            View::Endpoints => {
+                self.attempt(Self::endpoints);
+                self.owners();
+            }
+            View::Failures => self.attempt(|this| this.failures(true)),
+            View::Health if self.is_c_driver() && self.is_up() => self.attempt(|_| {
+                bail!(
+                    "the C driver is loaded, and keeps no figures of health: see 'c4iwstat stats'"
+                )
+            }),
+            View::Health => {
+                self.stats(view);
+                self.report.narrow_to_health();
+            }
+            View::Stats | View::Check => self.stats(view),
+            View::Metrics => {
+                self.stats(view);
+                match self.host.debugfs() {
+                    Ok(_) => self.attempt(Self::endpoints),
+                    Err(error) => {
+                        (self.report.notes).push(format!("endpoints are not counted: {error}"));
+                    }
+                }
             }
         }
-        Ok(report)
     }
 }
 
-pub fn read(options: &Options) -> Result<Vec<Report>> {
-    let host = Host {
-        root: &options.root,
+pub fn read(host: &Host, wanted: Option<&str>, view: View) -> Result<Vec<Report>> {
+    let report = |adapter: &Adapter| {
+        let report = Report {
+            device: Some(adapter.pci.clone()),
+            driver: Some(host.driver()),
+            rdma_device: adapter.rdma_device.clone(),
+            ports: adapter.ports.iter().map(|port| port.name.clone()).collect(),
+            ..Report::default()
+        };
+        let mut reader = Reader {
+            host,
+            adapter,
+            report,
+        };
+        reader.read(view);
+        reader.report
     };
-    let (top, mut names) = host.adapters()?;
-    if let Some(wanted) = &options.device {
-        let all = names.join(", ");
-        // lspci leaves out the domain.
-        names.retain(|name| name == wanted || *name == format!("0000:{wanted}"));
-        ensure!(!names.is_empty(), "no adapter {wanted}; there are: {all}");
-    }
-    let report = |name: &String| host.report(&top, name, options.view());
-    names.iter().map(report).collect()
+    Ok(host.adapters(wanted)?.iter().map(report).collect())
 }

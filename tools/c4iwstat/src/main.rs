@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `c4iwstat`: reads iw_cxgb4's debugfs files, live or saved, and spells them out.
+//! `c4iwstat`: reads iw_cxgb4's files, live or saved, and spells them out.
 
 #![forbid(unsafe_code)]
 
+mod archive;
+mod check;
 mod cli;
+mod dump;
+mod files;
 mod filter;
+mod host;
 mod live;
+mod metrics;
 mod names;
 mod parse;
 mod rates;
@@ -14,11 +20,15 @@ mod report;
 mod show;
 
 use anyhow::{Context, Result};
-use cli::Options;
-use report::Report;
+use cli::{Command, Options};
+use files::Files;
+use host::Host;
+use report::{Report, View};
 use std::{
-    fs,
-    io::{self, IsTerminal, Read, Write},
+    env,
+    fs::{self, Permissions},
+    io::{self, BufWriter, IsTerminal, Read, Write},
+    os::unix::fs::PermissionsExt,
     path::Path,
     process::ExitCode,
     thread,
@@ -27,7 +37,7 @@ use std::{
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-fn read_dump(path: &Path) -> Result<Report> {
+fn read_saved(path: &Path, view: View) -> Result<Vec<Report>> {
     let (name, bytes) = if path == Path::new("-") {
         let mut bytes = Vec::new();
         let read = io::stdin().read_to_end(&mut bytes);
@@ -36,36 +46,75 @@ fn read_dump(path: &Path) -> Result<Report> {
         (path.display().to_string(), fs::read(path))
     };
     let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
-    let mut report = Report::default();
-    parse::add_lines(&mut report, &name, &bytes);
-    Ok(report)
+    if !archive::is_one(&bytes) {
+        return Ok(dump::read(&name, &bytes, view));
+    }
+    let files = archive::read(&bytes).with_context(|| format!("cannot read the archive {name}"))?;
+    live::read(&Host { files }, None, view).with_context(|| format!("when {name} was written"))
 }
 
-/// One report for each adapter, with the unreadable lines named on standard error.
+fn this_host(options: &Options) -> Host {
+    let files = Files::Under(options.root.clone());
+    Host { files }
+}
+
+/// One report for each adapter.
 fn sample(options: &Options) -> Result<Vec<Report>> {
     let mut reports = match options.file() {
-        Some(path) => vec![read_dump(path)?],
-        None => live::read(options)?,
+        Some(path) => read_saved(path, options.view())?,
+        None => live::read(
+            &this_host(options),
+            options.device.as_deref(),
+            options.view(),
+        )?,
     };
-    for report in &mut reports {
-        for line in &report.unreadable {
-            eprintln!("c4iwstat: {line}");
-        }
-        report.keep(options.view())?;
-        options.filter.apply(report);
-    }
+    (reports.iter_mut()).for_each(|report| options.filter.apply(report));
     Ok(reports)
 }
 
-/// Returns whether every line could be read.
+/// Says on standard error what is missing, and returns whether everything could be read.
+fn complain(reports: &[Report]) -> Result<bool> {
+    let mut err = BufWriter::new(io::stderr());
+    for report in reports {
+        for text in report.problems().chain(report.notes.iter().cloned()) {
+            writeln!(err, "c4iwstat: {text}")?;
+        }
+    }
+    err.flush()?;
+    Ok(reports.iter().flat_map(Report::problems).next().is_none())
+}
+
 fn print(options: &Options, reports: &[Report]) -> Result<bool> {
+    let all_read = complain(reports)?;
     let text = match (options.json, options.watch) {
         (true, None) => serde_json::to_string_pretty(reports)? + "\n",
         (true, Some(_)) => serde_json::to_string(reports)? + "\n",
         (false, _) => show::reports(reports, options.view()),
     };
     io::stdout().write_all(text.as_bytes())?;
-    Ok(reports.iter().all(|report| report.unreadable.is_empty()))
+    Ok(all_read)
+}
+
+/// A collector never sees half of the file.
+fn replace(path: &Path, text: &str) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(text.as_bytes())?;
+    (file.as_file()).set_permissions(Permissions::from_mode(0o644))?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// Even a failure is written, so that older figures do not stand in for it.
+fn export(options: &Options, output: Option<&Path>) -> Result<bool> {
+    let reports = sample(options);
+    let text = metrics::text(reports.as_deref().unwrap_or_default());
+    match output {
+        Some(path) => {
+            replace(path, &text).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        None => io::stdout().write_all(text.as_bytes())?,
+    }
+    complain(&reports?)
 }
 
 fn print_time() -> io::Result<()> {
@@ -106,10 +155,22 @@ fn reader_left(error: &anyhow::Error) -> bool {
 }
 
 fn main() -> ExitCode {
-    let options = Options::from_command_line();
-    let outcome = match options.watch {
-        Some(interval) => watch(&options, interval),
-        None => sample(&options).and_then(|reports| print(&options, &reports)),
+    let options = match Options::from_command_line() {
+        Ok(options) => options,
+        // From a plugin, the usual status for a wrong command line would mean "critical".
+        Err(error) if error.use_stderr() && env::args_os().any(|word| word == "check") => {
+            return check::unknown(error.to_string().lines().take(1).collect());
+        }
+        Err(error) => error.exit(),
+    };
+    let outcome = match (&options.command, options.watch) {
+        (Some(Command::Check { full, .. }), _) => return check::judge(sample(&options), *full),
+        (Some(Command::Metrics { output }), _) => export(&options, output.as_deref()),
+        (Some(Command::Report(archive)), _) => {
+            archive::write(&this_host(&options), options.device.as_deref(), archive)
+        }
+        (_, Some(interval)) => watch(&options, interval),
+        (_, None) => sample(&options).and_then(|reports| print(&options, &reports)),
     };
     match outcome {
         Ok(true) => ExitCode::SUCCESS,

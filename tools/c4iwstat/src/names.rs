@@ -2,6 +2,31 @@
 
 //! What the numbers and words of the files stand for.
 
+use serde::{Serialize, Serializer};
+use std::borrow::Cow;
+
+/// The files in an adapter's debugfs directory.
+pub const FILES: [&str; 8] = [
+    "status", "eps", "failures", "stats", "health", "qps", "stags", "wr_log",
+];
+
+/// In the order of `stats`.
+pub const POOLS: [&str; 7] = [
+    "PDID", "QID", "SRQS", "TPTMEM", "PBLMEM", "RQTMEM", "OCQPMEM",
+];
+
+/// The figures that fall as well as rise.
+pub const LEVELS: [&str; 2] = ["AVAILABLE_IRD", "QUARANTINED"];
+
+/// Each figure of health, and what it counts.
+#[rustfmt::skip]
+pub const HEALTH: [(&str, &str); 4] = [
+    ("FAULTS", "connections that failed, other than by an application's choice"),
+    ("STRAY", "messages from the adapter that the driver dropped"),
+    ("UNANSWERED", "requests that the adapter did not answer in time"),
+    ("QUARANTINED", "objects that the adapter has not let go of yet"),
+];
+
 /// Endpoint states, by number.
 pub const STATES: [&str; 12] = [
     "IDLE",
@@ -61,7 +86,7 @@ pub const HISTORY: &[(u32, &str)] = &[
 
 /// Each cause of failure, and what it means.
 #[rustfmt::skip]
-pub const CAUSES: [(&str, &str); 16] = [
+pub const CAUSES: [(&str, &str); 17] = [
     ("tcam_full", "the adapter's TCAM was full, and the firmware could not step in"),
     ("retries_spent", "the open was still refused after its last retry"),
     ("refused", "the peer refused the TCP connection; is anything listening on that port?"),
@@ -78,6 +103,7 @@ pub const CAUSES: [(&str, &str); 16] = [
     ("no_answer", "the adapter or its firmware did not answer in time"),
     ("host_error", "this host ran out of something, or the application asked for too much"),
     ("removed", "the adapter, the driver or the VLAN went away"),
+    ("backlog_full", "the listener had too many connections waiting; raise its backlog"),
 ];
 
 /// A state that is newer than this program keeps its number.
@@ -86,14 +112,27 @@ pub fn state(number: usize) -> String {
     name.map_or_else(|| format!("STATE_{number}"), ToString::to_string)
 }
 
-/// The names of the bits that are set in `value`, lowest first.
-pub fn bits(value: u64, table: &[(u32, &str)]) -> Vec<String> {
-    let name = |bit| match table.iter().find(|(known, _)| *known == bit) {
-        Some((_, name)) => name.to_string(),
-        None => format!("BIT_{bit}"),
-    };
-    let set = (0..u64::BITS).filter(|bit| (value >> bit) & 1 != 0);
-    set.map(name).collect()
+/// A set of bits, and the table that names them.
+#[derive(Clone, Copy)]
+pub struct Bits(pub u64, pub &'static [(u32, &'static str)]);
+
+impl Bits {
+    /// Lowest first.
+    pub fn names(self) -> impl Iterator<Item = Cow<'static, str>> {
+        let Self(value, table) = self;
+        let name = move |bit| match table.iter().find(|(known, _)| *known == bit) {
+            Some((_, name)) => Cow::from(*name),
+            None => format!("BIT_{bit}").into(),
+        };
+        let used = 0..u64::BITS - value.leading_zeros();
+        used.filter(move |bit| (value >> bit) & 1 != 0).map(name)
+    }
+}
+
+impl Serialize for Bits {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.names())
+    }
 }
 
 pub fn explanation(cause: &str) -> Option<&'static str> {

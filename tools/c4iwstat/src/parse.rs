@@ -1,63 +1,124 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sorts lines into a report. Each row says by its start which file it is from, so a dump may
-//! hold several files, and the shell's prompts between them.
+//! The rows of the debugfs files. Each says by its start which file it is from.
 
 mod endpoint;
 mod failure;
 mod stats;
 
-use crate::report::{Report, Unreadable};
-use anyhow::{Result, anyhow, bail, ensure};
-use std::str::FromStr;
+use crate::report::{Report, Status, Unreadable};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use std::{
+    str::FromStr,
+    time::{Duration, UNIX_EPOCH},
+};
+
+pub const NO_ROW: &str = "it is not a row of eps, stats or failures";
+
+/// The first second of the year 10000, which RFC 3339 cannot write.
+const END_OF_TIME: u64 = 253_402_300_800;
 
 fn value<T: FromStr>(name: &str, text: &str) -> Result<T> {
     text.parse()
         .map_err(|_| anyhow!("{name} cannot be {text:?}"))
 }
 
-/// Such as `root@host:~# cat eps`, `[root@host ~]#` or `$ sudo cat stats`.
-fn is_prompt(line: &str) -> bool {
-    let ends_prompt = |word: &str| word != "<->" && word.ends_with(['#', '$', '%', '>', '❯']);
-    line.starts_with("[sudo]") || line.split_whitespace().take(3).any(ends_prompt)
+/// From seconds since 1970, with six decimals, to RFC 3339.
+fn time(text: &str) -> Result<String> {
+    let since = || {
+        let (seconds, fraction) = text.split_once('.').filter(|parts| parts.1.len() == 6)?;
+        let seconds = seconds.parse().ok().filter(|&s| s < END_OF_TIME)?;
+        Some(Duration::from_secs(seconds) + Duration::from_micros(fraction.parse().ok()?))
+    };
+    let since = since().with_context(|| format!("time cannot be {text:?}"))?;
+    Ok(humantime::format_rfc3339_micros(UNIX_EPOCH + since).to_string())
 }
 
-fn add_line(report: &mut Report, line: &str) -> Result<()> {
-    let first = line.split_whitespace().next().unwrap_or_default();
-    let is_row = first == "ep" || first.starts_with("time=");
-    if line.is_empty() || (!is_row && is_prompt(line)) {
-        return Ok(());
+fn status(row: &str) -> Result<Status> {
+    let field = |key: &str| {
+        let mut pairs = row
+            .split_whitespace()
+            .filter_map(|word| word.split_once('='));
+        let text = pairs.find_map(|(name, text)| (name == key).then_some(text));
+        text.with_context(|| format!("the row has no {key}"))
+    };
+    match field("state")? {
+        "up" => Ok(Status::Up),
+        "dead" => Ok(Status::Dead {
+            time: time(field("time")?)?,
+            reason: field("reason")?.to_owned(),
+        }),
+        other => bail!("state cannot be {other:?}"),
     }
-    // What is read is printed again, perhaps to a terminal.
-    let plain = |c: char| !c.is_control() || c == '\t';
-    ensure!(line.chars().all(plain), "it has a control character");
-
-    if first == "ep" {
-        let row = endpoint::parse(line)?;
-        report.endpoints.get_or_insert_default().push(row);
-    } else if is_row {
-        let row = failure::parse(line)?;
-        report.failures.get_or_insert_default().push(row);
-    } else if let Some((name, rest)) = stats::split(line) {
-        stats::add(report.stats.get_or_insert_default(), &name, rest)?;
-    } else {
-        bail!("it is not a row of eps, stats or failures");
-    }
-    Ok(())
 }
 
-/// Adds every line of `file` to `report`, as a row or as unreadable.
-pub fn add_lines(report: &mut Report, file: &str, bytes: &[u8]) {
-    let padding = |c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}');
-    for (index, line) in String::from_utf8_lossy(bytes).lines().enumerate() {
-        let line = line.trim_matches(padding);
-        if let Err(reason) = add_line(report, line) {
-            report.unreadable.push(Unreadable {
-                file: file.to_owned(),
-                line: index + 1,
-                reason: reason.to_string(),
-                text: line.to_owned(),
-            });
+/// A row, by the file that it is from.
+#[derive(Clone, Copy)]
+pub enum Row<'a> {
+    Endpoint(&'a str),
+    Failure(&'a str),
+    Status(&'a str),
+    Stats(&'a str),
+}
+
+impl<'a> Row<'a> {
+    /// The row that `line` ends in, and what stands before it.
+    pub fn find(line: &'a str) -> Option<(&'a str, Self)> {
+        let mut in_word = false;
+        for (at, c) in line.char_indices() {
+            if !in_word {
+                let (before, rest) = line.split_at(at);
+                let ends_word = |rest: &str| rest.chars().next().is_none_or(char::is_whitespace);
+                if rest.strip_prefix("ep").is_some_and(ends_word) {
+                    return Some((before, Self::Endpoint(rest)));
+                } else if rest.starts_with("time=") {
+                    return Some((before, Self::Failure(rest)));
+                } else if rest.starts_with("state=") {
+                    return Some((before, Self::Status(rest)));
+                }
+            }
+            in_word = c.is_alphanumeric();
+        }
+        let (before, rest) = line.split_at(stats::start(line)?);
+        Some((before, Self::Stats(rest)))
+    }
+
+    pub fn add_to(self, report: &mut Report) -> Result<()> {
+        let (Self::Endpoint(text) | Self::Failure(text) | Self::Status(text) | Self::Stats(text)) =
+            self;
+        // What is read is printed again, perhaps to a terminal.
+        let plain = |c: char| !c.is_control() || c == '\t';
+        ensure!(text.chars().all(plain), "it has a control character");
+        match self {
+            Self::Endpoint(_) => {
+                let row = endpoint::parse(text)?;
+                report.endpoints.get_or_insert_default().push(row);
+            }
+            Self::Failure(_) => {
+                let row = failure::parse(text)?;
+                report.failures.get_or_insert_default().push(row);
+            }
+            Self::Status(_) => {
+                ensure!(report.status.is_none(), stats::REPEATED);
+                report.status = Some(status(text)?);
+            }
+            Self::Stats(_) => stats::add(report.stats.get_or_insert_default(), text)?,
+        }
+        Ok(())
+    }
+}
+
+/// Adds every line of one of the driver's own files to `report`, as a row or as unreadable.
+pub fn add_file(report: &mut Report, file: &str, text: &str) {
+    for (index, line) in text.lines().enumerate() {
+        let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+        let added = match Row::find(line) {
+            Some(("", row)) => row.add_to(report),
+            _ if line.is_empty() => Ok(()),
+            _ => Err(anyhow!(NO_ROW)),
+        };
+        if let Err(reason) = added {
+            (report.unreadable).push(Unreadable::new(file, index, &reason, line));
         }
     }
 }

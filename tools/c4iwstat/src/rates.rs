@@ -2,7 +2,7 @@
 
 //! What has changed between two samples, per second.
 
-use crate::report::{Endpoint, Failure, Rates, Report, Stats};
+use crate::report::{Endpoint, Failure, Kind, Rates, Report, Stats};
 use std::{collections::HashSet, time::Duration};
 
 pub const APPEARED: &str = "endpoints_appeared";
@@ -14,6 +14,10 @@ pub fn of_pool(pool: &str, column: &str) -> String {
     format!("{pool}_{column}")
 }
 
+pub fn of_cause(cause: &str) -> String {
+    format!("cause_{cause}")
+}
+
 /// A counter that has fallen has been cleared, and has counted from 0 since.
 fn risen(now: u64, before: u64) -> f64 {
     now.checked_sub(before).unwrap_or(now) as f64
@@ -23,6 +27,11 @@ fn stats_changes(changes: &mut Rates, now: &Stats, before: &Stats) {
     for (name, &count) in &now.counters {
         if let Some(&earlier) = before.counters.get(name) {
             changes.insert(name.clone(), risen(count, earlier));
+        }
+    }
+    for (cause, &count) in &now.causes {
+        if let Some(&earlier) = before.causes.get(cause) {
+            changes.insert(of_cause(cause), risen(count, earlier));
         }
     }
     for pool in &now.pools {
@@ -47,7 +56,8 @@ fn endpoint_changes(changes: &mut Rates, now: &[Endpoint], before: &[Endpoint]) 
 fn new_failures(now: &[Failure], before: &[Failure]) -> f64 {
     let seen: HashSet<_> = before.iter().map(|row| (&row.time, row.ep)).collect();
     let is_new = |row: &&Failure| !seen.contains(&(&row.time, row.ep));
-    now.iter().filter(is_new).count() as f64
+    let faults = now.iter().filter(|row| row.kind() == Kind::Fault);
+    faults.filter(is_new).count() as f64
 }
 
 /// Gives rates to each of `reports` whose adapter was in the sample taken `elapsed` before.

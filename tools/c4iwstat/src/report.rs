@@ -2,7 +2,8 @@
 
 //! What is known of one adapter. The field names are those of the JSON output.
 
-use anyhow::{Result, bail};
+use crate::names::{Bits, HEALTH};
+use clap::ValueEnum;
 use serde::Serialize;
 use std::{
     collections::BTreeMap,
@@ -16,6 +17,9 @@ pub enum View {
     Endpoints,
     Stats,
     Failures,
+    Health,
+    Check,
+    Metrics,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -43,9 +47,24 @@ pub struct Endpoint {
     pub ep: String,
     pub state: String,
     pub local: Address,
-    pub flags: Vec<String>,
+    pub flags: Bits,
     #[serde(flatten)]
     pub role: Role,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(flatten)]
+    pub owner: Option<Box<Owner>>,
+}
+
+/// What the RDMA core knows of an endpoint.
+#[derive(Clone, Serialize)]
+pub struct Owner {
+    /// The adapter's port. A listener on every address has none.
+    pub interface: Option<String>,
+    /// A consumer in the kernel has none.
+    pub pid: Option<u32>,
+    /// The name of the process, or of the module.
+    pub process: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -53,7 +72,7 @@ pub struct Endpoint {
 pub enum Role {
     Connection {
         peer: Address,
-        history: Vec<String>,
+        history: Bits,
         hwtid: i64,
         atid: i64,
         conn_na: u64,
@@ -72,6 +91,15 @@ impl Endpoint {
             Role::Listener { .. } => None,
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Something went wrong
+    Fault,
+    /// An application, here or at the peer, chose to end the connection
+    Ending,
 }
 
 #[derive(Serialize)]
@@ -95,6 +123,49 @@ pub struct Failure {
     pub offered: Option<String>,
     pub agreed: Option<String>,
     pub terminate: Option<String>,
+    /// Version 0.1 of the driver does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+}
+
+impl Failure {
+    pub fn kind(&self) -> Kind {
+        self.kind.unwrap_or(Kind::Fault)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum Status {
+    Up,
+    Dead {
+        /// RFC 3339, in UTC.
+        time: String,
+        reason: String,
+    },
+    /// A port is up, yet there is no RDMA device, and the driver has not said why.
+    Missing,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Up => f.write_str("is up"),
+            Self::Dead { time, reason } => {
+                let words = match reason.as_str() {
+                    "fatal_error" => "a fatal error",
+                    "pci_error" => "a PCI error",
+                    _ => "an unknown cause",
+                };
+                write!(f, "died at {time} of {words} ({reason})")
+            }
+            Self::Missing => f.write_str(
+                "has a port up but no RDMA device: it has died, or its firmware offers no RDMA",
+            ),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -102,7 +173,8 @@ pub struct Pool {
     pub name: String,
     pub total: u64,
     pub current: u64,
-    pub max: u64,
+    /// Only debugfs has it.
+    pub max: Option<u64>,
     pub fail: u64,
 }
 
@@ -114,6 +186,23 @@ pub struct Stats {
     /// Amounts that rise and fall.
     pub levels: BTreeMap<String, u64>,
     pub doorbell_state: Option<String>,
+    /// How many connections have failed, by cause.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub causes: BTreeMap<String, u64>,
+}
+
+impl Stats {
+    pub fn figure(&self, name: &str) -> Option<u64> {
+        self.counters.get(name).or(self.levels.get(name)).copied()
+    }
+
+    /// The name, use and size of each pool, and of the room for incoming reads.
+    pub fn usage(&self) -> impl Iterator<Item = (&str, u64, u64)> {
+        let reads = self.figure("TOTAL_IRD").zip(self.figure("AVAILABLE_IRD"));
+        let pools = self.pools.iter();
+        let pools = pools.map(|pool| (pool.name.as_str(), pool.current, pool.total));
+        pools.chain(reads.map(|(total, free)| ("IRD", total.saturating_sub(free), total)))
+    }
 }
 
 #[derive(Serialize)]
@@ -122,6 +211,17 @@ pub struct Unreadable {
     pub line: usize,
     pub reason: String,
     pub text: String,
+}
+
+impl Unreadable {
+    pub fn new(file: &str, index: usize, reason: &anyhow::Error, text: &str) -> Self {
+        Self {
+            file: file.to_owned(),
+            line: index + 1,
+            reason: reason.to_string(),
+            text: text.to_owned(),
+        }
+    }
 }
 
 impl fmt::Display for Unreadable {
@@ -138,37 +238,53 @@ pub type Rates = BTreeMap<String, f64>;
 /// A part that is `None` was not asked for, or is not to be had.
 #[derive(Default, Serialize)]
 pub struct Report {
-    /// The PCI address; a dump has none.
+    /// The host that a dump's prefix names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// The file that a dump's prefix names, if that tells it from others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The PCI address; a dump has one only from a prefix.
     pub device: Option<String>,
     /// The module's version, or `C`.
     pub driver: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rdma_device: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoints: Option<Vec<Endpoint>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stats: Option<Stats>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<BTreeMap<&'static str, u64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub failures: Option<Vec<Failure>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rates: Option<Rates>,
     pub unreadable: Vec<Unreadable>,
+    /// Why a part that was asked for is missing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
+    /// Why a detail is missing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 impl Report {
-    /// Drops the parts that `view` does not show. An empty `eps` or `failures` is a valid one.
-    pub fn keep(&mut self, view: View) -> Result<()> {
-        let endpoints = self.endpoints.take();
-        let (stats, failures) = (self.stats.take(), self.failures.take());
-        let empty = endpoints.is_none() && stats.is_none() && failures.is_none();
-        match view {
-            View::Overview if empty => self.endpoints = Some(Vec::new()),
-            View::Overview => {
-                (self.endpoints, self.stats, self.failures) = (endpoints, stats, failures);
-            }
-            View::Endpoints => self.endpoints = Some(endpoints.unwrap_or_default()),
-            View::Failures => self.failures = Some(failures.unwrap_or_default()),
-            View::Stats if stats.is_none() => bail!("there are no rows of stats in the input"),
-            View::Stats => self.stats = stats,
-        }
-        Ok(())
+    /// Every line and file that could not be read.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let lines = self.unreadable.iter().map(ToString::to_string);
+        lines.chain(self.errors.iter().cloned())
+    }
+
+    /// Replaces the stats with those of them that tell of health.
+    pub fn narrow_to_health(&mut self) {
+        let stats = self.stats.take().unwrap_or_default();
+        let figures = HEALTH.map(|(name, _)| Some((name, stats.figure(name)?)));
+        let figures: BTreeMap<_, _> = figures.into_iter().flatten().collect();
+        self.health = Some(figures).filter(|figures| !figures.is_empty());
     }
 }

@@ -4,7 +4,7 @@
 
 use super::value;
 use crate::{
-    names,
+    names::{self, Bits},
     report::{Address, Endpoint, Role},
 };
 use anyhow::{Context, Result, ensure};
@@ -33,12 +33,12 @@ impl<'a> Words<'a> {
         value(name, self.after(name)?)
     }
 
-    fn bits(&mut self, name: &str, table: &[(u32, &str)]) -> Result<Vec<String>> {
+    fn bits(&mut self, name: &str, table: &'static [(u32, &str)]) -> Result<Bits> {
         let text = self.after(name)?;
         let digits = text.strip_prefix("0x");
         let bits = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
         let bits = bits.with_context(|| format!("{name} cannot be {text:?}"))?;
-        Ok(names::bits(bits, table))
+        Ok(Bits(bits, table))
     }
 }
 
@@ -102,5 +102,7 @@ pub fn parse(line: &str) -> Result<Endpoint> {
         local,
         flags,
         role,
+        host: None,
+        owner: None,
     })
 }

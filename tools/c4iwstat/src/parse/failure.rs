@@ -2,31 +2,26 @@
 
 //! A row of `failures`: `key=value` words. Unknown keys are passed over, so that more can come.
 
-use super::value;
+use super::{time, value};
 use crate::{
     names,
-    report::{Address, Failure},
+    report::{Address, Failure, Kind},
 };
-use anyhow::{Context, Result};
-use std::{
-    collections::HashMap,
-    net::SocketAddr,
-    str::FromStr,
-    time::{Duration, UNIX_EPOCH},
-};
-
-/// The first second of the year 10000, which RFC 3339 cannot write.
-const END_OF_TIME: u64 = 253_402_300_800;
+use anyhow::{Context, Result, anyhow};
+use clap::ValueEnum;
+use std::{collections::HashMap, net::SocketAddr, str::FromStr};
 
 struct Fields<'a>(HashMap<&'a str, &'a str>);
 
 impl<'a> Fields<'a> {
     fn of(line: &'a str) -> Result<Self> {
-        // The last value has spaces.
         let parts = line.split_once(" terminate=");
         let (words, terminate) = parts.context("the row ends before terminate")?;
+        // That value has spaces, and only the kind can follow it.
+        let (terminate, kind) =
+            terminate.split_at(terminate.find(" kind=").unwrap_or(terminate.len()));
         let mut fields = HashMap::from([("terminate", terminate)]);
-        for word in words.split_whitespace() {
+        for word in words.split_whitespace().chain(kind.split_whitespace()) {
             let pair = word.split_once('=');
             let (key, text) = pair.with_context(|| format!("{word:?} is not key=value"))?;
             fields.insert(key, text);
@@ -60,19 +55,15 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// From seconds since 1970, with six decimals.
-fn time(text: &str) -> Option<String> {
-    let (seconds, fraction) = text.split_once('.').filter(|parts| parts.1.len() == 6)?;
-    let seconds = seconds.parse().ok().filter(|&s| s < END_OF_TIME)?;
-    let since = Duration::from_secs(seconds) + Duration::from_micros(fraction.parse().ok()?);
-    Some(humantime::format_rfc3339_micros(UNIX_EPOCH + since).to_string())
-}
-
 pub fn parse(line: &str) -> Result<Failure> {
     let fields = Fields::of(line)?;
-    let (when, errno) = (fields.text("time")?, fields.get("errno")?);
+    let errno = fields.get("errno")?;
+    let kind = fields
+        .0
+        .get("kind")
+        .map(|&text| Kind::from_str(text, false).map_err(|_| anyhow!("kind cannot be {text:?}")));
     Ok(Failure {
-        time: time(when).with_context(|| format!("time cannot be {when:?}"))?,
+        time: time(fields.text("time")?)?,
         ep: fields.get("ep")?,
         side: fields.get("side")?,
         local: fields.address("local")?,
@@ -89,5 +80,7 @@ pub fn parse(line: &str) -> Result<Failure> {
         offered: fields.optional("offered")?,
         agreed: fields.optional("agreed")?,
         terminate: fields.optional("terminate")?,
+        kind: kind.transpose()?,
+        host: None,
     })
 }

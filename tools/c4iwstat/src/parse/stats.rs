@@ -3,23 +3,29 @@
 //! A row of `stats` or `health`. Rows have been added over the years, so any may be missing.
 
 use super::value;
-use crate::report::{Pool, Stats};
+use crate::{
+    names::{LEVELS, POOLS},
+    report::{Pool, Stats},
+};
 use anyhow::{Result, bail, ensure};
 use std::collections::BTreeMap;
 
-const POOLS: [&str; 7] = [
-    "PDID", "QID", "SRQS", "TPTMEM", "PBLMEM", "RQTMEM", "OCQPMEM",
-];
-const LEVELS: [&str; 2] = ["AVAILABLE_IRD", "QUARANTINED"];
-const REPEATED: &str = "the row has come before; give one adapter's stats at a time";
+pub const REPEATED: &str = "the row has come before; give one adapter's stats at a time";
 
-/// Returns the row's name, with underscores for spaces, and the rest, if the line is such a row.
-pub fn split(line: &str) -> Option<(String, &str)> {
-    let (name, rest) = line.split_once(':')?;
-    let name = name.split_whitespace().collect::<Vec<_>>().join("_");
+/// Where the row's name starts, if the line ends in such a row.
+pub fn start(line: &str) -> Option<usize> {
+    let (before, rest) = line.rsplit_once(':')?;
+    let of_name = |c: char| c.is_ascii_alphabetic() || c.is_whitespace() || c == '_';
+    let name = before[before.trim_end_matches(of_name).len()..].trim_start();
     let capitals = name.starts_with(|c: char| c.is_ascii_uppercase())
-        && name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
-    (capitals || name == "Object" || name == "DB_State").then_some((name, rest))
+        && !name.contains(|c: char| c.is_ascii_lowercase());
+    let figures = (rest.trim_start()).starts_with(|c: char| c.is_ascii_digit() || c == '-');
+    let worded = ["Object", "DB_State"].contains(&joined(name).as_str());
+    (capitals && figures || worded).then_some(before.len() - name.len())
+}
+
+fn joined(name: &str) -> String {
+    name.split_whitespace().collect::<Vec<_>>().join("_")
 }
 
 fn insert(map: &mut BTreeMap<String, u64>, name: &str, text: &str) -> Result<()> {
@@ -41,7 +47,9 @@ fn add_doorbells(stats: &mut Stats, words: &[&str]) -> Result<()> {
     })
 }
 
-pub fn add(stats: &mut Stats, name: &str, rest: &str) -> Result<()> {
+pub fn add(stats: &mut Stats, row: &str) -> Result<()> {
+    let (name, rest) = row.split_once(':').unwrap_or_default();
+    let name = &*joined(name);
     let words: Vec<_> = rest.split_whitespace().collect();
     match (name, words.as_slice()) {
         ("Object", ["Total", "Current", "Max", "Fail"]) => Ok(()),
@@ -53,7 +61,7 @@ pub fn add(stats: &mut Stats, name: &str, rest: &str) -> Result<()> {
                 name: name.to_owned(),
                 total: value("Total", total)?,
                 current: value("Current", current)?,
-                max: value("Max", max)?,
+                max: Some(value("Max", max)?),
                 fail: value("Fail", fail)?,
             });
             Ok(())

@@ -3,22 +3,39 @@
 //! The table of endpoints: one line each, so that it suits grep.
 
 use super::{
-    counted, rate,
+    counted, or_dash, rate,
     table::{heading, table},
 };
 use crate::{
+    names::Bits,
     rates,
-    report::{Endpoint, Rates, Role},
+    report::{Endpoint, Owner, Report, Role},
 };
+use std::borrow::Cow;
 
-fn list(names: &[String]) -> String {
-    if names.is_empty() {
-        return "-".to_owned();
-    }
-    names.join(",")
+fn list(bits: Bits) -> String {
+    // The drivers set this flag whenever they stop a timer, so every healthy connection has it.
+    let calm = |name| {
+        if name == "TIMEOUT" {
+            Cow::from("NO_TIMER")
+        } else {
+            name
+        }
+    };
+    let names: Vec<_> = bits.names().map(calm).collect();
+    or_dash((!names.is_empty()).then(|| names.join(",")))
 }
 
-fn cells(row: &Endpoint) -> Vec<String> {
+/// A process chooses its own name, which can be any text.
+fn process(owner: &Owner) -> Option<String> {
+    let name = owner.process.as_ref()?.escape_debug();
+    Some(match owner.pid {
+        Some(pid) => format!("{name}[{pid}]"),
+        None => format!("[{name}]"),
+    })
+}
+
+fn cells(row: &Endpoint, report: &Report) -> Vec<String> {
     let (id, advice, history) = match &row.role {
         Role::Connection {
             history,
@@ -29,13 +46,13 @@ fn cells(row: &Endpoint) -> Vec<String> {
             ..
         } => {
             // An active open has no TID of the hardware's until its handshake is over.
-            let has = |name| history.iter().any(|bit| bit == name);
+            let has = |name| history.names().any(|bit| bit == name);
             let id = if has("ACT_OPEN_REQ") && !has("ACT_ESTAB") {
                 format!("atid:{atid}")
             } else {
                 format!("tid:{hwtid}")
             };
-            (id, format!("{conn_na}/{abort_na}"), list(history))
+            (id, format!("{conn_na}/{abort_na}"), list(*history))
         }
         Role::Listener { stid, backlog } => {
             let backlog = format!("(backlog {backlog})");
@@ -43,20 +60,32 @@ fn cells(row: &Endpoint) -> Vec<String> {
         }
     };
     let peer = row.peer().map_or("*".to_owned(), |peer| peer.to_string());
-    let (state, local, flags) = (row.state.clone(), row.local.to_string(), list(&row.flags));
-    vec![state, local, peer, id, advice, flags, history]
+    let (state, local, flags) = (row.state.clone(), row.local.to_string(), list(row.flags));
+    let mut cells = vec![state, local, peer, id, advice, flags, history];
+    if let Some(device) = &report.rdma_device {
+        let owner = row.owner.as_deref();
+        let port = or_dash(owner.and_then(|owner| owner.interface.as_ref()));
+        cells.extend([device.clone(), port, or_dash(owner.and_then(process))]);
+    }
+    cells.extend(report.host.clone());
+    cells
 }
 
-pub fn show(endpoints: &[Endpoint], rates: Option<&Rates>) -> String {
+pub fn show(endpoints: &[Endpoint], report: &Report) -> String {
+    let rates = report.rates.as_ref();
     let mut text = counted(endpoints.len(), "endpoint");
     if let (Some(appeared), Some(gone)) = (rate(rates, rates::APPEARED), rate(rates, rates::GONE)) {
         text += &format!("; {appeared}/s appeared, {gone}/s gone");
     }
     text.push('\n');
     if !endpoints.is_empty() {
-        let columns = ["STATE", "LOCAL", "PEER", "ID", "ADVICE", "FLAGS", "HISTORY"];
+        let mut columns = vec!["STATE", "LOCAL", "PEER", "ID", "ADVICE", "FLAGS", "HISTORY"];
+        if report.rdma_device.is_some() {
+            columns.extend(["DEVICE", "PORT", "PROCESS"]);
+        }
+        columns.extend(report.host.as_ref().map(|_| "HOST"));
         let mut rows = vec![heading(&columns)];
-        rows.extend(endpoints.iter().map(cells));
+        rows.extend(endpoints.iter().map(|row| cells(row, report)));
         text += &table(&rows, columns.len());
     }
     text

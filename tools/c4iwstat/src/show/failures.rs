@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A paragraph for each failure, oldest first.
+//! A paragraph for each failure, oldest first: the faults, then the endings.
 
 use super::{counted, rate};
 use crate::{
     rates,
-    report::{Failure, Rates},
+    report::{Failure, Kind, Rates},
 };
 use std::collections::BTreeMap;
+
+/// How many faults the overview shows.
+const LATEST: usize = 10;
 
 fn circumstances(row: &Failure) -> String {
     let mut text = format!("ended by the {} in {}", row.by, row.stage);
@@ -48,26 +51,43 @@ fn paragraph(row: &Failure) -> String {
     lines.join("\n    ") + "\n"
 }
 
-/// Counts all of `failures`, and describes the last `limit`.
-pub fn show(failures: &[Failure], limit: usize, rates: Option<&Rates>) -> String {
+fn summary(rows: &[&Failure], noun: &str) -> String {
     let mut causes = BTreeMap::new();
-    for row in failures {
+    for row in rows {
         *causes.entry(&row.cause).or_insert(0) += 1;
     }
     let causes = causes.iter().map(|(cause, n)| format!("{n} {cause}"));
-
-    let mut text = counted(failures.len(), "failure");
-    if !failures.is_empty() {
+    let mut text = counted(rows.len(), noun);
+    if !rows.is_empty() {
         text += &format!(" ({})", causes.collect::<Vec<_>>().join(", "));
     }
+    text
+}
+
+/// Counts all of `failures`. If `brief`, it describes only the latest faults.
+pub fn show(failures: &[Failure], brief: bool, rates: Option<&Rates>) -> String {
+    let (faults, endings): (Vec<_>, Vec<_>) =
+        failures.iter().partition(|row| row.kind() == Kind::Fault);
+    let mut text = summary(&faults, "failure");
     if let Some(rate) = rate(rates, rates::FAILURES) {
         text += &format!("; {rate}/s");
     }
-    let hidden = failures.len().saturating_sub(limit);
+    let hidden = if brief {
+        faults.len().saturating_sub(LATEST)
+    } else {
+        0
+    };
     if hidden > 0 {
-        text += &format!("; the latest {limit} follow, and 'c4iwstat failures' shows all");
+        text += &format!("; the latest {LATEST} follow, and 'c4iwstat failures' shows all");
     }
     text.push('\n');
-    text.extend(failures[hidden..].iter().map(paragraph));
+    text.extend(faults[hidden..].iter().copied().map(paragraph));
+    if !endings.is_empty() {
+        let summary = summary(&endings, "ending");
+        text += &format!("\n{summary} by an application's choice, which is no fault\n");
+        if !brief {
+            text.extend(endings.into_iter().map(paragraph));
+        }
+    }
     text
 }

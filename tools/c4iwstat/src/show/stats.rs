@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The pools, then the counters.
+//! The pools, the counters, and the failures by cause.
 
 use super::{
-    rate,
+    or_dash, rate,
     table::{heading, table},
 };
 use crate::{
-    rates::of_pool,
+    rates::{of_cause, of_pool},
     report::{Rates, Stats},
 };
 
@@ -20,7 +20,13 @@ fn pools(stats: &Stats, rates: Option<&Rates>) -> String {
     }
     for pool in &stats.pools {
         let mut row = vec![pool.name.clone()];
-        row.extend([pool.total, pool.current, pool.max, pool.fail].map(|n| n.to_string()));
+        let figures = [
+            Some(pool.total),
+            Some(pool.current),
+            pool.max,
+            Some(pool.fail),
+        ];
+        row.extend(figures.map(or_dash));
         let percent = (u128::from(pool.current) * 100).checked_div(pool.total.into());
         row.push(percent.map_or("-".to_owned(), |percent| format!("{percent}%")));
         let changes = ["CURRENT", "FAIL"].map(|column| rate(rates, &of_pool(&pool.name, column)));
@@ -44,6 +50,22 @@ fn counters(stats: &Stats, rates: Option<&Rates>) -> String {
     table(&rows, 1)
 }
 
+fn causes(stats: &Stats, rates: Option<&Rates>) -> String {
+    let mut rows = vec![heading(&["CAUSE", "CONNECTIONS"])];
+    rows[0].extend(rates.map(|_| "PER SECOND".to_owned()));
+    for (cause, count) in &stats.causes {
+        let mut row = vec![cause.clone(), count.to_string()];
+        row.extend(rate(rates, &of_cause(cause)));
+        rows.push(row);
+    }
+    table(&rows, 1)
+}
+
 pub fn show(stats: &Stats, rates: Option<&Rates>) -> String {
-    pools(stats, rates) + "\n" + &counters(stats, rates)
+    let tables = [
+        (!stats.pools.is_empty()).then(|| pools(stats, rates)),
+        Some(counters(stats, rates)),
+        (!stats.causes.is_empty()).then(|| causes(stats, rates)),
+    ];
+    tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }

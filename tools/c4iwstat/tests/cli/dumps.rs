@@ -8,7 +8,7 @@ fn endpoints_are_spelled_out() {
     let expected = [
         "4 endpoints",
         "STATE LOCAL PEER ID ADVICE FLAGS HISTORY",
-        "FPDU_MODE 192.0.2.1:40001 192.0.2.2:7174 tid:291 0/0 TIMEOUT,QP_REFERENCED \
+        "FPDU_MODE 192.0.2.1:40001 192.0.2.2:7174 tid:291 0/0 NO_TIMER,QP_REFERENCED \
          ACT_OPEN_REQ,ACT_ESTAB,CONN_RPL_UPCALL,QP_REFED,CM_ID_REFED",
         "MPA_REQ_RCVD [2001:db8::1]:4420 [2001:db8::2]:50112 tid:292 0/0 - \
          PASS_ACCEPT_REQ,PASS_ESTAB,CONNREQ_UPCALL,CM_ID_REFED",
@@ -36,6 +36,37 @@ fn an_endpoint_in_json() {
             .text()
             .contains(" 192.0.2.2:8/9  atid:-1  2/3 ")
     );
+}
+
+#[test]
+fn json_keeps_the_drivers_name_for_a_stopped_timer() {
+    let flags = &run("--json -", EPS).json()[0]["endpoints"][0]["flags"];
+    assert_eq!(*flags, json!(["TIMEOUT", "QP_REFERENCED"]));
+}
+
+#[test]
+fn endings_are_kept_apart_from_faults() {
+    let (fault, ending) = FAILURES.trim().split_once('\n').unwrap();
+    let last = format!("{fault} kind=fault\n{ending} kind=ending\n");
+    let earlier = ending.replace(" terminate=", " kind=ending terminate=");
+    for dump in [last, format!("{fault} kind=fault\n{earlier}\n")] {
+        let (brief, full) = (run("-", &dump).text(), run("failures -", &dump).text());
+        assert!(
+            brief.starts_with("1 failure (1 retries_spent)\n"),
+            "{brief}"
+        );
+        assert!(brief.ends_with(
+            "\n1 ending (1 terminated) by an application's choice, which is no fault\n"
+        ));
+        assert!(
+            full.starts_with(&brief) && full.ends_with("type 0, code 0x02)\n"),
+            "{full}"
+        );
+        let faults = &run("failures --kind fault --json -", &dump).json()[0]["failures"];
+        let mut expected = run("--json -", fault).json()[0]["failures"].clone();
+        expected[0]["kind"] = "fault".into();
+        assert_eq!(*faults, expected);
+    }
 }
 
 #[test]
@@ -165,13 +196,15 @@ fn a_bad_line_is_named_and_the_rest_shown() {
         ("TCAM_FULL: -1".into(), "TCAM_FULL cannot be"),
         (failure.replace("ep=7 ", ""), "the row has no ep"),
         (failure.replace("=17", "=999917"), "time cannot be"),
-        (failure.replace("=-", "=\x1b[2J"), "it has a control"),
+        (failure.replace("=-", "=\u{9b}2J"), "it has a control"),
+        (format!("{failure} kind=luck"), "kind cannot be \"luck\""),
+        ("state=dead reason=pci_error".into(), "the row has no time"),
     ];
     for (line, reason) in cases {
         let outcome = run("eps -", format!("# cat eps\n\n{line}\n{EPS}"));
         outcome.fails(1, &format!("standard input, line 3: {reason}"));
         assert_eq!(outcome.out, run("eps -", EPS).text());
-        assert!(!outcome.err.contains('\x1b'));
+        assert!(!outcome.err.contains('\u{9b}'));
     }
     run("stats -", STATS.repeat(2)).fails(1, "line 19: the row has come before");
     run("-", b"\xff\xfe\n").fails(1, "line 1:");

@@ -1,59 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use crate::{EPS, FAILURES, Outcome, STATS, command, run};
-use std::{fs, path::PathBuf, process::Command};
-use tempfile::TempDir;
-
-const DRIVER: &str = "sys/kernel/debug/iw_cxgb4";
-pub const ADAPTER: &str = "sys/kernel/debug/iw_cxgb4/0000:01:00.4";
-
-pub struct Machine(TempDir);
-
-impl Machine {
-    pub fn with_c_driver() -> Self {
-        let machine = Self(TempDir::new().unwrap());
-        machine.write("proc/mounts", "none /sys/kernel/debug debugfs rw 0 0\n");
-        machine.write("sys/module/iw_cxgb4/refcnt", "0\n");
-        machine.write(&format!("{ADAPTER}/eps"), EPS);
-        machine.write(&format!("{ADAPTER}/stats"), STATS);
-        machine
-    }
-
-    pub fn with_rust_driver() -> Self {
-        let machine = Self::with_c_driver();
-        machine.write("sys/module/iw_cxgb4/version", "1.2.3-rust\n");
-        machine.write(&format!("{ADAPTER}/failures"), FAILURES);
-        machine.write(&format!("{ADAPTER}/health"), " STRAY: 6\nQUARANTINED: 1\n");
-        machine
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
-    }
-
-    fn remove(&self, name: &str) {
-        fs::remove_dir_all(self.path(name)).unwrap();
-    }
-
-    pub fn command(&self, arguments: &str) -> Command {
-        let mut command = command(arguments);
-        command.arg("--root").arg(self.0.path());
-        command
-    }
-
-    fn run(&self, arguments: &str) -> Outcome {
-        Outcome::of(&mut self.command(arguments), b"")
-    }
-}
+use crate::{
+    EPS, FAILURES, STATS, lines,
+    machine::{ADAPTER, DIED, DRIVER, FUNCTION, Machine},
+    run,
+};
+use serde_json::json;
+use std::fs;
 
 #[test]
 fn the_rust_driver() {
-    let machine = Machine::with_rust_driver();
+    let machine = Machine::with_first_release();
     let rows = run("-", format!("{EPS}{FAILURES}")).text();
     let expected = format!("Adapter 0000:01:00.4, driver 1.2.3-rust\n\n{rows}");
     assert_eq!(machine.run("").text(), expected);
@@ -98,7 +55,7 @@ fn debugfs_elsewhere() {
 
 #[test]
 fn each_obstacle_is_named_with_its_cure() {
-    let machine = Machine::with_rust_driver();
+    let machine = Machine::with_first_release();
     machine.remove(ADAPTER);
     machine.run("").fails(1, "no adapter: bring a port");
     machine.remove(DRIVER);
@@ -111,4 +68,129 @@ fn each_obstacle_is_named_with_its_cure() {
     machine
         .run("")
         .fails(1, "not loaded: run 'modprobe iw_cxgb4'");
+}
+
+#[test]
+fn an_adapter_by_any_of_its_names() {
+    let machine = Machine::healthy();
+    machine.write(&format!("{DRIVER}/0000:82:00.4/eps"), "");
+    machine.write("sys/class/net/storage/lower_eth1", "");
+    for name in ["01:00.4", "cxgb4_0", "eth1", "storage"] {
+        let reports = machine.run(&format!("--json -d {name}")).json();
+        assert_eq!(
+            (&reports[0]["device"], &reports[1]),
+            (&json!("0000:01:00.4"), &json!(null))
+        );
+    }
+    let names = "there are: 0000:01:00.4 (cxgb4_0 eth0 eth1), 0000:82:00.4";
+    machine.run("-d eth7").fails(1, names);
+}
+
+#[test]
+fn an_endpoint_has_its_device_port_and_process() {
+    let machine = Machine::healthy();
+    let shown = lines(&machine.run("endpoints").text());
+    let heading = "Adapter 0000:01:00.4, driver 1.2.3-rust, RDMA device cxgb4_0, ports eth0 eth1";
+    assert_eq!(shown[0], heading);
+    let ends = [
+        "HISTORY DEVICE PORT PROCESS",
+        r"cxgb4_0 eth1 r\np?ing[321]",
+        "cxgb4_0 eth0 [nvmet_rdma]",
+        "cxgb4_0 - -",
+        "(backlog 128) cxgb4_0 - [nvmet_rdma]",
+    ];
+    assert_eq!(shown.len(), 3 + ends.len());
+    for (line, end) in shown[3..].iter().zip(ends) {
+        assert!(line.ends_with(end), "{line}");
+    }
+    let row = &machine.run("--json").json()[0]["endpoints"][0];
+    let owner = json!([row["interface"], row["pid"], row["process"]]);
+    assert_eq!(owner, json!(["eth1", 321, "r\np?ing"]));
+
+    fs::remove_file(machine.path("bin/rdma")).unwrap();
+    let outcome = machine.run("endpoints");
+    outcome.fails(0, "processes are not shown: cannot run rdma");
+    assert!(outcome.out.contains("4 endpoints"));
+}
+
+#[test]
+fn stats_have_the_counters_by_cause() {
+    let machine = Machine::healthy();
+    let stats = &machine.run("stats --json").json()[0]["stats"];
+    assert_eq!(stats["causes"], json!({"backlog_full": 5, "tcam_full": 2}));
+    assert_eq!(
+        (&stats["pools"][1]["max"], &stats["counters"]["FAULTS"]),
+        (&json!(640), &json!(7))
+    );
+    assert!(lines(&machine.run("stats").text()).contains(&"backlog_full 5".to_owned()));
+}
+
+#[test]
+fn health_and_pools_need_no_debugfs() {
+    let machine = Machine::healthy();
+    machine.remove(DRIVER);
+    machine.count("quarantined", 3);
+    let health = json!({"FAULTS": 7, "STRAY": 6, "UNANSWERED": 0, "QUARANTINED": 3});
+    assert_eq!(machine.run("health --json").json()[0]["health"], health);
+    let outcome = machine.run("stats");
+    outcome.fails(0, "MAX and the doorbells are not shown");
+    for line in ["QID 1024 512 - 7 50%", "AVAILABLE_IRD 4094", "TCAM_FULL 60"] {
+        assert!(
+            lines(&outcome.out).contains(&line.to_owned()),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn health_of_other_drivers() {
+    let health = &Machine::with_first_release().run("health --json").json()[0]["health"];
+    assert_eq!(*health, json!({"STRAY": 6, "QUARANTINED": 1}));
+    assert_eq!(
+        run("health --json -", "STRAY: 6\nQUARANTINED: 1").json()[0]["health"],
+        *health
+    );
+    Machine::with_c_driver()
+        .run("health")
+        .fails(1, "keeps no figures of health");
+}
+
+#[test]
+fn an_unreadable_file_hides_no_other() {
+    for (file, view, other) in [
+        ("eps", "", "2 failures"),
+        ("failures", "", "4 endpoints"),
+        ("stats", "stats", "STRAY"),
+        ("status", "", "4 endpoints"),
+    ] {
+        let machine = Machine::healthy();
+        machine.spoil(&format!("{ADAPTER}/{file}"));
+        let outcome = machine.run(view);
+        outcome.fails(1, &format!("{file}: Is a directory"));
+        assert!(outcome.out.contains(other), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_dead_adapter_says_when_and_why() {
+    let machine = Machine::dead();
+    for view in ["", "endpoints", "stats", "health", "failures"] {
+        let text = machine.run(view).text();
+        assert!(text.contains(&format!("The adapter {DIED}.")), "{text}");
+        assert_eq!(text.contains("FW_ENOMEM"), ["", "failures"].contains(&view));
+    }
+    let status =
+        json!({"state": "dead", "time": "2023-11-14T22:15:00.250000Z", "reason": "fatal_error"});
+    assert_eq!(machine.run("--json -d eth0").json()[0]["status"], status);
+
+    // The C driver leaves no word.
+    machine.remove(ADAPTER);
+    assert!(
+        machine
+            .run("")
+            .text()
+            .contains("a port up but no RDMA device")
+    );
+    machine.write(&format!("{FUNCTION}/net/eth0/flags"), "0x1002\n");
+    machine.run("").fails(1, "no adapter: bring a port");
 }

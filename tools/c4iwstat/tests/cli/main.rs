@@ -2,10 +2,15 @@
 
 //! Runs the program as a user would: on dumps, and on a made-up `/sys`.
 
+mod archive;
+mod check;
 mod dumps;
 mod filters;
 mod live;
+mod machine;
 mod manual;
+mod metrics;
+mod pasted;
 mod watch;
 
 use serde_json::Value;

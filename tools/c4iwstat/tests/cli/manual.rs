@@ -9,7 +9,10 @@ const PAGE: &str = include_str!("../../c4iwstat.8");
 
 #[test]
 fn every_option_is_in_the_page() {
-    let help = run("--help", "").text();
+    let commands = ["", "check", "metrics", "report"];
+    let help = commands
+        .map(|name| run(&format!("{name} --help"), "").text())
+        .concat();
     let words = help.split(|c: char| c != '-' && !c.is_alphabetic());
     let options: Vec<_> = words.filter_map(|word| word.strip_prefix("--")).collect();
     assert!(options.contains(&"json"));

@@ -2,7 +2,7 @@
 
 use crate::{
     EPS, FAILURES, Outcome, STATS, lines,
-    live::{ADAPTER, Machine},
+    machine::{ADAPTER, Machine},
 };
 use serde_json::Value;
 use std::{fs, process::Command, thread, time::Instant};
@@ -11,7 +11,7 @@ const INTERVAL: f64 = 0.5;
 
 /// Watches while `file` reads as `first` and then as `second`. Also returns the time taken.
 fn watch(arguments: &str, file: &str, first: &str, second: &str) -> (String, f64) {
-    let machine = Machine::with_rust_driver();
+    let machine = Machine::with_first_release();
     // A pipe tells when the first sample has begun, which a file cannot.
     let (path, next) = (
         machine.path(&format!("{ADAPTER}/{file}")),

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The archive for a bug report: a gzipped tar of copies of the machine's files, under their own
+//! paths, so that it is read back as the machine would be.
+
+mod collect;
+mod mask;
+
+use crate::{cli::Archive, files::Files, host::Host};
+use anyhow::{Context, Result, ensure};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Read, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+const TOP: &str = "c4iwstat-report/";
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// It may hold memory keys, and what only root may read.
+const MODE: u32 = 0o600;
+
+pub fn is_one(bytes: &[u8]) -> bool {
+    bytes.starts_with(&GZIP_MAGIC)
+}
+
+pub fn read(bytes: &[u8]) -> Result<Files> {
+    let mut files = BTreeMap::new();
+    let mut archive = tar::Archive::new(GzDecoder::new(bytes));
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.to_string_lossy().escape_debug().to_string();
+        if let (Some(path), true) = (
+            path.strip_prefix(TOP),
+            entry.header().entry_type().is_file(),
+        ) {
+            let mut content = Vec::new();
+            entry.read_to_end(&mut content)?;
+            files.insert(
+                path.to_owned(),
+                String::from_utf8_lossy(&content).into_owned(),
+            );
+        }
+    }
+    // The checksum comes last.
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    ensure!(
+        files.contains_key("README"),
+        "'c4iwstat report' did not write it"
+    );
+    Ok(Files::Archived(files))
+}
+
+fn pack(path: &Path, files: &BTreeMap<String, String>, now: SystemTime) -> Result<()> {
+    let file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(MODE)
+        .open(path)?;
+    let mut archive = tar::Builder::new(GzEncoder::new(file, Compression::default()));
+    for (name, text) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len().try_into()?);
+        header.set_mode(MODE);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(now.duration_since(UNIX_EPOCH)?.as_secs());
+        archive.append_data(&mut header, format!("{TOP}{name}"), text.as_bytes())?;
+    }
+    Ok(archive.into_inner()?.finish()?.sync_all()?)
+}
+
+/// Writes it, and says what it holds. Returns whether everything could be read.
+pub fn write(host: &Host, wanted: Option<&str>, options: &Archive) -> Result<bool> {
+    let now = SystemTime::now();
+    let time = humantime::format_rfc3339_seconds(now).to_string();
+    let usual = || PathBuf::from(format!("c4iwstat-{}.tar.gz", time.replace(['-', ':'], "")));
+    let path = options.output.clone().unwrap_or_else(usual);
+
+    let mut found = collect::all(host, wanted, options)?;
+    let mut readme = format!(
+        "Written by c4iwstat {} at {time}. Read it with 'c4iwstat FILE'. It holds:\n\n{}\n{}\n",
+        env!("CARGO_PKG_VERSION"),
+        found.contents.concat(),
+        match options.mask {
+            true => "IP and MAC addresses are masked. Names and port numbers are not.",
+            false => "IP and MAC addresses are not masked; --mask does that.",
+        },
+    );
+    readme.extend(
+        found
+            .missing
+            .iter()
+            .map(|reason| format!("Missing: {reason}\n")),
+    );
+    found.files.insert("README".into(), readme.clone());
+    pack(&path, &found.files, now).with_context(|| format!("cannot write {}", path.display()))?;
+    writeln!(io::stdout(), "{readme}\nWrote {}", path.display())?;
+    Ok(found.missing.is_empty())
+}

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A verdict in one line, as monitoring plugins give it.
+
+use crate::{
+    names::HEALTH,
+    report::{Report, Stats, Status},
+};
+use anyhow::Result;
+use std::process::ExitCode;
+
+/// A send queue that finds no room on the chip is put in the host's memory.
+const MAY_FILL: &str = "OCQPMEM";
+
+/// From the best to the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Ok,
+    Unknown,
+    Warning,
+    Critical,
+}
+
+type Finding = (Level, String);
+
+fn warnings(stats: &Stats, full: u8) -> Vec<String> {
+    let mut found = Vec::new();
+    for (name, words) in [
+        ("QUARANTINED", "quarantined objects"),
+        ("UNANSWERED", "unanswered requests"),
+    ] {
+        let count = stats.figure(name).filter(|&count| count > 0);
+        found.extend(count.map(|count| format!("has {words} ({count})")));
+    }
+    for (name, used, total) in stats.usage().filter(|&(name, ..)| name != MAY_FILL) {
+        let percent = (u128::from(used) * 100).checked_div(total.into());
+        let percent = percent.filter(|&percent| percent >= full.into());
+        found.extend(percent.map(|percent| format!("has used {percent}% of its pool {name}")));
+    }
+    found
+}
+
+fn name(report: &Report) -> String {
+    let names = [
+        &report.host,
+        &report.file,
+        &report.device,
+        &report.rdma_device,
+    ];
+    let names: Vec<_> = names.into_iter().flatten().map(String::as_str).collect();
+    if names.is_empty() {
+        "the adapter".into()
+    } else {
+        names.join(" ")
+    }
+}
+
+fn findings(report: &Report, full: u8) -> Vec<Finding> {
+    let (name, mut found) = (name(report), Vec::new());
+    if let Some(status @ (Status::Dead { .. } | Status::Missing)) = &report.status {
+        found.push((Level::Critical, format!("{name} {status}")));
+        found.extend(
+            report
+                .notes
+                .iter()
+                .map(|note| (Level::Critical, note.clone())),
+        );
+    } else if let Some(stats) = &report.stats {
+        let warnings = warnings(stats, full).into_iter();
+        found.extend(warnings.map(|text| (Level::Warning, format!("{name} {text}"))));
+    }
+    found.extend(report.problems().next().map(|text| (Level::Unknown, text)));
+    if found.is_empty() {
+        let health = (report.stats.as_ref()).and_then(|stats| stats.figure("UNANSWERED"));
+        let words = health.map_or("is up, with no figures of health", |_| "is healthy");
+        found.push((Level::Ok, format!("{name} {words}")));
+    }
+    found
+}
+
+/// The figures that a monitoring system can draw.
+fn performance(report: &Report) -> Vec<String> {
+    let (Some(device), Some(stats), None) = (&report.device, &report.stats, &report.host) else {
+        return Vec::new();
+    };
+    let health = HEALTH.iter().filter_map(|&(name, _)| {
+        let unit = if stats.counters.contains_key(name) {
+            "c"
+        } else {
+            ""
+        };
+        Some(format!("'{device} {name}'={}{unit}", stats.figure(name)?))
+    });
+    let pools = stats.usage().filter(|&(.., total)| total > 0);
+    let pools = pools.map(|(name, used, total)| format!("'{device} {name}'={used};;;0;{total}"));
+    health.chain(pools).collect()
+}
+
+fn conclude(mut findings: Vec<Finding>, figures: &[String]) -> ExitCode {
+    findings.sort_by(|a, b| b.0.cmp(&a.0));
+    let (word, status) = match findings.first().map(|finding| finding.0) {
+        Some(Level::Ok) => ("OK", 0),
+        Some(Level::Warning) => ("WARNING", 1),
+        Some(Level::Critical) => ("CRITICAL", 2),
+        Some(Level::Unknown) | None => ("UNKNOWN", 3),
+    };
+    let texts: Vec<_> = findings.into_iter().map(|finding| finding.1).collect();
+    // A bar starts the figures.
+    let text = texts
+        .join("; ")
+        .replace(|c: char| c == '|' || c.is_control(), " ");
+    let bar = if figures.is_empty() { "" } else { " | " };
+    println!("{word}: {text}{bar}{}", figures.join(" "));
+    ExitCode::from(status)
+}
+
+pub fn unknown(reason: String) -> ExitCode {
+    conclude(vec![(Level::Unknown, reason)], &[])
+}
+
+/// Prints the line. A pool is nearly full from `full` percent on.
+pub fn judge(reports: Result<Vec<Report>>, full: u8) -> ExitCode {
+    match reports {
+        Ok(reports) => conclude(
+            reports.iter().flat_map(|one| findings(one, full)).collect(),
+            &reports.iter().flat_map(performance).collect::<Vec<_>>(),
+        ),
+        Err(error) => unknown(format!("{error:#}")),
+    }
+}

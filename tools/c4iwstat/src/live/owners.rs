@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The port and the process of each endpoint, from the RDMA core's list of connection ids.
+
+use crate::{
+    files::{CM_IDS, Files},
+    host::Adapter,
+    report::{Address, Endpoint, Owner},
+};
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use std::{collections::HashMap, net::IpAddr};
+
+/// An entry of `rdma -j resource show cm_id`.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct CmId {
+    ifname: String,
+    /// From 1.
+    port: Option<u32>,
+    pid: Option<u32>,
+    comm: Option<String>,
+    src_addr: Option<String>,
+    dst_addr: Option<String>,
+}
+
+type End = (IpAddr, u16);
+
+fn end(text: Option<&str>) -> Option<End> {
+    let (ip, port) = text?.rsplit_once(':')?;
+    Some((
+        ip.trim_matches(['[', ']']).parse().ok()?,
+        port.parse().ok()?,
+    ))
+}
+
+/// An endpoint has no owner before its application has heard of it, or after that has let go.
+pub fn add(files: &Files, adapter: &Adapter, rows: &mut [Endpoint]) -> Result<()> {
+    let (Some(device), false) = (&adapter.rdma_device, rows.is_empty()) else {
+        return Ok(());
+    };
+    // `rdma` leaves some control characters in a process's name unescaped.
+    let text = files.output(&CM_IDS)?.trim().replace(char::is_control, "?");
+    let ids: Vec<CmId> = serde_json::from_str(&text).context("cannot read what rdma prints")?;
+    let mut owners = HashMap::new();
+    for id in ids.into_iter().filter(|id| id.ifname == *device) {
+        let number = id.port.and_then(|port| port.checked_sub(1));
+        let port = (adapter.ports.iter()).find(|port| number.is_some() && port.number == number);
+        let peer = end(id.dst_addr.as_deref()).filter(|&(_, port)| port != 0);
+        let owner = Owner {
+            interface: port.map(|port| port.name.clone()),
+            pid: id.pid,
+            process: id.comm,
+        };
+        owners.insert((end(id.src_addr.as_deref()), peer), owner);
+    }
+    for row in rows {
+        let end = |address: Address| (address.ip, address.port);
+        let owner = owners.get(&(Some(end(row.local)), row.peer().map(end)));
+        row.owner = owner.cloned().map(Box::new);
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::{
+    Outcome,
+    machine::{ADAPTER, DIED, DRIVER, Machine},
+    run,
+};
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+
+/// One file of the archive `a.tgz`, or all, as tar finds them.
+fn unpacked(machine: &Machine, name: &str) -> String {
+    let mut tar = Command::new("tar");
+    tar.arg("-xOf")
+        .arg(machine.path("a.tgz"))
+        .arg(format!("c4iwstat-report/{name}"));
+    Outcome::of(&mut tar, b"").text()
+}
+
+fn read_back(machine: &Machine, arguments: &str) -> Outcome {
+    run(
+        &format!("{arguments} -"),
+        fs::read(machine.path("a.tgz")).unwrap(),
+    )
+}
+
+#[test]
+fn it_reads_back_as_the_machine_did() {
+    for machine in [
+        Machine::healthy(),
+        Machine::dead(),
+        Machine::with_c_driver(),
+    ] {
+        machine.run("report a.tgz").text();
+        for view in [
+            "endpoints",
+            "stats",
+            "failures",
+            "health",
+            "check",
+            "eps --json",
+        ] {
+            assert_eq!(read_back(&machine, view), machine.run(view), "{view}");
+        }
+        let all = read_back(&machine, "").text();
+        assert!(all.contains(DIED) || all.contains("4 endpoints") && all.contains("TCAM_FULL"));
+    }
+}
+
+#[test]
+fn it_says_what_it_holds() {
+    let machine = Machine::healthy();
+    machine.write("sys/module/iw_cxgb4/parameters/mpa_rev", "2\n");
+    machine.write("notes/test.log", "passed\n");
+    let said = machine.run("report a.tgz --add notes/test.log").text();
+    assert_eq!(said, unpacked(&machine, "README") + "\nWrote a.tgz\n");
+    for words in [
+        "parameters",
+        "status eps failures stats health",
+        "whole log",
+        "are not masked",
+    ] {
+        assert!(said.contains(words), "{words} in {said}");
+    }
+    assert_eq!(unpacked(&machine, "sys/module/iw_cxgb4/parameters"), "2\n");
+    assert_eq!(unpacked(&machine, "added/test.log"), "passed\n");
+    assert_eq!(unpacked(&machine, "dmesg"), "iw_cxgb4: 0000:01:00.4: up\n");
+    assert_eq!(
+        fs::metadata(machine.path("a.tgz"))
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
+
+    machine
+        .run("report a.tgz")
+        .fails(1, "cannot write a.tgz: File exists");
+    machine
+        .run("report b.tgz --add absent")
+        .fails(1, "cannot add absent");
+    let said = machine.run("report").text();
+    assert!(
+        machine
+            .path(said.split_whitespace().last().unwrap())
+            .exists()
+    );
+}
+
+#[test]
+fn what_is_missing_is_named_and_the_rest_kept() {
+    let machine = Machine::healthy();
+    machine.spoil(&format!("{ADAPTER}/eps"));
+    fs::remove_file(machine.path("bin/dmesg")).unwrap();
+    assert_eq!(machine.run("report a.tgz").status, Some(1));
+    let readme = unpacked(&machine, "README");
+    assert!(readme.contains("eps: Is a directory") && readme.contains("Missing: cannot run dmesg"));
+    let outcome = read_back(&machine, "");
+    outcome.fails(1, "the archive has no eps");
+    assert!(outcome.out.contains("2 failures"));
+
+    machine.remove(DRIVER);
+    machine.remove("sys/module/iw_cxgb4");
+    assert!(
+        machine
+            .run("report b.tgz")
+            .out
+            .contains("Missing: the module iw_cxgb4 is not loaded")
+    );
+    machine.run("b.tgz").fails(
+        1,
+        "when b.tgz was written: the module iw_cxgb4 is not loaded",
+    );
+}
+
+#[test]
+fn addresses_are_masked_alike_everywhere() {
+    let machine = Machine::healthy();
+    let plain = "[12.500000] 0000:01:00.4 core::fmt Uld::add 08:54:03 v7.3.8 0.0.0.0 [::]:1\n";
+    let log = "to 192.0.2.2. src:2001:db8::1 fe80::207:43ff:fe00:1%eth0 (00:07:43:00:00:01)\n";
+    machine.prints("dmesg", &format!("{plain}{log}"));
+    machine.run("report --mask a.tgz").text();
+    let log = "to 240.0.0.2. src:3fff::3 3fff::8%eth0 (02:00:00:00:00:09)\n";
+    assert_eq!(unpacked(&machine, "dmesg"), format!("{plain}{log}"));
+    let all = unpacked(&machine, "");
+    assert!(
+        all.contains("1.23.3.0") && !all.contains("192.0.2") && !all.contains("db8"),
+        "{all}"
+    );
+
+    let mut expected =
+        machine.run("endpoints --json").text() + &machine.run("failures --json").text();
+    for (address, stand_in) in [
+        ("192.0.2.1", "240.0.0.1"),
+        ("192.0.2.2", "240.0.0.2"),
+        ("2001:db8::1", "3fff::3"),
+        ("2001:db8::2", "3fff::4"),
+        ("192.0.2.3", "240.0.0.5"),
+    ] {
+        expected = expected.replace(address, stand_in);
+    }
+    let views = ["endpoints --json", "failures --json"];
+    assert_eq!(
+        views.map(|view| read_back(&machine, view).text()).concat(),
+        expected
+    );
+}
+
+#[test]
+fn a_damaged_or_foreign_archive_is_refused() {
+    let machine = Machine::healthy();
+    machine.run("report a.tgz").text();
+    let mut bytes = fs::read(machine.path("a.tgz")).unwrap();
+    run("-", &bytes[..bytes.len() / 2]).fails(1, "cannot read the archive standard input");
+    *bytes.iter_mut().nth_back(5).unwrap() ^= 1;
+    run("-", bytes).fails(1, "checksum");
+    let foreign = Command::new("tar").args(["-cz", "tests/data/eps"]).output();
+    run("-", foreign.unwrap().stdout).fails(1, "'c4iwstat report' did not write it");
+}

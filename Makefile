@@ -46,9 +46,12 @@ install-c4iwstat:
 		--target-dir '$(CARGO_TARGET_DIR)'
 	install -D -t '$(DESTDIR)$(PREFIX)/sbin' '$(CARGO_TARGET_DIR)/release/c4iwstat'
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man8' tools/c4iwstat/c4iwstat.8
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/systemd/system' tools/c4iwstat/prometheus/c4iwstat-*
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/c4iwstat' tools/c4iwstat/prometheus/*.yml
 
 uninstall-c4iwstat:
-	rm -f '$(DESTDIR)$(PREFIX)/sbin/c4iwstat' '$(DESTDIR)$(PREFIX)/share/man/man8/c4iwstat.8'
+	rm -rf '$(DESTDIR)$(PREFIX)'/sbin/c4iwstat '$(DESTDIR)$(PREFIX)'/share/man/man8/c4iwstat.8 \
+		'$(DESTDIR)$(PREFIX)'/lib/systemd/system/c4iwstat-metrics.* '$(DESTDIR)$(PREFIX)'/share/c4iwstat
 
 module:
 	@scripts/module '$(KERNEL)' $(if $(CLIPPY),--clippy)
@@ -73,7 +76,7 @@ help:
 	@echo 'make KDIR=DIR        build/kdir/iw_cxgb4.ko, for the prepared kernel tree DIR'
 	@echo 'make native          build/RELEASE/iw_cxgb4.ko, for the running kernel or KERNELRELEASE'
 	@echo 'make install         that, or the module for KDIR, into updates/; undo: make uninstall'
-	@echo 'make install-c4iwstat  c4iwstat and its page into PREFIX; undo: make uninstall-c4iwstat'
+	@echo 'make install-c4iwstat  c4iwstat and its timer into PREFIX; undo: make uninstall-c4iwstat'
 	@echo 'make deb             a DKMS package with c4iwstat, in build/'
 	@echo 'make doc             the manual and rustdoc, in build/doc'
 	@echo 'make rust-analyzer   rust-project.json'

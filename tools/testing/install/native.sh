@@ -67,6 +67,9 @@ package() {
 	expect_ours updates/dkms/iw_cxgb4.ko
 	says "c4iwstat $version" c4iwstat --version
 	[ -f /usr/share/man/man8/c4iwstat.8.gz ]
+	[ -f /usr/share/c4iwstat/iw_cxgb4.rules.yml ]
+	[ -z "$(systemd-analyze verify --man=no c4iwstat-metrics.timer 2>&1)" ]
+	refuses disabled systemctl is-enabled c4iwstat-metrics.timer
 	dkms mktarball "iw-cxgb4/$version" -k "$release" --archive "$work/built.tar.gz"
 	cp "$(field filename)" "$work/"
 	xz -df "$work/iw_cxgb4.ko.xz"

@@ -5,7 +5,7 @@
 use crate::{
     files::{CM_IDS, Files},
     host::Adapter,
-    report::{Address, Endpoint, Owner},
+    report::{Endpoint, Owner},
 };
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -34,13 +34,18 @@ fn end(text: Option<&str>) -> Option<End> {
     ))
 }
 
+fn specific(ip: IpAddr) -> Option<IpAddr> {
+    Some(ip).filter(|ip| !ip.is_unspecified())
+}
+
 /// An endpoint has no owner before its application has heard of it, or after that has let go.
 pub fn add(files: &Files, adapter: &Adapter, rows: &mut [Endpoint]) -> Result<()> {
     let (Some(device), false) = (&adapter.rdma_device, rows.is_empty()) else {
         return Ok(());
     };
     // `rdma` leaves some control characters in a process's name unescaped.
-    let text = files.output(&CM_IDS)?.trim().replace(char::is_control, "?");
+    let text = files.output(&CM_IDS)?;
+    let text = text.replace(|c: char| c.is_control() && c != '\n', "?");
     let ids: Vec<CmId> = serde_json::from_str(&text).context("cannot read what rdma prints")?;
     let mut owners = HashMap::new();
     for id in ids.into_iter().filter(|id| id.ifname == *device) {
@@ -52,11 +57,18 @@ pub fn add(files: &Files, adapter: &Adapter, rows: &mut [Endpoint]) -> Result<()
             pid: id.pid,
             process: id.comm,
         };
-        owners.insert((end(id.src_addr.as_deref()), peer), owner);
+        let Some((ip, port)) = end(id.src_addr.as_deref()) else {
+            continue;
+        };
+        // In `eps`, what a listener on every address has accepted has no address of its own.
+        if peer.is_some() {
+            owners.insert((None, port, peer), owner.clone());
+        }
+        owners.insert((specific(ip), port, peer), owner);
     }
     for row in rows {
-        let end = |address: Address| (address.ip, address.port);
-        let owner = owners.get(&(Some(end(row.local)), row.peer().map(end)));
+        let peer = row.peer().map(|peer| (peer.ip, peer.port));
+        let owner = owners.get(&(specific(row.local.ip), row.local.port, peer));
         row.owner = owner.cloned().map(Box::new);
     }
     Ok(())

@@ -18,7 +18,7 @@ const COUNTERS: &str = "lifespan=10 ip4InSegs=52 failTcamFull=2 failBacklogFull=
 
 const CM_IDS: &str = "[\
     {'ifname':'cxgb4_0','port':2,'pid':321,'comm':'r\\np\x1bing',\
-        'src-addr':'192.0.2.1:40001','dst-addr':'192.0.2.2:7174'},\
+        'src-addr':'192.0.2.1:40001','dst-addr':'192.0.2.2:7174'}\n,\
     {'ifname':'cxgb4_0','port':1,'comm':'nvmet_rdma',\
         'src-addr':'[2001:db8::1]:4420','dst-addr':'[2001:db8::2]:50112'},\
     {'ifname':'cxgb4_0','comm':'nvmet_rdma','src-addr':'0.0.0.0:4420'},\

@@ -59,7 +59,10 @@ impl Dump {
     }
 
     fn add_line(&mut self, raw: &str) -> Result<()> {
-        let line = anstream::adapter::strip_str(raw).to_string();
+        // Web pages and mail programs keep runs of spaces by making them unbreakable.
+        let line = anstream::adapter::strip_str(raw)
+            .to_string()
+            .replace('\u{a0}', " ");
         let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
         let found = Row::find(line);
         if let Some((prefix, row)) = found.and_then(|(text, row)| Some((Prefix::of(text)?, row))) {
@@ -111,8 +114,10 @@ pub fn read(name: &str, bytes: &[u8], view: View) -> Vec<Report> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let (mut dump, mut unreadable) = (Dump::default(), Vec::new());
     for (index, line) in text.lines().enumerate() {
-        if let Err(reason) = dump.add_line(line) {
-            unreadable.push(Unreadable::new(name, index, &reason, line.trim()));
+        for line in line.split('\r') {
+            if let Err(reason) = dump.add_line(line) {
+                unreadable.push(Unreadable::new(name, index, &reason, line.trim()));
+            }
         }
     }
     let mut reports = dump.into_reports();

@@ -15,13 +15,11 @@ struct Fields<'a>(HashMap<&'a str, &'a str>);
 
 impl<'a> Fields<'a> {
     fn of(line: &'a str) -> Result<Self> {
+        // The last value has spaces.
         let parts = line.split_once(" terminate=");
         let (words, terminate) = parts.context("the row ends before terminate")?;
-        // That value has spaces, and only the kind can follow it.
-        let (terminate, kind) =
-            terminate.split_at(terminate.find(" kind=").unwrap_or(terminate.len()));
         let mut fields = HashMap::from([("terminate", terminate)]);
-        for word in words.split_whitespace().chain(kind.split_whitespace()) {
+        for word in words.split_whitespace() {
             let pair = word.split_once('=');
             let (key, text) = pair.with_context(|| format!("{word:?} is not key=value"))?;
             fields.insert(key, text);

@@ -47,26 +47,29 @@ fn json_keeps_the_drivers_name_for_a_stopped_timer() {
 #[test]
 fn endings_are_kept_apart_from_faults() {
     let (fault, ending) = FAILURES.trim().split_once('\n').unwrap();
-    let last = format!("{fault} kind=fault\n{ending} kind=ending\n");
-    let earlier = ending.replace(" terminate=", " kind=ending terminate=");
-    for dump in [last, format!("{fault} kind=fault\n{earlier}\n")] {
-        let (brief, full) = (run("-", &dump).text(), run("failures -", &dump).text());
-        assert!(
-            brief.starts_with("1 failure (1 retries_spent)\n"),
-            "{brief}"
-        );
-        assert!(brief.ends_with(
-            "\n1 ending (1 terminated) by an application's choice, which is no fault\n"
-        ));
-        assert!(
-            full.starts_with(&brief) && full.ends_with("type 0, code 0x02)\n"),
-            "{full}"
-        );
-        let faults = &run("failures --kind fault --json -", &dump).json()[0]["failures"];
-        let mut expected = run("--json -", fault).json()[0]["failures"].clone();
-        expected[0]["kind"] = "fault".into();
-        assert_eq!(*faults, expected);
-    }
+    let of_kind = |row: &str, kind| row.replace(" offered=", &format!(" kind={kind} offered="));
+    let dump = format!(
+        "{}\n{}\n",
+        of_kind(fault, "fault"),
+        of_kind(ending, "ending")
+    );
+    let (brief, full) = (run("-", &dump).text(), run("failures -", &dump).text());
+    assert!(
+        brief.starts_with("1 failure (1 retries_spent)\n"),
+        "{brief}"
+    );
+    assert!(
+        brief
+            .ends_with("\n1 ending (1 terminated) by an application's choice, which is no fault\n")
+    );
+    assert!(
+        full.starts_with(&brief) && full.ends_with("type 0, code 0x02)\n"),
+        "{full}"
+    );
+    let faults = &run("failures --kind fault --json -", &dump).json()[0]["failures"];
+    let mut expected = run("--json -", fault).json()[0]["failures"].clone();
+    expected[0]["kind"] = "fault".into();
+    assert_eq!(*faults, expected);
 }
 
 #[test]
@@ -197,7 +200,10 @@ fn a_bad_line_is_named_and_the_rest_shown() {
         (failure.replace("ep=7 ", ""), "the row has no ep"),
         (failure.replace("=17", "=999917"), "time cannot be"),
         (failure.replace("=-", "=\u{9b}2J"), "it has a control"),
-        (format!("{failure} kind=luck"), "kind cannot be \"luck\""),
+        (
+            failure.replace(" code=", " kind=luck code="),
+            "kind cannot be \"luck\"",
+        ),
         ("state=dead reason=pci_error".into(), "the row has no time"),
     ];
     for (line, reason) in cases {

@@ -71,9 +71,11 @@ fn prefixes_change_no_row() {
 }
 
 #[test]
-fn colours_and_utf16_change_no_row() {
+fn colours_and_encodings_change_no_row() {
     let marked = format!("\u{feff}{}", all().replace('\n', "\r\n"));
     for dump in [
+        all().replace(' ', "\u{a0}").into_bytes(),
+        all().replace('\n', "\r").into_bytes(),
         all()
             .replace("192.0.2", "\x1b[01;31m\x1b[K192.0.2\x1b[m\x1b[K")
             .into_bytes(),

@@ -8,7 +8,8 @@ KERNELRELEASE ?= $(shell uname -r)
 PREFIX ?= /usr/local
 CARGO_TARGET_DIR ?= $(CURDIR)/build/cargo
 
-.PHONY: all module native install uninstall install-c4iwstat uninstall-c4iwstat deb
+.PHONY: all module native install uninstall deb
+.PHONY: install-c4iwstat uninstall-c4iwstat install-c4iwtest uninstall-c4iwtest
 .PHONY: run test soak bench lint fuzz doc rust-analyzer clean help
 
 ifdef KDIR
@@ -53,6 +54,15 @@ uninstall-c4iwstat:
 	rm -rf '$(DESTDIR)$(PREFIX)'/sbin/c4iwstat '$(DESTDIR)$(PREFIX)'/share/man/man8/c4iwstat.8 \
 		'$(DESTDIR)$(PREFIX)'/lib/systemd/system/c4iwstat-metrics.* '$(DESTDIR)$(PREFIX)'/share/c4iwstat
 
+install-c4iwtest: install-c4iwstat
+	cargo build --release --locked --manifest-path tools/Cargo.toml -p c4iwtest \
+		--target-dir '$(CARGO_TARGET_DIR)'
+	install -D -t '$(DESTDIR)$(PREFIX)/sbin' '$(CARGO_TARGET_DIR)/release/c4iwtest'
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man8' tools/c4iwtest/c4iwtest.8
+
+uninstall-c4iwtest:
+	rm -f '$(DESTDIR)$(PREFIX)/sbin/c4iwtest' '$(DESTDIR)$(PREFIX)/share/man/man8/c4iwtest.8'
+
 module:
 	@scripts/module '$(KERNEL)' $(if $(CLIPPY),--clippy)
 
@@ -77,7 +87,8 @@ help:
 	@echo 'make native          build/RELEASE/iw_cxgb4.ko, for the running kernel or KERNELRELEASE'
 	@echo 'make install         that, or the module for KDIR, into updates/; undo: make uninstall'
 	@echo 'make install-c4iwstat  c4iwstat and its timer into PREFIX; undo: make uninstall-c4iwstat'
-	@echo 'make deb             a DKMS package with c4iwstat, in build/'
+	@echo 'make install-c4iwtest  the acceptance test too; undo: make uninstall-c4iwtest'
+	@echo 'make deb             a DKMS package with both programs, in build/'
 	@echo 'make doc             the manual and rustdoc, in build/doc'
 	@echo 'make rust-analyzer   rust-project.json'
 	@echo 'make clean           remove build/; the cached root and kernels stay'

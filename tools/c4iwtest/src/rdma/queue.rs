@@ -161,10 +161,8 @@ impl Queue {
         };
         let post = ops.post_recv.context("the library cannot receive")?;
         // SAFETY: The request outlives the call, and its buffers the QP.
-        done(
-            "ibv_post_recv",
-            unsafe { post(qp, &mut request, &mut ptr::null_mut()) }.abs(),
-        )
+        let result = unsafe { post(qp, &mut request, &mut ptr::null_mut()) };
+        done("ibv_post_recv", result.abs())
     }
 
     /// Posts them as one chain.
@@ -182,10 +180,8 @@ impl Queue {
         let (qp, ops) = self.qp();
         let post = ops.post_send.context("the library cannot send")?;
         // SAFETY: The chain and its lists outlive the call, and their buffers the QP.
-        done(
-            "ibv_post_send",
-            unsafe { post(qp, first, &mut ptr::null_mut()) }.abs(),
-        )
+        let result = unsafe { post(qp, first, &mut ptr::null_mut()) };
+        done("ibv_post_send", result.abs())
     }
 
     /// The next completion, whatever its status. It sleeps until the adapter interrupts.

@@ -70,6 +70,7 @@ install_package() {
 	dpkg -i "$work/package.deb"
 	udev_loads "$version-rust"
 	says "driver $version-rust" /usr/sbin/c4iwstat
+	says PASSED env PATH=/usr/sbin:/usr/bin c4iwtest 192.0.2.1 --seconds 1 --connections 16
 }
 
 remove_package() {

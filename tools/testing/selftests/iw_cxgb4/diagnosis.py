@@ -55,10 +55,11 @@ def clear() -> None:
 
 
 def counters() -> Counter[str]:
+    """Those by cause."""
     words = run("rdma", "statistic", "show", "link", f"{DEVICE}/1").split()[2:]
     pairs = list(zip(words[::2], map(int, words[1::2]), strict=True))
     check(all(name.startswith("ip") for name, _ in pairs[:TCP_COUNTERS]), f"the order of {words}")
-    return Counter(dict(pairs[TCP_COUNTERS:]))
+    return Counter({name: value for name, value in pairs if name.startswith("fail")})
 
 
 def c4iwstat(*words: object) -> Any:
@@ -128,7 +129,7 @@ STORIES = {
     "refused": Story(
         nobody_listens,
         errno.ECONNRESET,
-        "cause=refused stage=CONNECTING by=peer status=CONN_RESET offered=- agreed=-",
+        "cause=refused stage=CONNECTING by=peer status=CONN_RESET kind=fault offered=- agreed=-",
         "is anything listening",
     ),
     "ARP miss": Story(
@@ -146,7 +147,7 @@ STORIES = {
     "rejected": Story(
         server_rejects,
         errno.ECONNREFUSED,
-        "cause=rejected stage=MPA_REQ_SENT by=peer terminate=-",
+        "cause=rejected stage=MPA_REQ_SENT by=peer kind=ending terminate=-",
         "application rejected",
     ),
 }
@@ -175,7 +176,7 @@ def names_the_cause(story: Story) -> None:
     address = f"[{client.address}]" if ":" in client.address else client.address
     equal(row["local"], f"{address}:{client.port}", "the local end")
 
-    text = run("c4iwstat")
+    text = run("c4iwstat", "failures")
     told = re.search(rf"{re.escape(row['local'])} -> .*\n((?:    .*\n)+)", text)
     for words in f"{row['cause']}: ", story.words, errno.errorcode[story.errno]:
         check(told and words in told[1], f"no {words!r} in:\n{text}")
@@ -322,6 +323,9 @@ def live_endpoints() -> None:
     equal(len(c4iwstat("--address", IPV6[0], "--port", client.port)["endpoints"]), 2, "both ends")
     dump = "# cat eps\r\n" + read(driver.debugfs("eps")).replace("\n", "\r\n")
     (saved,) = json.loads(run("c4iwstat", "--json", "-", stdin=dump))
+    for row in report["endpoints"]:
+        # Only the running kernel knows these.
+        del row["interface"], row["pid"], row["process"]
     equal(saved["endpoints"], report["endpoints"], "the dump's endpoints")
 
     adapter.answer("act-open", "CONN_RESET")

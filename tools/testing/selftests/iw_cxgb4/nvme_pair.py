@@ -5,27 +5,14 @@
 Station 1 has our driver. Station 2 has the C driver, or siw on the adapter's plain NIC.
 """
 
-import os
-
 from lib import driver, kernel, nvme
 from lib.adapter import t4ctl
 from lib.ktap import case, main
-from lib.util import cleanup, equal, read, run, wait_for, write
+from lib.stations import SECONDS, STATION, meet
+from lib.util import cleanup, equal, run
 
-STATION = int(os.environ.get("T4_STATION", 1))
-SHARE = "/mnt/share"
 MEBIBYTES = 64
-SECONDS = 600
 NVME_COMPLETION_BYTES = 16
-
-
-def meet(step, news="here"):
-    """Waits until the other guest has reached the step too, and returns its news."""
-    mine, theirs = (f"{SHARE}/{step}.{station}" for station in (STATION, 3 - STATION))
-    write(f"{mine}.new", news)
-    os.rename(f"{mine}.new", mine)
-    wait_for(lambda: os.path.exists(theirs), f"the other guest at {step}", SECONDS)
-    return read(theirs).strip()
 
 
 def use_siw():

@@ -16,6 +16,7 @@ commands  raw uverbs commands
 queues    the driver's view of its QPs, and what each chip can do
 mpa       a scripted MPA peer on the wire
 wire      programs at both ends of the wire, and its capture
+stations  two guests on one wire
 compare   the messages of both drivers
 nvme      an NVMe target and host
 load      many connections, from the programs of tools/bench

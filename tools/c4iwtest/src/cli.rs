@@ -2,7 +2,7 @@
 
 //! The command line.
 
-use crate::{run::PORTS, side::Terms};
+use crate::{side::Terms, steps::PORTS};
 use clap::{Parser, value_parser};
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 

@@ -18,9 +18,6 @@ use std::{
     time::Duration,
 };
 
-/// How many ports a run uses: one to keep in step, and one for each step in each direction.
-pub const PORTS: u16 = 1 + 2 * steps::ALL.len() as u16;
-
 /// A step that takes so many times the patience of one wait is not waiting, but stuck.
 const STUCK: u32 = 6;
 

@@ -36,3 +36,6 @@ pub const ALL: [(&str, Step); 18] = [
     ("speed of reads", speed::reads),
     ("connect once more", connections::connect),
 ];
+
+/// How many ports a run uses: one to keep in step, and one for each step in each direction.
+pub const PORTS: u16 = 1 + 2 * ALL.len() as u16;

@@ -185,7 +185,8 @@ def serve_what_has_come(listener: cm.Id) -> None:
     while event := listener.event(0):
         # The client may have gone.
         with suppress(OSError):
-            event.new_id and event.new_id.accept()
+            if event.new_id:
+                event.new_id.accept()
 
 
 def expect_no_blame() -> None:

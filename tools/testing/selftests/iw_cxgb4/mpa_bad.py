@@ -13,7 +13,17 @@ from lib import adapter, cm, driver, mpa
 from lib.driver import State
 from lib.ktap import case, main
 from lib.mpa import CRC, ENHANCED, HEADER, REPLY, REQUEST, Frame
-from lib.util import IPV4, PATIENCE, PEER_IPV4, check, equal, fails_with, namespace, settles, wait_for
+from lib.util import (
+    IPV4,
+    PATIENCE,
+    PEER_IPV4,
+    check,
+    equal,
+    fails_with,
+    namespace,
+    settles,
+    wait_for,
+)
 
 SHORT_TIMEOUT = 2
 LEAST_CAP = 16

@@ -36,6 +36,15 @@ ccflags-y += $(addprefix -I$(srctree)/drivers/, \
 # Out of tree, the option is not among those that the kernel passes to rustc.
 rustflags-$(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST) += --cfg CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST
 
+# What only some series have, for rust/abstractions/compat.rs.
+# $(call probe,OPTION,FILE,TEXT) gives OPTION if the kernel's rust/FILE holds TEXT.
+probe = $(if $(shell grep -lsF '$(3)' $(srctree)/rust/$(2)),$(1))
+features := $(call probe,HAS_ALL_ERROR_CODES,kernel/error.rs,EHOSTUNREACH) \
+	$(call probe,HAS_RAW_TRY_INIT,pin-init/src/lib.rs,fn raw_try_init) \
+	$(call probe,HAS_SRCU,kernel/sync.rs,mod srcu)
+rustflags-y += $(addprefix --cfg ,$(features))
+ccflags-y += $(addprefix -D,$(features))
+
 define crate-rules
 RUSTFLAGS_$(call crate-object,$(1)) += --emit=metadata=$(call crate-metadata,$(1)) \
 	$(foreach used,$(uses-$(1)),--extern $(used)=$(call crate-metadata,$(used))) \
@@ -54,7 +63,7 @@ export IW_CXGB4_OBJECTS := $(abspath $(obj))/rust
 bindgen-c-flags = $(depfile-flag) $(filter -I% -D% -U% -std=% -nostdinc -fshort-wchar \
 	-funsigned-char -fms-% -m64,$(filter-out -DCC_USING_%,$(c_flags))) \
 	$(addprefix -include $(srctree)/include/linux/,compiler-version.h kconfig.h compiler_types.h) \
-	--target=$(subst x86,x86_64,$(subst arm64,aarch64,$(SRCARCH)))-linux-gnu \
+	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) \
 	$(filter -DCC_USING_%,$(c_flags)) -fms-extensions -fno-builtin -w -D__BINDGEN__
 depfile-flag = -Wp,-MMD,$(depfile)
 

@@ -4,7 +4,7 @@
 
 #![forbid(unsafe_code)]
 
-use abstractions::{new_spinlock_irq, sync::SpinLockIrq};
+use abstractions::{compat::EOPNOTSUPP, new_spinlock_irq, sync::SpinLockIrq};
 use core::num::NonZeroU16;
 use kernel::{
     prelude::*,

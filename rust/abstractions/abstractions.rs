@@ -4,6 +4,7 @@
 //!
 //! Nothing here knows of RDMA or of Chelsio.
 
+pub mod compat;
 pub mod debugfs;
 pub mod dma;
 pub mod event;

@@ -7,8 +7,9 @@
 //!
 //! C headers: `include/linux/debugfs.h`, `include/linux/seq_file.h`
 
+use crate::compat::this_module;
 use core::{marker::PhantomData, ptr};
-use kernel::{module::this_module, prelude::*, seq_file::SeqFile, sync::Arc};
+use kernel::{prelude::*, seq_file::SeqFile, sync::Arc};
 
 /// A file that is made of rows. Each has a position, which it keeps as long as it exists.
 #[vtable]
@@ -113,7 +114,7 @@ impl<R: Rows> File<R> {
     const END: u64 = u64::MAX;
 
     const OPERATIONS: &'static sys::file_operations = &sys::file_operations {
-        owner: this_module::<R::OwnerModule>().as_ptr(),
+        owner: this_module().as_ptr(),
         open: Some(Self::open),
         read: Some(sys::seq_read),
         write: if R::HAS_CLEAR {

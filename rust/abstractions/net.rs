@@ -5,6 +5,7 @@
 pub mod address;
 pub mod notifier;
 
+use crate::compat::EHOSTUNREACH;
 use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use core::ptr::NonNull;
 use kernel::prelude::*;

@@ -3,19 +3,21 @@
 //! A handle on an adapter that cxgb4 can take back.
 
 use super::{bars::Bars, Info};
-use abstractions::dma::{DmaBuffer, DmaDevice, Payer};
 use abstractions::sync::InterruptsOff;
+use abstractions::{
+    compat::{new_srcu, synchronize_rcu, Srcu, SrcuGuard},
+    dma::{DmaBuffer, DmaDevice, Payer},
+};
 use core::{ops::Deref, ptr};
 use kernel::{
     device::Device,
     error::to_result,
-    new_srcu,
     prelude::*,
     str::CString,
     sync::{
         aref::ARef,
         atomic::{AtomicFlag, Relaxed},
-        rcu, srcu, Arc, Srcu,
+        Arc,
     },
 };
 
@@ -93,7 +95,7 @@ impl Adapter {
         self.attached.store(false, Relaxed);
         self.dma.revoke();
         self.users.synchronize_expedited();
-        rcu::synchronize_rcu();
+        synchronize_rcu();
     }
 
     /// Returns the fixed facts about the adapter.
@@ -187,7 +189,7 @@ impl Adapter {
 /// All that it points to is valid as long as this value.
 pub(crate) struct Lld<'a> {
     lld: &'a sys::cxgb4_lld_info,
-    _section: srcu::Guard<'a>,
+    _section: SrcuGuard<'a>,
 }
 
 impl Lld<'_> {

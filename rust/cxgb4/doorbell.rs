@@ -4,16 +4,13 @@
 
 use super::Adapter;
 use abstractions::pages::IoRange;
-use abstractions::{sync::InterruptsOff, sync::SpinLockIrqGuard};
+use abstractions::{compat::wmb, sync::InterruptsOff, sync::SpinLockIrqGuard};
 use core::ptr::NonNull;
 use kernel::{
     error::to_result,
     page::{PAGE_MASK, PAGE_SIZE},
     prelude::*,
-    sync::{
-        barrier::{mb, Write},
-        rcu, Arc,
-    },
+    sync::{rcu, Arc},
 };
 
 /// The register in BAR0 that a user reads to flush writes to an on-chip send queue.
@@ -79,12 +76,12 @@ impl Doorbell {
         }
         // `writel` orders itself after earlier stores only if the mapping is uncached.
         if self.combining {
-            mb(Write);
+            wmb();
         }
         // SAFETY: By the invariant the register is mapped, until the caller's section ends.
         unsafe { sys::writel(word, self.register) };
         if self.combining {
-            mb(Write);
+            wmb();
         }
     }
 
@@ -98,12 +95,12 @@ impl Doorbell {
         };
         let _section = rcu::read_lock();
         if self.adapter.is_attached() {
-            mb(Write);
+            wmb();
             for (index, word) in slot.iter().enumerate() {
                 // SAFETY: By the invariant these eight words are mapped, until the section ends.
                 unsafe { sys::writeq_relaxed(word.to_le(), window.as_ptr().add(index).cast()) };
             }
-            mb(Write);
+            wmb();
         }
         true
     }

@@ -4,6 +4,7 @@
 
 use crate::Reusable;
 use abstractions::{
+    compat::synchronize_rcu,
     event::Event,
     gen_pool::GenPool,
     pages::SharedPage,
@@ -120,7 +121,7 @@ mod tests {
             Timer::arm(&target, Deadline::after(delay));
         }
         assert!(target.expired.wait(LONG_ENOUGH));
-        rcu::synchronize_rcu();
+        synchronize_rcu();
         assert_eq!(target.expiries.load(Relaxed), 1);
         assert!(is_last(target));
         Ok(())

@@ -7,13 +7,16 @@
 mod lingering;
 
 use super::{Adapter, Queue, Request};
-use abstractions::net::{Neighbour, NetDevice};
+use abstractions::{
+    compat::{synchronize_rcu, EHOSTUNREACH, ENOBUFS},
+    net::{Neighbour, NetDevice},
+};
 use core::ptr::NonNull;
 use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, AtomicFlag, Relaxed},
-        rcu, Arc,
+        Arc,
     },
 };
 use lingering::Lingering;
@@ -141,7 +144,7 @@ impl<H: Unresolved> L2Table<H> {
 
 impl<H: Unresolved> Drop for L2Table<H> {
     fn drop(&mut self) {
-        rcu::synchronize_rcu();
+        synchronize_rcu();
     }
 }
 

@@ -3,6 +3,7 @@
 //! The kernel's rare accesses to send queues in a T4's own memory. All of them sleep.
 
 use super::Adapter;
+use abstractions::compat::wmb;
 use kernel::{page::PAGE_SHIFT, prelude::*};
 
 impl Adapter {
@@ -28,7 +29,7 @@ impl Adapter {
                 // SAFETY: `len` is whole pages, which are mapped at `queue`.
                 unsafe { sys::writeq_relaxed(0, queue.add(offset).cast()) };
             }
-            kernel::sync::barrier::mb(kernel::sync::barrier::Write);
+            wmb();
         })
     }
 

@@ -3,6 +3,7 @@
 //! Work requests on their way to the adapter.
 
 use super::Adapter;
+use abstractions::compat::ENOBUFS;
 use core::{mem::ManuallyDrop, ptr::NonNull};
 use kernel::{alloc::Flags, prelude::*};
 

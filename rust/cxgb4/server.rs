@@ -3,7 +3,10 @@
 //! The adapter's listeners.
 
 use super::{Adapter, Clip};
-use abstractions::net::{address::family, be32};
+use abstractions::{
+    compat::ENOBUFS,
+    net::{address::family, be32},
+};
 use core::net::SocketAddr;
 use kernel::{error::to_result, prelude::*, sync::Arc};
 

@@ -8,6 +8,7 @@
 
 use super::{Adapter, Ingress};
 use abstractions::{
+    compat::{new_srcu, synchronize_rcu, Srcu},
     event::Event,
     net::notifier::VlanNotifier,
     rcu::{barrier, Anchor, Rcu},
@@ -16,11 +17,11 @@ use abstractions::{
 use core::{mem, ptr};
 use kernel::{
     error::from_result,
-    new_mutex, new_srcu,
+    new_mutex,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Full, Release},
-        rcu, Arc, Mutex, Srcu,
+        rcu, Arc, Mutex,
     },
 };
 
@@ -409,7 +410,7 @@ impl<T: Driver> Drop for Registration<T> {
         // SAFETY: By the invariant, the slot is ours.
         unsafe { sys::cxgb4_unregister_uld(sys::CXGB4_ULD_RDMA) };
         REGISTRY.store(ptr::null_mut(), Release);
-        rcu::synchronize_rcu();
+        synchronize_rcu();
         self.registry.controls.synchronize_expedited();
     }
 }

@@ -35,6 +35,7 @@ use crate::{
     qp::Qps, //
 };
 use abstractions::{
+    compat::{EADDRINUSE, ECONNABORTED, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, EPROTO},
     event::Event,
     rcu::Anchor,
     xarray::XArray, //

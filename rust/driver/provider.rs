@@ -27,6 +27,7 @@ use crate::{
     },
     srq::SrqObject, //
 };
+use abstractions::compat::this_module;
 use cxgb4::params;
 use kernel::{
     fmt::{
@@ -76,7 +77,7 @@ pub(crate) fn register(device: &Arc<Device>) -> Result<Registration> {
         completion_vectors: vectors.try_into()?,
         local_dma_lkey: 0,
     };
-    let module = kernel::module::this_module::<crate::Module>();
+    let module = this_module();
     let registration = Registration::iwarp(module, device.clone(), &description, &ports)?;
     device.registered.store(true, Relaxed);
     Ok(registration)

@@ -7,6 +7,7 @@
 
 #include "bindings.h"
 
+#include "compat.c"
 #include "kernel.c"
 #include "net.c"
 #include "rdma.c"

@@ -9,6 +9,7 @@ use crate::{
         qp::QueuePair, srq::SharedReceiveQueue,
     },
 };
+use abstractions::compat::device_limit;
 use kernel::{
     fmt::{self, Write},
     prelude::*,
@@ -105,10 +106,13 @@ impl DeviceAttributes {
         macro_rules! copy {
             ($($field:ident)*) => { $(raw.$field = self.$field;)* };
         }
-        copy!(fw_ver vendor_id vendor_part_id hw_ver max_mr_size page_size_cap max_qp max_qp_wr);
-        copy!(max_send_sge max_recv_sge max_sge_rd max_cq max_cqe max_mr max_pd max_qp_rd_atom);
-        copy!(max_res_rd_atom max_qp_init_rd_atom max_srq max_srq_wr max_srq_sge);
-        copy!(max_fast_reg_page_list_len);
+        macro_rules! limits {
+            ($($field:ident)*) => { $(raw.$field = device_limit(self.$field);)* };
+        }
+        copy!(fw_ver vendor_id vendor_part_id hw_ver max_mr_size page_size_cap);
+        limits!(max_send_sge max_recv_sge max_sge_rd max_cq max_cqe max_mr max_pd max_qp_rd_atom);
+        limits!(max_res_rd_atom max_qp_init_rd_atom max_srq max_srq_wr max_srq_sge);
+        limits!(max_qp max_qp_wr max_fast_reg_page_list_len);
         raw.sys_image_guid = u64::from_ne_bytes(self.sys_image_guid);
         if self.memory_management_extensions {
             raw.device_cap_flags |= sys::IB_DEVICE_MEM_MGT_EXTENSIONS as u64;

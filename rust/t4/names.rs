@@ -59,10 +59,11 @@ macro_rules! retvals {
         /// The errno for a return value of the firmware that reports a failure.
         pub fn errno(retval: u8) -> Error {
             paste! {
-                match u32::from(retval) {
-                    $(sys::[<FW_ $name>] => $name,)*
-                    _ => EIO,
-                }
+                let number = match u32::from(retval) {
+                    $(sys::[<FW_ $name>] => sys::$name,)*
+                    _ => sys::EIO,
+                };
+                Error::from_errno((number as i32).wrapping_neg())
             }
         }
     };

@@ -16,6 +16,7 @@ use crate::hw::{
     stats::Quarantined, //
 };
 use abstractions::{
+    compat::ECONNREFUSED,
     event::Event,
     new_spinlock_bh,
     rcu::{

@@ -3,12 +3,10 @@
 //! Ending connections because their adapter or their VLAN is going.
 
 use super::Cm;
+use abstractions::compat::synchronize_rcu;
 use cxgb4::Stop;
 use kernel::{
-    sync::{
-        atomic::Relaxed,
-        rcu::synchronize_rcu, //
-    },
+    sync::atomic::Relaxed,
     time::Delta, //
 };
 

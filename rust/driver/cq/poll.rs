@@ -15,7 +15,7 @@ use crate::hw::{
     empty_slots,
     Slots, //
 };
-use abstractions::pages::Word;
+use abstractions::{compat::dma_rmb, pages::Word};
 use kernel::{
     impl_has_work,
     prelude::*,
@@ -24,10 +24,6 @@ use kernel::{
         RBTreeNode, //
     },
     sync::{
-        barrier::{
-            dma_mb,
-            Read, //
-        },
         Arc, //
     },
     workqueue::WorkItem, //
@@ -270,7 +266,7 @@ impl<M: Member> Cq<M> {
                 break;
             }
             // The adapter writes the stamp last.
-            dma_mb(Read);
+            dma_rmb();
             let cqe = place.entry();
             if !matches!(current, Some((number, _)) if number == cqe.qp()) {
                 drop(current.take());

@@ -9,6 +9,7 @@ use crate::{
     },
     device::Device, //
 };
+use abstractions::compat::ECONNRESET;
 use iwarp::endpoint::Milestone;
 use kernel::{
     prelude::*,

@@ -15,7 +15,7 @@ use super::{
     Qps,
     Receives, //
 };
-use abstractions::workqueue::AtomicRef;
+use abstractions::{compat::smp_wmb, workqueue::AtomicRef};
 use core::{
     mem,
     ptr, //
@@ -178,7 +178,7 @@ impl Binding {
             Receives::Shared(_) if entry != 0 && self.qp.of_user => {
                 self.qp.sends.set_status(ring_status::SRQ_INDEX, entry);
                 // The library reads the index once it has seen the error.
-                kernel::sync::barrier::smp_mb(kernel::sync::barrier::Write);
+                smp_wmb();
             }
             Receives::Shared(srq) if entry != 0 => self.qp.flush_shared(srq, entry),
             _ => {}

@@ -5,8 +5,11 @@
 //! iw_cm sets entries aside for the events of a connection, so only one with private data, which
 //! it must copy, can fail to be queued.
 
-use abstractions::event;
 use abstractions::net::address;
+use abstractions::{
+    compat::{EAFNOSUPPORT, ECONNRESET},
+    event,
+};
 use core::{mem::ManuallyDrop, net::SocketAddr, ptr::NonNull};
 use kernel::{
     error::to_result,

@@ -12,6 +12,7 @@ use crate::{
     },
     verbs::context::UserContext,
 };
+use abstractions::compat::raw_try_init;
 use kernel::{error::from_result, mm::virt::VmaNew, prelude::*, sync::Arc};
 
 type ContextObject<D> = Object<sys::ib_ucontext, <D as Objects>::Context, Arc<Table>>;
@@ -39,7 +40,7 @@ unsafe extern "C" fn create<D: Driver>(
         let table = Table::new(device.leaving.clone())?;
         ContextObject::<D>::init(raw, table, |slot, table, offers| {
             let udata = Udata::new(udata, table, offers);
-            pin_init::raw_try_init(slot, D::Context::create(&device.driver, udata))
+            raw_try_init(slot, D::Context::create(&device.driver, udata))
         })?;
         Ok(0)
     })

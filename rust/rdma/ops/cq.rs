@@ -11,7 +11,10 @@ use crate::{
     types::{DriverDetails, Objects},
     verbs::cq::{CompletionQueue, Completions, Handle, Request, Shared},
 };
-use abstractions::gate::Gate;
+use abstractions::{
+    compat::{from_device_limit, raw_try_init, EOPNOTSUPP},
+    gate::Gate,
+};
 use kernel::{
     error::from_result,
     prelude::*,
@@ -46,7 +49,7 @@ unsafe extern "C" fn create<D: Driver>(
         let device = (*raw).device;
         (
             from_raw::<D>(device),
-            (*device).attrs.max_cqe,
+            from_device_limit((*device).attrs.max_cqe),
             (*device).num_comp_vectors.unsigned_abs(),
             &*wanted,
             sys::uverbs_driver_udata(command),
@@ -81,7 +84,7 @@ unsafe extern "C" fn create<D: Driver>(
         unsafe {
             CqObject::<D>::init(raw, handle, |slot, _, offers| {
                 let user = context::user(udata, offers);
-                pin_init::raw_try_init(slot, D::Cq::create(device, request, user))
+                raw_try_init(slot, D::Cq::create(device, request, user))
             })?;
             let entries = c_int::try_from(CqObject::<D>::borrow(raw).data.entries());
             (*raw).cqe = entries.inspect_err(|_| CqObject::<D>::finish(raw, D::Cq::destroy))?;

@@ -11,6 +11,7 @@ use crate::{
     types::{Access, DriverDetails},
     verbs::mr::{self, MemoryRegion, MrObject, UserMemory},
 };
+use abstractions::compat::EOPNOTSUPP;
 use core::marker::PhantomData;
 use kernel::{error::from_result, prelude::*, sync::Arc, types::Opaque};
 

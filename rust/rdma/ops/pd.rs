@@ -7,6 +7,7 @@ use super::{
     object::{from_raw, Object},
 };
 use crate::{driver::Driver, types::Objects, verbs::pd::ProtectionDomain};
+use abstractions::compat::raw_try_init;
 use kernel::{error::from_result, prelude::*};
 
 pub(crate) type PdObject<D> = Object<sys::ib_pd, <D as Objects>::Pd>;
@@ -26,7 +27,7 @@ unsafe extern "C" fn create<D: Driver>(raw: *mut sys::ib_pd, udata: *mut sys::ib
     from_result(|| unsafe {
         let device = from_raw::<D>((*raw).device);
         PdObject::<D>::init(raw, (), |slot, (), offers| {
-            pin_init::raw_try_init(slot, D::Pd::create(device, context::user(udata, offers)))
+            raw_try_init(slot, D::Pd::create(device, context::user(udata, offers)))
         })?;
         Ok(0)
     })

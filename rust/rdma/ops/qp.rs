@@ -17,7 +17,10 @@ use crate::{
         wr::{Chain, QueueId},
     },
 };
-use abstractions::gate::Gate;
+use abstractions::{
+    compat::{raw_try_init, EOPNOTSUPP},
+    gate::Gate,
+};
 use kernel::{error::from_result, prelude::*, sync::Arc};
 
 pub(crate) type QpObject<D> = Object<sys::ib_qp, <D as Objects>::Qp, Handle>;
@@ -91,7 +94,7 @@ unsafe extern "C" fn create<D: Driver>(
 
         QpObject::<D>::init(raw, request.handle.clone(), |slot, _, offers| {
             let user = context::user(udata, offers);
-            pin_init::raw_try_init(slot, D::Qp::create(device, request, user))
+            raw_try_init(slot, D::Qp::create(device, request, user))
         })?;
         let object = QpObject::<D>::borrow(raw);
         let attributes = object.data.attributes();

@@ -15,7 +15,10 @@ use crate::{
         wr::{Chain, QueueId},
     },
 };
-use abstractions::gate::Gate;
+use abstractions::{
+    compat::{raw_try_init, EOPNOTSUPP},
+    gate::Gate,
+};
 use kernel::{error::from_result, prelude::*};
 
 pub(crate) type SrqObject<D> = Object<sys::ib_srq, <D as Objects>::Srq, Handle>;
@@ -65,7 +68,7 @@ unsafe extern "C" fn create<D: Driver>(
         unsafe {
             SrqObject::<D>::init(raw, handle, |slot, _, offers| {
                 let user = context::user(udata, offers);
-                pin_init::raw_try_init(slot, D::Srq::create(device, request, user))
+                raw_try_init(slot, D::Srq::create(device, request, user))
             })?;
             let object = SrqObject::<D>::borrow(raw);
             wanted.attr.max_wr = object.data.max_requests();

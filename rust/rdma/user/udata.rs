@@ -16,7 +16,7 @@ use zerocopy::Immutable;
 /// fn share(udata: &mut Udata<'_>, ring: Mapping) -> Result {
 ///     let flags: u32 = udata.input(size_of::<u32>())?;
 ///     if flags != 0 {
-///         return Err(EOPNOTSUPP);
+///         return Err(EINVAL);
 ///     }
 ///     let offset: u64 = udata.offer(ring)?;
 ///     udata.respond(&offset)

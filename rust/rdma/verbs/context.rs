@@ -6,6 +6,7 @@ use crate::{
     types::{Objects, Unsupported},
     user::Udata,
 };
+use abstractions::compat::EOPNOTSUPP;
 use kernel::{prelude::*, sync::Arc};
 
 /// The driver's part of a user context. It is dropped after all objects of the context.

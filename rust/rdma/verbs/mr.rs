@@ -6,6 +6,7 @@ use crate::{
     types::{Access, DriverDetails, Objects},
     user::Umem,
 };
+use abstractions::compat::EOPNOTSUPP;
 use core::marker::PhantomData;
 use kernel::{prelude::*, sync::Arc, types::Opaque};
 

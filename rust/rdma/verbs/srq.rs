@@ -7,7 +7,7 @@ use crate::{
     types::{Objects, Unsupported},
     user::User,
 };
-use abstractions::gate::Gate;
+use abstractions::{compat::EOPNOTSUPP, gate::Gate};
 use kernel::{prelude::*, sync::Arc};
 
 /// What a consumer asks of a new queue.

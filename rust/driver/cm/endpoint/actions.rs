@@ -34,6 +34,7 @@ use crate::{
     qp::link::Binding, //
 };
 use abstractions::{
+    compat::ECONNREFUSED,
     random,
     rcu::Anchor,
     timer::{

@@ -19,6 +19,7 @@ use crate::{
         Description, //
     }, //
 };
+use abstractions::compat::{EADDRNOTAVAIL, ECONNRESET};
 use iwarp::{
     endpoint::{
         Event,

@@ -7,9 +7,12 @@ use super::{
     FwRequest, //
 };
 use crate::hw::stats::Stats;
-use abstractions::workqueue::{
-    Reclaim,
-    Workqueue, //
+use abstractions::{
+    compat::ENOBUFS,
+    workqueue::{
+        Reclaim,
+        Workqueue, //
+    },
 };
 use cxgb4::Stop;
 use kernel::{

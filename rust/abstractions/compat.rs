@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What differs between the supported series of Linux.
+//!
+//! Kbuild sets each `HAS_` option by looking for the feature in the kernel's source.
+
+#[cfg(not(HAS_SRCU))]
+mod srcu;
+
+use kernel::prelude::*;
+
+#[cfg(HAS_SRCU)]
+pub use kernel::{
+    new_srcu,
+    sync::srcu::{Guard as SrcuGuard, Srcu},
+};
+#[cfg(not(HAS_SRCU))]
+pub use {
+    self::srcu::{Srcu, SrcuGuard},
+    crate::new_srcu,
+};
+
+macro_rules! error_codes {
+    ($($name:ident)*) => {
+        #[cfg(HAS_ALL_ERROR_CODES)]
+        pub use kernel::error::code::{$($name),*};
+        $(
+            #[cfg(not(HAS_ALL_ERROR_CODES))]
+            #[doc = concat!("C's `", stringify!($name), "`.")]
+            // SAFETY: An `Error` has one field, which fills it: the negated number of a C error.
+            pub const $name: Error = unsafe { core::mem::transmute(-(sys::$name as i32)) };
+        )*
+    };
+}
+
+error_codes! {
+    EADDRINUSE EADDRNOTAVAIL EAFNOSUPPORT ECANCELED ECONNABORTED ECONNREFUSED ECONNRESET
+    EHOSTUNREACH ENOBUFS EOPNOTSUPP EPROTO
+}
+
+#[cfg(HAS_RAW_TRY_INIT)]
+pub use pin_init::raw_try_init;
+
+/// Initialises `slot`, exactly if it succeeds.
+///
+/// # Safety
+///
+/// `slot` is valid for writes, and what is put there does not move until it is dropped.
+#[cfg(not(HAS_RAW_TRY_INIT))]
+#[inline]
+pub unsafe fn raw_try_init<T, E>(slot: *mut T, init: impl PinInit<T, E>) -> Result<(), E> {
+    // SAFETY: By the caller's promise.
+    unsafe { init.__pinned_init(slot) }
+}
+
+/// Returns the module that this crate is linked into.
+pub const fn this_module() -> &'static ThisModule {
+    #[cfg(MODULE)]
+    const RAW: *mut sys::module = {
+        #[allow(improper_ctypes)]
+        extern "C" {
+            static __this_module: kernel::types::Opaque<sys::module>;
+        }
+        kernel::types::Opaque::cast_into(&raw const __this_module)
+    };
+    #[cfg(not(MODULE))]
+    const RAW: *mut sys::module = core::ptr::null_mut();
+
+    // SAFETY: That is how C defines `THIS_MODULE`.
+    const THIS: ThisModule = unsafe { ThisModule::from_ptr(RAW) };
+    &THIS
+}
+
+/// Converts one of a device's limits for the RDMA core, whose fields are signed in some series.
+pub fn device_limit<T: TryFrom<u32> + Default>(limit: u32) -> T {
+    T::try_from(limit.min(i32::MAX.unsigned_abs())).unwrap_or_default()
+}
+
+/// Undoes [`device_limit`].
+pub fn from_device_limit(limit: impl TryInto<u32>) -> u32 {
+    limit.try_into().unwrap_or_default()
+}
+
+/// Sleeps until every section of RCU that has begun has ended.
+pub fn synchronize_rcu() {
+    // SAFETY: It has no preconditions but that of sleeping.
+    unsafe { sys::synchronize_rcu() }
+}
+
+/// Orders earlier writes before later ones, those to a device's registers included.
+#[inline]
+pub fn wmb() {
+    // SAFETY: A barrier has no preconditions.
+    unsafe { sys::wmb() }
+}
+
+/// Orders earlier writes before later ones, as other processors see them.
+#[inline]
+pub fn smp_wmb() {
+    // SAFETY: A barrier has no preconditions.
+    unsafe { sys::smp_wmb() }
+}
+
+/// Orders earlier reads before later ones, of memory that a device writes.
+#[inline]
+pub fn dma_rmb() {
+    // SAFETY: A barrier has no preconditions.
+    unsafe { sys::dma_rmb() }
+}

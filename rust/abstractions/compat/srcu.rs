@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sleepable RCU, where the kernel crate has none.
+//!
+//! C header: `include/linux/srcu.h`
+
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::LockClassKey,
+    types::{NotThreadSafe, Opaque},
+};
+
+/// Creates an [`Srcu`] with a lock class of its own.
+#[macro_export]
+macro_rules! new_srcu {
+    ($name:literal) => {
+        $crate::compat::Srcu::new(kernel::c_str!($name), kernel::static_lock_class!())
+    };
+}
+
+/// A domain of readers who may sleep. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `raw` is initialised.
+#[pin_data(PinnedDrop)]
+pub struct Srcu {
+    #[pin]
+    raw: Opaque<sys::srcu_struct>,
+}
+
+// SAFETY: A domain belongs to no task.
+unsafe impl Send for Srcu {}
+// SAFETY: It is made to be used by all tasks at once.
+unsafe impl Sync for Srcu {}
+
+impl Srcu {
+    /// Creates a domain. [`new_srcu!`](crate::new_srcu) supplies the class.
+    pub fn new(
+        name: &'static CStr,
+        class: Pin<&'static LockClassKey>,
+    ) -> impl PinInit<Self, Error> {
+        // INVARIANT: The value exists only if C has succeeded.
+        try_pin_init!(Self {
+            raw <- Opaque::try_ffi_init(|raw| {
+                // SAFETY: `raw` is pinned and valid for writes, and the name and class are static.
+                to_result(unsafe { sys::srcu_init_in_class(raw, name.as_char_ptr(), class.as_ptr()) })
+            }),
+        })
+    }
+
+    /// Begins a read section.
+    pub fn read_lock(&self) -> SrcuGuard<'_> {
+        // INVARIANT: The section has just begun.
+        SrcuGuard {
+            domain: self,
+            // SAFETY: By the invariant.
+            index: unsafe { sys::srcu_read_lock(self.raw.get()) },
+            _task: NotThreadSafe,
+        }
+    }
+
+    /// Sleeps until every section that has begun has ended.
+    pub fn synchronize_expedited(&self) {
+        // SAFETY: By the invariant.
+        unsafe { sys::synchronize_srcu_expedited(self.raw.get()) }
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for Srcu {
+    fn drop(self: Pin<&mut Self>) {
+        // With a forgotten guard C would refuse to clean up, and go on using this memory.
+        self.synchronize_expedited();
+        // SAFETY: It is initialised, has no readers, and is not used again.
+        unsafe { sys::cleanup_srcu_struct(self.raw.get()) }
+    }
+}
+
+/// A read section.
+///
+/// # Invariants
+///
+/// This task is in the section of `domain` that `index` names.
+pub struct SrcuGuard<'a> {
+    domain: &'a Srcu,
+    index: c_int,
+    _task: NotThreadSafe,
+}
+
+impl Drop for SrcuGuard<'_> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { sys::srcu_read_unlock(self.domain.raw.get(), self.index) }
+    }
+}

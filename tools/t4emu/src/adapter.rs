@@ -73,7 +73,7 @@ impl Adapter {
         Self {
             config,
             chip,
-            sge: Sge::new(log.clone(), config.profile),
+            sge: Sge::new(log.clone(), &config),
             log,
             switch: Switch::new(&config, wire),
             tables: Tables::new(&config),

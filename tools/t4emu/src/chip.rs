@@ -42,7 +42,7 @@ pub struct Traits {
     pub device_id: u16,
     /// Where PL_WHOAMI has the function number.
     pub function_shift: u32,
-    /// The logarithm of the number of queues that share a page of BAR2.
+    /// The logarithm of the number of queues that share 4 KiB of BAR2.
     pub queues_per_page_log: u32,
     /// Each queue has its own 128 bytes of that page, with a write-combining buffer.
     pub doorbell_segments: bool,

@@ -30,6 +30,8 @@ The status is 1 if the driver broke a rule, and 2 after any other failure.
   --fw-offload      let the firmware open connections
   --large           have resources for 16,000 endpoints
   --on-chip-queues  give T4 memory for on-chip send queues
+  --page-size 4096|16384
+                    the size of the guest's pages (4096)
   --station N       the fourth byte of the Ethernet addresses (1)
   --trace FILE      write every message to FILE
   --wire PATH       carry port 0's frames on this socket
@@ -64,6 +66,13 @@ fn parse_options() -> Result<Options, lexopt::Error> {
             Long("fw-offload") => options.config.fw_offload = true,
             Long("large") => large = true,
             Long("on-chip-queues") => options.config.on_chip_queues = true,
+            Long("page-size") => {
+                options.config.page_size = parser.value()?.parse_with(|size| match size {
+                    "4096" => Ok(4096),
+                    "16384" => Ok(16384),
+                    _ => Err("the page sizes are 4096 and 16384"),
+                })?;
+            }
             Long("station") => options.config.station = parser.value()?.parse()?,
             Long("trace") => options.trace = Some(parser.value()?.into()),
             Long("wire") => options.wire = Some(parser.value()?.into()),
@@ -79,6 +88,7 @@ fn parse_options() -> Result<Options, lexopt::Error> {
         fw_offload: options.config.fw_offload,
         on_chip_queues: options.config.on_chip_queues,
         station: options.config.station,
+        page_size: options.config.page_size,
         ..Config::new(chip, vendor, large)
     };
     Ok(options)

@@ -25,6 +25,8 @@ pub struct Config {
     pub tids: u32,
     /// Tells this adapter's Ethernet addresses from those of others on the wire.
     pub station: u8,
+    /// The size of the host's pages, for which the firmware has been initialised.
+    pub page_size: usize,
 }
 
 impl Default for Config {
@@ -52,7 +54,13 @@ impl Config {
             sizes,
             tids: sizes.tids,
             station: 1,
+            page_size: 4096,
         }
+    }
+
+    /// BAR2 keeps its size, so a larger page is shared by more queues.
+    pub fn queues_per_page_log(&self) -> u32 {
+        self.chip.traits().queues_per_page_log + (self.page_size / 4096).ilog2()
     }
 
     // The regions of the lookup engine, in their order.

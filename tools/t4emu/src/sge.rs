@@ -19,7 +19,7 @@ pub use self::vectors::Vectors;
 use crate::bytes::Fields;
 use crate::log::Log;
 use crate::memory::Memory;
-use crate::profile::{CORE_CLOCK_KHZ, NIC_QUEUES, Profile};
+use crate::profile::{CORE_CLOCK_KHZ, Config, NIC_QUEUES};
 use crate::rules::{Result, require, violation};
 
 /// The lowest ids handed out. They differ, and are not 0, so that a mix-up shows.
@@ -38,19 +38,22 @@ pub struct Sge {
     pub packing: Packing,
     /// No ring is read or written, and doorbells are lost.
     pub halted: bool,
+    /// The size of a free-list buffer: one of the host's pages.
+    buffer_size: usize,
     started: Instant,
 }
 
 impl Sge {
-    pub fn new(log: Log, profile: &Profile) -> Self {
+    pub fn new(log: Log, config: &Config) -> Self {
         Self {
             memory: Memory::default(),
             vectors: Vectors::default(),
             egress: BTreeMap::new(),
             ingress: BTreeMap::new(),
             log,
-            packing: Packing::new(profile),
+            packing: Packing::new(config.profile),
             halted: true,
+            buffer_size: config.page_size,
             started: Instant::now(),
         }
     }
@@ -155,7 +158,8 @@ impl Sge {
             return;
         };
         let free_list = queue.free_list.and_then(|id| self.egress.get_mut(&id));
-        self.log.check(queue.flush(free_list, &self.memory, now));
+        self.log
+            .check(queue.flush(free_list, self.buffer_size, &self.memory, now));
         self.interrupt(id);
     }
 

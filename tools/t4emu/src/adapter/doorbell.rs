@@ -10,7 +10,6 @@ use crate::profile::ON_CHIP_MEMORY;
 use crate::rules::{Result, require, violation};
 use crate::sge::{Kind, SLOT};
 
-const PAGE: usize = 4096;
 const SEGMENT: usize = 128;
 // Within a page on T4, and within a segment on later chips.
 const PAGE_DOORBELL: usize = 0;
@@ -63,11 +62,12 @@ impl Adapter {
             return Ok(());
         }
         let value = u32::from_le_bytes(data.array(0));
-        let first = ((offset / PAGE) as u32) << self.chip.queues_per_page_log;
+        let page = self.config.page_size;
+        let first = ((offset / page) as u32) << self.config.queues_per_page_log();
         let (queue, at) = if self.chip.doorbell_segments {
-            (first + (offset % PAGE / SEGMENT) as u32, offset % SEGMENT)
+            (first + (offset % page / SEGMENT) as u32, offset % SEGMENT)
         } else {
-            (first, offset % PAGE)
+            (first, offset % page)
         };
         match (self.chip.doorbell_segments, at) {
             (false, PAGE_DOORBELL) | (true, SEGMENT_DOORBELL) => self.ring(queue, value),

@@ -69,17 +69,19 @@ impl Registers {
             (PL_INT_ENABLE, SGE_INTERRUPT),
             // CPLs apart from their frames, two bytes before each frame, 64-byte padding.
             (SGE_CONTROL, 0x4_0810 | GLOBAL_ENABLE),
-            // Pages of 4 KiB.
-            (SGE_HOST_PAGE_SIZE, for_each_function(2)),
+            (
+                SGE_HOST_PAGE_SIZE,
+                for_each_function((config.page_size >> 10).ilog2()),
+            ),
             (
                 SGE_EGRESS_QUEUES_PER_PAGE,
-                for_each_function(chip.queues_per_page_log),
+                for_each_function(config.queues_per_page_log()),
             ),
             (
                 SGE_INGRESS_QUEUES_PER_PAGE,
-                for_each_function(chip.queues_per_page_log),
+                for_each_function(config.queues_per_page_log()),
             ),
-            (SGE_FL_BUFFER_SIZE0, 4096),
+            (SGE_FL_BUFFER_SIZE0, config.page_size as u32),
             (SGE_FL_BUFFER_SIZE0 + 8, 2048),
             (SGE_FL_BUFFER_SIZE0 + 12, 9216),
             (SGE_DBQ_CTXT_BADDR, EGRESS_CONTEXTS.start),

@@ -10,8 +10,6 @@ use crate::bytes::{Builder, Fields, bit, bits, put};
 use crate::memory::Memory;
 use crate::rules::{Result, require, violation};
 
-/// The size of a free-list buffer. The adapter offers no larger one.
-const BUFFER: usize = 4096;
 /// The bytes before a frame in its buffer.
 const PACKET_SHIFT: usize = 2;
 /// The room for a CPL in an entry.
@@ -229,6 +227,7 @@ impl Ingress {
     pub(super) fn flush(
         &mut self,
         mut list: Option<&mut Egress>,
+        buffer_size: usize,
         memory: &Memory,
         now: u64,
     ) -> Result {
@@ -236,13 +235,13 @@ impl Ingress {
             let Some(delivery) = self.waiting.pop_front() else {
                 break;
             };
-            let needed = delivery.buffered_len().div_ceil(BUFFER);
+            let needed = delivery.buffered_len().div_ceil(buffer_size);
             if list.as_ref().is_some_and(|list| list.buffers() < needed) {
                 self.waiting.push_front(delivery);
                 break;
             }
             let (kind, body, payload) = delivery.encode();
-            for piece in payload.chunks(BUFFER) {
+            for piece in payload.chunks(buffer_size) {
                 let missing = || violation!(Queue, "a payload is for a queue with no free list");
                 let buffer = list.as_mut().ok_or_else(missing)?.take_buffer(memory)?;
                 memory.host.write(buffer, piece)?;

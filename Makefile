@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-# The guest kernel that "make module" builds for: stock or debug.
+# The guest kernel that "make module" builds for: stock, debug, or another of scripts/setup.
 KERNEL ?= stock
 
 # The installed kernel that "make native" and "make install" build for.

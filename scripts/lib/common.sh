@@ -3,11 +3,13 @@
 #
 # Locations and helpers shared by the scripts. Source it; do not run it.
 
-# The kernel series to take from Debian's backports, and the release under it.
-KERNEL_SERIES=7.3
+# The series of Linux that the driver supports, the newest first.
+KERNEL_SERIES=(7.3 7.2)
+# The release of Debian whose backports have them.
 DEBIAN_SUITE=trixie
 # KASAN with Rust needs clang, so the debug kernel is built with LLVM=-19.
 LLVM_SUFFIX=-19
+ARM64_TARGET=aarch64-unknown-linux-gnu
 
 TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 CACHE=$(realpath -m "${IW_CXGB4_CACHE:-${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/iw_cxgb4}")
@@ -21,6 +23,11 @@ say() {
 die() {
 	echo "${0##*/}: $*" >&2
 	exit 1
+}
+
+# at_least VERSION OTHER
+at_least() {
+	printf '%s\n' "$2" "$1" | sort -CV
 }
 
 # step TITLE COMMAND...

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153
 #
 # What a guest boots from. Decompression is slow under emulation, so the kernel
 # and the modules that every boot needs are unpacked once, on the host.
@@ -32,39 +32,48 @@ drop_signature() {
 	truncate -s -$((length + 40)) "$1"
 }
 
-# unpack_modules KERNEL_DIR DIR: numbers the files in the order of loading.
+# unpack_modules KERNEL_DIR DIR FILTER: numbers the files in the order of loading.
 unpack_modules() {
 	local path file count=10
 	in_root modprobe -d "$1" -S "$(cat "$1/release")" -a --show-depends "${BOOT_MODULES[@]}" \
 		2>/dev/null | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >"$2/list" || true
 	while read -r path; do
 		file=$2/$((count++))-$(basename "$path" .xz)
-		in_root xz -dcf "$path" >"$file" </dev/null && drop_signature "$file" || return
+		in_root xz -dcf "$path" >"$file" </dev/null && "$3" "$file" || return
 	done <"$2/list"
 	rm "$2/list"
 }
 
+# make_initrd KERNEL_DIR DIR FILTER: DIR/initrd. FILTER is run on each module's file.
+make_initrd() {
+	mkdir -p "$2"/tree/{bin,modules} &&
+		cp "$GUEST_ROOT/usr/bin/busybox" "$2/tree/bin/" &&
+		cp "$TOP/scripts/guest-files/mount-root" "$2/tree/init" &&
+		unpack_modules "$1" "$2/tree/modules" "$3" &&
+		(cd "$2/tree" && find . | in_root cpio -o -H newc --quiet >../initrd) &&
+		rm -r "$2/tree"
+}
+
 make_boot_image() {
-	local new=$2.new
-	rm -rf "$new"
-	mkdir -p "$new"/tree/{bin,modules} &&
-		cp "$ROOT/usr/bin/busybox" "$new/tree/bin/" &&
-		cp "$TOP/scripts/guest-files/mount-root" "$new/tree/init" &&
-		unpack_kernel "$1" "$new/kernel" &&
-		unpack_modules "$1" "$new/tree/modules" &&
-		(cd "$new/tree" && find . | in_root cpio -o -H newc --quiet >../initrd) &&
-		rm -r "$new/tree" &&
-		mv "$new" "$2"
+	make_initrd "$1" "$2" drop_signature && unpack_kernel "$1" "$2/kernel"
+}
+
+# cached_image KERNEL_DIR NAME FUNCTION FILE...
+# Prints a directory that FUNCTION has filled, and fills another when a FILE changes.
+cached_image() {
+	local sum dir
+	sum=$(cat "$TOP"/scripts/{lib/image.sh,guest-files/mount-root} "${@:4}" | sha256sum)
+	dir=$1/$2-${sum:0:8}
+	[ -d "$dir" ] || lock "boot-${1##*/}"
+	if [ ! -d "$dir" ]; then
+		rm -rf "$dir.new"
+		step "Making the $2 image" "$3" "$1" "$dir.new"
+		mv "$dir.new" "$dir"
+	fi
+	echo "$dir"
 }
 
 # boot_image KERNEL_DIR: prints a directory that holds "kernel" and "initrd".
 boot_image() {
-	local sum dir
-	sum=$(cat "$TOP"/scripts/{lib/image.sh,guest-files/mount-root} | sha256sum)
-	dir=$1/boot-${sum:0:8}
-	if [ ! -d "$dir" ]; then
-		lock "boot-${1##*/}"
-		[ -d "$dir" ] || step "Making the boot image" make_boot_image "$1" "$dir"
-	fi
-	echo "$dir"
+	cached_image "$1" boot make_boot_image
 }

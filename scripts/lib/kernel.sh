@@ -1,40 +1,67 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 #
-# The two guest kernels: Debian's own, and a debug build of the same source.
+# The guests' kernels: Debian's own, and debug builds of the same source.
 
-# The source and Debian's packages of one release, kept together so that they
-# still match after backports has moved on. Remove it to take the newest.
-DOWNLOAD=$CACHE/linux-$KERNEL_SERIES
+# parse_kernel NAME: sets flavour, arch (as Debian calls it) and series, which may be empty.
+parse_kernel() {
+	[[ $1 =~ ^(stock|rt|16k|debug|debug-rt)(-arm64)?(-[0-9]+\.[0-9]+)?$ ]] ||
+		die "there is no kernel '$1': name stock, rt, 16k, debug or debug-rt," \
+			"then -arm64 or a series such as -${KERNEL_SERIES[-1]} if need be"
+	flavour=${BASH_REMATCH[1]} arch=${BASH_REMATCH[2]#-} series=${BASH_REMATCH[3]#-}
+	: "${arch:=amd64}"
+	[ "$flavour-$arch" != 16k-amd64 ] || die "only arm64 has a kernel with pages of 16 KiB"
+	[[ $flavour-$arch != debug*-arm64 ]] || die "the debug kernels are for x86-64 only"
+}
 
-download_kernel() {
-	local dir=$DOWNLOAD.new version release deb
-	in_root apt-get update || return
-	version=$(in_root apt-cache show "linux-source-$KERNEL_SERIES" |
-		sed -n 's/^Version: //p' | sort -V | tail -n 1) || true
-	[ -n "$version" ] || die "$DEBIAN_SUITE-backports no longer has Linux $KERNEL_SERIES:" \
-		"set KERNEL_SERIES in scripts/lib/common.sh to a series that it has"
-	release=$(in_root apt-cache search --names-only \
-		"^linux-headers-${version%%-*}\+deb[0-9.]*-amd64$" | sed 's/^linux-headers-//; s/ .*//' |
-		sort -V | tail -n 1)
-	rm -rf "$dir"
-	mkdir -p "$dir/debian" "$dir/source"
-	cd "$dir" || return
-	in_root apt-get -o APT::Sandbox::User=root download "linux-source-$KERNEL_SERIES=$version" \
-		linux-{binary-unsigned,modules,headers}-"$release=$version" || return
-	for deb in *.deb; do
-		in_root dpkg-deb -x "$deb" debian || return
+# source_version SERIES: the newest in the lists; fails if there is none.
+source_version() {
+	archive amd64 apt-cache show "linux-source-$1" 2>/dev/null |
+		sed -n 's/^Version: //p' | sort -V | tail -n 1 | grep .
+}
+
+# has_series SERIES: in the cache or on the mirror. The mirror is not asked again
+# about one that it lacked when it was last asked.
+has_series() {
+	[ ! -d "$CACHE/linux-$1" ] || return 0
+	[ ! -e "$CACHE/apt-amd64/updated" ] || source_version "$1" >/dev/null || return
+	step "Looking for Linux $1" update_lists amd64
+	source_version "$1" >/dev/null
+}
+
+choose_series() {
+	[ -z "$series" ] || return 0
+	for series in "${KERNEL_SERIES[@]}"; do
+		! has_series "$series" || return 0
 	done
-	in_root tar -C source --strip-components=1 -xf \
-		"debian/usr/src/linux-source-$KERNEL_SERIES.tar.xz" || return
-	rm ./*.deb debian/usr/src/*.xz
-	echo "$release" >release
+	die "$DEBIAN_SUITE-backports has none of Linux ${KERNEL_SERIES[*]}:" \
+		"see 'Adding a series' in Documentation/building.rst"
+}
+
+download_source() {
+	local dir=$DOWNLOAD.new version release
+	update_lists amd64 || return
+	version=$(source_version "$series") || die "$DEBIAN_SUITE-backports has no Linux $series"
+	release=$(archive amd64 apt-cache search --names-only \
+		"^linux-headers-${version%%-*}\+deb[0-9.]*-amd64$" | sed 's/^linux-headers-//; s/ .*//' |
+		sort -V | tail -n 1 | grep .) || die "there is no kernel built from the source $version"
+	unpack_packages amd64 "$dir" "linux-source-$series=$version" &&
+		mkdir "$dir/source" &&
+		in_root tar -C "$dir/source" --strip-components=1 -xf \
+			"$dir/usr/src/linux-source-$series.tar.xz" || return
+	rm -r "${dir:?}/usr"
+	echo "$release" >"$dir/release"
 	mv "$dir" "$DOWNLOAD"
 }
 
+# Sets DOWNLOAD. That stays at one release; remove it to take the newest.
 setup_source() {
-	lock source
-	[ -d "$DOWNLOAD" ] || step "Downloading Linux $KERNEL_SERIES" download_kernel
+	choose_series
+	DOWNLOAD=$CACHE/linux-$series
+	(
+		lock "source-$series"
+		[ -d "$DOWNLOAD" ] || step "Downloading Linux $series" download_source
+	)
 }
 
 # kmake DIR ARG...: make for the kernel being built in DIR.
@@ -45,38 +72,49 @@ kmake() {
 	in_root make -j"$(nproc)" -C "$DOWNLOAD/source" O="$dir/build" "${args[@]}" "$@"
 }
 
+# build_stock DIR RELEASE
 # Debian's headers package lacks the Rust metadata and the Chelsio headers, so
 # its configuration is prepared again over the full source.
 build_stock() {
-	local dir=$1 release headers modules
-	release=$(cat "$DOWNLOAD/release")
-	headers=$DOWNLOAD/debian/usr/src/linux-headers-$release
-	modules=$dir/lib/modules/$release
+	local dir=$1 release=$2 args=("KERNELRELEASE=$2")
+	local headers=$1/debian/usr/src/linux-headers-$2 modules=$1/lib/modules/$2
+	[ "$arch" = amd64 ] || args+=(ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
+	unpack_packages "$arch" "$dir/debian" linux-{binary-unsigned,modules,headers}-"$release" || return
 	mkdir -p "$dir/build" "$dir/lib/modules" "$dir/siw"
-	echo "KERNELRELEASE=$release" >"$dir/make-args"
+	echo "${args[*]}" >"$dir/make-args"
 	cp "$headers/.config" "$dir/build/"
 	kmake "$dir" olddefconfig modules_prepare || return
 	grep -qx CONFIG_RUST=y "$dir/build/.config" ||
 		die "the root's rustc or bindgen cannot build Linux $release"
 	cp "$headers/Module.symvers" "$dir/build/"
-	cp "$(find "$DOWNLOAD/debian" -type f -name 'vmlinuz*' -print -quit)" "$dir/vmlinuz" || return
+	mv "$(find "$dir/debian" -type f -name 'vmlinuz*' -print -quit)" "$dir/vmlinuz" || return
 	rm -rf "$modules"
-	cp -al "$DOWNLOAD/debian/usr/lib/modules/$release" "$modules" || return
+	mv "$dir/debian/usr/lib/modules/$release" "$modules" && rm -r "$dir/debian" || return
 
 	# Debian does not build siw.
 	kmake "$dir" M="$DOWNLOAD/source/drivers/infiniband/sw/siw" MO="$dir/siw" \
 		CONFIG_RDMA_SIW=m modules || return
-	in_root strip --strip-debug -o "$modules/kernel/siw.ko" "$dir/siw/siw.ko" &&
+	in_root "llvm-strip$LLVM_SUFFIX" --strip-debug -o "$modules/kernel/siw.ko" "$dir/siw/siw.ko" &&
 		in_root depmod -b "$dir" "$release" &&
 		echo "$release" >"$dir/release"
 }
 
+debug_options() {
+	grep ^CONFIG "$TOP/scripts/config/debug.config"
+	[ "$flavour" = debug ] || grep ^CONFIG "$TOP/scripts/config/debug-rt.config"
+}
+
 build_debug() {
-	local dir=$1 config=$TOP/scripts/config/debug.config lost
+	local dir=$1 lost
 	mkdir -p "$dir/build"
 	echo "LLVM=$LLVM_SUFFIX" >"$dir/make-args"
-	kmake "$dir" KCONFIG_ALLCONFIG="$config" allnoconfig || return
-	lost=$(grep ^CONFIG "$config" | grep -vxFf "$dir/build/.config") &&
+	kmake "$dir" KCONFIG_ALLCONFIG="$TOP/scripts/config/debug.config" allnoconfig || return
+	# Together with EXPERT, allnoconfig would switch off even printk.
+	if [ "$flavour" = debug-rt ]; then
+		cat "$TOP/scripts/config/debug-rt.config" >>"$dir/build/.config"
+		kmake "$dir" olddefconfig || return
+	fi
+	lost=$(debug_options | grep -vxFf "$dir/build/.config") &&
 		die "these options did not take:" "$lost"
 	kmake "$dir" bzImage modules &&
 		kmake "$dir" INSTALL_MOD_PATH="$dir" modules_install &&
@@ -84,21 +122,27 @@ build_debug() {
 		cp "$dir/build/include/config/kernel.release" "$dir/release"
 }
 
-setup_stock() {
-	local dir
-	dir=$CACHE/stock-$(cat "$DOWNLOAD/release")
-	lock stock
-	[ -f "$dir/release" ] ||
-		step "Preparing the stock kernel (about 4 minutes)" build_stock "$dir"
-	echo "$dir"
-}
-
-setup_debug() {
-	local dir sum
-	sum=$(grep ^CONFIG "$TOP/scripts/config/debug.config" | sha256sum)
-	dir=$CACHE/debug-$(cat "$DOWNLOAD/release")-${sum:0:8}
-	lock debug
-	[ -f "$dir/release" ] ||
-		step "Building the debug kernel (about 20 minutes)" build_debug "$dir"
+# Prints the directory of the kernel that parse_kernel was given.
+setup_kernel() {
+	local dir sum release
+	setup_source
+	release=$(<"$DOWNLOAD/release")
+	case $flavour in
+	stock) release=${release%amd64}$arch ;;
+	rt) release=${release%amd64}rt-$arch ;;
+	16k) release=${release%amd64}arm64-16k ;;
+	esac
+	if [[ $flavour = debug* ]]; then
+		sum=$(debug_options | sha256sum)
+		dir=$CACHE/$flavour-$release-${sum:0:8}
+		lock "$flavour"
+		[ -f "$dir/release" ] ||
+			step "Building the $flavour kernel (about 20 minutes)" build_debug "$dir"
+	else
+		dir=$CACHE/stock-$release
+		lock "stock-$release"
+		[ -f "$dir/release" ] ||
+			step "Preparing Linux $release (about 4 minutes)" build_stock "$dir" "$release"
+	fi
 	echo "$dir"
 }

@@ -15,10 +15,10 @@ KERNEL_FAULTS+='|turning off the locking correctness|new suspected memory leaks'
 KERNEL_FAULTS+='|unregister_netdevice: waiting'
 
 # Work that is slow under emulation and has no bearing on the driver.
-QUICK_BOOT=(mitigations=off nokaslr no_timer_check tsc=reliable lpj=4000000
-	norandmaps rcupdate.rcu_expedited=1)
-QUICK_BOOT_STOCK=(cryptomgr.notests audit=0 lsm=capability init_on_alloc=0
-	'initcall_blacklist=btf_module_init,load_system_certificate_list,init_kprobe_trace')
+QUICK_BOOT=(mitigations=off nokaslr norandmaps rcupdate.rcu_expedited=1)
+QUICK_BOOT_X86=(no_timer_check tsc=reliable lpj=4000000)
+QUICK_BOOT_STOCK=(cryptomgr.notests audit=0 init_on_alloc=0)
+SLOW_INITCALLS=btf_module_init,init_kprobe_trace
 
 emulator_pids=() qemu_pid='' printer_pid='' emulator_status=0 ending=''
 
@@ -55,6 +55,7 @@ spawn() {
 start_emulator() {
 	local ticks=0 args=(--socket "$RUN/vfio$1" --control "$RUN/control$1" --chip "$chip")
 	args+=(--trace "$RUN/out/trace$1" ${fw_offload:+--fw-offload} ${large:+--large} "${@:2}")
+	[ "$kernel" != 16k ] || args+=(--page-size 16384)
 	[ "$profile" = small ] || args+=(--profile "$profile")
 	spawn "$RUN/t4emu" "${args[@]}" "${emulator_args[@]}" >>"$RUN/emulator.log" 2>&1 &
 	emulator_pids+=($!)
@@ -116,7 +117,7 @@ add_devices() {
 		qemu+=(-netdev "stream,id=wire,server=off,addr.type=unix,addr.path=$RUN/wire"
 			-device 'virtio-net-pci,netdev=wire,mac=02:00:00:00:00:02,romfile=')
 	fi
-	export_dir root "$ROOT" readonly=on
+	export_dir root "$GUEST_ROOT" readonly=on
 	export_dir modules "$KERNEL_DIR/lib/modules" readonly=on
 	export_dir src "$TOP" readonly=on
 	export_dir in "$RUN/in" readonly=on
@@ -132,17 +133,46 @@ add_devices() {
 	[ "$adapters" = 1 ] || add_adapter 1 2 3
 }
 
-start_qemu() {
-	# Counting charges each turn of a string instruction, so no kernel is told that bytes are fast.
-	local memory=1024 cpu=max,la57=off,erms=off,fsrm=off,fsrs=off
-	local qemu=(qemu-system-x86_64 -M 'q35,sata=off,smbus=off,i8042=off,smm=off'
-		-smp "$cpus,sockets=$((cpus < 4 ? 1 : cpus))")
-	local cmdline=(console=ttyS0 loglevel=5 panic=-1 oops=panic log_buf_len=4M printk.devkmsg=on
-		"${QUICK_BOOT[@]}")
-	if [ "$kernel" = stock ]; then
-		cmdline+=("${QUICK_BOOT_STOCK[@]}")
+choose_machine() {
+	if [ "$arch" = arm64 ]; then
+		# This processor has both page sizes, and no pointer authentication, which is slow.
+		qemu=(qemu-system-aarch64 -M 'virt,gic-version=3') cpu=neoverse-n1
+		cmdline+=(console=ttyAMA0)
 	else
+		qemu=(qemu-system-x86_64 -M 'q35,sata=off,smbus=off,i8042=off,smm=off')
+		# Counting charges each turn of a string instruction, so no kernel is told that bytes are fast.
+		cpu=max,la57=off,erms=off,fsrm=off,fsrs=off
+		cmdline+=(console=ttyS0 "${QUICK_BOOT_X86[@]}")
+	fi
+	qemu+=(-smp "$cpus,sockets=$((cpus < 4 ? 1 : cpus))")
+}
+
+add_kernel() {
+	if [ -z "$secure_boot" ]; then
+		qemu+=(-kernel "$IMAGE/kernel" -initrd "$IMAGE/initrd" -append "${cmdline[*]}")
+		return
+	fi
+	cp "$IMAGE/variables" "$RUN/"
+	make_boot_disk "$IMAGE" "$RUN/disk" "${cmdline[@]@Q}"
+	# The firmware guards its variables in system management mode.
+	qemu+=(-M smm=on -global 'driver=cfi.pflash01,property=secure,value=on'
+		-drive "if=pflash,format=raw,readonly=on,file=${IMAGE//,/,,}/firmware"
+		-drive "if=pflash,format=raw,file=$RUN/variables"
+		-drive "if=none,id=disk,format=raw,readonly=on,file=fat:$RUN/disk"
+		-device 'virtio-blk-pci,drive=disk,bootindex=0,addr=2')
+}
+
+start_qemu() {
+	local memory=1024 cpu qemu
+	local cmdline=(loglevel=5 panic=-1 oops=panic log_buf_len=4M printk.devkmsg=on "${QUICK_BOOT[@]}")
+	choose_machine
+	if [[ $kernel = debug* ]]; then
 		memory=2048
+	elif [ -n "$secure_boot" ]; then
+		cmdline+=("${QUICK_BOOT_STOCK[@]}" "initcall_blacklist=$SLOW_INITCALLS")
+	else
+		cmdline+=("${QUICK_BOOT_STOCK[@]}" lsm=capability
+			"initcall_blacklist=$SLOW_INITCALLS,load_system_certificate_list")
 	fi
 	[ -z "$large" ] || memory=3072
 	# One instruction takes a nanosecond. While the guest is idle, its clock follows the host's.
@@ -154,8 +184,9 @@ start_qemu() {
 	fi
 	add_memory "$memory"
 	cmdline+=("${kernel_args[@]}")
+	add_kernel
 	qemu+=(-cpu "$cpu" -nodefaults -display none -no-reboot -serial "file:$RUN/console"
-		-kernel "$IMAGE/kernel" -initrd "$IMAGE/initrd" -append "${cmdline[*]}" "${qemu_args[@]}")
+		"${qemu_args[@]}")
 	# QEMU takes the first accelerator that works, so one of the caller's comes before this.
 	qemu+=(-accel tcg)
 	add_devices

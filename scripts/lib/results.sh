@@ -74,15 +74,22 @@ suites() {
 	sed -e ':a' -e '/\\$/{N; s/\\\n//; ba}' "$SUITES" | grep -E "^($1)[[:space:]]"
 }
 
+# suite_kernels PATTERN: as scripts/setup names them. Programs may count on the stock one.
+suite_kernels() {
+	suites "$1" | awk 'BEGIN { print "stock"; seen["stock"] = 1 }
+		{ value["--kernel"] = "stock"; value["--arch"] = "" }
+		$3 != "!" { for (i = 3; i < NF; i++) value[$i] = $(i + 1) }
+		{ name = value["--kernel"] (value["--arch"] == "arm64" ? "-arm64" : "") }
+		!seen[name]++ { print name }'
+}
+
 # Builds everything ahead of the guests, so that none of them waits for another.
 prepare_suites() {
 	local kernel
-	for kernel in stock debug; do
-		if [[ $kernel = stock || $(suites "$1") = *"--kernel debug"* ]]; then
-			"$TOP/scripts/setup" "$kernel" >/dev/null
-			step "Building the module for the $kernel kernel" "$TOP/scripts/module" "$kernel"
-			step "Building the $kernel test module" "$TOP/scripts/test-module" "$kernel"
-		fi
+	for kernel in $(suite_kernels "$1"); do
+		"$TOP/scripts/setup" "$kernel" >/dev/null
+		step "Building the module for the $kernel kernel" "$TOP/scripts/module" "$kernel"
+		step "Building the $kernel test module" "$TOP/scripts/test-module" "$kernel"
 	done
 	step "Building the emulator" in_root cargo build \
 		--manifest-path "$TOP/tools/Cargo.toml" --target-dir "$BUILD/cargo"

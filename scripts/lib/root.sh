@@ -76,15 +76,25 @@ install_packages() {
 		"${apt[@]}" clean
 }
 
-setup_root() {
+# packages_for PURPOSE...: from scripts/config/packages, one to a line.
+packages_for() {
+	awk -v wanted=" $* " '/^[^#]/ && index(wanted, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
+		"$TOP/scripts/config/packages"
+}
+
+# add_packages TITLE PURPOSE...: unless the root has them. Hold the root's lock.
+add_packages() {
 	local packages
-	mapfile -t packages < <(sed 's/#.*//' "$TOP/scripts/config/packages" | xargs -n 100 | tr ' ' '\n')
+	mapfile -t packages < <(packages_for "${@:2}")
+	grep -qvxFf "$ROOT/installed" <(printf '%s\n' "${packages[@]}") || return 0
+	step "Installing $1" install_packages "${packages[@]}"
+	printf '%s\n' "${packages[@]}" >>"$ROOT/installed"
+}
+
+setup_root() {
 	check_host
 	lock root
 	[ -d "$ROOT" ] || bootstrap_root
 	touch "$ROOT/installed"
-	if grep -qvxFf "$ROOT/installed" <(printf '%s\n' "${packages[@]}"); then
-		step "Installing the toolchain and QEMU into it" install_packages "${packages[@]}"
-		printf '%s\n' "${packages[@]}" >>"$ROOT/installed"
-	fi
+	add_packages "the toolchain and QEMU" host guest
 }

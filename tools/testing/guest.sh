@@ -74,6 +74,24 @@ wrong_processors() {
 	done
 }
 
+wrong_machines() {
+	local line
+	while read -r line; do
+		# shellcheck disable=SC2086
+		guest 1 true ${line%%:*} </dev/null && grep -qF -- "${line#*: }" err || return
+	done <<-EOF
+		--series 7: --series takes a series
+		--series 6.12: the oldest is
+		--arch i386: --arch takes one of
+		--kernel 16k: only arm64
+		--arch arm64 --kernel debug: for x86-64 only
+		--arch arm64 --iommu: are for x86_64
+		--arch arm64 --cpus 4: at most 3
+		--secure-boot --kernel debug-rt: that Debian has signed
+		--secure-boot --siw: is not signed
+	EOF
+}
+
 swaps_drivers() {
 	# shellcheck disable=SC2016
 	guest 0 'for driver in rust c; do
@@ -94,6 +112,6 @@ passes() {
 }
 
 cases=(output_and_status timeout_ends_all kernel_warning kernel_panic emulator_complaint
-	unmapped_dma two_nodes wrong_processors swaps_drivers demonstration)
+	unmapped_dma two_nodes wrong_processors wrong_machines swaps_drivers demonstration)
 [ $# = 0 ] || cases=("$@")
 ktap passes "${cases[@]}"

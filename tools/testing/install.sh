@@ -58,7 +58,7 @@ stage_set_up() {
 	in_overlay apt-get -qy install "linux-headers-$release"
 	# shellcheck disable=SC2016
 	version=$(in_overlay dpkg-query -W -f '${Version}' "linux-headers-$release")
-	in_overlay apt-get -qy install "linux-source-$KERNEL_SERIES=$version"
+	in_overlay apt-get -qy install "linux-source-${release%.*+*}=$version"
 	in_overlay cp -r "$work/modules/$release/kernel" "$work/modules/$release"/modules.* \
 		"/lib/modules/$release/"
 	in_overlay depmod "$release"

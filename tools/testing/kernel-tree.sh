@@ -22,7 +22,7 @@ kernel=$2
 shift 2
 
 DRIVER=drivers/infiniband/hw/cxgb4_rust
-source=$CACHE/linux-$KERNEL_SERIES/source
+source=$(realpath "$kernel/build/source")
 build=$kernel/build
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -92,6 +92,10 @@ u64 clock_known_loop(unsigned int turns)
 
 	guard(irq)();
 	start = clock_busy();
+#ifdef CONFIG_ARM64
+	asm volatile("1: subs %w0, %w0, 1; b.ne 1b" : "+r" (turns) : : "cc");
+#else
 	asm volatile("1: dec %0; jnz 1b" : "+r" (turns) : : "cc");
+#endif
 	return clock_busy() - start;
 }

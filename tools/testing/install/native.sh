@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# usage: native.sh WORK RELEASE
+# usage: native.sh WORK RELEASE [CASE...]
 #
 # The part of install.sh that runs in an overlay of the Debian root. It loads no
 # module. It leaves the prepared tree, the clone, and DKMS's build in a tarball.
@@ -78,6 +78,22 @@ package() {
 	expect_c_driver
 }
 
+# The installed source is made to know only an older series, and at first is broken too.
+newer_series() {
+	local source=/usr/src/iw-cxgb4-$version
+	trap 'dpkg -r iw-cxgb4-dkms' EXIT
+	dpkg --unpack "$work/package.deb"
+	sed -i 's/^KERNEL_SERIES=.*/KERNEL_SERIES=(7.0)/' "$source/scripts/lib/common.sh"
+	echo 'ccflags-y += --no-such-option -D=' >>"$source/Kbuild"
+	says "the driver does not build for it" dpkg --configure iw-cxgb4-dkms
+	says "keeps its C driver" /etc/kernel/postinst.d/dkms "$release"
+	expect_c_driver
+
+	sed -i '$d' "$source/Kbuild"
+	"$source/scripts/prepare-kernel" --check "$release"
+	[ -f "/var/cache/iw_cxgb4/$release/trial/iw_cxgb4.ko" ]
+}
+
 clone() {
 	rm -rf "$clone"
 	git clone -q "file://$work/origin" "$clone"
@@ -104,4 +120,7 @@ staged_from_a_given_tree() {
 	[ ! -e "/var/tmp/stage$modules/updates" ]
 }
 
-run_cases wrong_rustc kernel_without_rust wrong_source package clone staged_from_a_given_tree
+shift 2
+[ $# -gt 0 ] || set -- wrong_rustc kernel_without_rust wrong_source package newer_series clone \
+	staged_from_a_given_tree
+run_cases "$@"

@@ -75,7 +75,9 @@ def status_page():
 @case("an old library gets 32-byte CQEs, and they carry traffic")
 def short_cqes():
     fd, _ = open_context()
-    long, short = create_cq(fd), create_cq(fd, private=b"")
+    # Rings are whole pages, and this many fill one, or two.
+    entries = 100 * PAGE // 4096
+    long, short = create_cq(fd, entries=entries), create_cq(fd, b"", entries)
     equal((long.flags, short.flags), (CQE_64_BYTES, 0), "flags")
     equal(short.bytes * 2, long.bytes, "bytes of the ring")
 

@@ -270,9 +270,9 @@ def scattered(qp, mr, pages, page_size):
 
 
 @case("kernel: fast registration of 64 KiB pages", 3, 65536)
-@case("kernel: fast registration of 128 pages, by DSGL", 128, PAGE, when=queues.DSGL)
-@case("kernel: fast registration of 33 pages, by DSGL", 33, PAGE, when=queues.DSGL)
-@case("kernel: fast registration of 32 pages", 32, PAGE)
+@case("kernel: fast registration of 128 pages, by DSGL", 128, 4096, when=queues.DSGL)
+@case("kernel: fast registration of 33 pages, by DSGL", 33, 4096, when=queues.DSGL)
+@case("kernel: fast registration of 32 pages", 32, 4096)
 @case("kernel: fast registration of 2 pages", 2, PAGE)
 @case("kernel: fast registration of 1 page", 1, PAGE)
 def fast_registration(pages, page_size):

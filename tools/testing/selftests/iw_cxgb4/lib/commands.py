@@ -93,8 +93,8 @@ def open_context() -> tuple[int, int]:
     return fd, NEW_CONTEXT.run(fd)[2]
 
 
-def create_cq(fd: int, private: bytes = LONG_CQES) -> CreatedCq:
-    return CreatedCq(*new_cq(private=private).run(fd))
+def create_cq(fd: int, private: bytes = LONG_CQES, entries: int = 100) -> CreatedCq:
+    return CreatedCq(*new_cq(entries, private=private).run(fd))
 
 
 def destroy_cq(fd: int, cq: CreatedCq) -> None:

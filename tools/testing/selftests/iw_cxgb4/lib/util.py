@@ -15,7 +15,7 @@ IN_GUEST = "T4_TRACE" in os.environ
 CHIP = os.environ.get("T4_CHIP", "t4")
 DRIVER = os.environ.get("T4_DRIVER", "rust")
 OURS = DRIVER == "rust"
-DEBUG_KERNEL = os.environ.get("T4_KERNEL") == "debug"
+DEBUG_KERNEL = os.environ.get("T4_KERNEL", "").startswith("debug")
 FW_OFFLOAD = bool(os.environ.get("T4_FW_OFFLOAD"))
 SIW = bool(os.environ.get("T4_SIW"))
 VENDOR = os.environ.get("T4_PROFILE") == "vendor"

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Work requests and completions, with the numbers that the kernel and libibverbs share."""
 
+import mmap
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 MAX_SEND_SGES = 17
 MAX_RECEIVE_SGES = 4
 MAX_INLINE = 280
-PAGE = 4096
+PAGE = mmap.PAGESIZE
 
 
 class Op(IntEnum):

@@ -4,25 +4,58 @@
 
 #![forbid(unsafe_code)]
 
-use abstractions::{compat::EOPNOTSUPP, new_spinlock_irq, sync::SpinLockIrq};
+use abstractions::{
+    compat::EOPNOTSUPP,
+    new_spinlock_irq,
+    sync::SpinLockIrq, //
+};
 use core::num::NonZeroU16;
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
-        Arc,
-    },
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
 };
 use rdma::{
-    cq::{self, Completion, CompletionQueue, Completions, Kind, Status},
-    driver::{DeviceAttributes, PortAttributes},
+    cq::{
+        self,
+        Completion,
+        CompletionQueue,
+        Completions,
+        Kind,
+        Status, //
+    },
+    driver::{
+        DeviceAttributes,
+        PortAttributes, //
+    },
     mr::MemoryRegion,
     pd::ProtectionDomain,
-    qp::{self, Capacity, QueuePair, State},
+    qp::{
+        self,
+        Capacity,
+        QueuePair,
+        State, //
+    },
     software::Inbox,
     user::User,
-    wr::{Chain, Front, Operation, ReceiveRequest, SendRequest, Sge, WrId},
-    Access, Description, Registration, Unsupported,
+    wr::{
+        Chain,
+        Front,
+        Operation,
+        ReceiveRequest,
+        SendRequest,
+        Sge,
+        WrId, //
+    },
+    Access,
+    Description,
+    Registration,
+    Unsupported, //
 };
 
 module! {

@@ -12,12 +12,18 @@ use kernel::prelude::*;
 #[cfg(HAS_SRCU)]
 pub use kernel::{
     new_srcu,
-    sync::srcu::{Guard as SrcuGuard, Srcu},
+    sync::srcu::{
+        Guard as SrcuGuard,
+        Srcu, //
+    }, //
 };
 #[cfg(not(HAS_SRCU))]
 pub use {
-    self::srcu::{Srcu, SrcuGuard},
-    crate::new_srcu,
+    self::srcu::{
+        Srcu,
+        SrcuGuard, //
+    },
+    crate::new_srcu, //
 };
 
 macro_rules! error_codes {

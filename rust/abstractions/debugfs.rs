@@ -8,8 +8,15 @@
 //! C headers: `include/linux/debugfs.h`, `include/linux/seq_file.h`
 
 use crate::compat::this_module;
-use core::{marker::PhantomData, ptr};
-use kernel::{prelude::*, seq_file::SeqFile, sync::Arc};
+use core::{
+    marker::PhantomData,
+    ptr, //
+};
+use kernel::{
+    prelude::*,
+    seq_file::SeqFile,
+    sync::Arc, //
+};
 
 /// A file that is made of rows. Each has a position, which it keeps as long as it exists.
 #[vtable]

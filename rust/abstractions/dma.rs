@@ -7,20 +7,29 @@
 //!
 //! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
 
-use crate::{gate::Gate, pages::Pages};
+use crate::{
+    gate::Gate,
+    pages::Pages, //
+};
 use core::{
     ops::Deref,
-    ptr::{self, NonNull},
+    ptr::{
+        self,
+        NonNull, //
+    }, //
 };
 use kernel::{
-    device::{Bound, Device},
+    device::{
+        Bound,
+        Device, //
+    },
     devres,
     error::to_result,
     mm::virt::VmaNew,
     page::page_align,
     prelude::*,
     sync::Arc,
-    task::might_sleep,
+    task::might_sleep, //
 };
 
 /// Whose memory a buffer counts as.

@@ -2,7 +2,10 @@
 
 //! The way from a driver, which may call at any time, to an object that its owner will free.
 
-use crate::{sync::InterruptsOff, sync::SpinLockIrq};
+use crate::sync::{
+    InterruptsOff,
+    SpinLockIrq, //
+};
 use core::ptr;
 use kernel::{
     prelude::*,
@@ -12,7 +15,8 @@ use kernel::{
             Atomic,
             Relaxed, //
         },
-        Arc, CondVar,
+        Arc,
+        CondVar, //
     }, //
 };
 

@@ -6,8 +6,14 @@ pub mod address;
 pub mod notifier;
 
 use crate::compat::EHOSTUNREACH;
-use core::net::{IpAddr, Ipv4Addr, SocketAddr};
-use core::ptr::NonNull;
+use core::{
+    net::{
+        IpAddr,
+        Ipv4Addr,
+        SocketAddr, //
+    },
+    ptr::NonNull, //
+};
 use kernel::prelude::*;
 
 /// An IPv4 address as C holds it: in network order, in an integer.

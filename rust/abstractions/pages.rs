@@ -4,17 +4,29 @@
 
 use core::{
     cell::UnsafeCell,
-    ops::{Deref, Range},
-    ptr::{self, NonNull},
-    slice,
+    ops::{
+        Deref,
+        Range, //
+    },
+    ptr::{
+        self,
+        NonNull, //
+    },
+    slice, //
 };
 use kernel::{
     alloc::flags::__GFP_ZERO,
     mm::virt::VmaNew,
-    page::{Page, PAGE_SIZE},
+    page::{
+        Page,
+        PAGE_SIZE, //
+    },
     pci,
     prelude::*,
-    sync::{atomic::Atomic, Arc},
+    sync::{
+        atomic::Atomic,
+        Arc, //
+    }, //
 };
 
 /// Eight bytes of [`Pages`]. A slice of them needs one check of an index, and none of alignment.

@@ -3,8 +3,11 @@
 //! Log lines that the adapter, a peer or a user can cause, but must not flood the log with.
 
 use kernel::{
-    sync::atomic::{Atomic, Relaxed},
-    time::NSEC_PER_SEC,
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    },
+    time::NSEC_PER_SEC, //
 };
 
 /// Allows ten events in five seconds, as the C macros do.

@@ -9,8 +9,13 @@
 
 use kernel::{
     prelude::*,
-    sync::lock::{spinlock::SpinLockBackend, Backend, Guard, Lock},
-    types::NotThreadSafe,
+    sync::lock::{
+        spinlock::SpinLockBackend,
+        Backend,
+        Guard,
+        Lock, //
+    },
+    types::NotThreadSafe, //
 };
 
 /// A lock that can be taken in any context. Release nested ones in the reverse order.

@@ -8,11 +8,14 @@ use core::ptr;
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
-        Arc,
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
     },
     time::Delta,
-    types::Opaque,
+    types::Opaque, //
 };
 
 /// A moment, in jiffies.

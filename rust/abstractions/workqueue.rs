@@ -9,14 +9,26 @@
 //! C header: `include/linux/workqueue.h`
 
 use crate::event::Event;
-use core::{mem::ManuallyDrop, ops::Deref, ptr::NonNull};
+use core::{
+    mem::ManuallyDrop,
+    ops::Deref,
+    ptr::NonNull, //
+};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Atomic, AtomicFlag, Full, Relaxed},
-        Arc,
+        atomic::{
+            Atomic,
+            AtomicFlag,
+            Full,
+            Relaxed, //
+        },
+        Arc, //
     },
-    workqueue::{Queue, RawWorkItem},
+    workqueue::{
+        Queue,
+        RawWorkItem, //
+    }, //
 };
 
 /// # Invariants

@@ -8,16 +8,26 @@
 //! C header: `include/linux/xarray.h`
 
 use crate::{
-    rcu::{Anchor, HasRcuHead},
-    sync::SpinLockIrq,
+    rcu::{
+        Anchor,
+        HasRcuHead, //
+    },
+    sync::SpinLockIrq, //
 };
-use core::{iter, marker::PhantomData, mem::ManuallyDrop};
+use core::{
+    iter,
+    marker::PhantomData,
+    mem::ManuallyDrop, //
+};
 use kernel::{
     alloc::Flags,
     error::to_result,
     prelude::*,
-    sync::{rcu, Arc},
-    types::Opaque,
+    sync::{
+        rcu,
+        Arc, //
+    },
+    types::Opaque, //
 };
 
 /// What an [`XArray`] can hold.

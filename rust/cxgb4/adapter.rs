@@ -2,13 +2,28 @@
 
 //! A handle on an adapter that cxgb4 can take back.
 
-use super::{bars::Bars, Info};
-use abstractions::sync::InterruptsOff;
-use abstractions::{
-    compat::{new_srcu, synchronize_rcu, Srcu, SrcuGuard},
-    dma::{DmaBuffer, DmaDevice, Payer},
+use super::{
+    bars::Bars,
+    Info, //
 };
-use core::{ops::Deref, ptr};
+use abstractions::{
+    compat::{
+        new_srcu,
+        synchronize_rcu,
+        Srcu,
+        SrcuGuard, //
+    },
+    dma::{
+        DmaBuffer,
+        DmaDevice,
+        Payer, //
+    },
+    sync::InterruptsOff, //
+};
+use core::{
+    ops::Deref,
+    ptr, //
+};
 use kernel::{
     device::Device,
     error::to_result,
@@ -16,9 +31,12 @@ use kernel::{
     str::CString,
     sync::{
         aref::ARef,
-        atomic::{AtomicFlag, Relaxed},
-        Arc,
-    },
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
 };
 
 /// The adapter's TCP counters for one IP version.

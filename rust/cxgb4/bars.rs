@@ -5,7 +5,10 @@
 use super::Chip;
 use abstractions::pages::Bar;
 use core::ptr::NonNull;
-use kernel::{pci, prelude::*};
+use kernel::{
+    pci,
+    prelude::*, //
+};
 
 /// The adapter's register BAR and doorbell BAR.
 ///

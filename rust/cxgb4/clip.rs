@@ -4,7 +4,11 @@
 
 use super::Adapter;
 use core::net::IpAddr;
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc, //
+};
 
 /// A use of an address in that table. Making or dropping the only one waits, without sleeping,
 /// for the firmware's mailbox.

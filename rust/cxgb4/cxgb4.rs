@@ -31,15 +31,50 @@ mod tid;
 pub mod trace;
 mod uld;
 
-pub use adapter::{Adapter, TcpStats};
+pub use adapter::{
+    Adapter,
+    TcpStats, //
+};
 pub use clip::Clip;
-pub use doorbell::{Doorbell, QueueKind};
-pub use info::{Chip, Info, Region};
-pub use l2t::{L2Entry, L2Table, Port, Unresolved};
-pub use message::{Buffer, Ingress, Message};
-pub use request::{Queue, Request, Reusable};
-pub use server::{Progress, Server};
-pub use tid::{Atid, Tid};
-pub use uld::{DoorbellEvent, Driver, Queues, Registration, Stop};
+pub use doorbell::{
+    Doorbell,
+    QueueKind, //
+};
+pub use info::{
+    Chip,
+    Info,
+    Region, //
+};
+pub use l2t::{
+    L2Entry,
+    L2Table,
+    Port,
+    Unresolved, //
+};
+pub use message::{
+    Buffer,
+    Ingress,
+    Message, //
+};
+pub use request::{
+    Queue,
+    Request,
+    Reusable, //
+};
+pub use server::{
+    Progress,
+    Server, //
+};
+pub use tid::{
+    Atid,
+    Tid, //
+};
+pub use uld::{
+    DoorbellEvent,
+    Driver,
+    Queues,
+    Registration,
+    Stop, //
+};
 
 const __LOG_PREFIX: &[u8] = b"iw_cxgb4\0";

@@ -3,14 +3,26 @@
 //! Doorbells: the registers by which a queue's owner tells the adapter about progress.
 
 use super::Adapter;
-use abstractions::pages::IoRange;
-use abstractions::{compat::wmb, sync::InterruptsOff, sync::SpinLockIrqGuard};
+use abstractions::{
+    compat::wmb,
+    pages::IoRange,
+    sync::{
+        InterruptsOff,
+        SpinLockIrqGuard, //
+    }, //
+};
 use core::ptr::NonNull;
 use kernel::{
     error::to_result,
-    page::{PAGE_MASK, PAGE_SIZE},
+    page::{
+        PAGE_MASK,
+        PAGE_SIZE, //
+    },
     prelude::*,
-    sync::{rcu, Arc},
+    sync::{
+        rcu,
+        Arc, //
+    }, //
 };
 
 /// The register in BAR0 that a user reads to flush writes to an on-chip send queue.

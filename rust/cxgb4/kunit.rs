@@ -9,18 +9,31 @@ use abstractions::{
     gen_pool::GenPool,
     pages::SharedPage,
     ratelimit::Ratelimit,
-    rcu::{barrier, Anchor, HasRcuHead, RcuHead},
-    timer::{Deadline, Expire, Timer},
-    xarray::XArray,
+    rcu::{
+        barrier,
+        Anchor,
+        HasRcuHead,
+        RcuHead, //
+    },
+    timer::{
+        Deadline,
+        Expire,
+        Timer, //
+    },
+    xarray::XArray, //
 };
 use kernel::{
     page::PAGE_SIZE,
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
-        rcu, Arc,
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        rcu,
+        Arc, //
     },
-    time::Delta,
+    time::Delta, //
 };
 
 const AN_HOUR: Delta = Delta::from_secs(3600);

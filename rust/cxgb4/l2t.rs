@@ -6,18 +6,33 @@
 
 mod lingering;
 
-use super::{Adapter, Queue, Request};
+use super::{
+    Adapter,
+    Queue,
+    Request, //
+};
 use abstractions::{
-    compat::{synchronize_rcu, EHOSTUNREACH, ENOBUFS},
-    net::{Neighbour, NetDevice},
+    compat::{
+        synchronize_rcu,
+        EHOSTUNREACH,
+        ENOBUFS, //
+    },
+    net::{
+        Neighbour,
+        NetDevice, //
+    }, //
 };
 use core::ptr::NonNull;
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Atomic, AtomicFlag, Relaxed},
-        Arc,
-    },
+        atomic::{
+            Atomic,
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
 };
 use lingering::Lingering;
 

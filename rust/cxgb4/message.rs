@@ -3,7 +3,10 @@
 //! What arrives from the adapter. It is lent to the driver, so receiving allocates nothing.
 
 use core::slice;
-use kernel::{prelude::*, types::NotThreadSafe};
+use kernel::{
+    prelude::*,
+    types::NotThreadSafe, //
+};
 
 /// An entry of an ingress queue.
 pub enum Ingress<'a> {

@@ -4,7 +4,10 @@
 
 use super::Adapter;
 use abstractions::compat::wmb;
-use kernel::{page::PAGE_SHIFT, prelude::*};
+use kernel::{
+    page::PAGE_SHIFT,
+    prelude::*, //
+};
 
 impl Adapter {
     /// Calls `f` with a mapping of the `len` bytes of on-chip queue memory at `address`.

@@ -2,7 +2,10 @@
 
 //! The module's parameters, which `rust/helpers/params.c` defines, describes and checks.
 
-use kernel::sync::atomic::{atomic_load, Relaxed};
+use kernel::sync::atomic::{
+    atomic_load,
+    Relaxed, //
+};
 
 /// A parameter. An administrator can change it at any time, so read it once for one decision.
 ///

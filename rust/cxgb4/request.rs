@@ -4,8 +4,14 @@
 
 use super::Adapter;
 use abstractions::compat::ENOBUFS;
-use core::{mem::ManuallyDrop, ptr::NonNull};
-use kernel::{alloc::Flags, prelude::*};
+use core::{
+    mem::ManuallyDrop,
+    ptr::NonNull, //
+};
+use kernel::{
+    alloc::Flags,
+    prelude::*, //
+};
 
 /// The size of a work request's header, which cxgb4 reads and writes.
 const HEADER: usize = 16;

@@ -2,13 +2,23 @@
 
 //! The adapter's listeners.
 
-use super::{Adapter, Clip};
+use super::{
+    Adapter,
+    Clip, //
+};
 use abstractions::{
     compat::ENOBUFS,
-    net::{address::family, be32},
+    net::{
+        address::family,
+        be32, //
+    }, //
 };
 use core::net::SocketAddr;
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc, //
+};
 
 /// How far a request to start or stop a [`Server`] has got.
 #[derive(Clone, Copy, PartialEq)]

@@ -4,7 +4,11 @@
 
 use super::Adapter;
 use abstractions::net::address::family;
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc, //
+};
 
 /// The id of an active open. Dropping it needs interrupts on.
 ///

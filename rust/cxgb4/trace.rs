@@ -2,9 +2,18 @@
 
 //! The module's tracepoints, which `include/trace/events/iw_cxgb4.h` defines.
 
-use crate::{Adapter, Queue};
-use core::fmt::{Display, Write};
-use kernel::{prelude::*, str::NullTerminatedFormatter};
+use crate::{
+    Adapter,
+    Queue, //
+};
+use core::fmt::{
+    Display,
+    Write, //
+};
+use kernel::{
+    prelude::*,
+    str::NullTerminatedFormatter, //
+};
 
 /// Endpoint number `ep` has sent `request`, which concerns the atid, stid or TID `id`.
 pub fn ep_request(ep: u32, request: &CStr, queue: Queue, id: u32) {

@@ -6,23 +6,47 @@
 //! with a null handle while it unregisters. So a handle is no pointer but a number that is never
 //! used twice, and one that names nothing is ignored.
 
-use super::{Adapter, Ingress};
+use super::{
+    Adapter,
+    Ingress, //
+};
 use abstractions::{
-    compat::{new_srcu, synchronize_rcu, Srcu},
+    compat::{
+        new_srcu,
+        synchronize_rcu,
+        Srcu, //
+    },
     event::Event,
     net::notifier::VlanNotifier,
-    rcu::{barrier, Anchor, Rcu},
-    xarray::{Entry, XArray},
+    rcu::{
+        barrier,
+        Anchor,
+        Rcu, //
+    },
+    xarray::{
+        Entry,
+        XArray, //
+    }, //
 };
-use core::{mem, ptr};
+use core::{
+    mem,
+    ptr, //
+};
 use kernel::{
     error::from_result,
     new_mutex,
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Full, Release},
-        rcu, Arc, Mutex,
-    },
+        atomic::{
+            Acquire,
+            Atomic,
+            Full,
+            Release, //
+        },
+        rcu,
+        Arc,
+        Mutex, //
+    }, //
 };
 
 /// The queues that cxgb4 is to make on each adapter.

@@ -35,7 +35,14 @@ use crate::{
     qp::Qps, //
 };
 use abstractions::{
-    compat::{EADDRINUSE, ECONNABORTED, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, EPROTO},
+    compat::{
+        EADDRINUSE,
+        ECONNABORTED,
+        ECONNREFUSED,
+        ECONNRESET,
+        EHOSTUNREACH,
+        EPROTO, //
+    },
     event::Event,
     rcu::Anchor,
     xarray::XArray, //

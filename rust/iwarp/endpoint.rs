@@ -17,19 +17,48 @@ mod record;
 mod session;
 mod state;
 
-pub use event::{Event, Tcb};
-pub use failure::{Cause, Detail, Failure, Party};
-pub use host::{Host, Resource, Resources};
+pub use event::{
+    Event,
+    Tcb, //
+};
+pub use failure::{
+    Cause,
+    Detail,
+    Failure,
+    Party, //
+};
+pub use host::{
+    Host,
+    Resource,
+    Resources, //
+};
 pub use phase::Phase;
-pub use record::{Flag, Milestone, Negotiation, Summary};
+pub use record::{
+    Flag,
+    Milestone,
+    Negotiation,
+    Summary, //
+};
 
-use crate::mpa::{Depths, Frame, Policy, PrivateData, Reassembler};
-use crate::open::Retries;
-use crate::{Error, Result};
+use crate::{
+    mpa::{
+        Depths,
+        Frame,
+        Policy,
+        PrivateData,
+        Reassembler, //
+    },
+    open::Retries,
+    Error,
+    Result, //
+};
 use core::mem;
 use failure::Trigger;
 use record::Record;
-use state::{Awaited, State};
+use state::{
+    Awaited,
+    State, //
+};
 
 /// Whether an event made sense in the state that it met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

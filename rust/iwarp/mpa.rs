@@ -7,8 +7,21 @@ mod terminate;
 mod terms;
 
 pub use frame::{
-    Depths, Encoded, Enhanced, Frame, Kind, Malformed, PrivateData, Proposal, Reassembler,
-    MAX_FRAME,
+    Depths,
+    Encoded,
+    Enhanced,
+    Frame,
+    Kind,
+    Malformed,
+    PrivateData,
+    Proposal,
+    Reassembler,
+    MAX_FRAME, //
 };
 pub use terminate::Terminate;
-pub use terms::{Offer, Policy, Rtr, Terms};
+pub use terms::{
+    Offer,
+    Policy,
+    Rtr,
+    Terms, //
+};

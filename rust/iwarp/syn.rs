@@ -2,7 +2,10 @@
 
 //! The headers and options of an incoming TCP SYN.
 
-use core::net::{IpAddr, SocketAddr};
+use core::net::{
+    IpAddr,
+    SocketAddr, //
+};
 
 const MAC_ADDRESSES_LEN: usize = 12;
 const ETHERTYPE_IPV4: u16 = 0x0800;

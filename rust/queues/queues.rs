@@ -20,7 +20,10 @@ mod shared;
 pub use cursor::Cursor;
 pub use fifo::Fifo;
 pub use receive::ReceiveQueue;
-pub use send::{SendQueue, Sent};
+pub use send::{
+    SendQueue,
+    Sent, //
+};
 pub use shared::SharedQueue;
 
 /// How a request has ended.

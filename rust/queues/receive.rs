@@ -2,7 +2,10 @@
 
 //! Receive queues of one queue pair, which the adapter uses up in order.
 
-use crate::{Fifo, Unexpected};
+use crate::{
+    Fifo,
+    Unexpected, //
+};
 use core::ops::DerefMut;
 
 /// The outstanding requests of a receive queue.

@@ -6,7 +6,11 @@
 //! unsignalled request that succeeds. It reports every read, signalled or not, when the response
 //! has come, which may be long after later requests; and that report does not say which read it is.
 
-use crate::{Fifo, Outcome, Unexpected};
+use crate::{
+    Fifo,
+    Outcome,
+    Unexpected, //
+};
 use core::ops::DerefMut;
 
 /// A request in a send queue.

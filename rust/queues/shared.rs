@@ -5,7 +5,10 @@
 //! Connections take requests in order but finish them in any, which leaves holes in the adapter's
 //! table. New requests are kept back until the holes have closed.
 
-use crate::{Fifo, Unexpected};
+use crate::{
+    Fifo,
+    Unexpected, //
+};
 use core::ops::DerefMut;
 
 /// The outstanding requests of a shared receive queue.

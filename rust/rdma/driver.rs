@@ -5,14 +5,21 @@
 use crate::{
     types::Objects,
     verbs::{
-        context::UserContext, cq::CompletionQueue, mr::MemoryRegion, pd::ProtectionDomain,
-        qp::QueuePair, srq::SharedReceiveQueue,
-    },
+        context::UserContext,
+        cq::CompletionQueue,
+        mr::MemoryRegion,
+        pd::ProtectionDomain,
+        qp::QueuePair,
+        srq::SharedReceiveQueue, //
+    }, //
 };
 use abstractions::compat::device_limit;
 use kernel::{
-    fmt::{self, Write},
-    prelude::*,
+    fmt::{
+        self,
+        Write, //
+    },
+    prelude::*, //
 };
 
 /// An RDMA device. Ports are numbered from zero.

@@ -14,18 +14,37 @@
 mod id;
 
 pub use id::{
-    Accepting, Connect, Connected, Connecting, Disconnected, FourTuple, Identity, Listening, Peer,
+    Accepting,
+    Connect,
+    Connected,
+    Connecting,
+    Disconnected,
+    FourTuple,
+    Identity,
+    Listening,
+    Peer, //
 };
 
 use crate::{
     driver::Driver,
-    ops::{object::from_raw, qp::QpObject, Ops},
+    ops::{
+        object::from_raw,
+        qp::QpObject,
+        Ops, //
+    },
     types::DriverDetails,
-    verbs::qp::QueuePair,
+    verbs::qp::QueuePair, //
 };
 use core::slice;
-use id::{Id, Verdict};
-use kernel::{error::from_result, prelude::*, sync::Arc};
+use id::{
+    Id,
+    Verdict, //
+};
+use kernel::{
+    error::from_result,
+    prelude::*,
+    sync::Arc, //
+};
 use pin_init::stack_pin_init;
 
 /// What a consumer connects or accepts with.

@@ -14,7 +14,11 @@ pub(crate) mod sysfs;
 
 use crate::{
     driver::Driver,
-    verbs::{context::UserContext, mr::MemoryRegion, srq::SharedReceiveQueue},
+    verbs::{
+        context::UserContext,
+        mr::MemoryRegion,
+        srq::SharedReceiveQueue, //
+    }, //
 };
 
 /// All operations of a device. Those that take an enum go through C, for the sake of CFI.

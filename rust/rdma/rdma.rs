@@ -22,6 +22,23 @@ pub mod user;
 mod verbs;
 
 pub use driver::Driver;
-pub use registration::{Description, Registration};
-pub use types::{Access, DriverDetails, Objects, Unsupported};
-pub use verbs::{context, cq, mr, pd, qp, software, srq, wr};
+pub use registration::{
+    Description,
+    Registration, //
+};
+pub use types::{
+    Access,
+    DriverDetails,
+    Objects,
+    Unsupported, //
+};
+pub use verbs::{
+    context,
+    cq,
+    mr,
+    pd,
+    qp,
+    software,
+    srq,
+    wr, //
+};

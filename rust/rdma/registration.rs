@@ -4,23 +4,36 @@
 
 use crate::{
     driver::Driver,
-    iwarp::{self, Provider},
-    ops::{object::DeviceObject, sysfs::Group, Ops},
+    iwarp::{
+        self,
+        Provider, //
+    },
+    ops::{
+        object::DeviceObject,
+        sysfs::Group,
+        Ops, //
+    }, //
 };
 use abstractions::net::NetDevice;
 use core::{
     num::NonZeroU16,
-    ptr::{self, NonNull},
+    ptr::{
+        self,
+        NonNull, //
+    }, //
 };
 use kernel::{
     device,
     error::to_result,
     prelude::*,
     sync::{
-        atomic::{AtomicFlag, Relaxed},
-        Arc,
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc, //
     },
-    types::Opaque,
+    types::Opaque, //
 };
 
 /// What is fixed when a device is registered.

@@ -2,7 +2,10 @@
 
 //! What all parts of the layer name.
 
-use kernel::{error::to_result, prelude::*};
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
 
 /// The driver's part of each kind of verbs object. [`Driver`](crate::Driver) says what they must do.
 pub trait Objects: Send + Sync + Sized + 'static {

@@ -7,5 +7,11 @@ mod udata;
 mod umem;
 
 pub use mmap::Mapping;
-pub use udata::{Udata, User};
-pub use umem::{PageAddresses, Umem};
+pub use udata::{
+    Udata,
+    User, //
+};
+pub use umem::{
+    PageAddresses,
+    Umem, //
+};

@@ -10,12 +10,28 @@ pub mod inbound;
 pub mod open;
 pub mod rdma;
 
-use crate::field::Field;
-use crate::request::{count, WorkRequest, WrHeader, WR_IMMEDIATE_LEN};
+use crate::{
+    field::Field,
+    request::{
+        count,
+        WorkRequest,
+        WrHeader,
+        WR_IMMEDIATE_LEN, //
+    }, //
+};
 use core::mem::size_of;
-use zerocopy::byteorder::big_endian::{U32, U64};
-use zerocopy::{Immutable, IntoBytes};
-use zerocopy_derive::{Immutable, IntoBytes};
+use zerocopy::{
+    byteorder::big_endian::{
+        U32,
+        U64, //
+    },
+    Immutable,
+    IntoBytes, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 /// Checks that the listed types, laid end to end, are as long as a C structure.
 macro_rules! assert_layout {

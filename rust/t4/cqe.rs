@@ -2,7 +2,11 @@
 
 //! Entries of completion queues, which also report asynchronous errors.
 
-use kernel::{c_str, fmt, prelude::*};
+use kernel::{
+    c_str,
+    fmt,
+    prelude::*, //
+};
 
 /// The bytes of an entry. Old libraries use half of that.
 pub const SIZE: usize = 64;

@@ -4,7 +4,11 @@
 
 use crate::field::byte;
 use kernel::prelude::*;
-use zerocopy_derive::{Immutable, KnownLayout, Unaligned};
+use zerocopy_derive::{
+    Immutable,
+    KnownLayout,
+    Unaligned, //
+};
 
 #[derive(FromBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]

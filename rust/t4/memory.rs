@@ -4,11 +4,20 @@
 
 use crate::{
     field::Field,
-    request::{count, WorkRequest, WrHeader, WR_COMPLETE, WR_UNIT},
-    Generation,
+    request::{
+        count,
+        WorkRequest,
+        WrHeader,
+        WR_COMPLETE,
+        WR_UNIT, //
+    },
+    Generation, //
 };
 use kernel::prelude::*;
-use zerocopy::byteorder::big_endian::{U32, U64};
+use zerocopy::byteorder::big_endian::{
+    U32,
+    U64, //
+};
 use zerocopy_derive::Immutable;
 
 const COMMAND: Field = Field::new(sys::ULPTX_CMD_S, 0xff);

@@ -2,8 +2,15 @@
 
 //! The adapter's codes by the names that the kernel's headers give them.
 
-use iwarp::{endpoint::Detail, open::Status};
-use kernel::{c_str, macros::paste, prelude::*};
+use iwarp::{
+    endpoint::Detail,
+    open::Status, //
+};
+use kernel::{
+    c_str,
+    macros::paste,
+    prelude::*, //
+};
 
 /// Looks `$value` up among the constants of `sys` that start with `$prefix`.
 macro_rules! name_of {

@@ -2,9 +2,15 @@
 
 //! What all work requests that go through cxgb4's queues have in common.
 
-use crate::field::{misfit, Field};
+use crate::field::{
+    misfit,
+    Field, //
+};
 use zerocopy::byteorder::big_endian::U32;
-use zerocopy_derive::{Immutable, IntoBytes};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 pub(crate) const WR_OP: Field = Field::new(sys::FW_WR_OP_S, sys::FW_WR_OP_M);
 pub(crate) const WR_COMPLETE: Field = Field::flag(sys::FW_WR_COMPL_S);

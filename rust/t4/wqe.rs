@@ -6,8 +6,12 @@
 
 use crate::{
     cqe::Opcode,
-    queue::{RECEIVE_SLOTS, SEND_SLOTS, SLOT},
-    tpt,
+    queue::{
+        RECEIVE_SLOTS,
+        SEND_SLOTS,
+        SLOT, //
+    },
+    tpt, //
 };
 use kernel::prelude::*;
 

@@ -8,7 +8,10 @@ use kernel::{
     error::to_result,
     prelude::*,
     sync::LockClassKey,
-    types::{NotThreadSafe, Opaque},
+    types::{
+        NotThreadSafe,
+        Opaque, //
+    }, //
 };
 
 /// Creates an [`Srcu`] with a lock class of its own.

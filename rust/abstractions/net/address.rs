@@ -2,9 +2,17 @@
 
 //! Socket addresses as C holds them.
 
-use core::net::{SocketAddr, SocketAddrV6};
-use zerocopy::byteorder::big_endian::{U16, U32};
-use zerocopy::FromZeros;
+use core::net::{
+    SocketAddr,
+    SocketAddrV6, //
+};
+use zerocopy::{
+    byteorder::big_endian::{
+        U16,
+        U32, //
+    },
+    FromZeros, //
+};
 use zerocopy_derive::FromBytes;
 
 type Storage = sys::__kernel_sockaddr_storage;

@@ -2,7 +2,11 @@
 
 //! News of VLAN devices that are being unregistered.
 
-use kernel::{error::to_result, prelude::*, types::Opaque};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    types::Opaque, //
+};
 
 #[repr(C)]
 struct Block {

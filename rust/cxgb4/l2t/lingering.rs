@@ -10,13 +10,23 @@ use crate::Adapter;
 use abstractions::{
     new_spinlock_bh,
     sync::SpinLockBh,
-    timer::{Deadline, Expire, Timer},
+    timer::{
+        Deadline,
+        Expire,
+        Timer, //
+    }, //
 };
-use core::{mem, ptr::NonNull};
+use core::{
+    mem,
+    ptr::NonNull, //
+};
 use kernel::{
     prelude::*,
     sync::Arc,
-    time::{delay::fsleep, Delta},
+    time::{
+        delay::fsleep,
+        Delta, //
+    }, //
 };
 
 /// How often the entries are looked at.

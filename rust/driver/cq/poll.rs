@@ -15,7 +15,10 @@ use crate::hw::{
     empty_slots,
     Slots, //
 };
-use abstractions::{compat::dma_rmb, pages::Word};
+use abstractions::{
+    compat::dma_rmb,
+    pages::Word, //
+};
 use kernel::{
     impl_has_work,
     prelude::*,
@@ -23,9 +26,7 @@ use kernel::{
         RBTree,
         RBTreeNode, //
     },
-    sync::{
-        Arc, //
-    },
+    sync::Arc,
     workqueue::WorkItem, //
 };
 use queues::{

@@ -15,7 +15,10 @@ use super::{
     Qps,
     Receives, //
 };
-use abstractions::{compat::smp_wmb, workqueue::AtomicRef};
+use abstractions::{
+    compat::smp_wmb,
+    workqueue::AtomicRef, //
+};
 use core::{
     mem,
     ptr, //

@@ -7,8 +7,20 @@
 //! The adapter may have set aside a buffer of a shared receive queue for the connection. Unless
 //! its abort message names the buffer, the connection's control block is read to find it.
 
-use super::state::{AbortStage, Aborting, Remains, State};
-use super::{Event, Host, Milestone, Resources, Step, Tcb};
+use super::{
+    state::{
+        AbortStage,
+        Aborting,
+        Remains,
+        State, //
+    },
+    Event,
+    Host,
+    Milestone,
+    Resources,
+    Step,
+    Tcb, //
+};
 use crate::Error;
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
@@ -70,7 +82,12 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     }
 
     pub(super) fn aborting(&mut self, mut state: Aborting<R>, event: Event<'_, R>) -> State<R> {
-        use AbortStage::{Overdue, ReadingForOurs, ReadingForTheirs, Sent};
+        use AbortStage::{
+            Overdue,
+            ReadingForOurs,
+            ReadingForTheirs,
+            Sent, //
+        };
 
         match (state.stage, event) {
             (ReadingForOurs { again } | ReadingForTheirs { again }, Event::Tcb(tcb)) => {

@@ -2,11 +2,33 @@
 
 //! The side that connects, up to the peer's MPA reply.
 
-use super::state::{AwaitingReply, Caller, Opening, Remains, Starter, State};
-use super::{Detail, Event, Host, Milestone, Resources, Step};
-use crate::mpa::Kind;
-use crate::open::{Remedy, Status, FW_EADDRINUSE, FW_ENOMEM};
-use crate::{Error, Result};
+use super::{
+    state::{
+        AwaitingReply,
+        Caller,
+        Opening,
+        Remains,
+        Starter,
+        State, //
+    },
+    Detail,
+    Event,
+    Host,
+    Milestone,
+    Resources,
+    Step, //
+};
+use crate::{
+    mpa::Kind,
+    open::{
+        Remedy,
+        Status,
+        FW_EADDRINUSE,
+        FW_ENOMEM, //
+    },
+    Error,
+    Result, //
+};
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     pub(super) fn connect(

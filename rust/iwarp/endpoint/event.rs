@@ -3,9 +3,11 @@
 //! Everything that can happen to an endpoint.
 
 use super::Resources;
-use crate::mpa::Terminate;
-use crate::open::Status;
-use crate::Result;
+use crate::{
+    mpa::Terminate,
+    open::Status,
+    Result, //
+};
 
 /// What a connection's control block says of the shared receive queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

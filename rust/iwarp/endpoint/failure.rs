@@ -5,11 +5,24 @@
 //! An errno says too little: `ECONNRESET` can be a closed port, a reset or a Terminate. The event
 //! that brought the first error, and the state that it met, say the rest.
 
-use super::state::Awaited;
-use super::{Event, Phase, Resources};
-use crate::mpa::{Malformed, Terminate};
-use crate::open::{Status, FW_EADDRINUSE, FW_ENOMEM};
-use crate::Error;
+use super::{
+    state::Awaited,
+    Event,
+    Phase,
+    Resources, //
+};
+use crate::{
+    mpa::{
+        Malformed,
+        Terminate, //
+    },
+    open::{
+        Status,
+        FW_EADDRINUSE,
+        FW_ENOMEM, //
+    },
+    Error, //
+};
 use core::ffi::CStr;
 
 /// The kinds of failure. Their order is that of their counters.

@@ -2,8 +2,15 @@
 
 //! What an endpoint holds, and the actions that it asks for.
 
-use crate::mpa::{Depths, Terminate, Terms};
-use crate::{Error, Result};
+use crate::{
+    mpa::{
+        Depths,
+        Terminate,
+        Terms, //
+    },
+    Error,
+    Result, //
+};
 
 /// On the host a resource can be printed, by which tests tell states apart.
 #[cfg(feature = "host")]

@@ -2,10 +2,31 @@
 
 //! The side that listens, up to the consumer's decision.
 
-use super::state::{HalfOpen, Offered, Querying, Remains, Starter, State};
-use super::{Detail, Event, Host, Milestone, Resources, Step};
-use crate::mpa::{Kind, Offer, Terms};
-use crate::{Error, Result};
+use super::{
+    state::{
+        HalfOpen,
+        Offered,
+        Querying,
+        Remains,
+        Starter,
+        State, //
+    },
+    Detail,
+    Event,
+    Host,
+    Milestone,
+    Resources,
+    Step, //
+};
+use crate::{
+    mpa::{
+        Kind,
+        Offer,
+        Terms, //
+    },
+    Error,
+    Result, //
+};
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     /// Drops a connection that the adapter needs no abort for. A SYN's sender will try again.

@@ -2,11 +2,29 @@
 
 //! An endpoint as administrators see it. The numbers are those of the `eps` file.
 
-use super::failure::{Detail, Failure, Trigger};
-use super::state::{AbortStage, Starter, State};
-use super::{Event, Phase, Resources};
-use crate::mpa::{Depths, Proposal, Terms};
-use crate::Error;
+use super::{
+    failure::{
+        Detail,
+        Failure,
+        Trigger, //
+    },
+    state::{
+        AbortStage,
+        Starter,
+        State, //
+    },
+    Event,
+    Phase,
+    Resources, //
+};
+use crate::{
+    mpa::{
+        Depths,
+        Proposal,
+        Terms, //
+    },
+    Error, //
+};
 
 /// A bit of the `history` column: something that has happened at least once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,12 +2,33 @@
 
 //! Into RDMA mode and out of it again, and the orderly close.
 
-use super::state::{
-    Closing, Ending, Established, Finishing, Remains, Session, Starter, Starting, State,
+use super::{
+    state::{
+        Closing,
+        Ending,
+        Established,
+        Finishing,
+        Remains,
+        Session,
+        Starter,
+        Starting,
+        State, //
+    },
+    Detail,
+    Event,
+    Host,
+    Milestone,
+    Resources,
+    Step, //
 };
-use super::{Detail, Event, Host, Milestone, Resources, Step};
-use crate::mpa::{Kind, Terminate, Terms};
-use crate::Error;
+use crate::{
+    mpa::{
+        Kind,
+        Terminate,
+        Terms, //
+    },
+    Error, //
+};
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     pub(super) fn start(

@@ -3,7 +3,11 @@
 //! The states, each with what it owns.
 
 use super::Resources;
-use crate::mpa::{Offer, Terminate, Terms};
+use crate::mpa::{
+    Offer,
+    Terminate,
+    Terms, //
+};
 
 #[cfg_attr(feature = "host", derive(Debug))]
 pub(super) enum State<R: Resources> {

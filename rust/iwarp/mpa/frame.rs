@@ -2,7 +2,10 @@
 
 //! Request and reply frames: their layout, and their reassembly from a TCP stream.
 
-use crate::{Error, Result};
+use crate::{
+    Error,
+    Result, //
+};
 use core::fmt;
 
 const KEY_LEN: usize = 16;

@@ -2,9 +2,21 @@
 
 //! Negotiation: from our policy, the consumer's wishes and the peer's frame to agreed terms.
 
-use super::frame::{list, Depths, Enhanced, Frame, Kind, ENHANCED_REVISION};
-use super::Terminate;
-use crate::{Error, Result};
+use super::{
+    frame::{
+        list,
+        Depths,
+        Enhanced,
+        Frame,
+        Kind,
+        ENHANCED_REVISION, //
+    },
+    Terminate, //
+};
+use crate::{
+    Error,
+    Result, //
+};
 use core::fmt;
 
 /// The message with which the initiator says that it is ready to receive.

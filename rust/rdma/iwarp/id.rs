@@ -5,16 +5,26 @@
 //! iw_cm sets entries aside for the events of a connection, so only one with private data, which
 //! it must copy, can fail to be queued.
 
-use abstractions::net::address;
 use abstractions::{
-    compat::{EAFNOSUPPORT, ECONNRESET},
+    compat::{
+        EAFNOSUPPORT,
+        ECONNRESET, //
+    },
     event,
+    net::address, //
 };
-use core::{mem::ManuallyDrop, net::SocketAddr, ptr::NonNull};
+use core::{
+    mem::ManuallyDrop,
+    net::SocketAddr,
+    ptr::NonNull, //
+};
 use kernel::{
     error::to_result,
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    }, //
 };
 
 kernel::static_assert!(size_of::<*mut c_void>() == size_of::<u64>());

@@ -2,18 +2,31 @@
 
 //! The core's calls for user contexts.
 
-use super::object::{DeviceObject, Object};
+use super::object::{
+    DeviceObject,
+    Object, //
+};
 use crate::{
     driver::Driver,
     types::Objects,
     user::{
-        mmap::{self, Offers, Table},
-        Udata, User,
+        mmap::{
+            self,
+            Offers,
+            Table, //
+        },
+        Udata,
+        User, //
     },
-    verbs::context::UserContext,
+    verbs::context::UserContext, //
 };
 use abstractions::compat::raw_try_init;
-use kernel::{error::from_result, mm::virt::VmaNew, prelude::*, sync::Arc};
+use kernel::{
+    error::from_result,
+    mm::virt::VmaNew,
+    prelude::*,
+    sync::Arc, //
+};
 
 type ContextObject<D> = Object<sys::ib_ucontext, <D as Objects>::Context, Arc<Table>>;
 

@@ -4,24 +4,43 @@
 
 use super::{
     context,
-    object::{from_raw, Object},
+    object::{
+        from_raw,
+        Object, //
+    }, //
 };
 use crate::{
     driver::Driver,
-    types::{DriverDetails, Objects},
-    verbs::cq::{CompletionQueue, Completions, Handle, Request, Shared},
+    types::{
+        DriverDetails,
+        Objects, //
+    },
+    verbs::cq::{
+        CompletionQueue,
+        Completions,
+        Handle,
+        Request,
+        Shared, //
+    }, //
 };
 use abstractions::{
-    compat::{from_device_limit, raw_try_init, EOPNOTSUPP},
-    gate::Gate,
+    compat::{
+        from_device_limit,
+        raw_try_init,
+        EOPNOTSUPP, //
+    },
+    gate::Gate, //
 };
 use kernel::{
     error::from_result,
     prelude::*,
     sync::{
-        atomic::{AtomicFlag, Release},
-        Arc,
-    },
+        atomic::{
+            AtomicFlag,
+            Release, //
+        },
+        Arc, //
+    }, //
 };
 
 pub(crate) type CqObject<D> = Object<sys::ib_cq, <D as Objects>::Cq, Handle>;

@@ -3,17 +3,33 @@
 //! The core's calls for memory regions.
 
 use super::{
-    object::{from_raw, is_software},
-    pd::PdObject,
+    object::{
+        from_raw,
+        is_software, //
+    },
+    pd::PdObject, //
 };
 use crate::{
     driver::Driver,
-    types::{Access, DriverDetails},
-    verbs::mr::{self, MemoryRegion, MrObject, UserMemory},
+    types::{
+        Access,
+        DriverDetails, //
+    },
+    verbs::mr::{
+        self,
+        MemoryRegion,
+        MrObject,
+        UserMemory, //
+    }, //
 };
 use abstractions::compat::EOPNOTSUPP;
 use core::marker::PhantomData;
-use kernel::{error::from_result, prelude::*, sync::Arc, types::Opaque};
+use kernel::{
+    error::from_result,
+    prelude::*,
+    sync::Arc,
+    types::Opaque, //
+};
 
 pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.get_dma_mr = Some(get_dma_mr::<D>);

@@ -6,8 +6,11 @@ use crate::user::mmap::Offers;
 use core::mem::offset_of;
 use kernel::{
     prelude::*,
-    sync::{atomic::AtomicFlag, Arc},
-    types::Opaque,
+    sync::{
+        atomic::AtomicFlag,
+        Arc, //
+    },
+    types::Opaque, //
 };
 
 /// The start of what the core allocates for a device.

@@ -4,11 +4,21 @@
 
 use super::{
     context,
-    object::{from_raw, Object},
+    object::{
+        from_raw,
+        Object, //
+    }, //
 };
-use crate::{driver::Driver, types::Objects, verbs::pd::ProtectionDomain};
+use crate::{
+    driver::Driver,
+    types::Objects,
+    verbs::pd::ProtectionDomain, //
+};
 use abstractions::compat::raw_try_init;
-use kernel::{error::from_result, prelude::*};
+use kernel::{
+    error::from_result,
+    prelude::*, //
+};
 
 pub(crate) type PdObject<D> = Object<sys::ib_pd, <D as Objects>::Pd>;
 

@@ -5,23 +5,50 @@
 use super::{
     context,
     cq::CqObject,
-    object::{from_raw, is_software, Object},
+    object::{
+        from_raw,
+        is_software,
+        Object, //
+    },
     pd::PdObject,
-    srq::SrqObject,
+    srq::SrqObject, //
 };
 use crate::{
     driver::Driver,
-    types::{Access, DriverDetails, Objects},
-    verbs::{
-        qp::{Capacity, Change, Handle, QueuePair, Request, Shared, Source, State},
-        wr::{Chain, QueueId},
+    types::{
+        Access,
+        DriverDetails,
+        Objects, //
     },
+    verbs::{
+        qp::{
+            Capacity,
+            Change,
+            Handle,
+            QueuePair,
+            Request,
+            Shared,
+            Source,
+            State, //
+        },
+        wr::{
+            Chain,
+            QueueId, //
+        }, //
+    }, //
 };
 use abstractions::{
-    compat::{raw_try_init, EOPNOTSUPP},
-    gate::Gate,
+    compat::{
+        raw_try_init,
+        EOPNOTSUPP, //
+    },
+    gate::Gate, //
 };
-use kernel::{error::from_result, prelude::*, sync::Arc};
+use kernel::{
+    error::from_result,
+    prelude::*,
+    sync::Arc, //
+};
 
 pub(crate) type QpObject<D> = Object<sys::ib_qp, <D as Objects>::Qp, Handle>;
 

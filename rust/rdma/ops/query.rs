@@ -5,9 +5,12 @@
 use super::object::from_raw;
 use crate::driver::Driver;
 use kernel::{
-    error::{from_result, to_result},
+    error::{
+        from_result,
+        to_result, //
+    },
     prelude::*,
-    str::NullTerminatedFormatter,
+    str::NullTerminatedFormatter, //
 };
 
 /// A port has one GID.

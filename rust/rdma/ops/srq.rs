@@ -4,22 +4,39 @@
 
 use super::{
     context,
-    object::{from_raw, Object},
-    pd::PdObject,
+    object::{
+        from_raw,
+        Object, //
+    },
+    pd::PdObject, //
 };
 use crate::{
     driver::Driver,
     types::Objects,
     verbs::{
-        srq::{Change, Handle, Request, SharedReceiveQueue},
-        wr::{Chain, QueueId},
-    },
+        srq::{
+            Change,
+            Handle,
+            Request,
+            SharedReceiveQueue, //
+        },
+        wr::{
+            Chain,
+            QueueId, //
+        }, //
+    }, //
 };
 use abstractions::{
-    compat::{raw_try_init, EOPNOTSUPP},
-    gate::Gate,
+    compat::{
+        raw_try_init,
+        EOPNOTSUPP, //
+    },
+    gate::Gate, //
 };
-use kernel::{error::from_result, prelude::*};
+use kernel::{
+    error::from_result,
+    prelude::*, //
+};
 
 pub(crate) type SrqObject<D> = Object<sys::ib_srq, <D as Objects>::Srq, Handle>;
 

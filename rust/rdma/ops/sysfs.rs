@@ -3,8 +3,16 @@
 //! The core's calls for a device's files in sysfs.
 
 use super::object::from_raw;
-use crate::driver::{Attribute, Driver};
-use kernel::{fmt::Write, page::PAGE_SIZE, prelude::*, str::Formatter};
+use crate::driver::{
+    Attribute,
+    Driver, //
+};
+use kernel::{
+    fmt::Write,
+    page::PAGE_SIZE,
+    prelude::*,
+    str::Formatter, //
+};
 
 const MAX_ATTRIBUTES: usize = 8;
 

@@ -9,8 +9,11 @@ mod loan;
 
 use abstractions::{
     dma::DmaBuffer,
-    pages::{IoRange, SharedPage},
-    random,
+    pages::{
+        IoRange,
+        SharedPage, //
+    },
+    random, //
 };
 use core::ptr;
 use kernel::{
@@ -21,12 +24,19 @@ use kernel::{
     prelude::*,
     rbtree::RBTree,
     sync::{
-        atomic::{AtomicFlag, Relaxed},
-        Arc, Mutex,
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc,
+        Mutex, //
     },
-    types::Opaque,
+    types::Opaque, //
 };
-use loan::{Lender, Loan};
+use loan::{
+    Lender,
+    Loan, //
+};
 
 /// Something that a user may map.
 pub enum Mapping {

@@ -2,9 +2,17 @@
 
 //! What a driver and its library in userspace tell each other when an object is created.
 
-use super::mmap::{Mapping, Offers, Table};
+use super::mmap::{
+    Mapping,
+    Offers,
+    Table, //
+};
 use crate::types::Objects;
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc, //
+};
 use zerocopy::Immutable;
 
 /// The driver's share of a command from userspace.

@@ -3,8 +3,17 @@
 //! Memory of a process, pinned and mapped for DMA.
 
 use crate::types::Access;
-use core::{marker::PhantomData, ptr::NonNull};
-use kernel::{device::Device, error::from_err_ptr, page::PAGE_SIZE, prelude::*, sync::aref::ARef};
+use core::{
+    marker::PhantomData,
+    ptr::NonNull, //
+};
+use kernel::{
+    device::Device,
+    error::from_err_ptr,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::aref::ARef, //
+};
 
 /// Pinned memory. Dropping it unmaps and unpins the pages, and may sleep.
 ///

@@ -3,11 +3,17 @@
 //! User contexts: one for each time that a process opens the device.
 
 use crate::{
-    types::{Objects, Unsupported},
-    user::Udata,
+    types::{
+        Objects,
+        Unsupported, //
+    },
+    user::Udata, //
 };
 use abstractions::compat::EOPNOTSUPP;
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 /// The driver's part of a user context. It is dropped after all objects of the context.
 pub trait UserContext<D: Objects>: Send + Sync + Sized {

@@ -2,18 +2,28 @@
 
 //! Completion queues.
 
-use super::{qp, wr::WrId};
+use super::{
+    qp,
+    wr::WrId, //
+};
 use crate::{
-    types::{DriverDetails, Objects},
-    user::User,
+    types::{
+        DriverDetails,
+        Objects, //
+    },
+    user::User, //
 };
 use abstractions::gate::Gate;
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{AtomicFlag, Full, Relaxed},
-        Arc,
-    },
+        atomic::{
+            AtomicFlag,
+            Full,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
 };
 
 /// What a consumer asks of a new queue.

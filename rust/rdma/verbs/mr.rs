@@ -3,12 +3,20 @@
 //! Memory regions.
 
 use crate::{
-    types::{Access, DriverDetails, Objects},
-    user::Umem,
+    types::{
+        Access,
+        DriverDetails,
+        Objects, //
+    },
+    user::Umem, //
 };
 use abstractions::compat::EOPNOTSUPP;
 use core::marker::PhantomData;
-use kernel::{prelude::*, sync::Arc, types::Opaque};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    types::Opaque, //
+};
 
 /// Memory that a process wants registered.
 ///

@@ -2,8 +2,14 @@
 
 //! Protection domains.
 
-use crate::{types::Objects, user::User};
-use kernel::{prelude::*, sync::Arc};
+use crate::{
+    types::Objects,
+    user::User, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 /// The driver's part of a protection domain. It is dropped after all objects in the domain.
 pub trait ProtectionDomain<D: Objects>: Send + Sync + Sized {

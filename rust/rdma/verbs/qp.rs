@@ -2,13 +2,25 @@
 
 //! Queue pairs of the reliable, connected kind.
 
-use super::wr::{Chain, QueueId, ReceiveRequest, SendRequest};
+use super::wr::{
+    Chain,
+    QueueId,
+    ReceiveRequest,
+    SendRequest, //
+};
 use crate::{
-    types::{Access, DriverDetails, Objects},
-    user::User,
+    types::{
+        Access,
+        DriverDetails,
+        Objects, //
+    },
+    user::User, //
 };
 use abstractions::gate::Gate;
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 /// The sizes of a queue pair. The fields are those of `struct ib_qp_cap`.
 #[derive(Clone, Copy)]

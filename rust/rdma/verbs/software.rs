@@ -4,7 +4,13 @@
 
 use super::{
     qp,
-    wr::{Front, Operation, ReceiveRequest, SendRequest, WrId},
+    wr::{
+        Front,
+        Operation,
+        ReceiveRequest,
+        SendRequest,
+        WrId, //
+    }, //
 };
 use crate::types::Objects;
 use core::ptr;

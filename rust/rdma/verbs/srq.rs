@@ -2,13 +2,26 @@
 
 //! Shared receive queues.
 
-use super::wr::{Chain, QueueId, ReceiveRequest};
-use crate::{
-    types::{Objects, Unsupported},
-    user::User,
+use super::wr::{
+    Chain,
+    QueueId,
+    ReceiveRequest, //
 };
-use abstractions::{compat::EOPNOTSUPP, gate::Gate};
-use kernel::{prelude::*, sync::Arc};
+use crate::{
+    types::{
+        Objects,
+        Unsupported, //
+    },
+    user::User, //
+};
+use abstractions::{
+    compat::EOPNOTSUPP,
+    gate::Gate, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 /// What a consumer asks of a new queue.
 pub struct Request<'a, D: Objects> {

@@ -5,11 +5,21 @@
 //! Userspace cannot get here: a device does not offer the commands that post through the kernel.
 
 use super::mr;
-use crate::types::{Access, Objects};
-use core::{marker::PhantomData, num::NonZeroU64, ops::Deref};
+use crate::types::{
+    Access,
+    Objects, //
+};
+use core::{
+    marker::PhantomData,
+    num::NonZeroU64,
+    ops::Deref, //
+};
 use kernel::{
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    }, //
 };
 
 /// Names a send or receive queue. Unlike an address, it never names another.

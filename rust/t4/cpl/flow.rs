@@ -2,13 +2,35 @@
 
 //! Requests about a TCP connection that the adapter has made.
 
-use super::{assert_layout, CplHeader};
-use crate::field::{byte, Field};
-use crate::request::{count, WorkRequest, WrHeader, WR_COMPLETE, WR_IMMEDIATE_LEN};
+use super::{
+    assert_layout,
+    CplHeader, //
+};
+use crate::{
+    field::{
+        byte,
+        Field, //
+    },
+    request::{
+        count,
+        WorkRequest,
+        WrHeader,
+        WR_COMPLETE,
+        WR_IMMEDIATE_LEN, //
+    }, //
+};
 use core::mem::size_of;
-use zerocopy::byteorder::big_endian::{U16, U32};
-use zerocopy::IntoBytes;
-use zerocopy_derive::{Immutable, IntoBytes};
+use zerocopy::{
+    byteorder::big_endian::{
+        U16,
+        U32, //
+    },
+    IntoBytes, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]

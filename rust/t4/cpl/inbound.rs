@@ -2,18 +2,48 @@
 
 //! What the adapter says about connections. Nothing here trusts a length that it gives.
 
-use super::open::{ATID, TCP_SYN_RECEIVED, TCP_SYN_SENT};
-use super::{assert_layout, TID};
-use crate::field::{byte, Field};
-use crate::Generation;
+use super::{
+    assert_layout,
+    open::{
+        ATID,
+        TCP_SYN_RECEIVED,
+        TCP_SYN_SENT, //
+    },
+    TID, //
+};
+use crate::{
+    field::{
+        byte,
+        Field, //
+    },
+    Generation, //
+};
 use core::mem::size_of;
-use iwarp::endpoint::{Detail, Tcb};
-use iwarp::mpa::Terminate;
-use iwarp::open::{Status, FW_EADDRINUSE, FW_ENOMEM};
-use iwarp::syn::{Options, Syn};
+use iwarp::{
+    endpoint::{
+        Detail,
+        Tcb, //
+    },
+    mpa::Terminate,
+    open::{
+        Status,
+        FW_EADDRINUSE,
+        FW_ENOMEM, //
+    },
+    syn::{
+        Options,
+        Syn, //
+    }, //
+};
 use kernel::static_assert;
-use zerocopy::byteorder::big_endian::{U16, U32, U64};
-use zerocopy::FromBytes;
+use zerocopy::{
+    byteorder::big_endian::{
+        U16,
+        U32,
+        U64, //
+    },
+    FromBytes, //
+};
 use zerocopy_derive::FromBytes;
 
 macro_rules! assert_statuses {

@@ -2,15 +2,40 @@
 
 //! Requests that open a connection, through the hardware or through the firmware.
 
-use super::{assert_layout, CplHeader};
-use crate::request::{WorkRequest, WrHeader, WR_COMPLETE};
-use crate::{field::Field, Generation};
-use core::mem::size_of;
-use core::net::{IpAddr, SocketAddr, SocketAddrV4};
+use super::{
+    assert_layout,
+    CplHeader, //
+};
+use crate::{
+    field::Field,
+    request::{
+        WorkRequest,
+        WrHeader,
+        WR_COMPLETE, //
+    },
+    Generation, //
+};
+use core::{
+    mem::size_of,
+    net::{
+        IpAddr,
+        SocketAddr,
+        SocketAddrV4, //
+    }, //
+};
 use iwarp::syn::Syn;
-use zerocopy::byteorder::big_endian::{U16, U32, U64};
-use zerocopy::IntoBytes;
-use zerocopy_derive::{Immutable, IntoBytes};
+use zerocopy::{
+    byteorder::big_endian::{
+        U16,
+        U32,
+        U64, //
+    },
+    IntoBytes, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 const TX_CHANNEL: Field = Field::new(sys::TX_CHAN_S, 0x3);
 const NO_CONGESTION: Field = Field::flag(sys::NO_CONG_S);

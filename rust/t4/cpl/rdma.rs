@@ -3,13 +3,37 @@
 //! Requests that take a connection into RDMA mode and out of it.
 
 use super::assert_layout;
-use crate::field::{byte, Field};
-use crate::request::{count, WorkRequest, WrHeader, WR_COMPLETE, WR_UNIT};
+use crate::{
+    field::{
+        byte,
+        Field, //
+    },
+    request::{
+        count,
+        WorkRequest,
+        WrHeader,
+        WR_COMPLETE,
+        WR_UNIT, //
+    }, //
+};
 use core::mem::size_of;
-use iwarp::mpa::{Rtr, Terminate, Terms};
-use zerocopy::byteorder::big_endian::{U16, U32, U64};
-use zerocopy::IntoBytes;
-use zerocopy_derive::{Immutable, IntoBytes};
+use iwarp::mpa::{
+    Rtr,
+    Terminate,
+    Terms, //
+};
+use zerocopy::{
+    byteorder::big_endian::{
+        U16,
+        U32,
+        U64, //
+    },
+    IntoBytes, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 const LEN: usize = size_of::<sys::fw_ri_wr>();
 

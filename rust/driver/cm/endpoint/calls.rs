@@ -19,7 +19,10 @@ use crate::{
         Description, //
     }, //
 };
-use abstractions::compat::{EADDRNOTAVAIL, ECONNRESET};
+use abstractions::compat::{
+    EADDRNOTAVAIL,
+    ECONNRESET, //
+};
 use iwarp::{
     endpoint::{
         Event,

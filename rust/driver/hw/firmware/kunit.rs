@@ -12,7 +12,7 @@ use abstractions::{
     workqueue::{
         Reclaim,
         Workqueue, //
-    },
+    }, //
 };
 use cxgb4::Stop;
 use kernel::{

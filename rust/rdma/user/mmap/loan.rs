@@ -14,15 +14,25 @@
 use abstractions::dma::DmaBuffer;
 use core::ptr::NonNull;
 use kernel::{
-    error::{from_err_ptr, to_result},
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
     fs::File,
     mm::{
-        virt::{flags, VmaNew},
-        Mm, MmWithUser,
+        virt::{
+            flags,
+            VmaNew, //
+        },
+        Mm,
+        MmWithUser, //
     },
     page::PAGE_SHIFT,
     prelude::*,
-    sync::{aref::ARef, Arc},
+    sync::{
+        aref::ARef,
+        Arc, //
+    }, //
 };
 
 /// Making a file costs more than all the rest of a loan, so loans share one of this size. What

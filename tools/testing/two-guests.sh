@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# usage: tools/testing/two-guests.sh TEST[:WORDS]...
+# usage: tools/testing/two-guests.sh [--clients] TEST[:WORDS]...
 #
 # Runs selftests in two guests on one wire: station 1 with our driver, and
 # station 2 with the C driver. They share a directory. Everything must be built.
@@ -13,6 +13,7 @@ work=$(mktemp -d /tmp/iw_cxgb4-wire.XXXXXX)
 trap 'rm -rf "$work"' EXIT
 mkdir "$work/share"
 options=(--no-build --wire "$work/wire" --share "$work/share")
+[ "${1-}" != --clients ] || { options+=("$1") && shift; }
 status=0
 
 "$TOP/scripts/selftest" "${options[@]}" --station 2 --driver c -- "$@" >"$work/log" 2>&1 &

@@ -1,9 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""Every test of rdma-core's own suite that passes on the C driver passes on ours.
-
-The list is made anew in each run, by running the suite on the C driver first.
-"""
+"""With either driver, each test of rdma-core's own suite does what rdma_core.txt says."""
 
 import glob
 import gzip
@@ -14,21 +11,23 @@ import select
 import signal
 import sys
 import unittest
+from collections.abc import Iterator
 
 from lib import adapter, driver
 from lib.ktap import case, main, note
-from lib.util import check, equal, run, seeded
+from lib.util import cleanup, equal, read, run
 
 SOURCE = "/usr/share/doc/rdma-core/tests"
 COPY = "/tmp/rdma-core"
 OTHER_VENDORS = ("test_mlx5", "test_efa", "test_cuda")
 # Without a GID index the tests with traffic skip.
 ARGUMENTS = ("--dev", "cxgb4_0", "--gid", "0")
+ACCOUNT = f"{os.path.dirname(os.path.abspath(__file__))}/rdma_core.txt"
 SECONDS = 60
 OUTCOMES = ("passed", "skipped", "failed")
 
 
-def unpack():
+def unpack() -> None:
     os.makedirs(f"{COPY}/tests", exist_ok=True)
     for path in glob.glob(f"{SOURCE}/*.py*"):
         name = os.path.basename(path).removesuffix(".gz")
@@ -39,7 +38,7 @@ def unpack():
             file.write(b"" if name == "__init__.py" else text)
 
 
-def discover():
+def discover() -> Iterator[unittest.TestCase]:
     sys.path[:0] = [COPY, f"{COPY}/tests"]
     sys.argv[1:] = ARGUMENTS
     importlib.import_module("args_parser").parser.parse_args()
@@ -50,7 +49,7 @@ def discover():
                 yield from group
 
 
-def run_one(test, verbose):
+def run_one(test: unittest.TestCase, verbose: bool) -> str:
     result = unittest.TestResult()
     test.run(result)
     for _, trace in (result.errors + result.failures + result.skipped) * verbose:
@@ -58,13 +57,13 @@ def run_one(test, verbose):
     return "skipped" if result.skipped else "passed" if result.wasSuccessful() else "failed"
 
 
-def run_apart(test, seed, verbose):
+def run_apart(test: unittest.TestCase, verbose: bool = False) -> str:
     """Some tests crash or hang on iWARP."""
     pid = os.fork()
     if pid == 0:
         os.setpgid(0, 0)
-        # Tests draw sizes and flags, and skip on some. Both drivers must be asked the same.
-        random.seed(f"{seed} {test.id()}")
+        # Tests draw sizes and flags, and skip on some. Every run must ask the same.
+        random.seed(test.id())
         if not verbose:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             os.dup2(1, 2)
@@ -76,21 +75,35 @@ def run_apart(test, seed, verbose):
     return OUTCOMES[status - 100] if status >= 100 else "failed"
 
 
-@case("what passes on the C driver passes on ours", seconds=2400)
-def suite():
+def account(ours: bool) -> dict[str, list[str]]:
+    """The outcomes that each test may have."""
+    allowed, outcomes = {}, []
+    for line in read(ACCOUNT).splitlines():
+        if line.startswith("\t"):
+            allowed[f"tests.{line.strip()}"] = outcomes
+        elif not line.startswith("#"):
+            always, _, exception = line.partition(", but ")
+            outcomes = always.split(" or ") + ["failed"] * bool(exception and not ours)
+    return allowed
+
+
+@case("ours does what the account says", "rust", seconds=1200)
+@case("the C driver does what the account says", "c", "ocqp_support=0", seconds=1200)
+def suite(*module: str) -> None:
     # The suite sets sequence numbers, which on T4 ring doorbells.
     adapter.t4ctl("tolerate", "credits")
     unpack()
-    tests, seed = list(discover()), seeded().getrandbits(32)
-    run("use-driver", "c", "ocqp_support=0")
-    outcomes = [run_apart(test, seed, verbose=False) for test in tests]
-    note(", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in OUTCOMES) + " on C")
-    wanted = [test for test, outcome in zip(tests, outcomes, strict=True) if outcome == "passed"]
-    for part in "test_device", "test_mr", "test_qp", "test_rdmacm":
-        check(any(f".{part}." in test.id() for test in wanted), f"nothing of {part} passed on C")
-    run("use-driver", "rust")
-    failed = [test.id() for test in wanted if run_apart(test, seed, verbose=True) != "passed"]
-    equal(failed, [], "tests that pass only on C")
+    tests, allowed = list(discover()), account(module[0] == "rust")
+    equal({test.id() for test in tests} ^ set(allowed), set(), "tests that only one list has")
+    # The C driver miscounts its IRD.
+    cleanup.callback(driver.load)
+    run("use-driver", *module)
+    outcomes = {test: run_apart(test) for test in tests}
+    note(", ".join(f"{[*outcomes.values()].count(outcome)} {outcome}" for outcome in OUTCOMES))
+    wrong = {test: was for test, was in outcomes.items() if was not in allowed[test.id()]}
+    for test in wrong:
+        run_apart(test, verbose=True)
+    equal({test.id(): was for test, was in wrong.items()}, {}, "unexpected outcomes")
 
 
 main(driver.load)

@@ -21,5 +21,6 @@ compare   the messages of both drivers
 nvme      an NVMe target and host
 load      many connections, from the programs of tools/bench
 siege     forgeries aimed at objects that are kept in each of their states
+mpi       an MPI job with verified data
 programs  stock clients and servers, such as rping
 """

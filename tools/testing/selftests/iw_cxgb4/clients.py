@@ -1,0 +1,172 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""libfabric, Open MPI, fio, qperf and iSER move their data, and leave a healthy adapter.
+
+The guest needs --clients.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lib import adapter, cm, driver, mpi, nvme, programs, queues
+from lib.ktap import case, main
+from lib.util import (
+    DEVICE,
+    IPV4,
+    OURS,
+    attempt,
+    check,
+    cleanup,
+    equal,
+    read,
+    run,
+    settles,
+    wait_for,
+    write,
+)
+
+SECONDS = 400
+MIB = 1 << 20
+TARGET = "iqn.2026-01.example.test:ram"
+LIO = "/sys/kernel/config/target"
+
+
+def faults() -> int:
+    return int(read(f"{driver.DEVICE}/hw_counters/faults")) if OURS else 0
+
+
+@contextmanager
+def moving(least: int) -> Iterator[None]:
+    """In the body the adapter must carry so many bytes, with no fault and no harm."""
+    bytes_before, faults_before = adapter.count("bytes"), faults()
+    yield
+    moved = adapter.count("bytes") - bytes_before
+    check(moved >= least, f"only {moved} bytes went by RDMA, and not {least}")
+    settles(lambda: [row for row in driver.eps() if not row.listens], [], "connections")
+    check(faults() == faults_before, run("c4iwstat"))
+    check(run("c4iwstat", "check").startswith("OK: "), "the adapter is not healthy")
+
+
+def serve_tcp(port: int, *argv: object) -> programs.Background:
+    """For a server that meets its client over plain TCP first."""
+    server = programs.Background(*argv)
+    listening = re.compile(rf":{port:04X} 0+:0000 0A ")
+    tables = ("/proc/net/tcp", "/proc/net/tcp6")
+    wait_for(lambda: any(listening.search(read(table)) for table in tables), f"{argv}", 120)
+    return server
+
+
+@case("libfabric: msg endpoints", "verbs", "msg", seconds=SECONDS)
+@case("libfabric: rxm", "verbs;ofi_rxm", "rdm", seconds=SECONDS)
+@case("libfabric: rxm on an SRQ", "verbs;ofi_rxm", "rdm", 1, when=queues.SRQ, seconds=SECONDS)
+def libfabric(provider: str, endpoint: str, shared: int = 0) -> None:
+    port, size, rounds = cm.free_port(), 300_000, 4
+    os.environ.update(FI_UNIVERSE_SIZE="16", FI_OFI_RXM_USE_SRX=str(shared))
+    # -c has each end check the data.
+    words = ("fi_pingpong", "-p", provider, "-e", endpoint, "-d", DEVICE, "-c", "-S", size)
+    with moving(2 * rounds * size):
+        server = serve_tcp(port, *words, "-I", rounds, "-B", port)
+        output = run(*words, "-I", rounds, "-P", port, IPV4[0])
+        check(re.search(rf"^\S+ +{rounds} +={rounds} ", output, re.MULTILINE), output)
+        server.finish()
+
+
+@case("MPI: four ranks", 4, seconds=SECONDS)
+@case("MPI: three ranks", 3, seconds=SECONDS)
+def mpi_job(ranks: int) -> None:
+    mpi.compile_program()
+    with moving(ranks * (ranks - 1) * mpi.BYTES):
+        mpi.verify(programs.Background(*mpi.command(ranks)).finish(SECONDS - 100), ranks)
+
+
+@case("fio: reads", "read", seconds=SECONDS)
+@case("fio: writes", "write", seconds=SECONDS)
+def fio(verb: str) -> None:
+    """Its RDMA engine cannot check data, so each end keeps its buffers in a file."""
+    port, block, depth = cm.free_port(), 1 << 16, 8
+    options = (f"--port={port}", f"--bs={block}", f"--iodepth={depth}", "--size=8m")
+
+    def job(name: str) -> tuple[str, ...]:
+        Path(f"/tmp/{name}").write_bytes(os.urandom(block * depth + MIB))
+        memory = (f"--iomem=mmapshared:/tmp/{name}", "--scramble_buffers=0")
+        return "fio", f"--name={name}", "--ioengine=rdma", *options, *memory
+
+    def blocks(name: str) -> set[bytes]:
+        memory = Path(f"/tmp/{name}").read_bytes()
+        return {memory[index * block :][:block] for index in range(depth)}
+
+    with moving(8 * MIB):
+        server = programs.serve(port, *job("server"), "--rw=read")
+        output = run(*job("client"), f"--hostname={IPV4[0]}", f"--verb={verb}", "--rw=write")
+        check("err= 0" in output and "io=8192KiB" in output, output)
+        server.finish()
+    sink, source = ("client", "server") if verb == "read" else ("server", "client")
+    check(len(blocks(source)) == depth and blocks(sink) <= blocks(source), "the data differs")
+
+
+@case("qperf: latency and bandwidth", seconds=SECONDS)
+def qperf() -> None:
+    """It has no way to check its data, or to show it."""
+    port, size, count = cm.free_port(), 4096, 200
+    serve_tcp(port, "qperf", "-lp", port)
+    options = ("-lp", port, "-cm1", "-to", 60, "-m", size, IPV4[0])
+    for test, limit in (
+        ("rc_bw", ("-n", count)),
+        ("rc_lat", ("-t", 1)),
+        ("rc_rdma_read_bw", ("-t", 1)),
+    ):
+        with moving(size * (count if test == "rc_bw" else 1)):
+            output = run("qperf", *limit, *options, test)
+            check(re.search(r"(bw|latency) += +[1-9]", output), output)
+
+
+def directory(path: str) -> str:
+    os.mkdir(path)
+    cleanup.callback(os.rmdir, path)
+    return path
+
+
+def serve_iser() -> None:
+    run("modprobe", "brd", "rd_nr=1", f"rd_size={64 * 1024}")
+    run("modprobe", "-a", "target_core_iblock", "iscsi_target_mod", "ib_isert")
+    disk = directory(directory(f"{LIO}/core/iblock_0") + "/ram")
+    write(f"{disk}/control", f"udev_path={nvme.BACKING}")
+    write(f"{disk}/enable", 1)
+    group = directory(directory(directory(f"{LIO}/iscsi") + f"/{TARGET}") + "/tpgt_1")
+    link = directory(f"{group}/lun/lun_0") + "/ram"
+    os.symlink(disk, link)
+    cleanup.callback(os.unlink, link)
+    settings = {"authentication": 0, "generate_node_acls": 1, "demo_mode_write_protect": 0}
+    for name, value in settings.items():
+        write(f"{group}/attrib/{name}", value)
+    write(directory(f"{group}/np/{IPV4[0]}:3260") + "/iser", 1)
+    write(f"{group}/enable", 1)
+
+
+@case("iSER: a disk of the kernel's target", seconds=SECONDS)
+def iser() -> None:
+    # The RDMA core pools a kernel consumer's CQs until the device goes.
+    cleanup.callback(driver.load)
+    serve_iser()
+    run("modprobe", "-a", "ib_iser", "sd_mod")
+    os.makedirs("/run/lock", exist_ok=True)
+    write("/etc/iscsi/initiatorname.iscsi", "InitiatorName=iqn.2026-01.example.test:guest")
+    programs.Background("iscsid", "--foreground")
+    wait_for(lambda: "ISCSIADM" in read("/proc/net/unix"), "iscsid")
+    node = ("iscsiadm", "--mode=node", f"--targetname={TARGET}", f"--portal={IPV4[0]}", "-Iiser")
+    run(*node, "--op=new")
+    with moving(2 * 8 * MIB):
+        cleanup.callback(attempt, *node, "--logout")
+        run(*node, "--login")
+        (disk,) = wait_for(lambda: glob.glob("/dev/sd?"), "the disk")
+        written = nvme.fill(disk, 8, 1)
+        equal(nvme.checksum(nvme.BACKING, 8), written, "the target's checksum")
+        equal(nvme.checksum(disk, 8), written, "the checksum read back")
+        run(*node, "--logout")
+
+
+main()

@@ -90,11 +90,10 @@ macro_rules! backend {
             }
 
             #[inline]
-            unsafe fn assert_is_held(_lock: *mut Self::State) {
-                // SAFETY: The requirements are the same.
-                #[cfg(CONFIG_LOCKDEP)]
-                unsafe {
-                    SpinLockBackend::assert_is_held(_lock)
+            unsafe fn assert_is_held(lock: *mut Self::State) {
+                if cfg!(CONFIG_LOCKDEP) {
+                    // SAFETY: The requirements are the same.
+                    unsafe { SpinLockBackend::assert_is_held(lock) }
                 }
             }
         }

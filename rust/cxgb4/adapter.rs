@@ -4,7 +4,8 @@
 
 use super::{
     bars::Bars,
-    Info, //
+    Info,
+    Reusable, //
 };
 use abstractions::{
     compat::{
@@ -18,7 +19,11 @@ use abstractions::{
         DmaDevice,
         Payer, //
     },
-    sync::InterruptsOff, //
+    new_spinlock_bh,
+    sync::{
+        InterruptsOff,
+        SpinLockBh, //
+    }, //
 };
 use core::{
     ops::Deref,
@@ -38,6 +43,8 @@ use kernel::{
         Arc, //
     }, //
 };
+
+pub(super) const TID_RELEASE_LEN: usize = size_of::<sys::cpl_tid_release>();
 
 /// The adapter's TCP counters for one IP version.
 #[derive(Clone, Copy, Default)]
@@ -69,6 +76,9 @@ pub struct Adapter {
     attached: AtomicFlag,
     #[pin]
     users: Srcu,
+    /// So that giving a TID back needs no memory.
+    #[pin]
+    pub(super) tid_release: SpinLockBh<Reusable<TID_RELEASE_LEN>>,
 }
 
 // SAFETY: The pointers in `lld` belong to no task.
@@ -89,6 +99,7 @@ impl Adapter {
                 Device::get_device(&raw mut (*lld.pdev).dev),
             )
         };
+        let tid_release = Reusable::new(GFP_KERNEL)?;
         // INVARIANT: By the caller's promise; `revoke` waits for both kinds of reader.
         Arc::pin_init(
             try_pin_init!(Self {
@@ -103,6 +114,7 @@ impl Adapter {
                 lld: unsafe { ptr::read(lld) },
                 attached: AtomicFlag::new(true),
                 users <- new_srcu!("Adapter::users"),
+                tid_release <- new_spinlock_bh!(tid_release, "Adapter::tid_release"),
             }),
             GFP_KERNEL,
         )

@@ -26,6 +26,7 @@ mod onchip;
 pub mod params;
 mod port;
 mod request;
+mod send;
 mod server;
 mod tid;
 pub mod trace;

@@ -2,8 +2,6 @@
 
 //! Work requests on their way to the adapter.
 
-use super::Adapter;
-use abstractions::compat::ENOBUFS;
 use core::{
     mem::ManuallyDrop,
     ptr::NonNull, //
@@ -14,7 +12,7 @@ use kernel::{
 };
 
 /// The size of a work request's header, which cxgb4 reads and writes.
-const HEADER: usize = 16;
+pub(crate) const HEADER: usize = 16;
 
 /// One of cxgb4's queues to the adapter. Requests keep their order only within a queue.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,9 +32,9 @@ pub enum Queue {
 /// gather list of what follows the header: see `alloc_payload_request`.
 pub struct Request {
     skb: NonNull<sys::sk_buff>,
-    len: usize,
+    pub(crate) len: usize,
     capacity: usize,
-    has_payload: bool,
+    pub(crate) has_payload: bool,
 }
 
 // SAFETY: An skb that nobody else uses belongs to no task.
@@ -81,6 +79,11 @@ impl Request {
         let mut request = Self::with_capacity(bytes.len(), flags)?;
         request.push(bytes)?;
         Ok(request)
+    }
+
+    /// Gives up the skb.
+    pub(crate) fn into_raw(self) -> *mut sys::sk_buff {
+        ManuallyDrop::new(self).skb.as_ptr()
     }
 
     /// Appends `bytes`, or fails with `EMSGSIZE` if they do not fit.
@@ -148,39 +151,5 @@ impl<const CAPACITY: usize> Drop for Reusable<CAPACITY> {
     fn drop(&mut self) {
         // SAFETY: We have a reference.
         unsafe { sys::free_request(self.skb.as_ptr()) }
-    }
-}
-
-impl Adapter {
-    /// Addresses `request` to `queue`, and returns its skb for one of cxgb4's send functions.
-    ///
-    /// cxgb4 checks neither the queue's number nor, reliably, the length, so this does.
-    pub(crate) fn prepare(&self, queue: Queue, request: Request) -> Result<*mut sys::sk_buff> {
-        let info = self.info();
-        let (control, index, queues, longest) = match queue {
-            Queue::Control(index) => (true, index, info.nports.into(), sys::MAX_CONTROL_REQUEST),
-            Queue::Offload(index) if request.has_payload => (false, index, info.ntxq, usize::MAX),
-            Queue::Offload(index) => (false, index, info.ntxq, sys::MAX_OFFLOAD_REQUEST),
-        };
-        if index >= queues || !(HEADER..=longest).contains(&request.len) {
-            return Err(EINVAL);
-        }
-        let skb = ManuallyDrop::new(request).skb.as_ptr();
-        // SAFETY: The skb is ours.
-        unsafe { sys::set_wr_txq(skb, control, index.into()) };
-        Ok(skb)
-    }
-
-    /// Sends `request`. It does not sleep, but interrupts must be on.
-    ///
-    /// A congested queue keeps the request for later; one that drops it gives `ENOBUFS`.
-    pub fn send(&self, queue: Queue, request: Request) -> Result {
-        let lld = self.lld()?;
-        let skb = self.prepare(queue, request)?;
-        // SAFETY: The port is cxgb4's while `lld` is held. The skb is checked, and is given away.
-        match unsafe { sys::cxgb4_ofld_send(lld.first_port(), skb) } {
-            sys::XMIT_DROPPED => Err(ENOBUFS),
-            _ => Ok(()),
-        }
     }
 }

@@ -2,8 +2,15 @@
 
 //! The ids of connections, and of the opens that precede them.
 
-use super::Adapter;
-use abstractions::net::address::family;
+use super::{
+    adapter::TID_RELEASE_LEN,
+    Adapter,
+    Request, //
+};
+use abstractions::{
+    net::address::family,
+    ratelimited, //
+};
 use kernel::{
     error::to_result,
     prelude::*,
@@ -105,12 +112,25 @@ impl Tid {
     }
 }
 
+/// `cxgb4_remove_tid` is of no use here: it allocates, and its way out of a failure does not allow
+/// for a table that starts above TID 0.
 impl Drop for Tid {
     fn drop(&mut self) {
-        if let Ok(lld) = self.adapter.lld() {
-            // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant. If there
-            // is no memory for the message, cxgb4 sends it later.
-            unsafe { sys::tid_release(lld.tids, self.id, family(self.ipv6)) }
-        }
+        let Ok(lld) = self.adapter.lld() else {
+            return;
+        };
+        let mut spare = self.adapter.tid_release.lock();
+        let new = || Request::with_capacity(TID_RELEASE_LEN, GFP_ATOMIC).ok();
+        let Some(request) = spare.lend().or_else(new) else {
+            let (device, id) = (self.adapter.device(), self.id);
+            return ratelimited!(
+                dev_warn,
+                device,
+                "iw_cxgb4: no memory to release TID {id}\n"
+            );
+        };
+        // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant. The skb is
+        // empty, has the room, and is given away.
+        unsafe { sys::tid_release(lld.tids, self.id, family(self.ipv6), request.into_raw()) }
     }
 }

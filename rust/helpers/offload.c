@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* cxgb4's tables of TIDs and next hops. */
 
-/* Keeps a claim from meeting a slot that cxgb4 has emptied and not yet linked. */
-static DEFINE_SPINLOCK(tid_slots_lock);
-
 /*
- * With no memory for a release, cxgb4 links the TID's slot into a list, whose
- * last slot looks free. Claiming that one would cut the list.
+ * With no memory for another ULD's release, cxgb4 links the TID's slot into a
+ * list, whose last slot looks free. Claiming that one would cut the list.
  */
 static bool awaits_release(struct adapter *adapter, void **slot)
 {
@@ -30,18 +27,25 @@ int c4_helper_tid_claim(struct tid_info *tids, u32 tid, u16 family)
 		return -ERANGE;
 	slot = &tids->tid_tab[tid - tids->tid_base];
 
-	guard(spinlock_bh)(&tid_slots_lock);
-	guard(spinlock)(&adapter->tid_release_lock);
+	guard(spinlock_bh)(&adapter->tid_release_lock);
 	if (*slot || awaits_release(adapter, slot))
 		return -EBUSY;
 	cxgb4_insert_tid(tids, tids, tid, family);
 	return 0;
 }
 
-void c4_helper_tid_release(struct tid_info *tids, u32 tid, u16 family)
+/* Undoes a claim, and has the empty skb tell the adapter. */
+void c4_helper_tid_release(struct tid_info *tids, u32 tid, u16 family, struct sk_buff *skb)
 {
-	guard(spinlock_bh)(&tid_slots_lock);
-	cxgb4_remove_tid(tids, 0, tid, family);
+	struct adapter *adapter = container_of(tids, struct adapter, tids);
+	bool hashed = tids->hash_base && tid >= tids->hash_base;
+
+	WRITE_ONCE(tids->tid_tab[tid - tids->tid_base], NULL);
+	atomic_dec(&tids->conns_in_use);
+	atomic_sub(family == AF_INET6 ? 2 : 1,
+		   hashed ? &tids->hash_tids_in_use : &tids->tids_in_use);
+	cxgb_mk_tid_release(skb, sizeof(struct cpl_tid_release), tid, 0);
+	cxgb4_ofld_send(adapter->port[0], skb);
 }
 
 /*

@@ -24,6 +24,7 @@ from lib.util import (
     run,
     settles,
     wait_for,
+    write,
 )
 
 ACCEPTED = History.PASS_ACCEPT_REQ | History.PASS_ESTAB | History.CONNREQ_UPCALL
@@ -181,6 +182,8 @@ def no_memory():
 
 
 def slab_kib():
+    """An endpoint is freed by an RCU callback, so this first has those run."""
+    write("/sys/module/rcutree/parameters/do_rcu_barrier", 1)
     return int(re.findall(r"SUnreclaim: +(\d+)", read("/proc/meminfo"))[0])
 
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""An MPI job across two guests, with our driver at station 1 and the C driver at station 2."""
+"""An MPI job across two guests."""
 
 import os
 

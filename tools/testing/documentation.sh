@@ -23,7 +23,7 @@ rustdoc() {
 	local crate
 	scripts/doc rustdoc
 	for crate in "${crates[@]}"; do
-		[ "$crate" = sys ] || grep -q "$crate/index.html" build/doc/rustdoc/index.html
+		[[ $crate = *sys ]] || grep -q "$crate/index.html" build/doc/rustdoc/index.html
 	done
 }
 

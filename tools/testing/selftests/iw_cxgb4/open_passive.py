@@ -4,6 +4,7 @@
 
 import re
 from errno import ECONNRESET, ENOMEM
+from glob import glob
 
 from lib import adapter, cm, driver, forge, kernel, network
 from lib.adapter import t4ctl
@@ -182,8 +183,10 @@ def no_memory():
 
 
 def slab_kib():
-    """An endpoint is freed by an RCU callback, so this first has those run."""
+    """What is in use: without what awaits RCU, and the free objects that a burst leaves cached."""
     write("/sys/module/rcutree/parameters/do_rcu_barrier", 1)
+    for cache in glob("/sys/kernel/slab/*/shrink"):
+        write(cache, 1)
     return int(re.findall(r"SUnreclaim: +(\d+)", read("/proc/meminfo"))[0])
 
 

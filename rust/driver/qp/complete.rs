@@ -115,7 +115,7 @@ struct Completer<'a> {
 impl Member for Qp {
     #[inline]
     fn number(&self) -> u32 {
-        self.sends.id
+        Qp::number(self)
     }
 
     #[inline]

@@ -32,7 +32,8 @@ use kernel::{
     sync::{
         aref::ARef,
         Arc, //
-    }, //
+    },
+    task::Task, //
 };
 
 /// Making a file costs more than all the rest of a loan, so loans share one of this size. What
@@ -104,24 +105,27 @@ impl Lender {
             offset,
             size,
             borrower: ARef::from(&**vma.mm()),
+            mapper: Task::current_raw().addr(),
         })
     }
 }
 
 /// A buffer that is mapped to a user. Dropping it leaves the user with zeros in its place.
 ///
-/// Dropping sleeps, and takes the lock of an address space.
+/// Dropping sleeps, and may take the lock of an address space.
 ///
 /// # Invariants
 ///
 /// Each page table entry that came from this loan is in an area of the `size` bytes of `file` at
-/// `offset`, or in one that the holder of the write lock of `borrower` is about to make one.
+/// `offset`, or in one that the task at address `mapper`, which then holds the write lock of
+/// `borrower`, is about to make one.
 pub(super) struct Loan {
     buffer: Arc<DmaBuffer>,
     file: ARef<File>,
     offset: i64,
     size: i64,
     borrower: ARef<Mm>,
+    mapper: usize,
 }
 
 impl Loan {
@@ -137,9 +141,12 @@ impl Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         // Another thread's `mmap` may not have added its area to the file yet. If the address space
-        // has no users, there is no such thread.
-        if let Some(borrower) = self.borrower.mmget_not_zero() {
-            drop(MmWithUser::into_mmput_async(borrower).mmap_read_lock());
+        // has no users, there is no such thread. A task with the mapper's address is the mapper, or
+        // was made after that had gone: it need not queue behind every other thread's `mmap`.
+        if Task::current_raw().addr() != self.mapper {
+            if let Some(borrower) = self.borrower.mmget_not_zero() {
+                drop(MmWithUser::into_mmput_async(borrower).mmap_read_lock());
+            }
         }
         // SAFETY: The file has a mapping. By the invariant this removes every entry of the loan,
         // and none comes back: a fault finds the file's pages.

@@ -44,6 +44,7 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes); i++)
 		good += exchange(rank, ranks, sizes[i]);
 	MPI_Allreduce(&good, &total, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+	MPI_Barrier(MPI_COMM_WORLD);
 	printf("rank %d of %d: %ld good bytes in all\n", rank, ranks, total);
 	fflush(stdout);
 	return MPI_Finalize();

@@ -16,6 +16,9 @@ CHOICES = {
     "btl": "self",
     "mtl_ofi_provider_include": "verbs;ofi_rxm",
     "coll": "^han,sm",
+    # The default barrier of three ranks makes a synchronous send; see clients.rst.
+    "coll_tuned_use_dynamic_rules": "1",
+    "coll_tuned_barrier_algorithm": "bruck",
     "mpi_yield_when_idle": "1",
 }
 

@@ -107,6 +107,7 @@ fn check(run: &mut Run, setup: Setup) {
     let has_link = run.endpoint.link_mut().is_some();
     assert_eq!(ledger.live(Kind::Link), u8::from(has_link));
     assert_eq!(run.endpoint.qp().is_some(), summary.has_qp);
+    assert_eq!(run.endpoint.phase(), summary.phase);
     assert_eq!(
         run.endpoint.is_overdue(),
         summary.quarantined && !has_attempt

@@ -12,6 +12,7 @@ use crate::{
     pages::Pages, //
 };
 use core::{
+    mem::ManuallyDrop,
     ops::Deref,
     ptr::{
         self,
@@ -181,5 +182,51 @@ impl Drop for DmaBuffer {
             sys::dma_free_attrs(device, len, start, self.address, 0);
         });
         kernel::warn_on!(freed.is_err());
+    }
+}
+
+/// Memory, and whatever else a device has been told of and may be using.
+///
+/// No path that forgets to stop the device can free it: dropping this leaks it, with a warning.
+///
+/// # Examples
+///
+/// ```
+/// # use abstractions::dma::{DmaBuffer, InUse};
+/// fn end(ring: InUse<DmaBuffer>, stop: impl FnOnce(u64) -> Result) -> Result {
+///     stop(ring.address())?;
+///     drop(ring.into_inner());
+///     Ok(())
+/// }
+/// ```
+pub struct InUse<T>(ManuallyDrop<T>, Alarm);
+
+struct Alarm;
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        kernel::warn_on!(true);
+    }
+}
+
+impl<T> InUse<T> {
+    /// To be called before the device is told.
+    pub fn new(held: T) -> Self {
+        Self(ManuallyDrop::new(held), Alarm)
+    }
+
+    /// For whoever has seen the device refuse it or let go of it, or keeps it until then.
+    pub fn into_inner(self) -> T {
+        core::mem::forget(self.1);
+        ManuallyDrop::into_inner(self.0)
+    }
+}
+
+impl<T> Deref for InUse<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.0
     }
 }

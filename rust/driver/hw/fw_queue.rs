@@ -9,6 +9,7 @@ use super::{
     },
     Hw, //
 };
+use abstractions::dma::InUse;
 use cxgb4::{
     trace,
     Queue,
@@ -48,7 +49,7 @@ pub(crate) fn create_pair(hw: &Hw, queues: &[Resource], held: Arc<dyn Held>) -> 
 
 /// A queue that the adapter knows, with all that it takes to have it forgotten.
 pub(crate) struct FwQueue {
-    held: Arc<dyn Held>,
+    held: InUse<Arc<dyn Held>>,
     fw_request: FwRequest,
     request: Request,
     reset: Resource,
@@ -64,17 +65,18 @@ impl FwQueue {
     ) -> Result<Self> {
         let request = allocate(1)?;
         let mut this = Self {
-            held,
             fw_request: hw.firmware.request()?,
             request: allocate(1)?,
+            held: InUse::new(held),
             reset,
         };
         let create = |cookie| send(hw, request, &[queue], cookie);
         match this.fw_request.call(create) {
             Ok(()) => Ok(this),
             Err(error) => {
-                if this.fw_request.unanswered() {
-                    this.release(hw);
+                match this.fw_request.unanswered() {
+                    true => this.release(hw),
+                    false => drop(this.held.into_inner()),
                 }
                 Err(error)
             }
@@ -84,6 +86,6 @@ impl FwQueue {
     /// Destroys the queue. It sleeps for the firmware, but needs no memory.
     pub(crate) fn release(self, hw: &Hw) {
         let reset = |cookie| send(hw, self.request, &[self.reset], cookie);
-        self.fw_request.release(self.held, reset);
+        self.fw_request.release(self.held.into_inner(), reset);
     }
 }

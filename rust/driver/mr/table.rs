@@ -16,7 +16,10 @@ use crate::hw::{
     Hw, //
 };
 use abstractions::{
-    dma::DmaBuffer,
+    dma::{
+        DmaBuffer,
+        InUse, //
+    },
     random,
     rcu::{
         Anchor,
@@ -106,7 +109,7 @@ pub(super) struct Stag {
     address: u32,
     /// Before `holdings`, so that it is dropped before its index is free again.
     listing: Entry<Anchor<Rcu<AtomicFlag>>>,
-    holdings: Arc<Holdings>,
+    holdings: InUse<Arc<Holdings>>,
     fw_request: FwRequest,
     /// Kept for clearing the entry, which must not fail for lack of memory.
     dereg_request: Request,
@@ -155,7 +158,7 @@ impl Stag {
             listing: regions.0.insert(index, registered, GFP_KERNEL)?,
             fw_request: hw.firmware.request()?,
             dereg_request: Request::with_capacity(Write::ONE_UNIT_LEN, GFP_KERNEL)?,
-            holdings,
+            holdings: InUse::new(holdings),
         };
 
         let mut upload = Upload::new(hw);
@@ -166,6 +169,9 @@ impl Stag {
         if let Some(staging) = upload.into_unanswered() {
             stag.holdings.staging.populate(staging);
             stag.release(hw);
+        } else {
+            drop(stag.listing);
+            drop(stag.holdings.into_inner());
         }
         Err(error)
     }
@@ -200,7 +206,8 @@ impl Stag {
         let address = self.address;
         let mut request = self.dereg_request;
         drop(self.listing);
-        self.fw_request.release(self.holdings, |cookie| {
+        let holdings = self.holdings.into_inner();
+        self.fw_request.release(holdings, |cookie| {
             let write = Write {
                 address,
                 cookie: Some(cookie),

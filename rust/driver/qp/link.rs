@@ -37,8 +37,8 @@ use t4::{
 /// A connection's hold on its queue pair.
 ///
 /// It keeps the queues' ids and memory even after the consumer has destroyed them. So it is to be
-/// dropped only when the adapter is done with the connection. Once the queue
-/// pair has been made ready, [`Binding::closed`] or [`Binding::error`] must come before that.
+/// dropped only when the adapter is done with the connection. Once the queue pair has been made
+/// ready, [`Binding::closed`] or [`Binding::error`] must come before that, or they are leaked.
 pub(crate) struct Binding {
     /// First, so that it is the queue pair that frees the rings' memory.
     claims: Arc<Claims>,
@@ -192,6 +192,9 @@ impl Binding {
 impl Drop for Binding {
     fn drop(&mut self) {
         let mut inner = self.qp.inner.lock();
+        if kernel::warn_on!(inner.running) {
+            self.leak();
+        }
         let link = (inner.connection.take(), inner.ird.take());
         drop(inner);
         drop(link);

@@ -23,6 +23,19 @@ use kernel::{
 };
 
 /// An RDMA device. Ports are numbered from zero.
+///
+/// # Examples
+///
+/// Values for two of its constants. `samples/rust_rdma.rs` has a whole device.
+///
+/// ```
+/// # use rdma::driver::{Attribute, Counter, Driver};
+/// const COUNTERS: &[Counter] = &[Counter::new(c"rx_bytes"), Counter::new(c"tx_bytes")];
+///
+/// const fn attributes<D: Driver>() -> [Attribute<D>; 1] {
+///     [Attribute { name: c"hw_rev", show: |this, to| write!(to, "{}", this.attributes().hw_ver) }]
+/// }
+/// ```
 #[vtable]
 pub trait Driver:
     Objects<

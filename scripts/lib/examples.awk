@@ -2,7 +2,16 @@
 #
 # Prints a crate of the examples in the doc comments of Rust files.
 
-BEGIN { print "//! The examples of the documentation." }
+# "#[vtable]" wants the crate to be a module. This one is never linked.
+BEGIN {
+	print "//! The examples of the documentation."
+	print "use kernel::prelude::*;"
+	print "module! { type: Examples, name: \"examples\", license: \"GPL\", }"
+	print "struct Examples;"
+	print "impl kernel::Module for Examples {"
+	print "fn init(_: &'static ThisModule) -> Result<Self> { Ok(Self) }"
+	print "}"
+}
 
 !sub(/^ *\/\/[\/!] ?/, "") { next }
 

@@ -16,6 +16,20 @@ use kernel::{
 };
 
 /// The driver's part of a user context. It is dropped after all objects of the context.
+///
+/// # Examples
+///
+/// ```
+/// # use {kernel::sync::Arc, rdma::{context::UserContext, user::Udata, Objects}};
+/// struct Context;
+///
+/// impl<D: Objects> UserContext<D> for Context {
+///     fn create(_: &Arc<D>, mut udata: Udata<'_>) -> impl PinInit<Self, Error> {
+///         const FEATURES: u32 = 1;
+///         udata.respond(&FEATURES).map(|()| Self)
+///     }
+/// }
+/// ```
 pub trait UserContext<D: Objects>: Send + Sync + Sized {
     /// False only for [`Unsupported`].
     #[doc(hidden)]

@@ -37,6 +37,23 @@ pub struct Request {
 }
 
 /// The driver's part of a completion queue.
+///
+/// # Examples
+///
+/// ```
+/// # use {kernel::sync::Arc, rdma::{cq::*, user::User, Objects}};
+/// struct AlwaysEmpty(Request);
+///
+/// #[vtable]
+/// impl<D: Objects> CompletionQueue<D> for AlwaysEmpty {
+///     fn create(_: &Arc<D>, new: Request, _: Option<User<'_, D>>) -> impl PinInit<Self, Error> {
+///         Ok(Self(new))
+///     }
+///     fn entries(&self) -> u32 { self.0.entries }
+///     fn poll(&self, _: &mut Completions) -> Result { Ok(()) }
+///     fn arm(&self, _solicited_only: bool) -> bool { false }
+/// }
+/// ```
 #[vtable]
 pub trait CompletionQueue<D: Objects>: Send + Sync + Sized {
     /// Creates a queue for `user`, or for a consumer in the kernel.

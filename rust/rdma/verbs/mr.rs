@@ -58,6 +58,23 @@ impl UserMemory<'_> {
 }
 
 /// The driver's memory region. A device with no parent has only those that cover all addresses.
+///
+/// # Examples
+///
+/// ```
+/// # use {kernel::sync::Arc, rdma::{mr::MemoryRegion, Access, Objects}};
+/// struct LocalOnly;
+///
+/// #[vtable]
+/// impl<D: Objects> MemoryRegion<D> for LocalOnly {
+///     fn for_dma(_: &Arc<D>, _: &D::Pd, access: Access) -> Result<Self> {
+///         let remote = access.remote_read() || access.remote_write();
+///         (!remote).then_some(Self).ok_or(EINVAL)
+///     }
+///     fn lkey(&self) -> u32 { 1 }
+///     fn rkey(&self) -> u32 { 0 }
+/// }
+/// ```
 #[vtable]
 pub trait MemoryRegion<D: Objects>: Send + Sync + Sized {
     /// Creates a region that covers all DMA addresses, for a consumer in the kernel.

@@ -127,6 +127,28 @@ pub struct Attributes {
 }
 
 /// The driver's part of a queue pair.
+///
+/// # Examples
+///
+/// ```
+/// # use {kernel::sync::Arc, rdma::{qp::*, user::User, wr::*, Objects}};
+/// struct NeverReady(Capacity);
+///
+/// #[vtable]
+/// impl<D: Objects> QueuePair<D> for NeverReady {
+///     fn create(_: &Arc<D>, new: Request<'_, D>, _: Option<User<'_, D>>)
+///         -> impl PinInit<Self, Error>
+///     {
+///         Ok(Self(new.capacity))
+///     }
+///     fn attributes(&self) -> Attributes {
+///         Attributes { number: 2, state: State::Reset, capacity: self.0, signal_all: false }
+///     }
+///     fn modify(&self, _: Change) -> Result { Err(EINVAL) }
+///     fn post_send(&self, _: &mut Chain<SendRequest<D>>) -> Result { Err(EINVAL) }
+///     fn post_receive(&self, _: &mut Chain<ReceiveRequest>) -> Result { Err(EINVAL) }
+/// }
+/// ```
 #[vtable]
 pub trait QueuePair<D: Objects>: Send + Sync + Sized {
     /// Creates a queue pair for `user`, or for a consumer in the kernel.

@@ -44,6 +44,24 @@ pub struct Change {
 }
 
 /// The driver's part of a shared receive queue.
+///
+/// # Examples
+///
+/// ```
+/// # use {kernel::sync::Arc, rdma::{srq::*, user::User, wr::*, Objects}};
+/// struct AlwaysFull;
+///
+/// impl<D: Objects> SharedReceiveQueue<D> for AlwaysFull {
+///     fn create(_: &Arc<D>, new: Request<'_, D>, _: Option<User<'_, D>>)
+///         -> impl PinInit<Self, Error>
+///     {
+///         (new.max_requests == 0).then_some(Self).ok_or(E2BIG)
+///     }
+///     fn max_requests(&self) -> u32 { 0 }
+///     fn modify(&self, _: Change) -> Result { Err(EINVAL) }
+///     fn post(&self, _: &mut Chain<ReceiveRequest>) -> Result { Err(ENOMEM) }
+/// }
+/// ```
 pub trait SharedReceiveQueue<D: Objects>: Send + Sync + Sized {
     /// False only for [`Unsupported`].
     #[doc(hidden)]

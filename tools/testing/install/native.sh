@@ -65,6 +65,7 @@ wrong_source() {
 package() {
 	dpkg -i "$work/package.deb" || { cat /var/lib/dkms/iw-cxgb4/*/build/make.log && false; }
 	expect_ours updates/dkms/iw_cxgb4.ko
+	(($(du -sm "/var/cache/iw_cxgb4/$release" | cut -f1) < 500))
 	says "c4iwstat $version" c4iwstat --version
 	[ -f /usr/share/man/man8/c4iwstat.8.gz ]
 	[ -f /usr/share/c4iwstat/iw_cxgb4.rules.yml ]

@@ -4,9 +4,10 @@
 
 import ctypes
 import mmap
+import os
 from errno import E2BIG, EINVAL, EIO, ENOMEM
 
-from lib import adapter, cm, driver, kernel, queues, util, verbs
+from lib import adapter, cm, commands, driver, kernel, queues, util, verbs
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.util import check, cleanup, equal, fails_with, settles
@@ -144,8 +145,11 @@ def too_large(kind):
 def limit_named():
     kernel.wait_for_room_in_log()
     log = kernel.Log()
+    # libcxgb4 would refuse this one without asking the kernel.
+    fd, _ = commands.open_context()
+    cleanup.callback(os.close, fd)
     with fails_with(EINVAL, "making a CQ of a million entries"):
-        Cq(USER, 1_000_000)
+        commands.create_cq(fd, entries=1_000_000)
     log.expect("iw_cxgb4: refused a request for 1000000: max_cqe is 65518$")
     with fails_with(E2BIG, "making a QP of 16,384 sends"):
         Qp(KERNEL, QpShape(1 << 14, 1))

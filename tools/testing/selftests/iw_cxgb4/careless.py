@@ -138,7 +138,9 @@ def keys(_):
     cq, gone = create_cq(fd), create_cq(fd)
     destroy_cq(fd, gone)
     map_key(fd, cq.key, cq.bytes)
-    wrong = [(fd, cq.key, cq.bytes), (fd, cq.key + PAGE, PAGE), (fd, cq.doorbell_key, 2 * PAGE)]
+    wrong = [(fd, cq.key, cq.bytes), (fd, cq.doorbell_key, 2 * PAGE)]
+    # The page after a key may be another key.
+    wrong += [(fd, key, PAGE) for key in {cq.key + PAGE} - {cq.doorbell_key}]
     wrong += [(other, cq.doorbell_key, PAGE), (fd, status, PAGE)]
     wrong += [(fd, gone.key, gone.bytes), (fd, gone.doorbell_key, PAGE)]
     wrong += [(fd, key, PAGE) for key in (1 << 32, 1 << 44, (1 << 62) - PAGE)]
@@ -179,10 +181,12 @@ def qp_numbers(bystander):
         with fails_with(EINVAL, f"connecting QP {number}"):
             verbs.start_connecting(Number(number), listener.port)
     for number in 77, b.number, bystander.qp:
+        # A client that is reset tries again, and that request must not meet the next round.
+        listener = cm.listen()
         cm.connect(IPV4[0], listener.port)
         with fails_with(EINVAL, f"accepting with QP {number}"):
             verbs.accept(listener, Number(number))
-        cm.destroy_all(listener, a.id, b.id)
+        cm.destroy_all(a.id, b.id)
     exchange(a, b)
 
 

@@ -226,17 +226,15 @@ def little_endian_atid():
     attempt.check_requests(1, 1)
 
 
-@case("no memory to retry a firmware open", "TCAM_FULL", "silent", when=DEBUG_KERNEL and FW_OFFLOAD)
-@case("no memory for a firmware open", "silent", "", when=DEBUG_KERNEL and FW_OFFLOAD)
-def cannot_be_sent(hardware, firmware):
-    attempt = Open(hardware, firmware)
-    attempt.trace.expect("FW_ACT_OPEN" if firmware else "ACT_OPEN_REQ")
-    with kernel.failing():
-        adapter.answer(*(("fw-active", "EADDRINUSE") if firmware else ("act-open", "TCAM_FULL")))
-        attempt.end(EADDRINUSE if firmware else ENOMEM)
-    equal(len(attempt.trace.all("FW_ACT_OPEN")), len(firmware.split()), "firmware opens")
-    failures = {"ACT_OFLD_CONN_FAILS": 1} if firmware else {}
-    equal(driver.counters(), {"TCAM_FULL": 1} | failures, "counters")
+@case("a firmware open and its retries need no memory", when=DEBUG_KERNEL and FW_OFFLOAD, ours=True)
+def needs_no_memory():
+    attempt = Open("silent", "EADDRINUSE EADDRINUSE EADDRINUSE")
+    attempt.trace.expect("ACT_OPEN_REQ")
+    with kernel.starving(kernel.driver_code()):
+        adapter.answer("act-open", "TCAM_FULL")
+        settles(lambda: len(attempt.trace.all("FW_ACT_OPEN")), 3, "firmware opens")
+    attempt.end(EADDRINUSE)
+    equal(driver.counters(), {"TCAM_FULL": 1, "ACT_OFLD_CONN_FAILS": 1}, "counters")
     attempt.check_tid_releases(0)
 
 
@@ -261,6 +259,7 @@ def starved():
     cleanup.callback(ip, "route flush root 203.0.113.0/24")
     held, trace = held_by_opens(), adapter.Trace()
     t4ctl("reply", "act-open", *["silent"] * len(peers))
+    t4ctl("reply", "fw-active", *["ENOMEM"] * 3 * len(peers))
     clients = [cm.connect(peer, cm.free_port()) for peer in peers]
     adapter.await_pending("act-open", len(peers))
     ip("route flush root 203.0.113.0/24")
@@ -272,7 +271,7 @@ def starved():
     # The ids are still there, so none of this waits for the application.
     settles(held_by_opens, held, "atids, L2 entries and endpoints")
     wait_for(lambda: routes_in_use() < before + len(peers) // 2, "the routes to be freed")
-    equal(trace.all("FW_ACT_OPEN", "TID_RELEASE"), [], "further requests")
+    equal(trace.all("TID_RELEASE"), [], "TID releases")
     for client in clients:
         client.expect_nothing()
 

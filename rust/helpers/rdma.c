@@ -95,6 +95,11 @@ int c4_helper_ib_no_udata_io(struct ib_udata *udata)
 	return ib_no_udata_io(udata);
 }
 
+void c4_helper_synchronize_rcu_tasks(void)
+{
+	synchronize_rcu_tasks();
+}
+
 unsigned long c4_helper_vma_pgoff(const struct vm_area_struct *vma)
 {
 	return vma->vm_pgoff;

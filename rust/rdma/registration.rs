@@ -233,5 +233,12 @@ impl<D: Driver> Drop for Registration<D> {
         unsafe { self.0 .0.as_ref() }.0.leaving.store(true, Relaxed);
         // SAFETY: The device is registered by the type's invariants.
         unsafe { sys::ib_unregister_device(self.0.raw()) };
+        // The task that let go of the device last may have been preempted since. It, and then
+        // whatever it queues for the core, finish before the device is freed.
+        // SAFETY: We may sleep, and the core's workqueue exists for as long as we link to the core.
+        unsafe {
+            sys::synchronize_rcu_tasks();
+            sys::__flush_workqueue(sys::ib_wq);
+        }
     }
 }

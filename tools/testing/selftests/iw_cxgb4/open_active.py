@@ -271,6 +271,7 @@ def starved():
     # The ids are still there, so none of this waits for the application.
     settles(held_by_opens, held, "atids, L2 entries and endpoints")
     wait_for(lambda: routes_in_use() < before + len(peers) // 2, "the routes to be freed")
+    equal(len(trace.all("FW_ACT_OPEN")), 3 * len(peers), "firmware opens")
     equal(trace.all("TID_RELEASE"), [], "TID releases")
     for client in clients:
         client.expect_nothing()

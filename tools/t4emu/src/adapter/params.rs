@@ -14,6 +14,10 @@ const DEVICE: u8 = 1;
 const FUNCTION: u8 = 2;
 const QUEUE: u8 = 4;
 
+/// The chip's temperature in °C, its core's voltage in mV, and the highest temperature allowed.
+/// Linux takes a temperature of 0 for a broken sensor, and then keeps asking.
+const SENSORS: [u32; 3] = [55, 900, 125];
+
 /// A range that the driver finds to have no members.
 const EMPTY: Range<u32> = 1..1;
 
@@ -27,7 +31,10 @@ impl Adapter {
                 _ if bit(command.be32(0), WRITE) => {
                     self.set_param(class, name, command.be16(at + 2), command.be32(at + 4))?;
                 }
-                DEVICE => put32(command, at + 4, self.device_param(name).ok_or(INVALID)?),
+                DEVICE => {
+                    let value = self.device_param(name, command[at + 2]);
+                    put32(command, at + 4, value.ok_or(INVALID)?);
+                }
                 FUNCTION => put32(command, at + 4, self.function_param(name).ok_or(INVALID)?),
                 _ => return Err(INVALID),
             }
@@ -51,7 +58,7 @@ impl Adapter {
         Ok(())
     }
 
-    fn device_param(&self, name: u8) -> Option<u32> {
+    fn device_param(&self, name: u8, detail: u8) -> Option<u32> {
         const CORE_CLOCK: u8 = 0x00;
         const PORT_MASK: u8 = 0x01;
         const TID_COUNT: u8 = 0x02;
@@ -68,8 +75,7 @@ impl Adapter {
             PORT_MASK => self.port_mask(),
             TID_COUNT => self.tables.tids.len() as u32,
             FLOW_CREDITS => profile::FLOW_CREDITS,
-            // No sensor, and so no threshold.
-            DIAGNOSTICS => 0,
+            DIAGNOSTICS => *SENSORS.get(usize::from(detail))?,
             READS_PER_QP => profile::READS_PER_QP,
             READS_PER_ADAPTER => self.config.sizes.reads,
             DSGL => self.chip.dsgl.into(),

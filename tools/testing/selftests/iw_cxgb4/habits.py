@@ -2,12 +2,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """What the vendor profile does and the small one does not. Needs --profile vendor."""
 
+import os
 from errno import ETIMEDOUT
+from glob import glob
 
 from lib import adapter, cm, driver, network, programs, queues
 from lib.adapter import t4ctl
 from lib.ktap import case, main
-from lib.util import CHIP, equal
+from lib.util import CHIP, equal, read
 from lib.verbs import USER, exchange, pair, send
 
 FIRST_TID, TIDS = 64 if CHIP == "t6" else 0, 12288
@@ -22,6 +24,14 @@ def edges():
     equal([queues.tid(qp) for qp in ends], [FIRST_TID + TIDS - 1, FIRST_TID], "TIDs")
     exchange(*ends)
     cm.close(*(qp.id for qp in ends))
+
+
+@case("the chip tells its temperature", when=CHIP != "t4")
+def temperature():
+    """Otherwise Linux asks again and again, and a port that comes up can miss the mailbox."""
+    zones = map(os.path.dirname, glob("/sys/class/thermal/thermal_zone*/type"))
+    ours = [zone for zone in zones if read(f"{zone}/type").startswith("cxgb4_")]
+    equal([int(read(f"{zone}/temp")) for zone in ours], [55_000], "thousandths of a degree")
 
 
 @case("bytes that follow a fini do not disturb the close")

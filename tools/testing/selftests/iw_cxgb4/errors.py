@@ -105,7 +105,15 @@ class Scene:
             equal(self.peer.events(), [Event.QP_REQ_ERR], "the peer's events")
 
 
-@for_both("a write with an unknown key", Access.ALL, 0, 0x100, INVALID_STAG)
+@for_both("a write with an unknown key")
+def unknown_write(kind):
+    scene = Scene(kind)
+    # Indices rise by random steps: the one before the newest may be in use, the next is not.
+    newest = scene.victim.region(64)
+    scene.peer.post(write(1, newest.with_key(newest.sge.key + 0x100), scene.peer.buffer(64)))
+    scene.expect(Event.QP_REQ_ERR, INVALID_STAG)
+
+
 @for_both("a write with a stale key", Access.ALL, 0, 1, INVALID_STAG)
 @for_both("a write beyond the region", Access.ALL, 1, 0, TAGGED_OUT_OF_BOUNDS)
 @for_both("a write without the right", Access.REMOTE_READ, 0, 0, NO_RIGHTS)

@@ -7,6 +7,9 @@
 JOBS=${JOBS:-$(nproc)}
 LOGS=$BUILD/logs
 SUITES=$TOP/scripts/config/suites
+# The lines of a log that say what failed, where and why.
+VERDICTS='^not ok |# *SKIP|^Bail out|^guest: |\.\.\. FAILED$'
+VERDICTS+='|^# (at [^ ]+:[0-9]+$|[A-Za-z]*(Failure|Error|Expired): |still running )'
 
 passed=0
 failed=0
@@ -119,7 +122,7 @@ conclude() {
 	wait_for_jobs 0
 	for log in "${failures[@]}"; do
 		echo "Failed: ${log#"$TOP"/}"
-		grep -aE '^not ok |# *SKIP|^Bail out|^guest: |\.\.\. FAILED$' "$log" | sed 's/^/    /' || true
+		grep -aE "$VERDICTS" "$log" | sed -E 's/^(.{300}).*/\1/; s/^/    /' || true
 		kernel_report "$log" | sed 's/^/      /' || true
 	done
 	echo "$passed passed, $failed failed"

@@ -132,6 +132,9 @@ class Ordeal:
         t4ctl("set", "trace", "off")
         t4ctl("chaos", self.random.getrandbits(32), *options)
         yield
+        # An orphan swallows its peer's SYNs, and the driver rightly keeps that open's atid until
+        # the adapter gives up, which the vendor's profile does later than this waits.
+        t4ctl("set", "syn-timeout", 0)
         settles(lambda: holdings() ^ before, set(), "what differs afterwards", SETTLING_SECONDS)
         faults = counts()
         del faults["left"]

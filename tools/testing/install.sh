@@ -9,8 +9,10 @@
 #            root the stock kernel's headers and source
 #   native   in that overlay: preparing, compiling, signing and each refusal
 #   guest    in a guest: udev loads each driver in turn, and rping passes
+#   compile  only if it is named, and needs no "native": in a guest, the package's
+#            DKMS prepares the source and compiles, and then the same
 #
-# Compiling is some twenty times slower in the guest, so there DKMS and Kbuild
+# Compiling is some twenty times slower in the guest, so in "guest" DKMS and Kbuild
 # find what "native" has compiled. With COMPILE=1 they do not.
 set -eu -o pipefail
 # shellcheck source=scripts/lib/common.sh
@@ -68,17 +70,23 @@ stage_native() {
 	in_overlay "$HERE/native.sh" "$work" "$release"
 }
 
+# stage_guest [CASE...]
 stage_guest() {
 	local seconds=${COMPILE:+20000}
 	"$TOP/scripts/guest" --driver c --ports-down --share "$work" --kernel-arg net.ifnames=0 \
-		--timeout "${seconds:-1500}" /dev/stdin \
-		<<<"COMPILE=${COMPILE:+1} \$T4_SRC/tools/testing/install/in-guest.sh"
+		--timeout "${seconds:-1500}" ${COMPILE:+--large} /dev/stdin \
+		<<<"COMPILE=${COMPILE:+1} \$T4_SRC/tools/testing/install/in-guest.sh $*"
+}
+
+stage_compile() {
+	COMPILE=1 stage_guest set_up before_anything install_package remove_package
 }
 
 stages=("$@")
 [ $# -gt 0 ] || stages=(set-up native guest)
 for stage in "${stages[@]}"; do
-	[[ $stage =~ ^(set-up|native|guest)$ ]] || die "the stages are set-up, native and guest"
+	[[ $stage =~ ^(set-up|native|guest|compile)$ ]] ||
+		die "the stages are set-up, native, guest and compile"
 	"stage_${stage/-/_}"
 done
 [ $# -gt 0 ] || in_root rm -rf "$work"

@@ -4,8 +4,8 @@
 # usage: tools/testing/kernel-tree.sh [CASE...]
 #
 # Adds the driver to the stock kernel's tree, and compiles its directory there,
-# as a module and built in. No kernel is linked. The cached source and build are
-# seen through overlays, and stay as they are.
+# as a module and built in. built-in.sh links a kernel. The cached source and
+# build are seen through overlays, and stay as they are.
 set -eu
 # shellcheck source=scripts/lib/common.sh
 . "$(dirname "$0")/../../scripts/lib/common.sh"

@@ -220,7 +220,7 @@ pub type PrivateData = Bytes<MAX_PRIVATE>;
 impl<const N: usize> Bytes<N> {
     /// Appends all of `more`, or nothing if it does not fit.
     pub fn push(&mut self, more: &[u8]) -> Result {
-        let end = self.len.saturating_add(more.len());
+        let end = self.len.checked_add(more.len()).ok_or(Error::Invalid)?;
         let room = self.bytes.get_mut(self.len..end).ok_or(Error::Invalid)?;
         room.copy_from_slice(more);
         self.len = end;

@@ -1,6 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
+# usage: in-guest.sh [CASE...]
+#
 # The part of install.sh that runs in the guest: there and back again, twice, in
 # one boot. Only udev loads iw_cxgb4.
 set -u
@@ -22,16 +24,30 @@ within() {
 	done
 }
 
-# borrow DIR: as the native stage has left it.
+# borrow DIR: as the earlier stages have left it.
 borrow() {
 	mkdir -p "$1"
 	mount --bind "$work/upper$1" "$1"
 }
 
+# What "apt install" of the kernel's headers and source has brought.
+borrow_packages() {
+	local dir
+	for dir in "$work"/upper/usr/{src/linux-headers-*-common*,lib/linux-kbuild-*}; do
+		borrow "${dir#"$work/upper"}"
+	done
+	ln -s "$work"/upper/usr/src/linux-source-*.tar.xz /usr/src/
+	cp "$work/upper/var/lib/dpkg/status" /var/lib/dpkg/
+}
+
 set_up() {
 	umount "$work"
 	mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose share "$work"
-	borrow /var/cache/iw_cxgb4
+	if [ -n "$COMPILE" ]; then
+		borrow_packages
+	else
+		borrow /var/cache/iw_cxgb4
+	fi
 	borrow "/usr/src/linux-headers-$release"
 	mount -t tmpfs modules /usr/lib/modules
 	cp -r "$work/modules/$release" /usr/lib/modules/
@@ -67,7 +83,7 @@ install_package() {
 	# DKMS takes a module that is already built from this file.
 	[ -n "$COMPILE" ] || install -D -m 644 "$work/built.tar.gz" \
 		"/usr/share/iw-cxgb4-dkms/iw-cxgb4-$version.dkms.tar.gz"
-	dpkg -i "$work/package.deb"
+	dpkg -i "$work/package.deb" || { cat /var/lib/dkms/iw-cxgb4/*/build/make.log && false; }
 	udev_loads "$version-rust"
 	says "driver $version-rust" /usr/sbin/c4iwstat
 	says PASSED env PATH=/usr/sbin:/usr/bin c4iwtest 192.0.2.1 --seconds 1 --connections 16
@@ -95,4 +111,6 @@ make_uninstall() {
 	udev_loads ''
 }
 
-run_cases set_up before_anything install_package remove_package make_install make_uninstall
+[ $# -gt 0 ] || set -- set_up before_anything install_package remove_package \
+	make_install make_uninstall
+run_cases "$@"

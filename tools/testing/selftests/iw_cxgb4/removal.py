@@ -208,6 +208,9 @@ for way in Remove, Unbind, Fatal, Unload, Recovery, Down:
     case(f"{way.__doc__}, with 100 connections and NVMe", way, 100, True, ours=True, seconds=900)(
         remove
     )
+case("unloading, with 100 connections and no disk", Unload, 100, False, ours=True, seconds=900)(
+    remove
+)
 case("a slice of a fatal error", Fatal, 2, False, ours=True)(remove)
 
 

@@ -38,8 +38,10 @@ debian_mirror() {
 	fi
 }
 
-bootstrap_root() {
-	local mirror mode=root
+# bootstrap SUITE DIR
+# The host's mirror may be a snapshot, so the host's rule for the age of its lists holds too.
+bootstrap() {
+	local mirror mode=root ages
 	[ "$EUID" = 0 ] || mode=unshare
 	if ! command -v mmdebstrap >/dev/null; then
 		{ [ "$EUID" = 0 ] && command -v apt-get >/dev/null; } ||
@@ -47,17 +49,23 @@ bootstrap_root() {
 		step "Installing mmdebstrap on the host" install_mmdebstrap
 	fi
 	mirror=$(debian_mirror)
-	"${AS_ROOT[@]}" rm -rf "$ROOT.new"
+	ages=$(apt-config dump Acquire::Check-Valid-Until)
+	mkdir -p "${2%/*}"
+	"${AS_ROOT[@]}" rm -rf "$2"
 	step "Making the Debian root" "${AS_ROOT[@]}" mmdebstrap --variant=apt --mode="$mode" \
 		--include=ca-certificates --dpkgopt=force-unsafe-io \
-		--aptopt='APT::Install-Recommends "false"' \
-		"$DEBIAN_SUITE" "$ROOT.new" ${mirror:+"$mirror"}
+		--aptopt='APT::Install-Recommends "false"' ${ages:+--aptopt="$ages"} \
+		"$1" "$2" ${mirror:+"$mirror"}
+	# Installing a package must not start its daemon on the host.
+	printf '#!/bin/sh\nexit 101\n' >"$2/usr/sbin/policy-rc.d"
+	chmod +x "$2/usr/sbin/policy-rc.d"
+	touch "$2/etc/hosts" "$2/etc/resolv.conf"
+}
+
+bootstrap_root() {
+	bootstrap "$DEBIAN_SUITE" "$ROOT.new"
 	sed -n "s/ $DEBIAN_SUITE main/ $DEBIAN_SUITE-backports main/p" \
 		"$ROOT.new/etc/apt/sources.list" >"$ROOT.new/etc/apt/sources.list.d/backports.list"
-	# Installing a package must not start its daemon on the host.
-	printf '#!/bin/sh\nexit 101\n' >"$ROOT.new/usr/sbin/policy-rc.d"
-	chmod +x "$ROOT.new/usr/sbin/policy-rc.d"
-	touch "$ROOT.new/etc/hosts" "$ROOT.new/etc/resolv.conf"
 	mv "$ROOT.new" "$ROOT"
 }
 

@@ -62,6 +62,23 @@ def bytes_in_large_blocks():
     return sum(size * count for size, count in sizes if size >= MIB)
 
 
+# This comes before memory is fragmented: the IOMMU's allocator prefers a large block of
+# another node to small ones of the adapter's.
+@for_both("rings are on the adapter's node, and not on the caller's", when=TWO_NODES)
+def local(kind):
+    def free():
+        write("/proc/sys/vm/stat_refresh", 1)
+        return kibibytes("/sys/devices/system/node/node1/meminfo", "MemFree") * 1024
+
+    equal(read("/sys/class/net/eth0/device/numa_node"), "1\n", "the adapter's node")
+    os.sched_setaffinity(0, {0})
+    consumer(kind)
+    before = free()
+    for _ in range(8):
+        Cq(kind, LARGE_CQ)
+    check((used := before - free()) >= 24 * MIB, f"node 1 has given {used >> 10} KiB of 32 MiB")
+
+
 @for_both("large queues are made from fragmented memory", when=IOMMU)
 def fragmented(kind):
     pd = Pd(kind)
@@ -125,21 +142,6 @@ def bouncing_kernel():
     source, sink = b.region(length), a.region(length)
     a.complete(verbs.read(1, source, sink))
     same(sink.get(), source.get(), "what was read")
-
-
-@for_both("rings are on the adapter's node, and not on the caller's", when=TWO_NODES)
-def local(kind):
-    def free():
-        write("/proc/sys/vm/stat_refresh", 1)
-        return kibibytes("/sys/devices/system/node/node1/meminfo", "MemFree") * 1024
-
-    equal(read("/sys/class/net/eth0/device/numa_node"), "1\n", "the adapter's node")
-    os.sched_setaffinity(0, {0})
-    consumer(kind)
-    before = free()
-    for _ in range(8):
-        Cq(kind, LARGE_CQ)
-    check((used := before - free()) >= 24 * MIB, f"node 1 has given {used >> 10} KiB of 32 MiB")
 
 
 def join_cgroup():

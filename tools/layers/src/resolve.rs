@@ -3,6 +3,7 @@
 //! Follows a path through imports, re-exports and globs.
 
 use crate::tree::{Id, Meaning, Mention, ROOT, Tree};
+use std::collections::BTreeSet;
 
 /// One thing that a path stands for. A module and a function can share a name.
 #[derive(Clone, Default)]
@@ -29,8 +30,13 @@ impl Target {
 
 /// The modules that `mention`, in the module `from`, leads through or to.
 pub fn reached(tree: &Tree, from: Id, mention: &Mention) -> Vec<Id> {
-    let open = Vec::new();
-    let targets = Resolver { tree, open }.path(from, &mention.path);
+    let (open, searches) = Default::default();
+    let mut resolver = Resolver {
+        tree,
+        open,
+        searches,
+    };
+    let targets = resolver.path(from, &mention.path);
     targets
         .into_iter()
         .filter(|target| mention.in_use || target.module.is_none())
@@ -42,6 +48,8 @@ struct Resolver<'a> {
     tree: &'a Tree,
     /// The imports that are being followed, by module and index. None can explain itself.
     open: Vec<(Id, usize)>,
+    /// The names that are being looked for among the globs of a module.
+    searches: BTreeSet<(Id, String)>,
 }
 
 impl Resolver<'_> {
@@ -75,7 +83,7 @@ impl Resolver<'_> {
         }
         let tree = self.tree;
         let inside = tree.ancestry(from).any(|id| id == module);
-        let (mut named, mut globbed) = (Vec::new(), Vec::new());
+        let (mut named, mut globs) = (Vec::new(), Vec::new());
         for (index, entry) in tree.0[module].names.iter().enumerate() {
             let fits = entry.name == name || entry.name == "*";
             if !fits || (entry.private && !inside) || self.open.contains(&(module, index)) {
@@ -85,9 +93,7 @@ impl Resolver<'_> {
             match &entry.meaning {
                 Meaning::Module(id) => named.push(Target::module(*id)),
                 Meaning::Item(id) => named.push(Target::default().after(&[*id])),
-                Meaning::Import(path) if entry.name == "*" => {
-                    globbed.extend(self.glob(module, path, name));
-                }
+                Meaning::Import(path) if entry.name == "*" => globs.push((index, path)),
                 Meaning::Import(path) => match self.path(module, path) {
                     // Another crate's item hides those of the globs too.
                     found if found.is_empty() => named.push(Target::default()),
@@ -96,7 +102,18 @@ impl Resolver<'_> {
             }
             self.open.pop();
         }
-        if named.is_empty() { globbed } else { named }
+        // Searching the globs within a search of them would try them in every order.
+        let search = (module, name.to_owned());
+        if !named.is_empty() || !self.searches.insert(search.clone()) {
+            return named;
+        }
+        for (index, path) in globs {
+            self.open.push((module, index));
+            named.extend(self.glob(module, path, name));
+            self.open.pop();
+        }
+        self.searches.remove(&search);
+        named
     }
 
     /// What `use path::*` in `module` makes of `name`.

@@ -86,6 +86,14 @@ fn every_way_to_name_a_sibling_counts() {
 }
 
 #[test]
+fn a_name_is_found_among_many_globs() {
+    let globs = Vec::from_iter((0..20).map(|n| format!("mod m{n} {{}} pub use m{n}::*;"))).concat();
+    let root = format!("use foreign::*; {globs} pub use b::*;");
+    assert!(closes_circle(&root, "use super::*; type T = Vec<B>;"));
+    assert!(!closes_circle(&root, "use super::*; type T = Vec<u8>;"));
+}
+
+#[test]
 fn what_only_looks_like_a_sibling_does_not() {
     for (root, a) in [
         ("pub struct Shared(b::B);", "use crate::Shared;"),

@@ -14,7 +14,7 @@ uses-abstractions := sys
 uses-rdma := abstractions sys
 uses-cxgb4_sys := sys
 uses-cxgb4 := abstractions cxgb4_sys
-uses-t4 := cxgb4_sys iwarp
+uses-t4 := cxgb4 cxgb4_sys iwarp
 uses-driver := abstractions cxgb4 iwarp queues rdma t4
 
 # A panic is a kernel BUG, so what can panic is refused where the values of the
@@ -40,7 +40,6 @@ rustflags-$(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST) += --cfg CONFIG_INFINIBAND_
 # $(call probe,OPTION,FILE,TEXT) gives OPTION if the kernel's rust/FILE holds TEXT.
 probe = $(if $(shell grep -lsF '$(3)' $(srctree)/rust/$(2)),$(1))
 features := $(call probe,HAS_ALL_ERROR_CODES,kernel/error.rs,EHOSTUNREACH) \
-	$(call probe,HAS_RAW_TRY_INIT,pin-init/src/lib.rs,fn raw_try_init) \
 	$(call probe,HAS_SRCU,kernel/sync.rs,mod srcu)
 rustflags-y += $(addprefix --cfg ,$(features))
 ccflags-y += $(addprefix -D,$(features))

@@ -5,21 +5,11 @@
 #![forbid(unsafe_code)]
 
 use abstractions::{
-    compat::EOPNOTSUPP,
-    new_spinlock_irq,
+    new_lock,
+    prelude::*,
     sync::SpinLockIrq, //
 };
 use core::num::NonZeroU16;
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
-        Arc, //
-    }, //
-};
 use rdma::{
     cq::{
         self,
@@ -42,7 +32,6 @@ use rdma::{
         State, //
     },
     software::Inbox,
-    user::User,
     wr::{
         Chain,
         Front,
@@ -65,6 +54,9 @@ module! {
     license: "GPL",
 }
 
+/// The device has no users but the kernel.
+type User<'a> = rdma::user::User<'a, Unsupported>;
+
 const GUID: [u8; 8] = [2, 0, 0, 0, 0, 0, 0, 1];
 /// The key of all memory.
 const LKEY: u32 = 1;
@@ -77,13 +69,10 @@ struct Sample {
 
 impl kernel::Module for Sample {
     fn init(module: &'static ThisModule) -> Result<Self> {
-        let device = Arc::new(
-            Device {
-                next_qp: Atomic::new(2),
-            },
-            GFP_KERNEL,
-        )?;
+        let next_qp = Atomic::new(2);
+        let device = Arc::new(Device { next_qp }, GFP_KERNEL)?;
         let description = Description {
+            module,
             name: c"rust_rdma%d",
             node_description: c"Rust RDMA device sample",
             node_guid: GUID,
@@ -92,7 +81,7 @@ impl kernel::Module for Sample {
             local_dma_lkey: 0,
         };
         Ok(Self {
-            _registration: Registration::new(module, device, &description)?,
+            _registration: Registration::new(device, &description)?,
         })
     }
 }
@@ -139,7 +128,7 @@ impl rdma::Driver for Device {
 struct Pd;
 
 impl ProtectionDomain<Device> for Pd {
-    fn create(_: &Arc<Device>, _: Option<User<'_, Device>>) -> impl PinInit<Self, Error> {
+    fn create(_: &Arc<Device>, _: Option<User<'_>>) -> Result<Self> {
         Ok(Self)
     }
 }
@@ -148,7 +137,7 @@ struct Mr;
 
 #[vtable]
 impl MemoryRegion<Device> for Mr {
-    fn for_dma(_: &Arc<Device>, _: &Pd, access: Access) -> Result<Self> {
+    fn for_dma(_: &Pd, access: Access) -> Result<Self> {
         if access.remote_read() || access.remote_write() {
             return Err(EOPNOTSUPP);
         }
@@ -177,25 +166,15 @@ struct Cq {
     done: Arc<SpinLockIrq<KVec<(qp::Handle, Completion)>>>,
 }
 
-impl Cq {
-    fn new(request: cq::Request) -> Result<Self> {
+#[vtable]
+impl CompletionQueue<Device> for Cq {
+    fn create(_: &Arc<Device>, request: cq::Request, _: Option<User<'_>>) -> Result<Self> {
         let done = KVec::with_capacity(request.entries as usize, GFP_KERNEL)?;
         Ok(Self {
             consumer: request.handle,
             entries: request.entries,
-            done: Arc::pin_init(new_spinlock_irq!(done, "Cq::done"), GFP_KERNEL)?,
+            done: Arc::pin_init(new_lock!(done, "Cq::done"), GFP_KERNEL)?,
         })
-    }
-}
-
-#[vtable]
-impl CompletionQueue<Device> for Cq {
-    fn create(
-        _: &Arc<Device>,
-        request: cq::Request,
-        _: Option<User<'_, Device>>,
-    ) -> impl PinInit<Self, Error> {
-        Self::new(request)
     }
 
     fn entries(&self) -> u32 {
@@ -227,7 +206,6 @@ struct Queues {
     owed: [(bool, bool); 2],
 }
 
-#[pin_data]
 struct Qp {
     consumer: qp::Handle,
     number: u32,
@@ -235,8 +213,7 @@ struct Qp {
     signal_all: bool,
     /// Of the sends, and of the receives.
     cqs: [Cq; 2],
-    #[pin]
-    queues: SpinLockIrq<Queues>,
+    queues: Pin<KBox<SpinLockIrq<Queues>>>,
 }
 
 impl Qp {
@@ -248,15 +225,10 @@ impl Qp {
             let Ok(inbox) = queues.receives.remove(0) else {
                 break;
             };
-            self.complete(
-                &mut queues,
-                inbox.into_id(),
-                Kind::Receive,
-                Status::Flushed,
-                0,
-            );
+            let id = inbox.into_id();
+            self.complete(&mut queues, id, Kind::Receive, Status::Flushed, 0);
         }
-        let owed = core::mem::take(&mut queues.owed);
+        let owed = mem::take(&mut queues.owed);
         drop(queues);
 
         for (cq, (completed, overflowed)) in self.cqs.iter().zip(owed) {
@@ -308,29 +280,27 @@ impl QueuePair<Device> for Qp {
     fn create(
         device: &Arc<Device>,
         request: qp::Request<'_, Device>,
-        _: Option<User<'_, Device>>,
-    ) -> impl PinInit<Self, Error> {
+        _: Option<User<'_>>,
+    ) -> Result<Self> {
         let wanted = request.capacity;
-        let queues = move || -> Result<Queues> {
-            if wanted.max_send_wr.max(wanted.max_recv_wr) > MAX_ENTRIES
-                || wanted.max_send_sge > MAX_SEND_BUFFERS
-                || wanted.max_recv_sge > 1
-            {
-                return Err(EINVAL);
-            }
-            Ok(Queues {
-                state: State::Reset,
-                receives: KVec::with_capacity(wanted.max_recv_wr as usize, GFP_KERNEL)?,
-                owed: Default::default(),
-            })
+        if wanted.max_send_wr.max(wanted.max_recv_wr) > MAX_ENTRIES
+            || wanted.max_send_sge > MAX_SEND_BUFFERS
+            || wanted.max_recv_sge > 1
+        {
+            return Err(EINVAL);
+        }
+        let queues = Queues {
+            state: State::Reset,
+            receives: KVec::with_capacity(wanted.max_recv_wr as usize, GFP_KERNEL)?,
+            owed: Default::default(),
         };
-        try_pin_init!(Self {
+        Ok(Self {
             consumer: request.handle,
             number: device.next_qp.fetch_add(1, Relaxed).try_into()?,
             capacity: wanted,
             signal_all: request.signal_all,
             cqs: [request.send_cq.clone(), request.receive_cq.clone()],
-            queues <- new_spinlock_irq!(queues()?, "Qp::queues"),
+            queues: KBox::pin_init(new_lock!(queues, "Qp::queues"), GFP_KERNEL)?,
         })
     }
 
@@ -390,9 +360,7 @@ impl QueuePair<Device> for Qp {
                 } else if queues.receives.len() == queues.receives.capacity() {
                     return Err(ENOMEM);
                 } else {
-                    queues
-                        .receives
-                        .push_within_capacity(Inbox::accept(receive)?)?;
+                    (queues.receives).push_within_capacity(Inbox::accept(receive)?)?;
                 }
             }
             Ok(())

@@ -7,11 +7,12 @@
 pub mod compat;
 pub mod debugfs;
 pub mod dma;
-pub mod event;
 pub mod gate;
 pub mod gen_pool;
+pub mod latch;
 pub mod net;
 pub mod pages;
+pub mod prelude;
 pub mod random;
 pub mod ratelimit;
 pub mod rcu;

@@ -26,37 +26,22 @@ pub use {
     crate::new_srcu, //
 };
 
-macro_rules! error_codes {
-    ($($name:ident)*) => {
-        #[cfg(HAS_ALL_ERROR_CODES)]
-        pub use kernel::error::code::{$($name),*};
-        $(
-            #[cfg(not(HAS_ALL_ERROR_CODES))]
+#[cfg(not(HAS_ALL_ERROR_CODES))]
+pub(crate) mod errors {
+    use kernel::error::Error;
+
+    macro_rules! error_codes {
+        ($($name:ident)*) => {$(
             #[doc = concat!("C's `", stringify!($name), "`.")]
             // SAFETY: An `Error` has one field, which fills it: the negated number of a C error.
             pub const $name: Error = unsafe { core::mem::transmute(-(sys::$name as i32)) };
-        )*
-    };
-}
+        )*};
+    }
 
-error_codes! {
-    EADDRINUSE EADDRNOTAVAIL EAFNOSUPPORT ECANCELED ECONNABORTED ECONNREFUSED ECONNRESET
-    EHOSTUNREACH ENOBUFS EOPNOTSUPP EPROTO
-}
-
-#[cfg(HAS_RAW_TRY_INIT)]
-pub use pin_init::raw_try_init;
-
-/// Initialises `slot`, exactly if it succeeds.
-///
-/// # Safety
-///
-/// `slot` is valid for writes, and what is put there does not move until it is dropped.
-#[cfg(not(HAS_RAW_TRY_INIT))]
-#[inline]
-pub unsafe fn raw_try_init<T, E>(slot: *mut T, init: impl PinInit<T, E>) -> Result<(), E> {
-    // SAFETY: By the caller's promise.
-    unsafe { init.__pinned_init(slot) }
+    error_codes! {
+        EADDRINUSE EADDRNOTAVAIL EAFNOSUPPORT ECANCELED ECONNABORTED ECONNREFUSED ECONNRESET
+        EHOSTUNREACH ENOBUFS EOPNOTSUPP EPROTO
+    }
 }
 
 /// Returns the module that this crate is linked into.
@@ -98,13 +83,6 @@ pub fn synchronize_rcu() {
 pub fn wmb() {
     // SAFETY: A barrier has no preconditions.
     unsafe { sys::wmb() }
-}
-
-/// Orders earlier writes before later ones, as other processors see them.
-#[inline]
-pub fn smp_wmb() {
-    // SAFETY: A barrier has no preconditions.
-    unsafe { sys::smp_wmb() }
 }
 
 /// Orders earlier reads before later ones, of memory that a device writes.

@@ -7,34 +7,17 @@
 //!
 //! C headers: `include/linux/debugfs.h`, `include/linux/seq_file.h`
 
-use crate::compat::this_module;
-use core::{
-    marker::PhantomData,
-    ptr, //
+use crate::{
+    compat::this_module,
+    prelude::*, //
 };
-use kernel::{
-    prelude::*,
-    seq_file::SeqFile,
-    sync::Arc, //
-};
+use kernel::seq_file::SeqFile;
 
-/// A file that is made of rows. Each has a position, which it keeps as long as it exists.
-#[vtable]
-pub trait Rows: 'static {
-    /// What the rows are taken from.
-    type Data: Send + Sync + 'static;
-
-    /// The name of the file.
-    const NAME: &'static CStr;
-
-    /// Prints the first row at or after position `from` and returns its position, if there is one.
-    ///
-    /// It may sleep, and may be asked for a row again. Positions are below 2^63.
-    fn row(data: &Self::Data, from: u64, out: &SeqFile) -> Option<u64>;
-
-    /// Handles a write, whatever its bytes. Writes fail unless this is implemented.
-    fn clear(_data: &Self::Data) {}
-}
+/// Prints the first row at or after a position and returns the row's position, if there is one.
+///
+/// A row keeps its position, which is below 2^63, as long as it exists. The function may sleep, and
+/// may be asked for a row again.
+pub type Row<T> = fn(&T, u64, &SeqFile) -> Option<u64>;
 
 /// A directory, which is removed with all that it holds on drop. That may sleep.
 ///
@@ -42,93 +25,83 @@ pub trait Rows: 'static {
 ///
 /// # Invariants
 ///
-/// `dentry` is what `debugfs_create_dir` returned, and has not been removed. The files in it point
-/// to `data`.
-pub struct Dir<T> {
+/// `dentry` is what `debugfs_create_dir` returned, and has not been removed. The inode of each file
+/// in it points to one of `files`.
+pub struct Dir {
     dentry: *mut sys::dentry,
-    data: Arc<T>,
-    _parent: Option<Arc<Dir<()>>>,
+    files: KVec<Arc<dyn Send + Sync>>,
+    _parent: Option<Arc<Dir>>,
 }
 
-// SAFETY: A dentry belongs to no task, and the rest is `Arc<T>`.
-unsafe impl<T: Send + Sync> Send for Dir<T> {}
+// SAFETY: A dentry belongs to no task.
+unsafe impl Send for Dir {}
 // SAFETY: debugfs has locks of its own.
-unsafe impl<T: Send + Sync> Sync for Dir<T> {}
+unsafe impl Sync for Dir {}
 
-impl Dir<()> {
-    /// Creates a directory at the top of debugfs.
-    pub fn top(name: &CStr) -> Result<Arc<Self>> {
-        let data = Arc::new((), GFP_KERNEL)?;
-        Ok(Arc::new(Self::create(name, None, data), GFP_KERNEL)?)
-    }
-
-    /// Creates a directory in this one, for files that show `data`.
-    pub fn subdir<T>(self: &Arc<Self>, name: &CStr, data: Arc<T>) -> Dir<T> {
-        Dir::create(name, Some(self.clone()), data)
-    }
-}
-
-impl<T> Dir<T> {
-    fn create(name: &CStr, parent: Option<Arc<Dir<()>>>, data: Arc<T>) -> Self {
-        let above = parent.as_ref().map_or(ptr::null_mut(), |dir| dir.dentry);
+impl Dir {
+    /// Creates a directory in `parent`, or at the top of debugfs.
+    pub fn new(name: &CStr, parent: Option<&Arc<Dir>>) -> Self {
+        let above = parent.map_or(ptr::null_mut(), |dir| dir.dentry);
         // INVARIANT: Only dropping this or its parent removes it, and it keeps the parent alive.
         Self {
             // SAFETY: `above` is null, an error pointer or a live directory, as debugfs allows.
             dentry: unsafe { sys::debugfs_create_dir(name.as_char_ptr(), above) },
-            data,
-            _parent: parent,
+            files: KVec::new(),
+            _parent: parent.cloned(),
         }
     }
 
-    /// Adds the file `R`, which only root can open.
+    /// Adds a file of the rows of `data`, which only root can open. Any write to it calls `clear`.
     ///
     /// Its mode is read-only even if it can be cleared, because lockdown lets no other file be
     /// read. Root overrides the mode.
-    pub fn add<R: Rows<Data = T>>(&self) {
-        // SAFETY: The directory is live. The operations expect an `R::Data`, and debugfs calls
-        // none that uses it once the directory has been removed, which is before `data` goes.
-        unsafe {
-            sys::debugfs_create_file_size(
-                R::NAME.as_char_ptr(),
-                0o400,
-                self.dentry,
-                Arc::as_ptr(&self.data).cast_mut().cast(),
-                File::<R>::OPERATIONS,
-                4096,
-            )
-        }
+    pub fn add<T: Send + Sync + 'static>(
+        &mut self,
+        name: &CStr,
+        data: &Arc<T>,
+        row: Row<T>,
+        clear: Option<fn(&T)>,
+    ) -> Result {
+        let data = data.clone();
+        let file = Arc::new(File { data, row, clear }, GFP_KERNEL)?;
+        let (name, raw) = (name.as_char_ptr(), Arc::as_ptr(&file).cast_mut().cast());
+        self.files.push(file, GFP_KERNEL)?;
+        let operations = Reader::<T>::OPERATIONS;
+        // SAFETY: The directory is live. The operations expect a `File<T>`, and debugfs calls none
+        // that uses it once the directory has been removed, which is before `files` goes.
+        unsafe { sys::debugfs_create_file_size(name, 0o400, self.dentry, raw, operations, 4096) };
+        Ok(())
     }
 }
 
-impl<T> Drop for Dir<T> {
+impl Drop for Dir {
     fn drop(&mut self) {
         // SAFETY: By the invariant it has not been removed. This waits for running operations.
         unsafe { sys::debugfs_remove(self.dentry) }
     }
 }
 
-/// The private data of an open file. The `seq_file`'s lock guards `shown`.
-#[repr(C)]
-struct File<R: Rows> {
-    data: *const R::Data,
-    /// The position of the row printed last, or [`File::END`].
-    shown: u64,
-    from: u64,
-    _rows: PhantomData<R>,
+struct File<T> {
+    data: Arc<T>,
+    row: Row<T>,
+    clear: Option<fn(&T)>,
 }
 
-impl<R: Rows> File<R> {
-    const END: u64 = u64::MAX;
+/// The private data of an open file. The `seq_file`'s lock guards the positions.
+#[repr(C)]
+struct Reader<T> {
+    file: *const File<T>,
+    from: u64,
+    /// The position of the row printed last, or `u64::MAX` after the end.
+    shown: u64,
+}
 
+impl<T> Reader<T> {
     const OPERATIONS: &'static sys::file_operations = &sys::file_operations {
         owner: this_module().as_ptr(),
         open: Some(Self::open),
         read: Some(sys::seq_read),
-        write: if R::HAS_CLEAR {
-            Some(Self::write)
-        } else {
-            None
-        },
+        write: Some(Self::write),
         llseek: Some(sys::seq_lseek),
         release: Some(sys::seq_release_private),
         ..pin_init::zeroed()
@@ -151,31 +124,32 @@ impl<R: Rows> File<R> {
         if this.is_null() {
             return ENOMEM.to_errno();
         }
-        // SAFETY: `this` is new, and `Dir::add` put the data into the inode.
-        unsafe { (*this).data = (*inode).i_private.cast() };
+        // SAFETY: `this` is new, and `Dir::add` put the file into the inode.
+        unsafe { (*this).file = (*inode).i_private.cast() };
         0
     }
 
     /// # Safety
     ///
-    /// Only debugfs may call this, for a file that [`File::open`] has opened.
+    /// Only debugfs may call this, for a file made by [`Dir::add`].
     unsafe extern "C" fn write(
         file: *mut sys::file,
         _bytes: *const c_char,
         count: usize,
         _position: *mut sys::loff_t,
     ) -> isize {
-        // SAFETY: `open` set up this chain, and the data lives while debugfs lets operations run.
-        R::clear(unsafe {
-            let seq = (*file).private_data.cast::<sys::seq_file>();
-            &*(*(*seq).private.cast::<Self>()).data
-        });
+        // SAFETY: `Dir::add` put the file into the inode. It lives while debugfs lets this run.
+        let file = unsafe { &*(*(*file).f_inode).i_private.cast::<File<T>>() };
+        let Some(clear) = file.clear else {
+            return EINVAL.to_errno() as isize;
+        };
+        clear(&file.data);
         isize::try_from(count).unwrap_or(isize::MAX)
     }
 
     /// # Safety
     ///
-    /// Only the `seq_file` of [`File::open`] may call this, under its lock.
+    /// Only the `seq_file` of [`Reader::open`] may call this, under its lock.
     unsafe extern "C" fn start(seq: *mut sys::seq_file, position: *mut sys::loff_t) -> *mut c_void {
         // SAFETY: Both are valid, and the lock is held. `private` is not null, so it is a token.
         unsafe {
@@ -186,20 +160,20 @@ impl<R: Rows> File<R> {
 
     /// # Safety
     ///
-    /// As for [`File::start`], whose token `this` is.
+    /// As for [`Reader::start`], whose token `this` is.
     unsafe extern "C" fn show(seq: *mut sys::seq_file, this: *mut c_void) -> c_int {
         let this = this.cast::<Self>();
-        // SAFETY: The lock is held, and the data lives while debugfs lets operations run.
+        // SAFETY: The lock is held, and the file lives while debugfs lets operations run.
         unsafe {
-            let row = R::row(&*(*this).data, (*this).from, SeqFile::from_raw(seq));
-            (*this).shown = row.unwrap_or(Self::END);
+            let File { data, row, .. } = &*(*this).file;
+            (*this).shown = row(data, (*this).from, SeqFile::from_raw(seq)).unwrap_or(u64::MAX);
         }
         0
     }
 
     /// # Safety
     ///
-    /// As for [`File::show`].
+    /// As for [`Reader::show`].
     unsafe extern "C" fn next(
         seq: *mut sys::seq_file,
         this: *mut c_void,

@@ -9,28 +9,13 @@
 
 use crate::{
     gate::Gate,
-    pages::Pages, //
-};
-use core::{
-    mem::ManuallyDrop,
-    ops::Deref,
-    ptr::{
-        self,
-        NonNull, //
-    }, //
+    pages::Pages,
+    prelude::*, //
 };
 use kernel::{
-    device::{
-        Bound,
-        Device, //
-    },
+    device::Device,
     devres,
-    error::to_result,
-    mm::virt::VmaNew,
-    page::page_align,
-    prelude::*,
-    sync::Arc,
-    task::might_sleep, //
+    mm::virt::VmaNew, //
 };
 
 /// Whose memory a buffer counts as.
@@ -61,15 +46,11 @@ impl Drop for Revoker {
 
 impl DmaDevice {
     /// For the device's own driver. It is revoked when that is unbound.
-    pub fn of(device: &Device<Bound>) -> Result<Self> {
+    pub fn of(device: &Device<kernel::device::Bound>) -> Result<Self> {
         // SAFETY: A `Device` is a transparent wrapper. It is bound now, and before it is unbound
         // its managed resources are dropped. If registering fails, that drops the revoker at once.
         let this = unsafe { Self::new(ptr::from_ref(device).cast_mut().cast()) }?;
-        devres::register::<Revoker, core::convert::Infallible>(
-            device,
-            Revoker(this.clone()),
-            GFP_KERNEL,
-        )?;
+        devres::register::<_, Error>(device, Ok(Revoker(this.clone())), GFP_KERNEL)?;
         Ok(this)
     }
 
@@ -92,25 +73,19 @@ impl DmaDevice {
         self.0.close();
     }
 
-    fn with<R>(&self, f: impl FnOnce(*mut sys::device) -> R) -> Result<R> {
-        let mut result = Err(ENODEV);
-        self.0.with(|device| result = Ok(f(device)));
-        result
-    }
-
     /// Allocates at least `len` bytes of zeros, on the device's NUMA node if there is room.
     pub fn allocate(&self, len: usize, payer: Payer) -> Result<DmaBuffer> {
-        let len = page_align(len.max(1)).ok_or(ENOMEM)?;
+        let len = kernel::page::page_align(len.max(1)).ok_or(ENOMEM)?;
         let gfp = match payer {
             Payer::Kernel => sys::GFP_KERNEL,
             Payer::User => sys::GFP_CHARGED_OR_FAIL,
         };
         let mut address = 0;
         // SAFETY: By the invariant the device can do DMA.
-        let start = self.with(|device| unsafe {
+        let start = self.0.with(|device| unsafe {
             sys::dma_alloc_attrs(device, len, &mut address, gfp | sys::__GFP_NOWARN, 0)
-        })?;
-        let start = NonNull::new(start.cast()).ok_or(ENOMEM)?;
+        });
+        let start = NonNull::new(start.ok_or(ENODEV)?.cast()).ok_or(ENOMEM)?;
         // INVARIANT: It has just been allocated.
         Ok(DmaBuffer {
             // SAFETY: The DMA API returns whole pages of zeros. Only `drop` frees them.
@@ -151,11 +126,11 @@ impl DmaBuffer {
         let (start, len) = (self.pages.as_ptr().cast(), self.pages.len());
         // SAFETY: By the invariants this is an allocation for the device. The function refuses an
         // area that reaches beyond it.
-        to_result(self.device.with(|device| unsafe {
+        let mapped = self.device.0.with(|device| unsafe {
             sys::dma_mmap_attrs(device, vma.as_ptr(), start, self.address, len, 0)
-        })?)
+        });
         // SAFETY: The area is being set up, so its address space is locked.
-        .inspect_err(|_| unsafe {
+        to_result(mapped.ok_or(ENODEV)?).inspect_err(|_| unsafe {
             let size = vma.end().wrapping_sub(vma.start());
             sys::zap_special_vma_range(vma.as_ptr(), vma.start(), size)
         })
@@ -174,14 +149,14 @@ impl Deref for DmaBuffer {
 impl Drop for DmaBuffer {
     fn drop(&mut self) {
         // Freeing sleeps only on some hosts. This finds a wrong caller on all.
-        might_sleep();
+        kernel::task::might_sleep();
         let (start, len) = (self.pages.as_ptr().cast(), self.pages.len());
         // SAFETY: By the invariants this is our allocation for the device, and `map_into` demands
         // that no user has it mapped.
-        let freed = self.device.with(|device| unsafe {
+        let freed = self.device.0.with(|device| unsafe {
             sys::dma_free_attrs(device, len, start, self.address, 0);
         });
-        kernel::warn_on!(freed.is_err());
+        warn_on!(freed.is_none());
     }
 }
 
@@ -205,7 +180,7 @@ struct Alarm;
 
 impl Drop for Alarm {
     fn drop(&mut self) {
-        kernel::warn_on!(true);
+        warn_on!(true);
     }
 }
 
@@ -217,7 +192,7 @@ impl<T> InUse<T> {
 
     /// For whoever has seen the device refuse it or let go of it, or keeps it until then.
     pub fn into_inner(self) -> T {
-        core::mem::forget(self.1);
+        mem::forget(self.1);
         ManuallyDrop::into_inner(self.0)
     }
 }

@@ -1,24 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The way from a driver, which may call at any time, to an object that its owner will free.
+//! The way from callers who may come at any time to an object that its owner will free.
 
-use crate::sync::{
-    InterruptsOff,
-    SpinLockIrq, //
-};
-use core::ptr;
-use kernel::{
+use crate::{
     prelude::*,
-    static_lock_class,
-    sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
-        Arc,
-        CondVar, //
-    }, //
+    sync, //
 };
+use kernel::sync::CondVar;
 
 /// All gates share their lock classes, and lockdep wants one address for the name of a class. In
 /// generic code, each crate would have a copy of its own.
@@ -49,7 +37,7 @@ struct Users {
 pub struct Gate<C> {
     object: Atomic<*mut C>,
     #[pin]
-    users: SpinLockIrq<Users>,
+    users: sync::SpinLockIrq<Users>,
     #[pin]
     unused: CondVar,
 }
@@ -64,8 +52,8 @@ impl<C> Gate<C> {
     pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             object: Atomic::new(ptr::null_mut()),
-            users <- SpinLockIrq::new(Users::default(), lock_name(), static_lock_class!()),
-            unused <- CondVar::new(lock_name(), static_lock_class!()),
+            users <- sync::SpinLockIrq::new(Users::default(), lock_name(), kernel::static_lock_class!()),
+            unused <- CondVar::new(lock_name(), kernel::static_lock_class!()),
         })
     }
 
@@ -85,12 +73,15 @@ impl<C> Gate<C> {
     }
 
     /// Lets no more users in, and sleeps until those inside have left.
-    pub fn close(&self) {
+    ///
+    /// Returns the object, or null if the gate was closed already.
+    pub fn close(&self) -> *mut C {
         let mut users = self.users.lock();
-        self.object.store(ptr::null_mut(), Relaxed);
+        let object = self.object.xchg(ptr::null_mut(), Relaxed);
         while users.count != 0 || users.running {
             self.unused.wait(&mut users);
         }
+        object
     }
 
     /// The object's address, or null if the gate is closed. It must not be dereferenced.
@@ -129,19 +120,18 @@ impl<C> Gate<C> {
     }
 
     /// Calls `f` with the object if the gate is open. The object is valid during the call.
-    pub fn with(&self, f: impl FnOnce(*mut C)) {
-        if let Some(object) = self.enter() {
-            f(object);
-            // SAFETY: Pairs with the `enter` above.
-            unsafe { self.leave() };
-        }
+    pub fn with<R>(&self, f: impl FnOnce(*mut C) -> R) -> Option<R> {
+        let result = f(self.enter()?);
+        // SAFETY: Pairs with the `enter` above.
+        unsafe { self.leave() };
+        Some(result)
     }
 
     /// Like [`Self::with`], but never twice at once: a call that finds another running makes that
     /// one run its function once more.
     pub fn serialised(&self, f: impl Fn(*mut C)) {
         // Whoever runs `f` does so for the others too, and so must not be preempted.
-        let _interrupts = InterruptsOff::new();
+        let _interrupts = sync::InterruptsOff::new();
         let mut users = self.users.lock();
         let object = self.address();
         if object.is_null() {
@@ -152,7 +142,7 @@ impl<C> Gate<C> {
             return;
         }
         users.running = true;
-        while core::mem::take(&mut users.again) {
+        while mem::take(&mut users.again) {
             drop(users);
             f(object);
             users = self.users.lock();

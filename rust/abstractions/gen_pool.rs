@@ -4,15 +4,7 @@
 //!
 //! C header: `include/linux/genalloc.h`
 
-use core::ptr::{
-    self,
-    NonNull, //
-};
-use kernel::{
-    error::to_result,
-    prelude::*,
-    sync::Arc, //
-};
+use crate::prelude::*;
 
 /// `gen_pool` reports failure as address 0, so it is given all addresses raised by this.
 const BIAS: usize = 1 << 32;
@@ -43,16 +35,10 @@ impl GenPool {
         // A partial granule at the end would be searched, though the bitmap has no bit for it.
         let size = (size >> order) << order;
         if size != 0 {
+            let (first, size) = (BIAS | start as usize, size as usize);
             // SAFETY: The pool is valid. It only does arithmetic on the addresses.
             to_result(unsafe {
-                sys::gen_pool_add_owner(
-                    raw,
-                    BIAS | start as usize,
-                    sys::phys_addr_t::MAX,
-                    size as usize,
-                    sys::NUMA_NO_NODE,
-                    ptr::null_mut(),
-                )
+                sys::gen_pool_add_owner(raw, first, !0, size, sys::NUMA_NO_NODE, ptr::null_mut())
             })?;
         }
         Ok(Arc::new(pool, GFP_KERNEL)?)

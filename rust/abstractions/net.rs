@@ -5,19 +5,10 @@
 pub mod address;
 pub mod notifier;
 
-use crate::compat::EHOSTUNREACH;
-use core::{
-    net::{
-        IpAddr,
-        Ipv4Addr,
-        SocketAddr, //
-    },
-    ptr::NonNull, //
-};
-use kernel::prelude::*;
+use crate::prelude::*;
 
 /// An IPv4 address as C holds it: in network order, in an integer.
-pub fn be32(address: &Ipv4Addr) -> u32 {
+pub fn be32(address: &core::net::Ipv4Addr) -> u32 {
     u32::from_ne_bytes(address.octets())
 }
 
@@ -103,7 +94,7 @@ impl Route {
 impl Drop for Route {
     fn drop(&mut self) {
         // SAFETY: This gives up the reference of the invariant.
-        unsafe { sys::route_put(self.route.as_ptr()) }
+        unsafe { sys::dst_release(self.route.as_ptr()) }
     }
 }
 

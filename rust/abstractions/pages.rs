@@ -2,36 +2,17 @@
 
 //! Memory that the kernel shares with a device, with userspace, or with both.
 
-use core::{
-    cell::UnsafeCell,
-    ops::{
-        Deref,
-        Range, //
-    },
-    ptr::{
-        self,
-        NonNull, //
-    },
-    slice, //
-};
+use crate::prelude::*;
 use kernel::{
     alloc::flags::__GFP_ZERO,
     mm::virt::VmaNew,
-    page::{
-        Page,
-        PAGE_SIZE, //
-    },
-    pci,
-    prelude::*,
-    sync::{
-        atomic::Atomic,
-        Arc, //
-    }, //
+    page::Page,
+    pci, //
 };
 
 /// Eight bytes of [`Pages`]. A slice of them needs one check of an index, and none of alignment.
 #[repr(transparent)]
-pub struct Word(UnsafeCell<u64>);
+pub struct Word(core::cell::UnsafeCell<u64>);
 
 impl Word {
     /// Reads it.
@@ -112,17 +93,9 @@ impl Pages {
         Some(())
     }
 
-    /// Returns the pages as 64-bit words.
-    #[inline]
-    pub fn words(&self) -> &[Atomic<u64>] {
-        // SAFETY: The pages are aligned and initialised, and `Atomic<u64>` is laid out as a `u64`
-        // that others may change.
-        unsafe { slice::from_raw_parts(self.start.as_ptr().cast(), self.len / 8) }
-    }
-
     /// Returns the pages as words that are read and written as [`Pages::read`] does.
     #[inline]
-    pub fn cells(&self) -> &[Word] {
+    pub fn words(&self) -> &[Word] {
         // SAFETY: The pages are aligned and initialised, and a `Word` is laid out as a `u64` that
         // others may change.
         unsafe { slice::from_raw_parts(self.start.as_ptr().cast(), self.len / 8) }
@@ -164,7 +137,7 @@ impl Deref for SharedPage {
 }
 
 /// The bus addresses of a PCI device's memory BAR.
-pub struct Bar(Range<u64>);
+pub struct Bar(core::ops::Range<u64>);
 
 impl Bar {
     /// Looks up BAR number `index`.
@@ -214,19 +187,8 @@ pub struct IoRange {
 }
 
 impl IoRange {
-    /// Returns the number of the first page.
-    pub fn pfn(&self) -> usize {
-        self.pfn
-    }
-
-    /// Returns the size in bytes.
-    #[expect(clippy::len_without_is_empty)]
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Tells whether writes may be combined.
-    pub fn write_combining(&self) -> bool {
-        self.write_combining
+    /// Returns the number of the first page, the size in bytes, and whether writes may be combined.
+    pub fn parts(&self) -> (usize, usize, bool) {
+        (self.pfn, self.len, self.write_combining)
     }
 }

@@ -2,13 +2,7 @@
 
 //! Log lines that the adapter, a peer or a user can cause, but must not flood the log with.
 
-use kernel::{
-    sync::atomic::{
-        Atomic,
-        Relaxed, //
-    },
-    time::NSEC_PER_SEC, //
-};
+use crate::prelude::*;
 
 /// Allows ten events in five seconds, as the C macros do.
 ///
@@ -19,7 +13,7 @@ pub struct Ratelimit {
 }
 
 impl Ratelimit {
-    const WINDOW: i64 = 5 * NSEC_PER_SEC;
+    const WINDOW: i64 = 5 * kernel::time::NSEC_PER_SEC;
     const BURST: u64 = 10;
 
     /// Creates a limit that has seen no event.

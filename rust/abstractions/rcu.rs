@@ -4,26 +4,7 @@
 //!
 //! C header: `include/linux/rcupdate.h`
 
-use core::{
-    mem::ManuallyDrop,
-    ops::Deref,
-    ptr::{
-        self,
-        NonNull, //
-    }, //
-};
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            Full,
-            Relaxed, //
-        },
-        Arc, //
-    },
-    types::Opaque, //
-};
+use crate::prelude::*;
 
 /// What a value must contain to have [`Anchor`]s. It serves once.
 #[repr(C)]

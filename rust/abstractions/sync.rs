@@ -7,62 +7,41 @@
 //!
 //! C header: `include/linux/spinlock.h`
 
-use kernel::{
-    prelude::*,
-    sync::lock::{
-        spinlock::SpinLockBackend,
-        Backend,
-        Guard,
-        Lock, //
-    },
-    types::NotThreadSafe, //
+use crate::prelude::*;
+use kernel::sync::lock::{
+    self,
+    spinlock::SpinLockBackend, //
 };
 
 /// A lock that can be taken in any context. Release nested ones in the reverse order.
-pub type SpinLockIrq<T> = Lock<T, IrqSave>;
+pub type SpinLockIrq<T> = lock::Lock<T, IrqSave>;
 
 /// Access to the data of a [`SpinLockIrq`].
-pub type SpinLockIrqGuard<'a, T> = Guard<'a, T, IrqSave>;
+pub type SpinLockIrqGuard<'a, T> = lock::Guard<'a, T, IrqSave>;
 
 /// A lock for tasks and softirqs. Interrupts must be on, and stay so.
-pub type SpinLockBh<T> = Lock<T, BottomHalf>;
+pub type SpinLockBh<T> = lock::Lock<T, BottomHalf>;
 
 /// Access to the data of a [`SpinLockBh`].
-pub type SpinLockBhGuard<'a, T> = Guard<'a, T, BottomHalf>;
+pub type SpinLockBhGuard<'a, T> = lock::Guard<'a, T, BottomHalf>;
 
-/// Creates a [`SpinLockIrq`] initialiser with a name and a lock class of its own.
+/// Creates the initialiser of either kind of lock, with a name and a lock class of its own.
 #[macro_export]
-macro_rules! new_spinlock_irq {
+macro_rules! new_lock {
     ($inner:expr, $name:literal $(,)?) => {
-        $crate::sync::SpinLockIrq::new(
-            $inner,
-            ::kernel::c_str!($name),
-            ::kernel::static_lock_class!(),
-        )
-    };
-}
-
-/// Creates a [`SpinLockBh`] initialiser with a name and a lock class of its own.
-#[macro_export]
-macro_rules! new_spinlock_bh {
-    ($inner:expr, $name:literal $(,)?) => {
-        $crate::sync::SpinLockBh::new(
-            $inner,
-            ::kernel::c_str!($name),
-            ::kernel::static_lock_class!(),
-        )
+        kernel::sync::lock::Lock::new($inner, kernel::c_str!($name), kernel::static_lock_class!())
     };
 }
 
 macro_rules! backend {
-    ($(#[$doc:meta])* $name:ident, $saved:ty, $lock:path, $try_lock:path, $unlock:path) => {
+    ($(#[$doc:meta])* $name:ident,  $lock:path, $try_lock:path, $unlock:path) => {
         $(#[$doc])*
         pub struct $name;
 
         // SAFETY: A `spinlock_t` excludes all others, however it is taken.
-        unsafe impl Backend for $name {
+        unsafe impl lock::Backend for $name {
             type State = sys::spinlock_t;
-            type GuardState = $saved;
+            type GuardState = c_ulong;
 
             #[inline]
             unsafe fn init(lock: *mut Self::State, name: *const c_char, key: *mut sys::lock_class_key) {
@@ -71,20 +50,20 @@ macro_rules! backend {
             }
 
             #[inline]
-            unsafe fn lock(lock: *mut Self::State) -> $saved {
+            unsafe fn lock(lock: *mut Self::State) -> c_ulong {
                 // SAFETY: The caller has initialised the lock.
                 unsafe { $lock(lock) }
             }
 
             #[inline]
-            unsafe fn try_lock(lock: *mut Self::State) -> Option<$saved> {
+            unsafe fn try_lock(lock: *mut Self::State) -> Option<c_ulong> {
                 let mut saved = 0;
                 // SAFETY: The caller has initialised the lock, and `saved` is valid for writes.
                 unsafe { $try_lock(lock, &mut saved) }.then_some(saved)
             }
 
             #[inline]
-            unsafe fn unlock(lock: *mut Self::State, saved: &$saved) {
+            unsafe fn unlock(lock: *mut Self::State, saved: &c_ulong) {
                 // SAFETY: The caller holds the lock, and got `saved` when it took it.
                 unsafe { $unlock(lock, *saved) }
             }
@@ -102,12 +81,12 @@ macro_rules! backend {
 
 backend! {
     /// The way of `spin_lock_irqsave`.
-    IrqSave, c_ulong, sys::lock_irqsave, sys::trylock_irqsave, sys::unlock_irqrestore
+    IrqSave, sys::lock_irqsave, sys::trylock_irqsave, sys::unlock_irqrestore
 }
 
 backend! {
     /// The way of `spin_lock_bh`, which has nothing to save.
-    BottomHalf, c_ulong, sys::lock_bh, sys::trylock_bh, sys::unlock_bh
+    BottomHalf, sys::lock_bh, sys::trylock_bh, sys::unlock_bh
 }
 
 /// Keeps interrupt handlers off this processor as a [`SpinLockIrq`] does. With `PREEMPT_RT`, where

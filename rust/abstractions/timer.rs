@@ -4,19 +4,7 @@
 //!
 //! C header: `include/linux/timer.h`
 
-use core::ptr;
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
-        Arc, //
-    },
-    time::Delta,
-    types::Opaque, //
-};
+use crate::prelude::*;
 
 /// A moment, in jiffies.
 #[derive(Clone, Copy)]
@@ -79,7 +67,7 @@ impl<T: Expire> Timer<T> {
     pub fn arm(owner: &Arc<T>, deadline: Deadline) {
         let (this, raw) = (owner.timer(), Arc::as_ptr(owner).cast_mut());
         let known = this.owner.cmpxchg(ptr::null_mut(), raw, Relaxed);
-        if kernel::warn_on!(known.is_err_and(|known| known != raw)) {
+        if warn_on!(known.is_err_and(|known| known != raw)) {
             return;
         }
         let reference = owner.clone();

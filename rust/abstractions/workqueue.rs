@@ -8,46 +8,11 @@
 //!
 //! C header: `include/linux/workqueue.h`
 
-use crate::event::Event;
-use core::{
-    mem::ManuallyDrop,
-    ops::Deref,
-    ptr::NonNull, //
+use crate::{
+    gate::Gate,
+    prelude::*, //
 };
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            AtomicFlag,
-            Full,
-            Relaxed, //
-        },
-        Arc, //
-    },
-    workqueue::{
-        Queue,
-        RawWorkItem, //
-    }, //
-};
-
-/// # Invariants
-///
-/// `raw` is a live workqueue while `users` is above 0, which it never rises from. `users` counts
-/// the [`Lease`]s, and the owner until `closing` is set. `unused` is signalled when it reaches 0.
-#[pin_data]
-struct Shared {
-    raw: NonNull<sys::workqueue_struct>,
-    users: Atomic<u64>,
-    closing: AtomicFlag,
-    #[pin]
-    unused: Event,
-}
-
-// SAFETY: A workqueue belongs to no task.
-unsafe impl Send for Shared {}
-// SAFETY: A workqueue has locks of its own.
-unsafe impl Sync for Shared {}
+use kernel::workqueue;
 
 /// Whether a queue keeps a thread in reserve, to make progress when memory is short.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,19 +30,12 @@ impl Workqueue {
     /// Creates a queue.
     pub fn new(name: &CStr, reclaim: Reclaim) -> Result<Self> {
         // Allocated first, so that nothing can fail once the queue exists.
-        let shared = kernel::sync::UniqueArc::<Shared>::new_uninit(GFP_KERNEL)?;
+        let (gate, reserve) = (Gate::allocate()?, reclaim == Reclaim::Needed);
         // SAFETY: `name` is a C string, and is copied.
-        let raw =
-            unsafe { sys::alloc_unbound_workqueue(name.as_char_ptr(), reclaim == Reclaim::Needed) };
-        let raw = NonNull::new(raw).ok_or(ENOMEM)?;
-        // INVARIANT: The one user is the owner.
-        let Ok(shared) = shared.pin_init_with(pin_init!(Shared {
-            raw,
-            users: Atomic::new(1),
-            closing: AtomicFlag::new(false),
-            unused <- Event::new(),
-        }));
-        Ok(Self(Handle(shared.into())))
+        let raw = unsafe { sys::alloc_unbound_workqueue(name.as_char_ptr(), reserve) };
+        // SAFETY: The queue is destroyed only when the gate has been closed.
+        unsafe { gate.open(NonNull::new(raw).ok_or(ENOMEM)?.as_ptr()) };
+        Ok(Self(Handle(gate)))
     }
 
     /// Returns a handle through which work is queued.
@@ -90,17 +48,13 @@ impl Workqueue {
     /// Work that other work queues meanwhile may be refused, so bring its users to rest first. It
     /// must not be called from the queue itself.
     pub fn shut_down(&self) {
-        let shared = &self.0 .0;
-        if shared.closing.xchg(true, Full) {
-            return;
+        let Handle(gate) = &self.0;
+        // SAFETY: The gate keeps the queue.
+        gate.with(|raw| unsafe { sys::__flush_workqueue(raw) });
+        if let Some(raw) = NonNull::new(gate.close()) {
+            // SAFETY: It has no users and can have no more, and only one caller gets it.
+            unsafe { sys::destroy_workqueue(raw.as_ptr()) }
         }
-        // SAFETY: The owner still counts as a user, so the queue is live.
-        unsafe { sys::__flush_workqueue(shared.raw.as_ptr()) };
-        // INVARIANT: This lease stands for the owner's count, which ends with `closing`.
-        drop(Lease(shared.clone()));
-        shared.unused.wait_forever();
-        // SAFETY: There are no users and can be no more, and `closing` lets only one caller here.
-        unsafe { sys::destroy_workqueue(shared.raw.as_ptr()) }
     }
 }
 
@@ -112,52 +66,15 @@ impl Drop for Workqueue {
 
 /// A way to queue work on a [`Workqueue`], which it may outlive.
 #[derive(Clone)]
-pub struct Handle(Arc<Shared>);
+pub struct Handle(Arc<Gate<sys::workqueue_struct>>);
 
 impl Handle {
     /// Queues `item`. Callable from any context.
     ///
     /// If it is pending already, or the queue has been shut down, `item` is dropped instead.
-    pub fn enqueue<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, item: W) {
-        if let Some(lease) = self.lease() {
-            // SAFETY: The lease keeps the queue live. Destroying it runs what it has accepted.
-            unsafe { Queue::from_raw(lease.as_raw()) }.enqueue(item);
-        }
-    }
-
-    /// Puts off the queue's destruction, unless it is too late for that.
-    fn lease(&self) -> Option<Lease> {
-        let mut users = self.0.users.load(Relaxed);
-        while users != 0 {
-            match self.0.users.cmpxchg(users, users.checked_add(1)?, Full) {
-                // INVARIANT: The lease has just been counted.
-                Ok(_) => return Some(Lease(self.0.clone())),
-                Err(now) => users = now,
-            }
-        }
-        None
-    }
-}
-
-/// Keeps a queue live while work is put on it.
-///
-/// # Invariants
-///
-/// It is counted in `users`.
-struct Lease(Arc<Shared>);
-
-impl Lease {
-    /// Returns the queue, which is live as long as the lease.
-    fn as_raw(&self) -> *mut sys::workqueue_struct {
-        self.0.raw.as_ptr()
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        if self.0.users.fetch_sub(1, Full) == 1 {
-            self.0.unused.signal();
-        }
+    pub fn enqueue<W: workqueue::RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, item: W) {
+        // SAFETY: The gate keeps the queue. Destroying it runs what it has accepted.
+        (self.0).with(|raw| unsafe { workqueue::Queue::from_raw(raw) }.enqueue(item));
     }
 }
 

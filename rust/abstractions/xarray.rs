@@ -8,27 +8,15 @@
 //! C header: `include/linux/xarray.h`
 
 use crate::{
+    prelude::*,
     rcu::{
         Anchor,
         HasRcuHead, //
     },
     sync::SpinLockIrq, //
 };
-use core::{
-    iter,
-    marker::PhantomData,
-    mem::ManuallyDrop, //
-};
-use kernel::{
-    alloc::Flags,
-    error::to_result,
-    prelude::*,
-    sync::{
-        rcu,
-        Arc, //
-    },
-    types::Opaque, //
-};
+use core::iter;
+use kernel::sync::rcu;
 
 /// What an [`XArray`] can hold.
 ///
@@ -106,7 +94,7 @@ impl<R: Reference> XArray<R> {
     }
 
     /// Stores `value` at `index`, or fails with `EBUSY` if that is taken.
-    pub fn insert(&self, index: usize, value: R, flags: Flags) -> Result<Entry<R>> {
+    pub fn insert(&self, index: usize, value: R, flags: kernel::alloc::Flags) -> Result<Entry<R>> {
         let (raw, gfp) = (Arc::as_ptr(value.arc()).cast_mut(), crate::raw_gfp(flags));
         // SAFETY: The array is initialised. A value follows its count of four bytes, which leaves
         // the pointer's tag bits clear.

@@ -2,61 +2,15 @@
 
 //! A handle on an adapter that cxgb4 can take back.
 
-use super::{
-    bars::Bars,
-    Info,
-    Reusable, //
-};
-use abstractions::{
-    compat::{
-        new_srcu,
-        synchronize_rcu,
-        Srcu,
-        SrcuGuard, //
-    },
-    dma::{
-        DmaBuffer,
-        DmaDevice,
-        Payer, //
-    },
-    new_spinlock_bh,
-    sync::{
-        InterruptsOff,
-        SpinLockBh, //
-    }, //
-};
-use core::{
-    ops::Deref,
-    ptr, //
-};
-use kernel::{
-    device::Device,
-    error::to_result,
-    prelude::*,
-    str::CString,
-    sync::{
-        aref::ARef,
-        atomic::{
-            AtomicFlag,
-            Relaxed, //
-        },
-        Arc, //
-    }, //
-};
+use super::*;
+use abstractions::dma;
+use kernel::device::Device;
 
 pub(super) const TID_RELEASE_LEN: usize = size_of::<sys::cpl_tid_release>();
 
-/// The adapter's TCP counters for one IP version.
-#[derive(Clone, Copy, Default)]
-pub struct TcpStats {
-    /// Segments received.
-    pub in_segs: u64,
-    /// Segments sent.
-    pub out_segs: u64,
-    /// Segments sent again.
-    pub retrans_segs: u64,
-    /// Resets sent.
-    pub out_rsts: u64,
+/// Converts what one of cxgb4's send functions returns.
+pub(super) fn sent(code: c_int) -> Result {
+    (code != sys::XMIT_DROPPED).then_some(()).ok_or(ENOBUFS)
 }
 
 /// An adapter, from when it came up. Dropping the last reference needs process context.
@@ -68,17 +22,16 @@ pub struct TcpStats {
 #[pin_data]
 pub struct Adapter {
     info: Info,
-    name: CString,
     device: ARef<Device>,
-    dma: DmaDevice,
-    pub(super) bars: Bars,
+    dma: dma::DmaDevice,
+    pub(super) bars: bars::Bars,
     lld: sys::cxgb4_lld_info,
     attached: AtomicFlag,
     #[pin]
     users: Srcu,
     /// So that giving a TID back needs no memory.
     #[pin]
-    pub(super) tid_release: SpinLockBh<Reusable<TID_RELEASE_LEN>>,
+    pub(super) tid_release: abstractions::sync::SpinLockBh<Reusable>,
 }
 
 // SAFETY: The pointers in `lld` belong to no task.
@@ -92,32 +45,25 @@ impl Adapter {
     /// `lld` is from cxgb4, and stays valid until the caller has called [`Adapter::revoke`].
     pub(super) unsafe fn new(lld: &sys::cxgb4_lld_info) -> Result<Arc<Self>> {
         // SAFETY: By the caller's promise, the adapter is attached and its PCI device is valid.
-        let (info, name, device) = unsafe {
-            (
-                Info::new(lld)?,
-                CStr::from_char_ptr(sys::pci_name(lld.pdev)),
-                Device::get_device(&raw mut (*lld.pdev).dev),
-            )
-        };
-        let tid_release = Reusable::new(GFP_KERNEL)?;
+        let (info, dev) = unsafe { (Info::new(lld)?, &raw mut (*lld.pdev).dev) };
+        let tid_release = Reusable::new(TID_RELEASE_LEN, GFP_KERNEL)?;
         // INVARIANT: By the caller's promise; `revoke` waits for both kinds of reader.
-        Arc::pin_init(
-            try_pin_init!(Self {
-                // SAFETY: The PCI device is valid, and cxgb4 has claimed its BARs.
-                bars: unsafe { Bars::new(lld.pdev, info.chip) }?,
-                info,
-                name: CString::try_from(name)?,
-                device,
-                // SAFETY: cxgb4 has set the DMA mask, and is bound until `revoke` has returned.
-                dma: unsafe { DmaDevice::new(&raw mut (*lld.pdev).dev) }?,
-                // SAFETY: It is plain data, with no destructor.
-                lld: unsafe { ptr::read(lld) },
-                attached: AtomicFlag::new(true),
-                users <- new_srcu!("Adapter::users"),
-                tid_release <- new_spinlock_bh!(tid_release, "Adapter::tid_release"),
-            }),
-            GFP_KERNEL,
-        )
+        let adapter = try_pin_init!(Self {
+                       // SAFETY: The PCI device is valid, and cxgb4 has claimed its BARs.
+                       bars: unsafe { bars::Bars::new(lld.pdev, info.chip) }?,
+                       info,
+
+        // SAFETY: The device is valid.
+        device: unsafe { Device::get_device(dev) },
+                       // SAFETY: cxgb4 has set the DMA mask, and is bound until `revoke` has returned.
+                       dma: unsafe { dma::DmaDevice::new(dev) }?,
+                       // SAFETY: It is plain data, with no destructor.
+                       lld: unsafe { ptr::read(lld) },
+                       attached: AtomicFlag::new(true),
+                       users <- new_srcu!("Adapter::users"),
+                       tid_release <- abstractions::new_lock!(tid_release, "Adapter::tid_release"),
+                   });
+        Arc::pin_init(adapter, GFP_KERNEL)
     }
 
     /// Ends all access to cxgb4, and sleeps until the last one under way has finished.
@@ -136,7 +82,7 @@ impl Adapter {
 
     /// Returns the PCI address, as in `0000:01:00.4`.
     pub fn name(&self) -> &CStr {
-        &self.name
+        self.device.name()
     }
 
     /// Returns the PCI function.
@@ -163,8 +109,37 @@ impl Adapter {
         self.attached.load(Relaxed)
     }
 
+    /// Addresses `request` to `queue`, and returns its skb for one of cxgb4's send functions.
+    ///
+    /// cxgb4 checks neither the queue's number nor, reliably, the length, so this does.
+    pub(crate) fn prepare(&self, queue: Queue, request: Request) -> Result<*mut sys::sk_buff> {
+        let info = self.info();
+        let (control, index, queues, longest) = match queue {
+            Queue::Control(index) => (true, index, info.nports.into(), sys::MAX_CONTROL_REQUEST),
+            Queue::Offload(index) if request.has_payload => (false, index, info.ntxq, usize::MAX),
+            Queue::Offload(index) => (false, index, info.ntxq, sys::MAX_OFFLOAD_REQUEST),
+        };
+        if index >= queues || !(request::HEADER..=longest).contains(&request.len) {
+            return Err(EINVAL);
+        }
+        let skb = request.into_raw();
+        // SAFETY: The skb is ours.
+        unsafe { sys::set_wr_txq(skb, control, index.into()) };
+        Ok(skb)
+    }
+
+    /// Sends `request`. It does not sleep, but interrupts must be on.
+    ///
+    /// A congested queue keeps the request for later; one that drops it gives `ENOBUFS`.
+    pub fn send(&self, queue: Queue, request: Request) -> Result {
+        let lld = self.lld()?;
+        let skb = self.prepare(queue, request)?;
+        // SAFETY: The port is cxgb4's while `lld` is held. The skb is checked, and is given away.
+        sent(unsafe { sys::cxgb4_ofld_send(lld.first_port(), skb) })
+    }
+
     /// Allocates at least `len` bytes of zeros that the adapter can read and write.
-    pub fn dma_buffer(&self, len: usize, payer: Payer) -> Result<DmaBuffer> {
+    pub fn dma_buffer(&self, len: usize, payer: dma::Payer) -> Result<dma::DmaBuffer> {
         self.dma.allocate(len, payer)
     }
 
@@ -176,17 +151,15 @@ impl Adapter {
         }
     }
 
-    /// Reads the TCP counters for IPv4 and for IPv6.
-    pub fn tcp_stats(&self) -> Result<[TcpStats; 2]> {
+    /// Counts the TCP segments received, sent and sent again, and the resets sent: IPv4, then IPv6.
+    pub fn tcp_stats(&self) -> Result<[[u64; 4]; 2]> {
         let lld = self.lld()?;
         let (mut v4, mut v6) = Default::default();
         // SAFETY: The device is cxgb4's while `lld` is held, and the results are valid for writes.
         unsafe { sys::cxgb4_get_tcp_stats(lld.pdev, &mut v4, &mut v6) };
-        Ok([v4, v6].map(|raw: sys::tp_tcp_stats| TcpStats {
-            in_segs: raw.tcp_in_segs,
-            out_segs: raw.tcp_out_segs,
-            retrans_segs: raw.tcp_retrans_segs,
-            out_rsts: raw.tcp_out_rsts.into(),
+        Ok([v4, v6].map(|tcp: sys::tp_tcp_stats| {
+            let (again, resets) = (tcp.tcp_retrans_segs, tcp.tcp_out_rsts.into());
+            [tcp.tcp_in_segs, tcp.tcp_out_segs, again, resets]
         }))
     }
 
@@ -219,7 +192,7 @@ impl Adapter {
 /// All that it points to is valid as long as this value.
 pub(crate) struct Lld<'a> {
     lld: &'a sys::cxgb4_lld_info,
-    _section: SrcuGuard<'a>,
+    _section: abstractions::compat::SrcuGuard<'a>,
 }
 
 impl Lld<'_> {

@@ -2,13 +2,9 @@
 
 //! Where an adapter's registers are.
 
-use super::Chip;
+use super::*;
 use abstractions::pages::Bar;
-use core::ptr::NonNull;
-use kernel::{
-    pci,
-    prelude::*, //
-};
+use kernel::pci;
 
 /// The adapter's register BAR and doorbell BAR.
 ///

@@ -2,13 +2,7 @@
 
 //! The adapter's table of local IPv6 addresses, without which it cannot match a connection.
 
-use super::Adapter;
-use core::net::IpAddr;
-use kernel::{
-    error::to_result,
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
 
 /// A use of an address in that table. Making or dropping the only one waits, without sleeping,
 /// for the firmware's mailbox.

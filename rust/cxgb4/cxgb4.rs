@@ -26,56 +26,37 @@ mod onchip;
 pub mod params;
 mod port;
 mod request;
-mod send;
+
 mod server;
 mod tid;
 pub mod trace;
 mod uld;
 
-pub use adapter::{
-    Adapter,
-    TcpStats, //
+pub use self::{
+    adapter::*,
+    clip::*,
+    doorbell::*,
+    info::*,
+    l2t::*,
+    message::*,
+    port::*,
+    request::*,
+    server::*,
+    tid::*,
+    uld::*, //
 };
-pub use clip::Clip;
-pub use doorbell::{
-    Doorbell,
-    QueueKind, //
+
+use abstractions::{
+    compat::{
+        new_srcu,
+        synchronize_rcu,
+        wmb,
+        Srcu, //
+    },
+    net::address::family,
+    prelude::*,
+    sync::InterruptsOff, //
 };
-pub use info::{
-    Chip,
-    Info,
-    Region, //
-};
-pub use l2t::{
-    L2Entry,
-    L2Table,
-    Port,
-    Unresolved, //
-};
-pub use message::{
-    Buffer,
-    Ingress,
-    Message, //
-};
-pub use request::{
-    Queue,
-    Request,
-    Reusable, //
-};
-pub use server::{
-    Progress,
-    Server, //
-};
-pub use tid::{
-    Atid,
-    Tid, //
-};
-pub use uld::{
-    DoorbellEvent,
-    Driver,
-    Queues,
-    Registration,
-    Stop, //
-};
+use kernel::sync::rcu;
 
 const __LOG_PREFIX: &[u8] = b"iw_cxgb4\0";

@@ -2,28 +2,9 @@
 
 //! Doorbells: the registers by which a queue's owner tells the adapter about progress.
 
-use super::Adapter;
-use abstractions::{
-    compat::wmb,
-    pages::IoRange,
-    sync::{
-        InterruptsOff,
-        SpinLockIrqGuard, //
-    }, //
-};
-use core::ptr::NonNull;
-use kernel::{
-    error::to_result,
-    page::{
-        PAGE_MASK,
-        PAGE_SIZE, //
-    },
-    prelude::*,
-    sync::{
-        rcu,
-        Arc, //
-    }, //
-};
+use super::*;
+use abstractions::pages::IoRange;
+use kernel::page::PAGE_MASK;
 
 /// The register in BAR0 that a user reads to flush writes to an on-chip send queue.
 const ONCHIP_SYNC: u64 = 0x30b4;
@@ -48,7 +29,8 @@ pub struct Doorbell {
     register: *mut c_void,
     window: Option<NonNull<u64>>,
     combining: bool,
-    queue: u32,
+    /// The number by which the words given to [`Doorbell::ring`] must name the queue.
+    pub queue: u32,
 }
 
 // SAFETY: Registers belong to no task.
@@ -57,12 +39,6 @@ unsafe impl Send for Doorbell {}
 unsafe impl Sync for Doorbell {}
 
 impl Doorbell {
-    /// Returns the number by which the words given to [`Doorbell::ring`] must name the queue.
-    #[inline]
-    pub fn queue(&self) -> u32 {
-        self.queue
-    }
-
     /// Writes `word`, after all earlier writes to memory. Callable from any context.
     #[inline]
     pub fn ring(&self, word: u32) {
@@ -73,7 +49,7 @@ impl Doorbell {
 
     /// Does the same with less work, for a caller that holds a spinlock.
     #[inline]
-    pub fn ring_locked<T>(&self, word: u32, _lock: &SpinLockIrqGuard<'_, T>) {
+    pub fn ring_locked<T>(&self, word: u32, _lock: &abstractions::sync::SpinLockIrqGuard<'_, T>) {
         // SAFETY: Holding any spinlock is a read section of RCU, also with `PREEMPT_RT`.
         unsafe { self.write(word) }
     }
@@ -175,10 +151,8 @@ impl Adapter {
     /// Returns the page that holds a user's doorbell for `queue`, and those of its neighbours.
     pub fn user_doorbell(&self, queue: u32, kind: QueueKind) -> Result<IoRange> {
         let (offset, _) = self.locate(queue, kind, true)?;
-        let page = offset & PAGE_MASK as u64;
-        self.bars
-            .doorbells
-            .range(page, PAGE_SIZE, self.bars.mapped.is_some())
+        let (page, combining) = (offset & PAGE_MASK as u64, self.bars.mapped.is_some());
+        self.bars.doorbells.range(page, PAGE_SIZE, combining)
     }
 
     /// Returns the pages through which `len` bytes of on-chip queue memory at `address` are seen.

@@ -2,8 +2,7 @@
 
 //! What cxgb4 says about an adapter, copied so that it stays readable after the adapter has gone.
 
-use core::slice;
-use kernel::prelude::*;
+use super::*;
 
 /// An adapter's generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,38 +2,15 @@
 
 //! KUnit tests of the abstractions that need no device.
 
-use crate::Reusable;
+use super::*;
 use abstractions::{
-    compat::synchronize_rcu,
-    event::Event,
     gen_pool::GenPool,
+    latch::Latch,
     pages::SharedPage,
     ratelimit::Ratelimit,
-    rcu::{
-        barrier,
-        Anchor,
-        HasRcuHead,
-        RcuHead, //
-    },
-    timer::{
-        Deadline,
-        Expire,
-        Timer, //
-    },
+    rcu::*,
+    timer::*,
     xarray::XArray, //
-};
-use kernel::{
-    page::PAGE_SIZE,
-    prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
-        rcu,
-        Arc, //
-    },
-    time::Delta, //
 };
 
 const AN_HOUR: Delta = Delta::from_secs(3600);
@@ -46,7 +23,7 @@ struct Target {
     #[pin]
     timer: Timer<Self>,
     #[pin]
-    expired: Event,
+    expired: Latch,
 }
 
 impl Target {
@@ -55,7 +32,7 @@ impl Target {
             rcu: RcuHead::default(),
             expiries: Atomic::new(0),
             timer <- Timer::new(),
-            expired <- Event::new(),
+            expired <- Latch::new(),
         });
         Arc::pin_init(target, GFP_KERNEL)
     }
@@ -179,7 +156,7 @@ mod tests {
 
     #[test]
     fn reusable_buffer_is_lent_once_at_a_time_and_comes_back_empty() -> Result {
-        let mut buffer = Reusable::<256>::new(GFP_KERNEL)?;
+        let mut buffer = Reusable::new(256, GFP_KERNEL)?;
 
         // More in all than the skb could take.
         for _ in 0..8 {

@@ -7,88 +7,11 @@
 mod lingering;
 
 use super::{
-    Adapter,
-    Queue,
-    Request, //
+    adapter::sent,
+    l2t::lingering::Lingering,
+    *, //
 };
-use abstractions::{
-    compat::{
-        synchronize_rcu,
-        EHOSTUNREACH,
-        ENOBUFS, //
-    },
-    net::{
-        Neighbour,
-        NetDevice, //
-    }, //
-};
-use core::ptr::NonNull;
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            AtomicFlag,
-            Relaxed, //
-        },
-        Arc, //
-    }, //
-};
-use lingering::Lingering;
-
-/// One of an adapter's ports.
-#[derive(Clone, Copy)]
-pub struct Port {
-    index: u8,
-    /// The channel that it sends on.
-    pub channel: u8,
-    /// Its entry in the source MAC table.
-    pub source_mac: u8,
-}
-
-impl Port {
-    /// Returns its number, counted from 0.
-    pub fn index(&self) -> u8 {
-        self.index
-    }
-}
-
-impl Adapter {
-    /// Returns the port that `device` is, or fails with `EHOSTUNREACH` if it is none of ours.
-    pub fn port_of(&self, device: &NetDevice) -> Result<Port> {
-        let lld = self.lld()?;
-        let raw = device.as_raw();
-        let index = (0..self.info().nports).find(|&index| lld.port(index.into()) == Some(raw));
-        let index = index.ok_or(EHOSTUNREACH)?;
-        // SAFETY: The device is one of cxgb4's ports, which `lld` keeps valid.
-        let (channel, source_mac) =
-            unsafe { (sys::cxgb4_port_chan(raw), sys::port_source_mac(raw)) };
-        Ok(Port {
-            index,
-            channel: channel.try_into()?,
-            source_mac,
-        })
-    }
-
-    /// Returns the network device of port `index`.
-    pub fn net_device(&self, index: u8) -> Result<NetDevice> {
-        let lld = self.lld()?;
-        let port = lld.port(index.into()).ok_or(ENODEV)?;
-        // SAFETY: `lld` keeps the port valid, and the helper returns a reference to it.
-        unsafe { NetDevice::adopt(sys::netdev_physical(port)) }
-    }
-
-    /// Returns the entry of the MTU table that best carries `mtu` bytes with `headers` among them.
-    ///
-    /// It prefers one whose payload is a multiple of eight bytes, as FPDUs are.
-    pub fn mtu_index(&self, mtu: u16, headers: u16) -> u32 {
-        let (table, payload) = (self.info().mtus.as_ptr(), mtu.saturating_sub(headers));
-        let mut index = 0;
-        // SAFETY: The table has the `NMTUS` entries that cxgb4 reads.
-        unsafe { sys::cxgb4_best_aligned_mtu(table, headers, payload, 8, &mut index) };
-        index
-    }
-}
+use abstractions::net::Neighbour;
 
 /// Is told of messages that were dropped because their next hop did not resolve.
 pub trait Unresolved: Send + Sync + 'static {
@@ -177,9 +100,11 @@ pub struct L2Entry<H: Unresolved> {
     owner: u64,
     /// A message has been withdrawn, whose write of the entry may still be under way.
     withdrew: AtomicFlag,
-    index: u16,
+    /// The entry's place in the adapter's table.
+    pub index: u16,
     vlan: u16,
-    filter: u64,
+    /// What the lookup engine matches of a connection besides its addresses.
+    pub filter: u64,
 }
 
 // SAFETY: cxgb4 locks and counts its entries for use by any task.
@@ -188,20 +113,10 @@ unsafe impl<H: Unresolved> Send for L2Entry<H> {}
 unsafe impl<H: Unresolved> Sync for L2Entry<H> {}
 
 impl<H: Unresolved> L2Entry<H> {
-    /// Returns the entry's place in the adapter's table.
-    pub fn index(&self) -> u16 {
-        self.index
-    }
-
     /// Returns the priority in the VLAN tag, if frames have one.
     pub fn vlan_priority(&self) -> Option<u8> {
         let [high, _] = self.vlan.to_be_bytes();
         (u32::from(self.vlan) != sys::CPL_L2T_VLAN_NONE).then_some(high >> 5)
-    }
-
-    /// Returns what the lookup engine matches of a connection besides its addresses.
-    pub fn filter(&self) -> u64 {
-        self.filter
     }
 
     fn handle(&self) -> *mut c_void {
@@ -215,24 +130,12 @@ impl<H: Unresolved> L2Entry<H> {
             return adapter.send(queue, request);
         };
         let lld = adapter.lld()?;
-        let skb = adapter.prepare(queue, request)?;
+        let (port, skb) = (lld.first_port(), adapter.prepare(queue, request)?);
+        let handle = self.handle();
+        let handler: sys::arp_err_handler_t = Some(L2Table::<H>::unresolved);
         // SAFETY: `lld` keeps the port and the entry valid, and cxgb4 takes the skb over. The
         // handle stays valid until a grace period after `release` has withdrawn the message.
-        let sent = unsafe {
-            sys::l2t_send(
-                lld.first_port(),
-                skb,
-                raw.as_ptr(),
-                Some(L2Table::<H>::unresolved),
-                self.handle(),
-                self.owner,
-                tag,
-            )
-        };
-        match sent {
-            sys::XMIT_DROPPED => Err(ENOBUFS),
-            _ => Ok(()),
-        }
+        sent(unsafe { sys::l2t_send(port, skb, raw.as_ptr(), handler, handle, self.owner, tag) })
     }
 
     /// Drops the requests that still wait, and tells whether there were any.
@@ -258,7 +161,7 @@ impl<H: Unresolved> L2Entry<H> {
         };
         let Ok(_lld) = self.table.adapter.lld() else {
             // The messages cannot be withdrawn any more, so what they point to must stay.
-            core::mem::forget(self.table.clone());
+            mem::forget(self.table.clone());
             return false;
         };
         // SAFETY: `_lld` keeps the entry valid, and the reference was ours by the invariant.

@@ -2,11 +2,7 @@
 
 //! What arrives from the adapter. It is lent to the driver, so receiving allocates nothing.
 
-use core::slice;
-use kernel::{
-    prelude::*,
-    types::NotThreadSafe, //
-};
+use super::*;
 
 /// An entry of an ingress queue.
 pub enum Ingress<'a> {
@@ -43,13 +39,9 @@ impl<'a> Ingress<'a> {
     ///
     /// The `rx_handler` that decoded this must return 0.
     pub(super) unsafe fn consume(self) {
-        if let Self::Message(Message {
-            buffer: Some(buffer),
-            ..
-        }) = self
-        {
+        if let Self::Message(Message { buffer, .. }) = self {
             // The last page stays on cxgb4's free list, which may put more into it.
-            for fragment in buffer.fragments().iter().rev().skip(1) {
+            for fragment in buffer.iter().flat_map(Buffer::fragments).rev().skip(1) {
                 // SAFETY: Returning 0 makes the reference to each of the other pages ours.
                 unsafe { sys::page_frag_put(fragment) };
             }
@@ -60,25 +52,18 @@ impl<'a> Ingress<'a> {
 /// A CPL message: in the queue's entry, in a buffer, or with its header in one and data in the
 /// other. Nothing about it has been checked.
 pub struct Message<'a> {
-    rss: [u8; 8],
-    inline: [u8; 40],
-    buffer: Option<Buffer<'a>>,
+    /// The RSS header.
+    pub rss: [u8; 8],
+    /// The bytes of the entry after that.
+    pub inline: [u8; 40],
+    /// The buffer, if it came with one.
+    pub buffer: Option<Buffer<'a>>,
 }
 
-impl<'a> Message<'a> {
+impl Message<'_> {
     /// Returns the opcode, as the RSS header gives it.
     pub fn opcode(&self) -> u8 {
         self.rss[0]
-    }
-
-    /// Returns the RSS header.
-    pub fn rss(&self) -> &[u8; 8] {
-        &self.rss
-    }
-
-    /// Returns the bytes of the entry after the RSS header.
-    pub fn inline(&self) -> &[u8; 40] {
-        &self.inline
     }
 
     /// Returns the start of a message that is whole in the entry or in its buffer, with zeros
@@ -92,11 +77,6 @@ impl<'a> Message<'a> {
         let _ = buffer.read(0, &mut start);
         start
     }
-
-    /// Returns the buffer, if the message came with one.
-    pub fn buffer(&self) -> Option<&Buffer<'a>> {
-        self.buffer.as_ref()
-    }
 }
 
 /// Received bytes, in one fragment or several.
@@ -108,10 +88,8 @@ pub struct Buffer<'a>(&'a sys::pkt_gl, NotThreadSafe);
 
 impl Buffer<'_> {
     fn fragments(&self) -> &[sys::page_frag] {
-        self.0
-            .frags
-            .get(..self.0.nfrags as usize)
-            .unwrap_or_default()
+        let count = self.0.nfrags as usize;
+        self.0.frags.get(..count).unwrap_or_default()
     }
 
     /// Returns the number of bytes.
@@ -123,10 +101,8 @@ impl Buffer<'_> {
     fn pieces(&self) -> impl Iterator<Item = &[u8]> {
         // SAFETY: By the invariant these bytes are readable, and the adapter is done with them.
         self.fragments().iter().map(|fragment| unsafe {
-            slice::from_raw_parts(
-                sys::page_frag_address(fragment).cast(),
-                fragment.size as usize,
-            )
+            let start = sys::page_frag_address(fragment);
+            slice::from_raw_parts(start.cast(), fragment.size as usize)
         })
     }
 
@@ -142,12 +118,8 @@ impl Buffer<'_> {
         self.len().checked_sub(offset)?.checked_sub(len)?;
         let len = len.min(MOST);
         let mut copy;
-        let in_place = self
-            .pieces()
-            .next()?
-            .get(offset..)
-            .and_then(|rest| rest.get(..len));
-        let bytes = match in_place {
+        let first = self.pieces().next()?.get(offset..);
+        let bytes = match first.and_then(|rest| rest.get(..len)) {
             Some(bytes) => bytes,
             None => {
                 copy = [0; MOST];
@@ -169,10 +141,6 @@ impl Buffer<'_> {
             now.copy_from_slice(wanted.split_at(count).0);
             out = later;
         }
-        if out.is_empty() {
-            Ok(())
-        } else {
-            Err(EMSGSIZE)
-        }
+        out.is_empty().then_some(()).ok_or(EMSGSIZE)
     }
 }

@@ -2,20 +2,15 @@
 
 //! The kernel's rare accesses to send queues in a T4's own memory. All of them sleep.
 
-use super::Adapter;
-use abstractions::compat::wmb;
-use kernel::{
-    page::PAGE_SHIFT,
-    prelude::*, //
-};
+use super::*;
 
 impl Adapter {
     /// Calls `f` with a mapping of the `len` bytes of on-chip queue memory at `address`.
     fn with_onchip<R>(&self, address: u32, len: usize, f: impl FnOnce(*mut u8) -> R) -> Result<R> {
         let _attached = self.lld()?;
-        let range = self.onchip_queue(address, len)?;
+        let (pfn, ..) = self.onchip_queue(address, len)?.parts();
         // SAFETY: An `IoRange` is part of a memory BAR. Users map it with write combining too.
-        let mapped = unsafe { sys::ioremap_wc((range.pfn() as u64) << PAGE_SHIFT, len) };
+        let mapped = unsafe { sys::ioremap_wc((pfn as u64) << PAGE_SHIFT, len) };
         if mapped.is_null() {
             return Err(ENOMEM);
         }

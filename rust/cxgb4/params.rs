@@ -2,10 +2,8 @@
 
 //! The module's parameters, which `rust/helpers/params.c` defines, describes and checks.
 
-use kernel::sync::atomic::{
-    atomic_load,
-    Relaxed, //
-};
+use super::*;
+use kernel::sync::atomic::atomic_load;
 
 /// A parameter. An administrator can change it at any time, so read it once for one decision.
 ///
@@ -33,34 +31,16 @@ impl Param {
 }
 
 macro_rules! params {
-    ($($name:ident = $symbol:ident,)*) => {$(
-        #[doc = concat!("The value behind `", stringify!($symbol), "`.")]
+    ($($name:ident)*) => {$(
+        #[doc = concat!("The parameter that is called `", stringify!($name), "` in lower case.")]
         // INVARIANT: The C side uses `READ_ONCE` and `WRITE_ONCE`, and no range starts below 0.
-        pub static $name: Param = Param(&raw mut sys::$symbol);
+        pub static $name: Param = kernel::macros::paste!(Param(&raw mut sys::[<c4_param_ $name:lower>]));
     )*};
 }
 
 params! {
-    NOCONG = c4_param_nocong,
-    ENABLE_ECN = c4_param_enable_ecn,
-    DACK_MODE = c4_param_dack_mode,
-    ENABLE_TCP_TIMESTAMPS = c4_param_enable_tcp_timestamps,
-    ENABLE_TCP_SACK = c4_param_enable_tcp_sack,
-    ENABLE_TCP_WINDOW_SCALING = c4_param_enable_tcp_window_scaling,
-    RCV_WIN = c4_param_rcv_win,
-    SND_WIN = c4_param_snd_win,
-    MPA_REV = c4_param_mpa_rev,
-    PEER2PEER = c4_param_peer2peer,
-    P2P_TYPE = c4_param_p2p_type,
-    MARKERS_ENABLED = c4_param_markers_enabled,
-    CRC_ENABLED = c4_param_crc_enabled,
-    EP_TIMEOUT_SECS = c4_param_ep_timeout_secs,
-    C4IW_MAX_READ_DEPTH = c4_param_c4iw_max_read_depth,
-    USE_DSGL = c4_param_use_dsgl,
-    INLINE_THRESHOLD = c4_param_inline_threshold,
-    MAX_FR_IMMD = c4_param_max_fr_immd,
-    FASTREG_SUPPORT = c4_param_fastreg_support,
-    OCQP_SUPPORT = c4_param_ocqp_support,
-    C4IW_WR_LOG = c4_param_c4iw_wr_log,
-    C4IW_WR_LOG_SIZE_ORDER = c4_param_c4iw_wr_log_size_order,
+    NOCONG ENABLE_ECN DACK_MODE ENABLE_TCP_TIMESTAMPS ENABLE_TCP_SACK ENABLE_TCP_WINDOW_SCALING
+    RCV_WIN SND_WIN MPA_REV PEER2PEER P2P_TYPE MARKERS_ENABLED CRC_ENABLED EP_TIMEOUT_SECS
+    C4IW_MAX_READ_DEPTH USE_DSGL INLINE_THRESHOLD MAX_FR_IMMD FASTREG_SUPPORT OCQP_SUPPORT
+    C4IW_WR_LOG C4IW_WR_LOG_SIZE_ORDER
 }

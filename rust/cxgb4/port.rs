@@ -2,10 +2,56 @@
 
 //! The adapter's ports.
 
-use super::Adapter;
-use kernel::prelude::*;
+use super::*;
+use abstractions::net::NetDevice;
+
+/// One of an adapter's ports.
+#[derive(Clone, Copy)]
+pub struct Port {
+    /// Its number, counted from 0.
+    pub index: u8,
+    /// The channel that it sends on.
+    pub channel: u8,
+    /// Its entry in the source MAC table.
+    pub source_mac: u8,
+}
 
 impl Adapter {
+    /// Returns the port that `device` is, or fails with `EHOSTUNREACH` if it is none of ours.
+    pub fn port_of(&self, device: &NetDevice) -> Result<Port> {
+        let lld = self.lld()?;
+        let raw = device.as_raw();
+        let index = (0..self.info().nports).find(|&index| lld.port(index.into()) == Some(raw));
+        let index = index.ok_or(EHOSTUNREACH)?;
+        // SAFETY: The device is one of cxgb4's ports, which `lld` keeps valid.
+        let (channel, source_mac) =
+            unsafe { (sys::cxgb4_port_chan(raw), sys::port_source_mac(raw)) };
+        Ok(Port {
+            index,
+            channel: channel.try_into()?,
+            source_mac,
+        })
+    }
+
+    /// Returns the network device of port `index`.
+    pub fn net_device(&self, index: u8) -> Result<NetDevice> {
+        let lld = self.lld()?;
+        let port = lld.port(index.into()).ok_or(ENODEV)?;
+        // SAFETY: `lld` keeps the port valid, and the helper returns a reference to it.
+        unsafe { NetDevice::adopt(sys::netdev_physical(port)) }
+    }
+
+    /// Returns the entry of the MTU table that best carries `mtu` bytes with `headers` among them.
+    ///
+    /// It prefers one whose payload is a multiple of eight bytes, as FPDUs are.
+    pub fn mtu_index(&self, mtu: u16, headers: u16) -> u32 {
+        let (table, payload) = (self.info().mtus.as_ptr(), mtu.saturating_sub(headers));
+        let mut index = 0;
+        // SAFETY: The table has the `NMTUS` entries that cxgb4 reads.
+        unsafe { sys::cxgb4_best_aligned_mtu(table, headers, payload, 8, &mut index) };
+        index
+    }
+
     /// Returns the speed of port `index` in Mb/s, or 0 if it has no link.
     ///
     /// Unlike ethtool this needs no RTNL, which cxgb4 may hold while it waits for the caller.

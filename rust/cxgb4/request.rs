@@ -2,14 +2,8 @@
 
 //! Work requests on their way to the adapter.
 
-use core::{
-    mem::ManuallyDrop,
-    ptr::NonNull, //
-};
-use kernel::{
-    alloc::Flags,
-    prelude::*, //
-};
+use super::*;
+use kernel::alloc::Flags;
 
 /// The size of a work request's header, which cxgb4 reads and writes.
 pub(crate) const HEADER: usize = 16;
@@ -43,42 +37,39 @@ unsafe impl Send for Request {}
 unsafe impl Sync for Request {}
 
 impl Request {
-    /// Creates an empty request with room for `capacity` bytes.
-    pub fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
-        // SAFETY: The function has no requirements.
-        let skb = unsafe { sys::alloc_request(capacity.try_into()?, abstractions::raw_gfp(flags)) };
-        // INVARIANT: The skb is new and empty.
+    /// # Safety
+    ///
+    /// `skb` is null, or is empty and satisfies the invariants.
+    unsafe fn new(skb: *mut sys::sk_buff, capacity: usize, has_payload: bool) -> Result<Self> {
         Ok(Self {
             skb: NonNull::new(skb).ok_or(ENOMEM)?,
             len: 0,
             capacity,
-            has_payload: false,
+            has_payload,
         })
+    }
+
+    /// Creates an empty request with room for `capacity` bytes.
+    pub fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
+        let (size, gfp) = (capacity.try_into()?, abstractions::raw_gfp(flags));
+        // SAFETY: The skb is new.
+        unsafe { Self::new(sys::alloc_request(size, gfp), capacity, false) }
     }
 
     /// Creates a request whose `payload` the adapter fetches, if it is too long for cxgb4 to copy.
     pub fn with_payload(header: &[u8; HEADER], payload: &[u8], flags: Flags) -> Result<Self> {
-        let capacity = payload.len().checked_add(HEADER).ok_or(EMSGSIZE)?;
-        let (size, gfp) = (u16::try_from(capacity)?, abstractions::raw_gfp(flags));
-        // SAFETY: The function has no requirements.
-        let skb = unsafe { sys::alloc_payload_request(size, gfp) };
-        // INVARIANT: The skb is new and empty, and is from that helper.
-        let mut request = Self {
-            skb: NonNull::new(skb).ok_or(ENOMEM)?,
-            len: 0,
-            capacity,
-            has_payload: true,
-        };
+        let len = payload.len().checked_add(HEADER).ok_or(EMSGSIZE)?;
+        let (size, gfp) = (len.try_into()?, abstractions::raw_gfp(flags));
+        // SAFETY: The skb is new, and is from that helper.
+        let mut request = unsafe { Self::new(sys::alloc_payload_request(size, gfp), len, true) }?;
         request.push(header)?;
-        request.push(payload)?;
-        Ok(request)
+        request.push(payload).map(|()| request)
     }
 
     /// Creates a request that holds `bytes`.
     pub fn from_bytes(bytes: &[u8], flags: Flags) -> Result<Self> {
         let mut request = Self::with_capacity(bytes.len(), flags)?;
-        request.push(bytes)?;
-        Ok(request)
+        request.push(bytes).map(|()| request)
     }
 
     /// Gives up the skb.
@@ -93,8 +84,7 @@ impl Request {
         // SAFETY: The skb is ours and has the room, which `skb_put` returns for us to fill.
         unsafe {
             let tail = sys::skb_put(self.skb.as_ptr(), bytes.len().try_into()?);
-            tail.cast::<u8>()
-                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            ptr::copy_nonoverlapping(bytes.as_ptr(), tail.cast(), bytes.len());
         }
         self.len = len;
         Ok(())
@@ -108,48 +98,26 @@ impl Drop for Request {
     }
 }
 
-/// A buffer for one request after another, of up to `CAPACITY` bytes each.
+/// A buffer for one request after another.
 ///
 /// # Invariants
 ///
-/// This value has a reference to `skb`, a linear buffer with room for `CAPACITY` bytes. Any other
-/// reference is the one that [`Reusable::lend`] has given out last.
-pub struct Reusable<const CAPACITY: usize> {
-    skb: NonNull<sys::sk_buff>,
-}
+/// The inner request only keeps the skb. Any other reference is the one that was lent last.
+pub struct Reusable(Request);
 
-// SAFETY: An skb belongs to no task, and its count is atomic.
-unsafe impl<const CAPACITY: usize> Send for Reusable<CAPACITY> {}
-// SAFETY: A shared reference gives no access to the skb.
-unsafe impl<const CAPACITY: usize> Sync for Reusable<CAPACITY> {}
-
-impl<const CAPACITY: usize> Reusable<CAPACITY> {
-    /// Allocates the buffer.
-    pub fn new(flags: Flags) -> Result<Self> {
-        // INVARIANT: The request's reference passes to us.
-        let skb = ManuallyDrop::new(Request::with_capacity(CAPACITY, flags)?).skb;
-        Ok(Self { skb })
+impl Reusable {
+    /// Allocates a buffer with room for `capacity` bytes.
+    pub fn new(capacity: usize, flags: Flags) -> Result<Self> {
+        Request::with_capacity(capacity, flags).map(Self)
     }
 
     /// Returns an empty request, unless the last one has been neither dropped nor copied to the
     /// adapter. cxgb4 copies a request at once, unless its queue is full or its next hop unknown.
     pub fn lend(&mut self) -> Option<Request> {
         // SAFETY: We have a reference, and `&mut self` keeps anyone from taking another meanwhile.
-        let lent = unsafe { sys::lend_request(self.skb.as_ptr()) };
+        let lent = unsafe { sys::lend_request(self.0.skb.as_ptr()) };
         // INVARIANT: The skb is empty. Its second reference is new, and we leave it alone until
         // that has gone.
-        lent.then(|| Request {
-            skb: self.skb,
-            len: 0,
-            capacity: CAPACITY,
-            has_payload: false,
-        })
-    }
-}
-
-impl<const CAPACITY: usize> Drop for Reusable<CAPACITY> {
-    fn drop(&mut self) {
-        // SAFETY: We have a reference.
-        unsafe { sys::free_request(self.skb.as_ptr()) }
+        lent.then(|| Request { ..self.0 })
     }
 }

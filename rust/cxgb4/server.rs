@@ -2,23 +2,8 @@
 
 //! The adapter's listeners.
 
-use super::{
-    Adapter,
-    Clip, //
-};
-use abstractions::{
-    compat::ENOBUFS,
-    net::{
-        address::family,
-        be32, //
-    }, //
-};
-use core::net::SocketAddr;
-use kernel::{
-    error::to_result,
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
+use abstractions::net::be32;
 
 /// How far a request to start or stop a [`Server`] has got.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,11 +35,7 @@ pub struct Server {
 /// Converts what cxgb4 returns, which is positive if the queue dropped the request.
 fn sent(code: c_int, progress: Progress) -> Result<Progress> {
     to_result(code)?;
-    if code == 0 {
-        Ok(progress)
-    } else {
-        Err(ENOBUFS)
-    }
+    (code == 0).then_some(progress).ok_or(ENOBUFS)
 }
 
 impl Server {
@@ -67,10 +48,9 @@ impl Server {
         // SAFETY: `lld` keeps the table valid, and its sizes never change.
         let filters_work = unsafe { (*lld.tids).nhpftids } == 0;
         let is_filter = adapter.info().enable_fw_ofld_conn && address.is_ipv4() && filters_work;
-        let allocate = if is_filter {
-            sys::cxgb4_alloc_sftid
-        } else {
-            sys::cxgb4_alloc_stid
+        let allocate = match is_filter {
+            true => sys::cxgb4_alloc_sftid,
+            false => sys::cxgb4_alloc_stid,
         };
         // SAFETY: `lld` keeps the table valid. cxgb4 only stores the data.
         let id = unsafe { allocate(lld.tids, family(address.is_ipv6()).into(), lld.tids.cast()) };

@@ -2,20 +2,8 @@
 
 //! The ids of connections, and of the opens that precede them.
 
-use super::{
-    adapter::TID_RELEASE_LEN,
-    Adapter,
-    Request, //
-};
-use abstractions::{
-    net::address::family,
-    ratelimited, //
-};
-use kernel::{
-    error::to_result,
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
+use abstractions::ratelimited;
 
 /// The id of an active open. Dropping it needs interrupts on.
 ///
@@ -69,14 +57,12 @@ impl Atid {
 impl Drop for Atid {
     fn drop(&mut self) {
         if let Ok(lld) = self.adapter.lld() {
+            let end = match self.orphan {
+                true => sys::atid_orphan,
+                false => sys::cxgb4_free_atid,
+            };
             // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant.
-            unsafe {
-                if self.orphan {
-                    sys::atid_orphan(lld.tids, self.id);
-                } else {
-                    sys::cxgb4_free_atid(lld.tids, self.id);
-                }
-            }
+            unsafe { end(lld.tids, self.id) }
         }
     }
 }
@@ -120,14 +106,10 @@ impl Drop for Tid {
             return;
         };
         let mut spare = self.adapter.tid_release.lock();
-        let new = || Request::with_capacity(TID_RELEASE_LEN, GFP_ATOMIC).ok();
+        let new = || Request::with_capacity(adapter::TID_RELEASE_LEN, GFP_ATOMIC).ok();
         let Some(request) = spare.lend().or_else(new) else {
-            let (device, id) = (self.adapter.device(), self.id);
-            return ratelimited!(
-                dev_warn,
-                device,
-                "iw_cxgb4: no memory to release TID {id}\n"
-            );
+            let (dev, id) = (self.adapter.device(), self.id);
+            return ratelimited!(dev_warn, dev, "iw_cxgb4: no memory to release TID {id}\n");
         };
         // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant. The skb is
         // empty, has the room, and is given away.

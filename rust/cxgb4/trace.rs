@@ -2,18 +2,8 @@
 
 //! The module's tracepoints, which `include/trace/events/iw_cxgb4.h` defines.
 
-use crate::{
-    Adapter,
-    Queue, //
-};
-use core::fmt::{
-    Display,
-    Write, //
-};
-use kernel::{
-    prelude::*,
-    str::NullTerminatedFormatter, //
-};
+use super::*;
+use core::fmt::Write;
 
 /// Endpoint number `ep` has sent `request`, which concerns the atid, stid or TID `id`.
 pub fn ep_request(ep: u32, request: &CStr, queue: Queue, id: u32) {
@@ -52,9 +42,9 @@ pub fn ep_retry(ep: u32, retry: u8, status: &CStr) {
 }
 
 /// Endpoint number `ep` has seen `terms` offered, or has agreed to them.
-pub fn ep_mpa(ep: u32, agreed: bool, terms: &dyn Display) {
+pub fn ep_mpa(ep: u32, agreed: bool, terms: &dyn core::fmt::Display) {
     let mut text = [0; 80];
-    if let Some(mut formatter) = NullTerminatedFormatter::new(&mut text) {
+    if let Some(mut formatter) = kernel::str::NullTerminatedFormatter::new(&mut text) {
         // What does not fit is left out.
         let _ = formatter.write_fmt(format_args!("{terms}"));
     }

@@ -6,47 +6,16 @@
 //! with a null handle while it unregisters. So a handle is no pointer but a number that is never
 //! used twice, and one that names nothing is ignored.
 
-use super::{
-    Adapter,
-    Ingress, //
-};
+use super::*;
 use abstractions::{
-    compat::{
-        new_srcu,
-        synchronize_rcu,
-        Srcu, //
-    },
-    event::Event,
+    latch::Latch,
     net::notifier::VlanNotifier,
     rcu::{
         barrier,
         Anchor,
         Rcu, //
     },
-    xarray::{
-        Entry,
-        XArray, //
-    }, //
-};
-use core::{
-    mem,
-    ptr, //
-};
-use kernel::{
-    error::from_result,
-    new_mutex,
-    prelude::*,
-    sync::{
-        atomic::{
-            Acquire,
-            Atomic,
-            Full,
-            Release, //
-        },
-        rcu,
-        Arc,
-        Mutex, //
-    }, //
+    xarray::XArray, //
 };
 
 /// The queues that cxgb4 is to make on each adapter.
@@ -141,7 +110,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
 struct Slot<T: Driver> {
     handle: usize,
     lld: sys::cxgb4_lld_info,
-    up: Option<(Arc<Adapter>, Entry<Listed<T>>)>,
+    up: Option<(Arc<Adapter>, abstractions::xarray::Entry<Listed<T>>)>,
     remains: Option<T::Remains>,
 }
 
@@ -167,7 +136,7 @@ struct Registry<T: Driver> {
     controls: Srcu,
     /// Signalled when the slots that were taken out on closing have gone.
     #[pin]
-    emptied: Event,
+    emptied: Latch,
 }
 
 /// The `Registry<T>` of the one live [`Registration`], or null; `add` is given no context.
@@ -283,11 +252,8 @@ impl<T: Driver> Registry<T> {
                 }
                 return Err(ENODEV);
             }
-            let slot = slots
-                .list
-                .iter_mut()
-                .find(|slot| slot.handle == handle.addr());
-            let slot = slot.ok_or(ENODEV)?;
+            let named = |slot: &&mut Slot<T>| slot.handle == handle.addr();
+            let slot = slots.list.iter_mut().find(named).ok_or(ENODEV)?;
             match state {
                 sys::CXGB4_STATE_UP => this.bring_up(slot)?,
                 sys::CXGB4_STATE_DOWN => this.take_down(slot, Stop::Down),
@@ -339,10 +305,8 @@ impl<T: Driver> Registry<T> {
                 (devices.get(handle.addr())).map(|device| T::doorbell(&device, event))
             };
             // SAFETY: By the caller's promise.
-            unsafe { Self::with_devices(tell) }
-                .flatten()
-                .ok_or(ENODEV)?;
-            Ok(0)
+            let told = unsafe { Self::with_devices(tell) };
+            told.flatten().map(|()| 0).ok_or(ENODEV)
         })
     }
 }
@@ -380,16 +344,14 @@ impl<T: Driver> Registration<T> {
             last_handle: 0,
             closed: false,
         };
-        let registry = KBox::pin_init(
-            try_pin_init!(Registry {
-                driver,
-                slots <- new_mutex!(slots, "Registry::slots"),
-                devices: XArray::new()?,
-                controls <- new_srcu!("Registry::controls"),
-                emptied <- Event::new(),
-            }),
-            GFP_KERNEL,
-        )?;
+        let registry = try_pin_init!(Registry {
+            driver,
+            slots <- new_mutex!(slots, "Registry::slots"),
+            devices: XArray::new()?,
+            controls <- new_srcu!("Registry::controls"),
+            emptied <- Latch::new(),
+        });
+        let registry = KBox::pin_init(registry, GFP_KERNEL)?;
 
         let address = ptr::from_ref::<Registry<T>>(&registry).cast_mut().cast();
         (REGISTRY.cmpxchg(ptr::null_mut(), address, Full)).map_err(|_| EBUSY)?;
@@ -401,10 +363,8 @@ impl<T: Driver> Registration<T> {
             sys::cxgb4_register_uld(sys::CXGB4_ULD_RDMA, &info);
         }
         // INVARIANT: Both have just been done.
-        let mut this = Self {
-            registry,
-            vlans: None,
-        };
+        let vlans = None;
+        let mut this = Self { registry, vlans };
         this.vlans = Some(VlanNotifier::new(|index| {
             let tell = |devices: &XArray<Listed<T>>| {
                 (devices.values()).for_each(|device| T::vlan_departing(&device, index));

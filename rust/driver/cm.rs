@@ -19,10 +19,7 @@ mod scope;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use failures::Failures;
 pub(crate) use listener::Listener;
-pub(crate) use receive::{
-    firmware_reply,
-    receive, //
-};
+pub(crate) use receive::*;
 
 use crate::{
     hw::{
@@ -30,43 +27,23 @@ use crate::{
             Cookie,
             Kind, //
         },
+        stats::Quarantined,
         Hw, //
     },
+    prelude::*,
     qp::Qps, //
 };
-use abstractions::{
-    compat::{
-        EADDRINUSE,
-        ECONNABORTED,
-        ECONNREFUSED,
-        ECONNRESET,
-        EHOSTUNREACH,
-        EPROTO, //
-    },
-    event::Event,
-    rcu::Anchor,
-    xarray::XArray, //
+use abstractions::net::{
+    self,
+    NetDevice, //
 };
-use cxgb4::{
-    params,
-    L2Table,
-    Stop,
-    Unresolved, //
+use iwarp::{
+    endpoint::Phase,
+    open::Status,
+    syn::Syn, //
 };
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            AtomicFlag,
-            Full,
-            Relaxed, //
-        },
-        Arc,
-        SetOnce, //
-    },
-    time::Delta, //
-};
+use rdma::iwarp::*;
+use t4::cpl::inbound::Interface;
 
 /// The endpoints, by the ids under which the adapter knows them.
 #[derive(Clone)]
@@ -90,13 +67,12 @@ impl Endpoints {
     }
 
     fn all(&self) -> impl Iterator<Item = Arc<Endpoint>> + '_ {
-        [&self.queries, &self.atids, &self.hwtids]
-            .into_iter()
-            .flat_map(XArray::values)
+        let tables = [&self.queries, &self.atids, &self.hwtids];
+        tables.into_iter().flat_map(XArray::values)
     }
 }
 
-impl Unresolved for Endpoints {
+impl cxgb4::Unresolved for Endpoints {
     fn unresolved(&self, tag: u64) {
         if let Some(endpoint) = self.find(tag.into()) {
             endpoint.unresolved(Cookie::from(tag).is(Kind::Abort));
@@ -111,7 +87,7 @@ pub(crate) struct Cm {
     qps: Qps,
     pub(crate) endpoints: Endpoints,
     pub(crate) stids: XArray<Anchor<Listener>>,
-    next_hops: Arc<L2Table<Endpoints>>,
+    next_hops: Arc<cxgb4::L2Table<Endpoints>>,
     pub(crate) failures: Arc<Failures>,
     /// Set when removal begins.
     removal: SetOnce<Stop>,
@@ -121,7 +97,7 @@ pub(crate) struct Cm {
     guards: Atomic<u64>,
     /// Signalled when that count is 0.
     #[pin]
-    deserted: Event,
+    deserted: Latch,
 }
 
 impl Cm {
@@ -134,14 +110,14 @@ impl Cm {
         let cm = try_pin_init!(Self {
             hw: hw.clone(),
             qps: qps.clone(),
-            next_hops: L2Table::new(hw.adapter.clone(), endpoints.clone())?,
+            next_hops: cxgb4::L2Table::new(hw.adapter.clone(), endpoints.clone())?,
             endpoints,
             stids: XArray::new()?,
             failures: Failures::new()?,
             removal: SetOnce::new(),
             given_up: AtomicFlag::new(false),
             guards: Atomic::new(1),
-            deserted <- Event::new(),
+            deserted <- Latch::new(),
         });
         Arc::pin_init(cm, GFP_KERNEL)
     }
@@ -210,7 +186,7 @@ fn errno(error: iwarp::Error) -> Error {
         Cause::Reset => ECONNRESET,
         Cause::TimedOut => ETIMEDOUT,
         Cause::Unreachable => EHOSTUNREACH,
-        Cause::Firmware(retval) => t4::names::errno(retval),
+        Cause::Firmware(retval) => names::errno(retval),
         Cause::Host(errno) => Error::from_errno(errno),
     }
 }

@@ -8,66 +8,32 @@
 mod details;
 mod poll;
 
-pub(crate) use poll::{
-    Completer,
-    Member,
-    Membership,
-    Sink, //
-};
+pub(crate) use poll::*;
 
-use crate::hw::{
-    context::{
-        self,
-        User, //
+use crate::{
+    hw::{
+        context::{
+            self,
+            User, //
+        },
+        fw_queue::FwQueue,
+        limits::MAX_COMPLETIONS,
+        Hw, //
     },
-    fw_queue::FwQueue,
-    limits::MAX_COMPLETIONS,
-    Hw, //
+    prelude::*, //
 };
-use abstractions::{
-    dma::DmaBuffer,
-    new_spinlock_irq,
-    rcu::{
-        Anchor,
-        Rcu, //
-    },
-    sync::SpinLockIrq,
-    xarray::{
-        Entry,
-        XArray, //
-    }, //
-};
-use cxgb4::{
-    Doorbell,
-    QueueKind, //
-};
-use kernel::{
-    new_work,
-    prelude::*,
-    sync::Arc,
-    workqueue::Work, //
-};
-use rdma::{
-    cq::{
-        Handle,
-        Request, //
-    },
-    user::{
-        Mapping,
-        Udata, //
-    }, //
+use rdma::cq::{
+    Handle,
+    Request, //
 };
 use t4::{
-    abi::{
+    abi::ring_status,
+    cqe::{
         self,
-        ring_status, //
+        Cqe, //
     },
-    cqe,
     queue::MAX_RING,
-    resource::{
-        Ingress,
-        Resource, //
-    }, //
+    resource::Resource, //
 };
 
 /// The consumers of a device's completion queues, by the queue's id.
@@ -107,10 +73,9 @@ impl Shape {
     }
 
     fn bytes_of(&self, entries: u16) -> usize {
-        let each = if self.long_entries {
-            cqe::SIZE
-        } else {
-            cqe::SIZE / 2
+        let each = match self.long_entries {
+            true => cqe::SIZE,
+            false => cqe::SIZE / 2,
         };
         usize::from(entries).wrapping_mul(each)
     }
@@ -126,7 +91,7 @@ pub(crate) struct Cq<M: Member> {
     vector: u32,
     shape: Shape,
     ring: Arc<DmaBuffer>,
-    doorbell: Doorbell,
+    doorbell: cxgb4::Doorbell,
     #[pin]
     state: SpinLockIrq<poll::State<M>>,
     #[pin]
@@ -136,11 +101,8 @@ pub(crate) struct Cq<M: Member> {
 impl<M: Member> Cq<M> {
     /// Has a user's library look for queue pairs that it has to flush.
     pub(crate) fn alert_user(&self) {
-        let status = self.shape.bytes_of(self.shape.usable);
-        kernel::warn_on!(self
-            .ring
-            .write(status.wrapping_add(ring_status::ERROR), 1u8)
-            .is_none());
+        let flag = (self.shape.bytes_of(self.shape.usable)).wrapping_add(ring_status::ERROR);
+        warn_on!(self.ring.write(flag, 1u8).is_none());
         self.consumer.notify();
     }
 
@@ -152,7 +114,7 @@ impl<M: Member> Cq<M> {
     }
 
     fn offer(&self, udata: &mut Udata<'_>) -> Result {
-        let doorbell = (self.hw.adapter).user_doorbell(self.id, QueueKind::Ingress)?;
+        let doorbell = (self.hw.adapter).user_doorbell(self.id, cxgb4::QueueKind::Ingress)?;
         let response = abi::CqResponse {
             key: udata.offer(Mapping::Shared(self.ring.clone()))?,
             gts_key: udata.offer(Mapping::Io(doorbell, None))?,
@@ -172,8 +134,8 @@ impl<M: Member> Cq<M> {
 /// A completion queue, as its consumer owns it.
 pub(crate) struct CqObject<M: Member> {
     pub(crate) cq: Arc<Cq<M>>,
-    /// `None` once it is being destroyed. The entry goes first, as the other holds its index.
-    live: Option<(Entry<Anchor<Rcu<Handle>>>, FwQueue)>,
+    entry: Entry<Anchor<Rcu<Handle>>>,
+    queue: FwQueue,
 }
 
 impl<M: Member> CqObject<M> {
@@ -195,7 +157,7 @@ impl<M: Member> CqObject<M> {
         let (id, memory) = (held.0.get(), &held.1);
 
         let state = poll::State::new(shape.usable, of_user)?;
-        let doorbell = hw.adapter.doorbell(id, QueueKind::Ingress)?;
+        let doorbell = hw.adapter.doorbell(id, cxgb4::QueueKind::Ingress)?;
         let cq = pin_init!(Cq {
             id,
             hw: hw.clone(),
@@ -205,7 +167,7 @@ impl<M: Member> CqObject<M> {
             shape,
             ring: memory.clone(),
             doorbell,
-            state <- new_spinlock_irq!(state, "Cq::state"),
+            state <- new_lock!(state, "Cq::state"),
             overrun <- new_work!("Cq::overrun"),
         });
         let cq = Arc::pin_init(cq, GFP_KERNEL)?;
@@ -216,7 +178,7 @@ impl<M: Member> CqObject<M> {
         let entry = cqs.insert(id as usize, consumer, GFP_KERNEL)?;
 
         // The firmware comes last, so that nothing can fail that would need it undone.
-        let create = Resource::completion_queue(&Ingress {
+        let create = Resource::completion_queue(&t4::resource::Ingress {
             id,
             entries: shape.entries,
             long_entries: shape.long_entries,
@@ -224,8 +186,8 @@ impl<M: Member> CqObject<M> {
             notify,
         });
         let reset = Resource::reset_completion_queue(id);
-        let live = Some((entry, FwQueue::new(hw, create, reset, held.clone())?));
-        Ok(Self { cq, live })
+        let queue = FwQueue::new(hw, create, reset, held.clone())?;
+        Ok(Self { cq, entry, queue })
     }
 
     /// How many completions the consumer can count on.
@@ -233,10 +195,9 @@ impl<M: Member> CqObject<M> {
         self.cq.shape.promised
     }
 
-    pub(crate) fn release(&mut self) {
-        if let Some((entry, queue)) = self.live.take() {
-            drop(entry);
-            queue.release(&self.cq.hw);
-        }
+    pub(crate) fn release(self) {
+        // It goes first, as the queue holds its index.
+        drop(self.entry);
+        self.queue.release(&self.cq.hw);
     }
 }

@@ -9,20 +9,13 @@ mod stags;
 mod stats;
 mod wr_log;
 
-pub(crate) use health::Dead;
+pub(crate) use health::Health;
 
-use crate::device::Device;
+use crate::{
+    device::Device,
+    prelude::*, //
+};
 use abstractions::debugfs::Dir;
-use core::net::{
-    IpAddr,
-    SocketAddr, //
-};
-use health::Diagnosis;
-use kernel::{
-    fmt,
-    prelude::*,
-    sync::Arc, //
-};
 
 /// A consumer's address and port, and the port on the wire. IPv6 addresses are in full.
 struct Mapped(SocketAddr, u16);
@@ -34,36 +27,32 @@ impl fmt::Display for Mapped {
             IpAddr::V6(address) => {
                 let [first, rest @ ..] = address.segments();
                 write!(f, "{first:04x}")?;
-                rest.iter()
-                    .try_for_each(|group| write!(f, ":{group:04x}"))?;
+                (rest.iter()).try_for_each(|group| write!(f, ":{group:04x}"))?;
             }
         }
         write!(f, ":{}/{}", self.0.port(), self.1)
     }
 }
 
-fn create_for<T: Diagnosis>(top: &Arc<Dir<()>>, device: &Device, data: Arc<T>) -> Dir<T> {
-    let dir = top.subdir(device.hw.adapter.name(), data);
-    dir.add::<health::Status<T>>();
-    dir.add::<health::Health<T>>();
-    dir.add::<health::Failures<T>>();
-    dir
+/// Creates a directory in `top` with the files of `health`, which stay when the adapter has failed.
+pub(crate) fn create_health(top: &Arc<Dir>, device: &Device, health: Health) -> Result<Dir> {
+    let health = Arc::new(health, GFP_KERNEL)?;
+    let mut dir = Dir::new(device.hw.adapter.name(), Some(top));
+    dir.add(c"status", &health, Health::status, None)?;
+    dir.add(c"health", &health, Health::counters, None)?;
+    dir.add(c"failures", &health, Health::failure, Some(Health::clear))?;
+    Ok(dir)
 }
 
 /// Creates the directory of `device` in `top`.
-pub(crate) fn create(top: &Arc<Dir<()>>, device: &Arc<Device>) -> Dir<Device> {
-    let dir = create_for(top, device, device.clone());
-    dir.add::<eps::Eps>();
-    dir.add::<stats::Stats>();
-    dir.add::<qps::Qps>();
-    dir.add::<stags::Stags>();
+pub(crate) fn create(top: &Arc<Dir>, device: &Arc<Device>) -> Result<Dir> {
+    let mut dir = create_health(top, device, Health::new(device, None))?;
+    dir.add(c"eps", device, eps::row, None)?;
+    dir.add(c"stats", device, stats::row, Some(stats::clear))?;
+    dir.add(c"qps", device, qps::row, None)?;
+    dir.add(c"stags", device, stags::row, None)?;
     if device.hw.wr_log.is_some() {
-        dir.add::<wr_log::WrLog>();
+        dir.add(c"wr_log", device, wr_log::row, Some(wr_log::clear))?;
     }
-    dir
-}
-
-/// Creates the directory that takes the place of that of a device whose adapter has failed.
-pub(crate) fn create_dead(top: &Arc<Dir<()>>, device: &Device, dead: Dead) -> Result<Dir<Dead>> {
-    Ok(create_for(top, device, Arc::new(dead, GFP_KERNEL)?))
+    Ok(dir)
 }

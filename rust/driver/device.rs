@@ -9,46 +9,23 @@ use crate::{
     },
     cq::Cqs,
     hw::{
-        cookie::{
-            Cookie,
-            Kind, //
-        },
+        cookie,
         Hw, //
     },
     mr::Regions,
-    qp::{
-        self,
-        Qps, //
-    }, //
-};
-use abstractions::{
-    workqueue::Handle,
-    xarray::XArray, //
-};
-use cxgb4::{
-    trace,
-    Adapter,
-    Ingress, //
-};
-use iwarp::endpoint::Detail;
-use kernel::{
     prelude::*,
-    sync::{
-        atomic::AtomicFlag,
-        Arc, //
-    }, //
+    qp, //
 };
-use t4::{
-    firmware::Notice,
-    names, //
-};
+use abstractions::workqueue::Handle;
+use iwarp::endpoint::Detail;
+use t4::firmware::Notice;
 
 /// An adapter that is up.
 pub(crate) struct Device {
     pub(crate) hw: Arc<Hw>,
     pub(crate) regions: Regions,
     pub(crate) cqs: Cqs,
-    pub(crate) qps: Qps,
+    pub(crate) qps: qp::Qps,
     pub(crate) cm: Arc<Cm>,
     /// The RDMA core has finished registering it.
     pub(crate) registered: AtomicFlag,
@@ -69,15 +46,15 @@ impl Device {
     }
 
     /// Passes on an entry of an ingress queue, in softirq context.
-    pub(crate) fn receive(&self, ingress: &Ingress<'_>) -> Result {
+    pub(crate) fn receive(&self, ingress: &cxgb4::Ingress<'_>) -> Result {
         let message = match ingress {
-            Ingress::Notification(cq) => {
+            cxgb4::Ingress::Notification(cq) => {
                 if self.cqs.with(*cq as usize, |cq| cq.notify()).is_none() {
                     self.hw.stray(fmt!("notification of CQ {cq}"));
                 }
                 return Ok(());
             }
-            Ingress::Message(message) => message,
+            cxgb4::Ingress::Message(message) => message,
         };
         if message.opcode() != Notice::OPCODE {
             return cm::receive(&self.cm, message);
@@ -93,8 +70,8 @@ impl Device {
     fn firmware_reply(&self, raw: u64, status: u8) {
         let describe = || (c"WR_RPL", 0, names::detail(Detail::Retval(status)));
         trace::message(&self.hw.adapter, describe);
-        let cookie = Cookie::from(raw);
-        let due = match cookie.is(Kind::FwRequest) {
+        let cookie = cookie::Cookie::from(raw);
+        let due = match cookie.is(cookie::Kind::FwRequest) {
             true => self.hw.firmware.reply(cookie, status),
             false => cm::firmware_reply(&self.cm, cookie, status),
         };

@@ -14,28 +14,23 @@ pub(crate) mod ring_log;
 pub(crate) mod stats;
 pub(crate) mod wr_log;
 
+use crate::prelude::*;
 use abstractions::{
     pages::SharedPage,
     workqueue::Handle, //
 };
 use cxgb4::{
-    params,
-    Adapter,
-    Chip, //
+    Chip,
+    Info, //
 };
 use doorbells::Doorbells;
 use firmware::Firmware;
-use kernel::{
-    fmt,
-    prelude::*,
-    sync::Arc, //
-};
 use limits::Limits;
 use resource::Resources;
 use stats::Stats;
-use t4::{
-    abi,
-    Generation, //
+use t4::queue::{
+    SEND_SLOTS,
+    SLOT, //
 };
 use wr_log::WrLog;
 
@@ -85,7 +80,7 @@ impl Hw {
         let hw = try_pin_init!(Self {
             adapter: adapter.clone(),
             limits: Limits::new(info)?,
-            resources: Resources::new(info)?,
+            resources: Resources::new(info, limits::queues_per_page(info).ok_or(EINVAL)?)?,
             firmware: Firmware::new(stats.clone(), work.clone())?,
             work: work.clone(),
             stats,
@@ -96,13 +91,8 @@ impl Hw {
         Arc::pin_init(hw, GFP_KERNEL)
     }
 
-    /// Returns the chip, as the message formats know it.
-    pub(crate) fn generation(&self) -> Generation {
-        match self.adapter.info().chip {
-            Chip::T4 => Generation::T4,
-            Chip::T5 => Generation::T5,
-            Chip::T6 => Generation::T6,
-        }
+    pub(crate) fn chip(&self) -> Chip {
+        self.adapter.info().chip
     }
 
     /// Counts and logs something from the adapter that is dropped.
@@ -121,8 +111,14 @@ impl Hw {
         wanted > most
     }
 
+    /// Does the same for a connection's read depths.
+    pub(crate) fn exceeds_depth(&self, ird: u32, ord: u32) -> bool {
+        self.exceeds("max_qp_rd_atom", ird.max(ord), self.limits.max_read_depth())
+    }
+
+    /// Logs that a verb is refused, because it asks for `wanted` where the limit `name` is `most`.
     #[cold]
-    fn log_refusal(&self, name: &str, wanted: u64, most: u64) {
+    pub(crate) fn log_refusal(&self, name: &str, wanted: u64, most: u64) {
         log_ratelimited!(
             dev_notice,
             self.adapter,

@@ -3,44 +3,16 @@
 //! How a device comes and goes with its adapter.
 
 use crate::{
-    debugfs::{
-        self,
-        Dead, //
-    },
+    debugfs,
     device::Device,
     hw::resource::Resources,
+    prelude::*,
     provider,
     qp::db_flow, //
 };
 use abstractions::{
     debugfs::Dir,
-    event::Event,
-    workqueue::{
-        Reclaim,
-        Workqueue, //
-    }, //
-};
-use cxgb4::{
-    Adapter,
-    DoorbellEvent,
-    Ingress,
-    Queues,
-    Stop, //
-};
-use kernel::{
-    impl_has_work,
-    new_mutex,
-    new_work,
-    prelude::*,
-    sync::{
-        Arc,
-        Mutex, //
-    },
-    time::Delta,
-    workqueue::{
-        Work,
-        WorkItem, //
-    }, //
+    workqueue, //
 };
 
 /// How long a device's registration waits for that of the device before it.
@@ -48,15 +20,15 @@ const TURN: Delta = Delta::from_secs(10);
 
 /// The driver, as cxgb4 sees it.
 pub(crate) struct Uld {
-    debugfs: Arc<Dir<()>>,
+    debugfs: Arc<Dir>,
     /// The end of the latest device's registration.
-    latest: Pin<KBox<Mutex<Option<Arc<Event>>>>>,
+    latest: Pin<KBox<Mutex<Option<Arc<Latch>>>>>,
 }
 
 impl Uld {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
-            debugfs: Dir::top(<Self as cxgb4::Driver>::NAME)?,
+            debugfs: Arc::new(Dir::new(<Self as cxgb4::Driver>::NAME, None), GFP_KERNEL)?,
             latest: KBox::pin_init(new_mutex!(None, "Uld::latest"), GFP_KERNEL)?,
         })
     }
@@ -69,8 +41,8 @@ impl Uld {
 #[pin_data]
 struct Publication {
     device: Arc<Device>,
-    previous: Option<Arc<Event>>,
-    done: Arc<Event>,
+    previous: Option<Arc<Latch>>,
+    done: Arc<Latch>,
     #[pin]
     registration: Mutex<Option<provider::Registration>>,
     #[pin]
@@ -88,11 +60,12 @@ impl WorkItem for Publication {
         if let Some(previous) = &this.previous {
             previous.wait(TURN);
         }
+        let adapter = &this.device.hw.adapter;
         match provider::register(&this.device) {
             Ok(registration) => *this.registration.lock() = Some(registration),
             Err(error) => log!(
                 dev_err,
-                this.device.hw.adapter,
+                adapter,
                 "cannot register the RDMA device: {error:?}"
             ),
         }
@@ -104,20 +77,21 @@ impl WorkItem for Publication {
 pub(crate) struct Running {
     device: Arc<Device>,
     publication: Arc<Publication>,
-    top: Arc<Dir<()>>,
-    debugfs: Pin<KBox<Mutex<Option<Dir<Device>>>>>,
-    publisher: Workqueue,
-    work: Workqueue,
+    top: Arc<Dir>,
+    debugfs: Pin<KBox<Mutex<Option<Dir>>>>,
+    publisher: workqueue::Workqueue,
+    work: workqueue::Workqueue,
 }
 
 impl Running {
     fn new(adapter: &Arc<Adapter>, uld: &Uld) -> Result<Self> {
         // Storage reconnects through this queue, also when memory is short.
-        let work = Workqueue::new(c"iw_cxgb4", Reclaim::Needed)?;
+        let work = workqueue::Workqueue::new(c"iw_cxgb4", workqueue::Reclaim::Needed)?;
         let device = Device::new(adapter, work.handle())?;
-        let publisher = Workqueue::new(c"iw_cxgb4_register", Reclaim::NotNeeded)?;
-        let (published, done) = (device.clone(), Arc::pin_init(Event::new(), GFP_KERNEL)?);
-        let debugfs = Some(debugfs::create(&uld.debugfs, &device));
+        let publisher =
+            workqueue::Workqueue::new(c"iw_cxgb4_register", workqueue::Reclaim::NotNeeded)?;
+        let (published, done) = (device.clone(), Arc::pin_init(Latch::new(), GFP_KERNEL)?);
+        let debugfs = Some(debugfs::create(&uld.debugfs, &device)?);
         let debugfs = KBox::pin_init(new_mutex!(debugfs, "Running::debugfs"), GFP_KERNEL)?;
         let mut latest = uld.latest.lock();
         let previous = latest.clone();
@@ -145,22 +119,19 @@ impl Running {
 impl cxgb4::Driver for Uld {
     const NAME: &'static CStr = c"iw_cxgb4";
 
-    const QUEUES: Queues = Queues {
+    const QUEUES: cxgb4::Queues = cxgb4::Queues {
         receive: 16,
         receive_entries: 511,
         transmit: 16,
     };
 
     type Device = Running;
-    type Remains = Dir<Dead>;
+    type Remains = Dir;
 
     fn create(&self, adapter: Arc<Adapter>) -> Result<Running> {
         if !Resources::exist(adapter.info()) {
-            log!(
-                dev_info,
-                adapter,
-                "RDMA not supported: the firmware has set no resources aside for it"
-            );
+            let why = "the firmware has set no resources aside for it";
+            log!(dev_info, adapter, "RDMA not supported: {why}");
             return Err(ENODEV);
         }
         Running::new(&adapter, self)
@@ -169,24 +140,21 @@ impl cxgb4::Driver for Uld {
 
     fn start(running: &Running) {
         log!(dev_info, running.device.hw.adapter, "up");
-        running
-            .publisher
-            .handle()
-            .enqueue(running.publication.clone());
+        (running.publisher.handle()).enqueue(running.publication.clone());
     }
 
     /// Unregistering waits for the core's consumers, and they for their connections and queues.
     /// So all of those are ended first, in ways that need no answer from the adapter.
-    fn stop(running: &Running, why: Stop) -> Option<Dir<Dead>> {
-        let device = &running.device;
+    fn stop(running: &Running, why: Stop) -> Option<Dir> {
+        let (device, adapter) = (&running.device, &running.device.hw.adapter);
         let reason = match why {
             Stop::Unload => "unloading",
             Stop::Detach => "detached",
             Stop::Down => "down",
             Stop::Fatal | Stop::Recovery => "fatal error",
         };
-        log!(dev_info, device.hw.adapter, "{reason}");
-        let dead = why.is_failure().then(|| Dead::new(device, why));
+        log!(dev_info, adapter, "{reason}");
+        let dead = (why.is_failure()).then(|| debugfs::Health::new(device, Some(why)));
 
         device.hw.firmware.begin_removal(why);
         running.publisher.shut_down();
@@ -201,22 +169,16 @@ impl cxgb4::Driver for Uld {
         running.work.shut_down();
 
         *running.debugfs.lock() = None;
-        let kept = debugfs::create_dead(&running.top, device, dead?);
-        kept.inspect_err(|error| {
-            log!(
-                dev_err,
-                device.hw.adapter,
-                "cannot keep its failures: {error:?}"
-            )
-        })
-        .ok()
+        let kept = debugfs::create_health(&running.top, device, dead?);
+        kept.inspect_err(|error| log!(dev_err, adapter, "cannot keep its failures: {error:?}"))
+            .ok()
     }
 
-    fn receive(running: &Running, ingress: &Ingress<'_>) -> Result {
+    fn receive(running: &Running, ingress: &cxgb4::Ingress<'_>) -> Result {
         running.device.receive(ingress)
     }
 
-    fn doorbell(running: &Running, event: DoorbellEvent) {
+    fn doorbell(running: &Running, event: cxgb4::DoorbellEvent) {
         db_flow::handle(&running.device.hw, &running.device.qps, event);
     }
 

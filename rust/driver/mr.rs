@@ -8,41 +8,30 @@
 mod table;
 mod upload;
 
-pub(crate) use table::{
-    read_back,
-    Regions, //
-};
+pub(crate) use table::*;
 pub(crate) use upload::can_fetch;
 
-use crate::hw::Hw;
-use abstractions::dma::{
-    DmaBuffer,
-    Payer, //
+use crate::{
+    hw::{
+        firmware::FwRequest,
+        resource::Id,
+        Hw, //
+    },
+    prelude::*, //
 };
+use abstractions::dma::Payer;
 use cxgb4::{
-    Chip,
-    Info, //
+    Info,
+    Request, //
 };
-use kernel::{
-    page::PAGE_SHIFT,
-    prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
-        Arc, //
+use rdma::Objects;
+use t4::{
+    memory::Write,
+    tpt::{
+        Region,
+        Rights,
+        MIN_PAGE_SHIFT, //
     }, //
-};
-use rdma::{
-    mr::UserMemory,
-    Access,
-    DriverDetails, //
-};
-use t4::tpt::{
-    Region,
-    Rights,
-    MIN_PAGE_SHIFT, //
 };
 use table::{
     Backing,
@@ -51,15 +40,14 @@ use table::{
 
 /// Returns the most pages of a fast registration.
 pub(crate) fn max_fast_pages(info: &Info) -> u32 {
-    if can_fetch(info) {
-        128
-    } else {
-        32
+    match can_fetch(info) {
+        true => 128,
+        false => 32,
     }
 }
 
 /// Translates a consumer's access flags.
-pub(crate) fn rights(access: Access) -> Rights {
+pub(crate) fn rights(access: rdma::Access) -> Rights {
     Rights::new(
         access.local_write(),
         access.remote_read(),
@@ -69,7 +57,7 @@ pub(crate) fn rights(access: Access) -> Rights {
 
 /// The pages that a consumer has chosen for the next fast registration of a region.
 ///
-/// A consumer uses a region from one place at a time; the atomics only keep that from mattering.
+/// A consumer uses a region from one place at a time; nothing unsafe follows if it does not.
 struct PageList {
     /// Big-endian, and followed by zeros up to a multiple of four, as the adapter reads them.
     addresses: Arc<DmaBuffer>,
@@ -77,25 +65,21 @@ struct PageList {
     capacity: usize,
 }
 
+/// A protection domain. To the adapter it is only a number; it leads its objects to their device.
+pub(crate) struct Pd {
+    pub(crate) hw: Arc<Hw>,
+    pub(crate) regions: Regions,
+    pub(crate) id: Id,
+}
+
 /// A memory region.
 pub(crate) struct Mr {
-    stag: Stag,
+    hw: Arc<Hw>,
+    pub(crate) stag: Stag,
     pages: Option<PageList>,
 }
 
 impl Mr {
-    /// Returns the region as it was created.
-    #[inline]
-    pub(crate) fn region(&self) -> &Region {
-        self.stag.region()
-    }
-
-    /// Notes that a fast registration is being posted, and tells whether the region was free.
-    #[inline]
-    pub(crate) fn mark_registered(&self) -> bool {
-        self.stag.mark_registered()
-    }
-
     /// Returns the number of pages for the next fast registration.
     #[inline]
     pub(crate) fn page_count(&self) -> usize {
@@ -105,105 +89,92 @@ impl Mr {
     /// Returns those pages' big-endian addresses, padded with zeros to a multiple of four, and the
     /// DMA address of that list.
     #[inline]
-    pub(crate) fn page_list(&self) -> Option<(&[Atomic<u64>], u64)> {
+    pub(crate) fn page_list(&self) -> Option<(&[Word], u64)> {
         let addresses = &self.pages.as_ref()?.addresses;
         let padded = self.page_count().next_multiple_of(4);
         Some((addresses.words().get(..padded)?, addresses.address()))
     }
 
-    pub(crate) fn for_dma(hw: &Hw, regions: &Regions, pd: u32, access: Access) -> Result<Self> {
-        let region = Region {
-            registered: true,
-            pd,
-            rights: rights(access),
-            windows: access.window_bind(),
-            length: u64::MAX,
-            ..Region::default()
-        };
-        let stag = Stag::new(hw, regions, region, Backing::Everything)?;
-        Ok(Self { stag, pages: None })
+    fn new(pd: &Pd, region: Region, backing: Backing, pages: Option<PageList>) -> Result<Self> {
+        let (hw, stag) = (pd.hw.clone(), Stag::new(pd, region, backing)?);
+        Ok(Self { hw, stag, pages })
+    }
+}
+
+/// A region that allows `access` to all addresses.
+fn open(access: rdma::Access) -> Region {
+    Region {
+        registered: true,
+        rights: rights(access),
+        windows: access.window_bind(),
+        length: u64::MAX,
+        ..Region::default()
+    }
+}
+
+#[vtable]
+impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
+    fn for_dma(pd: &Pd, access: rdma::Access) -> Result<Self> {
+        Self::new(pd, open(access), Backing::Everything, None)
     }
 
-    pub(crate) fn for_user(
-        hw: &Hw,
-        regions: &Regions,
-        pd: u32,
-        memory: &UserMemory<'_>,
-    ) -> Result<Self> {
-        let longest = match hw.adapter.info().chip {
-            Chip::T4 | Chip::T5 => (8 << 30) - 1,
-            Chip::T6 => u64::MAX - 1,
+    fn for_user(pd: &Pd, memory: &rdma::mr::UserMemory<'_>) -> Result<Self> {
+        let longest = match pd.hw.chip() {
+            cxgb4::Chip::T4 | cxgb4::Chip::T5 => (8 << 30) - 1,
+            cxgb4::Chip::T6 => u64::MAX - 1,
         };
-        if hw.exceeds("the most bytes of a region", memory.length, longest)
+        if (pd.hw).exceeds("the most bytes of a region", memory.length, longest)
             || memory.start.checked_add(memory.length).is_none()
         {
             return Err(EINVAL);
         }
-        let mut region = Region {
-            registered: true,
-            pd,
-            rights: rights(memory.access),
-            windows: memory.access.window_bind(),
-            page_order: const { PAGE_SHIFT.to_le_bytes()[0] as u32 - MIN_PAGE_SHIFT },
-            iova: memory.iova,
-            length: memory.length,
-            ..Region::default()
-        };
-        // The table cannot say "empty"; a region that allows nothing is as good.
-        if memory.length == 0 {
-            (region.rights, region.length) = (Rights::default(), u64::MAX);
+        let mut region = open(memory.access);
+        region.page_order = const { PAGE_SHIFT.to_le_bytes()[0] as u32 - MIN_PAGE_SHIFT };
+        region.iova = memory.iova;
+        match memory.length {
+            // The table cannot say "empty"; a region that allows nothing is as good.
+            0 => region.rights = Rights::default(),
+            length => region.length = length,
         }
         let pinned = memory.pin().map_err(|_| ENOMEM)?;
-        let stag = Stag::new(hw, regions, region, Backing::User(pinned))?;
-        Ok(Self { stag, pages: None })
+        Self::new(pd, region, Backing::User(pinned), None)
     }
 
-    pub(crate) fn for_fast_registration(
-        hw: &Hw,
-        regions: &Regions,
-        pd: u32,
-        max_pages: u32,
-    ) -> Result<Self> {
-        if hw.exceeds(
-            "max_fast_reg_page_list_len",
-            max_pages,
-            max_fast_pages(hw.adapter.info()),
-        ) {
+    fn for_fast_registration(pd: &Pd, max_pages: u32) -> Result<Self> {
+        let (adapter, capacity) = (&pd.hw.adapter, max_pages as usize);
+        let most = max_fast_pages(adapter.info());
+        if (pd.hw).exceeds("max_fast_reg_page_list_len", max_pages, most) {
             return Err(EINVAL);
         }
-        let capacity = max_pages as usize;
-        let addresses =
-            (hw.adapter).dma_buffer(capacity.checked_mul(8).ok_or(EINVAL)?, Payer::Kernel)?;
-        let addresses = Arc::new(addresses, GFP_KERNEL)?;
-        let region = Region {
-            pd,
-            ..Region::default()
-        };
+        let bytes = capacity.checked_mul(8).ok_or(EINVAL)?;
+        let addresses = Arc::new(adapter.dma_buffer(bytes, Payer::Kernel)?, GFP_KERNEL)?;
         let backing = Backing::Later {
             pages: capacity,
             _list: addresses.clone(),
         };
-        Ok(Self {
-            stag: Stag::new(hw, regions, region, backing)?,
-            pages: Some(PageList {
-                addresses,
-                len: Atomic::new(0),
-                capacity,
-            }),
-        })
+        let pages = PageList {
+            addresses,
+            len: Atomic::new(0),
+            capacity,
+        };
+        Self::new(pd, Region::default(), backing, Some(pages))
     }
 
-    pub(crate) fn stag(&self) -> u32 {
+    fn lkey(&self) -> u32 {
         self.stag.get()
     }
 
-    pub(crate) fn clear_pages(&self) {
+    fn rkey(&self) -> u32 {
+        self.stag.get()
+    }
+
+    fn clear_pages(&self) {
         if let Some(list) = &self.pages {
             list.len.store(0, Relaxed);
         }
     }
 
-    pub(crate) fn add_page(&self, address: u64) -> Result {
+    fn add_page(&self, address: u64) -> Result {
         let list = self.pages.as_ref().ok_or(EINVAL)?;
         let index = list.len.load(Relaxed);
         if index >= list.capacity {
@@ -212,19 +183,19 @@ impl Mr {
         let len = index.checked_add(1).ok_or(ENOMEM)?;
         let words = list.addresses.words().get(index..len.next_multiple_of(4));
         let (slot, padding) = words.and_then(<[_]>::split_first).ok_or(ENOMEM)?;
-        slot.store(address.to_be(), Relaxed);
-        padding.iter().for_each(|word| word.store(0, Relaxed));
+        slot.set(address.to_be());
+        padding.iter().for_each(|word| word.set(0));
         list.len.store(len, Relaxed);
         Ok(())
     }
 
-    pub(crate) fn deregister(self, hw: &Hw) {
-        self.stag.release(hw);
+    fn deregister(self) {
+        self.stag.release(&self.hw);
     }
 
-    pub(crate) fn describe(&self, hw: &Hw, details: &mut DriverDetails) -> Result {
+    fn describe(&self, details: &mut DriverDetails) -> Result {
         let stag = self.stag.get();
-        let Ok(region) = read_back(hw, stag) else {
+        let Ok(region) = read_back(&self.hw, stag) else {
             return Ok(());
         };
         details.u32_hex(c"idx", stag >> 8)?;

@@ -12,47 +12,21 @@ use crate::{
     hw::{
         context::Context,
         limits,
-        resource::{
-            MAX_PDS,
-            TPT_ENTRY, //
-        }, //
+        resource, //
     },
-    mr::{
-        self,
-        Mr, //
-    },
+    mr,
+    prelude::*,
     qp::{
         Qp,
         QpObject, //
     },
     srq::SrqObject, //
 };
-use abstractions::compat::this_module;
-use cxgb4::params;
-use kernel::{
-    fmt::{
-        self,
-        Write, //
-    },
-    prelude::*,
-    sync::{
-        atomic::Relaxed,
-        Arc, //
-    }, //
-};
-use rdma::{
-    driver::{
-        port_capability,
-        Attribute,
-        Counter,
-        DeviceAttributes,
-        PortAttributes, //
-    },
-    Description, //
-};
-use t4::{
-    abi,
-    wqe, //
+use kernel::fmt::Write;
+use rdma::driver::{
+    self,
+    port_capability,
+    Counter, //
 };
 
 /// The device, registered.
@@ -69,7 +43,8 @@ pub(crate) fn register(device: &Arc<Device>) -> Result<Registration> {
         ports.push(adapter.net_device(index)?, GFP_KERNEL)?;
     }
     let vectors = u16::try_from(adapter.info().ciq_ids.len())?;
-    let description = Description {
+    let description = rdma::Description {
+        module: abstractions::compat::this_module(),
         name: c"cxgb4_%d",
         node_description: c"cxgb4 Chelsio Communications",
         node_guid: ports.first().ok_or(ENODEV)?.eui64(),
@@ -77,36 +52,38 @@ pub(crate) fn register(device: &Arc<Device>) -> Result<Registration> {
         completion_vectors: vectors.try_into()?,
         local_dma_lkey: 0,
     };
-    let module = this_module();
-    let registration = Registration::iwarp(module, device.clone(), &description, &ports)?;
+
+    let registration = Registration::iwarp(device.clone(), &description, &ports)?;
     device.registered.store(true, Relaxed);
     Ok(registration)
 }
 
 impl rdma::Objects for Device {
     type Context = Context;
-    type Pd = verbs::Pd;
+    type Pd = mr::Pd;
     type Cq = CqObject<Qp>;
     type Qp = QpObject;
     type Srq = SrqObject;
-    type Mr = Mr;
+    type Mr = mr::Mr;
 }
+
+impl crate::qp::Dev for Device {}
 
 #[vtable]
 impl rdma::Driver for Device {
     const ID: u32 = abi::DRIVER_ID;
     const ABI_VERSION: u32 = abi::VERSION;
 
-    const ATTRIBUTES: &'static [Attribute<Self>] = &[
-        Attribute {
+    const ATTRIBUTES: &'static [driver::Attribute<Self>] = &[
+        driver::Attribute {
             name: c"hw_rev",
             show: |device, text| write!(text, "{}", device.hw.adapter.info().chip_release),
         },
-        Attribute {
+        driver::Attribute {
             name: c"hca_type",
             show: |_, text| text.write_str("cxgb4"),
         },
-        Attribute {
+        driver::Attribute {
             name: c"board_id",
             show: |device, text| {
                 let info = device.hw.adapter.info();
@@ -117,12 +94,12 @@ impl rdma::Driver for Device {
 
     const COUNTERS: &'static [Counter] = &counters::NAMES;
 
-    fn attributes(&self) -> DeviceAttributes {
+    fn attributes(&self) -> driver::DeviceAttributes {
         let (info, limits) = (self.hw.adapter.info(), &self.hw.limits);
         let count = |count: usize| count.try_into().unwrap_or(u32::MAX);
         let guid = self.hw.adapter.net_device(0).map(|port| port.eui64());
 
-        DeviceAttributes {
+        driver::DeviceAttributes {
             fw_ver: info.fw_vers.into(),
             sys_image_guid: guid.unwrap_or_default(),
             vendor_id: info.vendor.into(),
@@ -139,8 +116,8 @@ impl rdma::Driver for Device {
             max_sge_rd: 1,
             max_cq: info.cq.size,
             max_cqe: limits::MAX_COMPLETIONS,
-            max_mr: info.stag.size / TPT_ENTRY,
-            max_pd: MAX_PDS,
+            max_mr: info.stag.size / resource::TPT_ENTRY,
+            max_pd: resource::MAX_PDS,
             max_qp_rd_atom: limits.max_read_depth(),
             max_res_rd_atom: info.max_ird_adapter,
             max_qp_init_rd_atom: limits.max_read_depth(),
@@ -151,10 +128,10 @@ impl rdma::Driver for Device {
         }
     }
 
-    fn port_attributes(&self, port: usize) -> Result<PortAttributes> {
+    fn port_attributes(&self, port: usize) -> Result<driver::PortAttributes> {
         use port_capability::*;
 
-        Ok(PortAttributes {
+        Ok(driver::PortAttributes {
             capabilities: CONNECTION_MANAGEMENT
                 | SNMP_TUNNEL
                 | REINIT
@@ -181,6 +158,6 @@ impl rdma::Driver for Device {
     }
 
     fn exceeded(&self, limit: &str, wanted: u64, most: u64) {
-        self.hw.exceeds(limit, wanted, most);
+        self.hw.log_refusal(limit, wanted, most);
     }
 }

@@ -17,18 +17,15 @@ mod state;
 mod timing;
 
 pub(crate) use async_error::async_error;
-pub(crate) use create::Parts;
 
 use crate::{
     cq::{
         self,
-        Membership, //
+        Membership,
+        Sink, //
     },
     hw::{
-        resource::{
-            Ird,
-            Range, //
-        },
+        resource,
         ring::{
             Claim,
             Ring,
@@ -37,57 +34,51 @@ use crate::{
         Hw,
         Slots, //
     },
-    mr::Regions,
-    srq::Srq, //
-};
-use abstractions::{
-    event::Event,
-    sync::{
-        SpinLockIrq,
-        SpinLockIrqGuard, //
+    mr::{
+        Mr,
+        Pd,
+        Regions, //
     },
-    workqueue::DropLater,
-    xarray::{
-        Entry,
-        XArray, //
-    }, //
-};
-use core::net::SocketAddr;
-use iwarp::mpa::Terminate;
-use kernel::{
-    impl_has_work,
     prelude::*,
-    sync::{
-        Arc,
-        ArcBorrow, //
-    },
-    workqueue::{
-        Work,
-        WorkItem, //
+    srq::{
+        Srq,
+        SrqObject, //
     }, //
 };
+use abstractions::workqueue::AtomicRef;
+use iwarp::mpa::Terminate;
 use queues::{
     ReceiveQueue,
     SendQueue,
     Sent, //
 };
-use rdma::{
-    qp::{
-        self,
-        Attributes,
-        Capacity,
-        Handle, //
-    },
-    wr::WrId, //
+use rdma::qp::{
+    self,
+    Capacity,
+    Handle, //
 };
 use state::State;
-use t4::cqe::Opcode;
+use t4::{
+    abi::ring_status,
+    cqe::{
+        Cqe,
+        Opcode,
+        Status,
+        Subject, //
+    }, //
+};
 use timing::Timing;
 
 /// A device's queue pairs, by number.
 pub(crate) type Qps = XArray<Arc<Qp>>;
 
 type Cq = cq::Cq<Qp>;
+
+/// A device whose objects are ours.
+pub(crate) trait Dev:
+    rdma::Objects<Pd = Pd, Cq = cq::CqObject<Qp>, Srq = SrqObject, Mr = Mr>
+{
+}
 
 /// A connection, as `qps` shows it.
 pub(crate) struct Description {
@@ -129,8 +120,8 @@ pub(crate) enum Receives {
 
 /// The ids and memory that the adapter uses while the queue pair has a connection.
 struct Claims {
-    sends: Claim,
-    receives: Option<(Claim, Range)>,
+    _sends: Claim,
+    _receives: Option<(Claim, resource::Range)>,
 }
 
 /// The record of a request in the send queue.
@@ -145,7 +136,7 @@ struct PostedSend {
 struct Inner {
     state: State,
     connection: Option<Arc<dyn Connection>>,
-    ird: Option<Ird>,
+    ird: Option<resource::Ird>,
     /// `None` once the consumer is destroying the queue pair. A connection has its own reference.
     claims: Option<Arc<Claims>>,
     /// The adapter may be working on the queues, and so on the consumer's buffers.
@@ -190,7 +181,7 @@ pub(crate) struct Qp {
     inner: SpinLockIrq<Inner>,
     /// Signalled except while [`Inner::running`].
     #[pin]
-    stopped: Event,
+    stopped: Latch,
     /// Frees the queue pair if its connection outlives it, since freeing a ring may sleep.
     #[pin]
     last_reference: Work<Self>,
@@ -206,7 +197,7 @@ impl WorkItem for Qp {
     fn run(_this: Arc<Self>) {}
 }
 
-impl DropLater for Qp {
+impl abstractions::workqueue::DropLater for Qp {
     fn drop_later(self: Arc<Self>) {
         self.hw.work.clone().enqueue(self);
     }
@@ -229,8 +220,8 @@ impl Qp {
         }
     }
 
-    pub(crate) fn attributes(&self) -> Attributes {
-        Attributes {
+    pub(crate) fn attributes(&self) -> qp::Attributes {
+        qp::Attributes {
             number: self.number(),
             state: self.inner.lock().state.into(),
             capacity: self.capacity,

@@ -2,72 +2,38 @@
 
 //! Shared receive queues.
 
-use crate::hw::{
-    context::{
-        self,
-        User, //
+use crate::{
+    hw::{
+        context::{
+            self,
+            Context,
+            User, //
+        },
+        empty_slots,
+        fw_queue::FwQueue,
+        resource::RQT_ENTRY,
+        ring::{
+            self,
+            buffers,
+            Ring, //
+        },
+        Hw,
+        Slots, //
     },
-    empty_slots,
-    fw_queue::FwQueue,
-    resource::RQT_ENTRY,
-    ring::{
-        buffers,
-        Claim,
-        Ring,
-        Shape,
-        Table, //
-    },
-    Hw,
-    Slots, //
-};
-use abstractions::{
-    new_spinlock_irq,
-    sync::{
-        SpinLockIrq,
-        SpinLockIrqGuard, //
-    }, //
-};
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
-use queues::{
-    SharedQueue,
-    Unexpected, //
+    mr::Pd,
+    prelude::*, //
 };
 use rdma::{
-    srq::{
-        Change,
-        Handle,
-        Request, //
-    },
-    user::Udata,
-    wr::{
-        Chain,
-        ReceiveRequest,
-        WrId, //
-    },
+    srq,
     Objects, //
 };
-use t4::{
-    abi,
-    queue::MIN_RECEIVE_TABLE,
-    resource::{
-        Resource,
-        Shared, //
-    },
-    wqe::{
-        self,
-        Buffer,
-        MAX_RECEIVE_BUFFERS, //
-    }, //
-};
+use t4::resource::Resource;
 
 /// The buffers of a request that is kept back, and how many of them are in use.
-type Buffers = ([Buffer; MAX_RECEIVE_BUFFERS], usize);
+type Buffers = ([wqe::Buffer; wqe::MAX_RECEIVE_BUFFERS], usize);
 
 struct State {
-    requests: SharedQueue<Slots<Option<WrId>>, Slots<(WrId, Buffers)>>,
+    requests: queues::SharedQueue<Slots<Option<WrId>>, Slots<(WrId, Buffers)>>,
     producer: u16,
     /// The consumer is told once when fewer requests than this are left.
     limit: u32,
@@ -81,7 +47,7 @@ pub(crate) struct Srq {
     ring: Ring,
     /// The number by which completions name the first entry of its table.
     first_entry: u32,
-    consumer: Handle,
+    consumer: srq::Handle,
     of_user: bool,
     #[pin]
     state: SpinLockIrq<State>,
@@ -101,13 +67,13 @@ impl Srq {
     }
 
     /// Hands back the request in entry `entry` of the adapter's tables.
-    pub(crate) fn take(&self, entry: u32) -> Result<WrId, Unexpected> {
-        let index = entry.checked_sub(self.first_entry).ok_or(Unexpected)?;
+    pub(crate) fn take(&self, entry: u32) -> Result<WrId, queues::Unexpected> {
+        let index = (entry.checked_sub(self.first_entry)).ok_or(queues::Unexpected)?;
         let mut state = self.state.lock();
         let id = state.requests.take(index as usize)?;
 
         // A queue that has had requests is in the host's memory, so this cannot fail.
-        kernel::warn_on!(self.feed(&mut state).is_err());
+        warn_on!(self.feed(&mut state).is_err());
         if state.requests.outstanding() < state.limit as usize {
             state.limit = 0;
             drop(state);
@@ -116,9 +82,9 @@ impl Srq {
         Ok(id)
     }
 
-    fn offer(&self, hw: &Hw, claim: &Claim, udata: &mut Udata<'_>) -> Result {
+    fn offer(&self, hw: &Hw, udata: &mut Udata<'_>) -> Result {
         let shape = self.ring.shape;
-        let (srq_key, srq_db_gts_key) = claim.offer(hw, shape, udata)?;
+        let (srq_key, srq_db_gts_key) = self.ring.offer(hw, udata)?;
         udata.respond(&abi::SrqResponse {
             srq_key,
             srq_db_gts_key,
@@ -153,58 +119,51 @@ impl State {
 pub(crate) struct SrqObject {
     pub(crate) srq: Arc<Srq>,
     hw: Arc<Hw>,
-    /// `None` once it is being destroyed.
-    queue: Option<FwQueue>,
+    queue: FwQueue,
 }
 
-impl SrqObject {
-    fn shape(hw: &Hw, request: &Request<'_, impl Objects>, of_user: bool) -> Result<Shape> {
-        let limits = &hw.limits;
-        if !limits.shared_queues {
-            return Err(EINVAL);
-        }
-        if hw.exceeds("max_srq_wr", request.max_requests, limits.max_receives)
-            || hw.exceeds(
-                "max_srq_sge",
-                request.max_buffers,
-                MAX_RECEIVE_BUFFERS as u64,
-            )
-        {
-            return Err(E2BIG);
-        }
-        // Completions name a request by its place in the table, so the ring has the same size.
-        let entries = request.max_requests.checked_add(1).ok_or(E2BIG)?;
-        let entries = entries.max(MIN_RECEIVE_TABLE).next_power_of_two();
-        Shape::for_receives(hw, entries, of_user)
+fn shape(hw: &Hw, request: &srq::Request<'_, impl Objects>, of_user: bool) -> Result<ring::Shape> {
+    let limits = &hw.limits;
+    if !limits.shared_queues {
+        return Err(EINVAL);
     }
+    let (requests, buffers) = (request.max_requests, request.max_buffers);
+    if hw.exceeds("max_srq_wr", requests, limits.max_receives)
+        || hw.exceeds("max_srq_sge", buffers, wqe::MAX_RECEIVE_BUFFERS as u64)
+    {
+        return Err(E2BIG);
+    }
+    // Completions name a request by its place in the table, so the ring has the same size.
+    let entries = requests.checked_add(1).ok_or(E2BIG)?;
+    let entries = entries
+        .max(t4::queue::MIN_RECEIVE_TABLE)
+        .next_power_of_two();
+    ring::Shape::for_receives(hw, entries, of_user)
+}
 
-    pub(crate) fn new(
-        hw: &Arc<Hw>,
-        pd: u32,
-        request: Request<'_, impl Objects>,
-        user: Option<User<'_>>,
-    ) -> Result<Self> {
-        let of_user = user.is_some();
-        let shape = Self::shape(hw, &request, of_user)?;
-        let index = hw.resources.srq()?;
+impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqObject {
+    fn create(_: &Arc<D>, request: srq::Request<'_, D>, user: Option<User<'_>>) -> Result<Self> {
+        let (hw, of_user) = (&request.pd.hw, user.is_some());
+        let shape = shape(hw, &request, of_user)?;
+        let index = hw.resources.srqs.take()?;
         let id = context::queue_ids(hw, user.as_ref()).qp()?;
-        let (table, range) = Table::new(hw, shape.entries)?;
-        let claim = Claim::on_host(hw, id, shape)?;
+        let (table, range) = ring::Table::new(hw, shape.entries)?;
+        let (ring, claim) = Ring::on_host(hw, id, shape)?;
 
         let records = if of_user { 0 } else { shape.entries.into() };
         let state = State {
-            requests: SharedQueue::new(empty_slots(records)?, empty_slots(records)?),
+            requests: queues::SharedQueue::new(empty_slots(records)?, empty_slots(records)?),
             producer: 0,
             limit: 0,
         };
-        let shared = Shared {
+        let shared = t4::resource::Shared {
             index: index.get(),
-            pd,
+            pd: request.pd.id.get(),
             table_entries: table.entries,
             table_offset: table.offset,
         };
-        let ring = Ring::new(hw, &claim, shape)?;
-        let create = Resource::shared_queue(&claim.describe(shape), &shared);
+
+        let create = Resource::shared_queue(&ring.describe(), &shared);
         let reset = Resource::reset_shared_queue(ring.id, shared.index);
         let srq = pin_init!(Srq {
             index: shared.index,
@@ -212,32 +171,30 @@ impl SrqObject {
             first_entry: table.offset / RQT_ENTRY,
             consumer: request.handle,
             of_user,
-            state <- new_spinlock_irq!(state, "Srq::state"),
+            state <- new_lock!(state, "Srq::state"),
         });
         let srq = Arc::pin_init(srq, GFP_KERNEL)?;
         if let Some(mut user) = user {
-            srq.offer(hw, &claim, &mut user.udata)?;
+            srq.offer(hw, &mut user.udata)?;
         }
 
         let held = Arc::new((index, range, claim), GFP_KERNEL)?;
         Ok(Self {
-            queue: Some(FwQueue::new(hw, create, reset, held)?),
+            queue: FwQueue::new(hw, create, reset, held)?,
             hw: hw.clone(),
             srq,
         })
     }
 
-    pub(crate) fn max_requests(&self) -> u32 {
+    fn max_requests(&self) -> u32 {
         self.srq.ring.shape.capacity
     }
 
-    pub(crate) fn release(&mut self) {
-        if let Some(queue) = self.queue.take() {
-            queue.release(&self.hw);
-        }
+    fn destroy(self) {
+        self.queue.release(&self.hw);
     }
 
-    pub(crate) fn modify(&self, change: Change) -> Result {
+    fn modify(&self, change: srq::Change) -> Result {
         match (change.max_requests, change.limit) {
             (Some(_), _) => return Err(EINVAL),
             (None, Some(limit)) => self.srq.state.lock().limit = limit,
@@ -248,7 +205,7 @@ impl SrqObject {
         Ok(())
     }
 
-    pub(crate) fn post(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
+    fn post(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
         let mut state = self.srq.state.lock();
         let accepted = state.accept(requests);
         self.srq.feed(&mut state).and(accepted)

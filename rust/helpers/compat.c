@@ -7,12 +7,6 @@ void c4_helper_wmb(void)
 	wmb();
 }
 
-void c4_helper_smp_wmb(void)
-{
-	/* The caller says what this orders. */
-	smp_wmb();
-}
-
 void c4_helper_dma_rmb(void)
 {
 	/* The caller says what this orders. */

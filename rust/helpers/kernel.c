@@ -96,8 +96,3 @@ void __iomem *c4_helper_ioremap_wc(phys_addr_t start, size_t size)
 {
 	return ioremap_wc(start, size);
 }
-
-const char *c4_helper_pci_name(const struct pci_dev *pdev)
-{
-	return pci_name(pdev);
-}

@@ -33,11 +33,6 @@ struct dst_entry *c4_helper_route6(const u8 *local, const u8 *peer, u32 scope)
 	return route;
 }
 
-void c4_helper_route_put(struct dst_entry *route)
-{
-	dst_release(route);
-}
-
 u32 c4_helper_route_mtu(const struct dst_entry *route)
 {
 	return dst_mtu(route);

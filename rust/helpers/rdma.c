@@ -100,11 +100,6 @@ void c4_helper_synchronize_rcu_tasks(void)
 	synchronize_rcu_tasks();
 }
 
-unsigned long c4_helper_vma_pgoff(const struct vm_area_struct *vma)
-{
-	return vma->vm_pgoff;
-}
-
 int c4_helper_rdma_user_mmap_bar(struct ib_ucontext *context, struct vm_area_struct *vma,
 				 unsigned long pfn, size_t size, bool write_combining,
 				 struct rdma_user_mmap_entry *entry)

@@ -17,48 +17,38 @@ mod record;
 mod session;
 mod state;
 
-pub use event::{
-    Event,
-    Tcb, //
-};
-pub use failure::{
-    Cause,
-    Detail,
-    Failure,
-    Party, //
-};
-pub use host::{
-    Host,
-    Resource,
-    Resources, //
-};
+pub use event::*;
+pub use failure::*;
+pub use host::*;
 pub use phase::Phase;
-pub use record::{
-    Flag,
-    Milestone,
-    Negotiation,
-    Summary, //
-};
+pub use record::*;
 
 use crate::{
     mpa::{
+        self,
         Depths,
         Frame,
-        Policy,
-        PrivateData,
-        Reassembler, //
+        Kind,
+        Offer,
+        Terminate,
+        Terms, //
     },
-    open::Retries,
+    open::{
+        Retries,
+        Status,
+        FW_EADDRINUSE,
+        FW_ENOMEM, //
+    },
     Error,
     Result, //
 };
-use core::mem;
+use core::{
+    ffi::CStr,
+    mem, //
+};
 use failure::Trigger;
 use record::Record;
-use state::{
-    Awaited,
-    State, //
-};
+use state::*;
 
 /// Whether an event made sense in the state that it met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,10 +63,10 @@ pub enum Outcome {
 /// What an endpoint remembers across states, none of which needs releasing.
 #[cfg_attr(feature = "host", derive(Debug))]
 struct Memory {
-    policy: Policy,
+    policy: mpa::Policy,
     depths: Depths,
-    private: PrivateData,
-    inbound: Reassembler,
+    private: mpa::PrivateData,
+    inbound: mpa::Reassembler,
     retries: Retries,
     record: Record,
 }
@@ -90,14 +80,14 @@ pub struct Endpoint<R: Resources> {
 
 impl<R: Resources> Endpoint<R> {
     /// An idle endpoint, whose first event makes it active or passive.
-    pub fn new(policy: Policy) -> Self {
+    pub fn new(policy: mpa::Policy) -> Self {
         Self {
             state: State::Idle,
             memory: Memory {
                 policy,
                 depths: Depths::default(),
-                private: PrivateData::default(),
-                inbound: Reassembler::default(),
+                private: mpa::PrivateData::default(),
+                inbound: mpa::Reassembler::default(),
                 retries: Retries::default(),
                 record: Record::default(),
             },

@@ -6,22 +6,6 @@ mod frame;
 mod terminate;
 mod terms;
 
-pub use frame::{
-    Depths,
-    Encoded,
-    Enhanced,
-    Frame,
-    Kind,
-    Malformed,
-    PrivateData,
-    Proposal,
-    Reassembler,
-    MAX_FRAME, //
-};
+pub use frame::*;
 pub use terminate::Terminate;
-pub use terms::{
-    Offer,
-    Policy,
-    Rtr,
-    Terms, //
-};
+pub use terms::*;

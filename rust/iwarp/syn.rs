@@ -2,10 +2,7 @@
 
 //! The headers and options of an incoming TCP SYN.
 
-use core::net::{
-    IpAddr,
-    SocketAddr, //
-};
+use core::net;
 
 const MAC_ADDRESSES_LEN: usize = 12;
 const ETHERTYPE_IPV4: u16 = 0x0800;
@@ -82,9 +79,9 @@ impl Options {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Syn {
     /// Where it was sent.
-    pub local: SocketAddr,
+    pub local: net::SocketAddr,
     /// Who sent it.
-    pub peer: SocketAddr,
+    pub peer: net::SocketAddr,
     /// The type of service, or traffic class.
     pub tos: u8,
     /// The peer's initial sequence number.
@@ -143,21 +140,21 @@ impl Syn {
         let [first, second] = field(ip, 0)?;
         let (source, destination, tos) = match first >> 4 {
             4 => (
-                IpAddr::from(field::<4>(ip, 12)?),
-                IpAddr::from(field::<4>(ip, 16)?),
+                net::IpAddr::from(field::<4>(ip, 12)?),
+                net::IpAddr::from(field::<4>(ip, 16)?),
                 second,
             ),
             6 => (
-                IpAddr::from(field::<16>(ip, 8)?),
-                IpAddr::from(field::<16>(ip, 24)?),
+                net::IpAddr::from(field::<16>(ip, 8)?),
+                net::IpAddr::from(field::<16>(ip, 24)?),
                 (first << 4) | (second >> 4),
             ),
             _ => return None,
         };
         let [flags] = field(tcp, 13)?;
         Some(Self {
-            local: SocketAddr::new(destination, be16(tcp, 2)?),
-            peer: SocketAddr::new(source, be16(tcp, 0)?),
+            local: net::SocketAddr::new(destination, be16(tcp, 2)?),
+            peer: net::SocketAddr::new(source, be16(tcp, 0)?),
             tos,
             sequence: u32::from_be_bytes(field(tcp, 4)?),
             window: be16(tcp, 14)?,

@@ -2,24 +2,10 @@
 
 //! A device, and what it tells about itself and its ports.
 
-use crate::{
-    types::Objects,
-    verbs::{
-        context::UserContext,
-        cq::CompletionQueue,
-        mr::MemoryRegion,
-        pd::ProtectionDomain,
-        qp::QueuePair,
-        srq::SharedReceiveQueue, //
-    }, //
-};
-use abstractions::compat::device_limit;
-use kernel::{
-    fmt::{
-        self,
-        Write, //
-    },
-    prelude::*, //
+use super::*;
+use kernel::fmt::{
+    self,
+    Write, //
 };
 
 /// An RDMA device. Ports are numbered from zero.
@@ -39,12 +25,12 @@ use kernel::{
 #[vtable]
 pub trait Driver:
     Objects<
-    Context: UserContext<Self>,
-    Pd: ProtectionDomain<Self>,
-    Cq: CompletionQueue<Self>,
-    Qp: QueuePair<Self>,
-    Srq: SharedReceiveQueue<Self>,
-    Mr: MemoryRegion<Self>,
+    Context: context::UserContext<Self>,
+    Pd: pd::ProtectionDomain<Self>,
+    Cq: cq::CompletionQueue<Self>,
+    Qp: qp::QueuePair<Self>,
+    Srq: srq::SharedReceiveQueue<Self>,
+    Mr: mr::MemoryRegion<Self>,
 >
 {
     /// The driver's value of `enum rdma_driver_id`, by which userspace finds its library.
@@ -127,7 +113,7 @@ impl DeviceAttributes {
             ($($field:ident)*) => { $(raw.$field = self.$field;)* };
         }
         macro_rules! limits {
-            ($($field:ident)*) => { $(raw.$field = device_limit(self.$field);)* };
+            ($($field:ident)*) => { $(raw.$field = abstractions::compat::device_limit(self.$field);)* };
         }
         copy!(fw_ver vendor_id vendor_part_id hw_ver max_mr_size page_size_cap);
         limits!(max_send_sge max_recv_sge max_sge_rd max_cq max_cqe max_mr max_pd max_qp_rd_atom);
@@ -190,7 +176,7 @@ impl Counter {
         Self(sys::rdma_stat_desc {
             name: kernel::str::as_char_ptr_in_const_context(name),
             flags: 0,
-            priv_: core::ptr::null(),
+            priv_: ptr::null(),
         })
     }
 }

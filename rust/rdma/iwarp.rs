@@ -13,39 +13,21 @@
 
 mod id;
 
-pub use id::{
-    Accepting,
-    Connect,
-    Connected,
-    Connecting,
-    Disconnected,
-    FourTuple,
-    Identity,
-    Listening,
-    Peer, //
-};
+pub use id::*;
 
+use super::*;
 use crate::{
-    driver::Driver,
     ops::{
         object::from_raw,
         qp::QpObject,
         Ops, //
     },
-    types::DriverDetails,
     verbs::qp::QueuePair, //
 };
-use core::slice;
 use id::{
     Id,
     Verdict, //
 };
-use kernel::{
-    error::from_result,
-    prelude::*,
-    sync::Arc, //
-};
-use pin_init::stack_pin_init;
 
 /// What a consumer connects or accepts with.
 pub struct Parameters<'a> {
@@ -60,6 +42,19 @@ pub struct Parameters<'a> {
 }
 
 /// An RDMA device that makes iWARP connections. All of these may sleep.
+///
+/// # Examples
+///
+/// A device whose listeners are in a table, so that a cookie is only a key.
+///
+/// ```
+/// # use rdma::iwarp::Listening;
+/// fn listen(table: &mut RBTree<u64, Listening>, id: Listening) -> Result<u64> {
+///     let cookie = id.address.port().into();
+///     table.get(&cookie).map_or(Ok(()), |_| Err(EADDRINUSE))?;
+///     table.try_create_and_insert(cookie, id, GFP_KERNEL).map(|_| cookie)
+/// }
+/// ```
 pub trait Provider: Driver {
     /// Begins to connect. An error counts only until `call` is committed.
     fn connect(this: &Arc<Self>, call: Connect<'_>, parameters: &Parameters<'_>) -> Result;
@@ -144,7 +139,7 @@ unsafe extern "C" fn accept<D: Provider>(
     raw: *mut sys::iw_cm_id,
     given: *mut sys::iw_cm_conn_param,
 ) -> c_int {
-    stack_pin_init!(let verdict = Verdict::new());
+    pin_init::stack_pin_init!(let verdict = Verdict::new());
     // SAFETY: These are the operation's arguments. We wait for the verdict before it goes out of
     // scope, and return it.
     unsafe {
@@ -178,7 +173,7 @@ unsafe extern "C" fn create_listen<D: Provider>(raw: *mut sys::iw_cm_id, backlog
     from_result(|| {
         let backlog = backlog.try_into()?;
         // SAFETY: iw_cm has made the cm_id a listener.
-        let listening = unsafe { Listening::new(id.clone()) };
+        let listening = unsafe { Listening::new(id.clone()) }?;
         id.set_cookie(D::listen(device, listening, backlog)?);
         Ok(0)
     })
@@ -236,7 +231,7 @@ unsafe extern "C" fn find_and_hold<D: Driver>(
         }
         Some(raw)
     };
-    held().unwrap_or(core::ptr::null_mut())
+    held().unwrap_or(ptr::null_mut())
 }
 
 extern "C" fn already_held(_raw: *mut sys::ib_qp) {}

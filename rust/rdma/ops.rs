@@ -12,12 +12,17 @@ mod query;
 mod srq;
 pub(crate) mod sysfs;
 
+use super::*;
 use crate::{
-    driver::Driver,
+    user::mmap::Offers,
     verbs::{
         context::UserContext,
         mr::MemoryRegion,
-        srq::SharedReceiveQueue, //
+        srq::SharedReceiveQueue,
+        wr::{
+            Chain,
+            QueueId, //
+        }, //
     }, //
 };
 

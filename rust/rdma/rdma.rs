@@ -7,7 +7,7 @@
 //! `samples/rust_rdma.rs` is a whole driver.
 //!
 //! The RDMA core allocates contexts, protection domains and queues itself. The driver's part of
-//! each is initialised in place, and dropped exactly when the core is about to free an object
+//! each lies in that allocation, and is dropped exactly when the core is about to free an object
 //! whose creation succeeded. What the driver may keep for longer, such as a [`cq::Handle`], turns
 //! inert at that point.
 //!
@@ -21,24 +21,14 @@ mod types;
 pub mod user;
 mod verbs;
 
-pub use driver::Driver;
-pub use registration::{
-    Description,
-    Registration, //
+pub use self::{
+    driver::Driver,
+    registration::*,
+    types::*,
+    verbs::*, //
 };
-pub use types::{
-    Access,
-    DriverDetails,
-    Objects,
-    Unsupported, //
-};
-pub use verbs::{
-    context,
-    cq,
-    mr,
-    pd,
-    qp,
-    software,
-    srq,
-    wr, //
+
+use abstractions::{
+    gate::Gate,
+    prelude::*, //
 };

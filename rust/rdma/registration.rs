@@ -2,12 +2,9 @@
 
 //! Registering a device with the RDMA core.
 
+use super::*;
 use crate::{
-    driver::Driver,
-    iwarp::{
-        self,
-        Provider, //
-    },
+    iwarp::Provider,
     ops::{
         object::DeviceObject,
         sysfs::Group,
@@ -15,29 +12,12 @@ use crate::{
     }, //
 };
 use abstractions::net::NetDevice;
-use core::{
-    num::NonZeroU16,
-    ptr::{
-        self,
-        NonNull, //
-    }, //
-};
-use kernel::{
-    device,
-    error::to_result,
-    prelude::*,
-    sync::{
-        atomic::{
-            AtomicFlag,
-            Relaxed, //
-        },
-        Arc, //
-    },
-    types::Opaque, //
-};
+use kernel::device;
 
 /// What is fixed when a device is registered.
 pub struct Description<'a> {
+    /// The driver's module.
+    pub module: &'static ThisModule,
     /// The device's name, with `%d` in place of its number.
     pub name: &'a CStr,
     /// The node description, of at most 64 bytes.
@@ -48,7 +28,7 @@ pub struct Description<'a> {
     /// data as [`software`](crate::software) does.
     pub parent: Option<&'a device::Device>,
     /// How many completion vectors there are.
-    pub completion_vectors: NonZeroU16,
+    pub completion_vectors: core::num::NonZeroU16,
     /// See [`local_dma_lkey`](crate::driver::DeviceAttributes::local_dma_lkey).
     pub local_dma_lkey: u32,
 }
@@ -103,9 +83,10 @@ impl<D: Driver> Drop for Allocation<D> {
 /// # Examples
 ///
 /// ```
-/// # use {core::num::NonZeroU16, kernel::sync::Arc, rdma::{Description, Driver, Registration}};
+/// # use {core::num::NonZeroU16, rdma::{Description, Driver, Registration}};
 /// fn add<D: Driver>(module: &'static ThisModule, device: Arc<D>) -> Result<Registration<D>> {
 ///     let description = Description {
+///         module,
 ///         name: c"example%d",
 ///         node_description: c"An example",
 ///         node_guid: [2, 0, 0, 0, 0, 0, 0, 1],
@@ -113,7 +94,7 @@ impl<D: Driver> Drop for Allocation<D> {
 ///         completion_vectors: NonZeroU16::MIN,
 ///         local_dma_lkey: 0,
 ///     };
-///     Registration::new(module, device, &description)
+///     Registration::new(device, &description)
 /// }
 /// ```
 ///
@@ -131,37 +112,22 @@ impl<D: Driver> Registration<D> {
     /// Registers a device with one port, and no protocol that a connection manager knows.
     ///
     /// Its operations may be called before this returns.
-    pub fn new(
-        module: &'static ThisModule,
-        driver: Arc<D>,
-        description: &Description<'_>,
-    ) -> Result<Self> {
-        Self::register(module, driver, description, &const { Ops::new::<D>() }, &[])
+    pub fn new(driver: Arc<D>, description: &Description<'_>) -> Result<Self> {
+        Self::register(driver, description, &const { Ops::new::<D>() }, &[])
     }
 
     /// Registers an iWARP device with `ports`. Its operations may be called before this returns.
-    pub fn iwarp(
-        module: &'static ThisModule,
-        driver: Arc<D>,
-        description: &Description<'_>,
-        ports: &[NetDevice],
-    ) -> Result<Self>
+    pub fn iwarp(driver: Arc<D>, description: &Description<'_>, ports: &[NetDevice]) -> Result<Self>
     where
         D: Provider,
     {
         ports.first().ok_or(EINVAL)?;
-        Self::register(
-            module,
-            driver,
-            description,
-            &const { iwarp::ops::<D>() },
-            ports,
-        )
+        let ops = &const { iwarp::ops::<D>() };
+        Self::register(driver, description, ops, ports)
     }
 
     /// `ops` are those of `D`, and the device is an RNIC exactly if it has `ports`.
     fn register(
-        module: &'static ThisModule,
         driver: Arc<D>,
         description: &Description<'_>,
         ops: &Ops,
@@ -175,9 +141,7 @@ impl<D: Driver> Registration<D> {
         }
         let mut text = [0; sys::IB_DEVICE_NODE_DESC_MAX as usize];
         let given = description.node_description.to_bytes();
-        text.get_mut(..given.len())
-            .ok_or(EINVAL)?
-            .copy_from_slice(given);
+        (text.get_mut(..given.len()).ok_or(EINVAL)?).copy_from_slice(given);
         let (node, port_count) = match ports.len() {
             0 => (sys::RDMA_NODE_UNSPECIFIED, 1),
             count => (sys::RDMA_NODE_RNIC, count.try_into()?),
@@ -195,7 +159,7 @@ impl<D: Driver> Registration<D> {
         unsafe {
             sys::ib_set_device_ops(raw, &ops.0);
             sys::ib_set_enum_ops(raw.cast(), &ops.1);
-            (*raw).ops.owner = module.as_ptr();
+            (*raw).ops.owner = description.module.as_ptr();
             (*raw).ops.device_group = Group::init((*device.0.as_ptr()).1.get());
             (*raw).node_type = node.try_into()?;
             (*raw).node_desc = text;

@@ -2,10 +2,7 @@
 
 //! What all parts of the layer name.
 
-use kernel::{
-    error::to_result,
-    prelude::*, //
-};
+use super::*;
 
 /// The driver's part of each kind of verbs object. [`Driver`](crate::Driver) says what they must do.
 pub trait Objects: Send + Sync + Sized + 'static {
@@ -82,7 +79,7 @@ impl DriverDetails {
         // INVARIANT: By the safety requirements, and the value does not leave this function.
         let mut details = Self {
             message,
-            table: core::ptr::null_mut(),
+            table: ptr::null_mut(),
         };
         let result = describe(&mut details);
 
@@ -114,6 +111,11 @@ impl DriverDetails {
     /// Adds a number that is shown in decimal.
     pub fn u32(&mut self, name: &CStr, value: u32) -> Result {
         self.put(sys::rdma_nl_put_driver_u32, name, value)
+    }
+
+    /// Adds several such, each of which must fit 32 bits.
+    pub fn numbers(&mut self, all: &[(&CStr, usize)]) -> Result {
+        (all.iter()).try_for_each(|&(name, value)| self.u32(name, value.try_into()?))
     }
 
     /// Adds a number that is shown in hexadecimal.

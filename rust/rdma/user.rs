@@ -6,12 +6,10 @@ pub(crate) mod mmap;
 mod udata;
 mod umem;
 
-pub use mmap::Mapping;
-pub use udata::{
-    Udata,
-    User, //
+pub use self::{
+    mmap::Mapping,
+    udata::*,
+    umem::Umem, //
 };
-pub use umem::{
-    PageAddresses,
-    Umem, //
-};
+
+use super::*;

@@ -10,3 +10,6 @@ pub mod qp;
 pub mod software;
 pub mod srq;
 pub mod wr;
+
+use super::*;
+use crate::user::User;

@@ -4,9 +4,8 @@
 
 #![expect(missing_docs)]
 
+use super::*;
 use core::mem::offset_of;
-use kernel::prelude::*;
-use zerocopy_derive::Immutable;
 
 pub const DRIVER_ID: u32 = sys::RDMA_DRIVER_CXGB4;
 pub const VERSION: u32 = sys::C4IW_UVERBS_ABI_VERSION;

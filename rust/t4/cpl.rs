@@ -10,35 +10,26 @@ pub mod inbound;
 pub mod open;
 pub mod rdma;
 
-use crate::{
-    field::Field,
-    request::{
-        count,
-        WorkRequest,
-        WrHeader,
-        WR_IMMEDIATE_LEN, //
-    }, //
+use super::{
+    field::*,
+    request::*,
+    *, //
 };
-use core::mem::size_of;
+use iwarp::{
+    mpa::Terminate,
+    syn::Syn, //
+};
 use zerocopy::{
-    byteorder::big_endian::{
-        U32,
-        U64, //
-    },
-    Immutable,
-    IntoBytes, //
-};
-use zerocopy_derive::{
-    Immutable,
-    IntoBytes, //
+    byteorder::big_endian::U16,
+    Immutable, //
 };
 
 /// Checks that the listed types, laid end to end, are as long as a C structure.
 macro_rules! assert_layout {
     ($c:ident = $($part:ty),+) => {
         kernel::static_assert!(
-            0usize $(.saturating_add(core::mem::size_of::<$part>()))+
-                == core::mem::size_of::<sys::$c>()
+            0usize $(.saturating_add(size_of::<$part>()))+
+                == size_of::<sys::$c>()
         );
     };
 }

@@ -2,11 +2,8 @@
 
 //! Entries of completion queues, which also report asynchronous errors.
 
-use kernel::{
-    c_str,
-    fmt,
-    prelude::*, //
-};
+use super::*;
+use kernel::fmt;
 
 /// The bytes of an entry. Old libraries use half of that.
 pub const SIZE: usize = 64;
@@ -26,14 +23,14 @@ const SEND_SIDE: u32 = 1 << 4;
 const READY_TO_RECEIVE_KEY: u32 = 1;
 
 macro_rules! codes {
-    ($(#[$doc:meta])* $type:ident { $($name:ident = $value:literal,)* }) => {
+    ($(#[$doc:meta])* $type:ident { $($name:ident = $value:expr,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq)]
         pub struct $type(pub u8);
 
         #[expect(missing_docs)]
         impl $type {
-            $(pub const $name: Self = Self($value);)*
+            $(pub const $name: Self = Self(field::byte($value));)*
 
             pub fn name(self) -> &'static CStr {
                 match self {
@@ -54,40 +51,19 @@ macro_rules! codes {
 codes! {
     /// What an entry is about. The first eight are RDMAP's opcodes.
     Opcode {
-        WRITE = 0x0,
-        READ_REQUEST = 0x1,
-        READ_RESPONSE = 0x2,
-        SEND = 0x3,
-        SEND_INVALIDATE = 0x4,
-        SEND_SOLICITED = 0x5,
-        SEND_SOLICITED_INVALIDATE = 0x6,
-        TERMINATE = 0x7,
-        WRITE_IMMEDIATE = 0x8,
-        FAST_REGISTER = 0xa,
-        LOCAL_INVALIDATE = 0xb,
-        RECEIVE = 0xe,
+        WRITE = sys::FW_RI_RDMA_WRITE,
+        READ_REQUEST = sys::FW_RI_READ_REQ,
+        READ_RESPONSE = sys::FW_RI_READ_RESP,
+        SEND = sys::FW_RI_SEND,
+        SEND_INVALIDATE = sys::FW_RI_SEND_WITH_INV,
+        SEND_SOLICITED = sys::FW_RI_SEND_WITH_SE,
+        SEND_SOLICITED_INVALIDATE = sys::FW_RI_SEND_WITH_SE_INV,
+        TERMINATE = sys::FW_RI_TERMINATE,
+        WRITE_IMMEDIATE = sys::FW_RI_WRITE_IMMEDIATE,
+        FAST_REGISTER = sys::FW_RI_FAST_REGISTER,
+        LOCAL_INVALIDATE = sys::FW_RI_LOCAL_INV,
+        RECEIVE = sys::FW_RI_RECEIVE,
     }
-}
-
-macro_rules! assert_opcodes {
-    ($($ours:ident = $theirs:ident,)*) => {
-        $(kernel::static_assert!(Opcode::$ours.0 as u32 == sys::$theirs);)*
-    };
-}
-
-assert_opcodes! {
-    WRITE = FW_RI_RDMA_WRITE,
-    READ_REQUEST = FW_RI_READ_REQ,
-    READ_RESPONSE = FW_RI_READ_RESP,
-    SEND = FW_RI_SEND,
-    SEND_INVALIDATE = FW_RI_SEND_WITH_INV,
-    SEND_SOLICITED = FW_RI_SEND_WITH_SE,
-    SEND_SOLICITED_INVALIDATE = FW_RI_SEND_WITH_SE_INV,
-    TERMINATE = FW_RI_TERMINATE,
-    WRITE_IMMEDIATE = FW_RI_WRITE_IMMEDIATE,
-    FAST_REGISTER = FW_RI_FAST_REGISTER,
-    LOCAL_INVALIDATE = FW_RI_LOCAL_INV,
-    RECEIVE = FW_RI_RECEIVE,
 }
 
 codes! {
@@ -259,15 +235,10 @@ impl Cqe {
         const CANNOT_INVALIDATE: u8 = 0x09;
 
         let opcode = self.opcode();
-        let invalidates = matches!(
-            opcode,
-            Opcode::SEND_INVALIDATE | Opcode::SEND_SOLICITED_INVALIDATE
-        );
-        let tagged = !self.is_send_side()
-            && matches!(
-                opcode,
-                Opcode::WRITE | Opcode::WRITE_IMMEDIATE | Opcode::READ_RESPONSE
-            );
+        let invalidates =
+            opcode == Opcode::SEND_INVALIDATE || opcode == Opcode::SEND_SOLICITED_INVALIDATE;
+        let written = opcode == Opcode::WRITE || opcode == Opcode::WRITE_IMMEDIATE;
+        let tagged = !self.is_send_side() && (written || opcode == Opcode::READ_RESPONSE);
 
         match self.status() {
             // The peer has no part in what is wrong with a request of ours.

@@ -57,3 +57,10 @@ pub(crate) fn misfit() {
 pub(crate) const fn byte(value: u32) -> u8 {
     value.to_le_bytes()[0]
 }
+
+/// The field that the headers describe as `NAME_S` and `NAME_M`.
+macro_rules! field {
+    ($name:ident) => {
+        kernel::macros::paste!(Field::new(sys::[<$name _S>], sys::[<$name _M>]))
+    };
+}

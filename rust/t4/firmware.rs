@@ -2,15 +2,10 @@
 
 //! The firmware's messages that are not about a connection.
 
-use crate::field::byte;
-use kernel::prelude::*;
-use zerocopy_derive::{
-    Immutable,
-    KnownLayout,
-    Unaligned, //
-};
+use super::*;
+use core::mem::offset_of;
 
-#[derive(FromBytes, Immutable, KnownLayout, Unaligned)]
+#[derive(FromBytes, Immutable, zerocopy_derive::KnownLayout, zerocopy_derive::Unaligned)]
 #[repr(C)]
 struct Fw6Msg {
     opcode: u8,
@@ -20,9 +15,7 @@ struct Fw6Msg {
 }
 
 static_assert!(size_of::<Fw6Msg>() == size_of::<sys::cpl_fw6_msg>());
-static_assert!(
-    core::mem::offset_of!(Fw6Msg, data) == core::mem::offset_of!(sys::cpl_fw6_msg, data)
-);
+static_assert!(offset_of!(Fw6Msg, data) == offset_of!(sys::cpl_fw6_msg, data));
 
 /// A `CPL_FW6_MSG` about a work request or a queue.
 pub enum Notice<'a> {
@@ -39,7 +32,7 @@ pub enum Notice<'a> {
 
 impl<'a> Notice<'a> {
     /// The opcode that these share with the firmware's answers to opens.
-    pub const OPCODE: u8 = byte(sys::CPL_FW6_MSG);
+    pub const OPCODE: u8 = field::byte(sys::CPL_FW6_MSG);
 
     /// Reads a message, or returns `None` if it is of another kind.
     pub fn parse(cpl: &'a [u8; 40]) -> Option<Self> {

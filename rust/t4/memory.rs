@@ -2,31 +2,18 @@
 
 //! Requests that write to the adapter's own memory.
 
-use crate::{
+use super::{
     field::Field,
-    request::{
-        count,
-        WorkRequest,
-        WrHeader,
-        WR_COMPLETE,
-        WR_UNIT, //
-    },
-    Generation, //
+    *, //
 };
-use kernel::prelude::*;
-use zerocopy::byteorder::big_endian::{
-    U32,
-    U64, //
-};
-use zerocopy_derive::Immutable;
 
 const COMMAND: Field = Field::new(sys::ULPTX_CMD_S, 0xff);
 const T4_ORDERED: Field = Field::flag(sys::ULP_MEMIO_ORDER_S);
 const T5_IMMEDIATE: Field = Field::flag(sys::T5_ULP_MEMIO_IMM_S);
 const T5_ORDERED: Field = Field::flag(sys::T5_ULP_MEMIO_ORDER_S);
-const T5_FENCE_QUEUE: Field = Field::new(sys::T5_ULP_MEMIO_FID_S, sys::T5_ULP_MEMIO_FID_M);
+const T5_FENCE_QUEUE: Field = field!(T5_ULP_MEMIO_FID);
 const ADDRESS: Field = Field::new(sys::ULP_MEMIO_ADDR_S, 0x7ff_ffff);
-const SEGMENTS: Field = Field::new(sys::ULPTX_NSGE_S, sys::ULPTX_NSGE_M);
+const SEGMENTS: Field = field!(ULPTX_NSGE);
 
 /// The memory is addressed and written in units of this many bytes.
 pub const UNIT: usize = 32;
@@ -40,7 +27,7 @@ pub const MAX_FETCHED: usize = 1024;
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
 struct Header {
-    wr: WrHeader,
+    wr: request::WrHeader,
     cookie: [u8; 8],
     command: U32,
     command_len16: U32,
@@ -66,52 +53,47 @@ pub struct Write {
 
 impl Write {
     /// The size of a request that carries one [`UNIT`].
-    pub const ONE_UNIT_LEN: usize = (size_of::<Header>() + UNIT).next_multiple_of(WR_UNIT);
+    pub const ONE_UNIT_LEN: usize = (size_of::<Header>() + UNIT).next_multiple_of(request::WR_UNIT);
 
     /// The header of a write of `len` bytes, which `trailer` more bytes of the request describe.
     fn header(self, flags: u32, source: u32, len: usize, trailer: usize) -> Header {
         let total = size_of::<Header>().saturating_add(trailer);
-        let reply = WR_COMPLETE.put(self.cookie.is_some());
+        let reply = request::WR_COMPLETE.put(self.cookie.is_some());
         Header {
-            wr: WrHeader::new(sys::FW_ULPTX_WR, reply, 0, total),
+            wr: request::WrHeader::new(sys::FW_ULPTX_WR, reply, 0, total),
             cookie: self.cookie.unwrap_or(0).to_ne_bytes(),
             command: (COMMAND.put(sys::ULP_TX_MEM_WRITE) | flags).into(),
-            command_len16: count(total.div_ceil(WR_UNIT).saturating_sub(1)).into(),
-            units: count(len / UNIT).into(),
+            command_len16: request::count(total.div_ceil(request::WR_UNIT).saturating_sub(1))
+                .into(),
+            units: request::count(len / UNIT).into(),
             address: ADDRESS.put(self.address >> UNIT.ilog2()).into(),
             source: source.into(),
-            len: count(len).into(),
+            len: request::count(len).into(),
         }
     }
 
     /// A request that carries `data`, cut to [`MAX_INLINE`] and padded with zeros to a unit.
-    pub fn inline(self, chip: Generation, data: &[u8]) -> WorkRequest {
+    pub fn inline(self, chip: Chip, data: &[u8]) -> request::WorkRequest {
         let mut padded = [0; MAX_INLINE];
-        padded
-            .iter_mut()
-            .zip(data)
-            .for_each(|(to, from)| *to = *from);
-        let data = padded
-            .get(..data.len().next_multiple_of(UNIT))
-            .unwrap_or(&padded);
-
-        let flag = if chip == Generation::T4 {
-            T4_ORDERED
-        } else {
-            T5_IMMEDIATE
+        core::iter::zip(&mut padded, data).for_each(|(to, from)| *to = *from);
+        let len = data.len().next_multiple_of(UNIT);
+        let data = padded.get(..len).unwrap_or(&padded);
+        let flag = match chip {
+            Chip::T4 => T4_ORDERED,
+            _ => T5_IMMEDIATE,
         };
         let source = COMMAND.put(sys::ULP_TX_SC_IMM);
         let header = self.header(flag.put(true), source, data.len(), data.len());
-        WorkRequest::join(&[header.as_bytes(), data])
+        request::WorkRequest::join(&[header.as_bytes(), data])
     }
 
     /// A request that fetches `len` bytes, in whole units, from the DMA address `from`.
     ///
     /// `queue` is an ingress queue of the sender. T4 has no such request.
-    pub fn fetched(self, queue: u16, from: u64, len: usize) -> WorkRequest {
+    pub fn fetched(self, queue: u16, from: u64, len: usize) -> request::WorkRequest {
         let flags = T5_ORDERED.put(true) | T5_FENCE_QUEUE.put(queue);
         let source = COMMAND.put(sys::ULP_TX_SC_DSGL) | SEGMENTS.put(1u32);
         let header = self.header(flags, source, len, size_of::<U64>());
-        WorkRequest::join(&[header.as_bytes(), U64::new(from).as_bytes()])
+        request::WorkRequest::join(&[header.as_bytes(), U64::new(from).as_bytes()])
     }
 }

@@ -2,15 +2,9 @@
 
 //! The adapter's codes by the names that the kernel's headers give them.
 
-use iwarp::{
-    endpoint::Detail,
-    open::Status, //
-};
-use kernel::{
-    c_str,
-    macros::paste,
-    prelude::*, //
-};
+use super::*;
+use iwarp::endpoint::Detail;
+use kernel::macros::paste;
 
 /// Looks `$value` up among the constants of `sys` that start with `$prefix`.
 macro_rules! name_of {
@@ -35,7 +29,7 @@ pub fn opcode(opcode: u8) -> Option<&'static CStr> {
 }
 
 /// The name of a message's status.
-pub fn status(status: Status) -> Option<&'static CStr> {
+pub fn status(status: iwarp::open::Status) -> Option<&'static CStr> {
     name_of! { status.0, CPL_ERR_, "":
         NONE TCAM_PARITY TCAM_MISS TCAM_FULL BAD_LENGTH BAD_ROUTE CONN_RESET CONN_EXIST_SYNRECV
         CONN_EXIST ARP_MISS BAD_SYN CONN_TIMEDOUT XMIT_TIMEDOUT PERSIST_TIMEDOUT

@@ -2,19 +2,14 @@
 
 //! What all work requests that go through cxgb4's queues have in common.
 
-use crate::field::{
-    misfit,
-    Field, //
-};
-use zerocopy::byteorder::big_endian::U32;
-use zerocopy_derive::{
-    Immutable,
-    IntoBytes, //
+use super::{
+    field::Field,
+    *, //
 };
 
-pub(crate) const WR_OP: Field = Field::new(sys::FW_WR_OP_S, sys::FW_WR_OP_M);
+pub(crate) const WR_OP: Field = field!(FW_WR_OP);
 pub(crate) const WR_COMPLETE: Field = Field::flag(sys::FW_WR_COMPL_S);
-pub(crate) const WR_IMMEDIATE_LEN: Field = Field::new(sys::FW_WR_IMMDLEN_S, sys::FW_WR_IMMDLEN_M);
+pub(crate) const WR_IMMEDIATE_LEN: Field = field!(FW_WR_IMMDLEN);
 pub(crate) const WR_FLOW: Field = Field::new(sys::FW_WR_FLOWID_S, 0xf_ffff);
 pub(crate) const WR_LEN16: Field = Field::new(sys::FW_WR_LEN16_S, 0xff);
 
@@ -41,7 +36,7 @@ impl WrHeader {
 
 /// A length within a work request, which is far below the limit of the type.
 pub(crate) fn count(len: usize) -> u32 {
-    u32::try_from(len).inspect_err(|_| misfit()).unwrap_or(0)
+    (u32::try_from(len).inspect_err(|_| field::misfit())).unwrap_or(0)
 }
 
 /// A finished work request, padded with zeros to a multiple of 16 bytes.
@@ -65,7 +60,7 @@ impl WorkRequest {
                 room.copy_from_slice(part);
                 len = end;
             } else {
-                misfit();
+                field::misfit();
             }
         }
         let len = len.next_multiple_of(WR_UNIT);

@@ -2,9 +2,8 @@
 
 //! `FW_RI_RES_WR`: the request that makes queues known to the adapter, or has it forget them.
 
-use kernel::prelude::*;
+use super::*;
 use zerocopy::big_endian::U32;
-use zerocopy_derive::Immutable;
 
 /// One queue of a request, as twelve 32-bit words.
 #[derive(Clone, Copy, Immutable, IntoBytes)]
@@ -78,10 +77,9 @@ impl Resource {
     }
 
     fn egress(kind: u32, ring: &Egress, cq: u32, tail: [u32; 4]) -> Self {
-        let burst = if ring.onchip {
-            MAX_BURST_256
-        } else {
-            MAX_BURST_512
+        let burst = match ring.onchip {
+            true => MAX_BURST_256,
+            false => MAX_BURST_512,
         };
         let [high, low] = halves(ring.address);
         let fetch = (u32::from(ring.onchip) << sys::FW_RI_RES_WR_ONCHIP_S)
@@ -128,12 +126,8 @@ impl Resource {
         let entry_size: u32 = if ring.long_entries { 2 } else { 1 };
         let options = OPTIONS | (entry_size << sys::FW_RI_RES_WR_IQESIZE_S);
         let [high, low] = halves(ring.address);
-        let body = [
-            FORWARD | (notify << sys::FW_RI_RES_WR_IQANDSTINDEX_S),
-            (options << 16) | u32::from(ring.entries),
-            high,
-            low,
-        ];
+        let first = FORWARD | (notify << sys::FW_RI_RES_WR_IQANDSTINDEX_S);
+        let body = [first, (options << 16) | u32::from(ring.entries), high, low];
         let (kind, write) = (sys::FW_RI_RES_TYPE_CQ, sys::FW_RI_RES_OP_WRITE);
         Self::new(kind, write, ring.id, body, [0; 4])
     }

@@ -6,10 +6,12 @@
 
 extern crate cxgb4_sys as sys;
 
+#[macro_use]
+mod field;
+
 pub mod abi;
 pub mod cpl;
 pub mod cqe;
-mod field;
 pub mod firmware;
 pub mod memory;
 pub mod names;
@@ -19,13 +21,16 @@ pub mod resource;
 pub mod tpt;
 pub mod wqe;
 
-/// The chip generation, on which the layout of some messages depends.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Generation {
-    /// Terminator 4.
-    T4,
-    /// Terminator 5.
-    T5,
-    /// Terminator 6.
-    T6,
-}
+use cxgb4::Chip;
+use kernel::{
+    c_str,
+    prelude::*, //
+};
+use zerocopy::byteorder::big_endian::{
+    U32,
+    U64, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};

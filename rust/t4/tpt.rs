@@ -2,21 +2,21 @@
 
 //! The translation and protection table, which has an entry for each memory region.
 
-use crate::field::Field;
-use kernel::prelude::*;
-use zerocopy::byteorder::big_endian::U32;
-use zerocopy_derive::Immutable;
+use super::{
+    field::Field,
+    *, //
+};
 
-const VALID: Field = Field::new(sys::FW_RI_TPTE_VALID_S, sys::FW_RI_TPTE_VALID_M);
-const KEY: Field = Field::new(sys::FW_RI_TPTE_STAGKEY_S, sys::FW_RI_TPTE_STAGKEY_M);
-const STATE: Field = Field::new(sys::FW_RI_TPTE_STAGSTATE_S, sys::FW_RI_TPTE_STAGSTATE_M);
-const KIND: Field = Field::new(sys::FW_RI_TPTE_STAGTYPE_S, sys::FW_RI_TPTE_STAGTYPE_M);
-const PD: Field = Field::new(sys::FW_RI_TPTE_PDID_S, sys::FW_RI_TPTE_PDID_M);
-const RIGHTS: Field = Field::new(sys::FW_RI_TPTE_PERM_S, sys::FW_RI_TPTE_PERM_M);
-const ADDRESSING: Field = Field::new(sys::FW_RI_TPTE_ADDRTYPE_S, sys::FW_RI_TPTE_ADDRTYPE_M);
-const WINDOWS: Field = Field::new(sys::FW_RI_TPTE_MWBINDEN_S, sys::FW_RI_TPTE_MWBINDEN_M);
-const PAGE_SIZE: Field = Field::new(sys::FW_RI_TPTE_PS_S, sys::FW_RI_TPTE_PS_M);
-const PAGE_LIST: Field = Field::new(sys::FW_RI_TPTE_PBLADDR_S, sys::FW_RI_TPTE_PBLADDR_M);
+const VALID: Field = field!(FW_RI_TPTE_VALID);
+const KEY: Field = field!(FW_RI_TPTE_STAGKEY);
+const STATE: Field = field!(FW_RI_TPTE_STAGSTATE);
+const KIND: Field = field!(FW_RI_TPTE_STAGTYPE);
+const PD: Field = field!(FW_RI_TPTE_PDID);
+const RIGHTS: Field = field!(FW_RI_TPTE_PERM);
+const ADDRESSING: Field = field!(FW_RI_TPTE_ADDRTYPE);
+const WINDOWS: Field = field!(FW_RI_TPTE_MWBINDEN);
+const PAGE_SIZE: Field = field!(FW_RI_TPTE_PS);
+const PAGE_LIST: Field = field!(FW_RI_TPTE_PBLADDR);
 
 /// The logarithm of the smallest page, from which the adapter counts page sizes.
 pub const MIN_PAGE_SHIFT: u32 = 12;

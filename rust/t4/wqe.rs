@@ -4,16 +4,7 @@
 //!
 //! Each function checks its arguments before it writes, and writes a whole number of 16-byte units.
 
-use crate::{
-    cqe::Opcode,
-    queue::{
-        RECEIVE_SLOTS,
-        SEND_SLOTS,
-        SLOT, //
-    },
-    tpt, //
-};
-use kernel::prelude::*;
+use super::*;
 
 /// The bytes of a send, write or fast registration that come before its data.
 const FIXED: usize = 32;
@@ -22,7 +13,7 @@ const DATA_HEADER: usize = 8;
 const BUFFER: usize = size_of::<sys::fw_ri_sge>();
 
 /// The most bytes of data inside a request.
-pub const MAX_INLINE: usize = SEND_SLOTS as usize * SLOT - FIXED - DATA_HEADER;
+pub const MAX_INLINE: usize = queue::SEND_SLOTS as usize * queue::SLOT - FIXED - DATA_HEADER;
 /// The most buffers of a send or write.
 pub const MAX_SEND_BUFFERS: usize = MAX_INLINE / BUFFER;
 /// The most buffers of a receive.
@@ -44,7 +35,8 @@ static_assert!(size_of::<sys::fw_ri_rdma_write_cmpl_wr>() == 8 * 8);
 static_assert!(size_of::<sys::fw_ri_fr_nsmr_tpte_wr>() == 8 * 8);
 static_assert!(size_of::<sys::fw_ri_inv_lstag_wr>() == 2 * 8);
 const _: () = assert!(
-    size_of::<sys::fw_ri_recv_wr>() + MAX_RECEIVE_BUFFERS * BUFFER <= RECEIVE_SLOTS as usize * SLOT
+    size_of::<sys::fw_ri_recv_wr>() + MAX_RECEIVE_BUFFERS * BUFFER
+        <= queue::RECEIVE_SLOTS as usize * queue::SLOT
 );
 
 /// Where a request is being written. Words are numbers, to be stored big-endian.
@@ -207,18 +199,14 @@ pub fn send(
 ) -> Result {
     let (length, size) = data.sizes()?;
     let opcode = match (header.flags & flag::SOLICITED != 0, invalidate) {
-        (false, None) => Opcode::SEND,
-        (false, Some(_)) => Opcode::SEND_INVALIDATE,
-        (true, None) => Opcode::SEND_SOLICITED,
-        (true, Some(_)) => Opcode::SEND_SOLICITED_INVALIDATE,
+        (false, None) => cqe::Opcode::SEND,
+        (false, Some(_)) => cqe::Opcode::SEND_INVALIDATE,
+        (true, None) => cqe::Opcode::SEND_SOLICITED,
+        (true, Some(_)) => cqe::Opcode::SEND_SOLICITED_INVALIDATE,
     };
-    let start = [
-        header.word(sys::FW_RI_SEND_WR, with_data(size)),
-        pair(opcode.0.into(), invalidate.unwrap_or(0)),
-        pair(length, 0),
-        0,
-    ];
-    data.write(ring, start, length);
+    let first = header.word(sys::FW_RI_SEND_WR, with_data(size));
+    let second = pair(opcode.0.into(), invalidate.unwrap_or(0));
+    data.write(ring, [first, second, pair(length, 0), 0], length);
     Ok(())
 }
 
@@ -235,13 +223,9 @@ pub fn write(
     if immediate.is_some() {
         header.flags |= sys::FW_RI_RDMA_WRITE_WITH_IMMEDIATE;
     }
-    let start = [
-        header.word(sys::FW_RI_RDMA_WRITE_WR, with_data(size)),
-        pair(immediate.map_or(0, u32::from_be_bytes), 0),
-        pair(length, key),
-        address,
-    ];
-    data.write(ring, start, length);
+    let first = header.word(sys::FW_RI_RDMA_WRITE_WR, with_data(size));
+    let second = pair(immediate.map_or(0, u32::from_be_bytes), 0);
+    data.write(ring, [first, second, pair(length, key), address], length);
     Ok(())
 }
 
@@ -271,12 +255,9 @@ pub fn write_and_send<I: ExactSizeIterator<Item = Buffer> + Clone>(
     if data.0.len() > MAX_COMBINED_BUFFERS {
         return Err(EINVAL);
     }
-    ring.start([
-        header.word(sys::FW_RI_RDMA_WRITE_CMPL_WR, size.wrapping_add(START)),
-        pair(send.header.tag(0), send.invalidate.unwrap_or(0)),
-        pair(length, key),
-        address,
-    ]);
+    let first = header.word(sys::FW_RI_RDMA_WRITE_CMPL_WR, size.wrapping_add(START));
+    let second = pair(send.header.tag(0), send.invalidate.unwrap_or(0));
+    ring.start([first, second, pair(length, key), address]);
     match send.inline {
         Some(bytes) => {
             let words: [[u8; 8]; 2] = zerocopy::transmute!(bytes);
@@ -325,33 +306,16 @@ pub fn invalidate(ring: &mut impl Ring, header: Header, key: u32) {
     ring.start([header.word(sys::FW_RI_INV_LSTAG_WR, size), key.into()]);
 }
 
-/// A fast registration, without its pages.
-pub struct Registration {
-    /// The new key.
-    pub key: u32,
-    /// The permission bits, as in a table entry.
-    pub permissions: u8,
-    /// The logarithm of the page size, in units of 4 KiB.
-    pub page_order: u8,
-    /// The size in bytes.
-    pub length: u64,
-    /// The address of the first byte.
-    pub iova: u64,
+/// Starts a fast registration of `size` bytes, which gives `region` the new `key`.
+fn start_registration(ring: &mut impl Ring, header: Header, size: usize, (key, region): Keyed<'_>) {
+    let options =
+        (region.page_order << 16) | (sys::FW_RI_VA_BASED_TO << 8) | u32::from(region.rights.bits());
+    let first = header.word(sys::FW_RI_FR_NSMR_WR, size);
+    ring.start([first, pair(options, key), region.length, region.iova]);
 }
 
-impl Registration {
-    fn start(&self, ring: &mut impl Ring, header: Header, size: usize) {
-        let options = (u32::from(self.page_order) << 16)
-            | (sys::FW_RI_VA_BASED_TO << 8)
-            | u32::from(self.permissions);
-        ring.start([
-            header.word(sys::FW_RI_FR_NSMR_WR, size),
-            pair(options, self.key),
-            self.length,
-            self.iova,
-        ]);
-    }
-}
+/// A region's new key, and what it is to be.
+pub type Keyed<'a> = (u32, &'a tpt::Region);
 
 /// The bytes in which the adapter takes a list of `pages` pages.
 pub fn page_list_size(pages: usize) -> usize {
@@ -362,14 +326,14 @@ pub fn page_list_size(pages: usize) -> usize {
 pub fn register(
     ring: &mut impl Ring,
     header: Header,
-    registration: &Registration,
+    region: Keyed<'_>,
     mut pages: impl ExactSizeIterator<Item = u64>,
 ) -> Result {
     let size = page_list_size(pages.len());
     if size > MAX_INLINE {
         return Err(EINVAL);
     }
-    registration.start(ring, header, with_data(size));
+    start_registration(ring, header, with_data(size), region);
     ring.push(pair(sys::FW_RI_DATA_IMMD << 24, 0) | size as u64);
     for _ in 0..=size / 8 {
         ring.push(pages.next().unwrap_or(0));
@@ -381,13 +345,13 @@ pub fn register(
 pub fn register_indirect(
     ring: &mut impl Ring,
     header: Header,
-    registration: &Registration,
+    region: Keyed<'_>,
     list: u64,
     pages: usize,
 ) {
     const SIZE: usize = FIXED + size_of::<sys::fw_ri_dsgl>();
 
-    registration.start(ring, header, SIZE);
+    start_registration(ring, header, SIZE, region);
     ring.push(pair((sys::FW_RI_DATA_DSGL << 24) | 1, 0) | page_list_size(pages) as u64);
     ring.push(list);
 }
@@ -396,12 +360,11 @@ pub fn register_indirect(
 pub fn register_entry(
     ring: &mut impl Ring,
     header: Header,
-    key: u32,
-    entry: tpt::Entry,
+    (key, region): Keyed<'_>,
     [first, second]: [u64; MAX_ENTRY_PAGES],
 ) {
     let size = size_of::<sys::fw_ri_fr_nsmr_tpte_wr>();
-    let entry: [[u8; 8]; 4] = zerocopy::transmute!(entry);
+    let entry: [[u8; 8]; 4] = zerocopy::transmute!(tpt::Entry::from(region));
     let [a, b, c, d] = entry.map(u64::from_be_bytes);
     let header = header.word(sys::FW_RI_FR_NSMR_TPTE_WR, size);
     ring.start([header, key.into(), a, b, c, d, first, second]);
@@ -426,13 +389,8 @@ pub fn receive(ring: &mut impl Ring, index: u16, buffers: impl ExactSizeIterator
 /// The same for a single buffer.
 #[inline(always)]
 pub fn receive_one(ring: &mut impl Ring, index: u16, buffer: Buffer) {
-    let named = pair(buffer.key, buffer.length);
-    ring.start([
-        receive_header(index, 1),
-        list_header(1),
-        named,
-        buffer.address,
-    ]);
+    let (header, named) = (receive_header(index, 1), pair(buffer.key, buffer.length));
+    ring.start([header, list_header(1), named, buffer.address]);
 }
 
 #[inline(always)]

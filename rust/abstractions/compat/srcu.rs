@@ -5,13 +5,8 @@
 //! C header: `include/linux/srcu.h`
 
 use kernel::{
-    error::to_result,
     prelude::*,
-    sync::LockClassKey,
-    types::{
-        NotThreadSafe,
-        Opaque, //
-    }, //
+    types, //
 };
 
 /// Creates an [`Srcu`] with a lock class of its own.
@@ -30,7 +25,7 @@ macro_rules! new_srcu {
 #[pin_data(PinnedDrop)]
 pub struct Srcu {
     #[pin]
-    raw: Opaque<sys::srcu_struct>,
+    raw: types::Opaque<sys::srcu_struct>,
 }
 
 // SAFETY: A domain belongs to no task.
@@ -42,13 +37,13 @@ impl Srcu {
     /// Creates a domain. [`new_srcu!`](crate::new_srcu) supplies the class.
     pub fn new(
         name: &'static CStr,
-        class: Pin<&'static LockClassKey>,
+        class: Pin<&'static kernel::sync::LockClassKey>,
     ) -> impl PinInit<Self, Error> {
         // INVARIANT: The value exists only if C has succeeded.
         try_pin_init!(Self {
-            raw <- Opaque::try_ffi_init(|raw| {
+            raw <- types::Opaque::try_ffi_init(|raw| {
                 // SAFETY: `raw` is pinned and valid for writes, and the name and class are static.
-                to_result(unsafe { sys::srcu_init_in_class(raw, name.as_char_ptr(), class.as_ptr()) })
+                kernel::error::to_result(unsafe { sys::srcu_init_in_class(raw, name.as_char_ptr(), class.as_ptr()) })
             }),
         })
     }
@@ -60,7 +55,7 @@ impl Srcu {
             domain: self,
             // SAFETY: By the invariant.
             index: unsafe { sys::srcu_read_lock(self.raw.get()) },
-            _task: NotThreadSafe,
+            _task: types::NotThreadSafe,
         }
     }
 
@@ -89,7 +84,7 @@ impl PinnedDrop for Srcu {
 pub struct SrcuGuard<'a> {
     domain: &'a Srcu,
     index: c_int,
-    _task: NotThreadSafe,
+    _task: types::NotThreadSafe,
 }
 
 impl Drop for SrcuGuard<'_> {

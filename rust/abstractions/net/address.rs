@@ -2,47 +2,39 @@
 
 //! Socket addresses as C holds them.
 
-use core::net::{
-    SocketAddr,
-    SocketAddrV6, //
-};
+use crate::prelude::*;
 use zerocopy::{
-    byteorder::big_endian::{
-        U16,
-        U32, //
-    },
+    byteorder::big_endian,
     FromZeros, //
 };
-use zerocopy_derive::FromBytes;
 
 type Storage = sys::__kernel_sockaddr_storage;
 
 /// A `sockaddr_in6`. A `sockaddr_in` ends after `ipv4_or_flow`.
-#[derive(FromBytes)]
+#[derive(zerocopy_derive::FromBytes)]
 #[repr(C)]
 struct Raw {
     family: u16,
-    port: U16,
-    ipv4_or_flow: U32,
+    port: big_endian::U16,
+    ipv4_or_flow: big_endian::U32,
     ipv6: [u8; 16],
     scope: u32,
 }
 
-kernel::static_assert!(size_of::<Raw>() <= size_of::<Storage>());
-kernel::static_assert!(align_of::<Raw>() <= align_of::<Storage>());
+static_assert!(size_of::<Raw>() <= size_of::<Storage>());
+static_assert!(align_of::<Raw>() <= align_of::<Storage>());
 
 /// The number of an address's family.
 pub fn family(ipv6: bool) -> u16 {
-    if ipv6 {
-        INET6
-    } else {
-        INET
+    match ipv6 {
+        true => INET6,
+        false => INET,
     }
 }
 
 const INET: u16 = 2;
 const INET6: u16 = 10;
-kernel::static_assert!(INET as u32 == sys::AF_INET && INET6 as u32 == sys::AF_INET6);
+static_assert!(INET as u32 == sys::AF_INET && INET6 as u32 == sys::AF_INET6);
 
 /// Reads an IPv4 or IPv6 address.
 ///
@@ -55,7 +47,7 @@ pub unsafe fn read(storage: *const Storage) -> Option<SocketAddr> {
     let (port, flow) = (raw.port.get(), raw.ipv4_or_flow.get());
     match raw.family {
         INET => Some((raw.ipv4_or_flow.to_bytes(), port).into()),
-        INET6 => Some(SocketAddrV6::new(raw.ipv6.into(), port, flow, raw.scope).into()),
+        INET6 => Some(core::net::SocketAddrV6::new(raw.ipv6.into(), port, flow, raw.scope).into()),
         _ => None,
     }
 }
@@ -74,5 +66,5 @@ pub fn write(storage: &mut Storage, address: &SocketAddr) {
         }
     }
     // SAFETY: `Raw` fits in the storage and has no padding, and the storage takes any bytes.
-    unsafe { core::ptr::from_mut(storage).cast::<Raw>().write(raw) }
+    unsafe { ptr::from_mut(storage).cast::<Raw>().write(raw) }
 }

@@ -2,11 +2,7 @@
 
 //! News of VLAN devices that are being unregistered.
 
-use kernel::{
-    error::to_result,
-    prelude::*,
-    types::Opaque, //
-};
+use crate::prelude::*;
 
 #[repr(C)]
 struct Block {

@@ -6,28 +6,9 @@
 //! until the adapter has confirmed that. Mostly the message's owner waits for longer anyway. One
 //! that withdraws its message does not, and so leaves its reference here.
 
-use crate::Adapter;
-use abstractions::{
-    new_spinlock_bh,
-    sync::SpinLockBh,
-    timer::{
-        Deadline,
-        Expire,
-        Timer, //
-    }, //
-};
-use core::{
-    mem,
-    ptr::NonNull, //
-};
-use kernel::{
-    prelude::*,
-    sync::Arc,
-    time::{
-        delay::fsleep,
-        Delta, //
-    }, //
-};
+use super::*;
+use abstractions::timer;
+use kernel::time::delay::fsleep;
 
 /// How often the entries are looked at.
 const PERIOD: Delta = Delta::from_secs(1);
@@ -50,9 +31,9 @@ pub(super) struct Lingering {
     adapter: Arc<Adapter>,
     /// By the entry's index.
     #[pin]
-    places: SpinLockBh<KVVec<Option<Kept>>>,
+    places: abstractions::sync::SpinLockBh<KVVec<Option<Kept>>>,
     #[pin]
-    timer: Timer<Self>,
+    timer: timer::Timer<Self>,
 }
 
 impl Lingering {
@@ -60,8 +41,8 @@ impl Lingering {
         let places = KVVec::from_elem(None, sys::L2T_SIZE as usize, GFP_KERNEL)?;
         let this = pin_init!(Self {
             adapter,
-            places <- new_spinlock_bh!(places, "Lingering::places"),
-            timer <- Timer::new(),
+            places <- abstractions::new_lock!(places, "Lingering::places"),
+            timer <- timer::Timer::new(),
         });
         Arc::pin_init(this, GFP_KERNEL)
     }
@@ -83,7 +64,7 @@ impl Lingering {
             // SAFETY: The place's earlier reference has passed to us.
             unsafe { sys::cxgb4_l2t_release(spare.entry.as_ptr()) };
         }
-        Timer::arm(self, Deadline::after(PERIOD));
+        timer::Timer::arm(self, timer::Deadline::after(PERIOD));
     }
 
     /// Gives up the references that need not wait any longer, or all unless `patient`.
@@ -103,7 +84,7 @@ impl Lingering {
             }
         }
         match places.iter().any(Option::is_some) {
-            true => Timer::arm(self, Deadline::after(PERIOD)),
+            true => timer::Timer::arm(self, timer::Deadline::after(PERIOD)),
             false => self.timer.cancel(),
         }
     }
@@ -118,8 +99,8 @@ impl Lingering {
     }
 }
 
-impl Expire for Lingering {
-    fn timer(&self) -> &Timer<Self> {
+impl timer::Expire for Lingering {
+    fn timer(&self) -> &timer::Timer<Self> {
         &self.timer
     }
 

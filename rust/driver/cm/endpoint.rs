@@ -13,81 +13,27 @@ pub(super) use resources::{
 };
 
 use super::{
-    errno,
-    failures::Failed,
     listener::BacklogSlot,
-    path::Buffers,
-    Cm,
-    RemovalGuard, //
-};
-use crate::hw::{
-    cookie::{
-        Cookie,
-        Kind, //
+    path::{
+        Buffers,
+        Path, //
     },
-    stats::Quarantined, //
+    *, //
 };
-use abstractions::{
-    new_spinlock_bh,
-    rcu::{
-        Anchor,
-        HasRcuHead,
-        RcuHead, //
-    },
-    sync::{
-        SpinLockBh,
-        SpinLockBhGuard, //
-    },
-    timer::{
-        Deadline,
-        Expire,
-        Timer, //
-    }, //
-};
+use crate::qp::link::Binding;
 use actions::Actions;
-use cxgb4::{
-    params,
-    Stop, //
-};
 use iwarp::{
     endpoint::{
         self,
         Event,
-        Outcome,
-        Phase, //
+        Outcome, //
     },
     mpa::{
-        Policy,
-        Rtr, //
-    },
-    syn::Syn, //
-};
-use kernel::{
-    alloc::Flags,
-    impl_has_work,
-    new_work,
-    prelude::*,
-    sync::{
-        atomic::{
-            AtomicFlag,
-            Full,
-            Relaxed, //
-        },
-        Arc, //
-    },
-    time::{
-        ClockSource,
-        RealTime, //
-    },
-    workqueue::{
-        Work,
-        WorkItem, //
+        self,
+        Terminate, //
     }, //
 };
-use rdma::iwarp::{
-    FourTuple,
-    Identity, //
-};
+use t4::cpl::inbound::Handshake;
 
 /// The request whose answer the adapter owes.
 #[derive(Clone, Copy, PartialEq)]
@@ -131,12 +77,12 @@ struct Stream {
 }
 
 /// What an endpoint keeps beside its machine.
+#[derive(Default)]
 pub(super) struct Context {
     pub(super) life: Option<Life>,
     pub(super) due: Option<Due>,
     pub(super) facts: Facts,
     stream: Stream,
-    buffers: Buffers,
     deadline: Option<Deadline>,
     cm_id: Option<Identity>,
     /// The place at the listener while the consumer decides, and whether its backlog was full.
@@ -149,6 +95,7 @@ pub(super) struct Context {
 struct Inner {
     machine: endpoint::Endpoint<Owned>,
     context: Context,
+    buffers: Buffers,
 }
 
 #[pin_data]
@@ -172,12 +119,12 @@ pub(crate) struct Endpoint {
     work: Work<Self>,
 }
 
-fn policy(cm: &Cm) -> Result<Policy> {
+fn policy(cm: &Cm) -> Result<mpa::Policy> {
     let rtr = match params::P2P_TYPE.get() {
-        0 => Rtr::Write,
-        _ => Rtr::Read,
+        0 => mpa::Rtr::Write,
+        _ => mpa::Rtr::Read,
     };
-    Ok(Policy {
+    Ok(mpa::Policy {
         revision: params::MPA_REV.get().try_into()?,
         crc: params::CRC_ENABLED.enabled(),
         markers: params::MARKERS_ENABLED.enabled(),
@@ -199,18 +146,8 @@ impl Endpoint {
         let serial = guard.serial;
         let inner = init!(Inner {
             machine: endpoint::Endpoint::new(policy),
-            context: Context {
-                life: None,
-                due: None,
-                facts: Facts::default(),
-                stream: Stream::default(),
-                buffers,
-                deadline: None,
-                cm_id: None,
-                offer: None,
-                backlog_full: false,
-                quarantined: None,
-            },
+            context: Context::default(),
+            buffers,
         });
         let endpoint = pin_init!(Self {
             rcu: RcuHead::default(),
@@ -219,7 +156,7 @@ impl Endpoint {
             ends,
             tos,
             syn,
-            inner <- new_spinlock_bh!(inner, "Endpoint::inner"),
+            inner <- new_lock!(inner, "Endpoint::inner"),
             timer <- Timer::new(),
             abort_unresolved: AtomicFlag::new(false),
             unresolved: AtomicFlag::new(false),
@@ -257,12 +194,10 @@ impl Endpoint {
 
     /// Leaves word for a worker: the caller may hold this endpoint's lock, or another's.
     pub(super) fn unresolved(self: &Arc<Self>, abort: bool) {
-        let flag = if abort {
-            &self.abort_unresolved
-        } else {
-            &self.unresolved
+        match abort {
+            true => self.abort_unresolved.xchg(true, Full),
+            false => self.unresolved.xchg(true, Full),
         };
-        flag.xchg(true, Full);
         self.cm.hw.work.enqueue(self.clone());
     }
 }
@@ -304,10 +239,17 @@ impl Locked<'_> {
     }
 
     fn step(&mut self, event: Event<'_, Owned>) -> Outcome {
-        let (endpoint, Inner { machine, context }) = (self.endpoint, &mut *self.inner);
+        let (endpoint, inner) = (self.endpoint, &mut *self.inner);
+        let (machine, context) = (&mut inner.machine, &mut inner.context);
         let traced = view::Traced::before(machine, &event);
         let had_failed = machine.failure().is_some();
-        let outcome = machine.handle(event, &mut Actions::new(endpoint, context));
+        let mut actions = Actions {
+            endpoint,
+            hw: &endpoint.cm.hw,
+            context,
+            buffers: &mut inner.buffers,
+        };
+        let outcome = machine.handle(event, &mut actions);
 
         if let Some(id) = machine.connecting_id() {
             id.set_cookie(endpoint.name(&context.facts).into());
@@ -328,10 +270,11 @@ impl Locked<'_> {
     /// Follows each step of an endpoint that has failed, which only the first records.
     #[cold]
     fn note_failure(&mut self, recorded: bool) {
-        let (endpoint, Inner { machine, context }) = (self.endpoint, &mut *self.inner);
+        let (endpoint, inner) = (self.endpoint, &mut *self.inner);
+        let (machine, context) = (&inner.machine, &mut inner.context);
         let summary = machine.summary();
         if let (false, Some(error), Some(&failure)) = (recorded, summary.error, machine.failure()) {
-            endpoint.cm.failures.add(Failed {
+            endpoint.cm.failures.add(failures::Failed {
                 time: RealTime::ktime_get().unsigned_abs(),
                 endpoint: endpoint.serial,
                 active: endpoint.syn.is_none(),
@@ -384,12 +327,8 @@ impl Locked<'_> {
         }
         match (why, self.inner.machine.qp()) {
             (Stop::Unload, Some(qp)) => {
-                log_ratelimited!(
-                    dev_warn,
-                    adapter,
-                    "leaking the queues of QP {}",
-                    qp.number()
-                );
+                let number = qp.number();
+                log_ratelimited!(dev_warn, adapter, "leaking the queues of QP {number}");
                 qp.leak();
             }
             // The adapter is about to be reset or disabled anyway.

@@ -2,26 +2,17 @@
 
 //! The connections that have ended badly of late, and how many have for each cause.
 
+use super::*;
 use crate::hw::{
     ring_log::RingLog,
     stats::Counter, //
-};
-use abstractions::{
-    new_spinlock_bh,
-    sync::SpinLockBh, //
 };
 use iwarp::endpoint::{
     Cause,
     Failure,
     Negotiation,
-    Party,
-    Phase, //
+    Party, //
 };
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
-use rdma::iwarp::FourTuple;
 
 /// 2 to this power are remembered, of faults and of endings each.
 const KEPT_ORDER: u32 = 8;
@@ -85,17 +76,15 @@ impl Failures {
             by_cause: Default::default(),
             backlog_full: Counter::default(),
             faults: Counter::default(),
-            logs <- new_spinlock_bh!(logs, "Failures::logs"),
+            logs <- new_lock!(logs, "Failures::logs"),
         });
         Arc::pin_init(failures, GFP_KERNEL)
     }
 
     pub(super) fn add(&self, failed: Failed) {
         let by_cause = self.by_cause.get(failed.failure.cause as usize);
-        by_cause
-            .filter(|_| !failed.backlog_full)
-            .unwrap_or(&self.backlog_full)
-            .bump();
+        let by_cause = by_cause.filter(|_| !failed.backlog_full);
+        by_cause.unwrap_or(&self.backlog_full).bump();
         let logs = &mut *self.logs.lock();
         let record = (logs.next, failed);
         logs.next = logs.next.wrapping_add(1);
@@ -111,11 +100,8 @@ impl Failures {
         let logs = self.logs.lock();
         let firsts = [&logs.faults, &logs.endings]
             .map(|log| log.since(0).find(|(_, record)| record.0 >= from));
-        firsts
-            .into_iter()
-            .flatten()
-            .map(|(_, record)| *record)
-            .min_by_key(|record| record.0)
+        let records = firsts.into_iter().flatten().map(|(_, record)| *record);
+        records.min_by_key(|record| record.0)
     }
 
     pub(crate) fn clear(&self) {

@@ -2,69 +2,10 @@
 
 //! Listeners, and the connections that wait at them.
 
-use super::{
-    errno,
-    timeout,
-    Cm,
-    RemovalGuard, //
-};
-use crate::hw::{
-    cookie::{
-        Cookie,
-        Kind, //
-    },
-    stats::Quarantined, //
-};
-use abstractions::{
-    compat::ECONNREFUSED,
-    event::Event,
-    new_spinlock_bh,
-    rcu::{
-        Anchor,
-        HasRcuHead,
-        RcuHead, //
-    },
-    sync::SpinLockBh,
-    timer::{
-        Deadline,
-        Expire,
-        Timer, //
-    },
-    xarray::Entry, //
-};
-use core::net::SocketAddr;
+use super::*;
 use cxgb4::{
-    trace,
     Progress,
     Server, //
-};
-use iwarp::{
-    endpoint::Phase,
-    open::Status, //
-};
-use kernel::{
-    impl_has_work,
-    new_mutex,
-    new_work,
-    prelude::*,
-    sync::{
-        Arc,
-        Mutex, //
-    },
-    time::{
-        delay::fsleep,
-        Delta, //
-    },
-    workqueue::{
-        Work,
-        WorkItem, //
-    }, //
-};
-use rdma::iwarp::{
-    FourTuple,
-    Identity,
-    Listening,
-    Peer, //
 };
 
 /// A listener may have as many half-open connections as its backlog, within these bounds.
@@ -120,9 +61,9 @@ pub(crate) struct Listener {
     #[pin]
     state: SpinLockBh<State>,
     #[pin]
-    started: Event,
+    started: Latch,
     #[pin]
-    released: Event,
+    released: Latch,
     /// These two go on with stopping.
     #[pin]
     timer: Timer<Self>,
@@ -134,7 +75,7 @@ impl Listener {
     /// Starts to listen, and sleeps until the adapter does.
     pub(crate) fn start(cm: &Arc<Cm>, id: Listening, backlog: u32) -> Result<Cookie> {
         let guard = RemovalGuard::new(cm)?;
-        let (address, identity, tos) = (id.address()?, id.identity(), id.tos());
+        let (address, identity, tos) = (id.address, id.identity(), id.tos);
         let server = Server::new(&cm.hw.adapter, address)?;
         let (serial, stid) = (guard.serial, server.id());
         let state = State {
@@ -154,18 +95,16 @@ impl Listener {
             identity,
             tos,
             held <- new_mutex!(None, "Listener::held"),
-            state <- new_spinlock_bh!(state, "Listener::state"),
-            started <- Event::new(),
-            released <- Event::new(),
+            state <- new_lock!(state, "Listener::state"),
+            started <- Latch::new(),
+            released <- Latch::new(),
             timer <- Timer::new(),
             work <- new_work!("Listener::work"),
         });
         let this: Arc<Self> = Arc::pin_init(listener, GFP_KERNEL)?;
 
-        let started = this
-            .send_start(server, guard)
-            .inspect_err(|_| this.release())?;
-        if started == Progress::AwaitingAnswer {
+        let started = this.send_start(server, guard);
+        if started.inspect_err(|_| this.release())? == Progress::AwaitingAnswer {
             this.await_start()?;
         }
         Ok(Cookie::new(Kind::Stid, stid, serial))
@@ -181,13 +120,8 @@ impl Listener {
             _guard: guard,
         });
         // Under a spinlock, either removal finds the entry or this sees it coming.
-        while !self
-            .state
-            .lock()
-            .id
-            .as_ref()
-            .is_none_or(|_| self.cm.is_closing())
-        {
+        let wanted = |state: &State| state.id.is_some() && !self.cm.is_closing();
+        while wanted(&self.state.lock()) {
             trace::request(&self.cm.hw.adapter, c"listen", self.stid);
             match held.server.start() {
                 Err(error) if error == EBUSY && deadline.has_passed() => return Err(ETIMEDOUT),
@@ -219,10 +153,9 @@ impl Listener {
     /// Takes the adapter's answer, in softirq context. Returns whether one was due.
     pub(super) fn answered(self: &Arc<Self>, stopping: bool, status: Status) -> bool {
         let state = &mut *self.state.lock();
-        let request = if stopping {
-            &mut state.stop
-        } else {
-            &mut state.start
+        let request = match stopping {
+            true => &mut state.stop,
+            false => &mut state.start,
         };
         if *request != Request::Due {
             return false;

@@ -2,31 +2,7 @@
 
 //! The way to a peer: its route, its next hop, and the adapter's queues for that port.
 
-use super::{
-    Cm,
-    Endpoints, //
-};
-use crate::hw::Hw;
-use abstractions::net::{
-    self,
-    NetDevice, //
-};
-use core::net::SocketAddr;
-use cxgb4::{
-    params,
-    Clip,
-    L2Entry,
-    Port,
-    Queue,
-    Request,
-    Reusable, //
-};
-use iwarp::syn::Syn;
-use kernel::{
-    alloc::Flags,
-    prelude::*, //
-};
-use rdma::iwarp::FourTuple;
+use super::*;
 use t4::{
     cpl::open::Options,
     request::WorkRequest, //
@@ -44,10 +20,10 @@ pub(super) fn header_len(ends: &FourTuple, timestamps: bool) -> u16 {
 
 /// The first hop to a peer, and the queues that serve its port.
 pub(super) struct NextHop {
-    pub(super) entry: L2Entry<Endpoints>,
+    pub(super) entry: cxgb4::L2Entry<Endpoints>,
     /// The index of the device that the route leaves by.
     pub(super) egress: u32,
-    pub(super) port: Port,
+    pub(super) port: cxgb4::Port,
     pub(super) rx_queue: u16,
     tx_queue: u16,
     mtu: u16,
@@ -81,7 +57,7 @@ impl NextHop {
         let info = cm.hw.adapter.info();
         let first_of = |queues: usize| {
             let share = queues.checked_div(info.nchan.into()).ok_or(ENODEV)?;
-            share.checked_mul(port.index().into()).ok_or(ENODEV)
+            share.checked_mul(port.index.into()).ok_or(ENODEV)
         };
         let rx_queue = info.rxq_ids.get(first_of(info.rxq_ids.len())?);
         Ok(Self {
@@ -94,12 +70,12 @@ impl NextHop {
         })
     }
 
-    pub(super) fn control_queue(&self) -> Queue {
-        Queue::Control(self.port.index().into())
+    pub(super) fn control_queue(&self) -> cxgb4::Queue {
+        cxgb4::Queue::Control(self.port.index.into())
     }
 
-    pub(super) fn transmit_queue(&self) -> Queue {
-        Queue::Offload(self.tx_queue)
+    pub(super) fn transmit_queue(&self) -> cxgb4::Queue {
+        cxgb4::Queue::Offload(self.tx_queue)
     }
 }
 
@@ -116,22 +92,22 @@ pub(super) enum Need {
 ///
 /// The first mostly serves for all. If cxgb4 still has that, the other two are for an abort, and
 /// for the acknowledgement of an abort that crosses it.
-pub(super) struct Buffers([Reusable<{ WorkRequest::MAX_LEN }>; 3]);
+pub(super) struct Buffers([cxgb4::Reusable; 3]);
 
 impl Buffers {
     pub(super) fn new(flags: Flags) -> Result<Self> {
-        let new = || Reusable::new(flags);
+        let new = || cxgb4::Reusable::new(WorkRequest::MAX_LEN, flags);
         Ok(Self([new()?, new()?, new()?]))
     }
 
     /// Returns a buffer that holds `request`.
-    pub(super) fn fill(&mut self, need: Need, request: &WorkRequest) -> Result<Request> {
+    pub(super) fn fill(&mut self, need: Need, request: &WorkRequest) -> Result<cxgb4::Request> {
         let lent = match (need, &mut self.0) {
             (Need::Ordinary, [first, ..]) => first.lend(),
-            (Need::Vital, all) => all.iter_mut().find_map(Reusable::lend),
+            (Need::Vital, all) => all.iter_mut().find_map(cxgb4::Reusable::lend),
         };
         let Some(mut buffer) = lent else {
-            return Request::from_bytes(request.as_bytes(), GFP_ATOMIC);
+            return cxgb4::Request::from_bytes(request.as_bytes(), GFP_ATOMIC);
         };
         buffer.push(request.as_bytes())?;
         Ok(buffer)
@@ -142,16 +118,17 @@ impl Buffers {
 pub(super) struct Path {
     pub(super) hop: NextHop,
     pub(super) receive_window: u32,
-    _clip: Option<Clip>,
+    _clip: Option<cxgb4::Clip>,
 }
 
 impl Path {
-    pub(super) fn new(cm: &Cm, ends: &FourTuple, tos: u8) -> Result<Self> {
-        Ok(Self {
+    pub(super) fn new(cm: &Cm, ends: &FourTuple, tos: u8, flags: Flags) -> Result<KBox<Self>> {
+        let path = Self {
             hop: NextHop::find(cm, ends, tos, tos, &ends.peer)?,
             receive_window: params::RCV_WIN.get(),
-            _clip: Clip::new(&cm.hw.adapter, &ends.local.ip())?,
-        })
+            _clip: cxgb4::Clip::new(&cm.hw.adapter, &ends.local.ip())?,
+        };
+        Ok(KBox::new(path, flags)?)
     }
 
     /// The options for opening on this path, or for answering `syn`, which limits them.
@@ -165,7 +142,7 @@ impl Path {
         let mtu = peers.map_or(self.hop.mtu, |mtu| mtu.min(self.hop.mtu));
         Options {
             mtu_index: hw.adapter.mtu_index(mtu, headers),
-            l2t_index: self.hop.entry.index(),
+            l2t_index: self.hop.entry.index,
             channel: self.hop.port.channel,
             source_mac: self.hop.port.source_mac,
             rx_queue: self.hop.rx_queue,

@@ -3,58 +3,25 @@
 //! Takes each message about a connection to its endpoint or listener, in softirq context.
 
 use super::{
-    endpoint::{
-        Due,
-        Life,
-        Locked,
-        Tid, //
-    },
-    listener::BacklogSlot,
-    scope,
-    Cm,
-    Endpoint,
-    Listener, //
-};
-use crate::hw::cookie::{
-    Cookie,
-    Kind, //
-};
-use cxgb4::{
-    trace,
-    Message, //
+    endpoint::Due,
+    *, //
 };
 use iwarp::{
     endpoint::{
         Detail,
         Event, //
     },
-    mpa::MAX_FRAME,
-    open::Status,
-    syn::{
-        self,
-        Syn, //
-    }, //
+    syn, //
 };
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
-use rdma::iwarp::FourTuple;
-use t4::{
-    cpl::inbound::{
-        FilteredFrame,
-        Inbound,
-        Interface,
-        Report,
-        DATA_OFFSET,
-        MAX_DECODED, //
-    },
-    names, //
+use t4::cpl::inbound::{
+    self,
+    Inbound,
+    Report, //
 };
 
 /// As much of a message as is looked at. One byte more than a frame shows that it is too long.
-const HEAD: usize = DATA_OFFSET + MAX_FRAME + 1;
-static_assert!(HEAD >= MAX_DECODED);
+const HEAD: usize = inbound::DATA_OFFSET + iwarp::mpa::MAX_FRAME + 1;
+static_assert!(HEAD >= inbound::MAX_DECODED);
 
 const ANY_OPEN: &[Due] = &[Due::Open, Due::FirmwareOpen];
 
@@ -73,11 +40,11 @@ use Undelivered::{
 type Delivery = Result<(), Undelivered>;
 
 /// Handles `message`. After `ENOMEM` it is as if it had not come, and cxgb4 presents it again.
-pub(crate) fn receive(cm: &Arc<Cm>, message: &Message<'_>) -> Result {
+pub(crate) fn receive(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Result {
     let opcode = message.opcode();
-    let delivery = match message.buffer() {
-        _ if opcode == FilteredFrame::OPCODE => filtered_frame(cm, message),
-        None => cpl(cm, opcode, message.inline(), message.inline().len()),
+    let delivery = match &message.buffer {
+        _ if opcode == inbound::FilteredFrame::OPCODE => filtered_frame(cm, message),
+        None => cpl(cm, opcode, &message.inline, message.inline.len()),
         Some(buffer) => {
             let len = buffer.len();
             let handled = buffer.with::<HEAD, _>(0, len, |head| cpl(cm, opcode, head, len));
@@ -99,23 +66,22 @@ pub(crate) fn receive(cm: &Arc<Cm>, message: &Message<'_>) -> Result {
 
 /// Takes the reply to a request to enter or leave RDMA mode. Tells whether it was due.
 pub(crate) fn firmware_reply(cm: &Cm, cookie: Cookie, retval: u8) -> bool {
-    let result = (retval == 0)
-        .then_some(())
-        .ok_or(iwarp::Error::Firmware(retval));
+    let refusal = iwarp::Error::Firmware(retval);
+    let result = if retval == 0 { Ok(()) } else { Err(refusal) };
     let (due, event) = match () {
         () if cookie.is(Kind::Init) => (Due::Init, Event::RdmaStarted(result)),
         () if cookie.is(Kind::Fini) => (Due::Fini, Event::RdmaFinished(result)),
         () => return false,
     };
-    let endpoint = cm.endpoints.find(cookie);
-    let locked = endpoint
-        .as_ref()
-        .and_then(|endpoint| answered(endpoint, &[due]).ok());
-    locked.map(|mut locked| locked.handle(event)).is_some()
+    let deliver = |endpoint| answered(&endpoint, &[due]).map(|mut it| it.handle(event));
+    matches!(cm.endpoints.find(cookie).map(deliver), Some(Ok(())))
 }
 
 /// Locks `endpoint` for the answer to one of `requests`, if that is due.
-fn answered<'a>(endpoint: &'a Arc<Endpoint>, requests: &[Due]) -> Result<Locked<'a>, Undelivered> {
+fn answered<'a>(
+    endpoint: &'a Arc<Endpoint>,
+    requests: &[Due],
+) -> Result<endpoint::Locked<'a>, Undelivered> {
     let mut locked = endpoint.lock();
     (locked.context().due.take_if(|due| requests.contains(due))).ok_or(Stray)?;
     Ok(locked)
@@ -126,12 +92,12 @@ fn answered_with<'a>(
     endpoint: &'a Arc<Endpoint>,
     requests: &[Due],
     tid: u32,
-) -> Result<(Locked<'a>, Tid), Undelivered> {
+) -> Result<(endpoint::Locked<'a>, endpoint::Tid), Undelivered> {
     let mut locked = endpoint.lock();
     let context = locked.context();
     let due = context.due.is_some_and(|due| requests.contains(&due));
     let life = context.life.as_ref().filter(|_| due).ok_or(Stray)?;
-    let tid = Tid::claim(&life.anchor, tid);
+    let tid = endpoint::Tid::claim(&life.anchor, tid);
     let tid = tid.map_err(|error| if error == ENOMEM { NoMemory } else { Stray })?;
     context.due = None;
     Ok((locked, tid))
@@ -147,14 +113,11 @@ fn cpl(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
     if head.first() != Some(&opcode) {
         return Err(Stray);
     }
-    let inbound = Inbound::parse(cm.hw.generation(), head);
+    let inbound = Inbound::parse(cm.hw.chip(), head);
     trace::message(&cm.hw.adapter, || {
         let (id, detail) = inbound.map_or((0, Detail::None), |known| known.subject());
-        (
-            names::opcode(opcode).unwrap_or(c"unknown"),
-            id,
-            names::detail(detail),
-        )
+        let name = names::opcode(opcode).unwrap_or(c"unknown");
+        (name, id, names::detail(detail))
     });
     let (atids, hwtids) = (&cm.endpoints.atids, &cm.endpoints.hwtids);
     match inbound.ok_or(Stray)? {
@@ -188,9 +151,7 @@ fn cpl(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
             // The header says big-endian, but no real firmware has confirmed it. Only 0 is an atid
             // in both orders, so either can be taken.
             let mut orders = [atid, atid.swap_bytes()].into_iter();
-            let endpoint = orders
-                .find_map(|atid| atids.get(atid as usize))
-                .ok_or(Stray)?;
+            let endpoint = (orders.find_map(|atid| atids.get(atid as usize))).ok_or(Stray)?;
             answered(&endpoint, &[Due::FirmwareOpen])?.handle(Event::FirmwareRefused(retval));
             Ok(())
         }
@@ -206,9 +167,8 @@ fn cpl(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
             stopping,
             status,
         } => {
-            let due = cm.stids.with(stid as usize, |listener| {
-                listener.answered(stopping, status)
-            });
+            let answer = |listener: &Arc<Listener>| listener.answered(stopping, status);
+            let due = cm.stids.with(stid as usize, answer);
             (due == Some(true)).then_some(()).ok_or(Stray)
         }
         Inbound::TcbWritten(_, Status::NONE) => Ok(()),
@@ -225,10 +185,8 @@ fn connection(
 ) -> Delivery {
     let event = match report {
         Report::Data(count) => {
-            let end = DATA_OFFSET
-                .checked_add(count.into())
-                .filter(|end| *end <= len);
-            let bytes = end.and_then(|end| head.get(DATA_OFFSET..end.min(HEAD)));
+            let end = (inbound::DATA_OFFSET.checked_add(count.into())).filter(|end| *end <= len);
+            let bytes = end.and_then(|end| head.get(inbound::DATA_OFFSET..end.min(HEAD)));
             Event::Data {
                 bytes: bytes.ok_or(Stray)?,
                 len: count.into(),
@@ -310,7 +268,7 @@ fn admit(
     listener: &Arc<Listener>,
     ends: FourTuple,
     syn: Syn,
-) -> Option<(Life, BacklogSlot)> {
+) -> Option<(endpoint::Life, listener::BacklogSlot)> {
     let (slot, tos) = (listener.admit()?, listener.tos.unwrap_or(syn.tos));
     let life = Endpoint::create(cm, ends, tos, Some(syn), GFP_ATOMIC).ok()?;
     Some((life, slot))
@@ -337,7 +295,7 @@ fn syn_with_tid(
         release_tid(cm, tid);
         return Ok(());
     };
-    match Tid::claim(&life.anchor, tid) {
+    match endpoint::Tid::claim(&life.anchor, tid) {
         Ok(tid) => life.begin(Event::Syn { tid, slot }),
         Err(error) if error == ENOMEM => release_tid(cm, tid),
         Err(_) => return Err(Stray),
@@ -345,14 +303,12 @@ fn syn_with_tid(
     Ok(())
 }
 
-fn filtered_frame(cm: &Arc<Cm>, message: &Message<'_>) -> Delivery {
-    let frame = FilteredFrame::parse(message.rss(), message.inline()).ok_or(Stray)?;
+fn filtered_frame(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Delivery {
+    let frame = inbound::FilteredFrame::parse(&message.rss, &message.inline).ok_or(Stray)?;
     trace::message(&cm.hw.adapter, || (c"RX_PKT", frame.stid, c"-"));
     let listener = cm.stids.get(frame.stid as usize).ok_or(Stray)?;
-    let (buffer, padding) = (
-        message.buffer().ok_or(Stray)?,
-        cm.hw.adapter.info().sge_pktshift,
-    );
+    let buffer = message.buffer.as_ref().ok_or(Stray)?;
+    let padding = cm.hw.adapter.info().sge_pktshift;
     let syn = buffer.with::<{ syn::MAX_HEADERS }, _>(padding as usize, frame.len, Syn::from_frame);
     let syn = syn.flatten().ok_or(Stray)?;
 

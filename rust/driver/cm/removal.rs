@@ -2,13 +2,7 @@
 
 //! Ending connections because their adapter or their VLAN is going.
 
-use super::Cm;
-use abstractions::compat::synchronize_rcu;
-use cxgb4::Stop;
-use kernel::{
-    sync::atomic::Relaxed,
-    time::Delta, //
-};
+use super::*;
 
 /// How long the adapter gets to answer.
 fn patience(why: Stop) -> Delta {
@@ -25,7 +19,7 @@ impl Cm {
     /// A lock is a read section of RCU. So whichever endpoint the walk misses, because it is new or
     /// changes its id, takes its next step after the news, and acts on that by itself.
     fn spread_news(&self) {
-        synchronize_rcu();
+        abstractions::compat::synchronize_rcu();
         (self.endpoints.all()).for_each(|endpoint| endpoint.lock().follow_removal());
     }
 

@@ -2,14 +2,7 @@
 
 //! Which link the link-local addresses of a connection are on.
 
-use abstractions::net::{
-    self,
-    NetDevice, //
-};
-use core::net::SocketAddr;
-use cxgb4::Adapter;
-use rdma::iwarp::FourTuple;
-use t4::cpl::inbound::Interface;
+use super::*;
 
 fn is_link_local(address: &SocketAddr) -> bool {
     matches!(address, SocketAddr::V6(address) if address.ip().is_unicast_link_local())

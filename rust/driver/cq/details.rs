@@ -2,23 +2,9 @@
 
 //! What `rdma res show cq -dd` says of a kernel consumer's CQ, under the C driver's names.
 
-use super::{
-    poll::{
-        Finished,
-        Member, //
-    },
-    Cq, //
-};
-use kernel::prelude::*;
-use rdma::{
-    cq::Kind,
-    DriverDetails, //
-};
-use t4::cqe::{
-    Cqe,
-    Opcode,
-    Status, //
-};
+use super::*;
+use rdma::cq::Kind;
+use t4::cqe::Opcode;
 
 /// The bit of `flags` that says that the CQ is armed.
 const ARMED: u64 = 1 << 1;
@@ -59,10 +45,10 @@ impl Shown {
         }
     }
 
-    fn of_backlog(finished: &Finished, index: usize, generation: bool) -> Self {
+    fn of_backlog(finished: &poll::Finished, index: usize, generation: bool) -> Self {
         let completion = &finished.completion;
         let (send_side, opcode) = origin(completion.kind);
-        let status = Status(completion.vendor_error.try_into().unwrap_or(0));
+        let status = t4::cqe::Status(completion.vendor_error.try_into().unwrap_or(0));
         Self {
             index,
             header: Cqe::software_header(finished.qp, send_side, opcode, status),
@@ -88,12 +74,9 @@ impl<M: Member> Cq<M> {
         let state = self.state.lock();
         let all = (0..state.backlog.len()).filter_map(|place| state.backlog.get(place));
         let ours = all.filter(|finished| finished.qp == qp);
-        let count = |sends| {
-            ours.clone()
-                .filter(|each| origin(each.completion.kind).0 == sends)
-                .count()
-        };
-        (count(true), count(false))
+        let sends = ours.clone().filter(|each| origin(each.completion.kind).0);
+        let receives = ours.filter(|each| !origin(each.completion.kind).0);
+        (sends.count(), receives.count())
     }
 
     pub(crate) fn describe(&self, details: &mut DriverDetails) -> Result {
@@ -116,9 +99,7 @@ impl<M: Member> Cq<M> {
             (c"gen", cursor.generation().into()),
             (c"error", state.overrun.into()),
         ];
-        for (name, value) in numbers {
-            details.u32(name, value.try_into()?)?;
-        }
+        details.numbers(&numbers)?;
         details.u64_hex(c"bits_type_ts", cursor.last_stamp())?;
         details.u64_hex(c"flags", if self.consumer.is_armed() { ARMED } else { 0 })?;
 

@@ -10,29 +10,8 @@
 //!
 //! A CQ's lock is taken before a queue pair's, and no two of one kind are held together.
 
-use super::Cq;
-use crate::hw::{
-    empty_slots,
-    Slots, //
-};
-use abstractions::{
-    compat::dma_rmb,
-    pages::Word, //
-};
-use kernel::{
-    impl_has_work,
-    prelude::*,
-    rbtree::{
-        RBTree,
-        RBTreeNode, //
-    },
-    sync::Arc,
-    workqueue::WorkItem, //
-};
-use queues::{
-    Cursor,
-    Fifo, //
-};
+use super::*;
+use crate::hw;
 use rdma::{
     cq::{
         Completion,
@@ -40,17 +19,7 @@ use rdma::{
     },
     qp, //
 };
-use t4::{
-    cqe::{
-        self,
-        Cqe, //
-    },
-    queue::{
-        self,
-        Arm,
-        MAX_CREDITS, //
-    }, //
-};
+use t4::queue;
 
 /// A queue pair, as a CQ knows it.
 pub(crate) trait Member: Send + Sync + Sized + 'static {
@@ -81,8 +50,8 @@ pub(super) struct Finished {
 }
 
 pub(super) struct State<M> {
-    pub(super) cursor: Cursor,
-    pub(super) backlog: Fifo<Slots<Finished>>,
+    pub(super) cursor: queues::Cursor,
+    pub(super) backlog: queues::Fifo<hw::Slots<Finished>>,
     /// The queue pairs that complete here, by number.
     members: RBTree<u32, Arc<M>>,
     /// A member may have finished requests for which the backlog had no room.
@@ -95,8 +64,8 @@ impl<M> State<M> {
     pub(super) fn new(entries: u16, of_user: bool) -> Result<Self> {
         let backlog = if of_user { 0 } else { entries.into() };
         Ok(Self {
-            cursor: Cursor::new(entries, MAX_CREDITS),
-            backlog: Fifo::new(empty_slots(backlog)?),
+            cursor: queues::Cursor::new(entries, queue::MAX_CREDITS),
+            backlog: queues::Fifo::new(hw::empty_slots(backlog)?),
             members: RBTree::new(),
             starved: false,
             overrun: false,
@@ -122,7 +91,7 @@ impl<M> State<M> {
 
 /// A [`State`], borrowed so that a member can be used along with the rest.
 struct Parts<'a, M> {
-    cursor: &'a mut Cursor,
+    cursor: &'a mut queues::Cursor,
     members: &'a RBTree<u32, Arc<M>>,
     overrun: &'a mut bool,
     sink: Sink<'a>,
@@ -136,7 +105,7 @@ pub(crate) struct Sink<'a> {
     pub(crate) stamp: u64,
     /// Has room only if the backlog is empty.
     consumer: Option<&'a mut Completions>,
-    backlog: &'a mut Fifo<Slots<Finished>>,
+    backlog: &'a mut queues::Fifo<hw::Slots<Finished>>,
     starved: &'a mut bool,
 }
 
@@ -165,7 +134,7 @@ impl Sink<'_> {
 
     #[cold]
     fn put_off(&mut self, finished: Finished) {
-        kernel::warn_on!(self.backlog.push(finished).is_err());
+        warn_on!(self.backlog.push(finished).is_err());
     }
 
     /// Whether to leave the ring's other entries where they are.
@@ -191,7 +160,7 @@ impl<M: Member> Parts<'_, M> {
                 sink.push(&**qp, finished.completion);
             }
         }
-        if sink.backlog.is_empty() && core::mem::take(sink.starved) {
+        if sink.backlog.is_empty() && mem::take(sink.starved) {
             for qp in self.members.values() {
                 qp.completer().release(sink);
             }
@@ -218,33 +187,29 @@ impl<'a> Place<'a> {
 
     #[inline(always)]
     fn entry(self) -> Cqe {
-        let [first, second, third, ..] = self.0;
-        Cqe(zerocopy::transmute!([
-            first.get(),
-            second.get(),
-            third.get()
-        ]))
+        let [a, b, c, ..] = self.0;
+        Cqe(zerocopy::transmute!([a.get(), b.get(), c.get()]))
     }
 }
 
 impl<M: Member> Cq<M> {
     #[inline]
     pub(super) fn stamp(&self, index: u16) -> u64 {
-        Place::of(self.ring.cells(), index).map_or(0, Place::stamp)
+        Place::of(self.ring.words(), index).map_or(0, Place::stamp)
     }
 
     pub(super) fn entry(&self, index: u16) -> Cqe {
-        Place::of(self.ring.cells(), index).map_or(Cqe([0; 6]), Place::entry)
+        Place::of(self.ring.words(), index).map_or(Cqe([0; 6]), Place::entry)
     }
 
     #[inline]
-    fn give_back(&self, entries: u16, arm: Arm) {
-        let queue = self.doorbell.queue();
-        self.doorbell.ring(queue::give_back(queue, entries, arm));
+    fn give_back(&self, entries: u16, arm: queue::Arm) {
+        let word = queue::give_back(self.doorbell.queue, entries, arm);
+        self.doorbell.ring(word);
     }
 
     #[inline]
-    fn is_overrun(&self, cursor: &Cursor) -> bool {
+    fn is_overrun(&self, cursor: &queues::Cursor) -> bool {
         self.stamp(cursor.previous()) != cursor.last_stamp()
     }
 
@@ -256,7 +221,7 @@ impl<M: Member> Cq<M> {
             *parts.overrun = true;
             return Self::recover(this, cursor);
         }
-        let (ring, mut current) = (this.ring.cells(), None);
+        let (ring, mut current) = (this.ring.words(), None);
         // An adapter that keeps writing entries that finish nothing must not keep us here.
         for _ in 0..this.shape.usable {
             let place = Place::of(ring, cursor.index()).filter(|_| !sink.is_satisfied());
@@ -267,7 +232,7 @@ impl<M: Member> Cq<M> {
                 break;
             }
             // The adapter writes the stamp last.
-            dma_rmb();
+            abstractions::compat::dma_rmb();
             let cqe = place.entry();
             if !matches!(current, Some((number, _)) if number == cqe.qp()) {
                 drop(current.take());
@@ -280,21 +245,21 @@ impl<M: Member> Cq<M> {
                 completer.complete(cqe, sink);
             }
             if let Some(entries) = cursor.advance(stamp) {
-                this.give_back(entries, Arm::No);
+                this.give_back(entries, queue::Arm::No);
             }
         }
     }
 
     /// Makes the ring usable again, as a pooled CQ outlives the connections that it has failed.
     #[cold]
-    fn recover(this: &Arc<Self>, cursor: &mut Cursor) {
+    fn recover(this: &Arc<Self>, cursor: &mut queues::Cursor) {
         let (id, size) = (this.id, this.shape.usable);
         log_ratelimited!(
             dev_err,
             this.hw.adapter,
             "CQ {id} overrun: more than {size} completions were left unpolled"
         );
-        let give_back = |entries| this.give_back(entries, Arm::No);
+        let give_back = |entries| this.give_back(entries, queue::Arm::No);
         cursor.catch_up(|index| this.stamp(index), give_back);
         this.hw.work.enqueue(this.clone());
     }
@@ -320,8 +285,8 @@ impl<M: Member> Cq<M> {
     pub(crate) fn arm(&self, solicited_only: bool) -> bool {
         let mut state = self.state.lock();
         let arm = match solicited_only {
-            true => Arm::Solicited,
-            false => Arm::Next,
+            true => queue::Arm::Solicited,
+            false => queue::Arm::Next,
         };
         self.give_back(state.cursor.take_unreported(), arm);
 
@@ -381,7 +346,7 @@ pub(crate) struct Membership<M: Member> {
 
 impl<M: Member> Membership<M> {
     pub(crate) fn new(cq: &Arc<Cq<M>>, qp: &Arc<M>) -> Result<Self> {
-        let node = RBTreeNode::new(qp.number(), qp.clone(), GFP_KERNEL)?;
+        let node = kernel::rbtree::RBTreeNode::new(qp.number(), qp.clone(), GFP_KERNEL)?;
         // The ring may still have entries of an earlier queue pair with this number.
         Cq::append(cq, |_| ());
         cq.state.lock().members.insert(node);

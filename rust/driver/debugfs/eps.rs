@@ -2,33 +2,13 @@
 
 //! `eps`: the endpoints by hwtid, then those by atid, then the listeners.
 
-use super::Mapped;
-use crate::{
-    cm::{
-        Endpoint,
-        Listener, //
-    },
-    device::Device, //
+use super::*;
+use crate::cm::{
+    Endpoint,
+    Listener, //
 };
-use abstractions::{
-    debugfs::Rows,
-    xarray::{
-        Reference,
-        XArray, //
-    }, //
-};
-use core::ptr;
 use iwarp::endpoint::Phase;
-use kernel::{
-    fmt::{
-        self,
-        Write, //
-    },
-    prelude::*,
-    seq_file::SeqFile,
-    seq_print,
-    sync::Arc, //
-};
+use kernel::fmt::Write;
 
 /// An address in memory, hashed and without a prefix, as `%p` prints it.
 struct Hashed(usize);
@@ -75,23 +55,17 @@ fn print_endpoint(endpoint: &Endpoint, by_hwtid: bool, out: &SeqFile) -> bool {
 }
 
 fn print_listener(listener: &Listener, out: &SeqFile) -> bool {
-    let (phase, id) = (listener.phase(), &listener.identity);
+    let (phase, id, address) = (listener.phase(), &listener.identity, listener.address);
+    let cm_id = (phase == Phase::Listen).then_some(id.address);
     seq_print!(
         out,
         "ep {} cm_id {} state {} flags 0x0 stid {} backlog {} {}\n",
         Hashed(ptr::from_ref(listener).addr()),
-        Hashed(if phase == Phase::Listen {
-            id.address
-        } else {
-            0
-        }),
+        Hashed(cm_id.unwrap_or(0)),
         phase as u32,
         listener.stid,
         listener.backlog,
-        Mapped(
-            id.local.unwrap_or(listener.address),
-            listener.address.port()
-        )
+        Mapped(id.local.unwrap_or(address), address.port())
     );
     true
 }
@@ -107,26 +81,17 @@ fn first_row<R: Reference>(
     print: impl Fn(&R::Value) -> bool,
 ) -> Option<u64> {
     let first = usize::try_from(from.abs_diff(from.min(base))).ok()?;
-    let (id, _) = table
-        .map_from(first, Arc::clone)
-        .find(|(_, value)| print(value))?;
+    let mut rows = table.map_from(first, Arc::clone);
+    let (id, _) = rows.find(|(_, value)| print(value))?;
     base.checked_add(id.try_into().ok()?)
 }
 
-pub(super) struct Eps;
-
-#[vtable]
-impl Rows for Eps {
-    type Data = Device;
-    const NAME: &'static CStr = c"eps";
-
-    fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
-        let (endpoints, stids) = (&device.cm.endpoints, &device.cm.stids);
-        let by_hwtid = |endpoint: &Endpoint| print_endpoint(endpoint, true, out);
-        let by_atid = |endpoint: &Endpoint| print_endpoint(endpoint, false, out);
-        let listener = |listener: &Listener| print_listener(listener, out);
-        first_row(&endpoints.hwtids, 0, from, by_hwtid)
-            .or_else(|| first_row(&endpoints.atids, TABLE_SPAN, from, by_atid))
-            .or_else(|| first_row(stids, 2 * TABLE_SPAN, from, listener))
-    }
+pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
+    let (endpoints, stids) = (&device.cm.endpoints, &device.cm.stids);
+    let by_hwtid = |endpoint: &Endpoint| print_endpoint(endpoint, true, out);
+    let by_atid = |endpoint: &Endpoint| print_endpoint(endpoint, false, out);
+    let listener = |listener: &Listener| print_listener(listener, out);
+    first_row(&endpoints.hwtids, 0, from, by_hwtid)
+        .or_else(|| first_row(&endpoints.atids, TABLE_SPAN, from, by_atid))
+        .or_else(|| first_row(stids, 2 * TABLE_SPAN, from, listener))
 }

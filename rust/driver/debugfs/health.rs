@@ -2,152 +2,75 @@
 
 //! `status`, `health` and `failures`: the files that stay when an adapter has failed.
 
+use super::*;
 use crate::{
     cm,
-    device::Device,
     hw::stats::Stats, //
 };
-use abstractions::debugfs::Rows;
-use core::{
-    fmt::Display,
-    marker::PhantomData, //
-};
-use cxgb4::Stop;
 use iwarp::{
     endpoint::Detail,
     open, //
 };
-use kernel::{
-    prelude::*,
-    seq_file::SeqFile,
-    seq_print,
-    sync::Arc,
-    time::{
-        ClockSource,
-        RealTime, //
-    }, //
-};
-use t4::names;
 
 /// What these files show.
-pub(super) trait Diagnosis: Send + Sync + 'static {
-    fn records(&self) -> (&Stats, &cm::Failures);
-
-    /// When the adapter has failed, and how.
-    fn death(&self) -> Option<(u64, Stop)>;
-}
-
-impl Diagnosis for Device {
-    fn records(&self) -> (&Stats, &cm::Failures) {
-        (&self.hw.stats, &self.cm.failures)
-    }
-
-    fn death(&self) -> Option<(u64, Stop)> {
-        None
-    }
-}
-
-/// What is kept of a device whose adapter has failed.
-pub(crate) struct Dead {
+pub(crate) struct Health {
     stats: Arc<Stats>,
     failures: Arc<cm::Failures>,
-    time: u64,
-    why: Stop,
-}
-
-impl Dead {
-    /// Notes that it has just failed.
-    pub(crate) fn new(device: &Device, why: Stop) -> Self {
-        Self {
-            stats: device.hw.stats.clone(),
-            failures: device.cm.failures.clone(),
-            time: RealTime::ktime_get().unsigned_abs(),
-            why,
-        }
-    }
-}
-
-impl Diagnosis for Dead {
-    fn records(&self) -> (&Stats, &cm::Failures) {
-        (&self.stats, &self.failures)
-    }
-
-    fn death(&self) -> Option<(u64, Stop)> {
-        Some((self.time, self.why))
-    }
+    /// When the adapter has failed, and how.
+    death: Option<(u64, Stop)>,
 }
 
 fn print_time(out: &SeqFile, nanoseconds: u64) {
-    let microseconds = nanoseconds / 1000;
-    seq_print!(
-        out,
-        "time={}.{:06}",
-        microseconds / 1_000_000,
-        microseconds % 1_000_000
-    );
+    let (seconds, rest) = (nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000);
+    seq_print!(out, "time={seconds}.{:06}", rest / 1000);
 }
 
-/// Whether the adapter is alive.
-pub(super) struct Status<T>(PhantomData<T>);
-
-#[vtable]
-impl<T: Diagnosis> Rows for Status<T> {
-    type Data = T;
-    const NAME: &'static CStr = c"status";
-
-    fn row(data: &T, from: u64, out: &SeqFile) -> Option<u64> {
-        match (from == 0).then(|| data.death())? {
-            None => seq_print!(out, "state=up\n"),
-            Some((time, why)) => {
-                let reason = if why == Stop::Recovery {
-                    "pci_error"
-                } else {
-                    "fatal_error"
-                };
-                seq_print!(out, "state=dead ");
-                print_time(out, time);
-                seq_print!(out, " reason={reason}\n");
-            }
-        }
-        Some(0)
-    }
-}
-
-/// The signs of an adapter that misbehaves.
-pub(super) struct Health<T>(PhantomData<T>);
-
-#[vtable]
-impl<T: Diagnosis> Rows for Health<T> {
-    type Data = T;
-    const NAME: &'static CStr = c"health";
-
-    fn row(data: &T, from: u64, out: &SeqFile) -> Option<u64> {
-        let (stats, _) = (from == 0).then(|| data.records())?;
-        let line = |name: &str, value: u64| seq_print!(out, "{name:>11}: {value:10}\n");
-        line("STRAY", stats.stray.get());
-        line("UNANSWERED", stats.unanswered.get());
-        line("QUARANTINED", stats.quarantined.get());
-        Some(0)
-    }
-}
-
-/// The connections that have failed lately, oldest first.
-pub(super) struct Failures<T>(PhantomData<T>);
-
-fn print_field(out: &SeqFile, name: &str, value: Option<impl Display>) {
+fn print_field(out: &SeqFile, name: &str, value: Option<impl core::fmt::Display>) {
     match value {
         Some(value) => seq_print!(out, " {name}={}", format_args!("{value}")),
         None => seq_print!(out, " {name}=-"),
     }
 }
 
-#[vtable]
-impl<T: Diagnosis> Rows for Failures<T> {
-    type Data = T;
-    const NAME: &'static CStr = c"failures";
+impl Health {
+    /// That of a device which is up, or has just died of `failure`.
+    pub(crate) fn new(device: &Device, failure: Option<Stop>) -> Self {
+        Self {
+            stats: device.hw.stats.clone(),
+            failures: device.cm.failures.clone(),
+            death: failure.map(|why| (RealTime::ktime_get().unsigned_abs(), why)),
+        }
+    }
 
-    fn row(data: &T, from: u64, out: &SeqFile) -> Option<u64> {
-        let (serial, failed) = data.records().1.next(from)?;
+    /// Whether the adapter is alive.
+    pub(super) fn status(&self, from: u64, out: &SeqFile) -> Option<u64> {
+        match (from == 0).then_some(self.death)? {
+            None => seq_print!(out, "state=up\n"),
+            Some((time, why)) => {
+                seq_print!(out, "state=dead ");
+                print_time(out, time);
+                match why {
+                    Stop::Recovery => seq_print!(out, " reason=pci_error\n"),
+                    _ => seq_print!(out, " reason=fatal_error\n"),
+                }
+            }
+        }
+        Some(0)
+    }
+
+    /// The signs of an adapter that misbehaves.
+    pub(super) fn counters(&self, from: u64, out: &SeqFile) -> Option<u64> {
+        let stats = (from == 0).then_some(&self.stats)?;
+        let line = |name: &str, value: u64| seq_print!(out, "{name:>11}: {value:10}\n");
+        line("STRAY", stats.stray.get());
+        line("UNANSWERED", stats.unanswered.get());
+        line("QUARANTINED", stats.quarantined.get());
+        Some(0)
+    }
+
+    /// One of the connections that have failed lately, oldest first.
+    pub(super) fn failure(&self, from: u64, out: &SeqFile) -> Option<u64> {
+        let (serial, failed) = self.failures.next(from)?;
         let failure = failed.failure;
         let (by, cause) = match failed.backlog_full {
             true => (c"consumer", c"backlog_full"),
@@ -171,10 +94,9 @@ impl<T: Diagnosis> Rows for Failures<T> {
         };
         print_field(out, "code", code);
         let errno = failed.error.to_errno().unsigned_abs();
-        let kind = if failed.is_ending() {
-            "ending"
-        } else {
-            "fault"
+        let kind = match failed.is_ending() {
+            true => "ending",
+            false => "fault",
         };
         seq_print!(out, " retries={} errno={errno} kind={kind}", failed.retries);
         print_field(out, "offered", failed.negotiation.offered);
@@ -185,7 +107,7 @@ impl<T: Diagnosis> Rows for Failures<T> {
         Some(serial)
     }
 
-    fn clear(data: &T) {
-        data.records().1.clear();
+    pub(super) fn clear(&self) {
+        self.failures.clear();
     }
 }

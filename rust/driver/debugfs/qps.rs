@@ -2,58 +2,29 @@
 
 //! `qps`: the queue pairs, by rising number.
 
-use super::Mapped;
-use crate::{
-    device::Device,
-    qp::Receives, //
-};
-use abstractions::debugfs::Rows;
-use kernel::{
-    prelude::*,
-    seq_file::SeqFile,
-    seq_print,
-    sync::Arc, //
-};
+use super::*;
+use crate::qp::Receives;
 
-pub(super) struct Qps;
+pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
+    let from = from.try_into().ok()?;
+    let (number, qp) = device.qps.map_from(from, Arc::clone).next()?;
+    let (state, connection) = qp.connection();
+    let (state, onchip) = (state as u32, u8::from(qp.sends.is_onchip()));
+    let ipv4 = matches!(&connection, Some(link) if link.local.0.is_ipv4());
+    let (kind, id) = match &qp.receives {
+        Receives::Own(ring, _) => ("rq", ring.id),
+        Receives::Shared(srq) if ipv4 => ("srq", srq.index),
+        Receives::Shared(_) => ("rq", 0),
+    };
 
-#[vtable]
-impl Rows for Qps {
-    type Data = Device;
-
-    const NAME: &'static CStr = c"qps";
-
-    fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
-        let (number, qp) = device
-            .qps
-            .map_from(from.try_into().ok()?, Arc::clone)
-            .next()?;
-        let (state, connection) = qp.connection();
-        let (state, onchip) = (state as u32, u8::from(qp.sends.is_onchip()));
-        let ipv4 = connection
-            .as_ref()
-            .is_some_and(|link| link.local.0.is_ipv4());
-        let (kind, id) = match &qp.receives {
-            Receives::Own(ring, _) => ("rq", ring.id),
-            Receives::Shared(srq) if ipv4 => ("srq", srq.index),
-            Receives::Shared(_) => ("rq", 0),
-        };
-
-        let prefix = if connection.is_some() { "rc " } else { "" };
-        seq_print!(
-            out,
-            "{prefix}qp sq id {number} {kind} id {id} state {state} onchip {onchip}"
-        );
-        if let Some(link) = connection {
-            let [local, remote] = [link.local, link.remote].map(|(end, port)| Mapped(end, port));
-            seq_print!(
-                out,
-                " ep tid {} state {} {local}->{remote}",
-                link.tid,
-                link.state
-            );
-        }
-        seq_print!(out, "\n");
-        Some(number as u64)
+    let prefix = if connection.is_some() { "rc " } else { "" };
+    seq_print!(out, "{prefix}qp sq id {number} {kind} id {id}");
+    seq_print!(out, " state {state} onchip {onchip}");
+    if let Some(link) = connection {
+        let [local, remote] = [link.local, link.remote].map(|(end, port)| Mapped(end, port));
+        let (tid, state) = (link.tid, link.state);
+        seq_print!(out, " ep tid {tid} state {state} {local}->{remote}");
     }
+    seq_print!(out, "\n");
+    Some(number as u64)
 }

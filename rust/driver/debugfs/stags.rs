@@ -2,42 +2,25 @@
 
 //! `stags`: the memory regions, as the adapter holds them.
 
-use crate::{
-    device::Device,
-    mr, //
-};
-use abstractions::debugfs::Rows;
-use kernel::{
-    prelude::*,
-    seq_file::SeqFile,
-    seq_print, //
-};
+use super::*;
+use crate::mr;
 
-pub(super) struct Stags;
-
-#[vtable]
-impl Rows for Stags {
-    type Data = Device;
-
-    const NAME: &'static CStr = c"stags";
-
-    fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
-        let index = device.regions.next_index(from.try_into().ok()?)?;
-        let stag = index << 8;
-        let region = mr::read_back(&device.hw, stag).ok()?;
-        seq_print!(
-            out,
-            "stag: idx {stag:#x} valid {} key {:#x} state {} pdid {} \
-             perm {:#x} ps {} len {:#x} va {:#x}\n",
-            u8::from(region.valid),
-            region.key,
-            u8::from(region.registered),
-            region.pd,
-            region.rights.bits(),
-            region.page_order,
-            region.length,
-            region.iova
-        );
-        Some(index.into())
-    }
+pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
+    let index = device.regions.next_index(from.try_into().ok()?)?;
+    let stag = index << 8;
+    let region = mr::read_back(&device.hw, stag).ok()?;
+    seq_print!(
+        out,
+        "stag: idx {stag:#x} valid {} key {:#x} state {} pdid {} \
+         perm {:#x} ps {} len {:#x} va {:#x}\n",
+        u8::from(region.valid),
+        region.key,
+        u8::from(region.registered),
+        region.pd,
+        region.rights.bits(),
+        region.page_order,
+        region.length,
+        region.iova
+    );
+    Some(index.into())
 }

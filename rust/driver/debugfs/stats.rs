@@ -2,64 +2,49 @@
 
 //! `stats`: the counters. The file is one row, so that it is read in one piece.
 
-use crate::device::Device;
-use abstractions::debugfs::Rows;
-use kernel::{
-    prelude::*,
-    seq_file::SeqFile,
-    seq_print, //
-};
+use super::*;
 
 /// The counters that the C driver has too, in its format.
-pub(super) struct Stats;
-
-#[vtable]
-impl Rows for Stats {
-    type Data = Device;
-
-    const NAME: &'static CStr = c"stats";
-
-    fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
-        if from != 0 {
-            return None;
-        }
+pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
+    if from != 0 {
+        return None;
+    }
+    seq_print!(
+        out,
+        "   Object:      Total    Current        Max       Fail\n"
+    );
+    for (name, usage) in device.hw.resources.usage() {
+        let total = usage.total;
+        let [current, max, fail] = [&usage.current, &usage.max, &usage.fail].map(|n| n.get());
         seq_print!(
             out,
-            "   Object:      Total    Current        Max       Fail\n"
+            "{name:>9}: {total:10} {current:10} {max:10} {fail:10}\n"
         );
-        for (name, usage) in device.hw.resources.usage() {
-            let total = usage.total;
-            let [current, max, fail] = [&usage.current, &usage.max, &usage.fail].map(|n| n.get());
-            seq_print!(
-                out,
-                "{name:>9}: {total:10} {current:10} {max:10} {fail:10}\n"
-            );
-        }
-
-        let stats = &device.hw.stats;
-        let line = |name: &str, value: u64| seq_print!(out, "{name:>9}: {value:10}\n");
-        line("DB FULL", stats.db_full.get());
-        line("DB EMPTY", stats.db_empty.get());
-        line("DB DROP", stats.db_drop.get());
-        seq_print!(
-            out,
-            " DB State: {} Transitions {} FC Interruptions {}\n",
-            device.hw.doorbells.state().name(),
-            stats.db_state_transitions.get(),
-            stats.db_fc_interruptions.get()
-        );
-        line("TCAM_FULL", stats.tcam_full.get());
-        line("ACT_OFLD_CONN_FAILS", stats.act_ofld_conn_fails.get());
-        line("PAS_OFLD_CONN_FAILS", stats.pas_ofld_conn_fails.get());
-        line("NEG_ADV_RCVD", stats.neg_adv.get());
-        line("AVAILABLE IRD", device.hw.resources.available_ird().into());
-        Some(0)
     }
 
-    fn clear(device: &Device) {
-        device.hw.stats.clear();
-        for (_, usage) in device.hw.resources.usage() {
-            usage.clear();
-        }
+    let stats = &device.hw.stats;
+    let line = |name: &str, value: u64| seq_print!(out, "{name:>9}: {value:10}\n");
+    line("DB FULL", stats.db_full.get());
+    line("DB EMPTY", stats.db_empty.get());
+    line("DB DROP", stats.db_drop.get());
+    seq_print!(
+        out,
+        " DB State: {} Transitions {} FC Interruptions {}\n",
+        device.hw.doorbells.state().name(),
+        stats.db_state_transitions.get(),
+        stats.db_fc_interruptions.get()
+    );
+    line("TCAM_FULL", stats.tcam_full.get());
+    line("ACT_OFLD_CONN_FAILS", stats.act_ofld_conn_fails.get());
+    line("PAS_OFLD_CONN_FAILS", stats.pas_ofld_conn_fails.get());
+    line("NEG_ADV_RCVD", stats.neg_adv.get());
+    line("AVAILABLE IRD", device.hw.resources.ird.available().into());
+    Some(0)
+}
+
+pub(super) fn clear(device: &Device) {
+    device.hw.stats.clear();
+    for (_, usage) in device.hw.resources.usage() {
+        usage.clear();
     }
 }

@@ -2,33 +2,12 @@
 
 //! A process's use of the device.
 
-use super::{
-    resource::QueueIds,
-    Hw, //
-};
-use abstractions::dma::{
-    DmaBuffer,
-    Payer, //
-};
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            AtomicFlag,
-            Relaxed, //
-        },
-        Arc, //
-    }, //
-};
-use rdma::user::{
-    Mapping,
-    Udata, //
-};
-use t4::abi;
+use super::*;
+use abstractions::dma::Payer;
 
 /// A user context.
 pub(crate) struct Context {
-    queue_ids: Arc<QueueIds>,
+    queue_ids: Arc<resource::QueueIds>,
     /// The library knows only CQ entries of 32 bytes.
     short_entries: AtomicFlag,
 }
@@ -60,10 +39,7 @@ impl Context {
 }
 
 /// The process on whose behalf a queue is being created.
-pub(crate) struct User<'a> {
-    pub(crate) context: &'a Context,
-    pub(crate) udata: Udata<'a>,
-}
+pub(crate) type User<'a> = rdma::user::User<'a, Context>;
 
 /// Allocates a ring of `bytes`. That of a user is charged to the user's memory cgroup.
 pub(crate) fn ring(hw: &Hw, bytes: usize, of_user: bool) -> Result<Arc<DmaBuffer>> {
@@ -73,8 +49,7 @@ pub(crate) fn ring(hw: &Hw, bytes: usize, of_user: bool) -> Result<Arc<DmaBuffer
 }
 
 /// Returns where the queues of `user`, or of the kernel, get their ids.
-pub(crate) fn queue_ids<'a>(hw: &'a Hw, user: Option<&User<'a>>) -> &'a Arc<QueueIds> {
-    user.map_or(&hw.resources.kernel_queue_ids, |user| {
-        &user.context.queue_ids
-    })
+pub(crate) fn queue_ids<'a>(hw: &'a Hw, user: Option<&User<'a>>) -> &'a Arc<resource::QueueIds> {
+    let own = user.map(|user| &user.context.queue_ids);
+    own.unwrap_or(&hw.resources.kernel_queue_ids)
 }

@@ -2,10 +2,7 @@
 
 //! What the driver gives to those who may hand it back after its subject has gone.
 
-use zerocopy_derive::{
-    FromBytes,
-    IntoBytes, //
-};
+use crate::prelude::*;
 
 /// What a [`Cookie`] names. None is 0: the firmware does not answer a request with that cookie.
 #[derive(Clone, Copy, PartialEq)]

@@ -9,20 +9,8 @@
 //!                  RECOVERY
 //! ```
 
-use super::Hw;
-use abstractions::{
-    new_spinlock_irq,
-    sync::SpinLockIrq, //
-};
+use super::*;
 use core::mem::offset_of;
-use cxgb4::trace;
-use kernel::{
-    prelude::*,
-    sync::atomic::{
-        AtomicFlag,
-        Relaxed, //
-    }, //
-};
 use t4::abi::DeviceStatus;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +43,7 @@ pub(crate) struct Doorbells {
 impl Doorbells {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            state <- new_spinlock_irq!(DbState::Normal, "Doorbells::state"),
+            state <- new_lock!(DbState::Normal, "Doorbells::state"),
             deferring: AtomicFlag::new(false),
         })
     }

@@ -12,44 +12,7 @@
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;
 
-use super::{
-    cookie::{
-        Cookie,
-        Kind, //
-    },
-    stats::{
-        Quarantined,
-        Stats, //
-    }, //
-};
-use abstractions::{
-    event::Event,
-    new_spinlock_bh,
-    ratelimited,
-    sync::SpinLockBh,
-    workqueue::Handle, //
-};
-use core::mem;
-use cxgb4::Stop;
-use kernel::{
-    impl_has_work,
-    new_work,
-    prelude::*,
-    rbtree::{
-        RBTree,
-        RBTreeNodeReservation, //
-    },
-    sync::Arc,
-    time::{
-        Delta,
-        Instant,
-        Monotonic, //
-    },
-    workqueue::{
-        Work,
-        WorkItem, //
-    }, //
-};
+use super::*;
 
 /// Ids and memory that the adapter may be using.
 pub(crate) trait Held: Send + Sync {}
@@ -78,9 +41,9 @@ struct Slot {
     /// `None` while the reply is due.
     outcome: Option<Result>,
     /// Signalled when the outcome or the mode changes.
-    news: Arc<Event>,
+    news: Arc<Latch>,
     /// Set when the request has ended in quarantine.
-    held: Option<(Arc<dyn Held>, Quarantined)>,
+    held: Option<(Arc<dyn Held>, stats::Quarantined)>,
 }
 
 struct Table {
@@ -126,7 +89,7 @@ impl Firmware {
         let firmware = pin_init!(Self {
             stats,
             queue,
-            table <- new_spinlock_bh!(table, "Firmware::table"),
+            table <- new_lock!(table, "Firmware::table"),
             sweep <- new_work!("Firmware::sweep"),
         });
         Arc::pin_init(firmware, GFP_KERNEL)
@@ -134,8 +97,8 @@ impl Firmware {
 
     /// Prepares for a request. Nothing that is done with it afterwards allocates.
     pub(crate) fn request(self: &Arc<Self>) -> Result<FwRequest> {
-        let news = Arc::pin_init(Event::new(), GFP_KERNEL)?;
-        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        let news = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
+        let node = kernel::rbtree::RBTreeNodeReservation::new(GFP_KERNEL)?;
         let slot = Slot {
             generation: 0,
             outcome: Some(Ok(())),
@@ -143,7 +106,7 @@ impl Firmware {
             held: None,
         };
         let mut table = self.table.lock();
-        let after = |number: u32| number.wrapping_add(1) & Cookie::MAX_ID;
+        let after = |number: u32| number.wrapping_add(1) & cookie::Cookie::MAX_ID;
         let mut number = after(table.last_number);
         while table.slots.get(&number).is_some() {
             number = after(number);
@@ -162,7 +125,7 @@ impl Firmware {
     }
 
     /// Takes a reply, whose `status` is 0 or a positive errno. Tells whether it was due.
-    pub(crate) fn reply(self: &Arc<Self>, cookie: Cookie, status: u8) -> bool {
+    pub(crate) fn reply(self: &Arc<Self>, cookie: cookie::Cookie, status: u8) -> bool {
         let mut table = self.table.lock();
         let due = |slot: &&mut Slot| slot.generation == cookie.generation && slot.outcome.is_none();
         let Some(slot) = table.slots.get_mut(&cookie.id()).filter(due) else {
@@ -195,11 +158,10 @@ impl Firmware {
 
     /// Stops relying on the firmware: it gets little time to answer, or none if it has failed.
     pub(crate) fn begin_removal(&self, why: Stop) {
-        self.enter(if why.is_failure() {
-            Mode::Silent
-        } else {
-            Mode::Removing
-        });
+        match why.is_failure() {
+            true => self.enter(Mode::Silent),
+            false => self.enter(Mode::Removing),
+        }
     }
 
     /// Empties the quarantine, when the device has no users left.
@@ -208,7 +170,7 @@ impl Firmware {
         while let Some(slot) = self.discharge(|_| true) {
             // The adapter runs on, and may yet write to this memory.
             if why == Stop::Unload && slot.outcome != Some(Ok(())) {
-                ratelimited!(
+                abstractions::ratelimited!(
                     pr_warn,
                     "leaking an object that the adapter has not given back\n"
                 );
@@ -230,7 +192,7 @@ impl Firmware {
 pub(crate) struct FwRequest {
     firmware: Arc<Firmware>,
     number: u32,
-    news: Arc<Event>,
+    news: Arc<Latch>,
     unanswered: bool,
 }
 
@@ -254,7 +216,7 @@ impl FwRequest {
         slot.outcome.transpose()?;
         drop(table);
 
-        let cookie = Cookie::new(Kind::FwRequest, self.number, generation);
+        let cookie = cookie::Cookie::new(cookie::Kind::FwRequest, self.number, generation);
         send(cookie.into()).inspect_err(|&error| {
             self.with_slot(|slot, _| slot.outcome = Some(Err(error)));
         })
@@ -279,12 +241,10 @@ impl FwRequest {
                 self.unanswered = mode == Mode::Silent && outcome.is_err();
                 return outcome;
             }
-            let waited = start
-                .get_or_insert_with(Instant::<Monotonic>::now)
-                .elapsed();
-            let left = mode.patience().as_nanos().wrapping_sub(waited.as_nanos());
+            let start: &Instant<Monotonic> = start.get_or_insert_with(Instant::now);
+            let left = (mode.patience().as_nanos()).wrapping_sub(start.elapsed().as_nanos());
             if left <= 0 {
-                ratelimited!(pr_err, "the firmware has not answered a request\n");
+                abstractions::ratelimited!(pr_err, "the firmware has not answered a request\n");
                 self.firmware.stats.unanswered.bump();
                 self.unanswered = true;
                 if mode == Mode::Removing {
@@ -313,7 +273,7 @@ impl FwRequest {
 
     /// Keeps `held` in quarantine until the last request has had a good reply.
     pub(crate) fn abandon(self, held: Arc<dyn Held>) {
-        let held = (held, Quarantined::new(&self.firmware.stats));
+        let held = (held, stats::Quarantined::new(&self.firmware.stats));
         self.with_slot(|slot, _| slot.held = Some(held));
         // The reply may have come meanwhile.
         self.firmware.queue.enqueue(self.firmware.clone());
@@ -323,10 +283,7 @@ impl FwRequest {
 impl Drop for FwRequest {
     fn drop(&mut self) {
         let slots = &mut self.firmware.table.lock().slots;
-        if slots
-            .get(&self.number)
-            .is_some_and(|slot| slot.held.is_none())
-        {
+        if matches!(slots.get(&self.number), Some(Slot { held: None, .. })) {
             slots.remove(&self.number);
         }
     }

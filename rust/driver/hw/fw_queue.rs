@@ -2,43 +2,28 @@
 
 //! Telling the firmware about queues, and keeping their memory for as long as it may use it.
 
-use super::{
-    firmware::{
-        FwRequest,
-        Held, //
-    },
-    Hw, //
-};
+use super::*;
 use abstractions::dma::InUse;
-use cxgb4::{
-    trace,
-    Queue,
-    Request, //
-};
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
 use t4::resource::{
     Header,
     Resource, //
 };
 
-fn allocate(resources: usize) -> Result<Request> {
-    Request::with_capacity(Header::size(resources), GFP_KERNEL)
+fn allocate(resources: usize) -> Result<cxgb4::Request> {
+    cxgb4::Request::with_capacity(Header::size(resources), GFP_KERNEL)
 }
 
-fn send(hw: &Hw, mut request: Request, resources: &[Resource], cookie: u64) -> Result {
+fn send(hw: &Hw, mut request: cxgb4::Request, resources: &[Resource], cookie: u64) -> Result {
     request.push(Header::new(resources, cookie).as_bytes())?;
     request.push(resources.as_bytes())?;
     let id = resources.first().map_or(0, Resource::id);
     trace::request(&hw.adapter, c"resource", id);
-    hw.adapter.send(Queue::Control(0), request)
+    hw.adapter.send(cxgb4::Queue::Control(0), request)
 }
 
 /// Creates the queues of a queue pair. They need no undoing: only a connection makes the adapter
 /// use them, and it forgets them when that ends.
-pub(crate) fn create_pair(hw: &Hw, queues: &[Resource], held: Arc<dyn Held>) -> Result {
+pub(crate) fn create_pair(hw: &Hw, queues: &[Resource], held: Arc<dyn firmware::Held>) -> Result {
     let (mut fw_request, request) = (hw.firmware.request()?, allocate(queues.len())?);
     let result = fw_request.call(|cookie| send(hw, request, queues, cookie));
     if fw_request.unanswered() {
@@ -49,9 +34,9 @@ pub(crate) fn create_pair(hw: &Hw, queues: &[Resource], held: Arc<dyn Held>) -> 
 
 /// A queue that the adapter knows, with all that it takes to have it forgotten.
 pub(crate) struct FwQueue {
-    held: InUse<Arc<dyn Held>>,
-    fw_request: FwRequest,
-    request: Request,
+    held: InUse<Arc<dyn firmware::Held>>,
+    fw_request: firmware::FwRequest,
+    request: cxgb4::Request,
     reset: Resource,
 }
 
@@ -61,7 +46,7 @@ impl FwQueue {
         hw: &Hw,
         queue: Resource,
         reset: Resource,
-        held: Arc<dyn Held>,
+        held: Arc<dyn firmware::Held>,
     ) -> Result<Self> {
         let request = allocate(1)?;
         let mut this = Self {

@@ -2,24 +2,20 @@
 
 //! What an adapter's queues can do. No other part of the verbs asks which chip it is.
 
-use cxgb4::{
-    params,
-    Chip,
-    Info, //
-};
-use kernel::{
-    page::PAGE_SIZE,
-    prelude::*, //
-};
-use t4::queue::{
-    MAX_RECEIVE_TABLE,
-    MAX_RING,
-    SEND_SLOTS,
-    SLOT, //
-};
+use super::*;
+use t4::queue::MAX_RING;
 
 /// The most completions of a CQ: one entry is its status, and one tells full from empty.
 pub(crate) const MAX_COMPLETIONS: u32 = MAX_RING - 2;
+
+/// Returns how many queues share one of the host's doorbell pages, if they are laid out usably.
+pub(super) fn queues_per_page(info: &Info) -> Option<u32> {
+    let pages = (u32::try_from(PAGE_SIZE).ok()?).checked_div(info.sge_host_page_size)?;
+    let queues = pages.checked_mul(info.udb_density.into())?;
+    // A QP and a CQ with the same id are taken to have the same page.
+    let alike = info.udb_density == info.ucq_density && info.qp == info.cq;
+    (alike && queues.is_power_of_two()).then_some(queues)
+}
 
 /// The limits and features of one adapter.
 pub(crate) struct Limits {
@@ -52,15 +48,12 @@ impl Limits {
         let send_slots = MAX_RING.checked_sub(status).ok_or(EINVAL)?;
         let one_less =
             |count: Option<u32>| count.and_then(|count| count.checked_sub(1)).ok_or(EINVAL);
-        let per_page = u32::try_from(PAGE_SIZE)?
-            .checked_div(info.sge_host_page_size)
-            .and_then(|pages| pages.checked_mul(info.udb_density.into()));
 
         Ok(Self {
             status_slots,
             max_sends: one_less(send_slots.checked_div(SEND_SLOTS.into()))?,
-            max_receives: one_less(MAX_RECEIVE_TABLE.checked_sub(status))?,
-            page_mask: one_less(per_page)?,
+            max_receives: one_less(t4::queue::MAX_RECEIVE_TABLE.checked_sub(status))?,
+            page_mask: one_less(queues_per_page(info))?,
             rings_for_users: info.chip == Chip::T4,
             direct_requests: info.chip >= Chip::T5,
             shared_queues: info.srq.size != 0,

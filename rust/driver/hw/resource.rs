@@ -10,30 +10,18 @@ mod ird;
 mod memory;
 mod queue_id;
 
-pub(crate) use id::Id;
-pub(crate) use ird::Ird;
-pub(crate) use memory::Range;
-pub(crate) use queue_id::{
-    QueueId,
-    QueueIds, //
+pub(crate) use self::{
+    id::*,
+    ird::*,
+    memory::*,
+    queue_id::*, //
 };
 
-use crate::hw::stats::Usage;
-use cxgb4::{
-    Info,
-    Region, //
+use super::{
+    stats::Usage,
+    *, //
 };
-use id::{
-    IdPool,
-    Order, //
-};
-use ird::IrdPool;
-use kernel::{
-    page::PAGE_SIZE,
-    prelude::*,
-    sync::Arc, //
-};
-use memory::MemoryPool;
+use cxgb4::Region;
 
 /// The number of protection domains.
 pub(crate) const MAX_PDS: u32 = 65536;
@@ -46,31 +34,20 @@ pub(crate) const RQT_ENTRY: u32 = 64;
 
 /// All pools of a device.
 pub(crate) struct Resources {
-    pds: Arc<IdPool>,
+    pub(crate) pds: Arc<IdPool>,
     doorbell_pages: Arc<IdPool>,
-    srqs: Arc<IdPool>,
-    stags: Arc<IdPool>,
-    pbl: Arc<MemoryPool>,
-    rqt: Arc<MemoryPool>,
-    onchip: Arc<MemoryPool>,
-    ird: Arc<IrdPool>,
+    pub(crate) srqs: Arc<IdPool>,
+    /// Indices into the translation and protection table.
+    pub(crate) stags: Arc<IdPool>,
+    /// Adapter memory for page lists, receive queue tables and on-chip send queues.
+    pub(crate) pbl: Arc<MemoryPool>,
+    pub(crate) rqt: Arc<MemoryPool>,
+    pub(crate) onchip: Arc<MemoryPool>,
+    pub(crate) ird: Arc<IrdPool>,
     /// The queues that share a doorbell page: a power of two.
     queues_per_page: u32,
     /// The ids of the queues of kernel consumers.
     pub(crate) kernel_queue_ids: Arc<QueueIds>,
-}
-
-/// Returns how many queues share one of the host's doorbell pages.
-fn queues_per_page(info: &Info) -> Option<u32> {
-    // A QP and a CQ with the same id are taken to have the same page.
-    if info.udb_density != info.ucq_density || info.qp != info.cq {
-        return None;
-    }
-    let adapter_pages = u32::try_from(PAGE_SIZE)
-        .ok()?
-        .checked_div(info.sge_host_page_size)?;
-    let queues = adapter_pages.checked_mul(info.udb_density.into())?;
-    queues.is_power_of_two().then_some(queues)
 }
 
 impl Resources {
@@ -80,9 +57,7 @@ impl Resources {
         needed.iter().all(|region| region.size != 0)
     }
 
-    /// Creates the pools, or fails with `EINVAL` if the doorbells are laid out unusably.
-    pub(crate) fn new(info: &Info) -> Result<Self> {
-        let queues_per_page = queues_per_page(info).ok_or(EINVAL)?;
+    pub(crate) fn new(info: &Info, queues_per_page: u32) -> Result<Self> {
         // Only whole pages are used, and not the first: queue 0 means none.
         let first_page = info.qp.start.div_ceil(queues_per_page).max(1);
         let end = info.qp.start.checked_add(info.qp.size).ok_or(EINVAL)?;
@@ -110,45 +85,6 @@ impl Resources {
             doorbell_pages,
             queues_per_page,
         })
-    }
-
-    /// Takes the id of a protection domain.
-    pub(crate) fn pd(&self) -> Result<Id> {
-        self.pds.take()
-    }
-
-    /// Takes the index of a shared receive queue.
-    pub(crate) fn srq(&self) -> Result<Id> {
-        self.srqs.take()
-    }
-
-    /// Takes an index into the translation and protection table.
-    pub(crate) fn stag(&self) -> Result<Id> {
-        self.stags.take()
-    }
-
-    /// Takes adapter memory for a page list.
-    pub(crate) fn pbl(&self, bytes: u32) -> Result<Range> {
-        self.pbl.take(bytes)
-    }
-
-    /// Takes adapter memory for a receive queue table.
-    pub(crate) fn rqt(&self, bytes: u32) -> Result<Range> {
-        self.rqt.take(bytes)
-    }
-
-    /// Takes adapter memory for an on-chip send queue.
-    pub(crate) fn onchip(&self, bytes: u32) -> Result<Range> {
-        self.onchip.take(bytes)
-    }
-
-    /// Reserves room for `depth` incoming read requests.
-    pub(crate) fn ird(&self, depth: u32) -> Result<Ird> {
-        self.ird.take(depth)
-    }
-
-    pub(crate) fn available_ird(&self) -> u32 {
-        self.ird.available()
     }
 
     /// Creates a source of queue ids whose doorbell pages nobody else shares.

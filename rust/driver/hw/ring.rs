@@ -2,52 +2,12 @@
 
 //! The rings of send and receive queues, which the host fills.
 
-use super::{
-    context,
-    resource::{
-        QueueId,
-        QueueIds,
-        Range,
-        RQT_ENTRY, //
-    },
-    Hw, //
-};
-use abstractions::{
-    dma::DmaBuffer,
-    pages::Word,
-    sync::SpinLockIrqGuard, //
-};
-use cxgb4::{
-    Doorbell,
-    QueueKind, //
-};
-use kernel::{
-    page::PAGE_SIZE,
-    prelude::*,
-    sync::Arc, //
-};
-use rdma::{
-    user::{
-        Mapping,
-        Udata, //
-    },
-    wr::Sge, //
-};
+use super::*;
+use cxgb4::QueueKind;
 use t4::{
     abi::ring_status,
-    queue::{
-        self,
-        MAX_INCREMENT,
-        MIN_RECEIVE_TABLE,
-        RECEIVE_SLOTS,
-        SEND_SLOTS,
-        SLOT, //
-    },
-    resource::Egress,
-    wqe::{
-        self,
-        Buffer, //
-    }, //
+    queue,
+    resource::Egress, //
 };
 
 /// What `libcxgb4` may write beyond the status of a send queue.
@@ -57,8 +17,8 @@ const SLOT_WORDS: usize = SLOT / size_of::<Word>();
 
 /// Translates a consumer's buffer.
 #[inline]
-pub(crate) fn buffer(sge: &Sge) -> Buffer {
-    Buffer {
+pub(crate) fn buffer(sge: &Sge) -> wqe::Buffer {
+    wqe::Buffer {
         key: sge.key(),
         length: sge.length(),
         address: sge.address(),
@@ -67,7 +27,7 @@ pub(crate) fn buffer(sge: &Sge) -> Buffer {
 
 /// Translates a list of them.
 #[inline]
-pub(crate) fn buffers(list: &[Sge]) -> impl ExactSizeIterator<Item = Buffer> + Clone + '_ {
+pub(crate) fn buffers(list: &[Sge]) -> impl ExactSizeIterator<Item = wqe::Buffer> + Clone + '_ {
     list.iter().map(buffer)
 }
 
@@ -108,15 +68,13 @@ impl Shape {
     }
 
     pub(crate) fn for_receives(hw: &Hw, entries: u32, user: bool) -> Result<Self> {
-        Self::new(hw, entries, RECEIVE_SLOTS, 0, user).ok_or(E2BIG)
+        Self::new(hw, entries, queue::RECEIVE_SLOTS, 0, user).ok_or(E2BIG)
     }
 
     /// Where `field` of the status is.
     #[inline]
     fn status(&self, field: usize) -> usize {
-        usize::from(self.slots)
-            .wrapping_mul(SLOT)
-            .wrapping_add(field)
+        (usize::from(self.slots).wrapping_mul(SLOT)).wrapping_add(field)
     }
 }
 
@@ -132,113 +90,95 @@ pub(crate) struct Table {
 
 impl Table {
     /// Takes memory for a table that holds `entries` receives.
-    pub(crate) fn new(hw: &Hw, entries: u16) -> Result<(Self, Range)> {
-        let entries = u32::from(entries).max(MIN_RECEIVE_TABLE);
+    pub(crate) fn new(hw: &Hw, entries: u16) -> Result<(Self, resource::Range)> {
+        let entries = u32::from(entries).max(queue::MIN_RECEIVE_TABLE);
         let entries = entries.next_power_of_two();
-        let range = hw
-            .resources
-            .rqt(entries.checked_mul(RQT_ENTRY).ok_or(E2BIG)?)?;
+        let range =
+            (hw.resources.rqt).take(entries.checked_mul(resource::RQT_ENTRY).ok_or(E2BIG)?)?;
+        let (address, start) = (range.address(), hw.adapter.info().rq.start);
         let table = Self {
             entries,
-            address: range.address(),
-            offset: (range.address())
-                .checked_sub(hw.adapter.info().rq.start)
-                .ok_or(EINVAL)?,
+            address,
+            offset: address.checked_sub(start).ok_or(EINVAL)?,
         };
         Ok((table, range))
     }
 }
 
-enum Backing {
+/// Where a ring is.
+#[derive(Clone)]
+enum Memory {
     Host(Arc<DmaBuffer>),
-    Onchip(Arc<Range>),
+    Onchip(Arc<resource::Range>),
 }
 
 /// The id and memory of a ring, which must not be reused while the adapter may use them.
 pub(crate) struct Claim {
-    id: QueueId,
-    backing: Backing,
-}
-
-impl Claim {
-    /// Claims a ring in the host's memory.
-    pub(crate) fn on_host(hw: &Hw, id: QueueId, shape: Shape) -> Result<Self> {
-        let backing = Backing::Host(context::ring(hw, shape.bytes, shape.of_user)?);
-        Ok(Self { id, backing })
-    }
-
-    /// Claims a user's ring in the adapter's memory if there is room, and otherwise in the host's.
-    pub(crate) fn on_chip(hw: &Hw, ids: &Arc<QueueIds>, shape: Shape) -> Result<Self> {
-        let id = ids.qp()?;
-        let Ok(range) = hw.resources.onchip(shape.bytes.try_into()?) else {
-            return Self::on_host(hw, id, shape);
-        };
-        (hw.adapter).clear_onchip_queue(range.address(), shape.bytes)?;
-        let backing = Backing::Onchip(Arc::new(range, GFP_KERNEL)?);
-        Ok(Self { id, backing })
-    }
-
-    /// Describes the ring to the firmware.
-    pub(crate) fn describe(&self, shape: Shape) -> Egress {
-        let (address, onchip) = match &self.backing {
-            Backing::Host(buffer) => (buffer.address(), false),
-            Backing::Onchip(range) => (range.address().into(), true),
-        };
-        Egress {
-            id: self.id.get(),
-            slots: shape.all_slots,
-            address,
-            onchip,
-        }
-    }
-
-    /// Lets a user map the ring and its doorbell, and returns the keys for that.
-    pub(crate) fn offer(&self, hw: &Hw, shape: Shape, udata: &mut Udata<'_>) -> Result<(u64, u64)> {
-        let adapter = &hw.adapter;
-        let ring = match &self.backing {
-            Backing::Host(buffer) => Mapping::Shared(buffer.clone()),
-            Backing::Onchip(range) => {
-                let window = adapter.onchip_queue(range.address(), shape.bytes)?;
-                Mapping::Io(window, Some(range.clone()))
-            }
-        };
-        let doorbell = adapter.user_doorbell(self.id.get(), QueueKind::Egress)?;
-        Ok((
-            udata.offer(ring)?,
-            udata.offer(Mapping::Io(doorbell, None))?,
-        ))
-    }
-}
-
-/// Where a ring is.
-pub(crate) enum Memory {
-    Host(Arc<DmaBuffer>),
-    /// At this address in the adapter.
-    Onchip(u32),
+    _id: resource::QueueId,
+    _memory: Memory,
 }
 
 /// The host's view of a ring. It stays safe to use after the [`Claim`] has gone.
 pub(crate) struct Ring {
     pub(crate) id: u32,
     pub(crate) shape: Shape,
-    pub(crate) memory: Memory,
-    doorbell: Doorbell,
+    memory: Memory,
+    doorbell: cxgb4::Doorbell,
     direct_requests: bool,
 }
 
 impl Ring {
-    pub(crate) fn new(hw: &Hw, claim: &Claim, shape: Shape) -> Result<Self> {
-        let id = claim.id.get();
-        Ok(Self {
-            id,
+    fn new(hw: &Hw, id: resource::QueueId, shape: Shape, memory: Memory) -> Result<(Self, Claim)> {
+        let ring = Self {
+            id: id.get(),
             shape,
-            memory: match &claim.backing {
-                Backing::Host(buffer) => Memory::Host(buffer.clone()),
-                Backing::Onchip(range) => Memory::Onchip(range.address()),
-            },
-            doorbell: hw.adapter.doorbell(id, QueueKind::Egress)?,
+            memory: memory.clone(),
+            doorbell: hw.adapter.doorbell(id.get(), QueueKind::Egress)?,
             direct_requests: hw.limits.direct_requests,
-        })
+        };
+        let (_id, _memory) = (id, memory);
+        Ok((ring, Claim { _id, _memory }))
+    }
+
+    /// Makes a ring in the host's memory.
+    pub(crate) fn on_host(hw: &Hw, id: resource::QueueId, shape: Shape) -> Result<(Self, Claim)> {
+        let memory = context::ring(hw, shape.bytes, shape.of_user)?;
+        Self::new(hw, id, shape, Memory::Host(memory))
+    }
+
+    /// Makes a user's ring in the adapter's memory if there is room, and otherwise in the host's.
+    pub(crate) fn on_chip(hw: &Hw, id: resource::QueueId, shape: Shape) -> Result<(Self, Claim)> {
+        let Ok(range) = hw.resources.onchip.take(shape.bytes.try_into()?) else {
+            return Self::on_host(hw, id, shape);
+        };
+        (hw.adapter).clear_onchip_queue(range.address(), shape.bytes)?;
+        Self::new(hw, id, shape, Memory::Onchip(Arc::new(range, GFP_KERNEL)?))
+    }
+
+    /// Describes the ring to the firmware.
+    pub(crate) fn describe(&self) -> Egress {
+        Egress {
+            id: self.id,
+            slots: self.shape.all_slots,
+            address: match &self.memory {
+                Memory::Host(buffer) => buffer.address(),
+                Memory::Onchip(range) => range.address().into(),
+            },
+            onchip: self.is_onchip(),
+        }
+    }
+
+    /// Lets a user map the ring and its doorbell, and returns the keys for that.
+    pub(crate) fn offer(&self, hw: &Hw, udata: &mut Udata<'_>) -> Result<(u64, u64)> {
+        let ring = match &self.memory {
+            Memory::Host(buffer) => Mapping::Shared(buffer.clone()),
+            Memory::Onchip(range) => {
+                let window = hw.adapter.onchip_queue(range.address(), self.shape.bytes)?;
+                Mapping::Io(window, Some(range.clone()))
+            }
+        };
+        let doorbell = Mapping::Io(hw.adapter.user_doorbell(self.id, QueueKind::Egress)?, None);
+        Ok((udata.offer(ring)?, udata.offer(doorbell)?))
     }
 
     pub(crate) fn is_onchip(&self) -> bool {
@@ -248,7 +188,7 @@ impl Ring {
     /// Stores `value` at `field` of the status, for the user's library to find.
     pub(crate) fn set_status<T: IntoBytes>(&self, field: usize, value: T) {
         if let Memory::Host(pages) = &self.memory {
-            kernel::warn_on!(pages.write(self.shape.status(field), value).is_none());
+            warn_on!(pages.write(self.shape.status(field), value).is_none());
         }
     }
 
@@ -257,8 +197,8 @@ impl Ring {
         let offset = self.shape.status(ring_status::PRODUCER);
         let said = match &self.memory {
             Memory::Host(pages) => pages.read(offset).ok_or(EINVAL)?,
-            Memory::Onchip(address) => {
-                (hw.adapter).read_onchip_queue(*address, self.shape.bytes, offset)?
+            Memory::Onchip(range) => {
+                (hw.adapter).read_onchip_queue(range.address(), self.shape.bytes, offset)?
             }
         };
         said.checked_rem(self.shape.slots).ok_or(EINVAL)
@@ -272,7 +212,7 @@ impl Ring {
         };
         let words = |slots: u16| usize::from(slots).wrapping_mul(SLOT_WORDS);
         Ok(Writer {
-            ring: pages.cells().get(..words(self.shape.slots)).ok_or(EINVAL)?,
+            ring: pages.words().get(..words(self.shape.slots)).ok_or(EINVAL)?,
             start: words(producer),
             next: words(producer),
         })
@@ -286,7 +226,7 @@ impl Ring {
             return;
         }
         match written.slots {
-            slots @ 1..=MAX_INCREMENT => self.doorbell.ring_locked(self.word(slots), lock),
+            slots @ 1..=queue::MAX_INCREMENT => self.doorbell.ring_locked(self.word(slots), lock),
             slots => self.ring_doorbell(slots),
         }
     }
@@ -299,14 +239,14 @@ impl Ring {
 
     #[inline(always)]
     fn word(&self, slots: u16) -> u32 {
-        queue::announce(self.doorbell.queue(), slots)
+        queue::announce(self.doorbell.queue, slots)
     }
 
     /// Tells the adapter of `slots` more slots.
     #[inline(never)]
     pub(crate) fn ring_doorbell(&self, mut slots: u16) {
         while slots != 0 {
-            let step = slots.min(MAX_INCREMENT);
+            let step = slots.min(queue::MAX_INCREMENT);
             self.doorbell.ring(self.word(step));
             slots = slots.wrapping_sub(step);
         }
@@ -355,10 +295,9 @@ impl<'a> Writer<'a> {
         // A ring's slots are counted in 16 bits.
         #[expect(clippy::cast_possible_truncation)]
         let slots = |words: usize| (words / SLOT_WORDS) as u16;
-        let lap = if self.next < self.start {
-            self.ring.len()
-        } else {
-            0
+        let lap = match self.next < self.start {
+            true => self.ring.len(),
+            false => 0,
         };
 
         *producer = slots(self.next);
@@ -400,5 +339,5 @@ impl wqe::Ring for Writer<'_> {
 /// A request starts at a slot, and no ring is empty, so this is a bug.
 #[cold]
 fn overran() {
-    kernel::warn_on!(true);
+    warn_on!(true);
 }

@@ -2,13 +2,7 @@
 
 //! A device's counters. They take no lock, and can be changed from any context.
 
-use kernel::sync::{
-    atomic::{
-        Atomic,
-        Relaxed, //
-    },
-    Arc, //
-};
+use super::*;
 
 /// How often something has happened, or how many there are of something.
 pub(crate) struct Counter(Atomic<u64>);
@@ -50,20 +44,16 @@ impl Usage {
         }
     }
 
-    pub(crate) fn take(&self, amount: u32) {
+    /// Counts what has been `taken` as `amount`, or counts a failure.
+    pub(crate) fn count<T>(&self, taken: Option<T>, amount: u32) -> Result<T> {
+        let taken = taken.ok_or(ENOMEM).inspect_err(|_| self.fail.bump())?;
         let amount = u64::from(amount);
-        let now = self
-            .current
-            .0
-            .fetch_add(amount, Relaxed)
-            .wrapping_add(amount);
+        let now = (self.current.0.fetch_add(amount, Relaxed)).wrapping_add(amount);
         let mut max = self.max.get();
         while max < now {
-            match self.max.0.cmpxchg(max, now, Relaxed) {
-                Ok(_) => break,
-                Err(other) => max = other,
-            }
+            max = self.max.0.cmpxchg(max, now, Relaxed).err().unwrap_or(now);
         }
+        Ok(taken)
     }
 
     pub(crate) fn give_back(&self, amount: u32) {
@@ -77,58 +67,32 @@ impl Usage {
     }
 }
 
-/// The events of a device.
-#[derive(Default)]
-pub(crate) struct Stats {
-    pub(crate) db_full: Counter,
-    pub(crate) db_empty: Counter,
-    pub(crate) db_drop: Counter,
-    pub(crate) db_state_transitions: Counter,
-    pub(crate) db_fc_interruptions: Counter,
-    pub(crate) tcam_full: Counter,
-    pub(crate) act_ofld_conn_fails: Counter,
-    pub(crate) pas_ofld_conn_fails: Counter,
-    pub(crate) neg_adv: Counter,
-    /// Messages dropped for an unknown opcode, id or cookie, or for coming in the wrong state.
-    pub(crate) stray: Counter,
-    /// Requests that the adapter did not answer in time.
-    pub(crate) unanswered: Counter,
-    /// Objects that are kept from reuse now, because the adapter may still be using them.
-    pub(crate) quarantined: Counter,
+macro_rules! stats {
+    ($($(#[$doc:meta])* $event:ident,)*) => {
+        /// The events of a device.
+        #[derive(Default)]
+        pub(crate) struct Stats {
+            $($(#[$doc])* pub(crate) $event: Counter,)*
+            /// Objects that are kept from reuse now, because the adapter may still be using them.
+            pub(crate) quarantined: Counter,
+        }
+
+        impl Stats {
+            /// Sets every count of events to 0.
+            pub(crate) fn clear(&self) {
+                $(self.$event.clear();)*
+            }
+        }
+    };
 }
 
-impl Stats {
-    /// Sets every count of events to 0.
-    pub(crate) fn clear(&self) {
-        let Self {
-            db_full,
-            db_empty,
-            db_drop,
-            db_state_transitions,
-            db_fc_interruptions,
-            tcam_full,
-            act_ofld_conn_fails,
-            pas_ofld_conn_fails,
-            neg_adv,
-            stray,
-            unanswered,
-            quarantined: _,
-        } = self;
-        let events = [
-            db_full,
-            db_empty,
-            db_drop,
-            db_state_transitions,
-            db_fc_interruptions,
-            tcam_full,
-            act_ofld_conn_fails,
-            pas_ofld_conn_fails,
-            neg_adv,
-            stray,
-            unanswered,
-        ];
-        events.into_iter().for_each(Counter::clear);
-    }
+stats! {
+    db_full, db_empty, db_drop, db_state_transitions, db_fc_interruptions,
+    tcam_full, act_ofld_conn_fails, pas_ofld_conn_fails, neg_adv,
+    /// Messages dropped for an unknown opcode, id or cookie, or for coming in the wrong state.
+    stray,
+    /// Requests that the adapter did not answer in time.
+    unanswered,
 }
 
 /// Counts an object as being in quarantine, for as long as it is kept with it.

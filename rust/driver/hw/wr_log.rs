@@ -2,23 +2,7 @@
 
 //! The timing of the latest work requests of consumers in the kernel.
 
-use super::ring_log::RingLog;
-use abstractions::{
-    new_spinlock_irq,
-    sync::SpinLockIrq, //
-};
-use cxgb4::{
-    params,
-    Adapter, //
-};
-use kernel::{
-    prelude::*,
-    time::{
-        Instant,
-        Monotonic, //
-    }, //
-};
-use t4::cqe::Opcode;
+use super::*;
 
 /// A moment, by both clocks.
 #[derive(Clone, Copy, Default)]
@@ -33,7 +17,7 @@ pub(crate) struct Moment {
 #[derive(Clone, Copy)]
 pub(crate) struct Record {
     pub(crate) queue: u32,
-    pub(crate) opcode: Opcode,
+    pub(crate) opcode: t4::cqe::Opcode,
     /// The index of a send, or the sequence number of a receive.
     pub(crate) number: u32,
     pub(crate) posted: Moment,
@@ -42,28 +26,20 @@ pub(crate) struct Record {
     pub(crate) polled: Moment,
 }
 
-/// A record, as it is read.
-pub(crate) struct Line {
-    pub(crate) serial: u64,
-    pub(crate) index: usize,
-    pub(crate) record: Record,
-    pub(crate) previous: Option<Record>,
-}
-
 /// A ring of records.
 #[pin_data]
 pub(crate) struct WrLog {
     epoch: Instant<Monotonic>,
     #[pin]
-    records: SpinLockIrq<RingLog<Record>>,
+    records: SpinLockIrq<ring_log::RingLog<Record>>,
 }
 
 impl WrLog {
     pub(crate) fn new() -> Result<Pin<KBox<Self>>> {
-        let records = RingLog::new(params::C4IW_WR_LOG_SIZE_ORDER.get())?;
+        let records = ring_log::RingLog::new(params::C4IW_WR_LOG_SIZE_ORDER.get())?;
         let log = pin_init!(Self {
             epoch: Instant::now(),
-            records <- new_spinlock_irq!(records, "WrLog::records"),
+            records <- new_lock!(records, "WrLog::records"),
         });
         KBox::pin_init(log, GFP_KERNEL)
     }
@@ -82,19 +58,14 @@ impl WrLog {
         self.records.lock().add(record);
     }
 
-    /// Returns the oldest record whose serial number is at least `from`.
-    pub(crate) fn line(&self, from: u64) -> Option<Line> {
+    /// Returns the oldest record whose serial number is at least `from`: that number, its place in
+    /// the ring, the record, and when the one before it was polled.
+    pub(crate) fn line(&self, from: u64) -> Option<(u64, usize, Record, Moment)> {
         let records = self.records.lock();
         let (serial, &record) = records.since(from).next()?;
         let previous = records.since(serial.wrapping_sub(1)).next();
-        Some(Line {
-            serial,
-            index: records.index(serial),
-            record,
-            previous: previous
-                .filter(|(before, _)| *before < serial)
-                .map(|(_, record)| *record),
-        })
+        let previous = previous.map_or(record.polled, |(_, previous)| previous.polled);
+        Some((serial, records.index(serial), record, previous))
     }
 
     /// Forgets all records.

@@ -2,57 +2,13 @@
 
 //! Entries of the translation and protection table: making them, and taking them back.
 
-use super::upload::{
-    self,
-    Upload, //
+use super::*;
+use crate::hw::resource::{
+    Range,
+    TPT_ENTRY, //
 };
-use crate::hw::{
-    firmware::FwRequest,
-    resource::{
-        Id,
-        Range,
-        TPT_ENTRY, //
-    },
-    Hw, //
-};
-use abstractions::{
-    dma::{
-        DmaBuffer,
-        InUse, //
-    },
-    random,
-    rcu::{
-        Anchor,
-        Rcu, //
-    },
-    xarray::{
-        Entry,
-        XArray, //
-    }, //
-};
-use cxgb4::{
-    trace,
-    Request, //
-};
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            AtomicFlag,
-            Relaxed, //
-        },
-        Arc,
-        SetOnce, //
-    }, //
-};
-use rdma::user::Umem;
-use t4::{
-    memory::Write,
-    tpt::{
-        self,
-        Region, //
-    }, //
-};
+use abstractions::dma::InUse;
+use t4::tpt;
 
 /// The regions of a device by index, each with whether it may be registered in the adapter now.
 #[derive(Clone)]
@@ -66,9 +22,8 @@ impl Regions {
     /// Notes that `stag` has been invalidated. Callable from any context.
     #[inline]
     pub(crate) fn invalidate(&self, stag: u32) {
-        (self.0).with((stag >> 8) as usize, |registered| {
-            registered.store(false, Relaxed)
-        });
+        let index = (stag >> 8) as usize;
+        (self.0).with(index, |registered| registered.store(false, Relaxed));
     }
 
     /// Returns the first index at or after `from` that is in use.
@@ -88,7 +43,7 @@ pub(super) enum Backing {
     /// All that is mapped for the adapter, without a page list.
     Everything,
     /// Memory of a process.
-    User(Umem),
+    User(rdma::user::Umem),
     /// Up to so many `pages`, which fast registrations name in a list that the adapter may fetch.
     Later { pages: usize, _list: Arc<DmaBuffer> },
 }
@@ -103,8 +58,9 @@ struct Holdings {
 }
 
 /// An entry that the adapter may hold. It ends with [`Stag::release`].
-pub(super) struct Stag {
-    region: Region,
+pub(crate) struct Stag {
+    /// As it was created.
+    pub(crate) region: Region,
     /// Of the entry, in the adapter's memory.
     address: u32,
     /// Before `holdings`, so that it is dropped before its index is free again.
@@ -116,32 +72,26 @@ pub(super) struct Stag {
 }
 
 impl Stag {
-    /// Writes `region` into a free entry, with a key and a page list of its own.
-    pub(super) fn new(
-        hw: &Hw,
-        regions: &Regions,
-        mut region: Region,
-        backing: Backing,
-    ) -> Result<Self> {
-        let info = hw.adapter.info();
+    /// Writes `region` into a free entry of `pd`, with a key and a page list of its own.
+    pub(super) fn new(pd: &Pd, mut region: Region, backing: Backing) -> Result<Self> {
+        let (hw, info) = (&*pd.hw, pd.hw.adapter.info());
         let pages = match &backing {
             Backing::Everything => 0,
             Backing::User(memory) => memory.pages().len(),
             Backing::Later { pages, .. } => *pages,
         };
-        let bytes = pages
-            .checked_mul(8)
-            .and_then(|bytes| bytes.try_into().ok())
-            .ok_or(ENOMEM)?;
-        let page_list = (bytes != 0).then(|| hw.resources.pbl(bytes)).transpose()?;
+        let bytes = u32::try_from(pages).ok().and_then(|n| n.checked_mul(8));
+        let bytes = bytes.ok_or(ENOMEM)?;
+        let page_list = (bytes != 0).then(|| hw.resources.pbl.take(bytes));
+        let page_list = page_list.transpose()?;
         if let Some(list) = &page_list {
             region.page_list = list.address().checked_sub(info.pbl.start).ok_or(EINVAL)? / 8;
         }
-        region.valid = true;
+        (region.valid, region.pd) = (true, pd.id.get());
         region.key = random::u32().to_le_bytes()[0];
 
         let holdings = Holdings {
-            index: hw.resources.stag()?,
+            index: hw.resources.stags.take()?,
             page_list,
             backing,
             staging: SetOnce::new(),
@@ -149,19 +99,17 @@ impl Stag {
         let holdings = Arc::new(holdings, GFP_KERNEL)?;
         let registered = Rcu::anchor(AtomicFlag::new(region.registered))?;
         let index = holdings.index.get() as usize;
-        let offset = holdings.index.get().checked_mul(TPT_ENTRY);
+        let offset = holdings.index.get().checked_mul(TPT_ENTRY).ok_or(EINVAL)?;
         let mut stag = Self {
             region,
-            address: offset
-                .and_then(|offset| offset.checked_add(info.stag.start))
-                .ok_or(EINVAL)?,
-            listing: regions.0.insert(index, registered, GFP_KERNEL)?,
+            address: offset.checked_add(info.stag.start).ok_or(EINVAL)?,
+            listing: pd.regions.0.insert(index, registered, GFP_KERNEL)?,
             fw_request: hw.firmware.request()?,
             dereg_request: Request::with_capacity(Write::ONE_UNIT_LEN, GFP_KERNEL)?,
             holdings: InUse::new(holdings),
         };
 
-        let mut upload = Upload::new(hw);
+        let mut upload = upload::Upload::new(hw);
         let Err(error) = stag.write(&mut upload) else {
             return Ok(stag);
         };
@@ -176,28 +124,21 @@ impl Stag {
         Err(error)
     }
 
-    fn write(&mut self, upload: &mut Upload<'_>) -> Result {
+    fn write(&mut self, upload: &mut upload::Upload<'_>) -> Result {
         let holdings = &self.holdings;
         if let (Backing::User(memory), Some(list)) = (&holdings.backing, &holdings.page_list) {
             upload.page_list(&mut self.fw_request, list.address(), memory.pages())?;
         }
-        let address = self.address;
-        upload.bytes(
-            &mut self.fw_request,
-            address,
-            tpt::Entry::from(&self.region).as_bytes(),
-        )
+        let entry = tpt::Entry::from(&self.region);
+        upload.bytes(&mut self.fw_request, self.address, entry.as_bytes())
     }
 
     pub(super) fn get(&self) -> u32 {
         (self.holdings.index.get() << 8) | u32::from(self.region.key)
     }
 
-    pub(super) fn region(&self) -> &Region {
-        &self.region
-    }
-
-    pub(super) fn mark_registered(&self) -> bool {
+    /// Notes that a fast registration is being posted, and tells whether the region was free.
+    pub(crate) fn mark_registered(&self) -> bool {
         !self.listing.value().xchg(true, Relaxed)
     }
 
@@ -208,17 +149,10 @@ impl Stag {
         drop(self.listing);
         let holdings = self.holdings.into_inner();
         self.fw_request.release(holdings, |cookie| {
-            let write = Write {
-                address,
-                cookie: Some(cookie),
-            };
-            let chip = hw.generation();
+            let (cookie, free) = (Some(cookie), tpt::Entry::default());
+            let write = Write { address, cookie }.inline(hw.chip(), free.as_bytes());
             trace::request(&hw.adapter, c"mem-write", address);
-            request.push(
-                write
-                    .inline(chip, tpt::Entry::default().as_bytes())
-                    .as_bytes(),
-            )?;
+            request.push(write.as_bytes())?;
             hw.adapter.send(upload::QUEUE, request)
         });
     }

@@ -8,37 +8,14 @@
 //! A page list is written a page at a time. The writes are not awaited one by one, but a window
 //! of them at once.
 
-use crate::hw::{
-    firmware::FwRequest,
-    Hw, //
-};
-use abstractions::dma::{
-    DmaBuffer,
-    Payer, //
-};
-use cxgb4::{
-    params,
-    trace,
-    Info,
-    Queue,
-    Request, //
-};
-use kernel::{
-    page::{
-        PAGE_SHIFT,
-        PAGE_SIZE, //
-    },
-    prelude::*, //
-};
+use super::*;
 use t4::memory::{
-    Write,
-    MAX_FETCHED,
     MAX_INLINE,
     UNIT, //
 };
 
 /// One queue for all writes keeps them in order.
-pub(super) const QUEUE: Queue = Queue::Control(0);
+pub(super) const QUEUE: cxgb4::Queue = cxgb4::Queue::Control(0);
 
 /// How many writes may await their reply.
 const WINDOW: usize = 32;
@@ -93,23 +70,16 @@ impl<'a> Upload<'a> {
             } else if let Err(error) = self.send_ahead(address, bytes) {
                 return self.settle().and(Err(error));
             }
-            address = address
-                .checked_add(const { 1 << PAGE_SHIFT })
-                .ok_or(EINVAL)?;
+            address = address.checked_add(PAGE_SIZE.try_into()?).ok_or(EINVAL)?;
         }
         Ok(())
     }
 
     /// Writes `data`, which is at most a page, at `address`, and sleeps until that and all
     /// earlier writes are confirmed.
-    pub(super) fn bytes(
-        &mut self,
-        fw_request: &mut FwRequest,
-        address: u32,
-        data: &[u8],
-    ) -> Result {
-        let outcome = fw_request.call(|cookie| self.send(cookie, address, data));
-        self.unanswered |= fw_request.unanswered();
+    pub(super) fn bytes(&mut self, last: &mut FwRequest, address: u32, data: &[u8]) -> Result {
+        let outcome = last.call(|cookie| self.send(cookie, address, data));
+        self.unanswered |= last.unanswered();
         outcome.and(self.settle())
     }
 
@@ -146,7 +116,7 @@ impl<'a> Upload<'a> {
         while let Some(rest) = data.get(done..).filter(|rest| !rest.is_empty()) {
             let fetch = staged.filter(|_| rest.len() > threshold);
             let len = match fetch {
-                Some(_) => rest.len().min(MAX_FETCHED) & !(UNIT - 1),
+                Some(_) => rest.len().min(t4::memory::MAX_FETCHED) & !(UNIT - 1),
                 None => rest.len().min(MAX_INLINE),
             };
             let write = Write {
@@ -155,17 +125,13 @@ impl<'a> Upload<'a> {
             };
             let request = match fetch {
                 Some((from, &queue)) => write.fetched(queue, from.wrapping_add(done as u64), len),
-                None => write.inline(hw.generation(), rest),
+                None => write.inline(hw.chip(), rest),
             };
-            requests.push(
-                Request::from_bytes(request.as_bytes(), GFP_KERNEL)?,
-                GFP_KERNEL,
-            )?;
+            let request = Request::from_bytes(request.as_bytes(), GFP_KERNEL)?;
+            requests.push(request, GFP_KERNEL)?;
             done = done.checked_add(len).ok_or(EINVAL)?;
         }
-        requests
-            .into_iter()
-            .try_for_each(|request| hw.adapter.send(QUEUE, request))
+        (requests.into_iter()).try_for_each(|request| hw.adapter.send(QUEUE, request))
     }
 
     /// Copies the whole units of `data` to where the adapter can fetch them, if there is memory.

@@ -2,29 +2,13 @@
 
 //! What iw_cm asks of the device.
 
-use crate::{
-    cm::{
-        Endpoint,
-        Listener, //
-    },
-    device::Device, //
+use super::*;
+use crate::cm::{
+    Endpoint,
+    Listener, //
 };
-use abstractions::compat::ECONNRESET;
 use iwarp::endpoint::Milestone;
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
-use rdma::{
-    iwarp::{
-        Accepting,
-        Connect,
-        Listening,
-        Parameters,
-        Provider, //
-    },
-    DriverDetails, //
-};
+use rdma::iwarp::*;
 
 impl Provider for Device {
     fn connect(this: &Arc<Self>, call: Connect<'_>, parameters: &Parameters<'_>) -> Result {

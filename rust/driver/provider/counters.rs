@@ -2,13 +2,8 @@
 
 //! The device's `hw_counters`, which anyone can read.
 
-use crate::device::Device;
+use super::*;
 use iwarp::endpoint::Cause;
-use kernel::{
-    prelude::*,
-    sync::atomic::Relaxed, //
-};
-use rdma::driver::Counter;
 
 const TCP: [&CStr; 8] = [
     c"ip4InSegs",
@@ -41,7 +36,7 @@ const SINGLES: [Single; 11] = [
     (c"irdTotal", |d| d.hw.adapter.info().max_ird_adapter.into()),
     (c"irdCurrent", |d| {
         let total = d.hw.adapter.info().max_ird_adapter;
-        total.abs_diff(d.hw.resources.available_ird()).into()
+        total.abs_diff(d.hw.resources.ird.available()).into()
     }),
 ];
 
@@ -80,11 +75,10 @@ pub(super) fn read(device: &Device, values: &mut [u64]) -> Result {
     // cxgb4 spins for the mailbox to read these, and so does a port that is coming up. Two such can
     // keep the mailbox's sleeping owner off the processors for half a minute. So the core's first
     // reads, which nobody has asked for, get zeros.
-    let families = match device.registered.load(Relaxed) {
+    let tcp = match device.registered.load(Relaxed) {
         true => device.hw.adapter.tcp_stats()?,
         false => Default::default(),
     };
-    let tcp = families.map(|tcp| [tcp.in_segs, tcp.out_segs, tcp.retrans_segs, tcp.out_rsts]);
     let pools = device.hw.resources.usage();
     let pools = pools.map(|(_, usage)| [usage.total, usage.current.get(), usage.fail.get()]);
     let causes = device.cm.failures.by_cause.iter().map(|count| count.get());

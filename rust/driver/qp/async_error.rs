@@ -2,24 +2,8 @@
 
 //! Errors that the adapter reports of its own accord, in softirq context.
 
-use super::{
-    Qp,
-    Qps, //
-};
-use crate::hw::Hw;
-use abstractions::workqueue::AtomicRef;
-use cxgb4::trace;
-use iwarp::mpa::Terminate;
-use kernel::{
-    fmt,
-    prelude::*, //
-};
+use super::*;
 use rdma::qp::Event;
-use t4::cqe::{
-    Cqe,
-    Status,
-    Subject, //
-};
 
 /// An operation of a queue pair has failed.
 pub(crate) fn async_error(hw: &Hw, qps: &Qps, entry: &[u8; 32]) {
@@ -36,12 +20,8 @@ pub(crate) fn async_error(hw: &Hw, qps: &Qps, entry: &[u8; 32]) {
         true => &qp.send_cq,
         false => &qp.receive_cq,
     };
-    log_ratelimited!(
-        dev_err,
-        hw.adapter,
-        "error on QP {number} CQ {}: {error}",
-        cq.id
-    );
+    let id = cq.id;
+    log_ratelimited!(dev_err, hw.adapter, "error on QP {number} CQ {id}: {error}");
     if let Some(event) = event(cqe) {
         let (layer_etype, ecode) = cqe.terminate_code();
         qp.terminate(Terminate { layer_etype, ecode }, event);

@@ -2,45 +2,19 @@
 
 //! Turning the adapter's entries, and flushes, into completions for a consumer in the kernel.
 
-use super::{
-    Cq,
-    Locked,
-    PostedSend,
-    Qp,
-    Receives,
-    Side, //
+use super::*;
+use crate::cq::{
+    self as queue,
+    Completer as _,
+    Member, //
 };
-use crate::{
-    cq::{
-        self as queue,
-        Completer as _,
-        Member,
-        Sink, //
-    },
-    srq::Srq, //
-};
-use kernel::prelude::fmt;
-use queues::{
-    Outcome,
-    Unexpected, //
-};
+use queues::Outcome;
 use rdma::{
     cq::{
         self,
-        Completion,
         Kind, //
     },
-    qp::{
-        Event,
-        Handle, //
-    },
-    wr::WrId, //
-};
-use t4::cqe::{
-    Cqe,
-    Opcode,
-    Status,
-    Subject, //
+    qp::Event, //
 };
 
 #[inline]
@@ -77,12 +51,12 @@ fn failure(status: Status) -> cq::Status {
 }
 
 #[inline]
-fn completion(id: WrId, kind: Kind, status: Status, length: u32) -> Completion {
+fn completion(id: WrId, kind: Kind, status: Status, length: u32) -> cq::Completion {
     let (translated, length) = match status {
         Status::SUCCESS => (cq::Status::Success, length),
         _ => (failure(status), 0),
     };
-    Completion {
+    cq::Completion {
         id,
         kind,
         status: translated,
@@ -229,7 +203,7 @@ impl<'a> Completer<'a> {
                 result
             }
             Subject::PeerAccess | Subject::Connection => Ok(()),
-            _ => Err(Unexpected),
+            _ => Err(queues::Unexpected),
         };
         // An error may well be that there was no request, as when a message finds no receive.
         if result.is_err() && ended == Outcome::Done {
@@ -238,7 +212,7 @@ impl<'a> Completer<'a> {
     }
 
     #[inline]
-    fn receive(&mut self, cqe: &Cqe, sink: &mut Sink<'_>) -> Result<(), Unexpected> {
+    fn receive(&mut self, cqe: &Cqe, sink: &mut Sink<'_>) -> Result<(), queues::Unexpected> {
         let qp = self.qp;
         let id = match &qp.receives {
             Receives::Shared(srq) => srq.take(cqe.table_index())?,
@@ -247,12 +221,8 @@ impl<'a> Completer<'a> {
                 let Some(id) = self.inner.receives.report()? else {
                     return Ok(());
                 };
-                qp.log(
-                    &mut self.inner,
-                    place,
-                    (Opcode::RECEIVE, cqe.sequence()),
-                    sink,
-                );
+                let what = (Opcode::RECEIVE, cqe.sequence());
+                qp.log(&mut self.inner, place, what, sink);
                 id
             }
         };

@@ -2,63 +2,17 @@
 
 //! Creating a queue pair.
 
-use super::{
-    state::State,
-    timing::Timing,
-    Claims,
-    Cq,
-    Inner,
-    Qp,
-    QpObject,
-    Qps,
-    Receives,
-    Side, //
-};
-use crate::{
-    cq::Membership,
-    hw::{
-        context::{
-            self,
-            User, //
-        },
-        empty_slots,
-        fw_queue,
-        ring::{
-            Claim,
-            Ring,
-            Shape,
-            Table, //
-        },
-        Hw, //
+use super::*;
+use crate::hw::{
+    context::{
+        self,
+        User, //
     },
-    mr::Regions,
-    srq::Srq, //
-};
-use abstractions::{
-    event::Event,
-    new_spinlock_irq, //
-};
-use kernel::{
-    new_work,
-    prelude::*,
-    sync::Arc, //
-};
-use queues::{
-    ReceiveQueue,
-    SendQueue, //
-};
-use rdma::{
-    qp::{
-        Capacity,
-        Handle, //
-    },
-    user::{
-        Mapping,
-        Udata, //
-    }, //
+    empty_slots,
+    fw_queue,
+    ring::Shape, //
 };
 use t4::{
-    abi,
     resource::Resource,
     wqe::MAX_INLINE, //
 };
@@ -66,33 +20,19 @@ use t4::{
 /// The fewest entries of a ring.
 const MIN_ENTRIES: u32 = 8;
 
-/// What a queue pair is made from.
-pub(crate) struct Parts<'a> {
-    pub(crate) regions: &'a Regions,
-    pub(crate) pd: u32,
-    pub(crate) send_cq: &'a Arc<Cq>,
-    pub(crate) receive_cq: &'a Arc<Cq>,
-    pub(crate) srq: Option<&'a Arc<Srq>>,
-    pub(crate) capacity: Capacity,
-    pub(crate) signal_all: bool,
-    pub(crate) handle: Handle,
-}
-
 /// The entries that a ring needs for `requests` requests.
 fn entries(hw: &Hw, limit: &str, requests: u32, most: u32) -> Result<u32> {
-    let entries = requests
-        .checked_add(1)
-        .filter(|_| !hw.exceeds(limit, requests, most));
+    let allowed = !hw.exceeds(limit, requests, most);
+    let entries = requests.checked_add(1).filter(|_| allowed);
     Ok(entries.ok_or(E2BIG)?.max(MIN_ENTRIES))
 }
 
 /// Takes the ids and memory of a queue pair's rings.
 fn claim(
-    hw: &Hw,
-    request: &Parts<'_>,
+    request: &qp::Request<'_, impl Dev>,
     user: Option<&User<'_>>,
 ) -> Result<(Claims, Ring, Receives)> {
-    let (limits, wanted) = (&hw.limits, &request.capacity);
+    let (hw, limits, wanted) = (&*request.pd.hw, &request.pd.hw.limits, &request.capacity);
     if hw.exceeds("max_inline_data", wanted.max_inline_data, MAX_INLINE as u64) {
         return Err(EINVAL);
     }
@@ -106,23 +46,21 @@ fn claim(
 
     // The owner of an on-chip queue gets a page of the adapter's registers with it.
     let onchip = limits.onchip_queues() && request.srq.is_none();
-    let sends = match user {
-        Some(user) if onchip && user.udata.may_access_hardware() => Claim::on_chip(hw, ids, shape)?,
-        _ => Claim::on_host(hw, ids.qp()?, shape)?,
+    let (send_ring, _sends) = match onchip && user.is_some_and(|it| it.udata.may_access_hardware())
+    {
+        true => Ring::on_chip(hw, ids.qp()?, shape)?,
+        false => Ring::on_host(hw, ids.qp()?, shape)?,
     };
-    let send_ring = Ring::new(hw, &sends, shape)?;
-
-    let (receives, source) = match request.srq {
-        Some(srq) => (None, Receives::Shared(srq.clone())),
+    let (_receives, source) = match request.srq {
+        Some(object) => (None, Receives::Shared(object.srq.clone())),
         None => {
             let shape = Shape::for_receives(hw, receive_entries, user.is_some())?;
-            let claim = Claim::on_host(hw, ids.qp()?, shape)?;
+            let (ring, claim) = Ring::on_host(hw, ids.qp()?, shape)?;
             let (table, range) = Table::new(hw, shape.entries)?;
-            let ring = Ring::new(hw, &claim, shape)?;
             (Some((claim, range)), Receives::Own(ring, table))
         }
     };
-    Ok((Claims { sends, receives }, send_ring, source))
+    Ok((Claims { _sends, _receives }, send_ring, source))
 }
 
 impl Inner {
@@ -152,12 +90,12 @@ impl Inner {
 
 impl Qp {
     fn new(
-        hw: &Arc<Hw>,
-        request: Parts<'_>,
+        request: qp::Request<'_, impl Dev>,
         of_user: bool,
         sends: Ring,
         receives: Receives,
     ) -> Result<Arc<Self>> {
+        let Pd { hw, regions, id } = request.pd;
         let own = match &receives {
             Receives::Own(ring, _) => Some(ring.shape),
             Receives::Shared(_) => None,
@@ -176,18 +114,18 @@ impl Qp {
         };
         let qp = pin_init!(Self {
             hw: hw.clone(),
-            regions: request.regions.clone(),
+            regions: regions.clone(),
             consumer: request.handle,
             of_user,
             signal_all: request.signal_all,
-            pd: request.pd,
+            pd: id.get(),
             capacity,
             sends,
             receives,
-            send_cq: request.send_cq.clone(),
-            receive_cq: request.receive_cq.clone(),
-            inner <- new_spinlock_irq!(inner, "Qp::inner"),
-            stopped <- Event::new(),
+            send_cq: request.send_cq.cq.clone(),
+            receive_cq: request.receive_cq.cq.clone(),
+            inner <- new_lock!(inner, "Qp::inner"),
+            stopped <- Latch::new(),
             last_reference <- new_work!("Qp::last_reference"),
         });
         let qp = Arc::pin_init(qp, GFP_KERNEL)?;
@@ -197,26 +135,23 @@ impl Qp {
 
     /// Tells the firmware about the rings.
     fn introduce(&self, claims: &Arc<Claims>) -> Result {
-        let hw = &*self.hw;
-        let ring = claims.sends.describe(self.sends.shape);
         // Each ring names the other's CQ, as in the C driver. That has no effect on completions,
         // whose CQs are given when a connection starts.
-        let sends = Resource::send_queue(&ring, self.receive_cq.id);
-
+        let sends = Resource::send_queue(&self.sends.describe(), self.receive_cq.id);
         // The firmware has only ever been sent these with room for one more queue.
-        match claims.receives.as_ref().zip(self.ring(Side::Receive)) {
-            Some(((claim, _), ring)) => {
-                let ring = claim.describe(ring.shape);
-                let receives = Resource::receive_queue(&ring, self.send_cq.id);
-                fw_queue::create_pair(hw, &[sends, receives, Resource::NONE], claims.clone())
+        let queues: &[_] = match self.ring(Side::Receive) {
+            Some(ring) => {
+                let receives = Resource::receive_queue(&ring.describe(), self.send_cq.id);
+                &[sends, receives, Resource::NONE]
             }
-            None => fw_queue::create_pair(hw, &[sends, Resource::NONE], claims.clone()),
-        }
+            None => &[sends, Resource::NONE],
+        };
+        fw_queue::create_pair(&self.hw, queues, claims.clone())
     }
 
-    fn offer(&self, claims: &Claims, udata: &mut Udata<'_>) -> Result {
+    fn offer(&self, udata: &mut Udata<'_>) -> Result {
         let (hw, shape) = (&*self.hw, self.sends.shape);
-        let (sq_key, sq_db_gts_key) = claims.sends.offer(hw, shape, udata)?;
+        let (sq_key, sq_db_gts_key) = self.sends.offer(hw, udata)?;
         let mut response = abi::QpResponse {
             sq_key,
             sq_db_gts_key,
@@ -226,8 +161,8 @@ impl Qp {
             qid_mask: hw.limits.page_mask,
             ..Default::default()
         };
-        if let Some(((claim, _), ring)) = claims.receives.as_ref().zip(self.ring(Side::Receive)) {
-            (response.rq_key, response.rq_db_gts_key) = claim.offer(hw, ring.shape, udata)?;
+        if let Some(ring) = self.ring(Side::Receive) {
+            (response.rq_key, response.rq_db_gts_key) = ring.offer(hw, udata)?;
             response.rq_memsize = ring.shape.bytes as u64;
             response.rqid = ring.id;
             response.rq_size = ring.shape.entries.into();
@@ -246,17 +181,16 @@ impl Qp {
 
 impl QpObject {
     pub(crate) fn new(
-        hw: &Arc<Hw>,
         qps: &Qps,
-        request: Parts<'_>,
+        request: qp::Request<'_, impl Dev>,
         user: Option<User<'_>>,
     ) -> Result<Self> {
-        let (claims, sends, receives) = claim(hw, &request, user.as_ref())?;
+        let (claims, sends, receives) = claim(&request, user.as_ref())?;
         let claims = Arc::new(claims, GFP_KERNEL)?;
-        let qp = Qp::new(hw, request, user.is_some(), sends, receives)?;
+        let qp = Qp::new(request, user.is_some(), sends, receives)?;
 
         if let Some(mut user) = user {
-            qp.offer(&claims, &mut user.udata)?;
+            qp.offer(&mut user.udata)?;
         }
         qp.introduce(&claims)?;
 
@@ -264,10 +198,8 @@ impl QpObject {
             let needed = needed && !qp.of_user;
             needed.then(|| Membership::new(cq, &qp)).transpose()
         };
-        let memberships = [
-            join(&qp.send_cq, true)?,
-            join(&qp.receive_cq, qp.receive_cq.id != qp.send_cq.id)?,
-        ];
+        let apart = qp.receive_cq.id != qp.send_cq.id;
+        let memberships = [join(&qp.send_cq, true)?, join(&qp.receive_cq, apart)?];
         let entry = qps.insert(qp.number() as usize, qp.clone(), GFP_KERNEL)?;
         qp.inner.lock().claims = Some(claims.clone());
         Ok(Self {

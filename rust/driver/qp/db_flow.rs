@@ -7,21 +7,8 @@
 //! it has drained, the debts are paid at a pace that it can take. If doorbells were dropped, every
 //! queue is first brought up to date from what the adapter believes its producer index to be.
 
-use super::Qps;
-use crate::hw::{
-    doorbells::DbState,
-    Hw, //
-};
-use cxgb4::DoorbellEvent;
-use kernel::{
-    prelude::*,
-    time::{
-        delay::fsleep,
-        Delta,
-        Instant,
-        Monotonic, //
-    }, //
-};
+use super::*;
+use crate::hw::doorbells::DbState;
 
 /// How many queue pairs ring before the FIFO is looked at again.
 const BATCH: usize = 64;
@@ -34,19 +21,19 @@ const PATIENCE: Delta = Delta::from_secs(5);
 const SETTLE: Delta = Delta::from_millis(20);
 
 /// Acts on news of the FIFO. `Full` comes in interrupt context; the others come one at a time.
-pub(crate) fn handle(hw: &Hw, qps: &Qps, event: DoorbellEvent) {
+pub(crate) fn handle(hw: &Hw, qps: &Qps, event: cxgb4::DoorbellEvent) {
     let stats = &hw.stats;
     match event {
-        DoorbellEvent::Full => {
+        cxgb4::DoorbellEvent::Full => {
             enter(hw, qps, None, DbState::Stopped);
             stats.db_state_transitions.bump();
             stats.db_full.bump();
         }
-        DoorbellEvent::Empty => {
+        cxgb4::DoorbellEvent::Empty => {
             resume(hw, qps);
             stats.db_empty.bump();
         }
-        DoorbellEvent::Dropped => {
+        cxgb4::DoorbellEvent::Dropped => {
             enter(hw, qps, None, DbState::Recovery);
             if let Err(error) = recover(hw, qps) {
                 log_ratelimited!(
@@ -62,15 +49,13 @@ pub(crate) fn handle(hw: &Hw, qps: &Qps, event: DoorbellEvent) {
 }
 
 fn enter(hw: &Hw, qps: &Qps, from: Option<DbState>, next: DbState) -> bool {
-    let tell = |defer| {
-        qps.map_from(0, |qp| qp.tell_library_to_defer(defer))
-            .for_each(drop)
-    };
-    hw.enter_db_state(from, next, tell)
+    hw.enter_db_state(from, next, |defer| {
+        (qps.map_from(0, |qp| qp.tell_library_to_defer(defer))).for_each(drop)
+    })
 }
 
 /// Sleeps until fewer than `level` doorbells wait in the FIFO, or patience has run out.
-fn await_room(hw: &Hw, level: u32, since: Instant<Monotonic>) {
+fn await_room(hw: &Hw, level: u32, since: Instant<kernel::time::Monotonic>) {
     let full = || (hw.adapter.doorbell_backlog()).is_ok_and(|backlog| backlog >= level);
     while since.elapsed() < PATIENCE && full() {
         fsleep(Delta::from_millis(1));

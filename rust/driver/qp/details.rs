@@ -2,21 +2,12 @@
 
 //! What `rdma res show qp -dd` says of a kernel consumer's queue pair, under the C driver's names.
 
-use super::{
-    complete::status,
-    Inner,
-    Qp,
-    Receives, //
-};
-use crate::hw::ring::Table;
-use kernel::prelude::*;
-use rdma::DriverDetails;
+use super::*;
 
-fn add_all(details: &mut DriverDetails, numbers: &[(&CStr, usize)]) -> Result {
-    for (name, value) in numbers {
-        details.u32(name, (*value).try_into()?)?;
-    }
-    Ok(())
+/// The index of the oldest request of `queue` that has not been polled, and how many those are.
+fn unpolled<T>(queue: &queues::Fifo<Slots<T>>, finished: usize) -> (usize, usize) {
+    let oldest = queue.index(queue.size().wrapping_sub(finished.min(queue.size())));
+    (oldest, queue.len().wrapping_add(finished))
 }
 
 impl Qp {
@@ -33,38 +24,22 @@ impl Qp {
         self.describe_receives(&inner, receives, details)
     }
 
-    fn describe_sends(
-        &self,
-        inner: &Inner,
-        unpolled: usize,
-        details: &mut DriverDetails,
-    ) -> Result {
+    fn describe_sends(&self, inner: &Inner, done: usize, details: &mut DriverDetails) -> Result {
         let queue = inner.sends.requests();
+        let (oldest, in_use) = unpolled(queue, done);
         // Where a flush would start, which is "nowhere" until the first completion.
-        let untouched = queue.head() == 0 && !inner.flushed;
-        let flush_start = if untouched {
-            u32::MAX as usize
-        } else {
-            queue.head()
-        };
-        let numbers = [
+        let flush_start = Some(queue.head()).filter(|&head| head != 0 || inner.flushed);
+        details.numbers(&[
             (c"sqid", self.number() as usize),
             (c"flushed", inner.flushed.into()),
             (c"memsize", self.sends.shape.bytes),
-            (
-                c"cidx",
-                queue.index(queue.size().wrapping_sub(unpolled.min(queue.size()))),
-            ),
+            (c"cidx", oldest),
             (c"pidx", queue.tail()),
             (c"wq_pidx", inner.send_producer.into()),
-            (c"flush_cidx", flush_start),
-            (
-                c"in_use",
-                queue.len().checked_add(unpolled).ok_or(EOVERFLOW)?,
-            ),
+            (c"flush_cidx", flush_start.unwrap_or(u32::MAX as usize)),
+            (c"in_use", in_use),
             (c"size", queue.size()),
-        ];
-        add_all(details, &numbers)?;
+        ])?;
         details.u32_hex(c"flags", self.sends.is_onchip().into())?;
 
         for (index, sent) in queue.ends() {
@@ -72,7 +47,7 @@ impl Qp {
             details.u32(c"opcode", sent.request.opcode.0.into())?;
             details.u32(c"complete", sent.outcome().is_some().into())?;
             if let Some(outcome) = sent.outcome() {
-                details.u32(c"cqe_status", status(outcome).0.into())?;
+                details.u32(c"cqe_status", complete::status(outcome).0.into())?;
             }
             details.u32(c"signaled", sent.signalled.into())?;
             details.u32(c"flushed", inner.sends.is_flushed().into())?;
@@ -80,40 +55,23 @@ impl Qp {
         Ok(())
     }
 
-    fn describe_receives(
-        &self,
-        inner: &Inner,
-        unpolled: usize,
-        details: &mut DriverDetails,
-    ) -> Result {
+    fn describe_receives(&self, inner: &Inner, done: usize, details: &mut DriverDetails) -> Result {
         let queue = inner.receives.requests();
+        let (oldest, in_use) = unpolled(queue, done);
         let (id, bytes, table) = match &self.receives {
             Receives::Own(ring, table) => (ring.id, ring.shape.bytes, *table),
             Receives::Shared(_) => (0, 0, Table::default()),
         };
-        let numbers = [
+        details.numbers(&[
             (c"rqid", id as usize),
             (c"memsize", bytes),
-            (
-                c"cidx",
-                queue.index(queue.size().wrapping_sub(unpolled.min(queue.size()))),
-            ),
+            (c"cidx", oldest),
             (c"pidx", queue.tail()),
             (c"wq_pidx", inner.receive_producer.into()),
-            (c"msn", (inner.sequence as usize).wrapping_sub(unpolled)),
-        ];
-        add_all(details, &numbers)?;
+            (c"msn", (inner.sequence as usize).wrapping_sub(done)),
+        ])?;
         details.u32_hex(c"rqt_hwaddr", table.address)?;
         details.u32(c"rqt_size", table.entries)?;
-        add_all(
-            details,
-            &[
-                (
-                    c"in_use",
-                    queue.len().checked_add(unpolled).ok_or(EOVERFLOW)?,
-                ),
-                (c"size", queue.size()),
-            ],
-        )
+        details.numbers(&[(c"in_use", in_use), (c"size", queue.size())])
     }
 }

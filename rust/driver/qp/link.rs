@@ -6,33 +6,9 @@
 //! and flushes itself. Nothing here sleeps or waits for the firmware. An endpoint's lock is taken
 //! before those of the queues.
 
-use super::{
-    state::State,
-    Claims,
-    Connection,
-    Locked,
-    Qp,
-    Qps,
-    Receives, //
-};
-use abstractions::{
-    compat::smp_wmb,
-    workqueue::AtomicRef, //
-};
-use core::{
-    mem,
-    ptr, //
-};
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
 use rdma::qp::Event;
-use t4::{
-    abi::ring_status,
-    cpl::rdma::Init,
-    queue::SHARED_QUEUE, //
-};
+use t4::cpl::rdma::Init;
 
 /// A connection's hold on its queue pair.
 ///
@@ -73,11 +49,7 @@ impl Binding {
     /// Fails with `ENOMEM` if the adapter has no room for `ird` more incoming reads.
     pub(crate) fn ready(&self, ird: u32, ord: u32) -> Result<Init> {
         let qp = &*self.qp;
-        if qp.hw.exceeds(
-            "max_qp_rd_atom",
-            ird.max(ord),
-            qp.hw.limits.max_read_depth(),
-        ) {
+        if qp.hw.exceeds_depth(ird, ord) {
             return Err(EINVAL);
         }
         let mut inner = qp.inner.lock();
@@ -85,14 +57,14 @@ impl Binding {
             return Err(EINVAL);
         }
         let nrqe = inner.receives.requests().len().try_into()?;
-        inner.ird = Some(qp.hw.resources.ird(ird)?);
+        inner.ird = Some(qp.hw.resources.ird.take(ird)?);
         qp.enter(&mut inner, State::Ready);
         inner.running = true;
         qp.stopped.reset();
 
         let (rq_eqid, table) = match &qp.receives {
             Receives::Own(ring, table) => (ring.id, *table),
-            Receives::Shared(srq) => (SHARED_QUEUE | srq.index, Default::default()),
+            Receives::Shared(srq) => (t4::queue::SHARED_QUEUE | srq.index, Default::default()),
         };
         Ok(Init {
             pd: qp.pd,
@@ -181,7 +153,7 @@ impl Binding {
             Receives::Shared(_) if entry != 0 && self.qp.of_user => {
                 self.qp.sends.set_status(ring_status::SRQ_INDEX, entry);
                 // The library reads the index once it has seen the error.
-                smp_wmb();
+                abstractions::compat::wmb();
             }
             Receives::Shared(srq) if entry != 0 => self.qp.flush_shared(srq, entry),
             _ => {}
@@ -192,7 +164,7 @@ impl Binding {
 impl Drop for Binding {
     fn drop(&mut self) {
         let mut inner = self.qp.inner.lock();
-        if kernel::warn_on!(inner.running) {
+        if warn_on!(inner.running) {
             self.leak();
         }
         let link = (inner.connection.take(), inner.ird.take());

@@ -2,58 +2,19 @@
 
 //! Posting the requests of consumers in the kernel.
 
-use super::{
-    Inner,
-    PostedSend,
-    Qp,
-    Side, //
-};
+use super::*;
 use crate::{
     hw::ring::{
         buffer,
         buffers,
         Writer, //
     },
-    mr::{
-        self,
-        Mr, //
-    }, //
-};
-use cxgb4::params;
-use kernel::{
-    prelude::*,
-    sync::atomic::Relaxed, //
-};
-use queues::Sent;
-use rdma::{
-    wr::{
-        Chain,
-        FastRegistration,
-        Front,
-        Operation,
-        ReceiveRequest,
-        SendRequest, //
-    },
-    Objects, //
+    mr, //
 };
 use t4::{
-    cqe::Opcode,
     tpt,
-    wqe::{
-        self,
-        flag,
-        Buffer,
-        Gather,
-        Header,
-        Inline,
-        Trailer, //
-    }, //
+    wqe::flag, //
 };
-
-/// A device whose regions are ours.
-pub(crate) trait Dev: Objects<Mr = Mr> {}
-
-impl<D: Objects<Mr = Mr>> Dev for D {}
 
 /// What has to be remembered of a request: [`PostedSend::opcode`] and [`PostedSend::detail`].
 type Summary = (Opcode, u32);
@@ -65,7 +26,7 @@ fn send_opcode(invalidate: Option<u32>) -> Opcode {
 
 /// The buffer of the commonest request: a send of just one, with nothing else to it.
 #[inline(always)]
-fn plain_send(request: &SendRequest<impl Dev>) -> Option<Buffer> {
+fn plain_send(request: &SendRequest<impl Dev>) -> Option<wqe::Buffer> {
     let send = matches!(request.operation(), Operation::Send { invalidate: None });
     let plain = send && request.inline_data().is_none() && !request.fenced();
     match request.buffers() {
@@ -78,9 +39,9 @@ fn plain_send(request: &SendRequest<impl Dev>) -> Option<Buffer> {
 macro_rules! with_data {
     ($request:expr, $write:path, $writer:expr, $($argument:expr),*) => {
         match ($request.inline_data(), $request.buffers()) {
-            (Some(pieces), _) => $write($writer, $($argument,)* Inline(pieces)),
-            (None, []) => $write($writer, $($argument,)* Inline(core::iter::empty())),
-            (None, list) => $write($writer, $($argument,)* Gather(buffers(list))),
+            (Some(pieces), _) => $write($writer, $($argument,)* wqe::Inline(pieces)),
+            (None, []) => $write($writer, $($argument,)* wqe::Inline(core::iter::empty())),
+            (None, list) => $write($writer, $($argument,)* wqe::Gather(buffers(list))),
         }
     };
 }
@@ -133,9 +94,9 @@ impl Qp {
     }
 
     #[inline]
-    fn header(&self, request: &SendRequest<impl Dev>, index: usize) -> Header {
+    fn header(&self, request: &SendRequest<impl Dev>, index: usize) -> wqe::Header {
         let bit = |wanted, flag| if wanted { flag } else { 0 };
-        Header {
+        wqe::Header {
             // A queue has fewer entries than that.
             index: index.try_into().unwrap_or(u16::MAX),
             flags: bit(request.signalled() || self.signal_all, flag::SIGNALLED)
@@ -158,18 +119,15 @@ impl Qp {
             opcode,
             detail,
         };
-        let read = opcode == Opcode::READ_REQUEST;
-        kernel::warn_on!(inner
-            .sends
-            .push(Sent::new(posted, signalled, read))
-            .is_err());
+        let sent = Sent::new(posted, signalled, opcode == Opcode::READ_REQUEST);
+        warn_on!(inner.sends.push(sent).is_err());
     }
 
     #[inline(never)]
     fn write_send(
         &self,
         writer: &mut Writer<'_>,
-        mut header: Header,
+        mut header: wqe::Header,
         request: &SendRequest<impl Dev>,
     ) -> Result<Summary> {
         let fence = |flag| if request.fenced() { flag } else { 0 };
@@ -217,47 +175,38 @@ impl Qp {
     fn write_registration(
         &self,
         writer: &mut Writer<'_>,
-        header: Header,
+        header: wqe::Header,
         wanted: &FastRegistration<'_, impl Dev>,
     ) -> Result {
         let (region, count) = (wanted.region, wanted.region.page_count());
         let (list, list_address) = region.page_list().ok_or(EINVAL)?;
-        let mut pages = list.iter().map(|page| u64::from_be(page.load(Relaxed)));
+        let mut pages = list.iter().map(|page| u64::from_be(page.get()));
         let shift = wanted.page_size.checked_ilog2().unwrap_or(0);
-        let page_order = shift.checked_sub(tpt::MIN_PAGE_SHIFT).ok_or(EINVAL)?;
-        let rights = mr::rights(wanted.access);
+        let new = tpt::Region {
+            valid: true,
+            key: wanted.key.to_le_bytes()[0],
+            registered: true,
+            rights: mr::rights(wanted.access),
+            page_order: shift.checked_sub(tpt::MIN_PAGE_SHIFT).ok_or(EINVAL)?,
+            iova: wanted.iova,
+            length: wanted.length,
+            ..region.stag.region
+        };
+        let registration = (wanted.key, &new);
 
         // An entry is written without a look at the old one, so that must be known to be free.
-        let was_free = region.mark_registered();
+        let was_free = region.stag.mark_registered();
         if was_free && count <= wqe::MAX_ENTRY_PAGES && self.hw.limits.register_entry {
-            let entry = tpt::Entry::from(&tpt::Region {
-                valid: true,
-                key: wanted.key.to_le_bytes()[0],
-                registered: true,
-                rights,
-                page_order,
-                iova: wanted.iova,
-                length: wanted.length,
-                ..*region.region()
-            });
             let pages = core::array::from_fn(|_| pages.next().unwrap_or(0));
-            wqe::register_entry(writer, header, wanted.key, entry, pages);
+            wqe::register_entry(writer, header, registration, pages);
             return Ok(());
         }
-
-        let registration = wqe::Registration {
-            key: wanted.key,
-            permissions: rights.bits(),
-            page_order: page_order.try_into()?,
-            length: wanted.length,
-            iova: wanted.iova,
-        };
         let long = wqe::page_list_size(count) > params::MAX_FR_IMMD.get() as usize;
         if long && mr::can_fetch(self.hw.adapter.info()) {
-            wqe::register_indirect(writer, header, &registration, list_address, count);
+            wqe::register_indirect(writer, header, registration, list_address, count);
             return Ok(());
         }
-        wqe::register(writer, header, &registration, pages)
+        wqe::register(writer, header, registration, pages)
     }
 
     /// Posts the chain as one request if it is just a write and a short send.
@@ -269,15 +218,12 @@ impl Qp {
         requests: &mut Chain<SendRequest<impl Dev>>,
     ) -> Option<()> {
         let write = requests.front()?;
-        let send = write
-            .following()
-            .filter(|send| send.following().is_none())?;
-        let Operation::Write {
-            remote,
-            immediate: None,
-        } = write.operation()
-        else {
-            return None;
+        let send = (write.following()).filter(|send| send.following().is_none())?;
+        let sink = match write.operation() {
+            Operation::Write { remote, immediate } if immediate.is_none() => {
+                (remote.key, remote.address)
+            }
+            _ => return None,
         };
         let queue = inner.sends.requests();
         let headers = [(&*write, 0), (send, 1)].map(|(request, place)| {
@@ -289,18 +235,12 @@ impl Qp {
             return None;
         }
 
-        let (sink, data) = (
-            (remote.key, remote.address),
-            Gather(buffers(write.buffers())),
-        );
+        let data = wqe::Gather(buffers(write.buffers()));
         wqe::write_and_send(writer, headers[0], sink, data, &trailer).ok()?;
         writer.end_request();
         self.record(inner, write, (Opcode::WRITE, 0));
-        self.record(
-            inner,
-            requests.front()?,
-            (send_opcode(trailer.invalidate), 0),
-        );
+        let summary = (send_opcode(trailer.invalidate), 0);
+        self.record(inner, requests.front()?, summary);
         Some(())
     }
 
@@ -367,14 +307,14 @@ impl Qp {
             }
             write(queue.tail().try_into()?, &request);
             self.time_posting(inner, Side::Receive);
-            kernel::warn_on!(inner.receives.push(request.accept()).is_err());
+            warn_on!(inner.receives.push(request.accept()).is_err());
         }
         Ok(())
     }
 }
 
 /// Describes `send`, if it is one that can ride on a write.
-fn trailer(send: &SendRequest<impl Dev>, header: Header) -> Option<Trailer> {
+fn trailer(send: &SendRequest<impl Dev>, header: wqe::Header) -> Option<wqe::Trailer> {
     let Operation::Send { invalidate } = send.operation() else {
         return None;
     };
@@ -383,7 +323,7 @@ fn trailer(send: &SendRequest<impl Dev>, header: Header) -> Option<Trailer> {
     let inline = send.inline_data().and_then(|mut pieces| pieces.next());
 
     // The combined request has no place for these flags.
-    (fits && !send.solicited() && !send.fenced()).then(|| Trailer {
+    (fits && !send.solicited() && !send.fenced()).then(|| wqe::Trailer {
         header,
         invalidate,
         inline: inline.and_then(|data| data.try_into().ok()),

@@ -2,38 +2,24 @@
 
 //! A queue pair's part in the log of work requests, for which it pays only if there is a log.
 
-use super::{
-    Inner,
-    Qp,
-    Side, //
-};
-use crate::{
-    cq::Sink,
-    hw::wr_log::{
-        Moment,
-        Record, //
-    }, //
-};
-use kernel::prelude::*;
-use t4::cqe::{
-    self,
-    Opcode, //
-};
+use super::*;
+use crate::hw::wr_log;
+use t4::cqe;
 
 /// When each outstanding request was posted, by its index.
 pub(super) struct Timing {
-    sends: KVVec<Moment>,
-    receives: KVVec<Moment>,
+    sends: KVVec<wr_log::Moment>,
+    receives: KVVec<wr_log::Moment>,
 }
 
 impl Timing {
     pub(super) fn new(sends: usize, receives: usize) -> Result<KBox<Self>> {
-        let moments = |count| KVVec::from_elem(Moment::default(), count, GFP_KERNEL);
+        let moments = |count| KVVec::from_elem(wr_log::Moment::default(), count, GFP_KERNEL);
         let (sends, receives) = (moments(sends)?, moments(receives)?);
         Ok(KBox::new(Self { sends, receives }, GFP_KERNEL)?)
     }
 
-    fn posted(&mut self, side: Side, index: usize) -> Option<&mut Moment> {
+    fn posted(&mut self, side: Side, index: usize) -> Option<&mut wr_log::Moment> {
         match side {
             Side::Send => self.sends.get_mut(index),
             Side::Receive => self.receives.get_mut(index),
@@ -72,7 +58,7 @@ impl Qp {
     ) {
         let posted = (inner.timing.as_mut()).and_then(|timing| timing.posted(side, index));
         if let (Some(&mut posted), Some(log)) = (posted, &self.hw.wr_log) {
-            log.add(Record {
+            log.add(wr_log::Record {
                 queue: self.ring(side).map_or(0, |ring| ring.id),
                 opcode,
                 number,

@@ -7,21 +7,7 @@
 //! The adapter may have set aside a buffer of a shared receive queue for the connection. Unless
 //! its abort message names the buffer, the connection's control block is read to find it.
 
-use super::{
-    state::{
-        AbortStage,
-        Aborting,
-        Remains,
-        State, //
-    },
-    Event,
-    Host,
-    Milestone,
-    Resources,
-    Step,
-    Tcb, //
-};
-use crate::Error;
+use super::*;
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     fn shares_receives(&self, remains: &Remains<R>) -> bool {

@@ -2,33 +2,8 @@
 
 //! The side that connects, up to the peer's MPA reply.
 
-use super::{
-    state::{
-        AwaitingReply,
-        Caller,
-        Opening,
-        Remains,
-        Starter,
-        State, //
-    },
-    Detail,
-    Event,
-    Host,
-    Milestone,
-    Resources,
-    Step, //
-};
-use crate::{
-    mpa::Kind,
-    open::{
-        Remedy,
-        Status,
-        FW_EADDRINUSE,
-        FW_ENOMEM, //
-    },
-    Error,
-    Result, //
-};
+use super::*;
+use crate::open::Remedy;
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     pub(super) fn connect(

@@ -2,12 +2,7 @@
 
 //! Everything that can happen to an endpoint.
 
-use super::Resources;
-use crate::{
-    mpa::Terminate,
-    open::Status,
-    Result, //
-};
+use super::*;
 
 /// What a connection's control block says of the shared receive queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,15 +2,7 @@
 
 //! What an endpoint holds, and the actions that it asks for.
 
-use crate::{
-    mpa::{
-        Depths,
-        Terminate,
-        Terms, //
-    },
-    Error,
-    Result, //
-};
+use super::*;
 
 /// On the host a resource can be printed, by which tests tell states apart.
 #[cfg(feature = "host")]

@@ -2,31 +2,7 @@
 
 //! The side that listens, up to the consumer's decision.
 
-use super::{
-    state::{
-        HalfOpen,
-        Offered,
-        Querying,
-        Remains,
-        Starter,
-        State, //
-    },
-    Detail,
-    Event,
-    Host,
-    Milestone,
-    Resources,
-    Step, //
-};
-use crate::{
-    mpa::{
-        Kind,
-        Offer,
-        Terms, //
-    },
-    Error,
-    Result, //
-};
+use super::*;
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     /// Drops a connection that the adapter needs no abort for. A SYN's sender will try again.

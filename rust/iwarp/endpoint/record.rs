@@ -2,29 +2,8 @@
 
 //! An endpoint as administrators see it. The numbers are those of the `eps` file.
 
-use super::{
-    failure::{
-        Detail,
-        Failure,
-        Trigger, //
-    },
-    state::{
-        AbortStage,
-        Starter,
-        State, //
-    },
-    Event,
-    Phase,
-    Resources, //
-};
-use crate::{
-    mpa::{
-        Depths,
-        Proposal,
-        Terms, //
-    },
-    Error, //
-};
+use super::*;
+use crate::mpa::Proposal;
 
 /// A bit of the `history` column: something that has happened at least once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,33 +2,7 @@
 
 //! Into RDMA mode and out of it again, and the orderly close.
 
-use super::{
-    state::{
-        Closing,
-        Ending,
-        Established,
-        Finishing,
-        Remains,
-        Session,
-        Starter,
-        Starting,
-        State, //
-    },
-    Detail,
-    Event,
-    Host,
-    Milestone,
-    Resources,
-    Step, //
-};
-use crate::{
-    mpa::{
-        Kind,
-        Terminate,
-        Terms, //
-    },
-    Error, //
-};
+use super::*;
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     pub(super) fn start(
@@ -138,7 +112,10 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
-    fn report_connected(&mut self, id: R::ConnectingId) -> Result<R::ConnectedId, R::ConnectingId> {
+    fn report_connected(
+        &mut self,
+        id: R::ConnectingId,
+    ) -> core::result::Result<R::ConnectedId, R::ConnectingId> {
         self.mark(Milestone::ConnRplUpcall);
         let memory = &*self.memory;
         let Ok(Some(reply)) = memory.inbound.frame(Kind::Reply, memory.policy.revision) else {

@@ -2,12 +2,7 @@
 
 //! The states, each with what it owns.
 
-use super::Resources;
-use crate::mpa::{
-    Offer,
-    Terminate,
-    Terms, //
-};
+use super::*;
 
 #[cfg_attr(feature = "host", derive(Debug))]
 pub(super) enum State<R: Resources> {

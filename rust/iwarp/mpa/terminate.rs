@@ -2,8 +2,6 @@
 
 //! The causes that a Terminate message can give, at each of iWARP's three layers.
 
-use core::fmt;
-
 const RDMAP: u8 = 0;
 const DDP: u8 = 1;
 const LLP: u8 = 2;
@@ -79,8 +77,8 @@ fn code_name(layer: u8, etype: u8, code: u8) -> &'static str {
     }
 }
 
-impl fmt::Display for Terminate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl core::fmt::Display for Terminate {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         let (layer, etype, code) = (self.layer_etype >> 4, self.layer_etype & 0xf, self.ecode);
         write!(
             f,

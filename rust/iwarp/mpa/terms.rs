@@ -4,12 +4,9 @@
 
 use super::{
     frame::{
-        list,
+        self,
         Depths,
-        Enhanced,
-        Frame,
-        Kind,
-        ENHANCED_REVISION, //
+        Frame, //
     },
     Terminate, //
 };
@@ -17,7 +14,6 @@ use crate::{
     Error,
     Result, //
 };
-use core::fmt;
 
 /// The message with which the initiator says that it is ready to receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,8 +56,8 @@ pub struct Terms {
     pub depths: Depths,
 }
 
-impl fmt::Display for Terms {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl core::fmt::Display for Terms {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         write!(f, "ird:{},ord:{}", self.depths.ird, self.depths.ord)?;
         let words = [
             (self.rtr == Some(Rtr::Read), "rtr:read"),
@@ -70,7 +66,7 @@ impl fmt::Display for Terms {
             (self.receive_markers, "markers:in"),
             (self.send_markers, "markers:out"),
         ];
-        list(f, &words)
+        frame::list(f, &words)
     }
 }
 
@@ -85,8 +81,8 @@ pub struct Offer {
     rtr: Option<Rtr>,
 }
 
-fn enhanced(depths: Depths, rtr: Option<Rtr>) -> Enhanced {
-    Enhanced {
+fn enhanced(depths: Depths, rtr: Option<Rtr>) -> frame::Enhanced {
+    frame::Enhanced {
         depths,
         peer_to_peer: rtr.is_some(),
         write_rtr: rtr == Some(Rtr::Write),
@@ -95,7 +91,7 @@ fn enhanced(depths: Depths, rtr: Option<Rtr>) -> Enhanced {
 }
 
 /// Picks from the ready-to-receive messages that `header` allows, `preferred` if possible.
-fn pick_rtr(header: &Enhanced, preferred: Option<Rtr>) -> Option<Rtr> {
+fn pick_rtr(header: &frame::Enhanced, preferred: Option<Rtr>) -> Option<Rtr> {
     match (header.peer_to_peer, header.write_rtr, header.read_rtr) {
         (true, true, true) => preferred.or(Some(Rtr::Write)),
         (true, true, false) => Some(Rtr::Write),
@@ -107,7 +103,7 @@ fn pick_rtr(header: &Enhanced, preferred: Option<Rtr>) -> Option<Rtr> {
 impl Policy {
     /// Whether our request carries the enhanced header.
     pub fn is_enhanced(&self) -> bool {
-        self.revision >= ENHANCED_REVISION
+        self.revision >= frame::ENHANCED_REVISION
     }
 
     /// Checks a consumer's read depths against the limit.
@@ -141,7 +137,7 @@ impl Policy {
     /// Our request.
     pub fn request<'a>(&self, depths: Depths, private: &'a [u8]) -> Frame<'a> {
         Frame {
-            kind: Kind::Request,
+            kind: frame::Kind::Request,
             revision: self.revision,
             markers: self.markers,
             crc: self.crc,
@@ -240,7 +236,7 @@ impl Offer {
     /// The reply that accepts on `terms`.
     pub fn reply<'a>(&self, terms: &Terms, private: &'a [u8]) -> Frame<'a> {
         Frame {
-            kind: Kind::Reply,
+            kind: frame::Kind::Reply,
             revision: self.revision,
             markers: terms.receive_markers,
             crc: terms.crc,
@@ -253,7 +249,7 @@ impl Offer {
     /// The reply that refuses.
     pub fn rejection<'a>(&self, policy: &Policy, private: &'a [u8]) -> Frame<'a> {
         Frame {
-            kind: Kind::Reply,
+            kind: frame::Kind::Reply,
             revision: self.revision,
             markers: false,
             crc: false,

@@ -5,29 +5,13 @@
 //! iw_cm sets entries aside for the events of a connection, so only one with private data, which
 //! it must copy, can fail to be queued.
 
+use super::*;
 use abstractions::{
-    compat::{
-        EAFNOSUPPORT,
-        ECONNRESET, //
-    },
-    event,
+    latch::Latch,
     net::address, //
 };
-use core::{
-    mem::ManuallyDrop,
-    net::SocketAddr,
-    ptr::NonNull, //
-};
-use kernel::{
-    error::to_result,
-    prelude::*,
-    sync::atomic::{
-        Atomic,
-        Relaxed, //
-    }, //
-};
 
-kernel::static_assert!(size_of::<*mut c_void>() == size_of::<u64>());
+static_assert!(size_of::<*mut c_void>() == size_of::<u64>());
 
 /// # Safety
 ///
@@ -114,17 +98,13 @@ impl Id {
     }
 
     fn identity(&self) -> Identity {
-        // SAFETY: The cm_id is alive. Its consumer sets these before it first calls the provider.
-        let (local, peer) = unsafe {
-            (
-                address::read(&raw const (*self.raw()).local_addr),
-                address::read(&raw const (*self.raw()).remote_addr),
-            )
-        };
+        let raw = self.raw();
         Identity {
-            address: self.raw().addr(),
-            local,
-            peer,
+            address: raw.addr(),
+            // SAFETY: The cm_id is alive. Its consumer sets this before it first calls the provider.
+            local: unsafe { address::read(&raw const (*raw).local_addr) },
+            // SAFETY: Likewise.
+            peer: unsafe { address::read(&raw const (*raw).remote_addr) },
         }
     }
 
@@ -136,18 +116,17 @@ impl Id {
     /// # Safety
     ///
     /// The cm_id's state allows the event.
-    unsafe fn post(&self, event: Event<'_>) -> Result {
-        let mut raw = sys::iw_cm_event {
-            event: event.kind,
-            status: event.result.map_or_else(Error::to_errno, |()| 0),
-            provider_data: core::ptr::without_provenance_mut(event.cookie.try_into()?),
-            ..Default::default()
-        };
-        if let Some(route) = event.route {
-            address::write(&mut raw.local_addr, &route.local);
-            address::write(&mut raw.remote_addr, &route.peer);
+    unsafe fn post(
+        &self,
+        mut raw: sys::iw_cm_event,
+        ends: Option<&FourTuple>,
+        peer: Option<&Peer<'_>>,
+    ) -> Result {
+        if let Some(ends) = ends {
+            address::write(&mut raw.local_addr, &ends.local);
+            address::write(&mut raw.remote_addr, &ends.peer);
         }
-        if let Some(peer) = event.peer {
+        if let Some(peer) = peer {
             // iw_cm has a byte for each. A consumer that is told less than there is stays within it.
             raw.ird = peer.ird.try_into().unwrap_or(u8::MAX);
             raw.ord = peer.ord.try_into().unwrap_or(u8::MAX);
@@ -176,23 +155,11 @@ impl Drop for Id {
     }
 }
 
-struct Event<'a> {
-    kind: sys::iw_cm_event_type,
-    result: Result,
-    route: Option<&'a FourTuple>,
-    peer: Option<&'a Peer<'a>>,
-    cookie: u64,
-}
-
-impl Event<'_> {
-    fn new(kind: sys::iw_cm_event_type, result: Result) -> Self {
-        Self {
-            kind,
-            result,
-            route: None,
-            peer: None,
-            cookie: 0,
-        }
+fn event(event: sys::iw_cm_event_type, result: Result) -> sys::iw_cm_event {
+    sys::iw_cm_event {
+        event,
+        status: result.map_or_else(Error::to_errno, |()| 0),
+        ..Default::default()
     }
 }
 
@@ -212,32 +179,24 @@ macro_rules! leave {
 /// The cm_id has been made a listener.
 pub struct Listening {
     id: Id,
-    address: Option<SocketAddr>,
-    tos: Option<u8>,
+    /// The address to listen on, after port mapping.
+    pub address: SocketAddr,
+    /// The type of service, if the consumer has chosen one.
+    pub tos: Option<u8>,
 }
 
 impl Listening {
     /// # Safety
     ///
     /// This is called from `iw_create_listen` for `id`.
-    pub(super) unsafe fn new(id: Id) -> Self {
+    pub(super) unsafe fn new(id: Id) -> Result<Self> {
         // SAFETY: The cm_id is alive, and nothing writes to it during that operation.
         let (address, tos_set) = unsafe {
             let address = address::read(&raw const (*id.raw()).m_local_addr);
             (address, sys::iw_cm_id::tos_set_raw(id.raw()))
         };
-        let tos = tos_set.then(|| id.tos());
-        Self { id, address, tos }
-    }
-
-    /// The address to listen on, after port mapping.
-    pub fn address(&self) -> Result<SocketAddr> {
-        self.address.ok_or(EAFNOSUPPORT)
-    }
-
-    /// The type of service, if the consumer has chosen one.
-    pub fn tos(&self) -> Option<u8> {
-        self.tos
+        let (address, tos) = (address.ok_or(EAFNOSUPPORT)?, tos_set.then(|| id.tos()));
+        Ok(Self { id, address, tos })
     }
 
     /// What is worth showing of the cm_id.
@@ -246,16 +205,11 @@ impl Listening {
     }
 
     /// Offers the consumer a connection. It fails if the backlog is full.
-    pub fn request(&self, cookie: u64, route: &FourTuple, peer: &Peer<'_>) -> Result {
+    pub fn request(&self, cookie: u64, ends: &FourTuple, peer: &Peer<'_>) -> Result {
+        let mut event = event(sys::IW_CM_EVENT_CONNECT_REQUEST, Ok(()));
+        event.provider_data = ptr::without_provenance_mut(cookie.try_into()?);
         // SAFETY: iw_cm takes a request in any state of a cm_id that has been a listener.
-        unsafe {
-            self.id.post(Event {
-                route: Some(route),
-                peer: Some(peer),
-                cookie,
-                ..Event::new(sys::IW_CM_EVENT_CONNECT_REQUEST, Ok(()))
-            })
-        }
+        unsafe { self.id.post(event, Some(ends), Some(peer)) }
     }
 }
 
@@ -266,7 +220,7 @@ impl Listening {
 /// ```
 /// # use rdma::iwarp::{Connect, Connecting, FourTuple};
 /// fn connect(call: Connect<'_>, open: fn(&FourTuple) -> Result) -> Result<Connecting> {
-///     open(&call.route()?)?;
+///     open(&call.ends()?)?;
 ///     // Dropping this tells the consumer that the attempt has failed.
 ///     Ok(call.commit())
 /// }
@@ -289,15 +243,13 @@ impl<'a> Connect<'a> {
     }
 
     /// The addresses to connect, after port mapping.
-    pub fn route(&self) -> Result<FourTuple> {
+    pub fn ends(&self) -> Result<FourTuple> {
         // SAFETY: The cm_id is alive, and iw_cm next writes these when it has the reply.
-        let (local, peer) = unsafe {
-            (
-                address::read(&raw const (*self.id.raw()).m_local_addr),
-                address::read(&raw const (*self.id.raw()).m_remote_addr),
-            )
+        let ends = unsafe {
+            let local = address::read(&raw const (*self.id.raw()).m_local_addr);
+            local.zip(address::read(&raw const (*self.id.raw()).m_remote_addr))
         };
-        let (local, peer) = local.zip(peer).ok_or(EAFNOSUPPORT)?;
+        let (local, peer) = ends.ok_or(EAFNOSUPPORT)?;
         Ok(FourTuple { local, peer })
     }
 
@@ -337,21 +289,16 @@ impl Connecting {
     /// # Safety
     ///
     /// If this succeeds, `self` sends nothing more.
-    unsafe fn reply(&self, result: Result, route: &FourTuple, peer: Option<&Peer<'_>>) -> Result {
+    unsafe fn reply(&self, result: Result, ends: &FourTuple, peer: Option<&Peer<'_>>) -> Result {
+        let event = event(sys::IW_CM_EVENT_CONNECT_REPLY, result);
         // SAFETY: By the invariant, and the caller sees that it is the only reply.
-        unsafe {
-            self.id.post(Event {
-                route: Some(route),
-                peer,
-                ..Event::new(sys::IW_CM_EVENT_CONNECT_REPLY, result)
-            })
-        }
+        unsafe { self.id.post(event, Some(ends), peer) }
     }
 
     /// Reports success, or gives the cm_id back if there is no memory for the private data.
-    pub fn succeed(self, route: &FourTuple, peer: &Peer<'_>) -> Result<Connected, Self> {
+    pub fn succeed(self, ends: &FourTuple, peer: &Peer<'_>) -> Result<Connected, Self> {
         // SAFETY: On success we leave this state.
-        if unsafe { self.reply(Ok(()), route, Some(peer)) }.is_err() {
+        if unsafe { self.reply(Ok(()), ends, Some(peer)) }.is_err() {
             return Err(self);
         }
         // INVARIANT: That reply establishes the connection.
@@ -359,11 +306,11 @@ impl Connecting {
     }
 
     /// Reports failure, with what a rejecting `peer` said if there is memory for it.
-    pub fn fail(self, error: Error, route: &FourTuple, peer: Option<&Peer<'_>>) {
+    pub fn fail(self, error: Error, ends: &FourTuple, peer: Option<&Peer<'_>>) {
         // SAFETY: The second is tried only if the first fails, and then we leave this state.
         let _ = unsafe {
-            self.reply(Err(error), route, peer)
-                .or_else(|_| self.reply(Err(error), route, None))
+            self.reply(Err(error), ends, peer)
+                .or_else(|_| self.reply(Err(error), ends, None))
         };
         drop(leave!(self));
     }
@@ -371,9 +318,9 @@ impl Connecting {
 
 impl Drop for Connecting {
     fn drop(&mut self) {
-        let event = Event::new(sys::IW_CM_EVENT_CONNECT_REPLY, Err(ECONNRESET));
+        let event = event(sys::IW_CM_EVENT_CONNECT_REPLY, Err(ECONNRESET));
         // SAFETY: By the invariant, and this is our last event.
-        let _ = unsafe { self.id.post(event) };
+        let _ = unsafe { self.id.post(event, None, None) };
     }
 }
 
@@ -382,14 +329,14 @@ impl Drop for Connecting {
 pub(super) struct Verdict {
     errno: Atomic<c_int>,
     #[pin]
-    given: event::Event,
+    given: Latch,
 }
 
 impl Verdict {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             errno: Atomic::new(0),
-            given <- event::Event::new(),
+            given <- Latch::new(),
         })
     }
 
@@ -419,7 +366,7 @@ impl Drop for Giver {
         // before the signal has let go of the completion's lock, after which we do not touch it.
         unsafe {
             (*verdict).errno.store(self.errno, Relaxed);
-            event::Event::signal_raw(&raw const (*verdict).given);
+            Latch::signal_raw(&raw const (*verdict).given);
         }
     }
 }
@@ -455,14 +402,9 @@ impl Accepting {
 
     /// Reports that the connection is up, with the peer's read depths.
     pub fn succeed(mut self, ird: u16, ord: u16) -> Connected {
-        let private = &[];
+        let (event, private) = (event(sys::IW_CM_EVENT_ESTABLISHED, Ok(())), &[]);
         // SAFETY: The cm_id waits for this event if its accept returns 0, as it now does.
-        let _ = unsafe {
-            self.id.post(Event {
-                peer: Some(&Peer { ird, ord, private }),
-                ..Event::new(sys::IW_CM_EVENT_ESTABLISHED, Ok(()))
-            })
-        };
+        let _ = unsafe { self.id.post(event, None, Some(&Peer { ird, ord, private })) };
         self.giver.errno = 0;
         // INVARIANT: That event establishes the connection.
         Connected(Disconnected { id: self.id })
@@ -480,9 +422,9 @@ pub struct Connected(Disconnected);
 impl Connected {
     /// Reports that the peer has begun to close.
     pub fn disconnect(self) -> Disconnected {
-        let event = Event::new(sys::IW_CM_EVENT_DISCONNECT, Ok(()));
+        let event = event(sys::IW_CM_EVENT_DISCONNECT, Ok(()));
         // SAFETY: The connection is established, and its close has not been sent.
-        let _ = unsafe { self.0.id.post(event) };
+        let _ = unsafe { self.0.id.post(event, None, None) };
         self.0
     }
 
@@ -506,14 +448,14 @@ impl Disconnected {
     pub fn close(self, result: Result) {
         let id = leave!(self);
         // SAFETY: By the invariant, and we have left this state.
-        let _ = unsafe { id.post(Event::new(sys::IW_CM_EVENT_CLOSE, result)) };
+        let _ = unsafe { id.post(event(sys::IW_CM_EVENT_CLOSE, result), None, None) };
     }
 }
 
 impl Drop for Disconnected {
     fn drop(&mut self) {
-        let event = Event::new(sys::IW_CM_EVENT_CLOSE, Err(ECONNRESET));
+        let event = event(sys::IW_CM_EVENT_CLOSE, Err(ECONNRESET));
         // SAFETY: By the invariant, and this is our last event.
-        let _ = unsafe { self.id.post(event) };
+        let _ = unsafe { self.id.post(event, None, None) };
     }
 }

@@ -2,33 +2,11 @@
 
 //! The core's calls for user contexts.
 
-use super::object::{
-    DeviceObject,
-    Object, //
-};
-use crate::{
-    driver::Driver,
-    types::Objects,
-    user::{
-        mmap::{
-            self,
-            Offers,
-            Table, //
-        },
-        Udata,
-        User, //
-    },
-    verbs::context::UserContext, //
-};
-use abstractions::compat::raw_try_init;
-use kernel::{
-    error::from_result,
-    mm::virt::VmaNew,
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
+use crate::user::mmap;
+use kernel::mm::virt::VmaNew;
 
-type ContextObject<D> = Object<sys::ib_ucontext, <D as Objects>::Context, Arc<Table>>;
+type ContextObject<D> = object::Object<sys::ib_ucontext, <D as Objects>::Context, Arc<mmap::Table>>;
 
 pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_ucontext = ContextObject::<D>::SIZE;
@@ -47,13 +25,12 @@ unsafe extern "C" fn create<D: Driver>(
     udata: *mut sys::ib_udata,
 ) -> c_int {
     // SAFETY: The core has allocated the size that it was told and has set the device. `udata` is
-    // this operation's, and `raw_try_init` initialises `slot` exactly if it succeeds.
+    // this operation's.
     from_result(|| unsafe {
-        let device = DeviceObject::<D>::borrow((*raw).device);
-        let table = Table::new(device.leaving.clone())?;
-        ContextObject::<D>::init(raw, table, |slot, table, offers| {
-            let udata = Udata::new(udata, table, offers);
-            raw_try_init(slot, D::Context::create(&device.driver, udata))
+        let device = object::DeviceObject::<D>::borrow((*raw).device);
+        let table = mmap::Table::new(device.leaving.clone())?;
+        ContextObject::<D>::init(raw, table, |table, offers| {
+            D::Context::create(&device.driver, user::Udata::new(udata, table, offers))
         })?;
         Ok(0)
     })
@@ -65,7 +42,7 @@ unsafe extern "C" fn create<D: Driver>(
 unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_ucontext) {
     // SAFETY: The core destroys a context once, after `create` has succeeded and after every
     // command on it has ended.
-    unsafe { ContextObject::<D>::finish(raw, |_| ()) }
+    unsafe { ContextObject::<D>::finish(raw, drop) }
 }
 
 /// That this operation exists tells the core to take the device away from processes rather than
@@ -82,12 +59,10 @@ unsafe extern "C" fn map<D: Driver>(
 ) -> c_int {
     // SAFETY: The core keeps the context live during the call, and passes an area that is being
     // set up. `fill_ops` has set `mmap_free` too.
-    let result = unsafe {
-        ContextObject::<D>::borrow(raw)
-            .extra
-            .map(raw, VmaNew::from_raw(vma))
-    };
-    from_result(|| result.map(|()| 0))
+    from_result(|| unsafe {
+        let table = &ContextObject::<D>::borrow(raw).extra;
+        table.map(raw, VmaNew::from_raw(vma)).map(|()| 0)
+    })
 }
 
 /// Returns `None` for a null `raw`, which stands for a consumer in the kernel.
@@ -99,14 +74,14 @@ unsafe extern "C" fn map<D: Driver>(
 pub(crate) unsafe fn user<'a, D: Driver>(
     raw: *mut sys::ib_udata,
     offers: &'a mut Offers,
-) -> Option<User<'a, D>> {
+) -> Option<user::User<'a, D::Context>> {
     // SAFETY: The core embeds `raw` in the command's attributes. A command that creates an object
     // has a context, which was made by `D` and is live until the command ends.
     (!raw.is_null()).then(|| unsafe {
         let context = ContextObject::<D>::borrow(sys::ib_udata_context(raw));
-        User {
+        user::User {
             context: &context.data,
-            udata: Udata::new(raw, &context.extra, offers),
+            udata: user::Udata::new(raw, &context.extra, offers),
         }
     })
 }

@@ -3,47 +3,15 @@
 //! The core's calls for completion queues.
 
 use super::{
-    context,
-    object::{
-        from_raw,
-        Object, //
-    }, //
+    object::from_raw,
+    *, //
 };
-use crate::{
-    driver::Driver,
-    types::{
-        DriverDetails,
-        Objects, //
-    },
-    verbs::cq::{
-        CompletionQueue,
-        Completions,
-        Handle,
-        Request,
-        Shared, //
-    }, //
-};
-use abstractions::{
-    compat::{
-        from_device_limit,
-        raw_try_init,
-        EOPNOTSUPP, //
-    },
-    gate::Gate, //
-};
-use kernel::{
-    error::from_result,
-    prelude::*,
-    sync::{
-        atomic::{
-            AtomicFlag,
-            Release, //
-        },
-        Arc, //
-    }, //
+use crate::verbs::cq::{
+    self,
+    CompletionQueue, //
 };
 
-pub(crate) type CqObject<D> = Object<sys::ib_cq, <D as Objects>::Cq, Handle>;
+pub(crate) type CqObject<D> = object::Object<sys::ib_cq, <D as Objects>::Cq, cq::Handle>;
 
 pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_cq = CqObject::<D>::SIZE;
@@ -63,16 +31,13 @@ unsafe extern "C" fn create<D: Driver>(
     command: *mut sys::uverbs_attr_bundle,
 ) -> c_int {
     // SAFETY: The core has set the device, whose limits are fixed by now, and lends `wanted`.
-    // `command` is null or valid.
-    let (device, max_entries, vectors, wanted, udata) = unsafe {
-        let device = (*raw).device;
-        (
-            from_raw::<D>(device),
-            from_device_limit((*device).attrs.max_cqe),
-            (*device).num_comp_vectors.unsigned_abs(),
-            &*wanted,
-            sys::uverbs_driver_udata(command),
-        )
+    let (core, wanted) = unsafe { ((*raw).device, &*wanted) };
+    // SAFETY: `command` is null or valid.
+    let udata = unsafe { sys::uverbs_driver_udata(command) };
+    // SAFETY: Likewise.
+    let (device, max_entries, vectors) = unsafe {
+        let most = abstractions::compat::from_device_limit((*core).attrs.max_cqe);
+        (from_raw::<D>(core), most, (*core).num_comp_vectors)
     };
 
     from_result(|| {
@@ -82,32 +47,30 @@ unsafe extern "C" fn create<D: Driver>(
         if wanted.cqe > max_entries {
             device.exceeded("max_cqe", wanted.cqe.into(), max_entries.into());
         }
-        if !(1..=max_entries).contains(&wanted.cqe) || wanted.comp_vector >= vectors {
+        if !(1..=max_entries).contains(&wanted.cqe) || wanted.comp_vector >= vectors.try_into()? {
             return Err(EINVAL);
         }
-        let shared = pin_init!(Shared {
+        let shared = pin_init!(cq::Shared {
             gate <- Gate::new(),
             of_user: !udata.is_null(),
             armed: AtomicFlag::new(false),
         });
-        let handle = Handle(Arc::pin_init(shared, GFP_KERNEL)?);
-        let request = Request {
+        let handle = cq::Handle(Arc::pin_init(shared, GFP_KERNEL)?);
+        let request = cq::Request {
             entries: wanted.cqe,
             vector: wanted.comp_vector,
             handle: handle.clone(),
         };
 
-        // SAFETY: The core has allocated the size that it was told. `udata` is this operation's,
-        // and `raw_try_init` initialises `slot` exactly if it succeeds. From then on the core
-        // frees the queue only after `destroy`, which closes the gate.
+        // SAFETY: The core has allocated the size that it was told, and `udata` is this
+        // operation's. After a success it frees the queue only after `destroy` has closed the gate.
         unsafe {
-            CqObject::<D>::init(raw, handle, |slot, _, offers| {
-                let user = context::user(udata, offers);
-                raw_try_init(slot, D::Cq::create(device, request, user))
+            let object = CqObject::<D>::init(raw, handle, |_, offers| {
+                D::Cq::create(device, request, context::user::<D>(udata, offers))
             })?;
-            let entries = c_int::try_from(CqObject::<D>::borrow(raw).data.entries());
+            let entries = c_int::try_from(object.data.entries());
             (*raw).cqe = entries.inspect_err(|_| CqObject::<D>::finish(raw, D::Cq::destroy))?;
-            CqObject::<D>::borrow(raw).extra.0.gate.open(raw);
+            object.extra.0.gate.open(raw);
         }
         Ok(0)
     })
@@ -149,7 +112,7 @@ unsafe extern "C" fn poll<D: Driver>(
         return EINVAL.to_errno();
     };
     // INVARIANT: The consumer lends `room` elements at `first`.
-    let mut completions = Completions {
+    let mut completions = cq::Completions {
         first,
         next: first,
         end: first.wrapping_add(room),

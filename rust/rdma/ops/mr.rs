@@ -3,33 +3,10 @@
 //! The core's calls for memory regions.
 
 use super::{
-    object::{
-        from_raw,
-        is_software, //
-    },
-    pd::PdObject, //
+    pd::PdObject,
+    *, //
 };
-use crate::{
-    driver::Driver,
-    types::{
-        Access,
-        DriverDetails, //
-    },
-    verbs::mr::{
-        self,
-        MemoryRegion,
-        MrObject,
-        UserMemory, //
-    }, //
-};
-use abstractions::compat::EOPNOTSUPP;
-use core::marker::PhantomData;
-use kernel::{
-    error::from_result,
-    prelude::*,
-    sync::Arc,
-    types::Opaque, //
-};
+use crate::verbs::mr;
 
 pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.get_dma_mr = Some(get_dma_mr::<D>);
@@ -48,21 +25,21 @@ pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
 /// `pd` is a live domain of a device of `D`.
 unsafe fn create<D: Driver>(
     pd: *mut sys::ib_pd,
-    make: impl FnOnce(&Arc<D>, &D::Pd) -> Result<D::Mr>,
+    make: impl FnOnce(&D::Pd) -> Result<D::Mr>,
 ) -> *mut sys::ib_mr {
     // SAFETY: By the safety requirements.
-    let (device, pd) = unsafe { (from_raw::<D>((*pd).device), &PdObject::<D>::borrow(pd).data) };
+    let pd = unsafe { &PdObject::<D>::borrow(pd).data };
     // The allocation comes first, so that a region that the hardware knows is never just dropped.
-    let Ok(memory) = KBox::<MrObject<D>>::new_uninit(GFP_KERNEL) else {
+    let Ok(memory) = KBox::<mr::MrObject<D>>::new_uninit(GFP_KERNEL) else {
         return ENOMEM.to_ptr();
     };
-    let data = match make(device, pd) {
+    let data = match make(pd) {
         Ok(data) => data,
         Err(error) => return error.to_ptr(),
     };
     let keys = (data.lkey(), data.rkey());
     let core = Opaque::zeroed();
-    let raw = KBox::into_raw(KBox::write(memory, MrObject { core, data })).cast::<sys::ib_mr>();
+    let raw = KBox::into_raw(KBox::write(memory, mr::MrObject { core, data })).cast::<sys::ib_mr>();
 
     // SAFETY: `raw` is the start of the new object, which nothing else knows yet.
     unsafe { ((*raw).lkey, (*raw).rkey) = keys };
@@ -74,7 +51,7 @@ unsafe fn create<D: Driver>(
 /// Only the core calls this, as `get_dma_mr` of a device of `D`.
 unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
     // SAFETY: The core passes a live domain.
-    unsafe { create::<D>(pd, |device, pd| D::Mr::for_dma(device, pd, Access(access))) }
+    unsafe { create::<D>(pd, |pd| D::Mr::for_dma(pd, Access(access))) }
 }
 
 /// # Safety
@@ -90,21 +67,21 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     _udata: *mut sys::ib_udata,
 ) -> *mut sys::ib_mr {
     // SAFETY: The core passes a live domain, which keeps its device.
-    if !handle.is_null() || unsafe { is_software((*pd).device) } {
+    let (device, software) = unsafe { ((*pd).device, object::is_software((*pd).device)) };
+    if software || !handle.is_null() {
         return EOPNOTSUPP.to_ptr();
     }
     // INVARIANT: Checked above, and `memory` does not outlive this operation.
-    let memory = UserMemory {
+    let memory = mr::UserMemory {
         start,
         length,
         iova,
         access: Access(access),
-        // SAFETY: The core passes a live domain.
-        device: unsafe { (*pd).device },
+        device,
         _command: PhantomData,
     };
-    // SAFETY: Likewise.
-    unsafe { create::<D>(pd, |device, pd| D::Mr::for_user(device, pd, &memory)) }
+    // SAFETY: The domain is live.
+    unsafe { create::<D>(pd, |pd| D::Mr::for_user(pd, &memory)) }
 }
 
 /// # Safety
@@ -116,13 +93,13 @@ pub(crate) unsafe extern "C" fn alloc_mr<D: Driver>(
     max_pages: u32,
 ) -> *mut sys::ib_mr {
     // SAFETY: The core passes a live domain, which keeps its device.
-    if unsafe { is_software((*pd).device) } {
+    if unsafe { object::is_software((*pd).device) } {
         return EOPNOTSUPP.to_ptr();
     }
     if kind != sys::IB_MR_TYPE_MEM_REG {
         return EINVAL.to_ptr();
     }
-    let make = |device: &_, pd: &_| D::Mr::for_fast_registration(device, pd, max_pages);
+    let make = |pd: &_| D::Mr::for_fast_registration(pd, max_pages);
     // SAFETY: The core passes a live domain.
     unsafe { create::<D>(pd, make) }
 }
@@ -157,15 +134,9 @@ unsafe extern "C" fn add_page<D: Driver>(raw: *mut sys::ib_mr, address: u64) -> 
 ///
 /// Only the core calls this, as `dereg_mr` of a device of `D`.
 unsafe extern "C" fn dereg_mr<D: Driver>(raw: *mut sys::ib_mr, _: *mut sys::ib_udata) -> c_int {
-    // SAFETY: The region is a box from `create`, which the core gives back once. The core has set
-    // its device.
-    let (device, object) = unsafe {
-        (
-            from_raw::<D>((*raw).device),
-            KBox::from_raw(raw.cast::<MrObject<D>>()),
-        )
-    };
-    KBox::into_inner(object).data.deregister(device);
+    // SAFETY: The region is a box from `create`, which the core gives back once.
+    let object = unsafe { KBox::from_raw(raw.cast::<mr::MrObject<D>>()) };
+    KBox::into_inner(object).data.deregister();
     0
 }
 
@@ -178,7 +149,7 @@ unsafe extern "C" fn describe<D: Driver>(
 ) -> c_int {
     // SAFETY: The core keeps the region registered during the call, and lends the message.
     unsafe {
-        let (device, region) = (from_raw::<D>((*raw).device), mr::from_raw::<D>(raw));
-        DriverDetails::fill(message, |details| region.describe(device, details))
+        let region = mr::from_raw::<D>(raw);
+        DriverDetails::fill(message, |details| region.describe(details))
     }
 }

@@ -2,16 +2,7 @@
 
 //! The driver's part of what the RDMA core allocates.
 
-use crate::user::mmap::Offers;
-use core::mem::offset_of;
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::AtomicFlag,
-        Arc, //
-    },
-    types::Opaque, //
-};
+use super::*;
 
 /// The start of what the core allocates for a device.
 #[repr(C)]
@@ -73,7 +64,7 @@ impl<C, T, X> Object<C, T, X> {
     pub(crate) const SIZE: usize = {
         // The core uses `kzalloc`, which promises no more than this for every size.
         assert!(align_of::<Self>() <= sys::ARCH_KMALLOC_MINALIGN);
-        assert!(offset_of!(Self, core) == 0);
+        assert!(core::mem::offset_of!(Self, core) == 0);
         size_of::<Self>()
     };
 
@@ -81,24 +72,21 @@ impl<C, T, X> Object<C, T, X> {
     ///
     /// # Safety
     ///
-    /// - `raw` points to [`Self::SIZE`] bytes that do not move, and the object is not live.
-    /// - If `create` succeeds it has initialised the `T` that it is pointed to; otherwise not.
-    pub(crate) unsafe fn init(
+    /// `raw` points to [`Self::SIZE`] bytes that stay valid for `'a`, and the object is not live.
+    pub(crate) unsafe fn init<'a>(
         raw: *mut C,
         extra: X,
-        create: impl FnOnce(*mut T, &X, &mut Offers) -> Result,
-    ) -> Result {
-        let this = raw.cast::<Self>();
-        let mut offers = Offers::default();
-
-        // SAFETY: By the safety requirements the field is inside the allocation.
-        create(unsafe { &raw mut (*this).data }, &extra, &mut offers)?;
-        // SAFETY: Likewise; the object is not live, so there is no old value and no reader.
+        create: impl FnOnce(&X, &mut Offers) -> Result<T>,
+    ) -> Result<&'a Self> {
+        let (this, mut offers) = (raw.cast::<Self>(), Offers::default());
+        let data = create(&extra, &mut offers)?;
+        // SAFETY: The fields are inside the allocation. They have no old value and no reader.
         unsafe {
+            (&raw mut (*this).data).write(data);
             (&raw mut (*this).extra).write(extra);
             (&raw mut (*this).offers).write(offers);
+            Ok(&*this)
         }
-        Ok(())
     }
 
     /// Borrows a live object.
@@ -118,15 +106,13 @@ impl<C, T, X> Object<C, T, X> {
     /// # Safety
     ///
     /// `raw` is the start of a live `Self` that nothing else uses or will use.
-    pub(crate) unsafe fn finish(raw: *mut C, destroy: impl FnOnce(Pin<&mut T>)) {
+    pub(crate) unsafe fn finish(raw: *mut C, destroy: impl FnOnce(T)) {
         let this = raw.cast::<Self>();
 
-        // SAFETY: The fields are initialised and ours alone, and each is dropped once. `data` is
-        // dropped where it was initialised, as pinning demands.
+        // SAFETY: The fields are initialised and ours alone, and each is given up once.
         unsafe {
             (&raw mut (*this).offers).drop_in_place();
-            destroy(Pin::new_unchecked(&mut (*this).data));
-            (&raw mut (*this).data).drop_in_place();
+            destroy((&raw mut (*this).data).read());
             (&raw mut (*this).extra).drop_in_place();
         }
     }

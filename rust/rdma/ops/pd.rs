@@ -3,24 +3,12 @@
 //! The core's calls for protection domains.
 
 use super::{
-    context,
-    object::{
-        from_raw,
-        Object, //
-    }, //
+    object::from_raw,
+    *, //
 };
-use crate::{
-    driver::Driver,
-    types::Objects,
-    verbs::pd::ProtectionDomain, //
-};
-use abstractions::compat::raw_try_init;
-use kernel::{
-    error::from_result,
-    prelude::*, //
-};
+use crate::verbs::pd::ProtectionDomain;
 
-pub(crate) type PdObject<D> = Object<sys::ib_pd, <D as Objects>::Pd>;
+pub(crate) type PdObject<D> = object::Object<sys::ib_pd, <D as Objects>::Pd>;
 
 pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_pd = PdObject::<D>::SIZE;
@@ -33,11 +21,11 @@ pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
 /// Only the core calls this, as `alloc_pd` of a device of `D`.
 unsafe extern "C" fn create<D: Driver>(raw: *mut sys::ib_pd, udata: *mut sys::ib_udata) -> c_int {
     // SAFETY: The core has allocated the size that it was told and has set the device. `udata` is
-    // this operation's, and `raw_try_init` initialises `slot` exactly if it succeeds.
+    // this operation's.
     from_result(|| unsafe {
         let device = from_raw::<D>((*raw).device);
-        PdObject::<D>::init(raw, (), |slot, (), offers| {
-            raw_try_init(slot, D::Pd::create(device, context::user(udata, offers)))
+        PdObject::<D>::init(raw, (), |(), offers| {
+            D::Pd::create(device, context::user::<D>(udata, offers))
         })?;
         Ok(0)
     })
@@ -49,6 +37,6 @@ unsafe extern "C" fn create<D: Driver>(raw: *mut sys::ib_pd, udata: *mut sys::ib
 unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_pd, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: The core destroys a domain once, after `create` has succeeded and when it has no
     // users left.
-    unsafe { PdObject::<D>::finish(raw, |_| ()) };
+    unsafe { PdObject::<D>::finish(raw, drop) };
     0
 }

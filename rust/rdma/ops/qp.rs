@@ -3,54 +3,16 @@
 //! The core's calls for queue pairs.
 
 use super::{
-    context,
-    cq::CqObject,
-    object::{
-        from_raw,
-        is_software,
-        Object, //
-    },
-    pd::PdObject,
-    srq::SrqObject, //
+    object::from_raw,
+    *, //
 };
-use crate::{
-    driver::Driver,
-    types::{
-        Access,
-        DriverDetails,
-        Objects, //
-    },
-    verbs::{
-        qp::{
-            Capacity,
-            Change,
-            Handle,
-            QueuePair,
-            Request,
-            Shared,
-            Source,
-            State, //
-        },
-        wr::{
-            Chain,
-            QueueId, //
-        }, //
-    }, //
-};
-use abstractions::{
-    compat::{
-        raw_try_init,
-        EOPNOTSUPP, //
-    },
-    gate::Gate, //
-};
-use kernel::{
-    error::from_result,
-    prelude::*,
-    sync::Arc, //
+use crate::verbs::qp::{
+    self,
+    QueuePair,
+    State, //
 };
 
-pub(crate) type QpObject<D> = Object<sys::ib_qp, <D as Objects>::Qp, Handle>;
+pub(crate) type QpObject<D> = object::Object<sys::ib_qp, <D as Objects>::Qp, qp::Handle>;
 
 pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_qp = QpObject::<D>::SIZE;
@@ -69,7 +31,7 @@ pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
 unsafe fn request<'a, D: Driver>(
     pd: *mut sys::ib_pd,
     wanted: &sys::ib_qp_init_attr,
-) -> Result<Request<'a, D>> {
+) -> Result<qp::Request<'a, D>> {
     if wanted.qp_type != sys::IB_QPT_RC || wanted.create_flags != 0 {
         return Err(EOPNOTSUPP);
     }
@@ -77,26 +39,26 @@ unsafe fn request<'a, D: Driver>(
         return Err(EINVAL);
     }
     // SAFETY: By the safety requirements.
-    let srq = (!wanted.srq.is_null()).then(|| unsafe { SrqObject::<D>::borrow(wanted.srq) });
+    let srq = (!wanted.srq.is_null()).then(|| unsafe { srq::SrqObject::<D>::borrow(wanted.srq) });
     let receives = srq.map_or_else(QueueId::new, |srq| srq.extra.queue);
     // SAFETY: By the safety requirements; a domain keeps its device.
-    let software = unsafe { is_software((*pd).device) };
-    let shared = pin_init!(Shared {
+    let software = unsafe { object::is_software((*pd).device) };
+    let shared = pin_init!(qp::Shared {
         gate <- Gate::new(),
-        sends: Source(QueueId::new(), wanted.send_cq.addr()),
-        receives: Source(receives, wanted.recv_cq.addr()),
+        sends: qp::Source(QueueId::new(), wanted.send_cq.addr()),
+        receives: qp::Source(receives, wanted.recv_cq.addr()),
         software,
     });
-    let handle = Handle(Arc::pin_init(shared, GFP_KERNEL)?);
+    let handle = qp::Handle(Arc::pin_init(shared, GFP_KERNEL)?);
 
     // SAFETY: By the safety requirements; none of these is null.
     Ok(unsafe {
-        Request {
-            pd: &PdObject::<D>::borrow(pd).data,
-            send_cq: &CqObject::<D>::borrow(wanted.send_cq).data,
-            receive_cq: &CqObject::<D>::borrow(wanted.recv_cq).data,
+        qp::Request {
+            pd: &pd::PdObject::<D>::borrow(pd).data,
+            send_cq: &cq::CqObject::<D>::borrow(wanted.send_cq).data,
+            receive_cq: &cq::CqObject::<D>::borrow(wanted.recv_cq).data,
             srq: srq.map(|srq| &srq.data),
-            capacity: Capacity::load(&wanted.cap),
+            capacity: qp::Capacity::load(&wanted.cap),
             signal_all: wanted.sq_sig_type == sys::IB_SIGNAL_ALL_WR,
             handle,
         }
@@ -112,18 +74,15 @@ unsafe extern "C" fn create<D: Driver>(
     udata: *mut sys::ib_udata,
 ) -> c_int {
     // SAFETY: The core has allocated the size that it was told, has set the device, lends `wanted`
-    // and keeps the objects that both name. `udata` is this operation's, and `raw_try_init`
-    // initialises `slot` exactly if it succeeds. From then on the core frees the queue pair only
-    // after `destroy`, which closes the gate.
+    // and keeps the objects that both name. `udata` is this operation's. After a success it frees
+    // the queue pair only after `destroy` has closed the gate.
     from_result(|| unsafe {
         let device = from_raw::<D>((*raw).device);
         let request = request::<D>((*raw).pd, &*wanted)?;
 
-        QpObject::<D>::init(raw, request.handle.clone(), |slot, _, offers| {
-            let user = context::user(udata, offers);
-            raw_try_init(slot, D::Qp::create(device, request, user))
+        let object = QpObject::<D>::init(raw, request.handle.clone(), |_, offers| {
+            D::Qp::create(device, request, context::user::<D>(udata, offers))
         })?;
-        let object = QpObject::<D>::borrow(raw);
         let attributes = object.data.attributes();
         (*raw).qp_num = attributes.number;
         attributes.capacity.store(&mut (*wanted).cap);
@@ -168,7 +127,7 @@ unsafe extern "C" fn modify<D: Driver>(
         let (qp, change) = unsafe {
             let state = has(sys::IB_QP_STATE).then(|| (*wanted).qp_state.try_into());
             let access = has(sys::IB_QP_ACCESS_FLAGS).then(|| (*wanted).qp_access_flags);
-            let change = Change {
+            let change = qp::Change {
                 state: state.transpose()?,
                 access: access.map(Access),
                 send_psn: has(sys::IB_QP_SQ_PSN).then(|| (*wanted).sq_psn),
@@ -222,7 +181,7 @@ unsafe extern "C" fn post_send<D: Driver>(
     // SAFETY: A consumer posts only to a live queue pair, and the arguments are this operation's.
     unsafe {
         let qp = QpObject::<D>::borrow(raw);
-        let Source(queue, _) = qp.extra.0.sends;
+        let qp::Source(queue, _) = qp.extra.0.sends;
         Chain::post(first, rejected, queue, |chain| qp.data.post_send(chain))
     }
 }
@@ -238,7 +197,7 @@ unsafe extern "C" fn post_receive<D: Driver>(
     // SAFETY: A consumer posts only to a live queue pair, and the arguments are this operation's.
     unsafe {
         let qp = QpObject::<D>::borrow(raw);
-        let Source(queue, _) = qp.extra.0.receives;
+        let qp::Source(queue, _) = qp.extra.0.receives;
         // Such a request could complete on any other queue pair of the shared queue.
         if !(*raw).srq.is_null() {
             rejected.write(first);

@@ -2,15 +2,9 @@
 
 //! The core's calls for a device and its ports.
 
-use super::object::from_raw;
-use crate::driver::Driver;
-use kernel::{
-    error::{
-        from_result,
-        to_result, //
-    },
-    prelude::*,
-    str::NullTerminatedFormatter, //
+use super::{
+    object::from_raw,
+    *, //
 };
 
 /// A port has one GID.
@@ -122,18 +116,18 @@ unsafe extern "C" fn port_immutable(
 unsafe extern "C" fn firmware_version<D: Driver>(device: *mut sys::ib_device, text: *mut c_char) {
     let mut buffer = [0; sys::ETHTOOL_FWVERS_LEN as usize];
 
-    if let Some(mut formatter) = NullTerminatedFormatter::new(&mut buffer) {
+    if let Some(mut formatter) = kernel::str::NullTerminatedFormatter::new(&mut buffer) {
         // SAFETY: The device is one of `D`.
         let written = unsafe { from_raw::<D>(device) }.firmware_version(&mut formatter);
-        kernel::warn_on!(written.is_err());
+        warn_on!(written.is_err());
     }
     // SAFETY: The core lends `IB_FW_VERSION_NAME_MAX` bytes, which is `ETHTOOL_FWVERS_LEN`.
-    unsafe { core::ptr::copy_nonoverlapping(buffer.as_ptr(), text.cast(), buffer.len()) };
+    unsafe { ptr::copy_nonoverlapping(buffer.as_ptr(), text.cast(), buffer.len()) };
 }
 
 extern "C" fn allocate_counters<D: Driver>(_: *mut sys::ib_device) -> *mut sys::rdma_hw_stats {
     let Ok(count) = D::COUNTERS.len().try_into() else {
-        return core::ptr::null_mut();
+        return ptr::null_mut();
     };
     let lifespan = sys::RDMA_HW_STATS_DEFAULT_LIFESPAN as c_ulong;
     // SAFETY: `Counter` is a transparent description with a static name, and the slice is static.
@@ -159,13 +153,10 @@ unsafe extern "C" fn read_counters<D: Driver>(
 ) -> c_int {
     // SAFETY: The device is one of `D`, so `stats` is from `allocate_counters` and has one zeroed
     // value for each counter. The core holds its lock.
-    let (driver, values, count) = unsafe {
+    from_result(|| unsafe {
         let first = (&raw mut (*stats).value).cast::<u64>();
-        (
-            from_raw::<D>(device),
-            core::slice::from_raw_parts_mut(first, D::COUNTERS.len()),
-            (*stats).num_counters,
-        )
-    };
-    from_result(|| driver.read_counters(values).map(|()| count))
+        let values = slice::from_raw_parts_mut(first, D::COUNTERS.len());
+        from_raw::<D>(device).read_counters(values)?;
+        Ok((*stats).num_counters)
+    })
 }

@@ -3,42 +3,12 @@
 //! The core's calls for shared receive queues.
 
 use super::{
-    context,
-    object::{
-        from_raw,
-        Object, //
-    },
-    pd::PdObject, //
+    object::from_raw,
+    *, //
 };
-use crate::{
-    driver::Driver,
-    types::Objects,
-    verbs::{
-        srq::{
-            Change,
-            Handle,
-            Request,
-            SharedReceiveQueue, //
-        },
-        wr::{
-            Chain,
-            QueueId, //
-        }, //
-    }, //
-};
-use abstractions::{
-    compat::{
-        raw_try_init,
-        EOPNOTSUPP, //
-    },
-    gate::Gate, //
-};
-use kernel::{
-    error::from_result,
-    prelude::*, //
-};
+use crate::verbs::srq;
 
-pub(crate) type SrqObject<D> = Object<sys::ib_srq, <D as Objects>::Srq, Handle>;
+pub(crate) type SrqObject<D> = object::Object<sys::ib_srq, <D as Objects>::Srq, srq::Handle>;
 
 pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_srq = SrqObject::<D>::SIZE;
@@ -57,37 +27,31 @@ unsafe extern "C" fn create<D: Driver>(
 ) -> c_int {
     // SAFETY: The core has set the device and a live domain of it, and lends `wanted`.
     let (device, pd, wanted) = unsafe {
-        (
-            from_raw::<D>((*raw).device),
-            &PdObject::<D>::borrow((*raw).pd).data,
-            &mut *wanted,
-        )
+        let pd = &pd::PdObject::<D>::borrow((*raw).pd).data;
+        (from_raw::<D>((*raw).device), pd, &mut *wanted)
     };
 
     from_result(|| {
         if wanted.srq_type != sys::IB_SRQT_BASIC {
             return Err(EOPNOTSUPP);
         }
-        let handle = Handle {
+        let handle = srq::Handle {
             gate: Gate::allocate()?,
             queue: QueueId::new(),
         };
-        let request = Request {
+        let request = srq::Request {
             pd,
             max_requests: wanted.attr.max_wr,
             max_buffers: wanted.attr.max_sge,
             handle: handle.clone(),
         };
 
-        // SAFETY: The core has allocated the size that it was told. `udata` is this operation's,
-        // and `raw_try_init` initialises `slot` exactly if it succeeds. From then on the core
-        // frees the queue only after `destroy`, which closes the gate.
+        // SAFETY: The core has allocated the size that it was told, and `udata` is this
+        // operation's. After a success it frees the queue only after `destroy` has closed the gate.
         unsafe {
-            SrqObject::<D>::init(raw, handle, |slot, _, offers| {
-                let user = context::user(udata, offers);
-                raw_try_init(slot, D::Srq::create(device, request, user))
+            let object = SrqObject::<D>::init(raw, handle, |_, offers| {
+                D::Srq::create(device, request, context::user::<D>(udata, offers))
             })?;
-            let object = SrqObject::<D>::borrow(raw);
             wanted.attr.max_wr = object.data.max_requests();
             object.extra.gate.open(raw);
         }
@@ -118,7 +82,7 @@ pub(crate) unsafe extern "C" fn modify<D: Driver>(
 ) -> c_int {
     // SAFETY: The queue is live, and the fields of `wanted` that `mask` names are set.
     let (queue, change) = unsafe {
-        let change = Change {
+        let change = srq::Change {
             max_requests: (mask & sys::IB_SRQ_MAX_WR != 0).then(|| (*wanted).max_wr),
             limit: (mask & sys::IB_SRQ_LIMIT != 0).then(|| (*wanted).srq_limit),
         };
@@ -137,9 +101,7 @@ unsafe extern "C" fn post<D: Driver>(
 ) -> c_int {
     // SAFETY: A consumer posts only to a live queue, and the arguments are this operation's.
     unsafe {
-        let srq = SrqObject::<D>::borrow(raw);
-        Chain::post(first, rejected, srq.extra.queue, |chain| {
-            srq.data.post(chain)
-        })
+        let object::Object { data, extra, .. } = SrqObject::<D>::borrow(raw);
+        Chain::post(first, rejected, extra.queue, |chain| data.post(chain))
     }
 }

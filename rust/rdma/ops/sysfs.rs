@@ -2,17 +2,12 @@
 
 //! The core's calls for a device's files in sysfs.
 
-use super::object::from_raw;
-use crate::driver::{
-    Attribute,
-    Driver, //
+use super::{
+    object::from_raw,
+    *, //
 };
-use kernel::{
-    fmt::Write,
-    page::PAGE_SIZE,
-    prelude::*,
-    str::Formatter, //
-};
+use crate::driver::Attribute;
+use kernel::fmt::Write;
 
 const MAX_ATTRIBUTES: usize = 8;
 
@@ -71,13 +66,11 @@ unsafe extern "C" fn show<D: Driver>(
     // SAFETY: `raw` is the start of a `File<D>`, on a registered device of `D`. sysfs lends a
     // zeroed page, of which the last byte has to stay unused.
     let (driver, attribute, page) = unsafe {
-        (
-            from_raw::<D>(sys::ib_device_of(dev)),
-            &*(*raw.cast::<File<D>>()).attribute,
-            core::slice::from_raw_parts_mut(page.cast::<u8>(), PAGE_SIZE - 1),
-        )
+        let attribute = &*(*raw.cast::<File<D>>()).attribute;
+        let page = slice::from_raw_parts_mut(page.cast::<u8>(), PAGE_SIZE - 1);
+        (from_raw::<D>(sys::ib_device_of(dev)), attribute, page)
     };
-    let mut text = Formatter::new(page);
+    let mut text = kernel::str::Formatter::new(page);
 
     match (attribute.show)(driver, &mut text).and_then(|()| text.write_char('\n')) {
         Ok(()) => text.bytes_written() as isize,

@@ -7,32 +7,13 @@
 
 mod loan;
 
+use super::*;
 use abstractions::{
     dma::DmaBuffer,
-    pages::{
-        IoRange,
-        SharedPage, //
-    },
+    pages,
     random, //
 };
-use core::ptr;
-use kernel::{
-    error::to_result,
-    mm::virt::VmaNew,
-    new_mutex,
-    page::PAGE_SHIFT,
-    prelude::*,
-    rbtree::RBTree,
-    sync::{
-        atomic::{
-            AtomicFlag,
-            Relaxed, //
-        },
-        Arc,
-        Mutex, //
-    },
-    types::Opaque, //
-};
+use kernel::mm::virt::VmaNew;
 use loan::{
     Lender,
     Loan, //
@@ -44,10 +25,10 @@ pub enum Mapping {
     /// place: a copy if the device is being taken from the user, and otherwise zeros.
     Shared(Arc<DmaBuffer>),
     /// A page that the user may only read, and keeps.
-    ReadOnly(Arc<SharedPage>),
+    ReadOnly(Arc<pages::SharedPage>),
     /// Part of the device, which the core unmaps when the device goes. The second field is kept
     /// for as long as the range is mapped, so that it cannot be given to another user meanwhile.
-    Io(IoRange, Option<Arc<dyn Send + Sync>>),
+    Io(pages::IoRange, Option<Arc<dyn Send + Sync>>),
 }
 
 impl Mapping {
@@ -55,7 +36,7 @@ impl Mapping {
         match self {
             Self::Shared(buffer) => buffer.len(),
             Self::ReadOnly(page) => page.len(),
-            Self::Io(range, _) => range.len(),
+            Self::Io(range, _) => range.parts().1,
         }
     }
 }
@@ -105,9 +86,7 @@ impl Table {
         let mut inner = self.inner.lock();
         let key = (inner.next..u32::MAX).find(|key| inner.offers.get(key).is_none());
         let key = key.ok_or(ENOMEM)?;
-        inner
-            .offers
-            .try_create_and_insert(key, Offer::Open(mapping), GFP_KERNEL)?;
+        (inner.offers).try_create_and_insert(key, Offer::Open(mapping), GFP_KERNEL)?;
         // Offsets move on by uneven steps, so that users cannot come to rely on their values, and
         // so that a stale one does not soon name something else.
         inner.next = key.wrapping_add(1 << (key.count_ones() & 1)) % SPAN;
@@ -131,7 +110,7 @@ impl Table {
     /// The device's `mmap_free` is [`free`].
     pub(crate) unsafe fn map(&self, context: *mut sys::ib_ucontext, vma: &VmaNew) -> Result {
         // SAFETY: The area is valid.
-        let key = unsafe { sys::vma_pgoff(vma.as_ptr()) }.try_into()?;
+        let key = unsafe { (*vma.as_ptr()).vm_pgoff }.try_into()?;
         let Inner { offers, lender, .. } = &mut *self.inner.lock();
         let offer = offers.get_mut(&key).ok_or(EINVAL)?;
         let Offer::Open(mapping) = offer else {
@@ -164,17 +143,14 @@ struct Keeper(Opaque<sys::rdma_user_mmap_entry>, Arc<dyn Send + Sync>);
 unsafe fn map_io(
     context: *mut sys::ib_ucontext,
     vma: &VmaNew,
-    range: &IoRange,
+    range: &pages::IoRange,
     kept: &Option<Arc<dyn Send + Sync>>,
 ) -> Result {
-    let (pfn, len, combining) = (range.pfn(), range.len(), range.write_combining());
+    let (pfn, len, combining) = range.parts();
     let mut entry = ptr::null_mut();
     if let Some(kept) = kept {
-        entry = KBox::into_raw(KBox::new(
-            Keeper(Opaque::zeroed(), kept.clone()),
-            GFP_KERNEL,
-        )?)
-        .cast();
+        let keeper = Keeper(Opaque::zeroed(), kept.clone());
+        entry = KBox::into_raw(KBox::new(keeper, GFP_KERNEL)?).cast();
         // SAFETY: The context is valid, and the entry is zeroed and stays where it is. If the core
         // does not take it, it is still ours to free.
         unsafe {

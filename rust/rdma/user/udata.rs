@@ -2,18 +2,7 @@
 
 //! What a driver and its library in userspace tell each other when an object is created.
 
-use super::mmap::{
-    Mapping,
-    Offers,
-    Table, //
-};
-use crate::types::Objects;
-use kernel::{
-    error::to_result,
-    prelude::*,
-    sync::Arc, //
-};
-use zerocopy::Immutable;
+use super::*;
 
 /// The driver's share of a command from userspace.
 ///
@@ -36,8 +25,8 @@ use zerocopy::Immutable;
 /// `raw` is that of a command that is running on this thread for all of `'a`.
 pub struct Udata<'a> {
     raw: *mut sys::ib_udata,
-    table: &'a Arc<Table>,
-    offers: &'a mut Offers,
+    table: &'a Arc<mmap::Table>,
+    offers: &'a mut mmap::Offers,
 }
 
 impl<'a> Udata<'a> {
@@ -46,8 +35,8 @@ impl<'a> Udata<'a> {
     /// `raw` satisfies the type's invariants.
     pub(crate) unsafe fn new(
         raw: *mut sys::ib_udata,
-        table: &'a Arc<Table>,
-        offers: &'a mut Offers,
+        table: &'a Arc<mmap::Table>,
+        offers: &'a mut mmap::Offers,
     ) -> Self {
         Self { raw, table, offers }
     }
@@ -80,7 +69,7 @@ impl<'a> Udata<'a> {
     /// Gives the library as much of `response` as it has room for, and zeroes the rest of its room.
     ///
     /// `IntoBytes` rules out padding, which could leak the kernel's stack.
-    pub fn respond<T: IntoBytes + Immutable>(&mut self, response: &T) -> Result {
+    pub fn respond<T: IntoBytes + zerocopy::Immutable>(&mut self, response: &T) -> Result {
         let bytes = response.as_bytes();
         // SAFETY: `raw` is valid and the command is running, by the type's invariants; the
         // function reads no more than `bytes`.
@@ -102,9 +91,9 @@ impl<'a> Udata<'a> {
 }
 
 /// The process on whose behalf an object is being created.
-pub struct User<'a, D: Objects> {
+pub struct User<'a, C> {
     /// The process's context on the device.
-    pub context: &'a D::Context,
+    pub context: &'a C,
     /// The driver's share of the command.
     pub udata: Udata<'a>,
 }

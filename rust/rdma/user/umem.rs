@@ -2,18 +2,9 @@
 
 //! Memory of a process, pinned and mapped for DMA.
 
+use super::*;
 use crate::types::Access;
-use core::{
-    marker::PhantomData,
-    ptr::NonNull, //
-};
-use kernel::{
-    device::Device,
-    error::from_err_ptr,
-    page::PAGE_SIZE,
-    prelude::*,
-    sync::aref::ARef, //
-};
+use kernel::device::Device;
 
 /// Pinned memory. Dropping it unmaps and unpins the pages, and may sleep.
 ///
@@ -47,10 +38,8 @@ impl Umem {
         // SAFETY: By the safety requirements all three devices are valid.
         let (devices, raw) = unsafe {
             let devices = [sys::ib_device_dev(device), (*device).dma_device];
-            (
-                devices.map(|dev| Device::get_device(dev)),
-                sys::ib_umem_get_va(device, start, length, access.0),
-            )
+            let raw = sys::ib_umem_get_va(device, start, length, access.0);
+            (devices.map(|dev| Device::get_device(dev)), raw)
         };
         // INVARIANT: The call has given us `raw`.
         Ok(Self {
@@ -60,20 +49,19 @@ impl Umem {
     }
 
     /// The DMA address of each page that the memory touches, in order.
-    pub fn pages(&self) -> PageAddresses<'_> {
-        let mut iter = sys::ib_block_iter::default();
-
+    pub fn pages(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
+        let (mut iter, mut address) = (sys::ib_block_iter::default(), 0);
         // SAFETY: `raw` is valid by the type's invariants, and neither function changes it.
-        let left = unsafe {
+        let count = unsafe {
             sys::rdma_umem_block_iter_start(&mut iter, self.raw.as_ptr(), PAGE_SIZE);
             sys::ib_umem_num_dma_blocks(self.raw.as_ptr(), PAGE_SIZE)
         };
-        // INVARIANT: Started above, on the memory that the result borrows.
-        PageAddresses {
-            iter,
-            left,
-            _umem: PhantomData,
-        }
+        (0..count).map(move |_| {
+            // SAFETY: `iter` walks the scatter list of the memory that the result borrows.
+            let found = unsafe { sys::rdma_umem_block_iter_next(&mut iter, &mut address) };
+            warn_on!(!found);
+            address
+        })
     }
 }
 
@@ -83,32 +71,3 @@ impl Drop for Umem {
         unsafe { sys::ib_umem_release(self.raw.as_ptr()) };
     }
 }
-
-/// See [`Umem::pages`].
-///
-/// # Invariants
-///
-/// `iter` was started on the borrowed memory.
-pub struct PageAddresses<'a> {
-    iter: sys::ib_block_iter,
-    left: usize,
-    _umem: PhantomData<&'a Umem>,
-}
-
-impl Iterator for PageAddresses<'_> {
-    type Item = u64;
-
-    fn next(&mut self) -> Option<u64> {
-        let mut address = 0;
-
-        self.left = self.left.checked_sub(1)?;
-        // SAFETY: By the type's invariants `iter` walks a scatter list that is still there.
-        unsafe { sys::rdma_umem_block_iter_next(&mut self.iter, &mut address) }.then_some(address)
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.left, Some(self.left))
-    }
-}
-
-impl ExactSizeIterator for PageAddresses<'_> {}

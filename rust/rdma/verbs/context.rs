@@ -2,29 +2,19 @@
 
 //! User contexts: one for each time that a process opens the device.
 
-use crate::{
-    types::{
-        Objects,
-        Unsupported, //
-    },
-    user::Udata, //
-};
-use abstractions::compat::EOPNOTSUPP;
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
+use crate::user::Udata;
 
 /// The driver's part of a user context. It is dropped after all objects of the context.
 ///
 /// # Examples
 ///
 /// ```
-/// # use {kernel::sync::Arc, rdma::{context::UserContext, user::Udata, Objects}};
+/// # use rdma::{context::UserContext, user::Udata, Objects};
 /// struct Context;
 ///
 /// impl<D: Objects> UserContext<D> for Context {
-///     fn create(_: &Arc<D>, mut udata: Udata<'_>) -> impl PinInit<Self, Error> {
+///     fn create(_: &Arc<D>, mut udata: Udata<'_>) -> Result<Self> {
 ///         const FEATURES: u32 = 1;
 ///         udata.respond(&FEATURES).map(|()| Self)
 ///     }
@@ -36,13 +26,13 @@ pub trait UserContext<D: Objects>: Send + Sync + Sized {
     const SUPPORTED: bool = true;
 
     /// Creates a context.
-    fn create(device: &Arc<D>, udata: Udata<'_>) -> impl PinInit<Self, Error>;
+    fn create(device: &Arc<D>, udata: Udata<'_>) -> Result<Self>;
 }
 
 impl<D: Objects> UserContext<D> for Unsupported {
     const SUPPORTED: bool = false;
 
-    fn create(_: &Arc<D>, _: Udata<'_>) -> impl PinInit<Self, Error> {
+    fn create(_: &Arc<D>, _: Udata<'_>) -> Result<Self> {
         Err(EOPNOTSUPP)
     }
 }

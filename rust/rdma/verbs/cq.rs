@@ -2,29 +2,7 @@
 
 //! Completion queues.
 
-use super::{
-    qp,
-    wr::WrId, //
-};
-use crate::{
-    types::{
-        DriverDetails,
-        Objects, //
-    },
-    user::User, //
-};
-use abstractions::gate::Gate;
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            AtomicFlag,
-            Full,
-            Relaxed, //
-        },
-        Arc, //
-    }, //
-};
+use super::*;
 
 /// What a consumer asks of a new queue.
 pub struct Request {
@@ -41,12 +19,13 @@ pub struct Request {
 /// # Examples
 ///
 /// ```
-/// # use {kernel::sync::Arc, rdma::{cq::*, user::User, Objects}};
+/// # use rdma::{cq::*, user::User, Objects};
 /// struct AlwaysEmpty(Request);
 ///
 /// #[vtable]
 /// impl<D: Objects> CompletionQueue<D> for AlwaysEmpty {
-///     fn create(_: &Arc<D>, new: Request, _: Option<User<'_, D>>) -> impl PinInit<Self, Error> {
+///     fn create(_: &Arc<D>, new: Request, _: Option<User<'_, D::Context>>)
+///         -> Result<Self> {
 ///         Ok(Self(new))
 ///     }
 ///     fn entries(&self) -> u32 { self.0.entries }
@@ -60,14 +39,14 @@ pub trait CompletionQueue<D: Objects>: Send + Sync + Sized {
     fn create(
         device: &Arc<D>,
         request: Request,
-        user: Option<User<'_, D>>,
-    ) -> impl PinInit<Self, Error>;
+        user: Option<User<'_, D::Context>>,
+    ) -> Result<Self>;
 
     /// How many completions the queue holds.
     fn entries(&self) -> u32;
 
-    /// Takes the queue away from the hardware, just before it is dropped.
-    fn destroy(self: Pin<&mut Self>) {}
+    /// Takes the queue away from the hardware.
+    fn destroy(self) {}
 
     /// Moves completions to `completions`. Must not sleep.
     ///
@@ -189,7 +168,7 @@ pub enum Kind {
 /// The outcome of a work request.
 pub struct Completion {
     /// Which request.
-    pub id: WrId,
+    pub id: wr::WrId,
     /// What it was.
     pub kind: Kind,
     /// How it ended.
@@ -287,5 +266,5 @@ impl Completions {
 
 #[cold]
 fn overflow() {
-    kernel::warn_on!(true);
+    warn_on!(true);
 }

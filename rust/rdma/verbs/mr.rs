@@ -2,21 +2,8 @@
 
 //! Memory regions.
 
-use crate::{
-    types::{
-        Access,
-        DriverDetails,
-        Objects, //
-    },
-    user::Umem, //
-};
-use abstractions::compat::EOPNOTSUPP;
-use core::marker::PhantomData;
-use kernel::{
-    prelude::*,
-    sync::Arc,
-    types::Opaque, //
-};
+use super::*;
+use crate::user::Umem;
 
 /// Memory that a process wants registered.
 ///
@@ -62,12 +49,12 @@ impl UserMemory<'_> {
 /// # Examples
 ///
 /// ```
-/// # use {kernel::sync::Arc, rdma::{mr::MemoryRegion, Access, Objects}};
+/// # use rdma::{mr::MemoryRegion, Access, Objects};
 /// struct LocalOnly;
 ///
 /// #[vtable]
 /// impl<D: Objects> MemoryRegion<D> for LocalOnly {
-///     fn for_dma(_: &Arc<D>, _: &D::Pd, access: Access) -> Result<Self> {
+///     fn for_dma(_: &D::Pd, access: Access) -> Result<Self> {
 ///         let remote = access.remote_read() || access.remote_write();
 ///         (!remote).then_some(Self).ok_or(EINVAL)
 ///     }
@@ -78,15 +65,15 @@ impl UserMemory<'_> {
 #[vtable]
 pub trait MemoryRegion<D: Objects>: Send + Sync + Sized {
     /// Creates a region that covers all DMA addresses, for a consumer in the kernel.
-    fn for_dma(device: &Arc<D>, pd: &D::Pd, access: Access) -> Result<Self>;
+    fn for_dma(pd: &D::Pd, access: Access) -> Result<Self>;
 
     /// Registers memory of a process.
-    fn for_user(_device: &Arc<D>, _pd: &D::Pd, _memory: &UserMemory<'_>) -> Result<Self> {
+    fn for_user(_pd: &D::Pd, _memory: &UserMemory<'_>) -> Result<Self> {
         Err(EOPNOTSUPP)
     }
 
     /// Creates an empty region that a work request can later give up to `max_pages` pages.
-    fn for_fast_registration(_device: &Arc<D>, _pd: &D::Pd, _max_pages: u32) -> Result<Self> {
+    fn for_fast_registration(_pd: &D::Pd, _max_pages: u32) -> Result<Self> {
         Err(EOPNOTSUPP)
     }
 
@@ -105,10 +92,10 @@ pub trait MemoryRegion<D: Objects>: Send + Sync + Sized {
     }
 
     /// Takes the region away from the hardware.
-    fn deregister(self, _device: &Arc<D>) {}
+    fn deregister(self) {}
 
     /// Adds the driver's details to the region's netlink description.
-    fn describe(&self, _device: &Arc<D>, _details: &mut DriverDetails) -> Result {
+    fn describe(&self, _details: &mut DriverDetails) -> Result {
         Ok(())
     }
 }

@@ -2,32 +2,25 @@
 
 //! Protection domains.
 
-use crate::{
-    types::Objects,
-    user::User, //
-};
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
 
 /// The driver's part of a protection domain. It is dropped after all objects in the domain.
 ///
 /// # Examples
 ///
 /// ```
-/// # use {kernel::sync::Arc, rdma::{pd::ProtectionDomain, user::User, Objects}};
+/// # use rdma::{pd::ProtectionDomain, user::User, Objects};
 /// struct Pd {
 ///     privileged: bool,
 /// }
 ///
 /// impl<D: Objects> ProtectionDomain<D> for Pd {
-///     fn create(_: &Arc<D>, user: Option<User<'_, D>>) -> impl PinInit<Self, Error> {
+///     fn create(_: &Arc<D>, user: Option<User<'_, D::Context>>) -> Result<Self> {
 ///         Ok(Self { privileged: user.is_none() })
 ///     }
 /// }
 /// ```
 pub trait ProtectionDomain<D: Objects>: Send + Sync + Sized {
     /// Creates a domain for `user`, or for a consumer in the kernel.
-    fn create(device: &Arc<D>, user: Option<User<'_, D>>) -> impl PinInit<Self, Error>;
+    fn create(device: &Arc<D>, user: Option<User<'_, D::Context>>) -> Result<Self>;
 }

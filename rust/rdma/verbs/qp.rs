@@ -2,25 +2,7 @@
 
 //! Queue pairs of the reliable, connected kind.
 
-use super::wr::{
-    Chain,
-    QueueId,
-    ReceiveRequest,
-    SendRequest, //
-};
-use crate::{
-    types::{
-        Access,
-        DriverDetails,
-        Objects, //
-    },
-    user::User, //
-};
-use abstractions::gate::Gate;
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
 
 /// The sizes of a queue pair. The fields are those of `struct ib_qp_cap`.
 #[derive(Clone, Copy)]
@@ -131,14 +113,13 @@ pub struct Attributes {
 /// # Examples
 ///
 /// ```
-/// # use {kernel::sync::Arc, rdma::{qp::*, user::User, wr::*, Objects}};
+/// # use rdma::{qp::*, user::User, wr::*, Objects};
 /// struct NeverReady(Capacity);
 ///
 /// #[vtable]
 /// impl<D: Objects> QueuePair<D> for NeverReady {
-///     fn create(_: &Arc<D>, new: Request<'_, D>, _: Option<User<'_, D>>)
-///         -> impl PinInit<Self, Error>
-///     {
+///     fn create(_: &Arc<D>, new: Request<'_, D>, _: Option<User<'_, D::Context>>)
+///         -> Result<Self> {
 ///         Ok(Self(new.capacity))
 ///     }
 ///     fn attributes(&self) -> Attributes {
@@ -155,8 +136,8 @@ pub trait QueuePair<D: Objects>: Send + Sync + Sized {
     fn create(
         device: &Arc<D>,
         request: Request<'_, D>,
-        user: Option<User<'_, D>>,
-    ) -> impl PinInit<Self, Error>;
+        user: Option<User<'_, D::Context>>,
+    ) -> Result<Self>;
 
     /// Finds a queue pair by its number, for the connection manager. Must not sleep.
     fn find(_device: &D, _number: u32) -> Option<Handle> {
@@ -168,8 +149,8 @@ pub trait QueuePair<D: Objects>: Send + Sync + Sized {
     /// [`Self::destroy`] follows when the connection manager has heard of that end and has let go.
     fn disconnect(&self) {}
 
-    /// Takes the queue pair away from the hardware, just before it is dropped.
-    fn destroy(self: Pin<&mut Self>) {}
+    /// Takes the queue pair away from the hardware.
+    fn destroy(self) {}
 
     /// Describes the queue pair.
     fn attributes(&self) -> Attributes;
@@ -178,10 +159,10 @@ pub trait QueuePair<D: Objects>: Send + Sync + Sized {
     fn modify(&self, change: Change) -> Result;
 
     /// Accepts all of `requests`, or says why not the first that is left. Must not sleep.
-    fn post_send(&self, requests: &mut Chain<SendRequest<D>>) -> Result;
+    fn post_send(&self, requests: &mut wr::Chain<wr::SendRequest<D>>) -> Result;
 
     /// Accepts all of `requests`, or says why not the first that is left. Must not sleep.
-    fn post_receive(&self, requests: &mut Chain<ReceiveRequest>) -> Result;
+    fn post_receive(&self, requests: &mut wr::Chain<wr::ReceiveRequest>) -> Result;
 
     /// Adds the driver's details to the queue pair's netlink description.
     fn describe(&self, _details: &mut DriverDetails) -> Result {
@@ -203,7 +184,7 @@ pub enum Event {
 
 /// A queue of requests, and the address of the completion queue that they are due on.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Source(pub(crate) QueueId, pub(crate) usize);
+pub(crate) struct Source(pub(crate) wr::QueueId, pub(crate) usize);
 
 #[pin_data]
 pub(crate) struct Shared {
@@ -241,7 +222,7 @@ impl Handle {
     ///
     /// The address is that of one completion queue only as long as the queue pair is live.
     #[inline]
-    pub(crate) fn completes(&self, queue: QueueId, cq: usize) -> bool {
+    pub(crate) fn completes(&self, queue: wr::QueueId, cq: usize) -> bool {
         self.0.sends == Source(queue, cq) || self.0.receives == Source(queue, cq)
     }
 }

@@ -2,19 +2,7 @@
 
 //! Moving data for a device that has no hardware to do it.
 
-use super::{
-    qp,
-    wr::{
-        Front,
-        Operation,
-        ReceiveRequest,
-        SendRequest,
-        WrId, //
-    }, //
-};
-use crate::types::Objects;
-use core::ptr;
-use kernel::prelude::*;
+use super::*;
 
 /// An accepted receive, whose buffer can be written until it is given up to be completed.
 ///
@@ -22,14 +10,14 @@ use kernel::prelude::*;
 ///
 /// `address` and `room` are those of the only buffer of the request that `id` stands for.
 pub struct Inbox {
-    id: WrId,
+    id: wr::WrId,
     address: usize,
     room: u32,
 }
 
 impl Inbox {
     /// Accepts `request` if it has exactly one buffer.
-    pub fn accept(request: Front<'_, ReceiveRequest>) -> Result<Self> {
+    pub fn accept(request: wr::Front<'_, wr::ReceiveRequest>) -> Result<Self> {
         let [buffer] = request.buffers() else {
             return Err(EINVAL);
         };
@@ -48,10 +36,10 @@ impl Inbox {
     pub fn fill<D: Objects>(
         &mut self,
         qp: &qp::Handle,
-        send: &Front<'_, SendRequest<D>>,
+        send: &wr::Front<'_, wr::SendRequest<D>>,
     ) -> Result<u32> {
         let (qp, queue) = (&qp.0, self.id.queue);
-        let is_send = matches!(send.operation(), Operation::Send { .. });
+        let is_send = matches!(send.operation(), wr::Operation::Send { .. });
         if !is_send || !qp.software || qp.sends.0 != send.queue() || qp.receives.0 != queue {
             return Err(EINVAL);
         }
@@ -71,7 +59,7 @@ impl Inbox {
     }
 
     /// Gives up the buffer, for the right to complete the request.
-    pub fn into_id(self) -> WrId {
+    pub fn into_id(self) -> wr::WrId {
         self.id
     }
 }

@@ -2,26 +2,7 @@
 
 //! Shared receive queues.
 
-use super::wr::{
-    Chain,
-    QueueId,
-    ReceiveRequest, //
-};
-use crate::{
-    types::{
-        Objects,
-        Unsupported, //
-    },
-    user::User, //
-};
-use abstractions::{
-    compat::EOPNOTSUPP,
-    gate::Gate, //
-};
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
 
 /// What a consumer asks of a new queue.
 pub struct Request<'a, D: Objects> {
@@ -48,13 +29,12 @@ pub struct Change {
 /// # Examples
 ///
 /// ```
-/// # use {kernel::sync::Arc, rdma::{srq::*, user::User, wr::*, Objects}};
+/// # use rdma::{srq::*, user::User, wr::*, Objects};
 /// struct AlwaysFull;
 ///
 /// impl<D: Objects> SharedReceiveQueue<D> for AlwaysFull {
-///     fn create(_: &Arc<D>, new: Request<'_, D>, _: Option<User<'_, D>>)
-///         -> impl PinInit<Self, Error>
-///     {
+///     fn create(_: &Arc<D>, new: Request<'_, D>, _: Option<User<'_, D::Context>>)
+///         -> Result<Self> {
 ///         (new.max_requests == 0).then_some(Self).ok_or(E2BIG)
 ///     }
 ///     fn max_requests(&self) -> u32 { 0 }
@@ -71,26 +51,26 @@ pub trait SharedReceiveQueue<D: Objects>: Send + Sync + Sized {
     fn create(
         device: &Arc<D>,
         request: Request<'_, D>,
-        user: Option<User<'_, D>>,
-    ) -> impl PinInit<Self, Error>;
+        user: Option<User<'_, D::Context>>,
+    ) -> Result<Self>;
 
     /// How many requests the queue holds.
     fn max_requests(&self) -> u32;
 
-    /// Takes the queue away from the hardware, just before it is dropped.
-    fn destroy(self: Pin<&mut Self>) {}
+    /// Takes the queue away from the hardware.
+    fn destroy(self) {}
 
     /// Changes the queue.
     fn modify(&self, change: Change) -> Result;
 
     /// Accepts all of `requests`, or says why not the first that is left. Must not sleep.
-    fn post(&self, requests: &mut Chain<ReceiveRequest>) -> Result;
+    fn post(&self, requests: &mut wr::Chain<wr::ReceiveRequest>) -> Result;
 }
 
 impl<D: Objects> SharedReceiveQueue<D> for Unsupported {
     const SUPPORTED: bool = false;
 
-    fn create(_: &Arc<D>, _: Request<'_, D>, _: Option<User<'_, D>>) -> impl PinInit<Self, Error> {
+    fn create(_: &Arc<D>, _: Request<'_, D>, _: Option<User<'_, D::Context>>) -> Result<Self> {
         Err(EOPNOTSUPP)
     }
 
@@ -102,7 +82,7 @@ impl<D: Objects> SharedReceiveQueue<D> for Unsupported {
         match *self {}
     }
 
-    fn post(&self, _: &mut Chain<ReceiveRequest>) -> Result {
+    fn post(&self, _: &mut wr::Chain<wr::ReceiveRequest>) -> Result {
         match *self {}
     }
 }
@@ -112,7 +92,7 @@ impl<D: Objects> SharedReceiveQueue<D> for Unsupported {
 #[derive(Clone)]
 pub struct Handle {
     pub(crate) gate: Arc<Gate<sys::ib_srq>>,
-    pub(crate) queue: QueueId,
+    pub(crate) queue: wr::QueueId,
 }
 
 impl Handle {

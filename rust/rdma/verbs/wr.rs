@@ -4,23 +4,8 @@
 //!
 //! Userspace cannot get here: a device does not offer the commands that post through the kernel.
 
-use super::mr;
-use crate::types::{
-    Access,
-    Objects, //
-};
-use core::{
-    marker::PhantomData,
-    num::NonZeroU64,
-    ops::Deref, //
-};
-use kernel::{
-    prelude::*,
-    sync::atomic::{
-        Atomic,
-        Relaxed, //
-    }, //
-};
+use super::*;
+use core::num::NonZeroU64;
 
 /// Names a send or receive queue. Unlike an address, it never names another.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,7 +64,7 @@ impl Sge {
 unsafe fn buffers<'a>(list: *const sys::ib_sge, count: c_int) -> &'a [Sge] {
     match usize::try_from(count) {
         // SAFETY: By the safety requirements; `Sge` is transparent.
-        Ok(count @ 1..) => unsafe { core::slice::from_raw_parts(list.cast(), count) },
+        Ok(count @ 1..) => unsafe { slice::from_raw_parts(list.cast(), count) },
         _ => &[],
     }
 }
@@ -199,7 +184,7 @@ impl<D: Objects> SendRequest<D> {
             // SAFETY: By the type's invariants the addresses in such a request are those of
             // readable kernel memory.
             filled.map(|sge| unsafe {
-                core::slice::from_raw_parts(sge.address() as *const u8, sge.length() as usize)
+                slice::from_raw_parts(sge.address() as *const u8, sge.length() as usize)
             })
         })
     }
@@ -214,7 +199,7 @@ impl<D: Objects> SendRequest<D> {
     /// What is asked for.
     #[inline]
     pub fn operation(&self) -> Operation<'_, D> {
-        let raw = core::ptr::from_ref(&self.0);
+        let raw = ptr::from_ref(&self.0);
         // SAFETY: Both members of the union are 32-bit integers.
         let extra = || unsafe { self.0.ex.invalidate_rkey };
         let remote = || {

@@ -2,35 +2,7 @@
 
 //! Requests about a TCP connection that the adapter has made.
 
-use super::{
-    assert_layout,
-    CplHeader, //
-};
-use crate::{
-    field::{
-        byte,
-        Field, //
-    },
-    request::{
-        count,
-        WorkRequest,
-        WrHeader,
-        WR_COMPLETE,
-        WR_IMMEDIATE_LEN, //
-    }, //
-};
-use core::mem::size_of;
-use zerocopy::{
-    byteorder::big_endian::{
-        U16,
-        U32, //
-    },
-    IntoBytes, //
-};
-use zerocopy_derive::{
-    Immutable,
-    IntoBytes, //
-};
+use super::*;
 
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
@@ -74,12 +46,9 @@ impl Place {
         ];
         let parameters = own.len().saturating_add(others.len());
         let body = parameters.saturating_mul(size_of::<Parameter>());
-        let header = WrHeader::new(
-            sys::FW_FLOWC_WR,
-            PARAMETER_COUNT.put(count(parameters)),
-            tid,
-            body.saturating_add(size_of::<WrHeader>()),
-        );
+        let len = body.saturating_add(size_of::<WrHeader>());
+        let first = PARAMETER_COUNT.put(count(parameters));
+        let header = WrHeader::new(sys::FW_FLOWC_WR, first, tid, len);
         WorkRequest::join(&[header.as_bytes(), own.as_bytes(), others.as_bytes()])
     }
 
@@ -165,13 +134,10 @@ pub fn send(tid: u32, data: &[u8]) -> Send {
         len @ ..=MAX_IMMEDIATE => (len, len),
         _ => (0, size_of::<sys::ulptx_sgl>()),
     };
+    let first = WR_COMPLETE.put(true) | WR_IMMEDIATE_LEN.put(count(immediate));
+    let len = body.saturating_add(size_of::<DataHeader>());
     let header = DataHeader {
-        wr: WrHeader::new(
-            sys::FW_OFLD_TX_DATA_WR,
-            WR_COMPLETE.put(true) | WR_IMMEDIATE_LEN.put(count(immediate)),
-            tid,
-            body.saturating_add(size_of::<DataHeader>()),
-        ),
+        wr: WrHeader::new(sys::FW_OFLD_TX_DATA_WR, first, tid, len),
         len: U32::new(count(data.len())),
         flags: U32::new(FLUSH.put(true) | SHOVE.put(true)),
     };
@@ -185,7 +151,7 @@ pub fn send(tid: u32, data: &[u8]) -> Send {
 const MAX_CREDITS: u32 = 0x3ff_ffff;
 const CREDITS: Field = Field::new(sys::RX_CREDITS_S, MAX_CREDITS);
 const FORCE_ACK: Field = Field::flag(sys::RX_FORCE_ACK_S);
-const DELAYED_ACK_MODE: Field = Field::new(sys::RX_DACK_MODE_S, sys::RX_DACK_MODE_M);
+const DELAYED_ACK_MODE: Field = field!(RX_DACK_MODE);
 const DELAYED_ACK_CHANGE: Field = Field::flag(sys::RX_DACK_CHANGE_S);
 assert_layout!(cpl_rx_data_ack = CplHeader, U32);
 

@@ -2,49 +2,18 @@
 
 //! What the adapter says about connections. Nothing here trusts a length that it gives.
 
-use super::{
-    assert_layout,
-    open::{
-        ATID,
-        TCP_SYN_RECEIVED,
-        TCP_SYN_SENT, //
-    },
-    TID, //
-};
-use crate::{
-    field::{
-        byte,
-        Field, //
-    },
-    Generation, //
-};
-use core::mem::size_of;
+use super::*;
 use iwarp::{
     endpoint::{
         Detail,
         Tcb, //
     },
-    mpa::Terminate,
     open::{
         Status,
         FW_EADDRINUSE,
         FW_ENOMEM, //
-    },
-    syn::{
-        Options,
-        Syn, //
     }, //
 };
-use kernel::static_assert;
-use zerocopy::{
-    byteorder::big_endian::{
-        U16,
-        U32,
-        U64, //
-    },
-    FromBytes, //
-};
-use zerocopy_derive::FromBytes;
 
 macro_rules! assert_statuses {
     ($($ours:ident = $theirs:ident,)*) => {
@@ -202,9 +171,9 @@ assert_layout!(cpl_abort_rpl_rss6 = Short);
 assert_layout!(cpl_get_tcb_rpl = Short);
 assert_layout!(cpl_rdma_terminate = Short);
 
-const STATUS: Field = Field::new(sys::AOPEN_STATUS_S, sys::AOPEN_STATUS_M);
-const FAILED_ATID: Field = Field::new(sys::AOPEN_ATID_S, sys::AOPEN_ATID_M);
-const SRQ_INDEX: Field = Field::new(sys::ABORT_RSS_SRQIDX_S, sys::ABORT_RSS_SRQIDX_M);
+const STATUS: Field = field!(AOPEN_STATUS);
+const FAILED_ATID: Field = field!(AOPEN_ATID);
+const SRQ_INDEX: Field = field!(ABORT_RSS_SRQIDX);
 static_assert!(sys::ABORT_RSS_STATUS_S == sys::AOPEN_STATUS_S);
 
 impl Inbound {
@@ -214,10 +183,9 @@ impl Inbound {
             Self::Opened { atid, .. } => (atid, Detail::None),
             Self::OpenFailed { atid, status, .. } => (atid, Detail::Status(status)),
             Self::FirmwareRefused { atid, retval } => (atid, Detail::Retval(retval)),
-            Self::QueryAnswered { tid: Ok(tid), .. } => (tid, Detail::Retval(0)),
-            Self::QueryAnswered {
-                tid: Err(retval), ..
-            } => (0, Detail::Retval(retval)),
+            Self::QueryAnswered { tid, .. } => {
+                (tid.unwrap_or(0), Detail::Retval(tid.err().unwrap_or(0)))
+            }
             Self::ListenerAnswered { stid, status, .. } => (stid, Detail::Status(status)),
             Self::TcbWritten(tid, status) | Self::Connection(tid, Report::Aborted(status, _)) => {
                 (tid, Detail::Status(status))
@@ -227,14 +195,14 @@ impl Inbound {
     }
 
     /// Decodes the start of a message. One that is cut short or unknown gives `None`.
-    pub fn parse(chip: Generation, bytes: &[u8]) -> Option<Self> {
+    pub fn parse(chip: Chip, bytes: &[u8]) -> Option<Self> {
         let (Short { opcode_tid, word }, rest) = read(bytes)?;
         let (opcode, tid) = (super::OPCODE.get(opcode_tid), TID.get(opcode_tid));
         let status = Status(STATUS.get8(word));
         let [credits, _, len @ ..] = word.to_bytes();
         // Earlier chips have no shared receive queues, and reserve the field.
         let srq_index = match chip {
-            Generation::T6 => SRQ_INDEX.get(word),
+            Chip::T6 => SRQ_INDEX.get(word),
             _ => 0,
         };
 
@@ -248,7 +216,7 @@ impl Inbound {
                 });
             }
             sys::CPL_ACT_OPEN_RPL => {
-                let atid = ATID.get(FAILED_ATID.get(word));
+                let atid = open::ATID.get(FAILED_ATID.get(word));
                 return Some(Self::OpenFailed { atid, tid, status });
             }
             sys::CPL_PASS_OPEN_RPL | sys::CPL_CLOSE_LISTSRV_RPL => {
@@ -298,8 +266,8 @@ struct Established {
 assert_layout!(cpl_act_establish = Short, Established);
 assert_layout!(cpl_pass_establish = Short, Established);
 
-const AGREED_MTU: Field = Field::new(sys::TCPOPT_MSS_S, sys::TCPOPT_MSS_M);
-const AGREED_SCALE: Field = Field::new(sys::TCPOPT_SND_WSCALE_S, sys::TCPOPT_SND_WSCALE_M);
+const AGREED_MTU: Field = field!(TCPOPT_MSS);
+const AGREED_SCALE: Field = field!(TCPOPT_SND_WSCALE);
 const AGREED_TIMESTAMPS: Field = Field::flag(sys::TCPOPT_TSTAMP_S);
 
 /// The atid, if the open was active, and the handshake.
@@ -313,7 +281,7 @@ fn established(bytes: &[u8]) -> Option<(u32, Handshake)> {
         peer_scale: AGREED_SCALE.get8(options),
         timestamps: AGREED_TIMESTAMPS.get(options) != 0,
     };
-    Some((ATID.get(body.tos_owner), handshake))
+    Some((open::ATID.get(body.tos_owner), handshake))
 }
 
 #[derive(FromBytes)]
@@ -329,15 +297,16 @@ struct AcceptRequest {
 }
 assert_layout!(cpl_pass_accept_req = Short, AcceptRequest);
 
-const SYN_STID: Field = Field::new(sys::PASS_OPEN_TID_S, sys::PASS_OPEN_TID_M);
-const SYN_TOS: Field = Field::new(sys::PASS_OPEN_TOS_S, sys::PASS_OPEN_TOS_M);
+const SYN_STID: Field = field!(PASS_OPEN_TID);
+const SYN_TOS: Field = field!(PASS_OPEN_TOS);
 /// Its upper bits tell a port's loopback from its wire.
 const SYN_PORT: Field = Field::new(sys::SYN_INTF_S, sys::NCHAN - 1);
+const T6_IP_HEADER: Field = Field::new(sys::T6_IP_HDR_LEN_S, sys::IP_HDR_LEN_M);
 const VLAN_ID: u16 = 0xfff;
 const SYN_TIMESTAMPS: u8 = 0x80;
 const SYN_SACK: u8 = 0x40;
 
-fn accept_request(chip: Generation, tid: u32, bytes: &[u8]) -> Option<Inbound> {
+fn accept_request(chip: Chip, tid: u32, bytes: &[u8]) -> Option<Inbound> {
     let (body, frame) = read::<AcceptRequest>(bytes)?;
     Some(Inbound::Syn {
         stid: SYN_STID.get(body.tos_stid),
@@ -351,20 +320,14 @@ fn accept_request(chip: Generation, tid: u32, bytes: &[u8]) -> Option<Inbound> {
 }
 
 impl AcceptRequest {
-    fn syn(&self, chip: Generation, frame: &[u8]) -> Option<Syn> {
+    fn syn(&self, chip: Chip, frame: &[u8]) -> Option<Syn> {
         let (ethernet, ip) = match chip {
-            Generation::T4 | Generation::T5 => (
-                Field::new(sys::ETH_HDR_LEN_S, sys::ETH_HDR_LEN_M),
-                Field::new(sys::IP_HDR_LEN_S, sys::IP_HDR_LEN_M),
-            ),
-            Generation::T6 => (
-                Field::new(sys::T6_ETH_HDR_LEN_S, sys::T6_ETH_HDR_LEN_M),
-                Field::new(sys::T6_IP_HDR_LEN_S, sys::IP_HDR_LEN_M),
-            ),
+            Chip::T4 | Chip::T5 => (field!(ETH_HDR_LEN), field!(IP_HDR_LEN)),
+            Chip::T6 => (field!(T6_ETH_HDR_LEN), T6_IP_HEADER),
         };
         let len = |field: Field| usize::try_from(field.get(self.header_lens)).ok();
         let (ip, tcp) = frame.get(len(ethernet)?..)?.split_at_checked(len(ip)?)?;
-        let options = Options {
+        let options = iwarp::syn::Options {
             mss: self.mss.get(),
             window_scale: self.window_scale,
             timestamps: self.options & SYN_TIMESTAMPS != 0,
@@ -394,11 +357,11 @@ fn firmware_reply(kind: u8, bytes: &[u8]) -> Option<Inbound> {
     }
     let (reply, _) = read::<FirmwareReply>(bytes)?;
     match reply.tcp_state {
-        TCP_SYN_SENT => Some(Inbound::FirmwareRefused {
+        open::TCP_SYN_SENT => Some(Inbound::FirmwareRefused {
             atid: reply.id.get(),
             retval: reply.retval,
         }),
-        TCP_SYN_RECEIVED => Some(Inbound::QueryAnswered {
+        open::TCP_SYN_RECEIVED => Some(Inbound::QueryAnswered {
             cookie: u64::from_ne_bytes(reply.cookie),
             tid: match reply.retval {
                 0 => Ok(reply.id.get()),
@@ -410,7 +373,7 @@ fn firmware_reply(kind: u8, bytes: &[u8]) -> Option<Inbound> {
 }
 
 static_assert!(sys::TCB_T_FLAGS_W == 1 && sys::TCB_RQ_START_W == 30);
-const SRQ_START: Field = Field::new(sys::TCB_RQ_START_S, sys::TCB_RQ_START_M);
+const SRQ_START: Field = field!(TCB_RQ_START);
 
 /// The block arrives highest word first: the flags are words 2 and 1.
 #[derive(FromBytes)]

@@ -2,60 +2,31 @@
 
 //! Requests that open a connection, through the hardware or through the firmware.
 
-use super::{
-    assert_layout,
-    CplHeader, //
-};
-use crate::{
-    field::Field,
-    request::{
-        WorkRequest,
-        WrHeader,
-        WR_COMPLETE, //
-    },
-    Generation, //
-};
-use core::{
-    mem::size_of,
-    net::{
-        IpAddr,
-        SocketAddr,
-        SocketAddrV4, //
-    }, //
-};
-use iwarp::syn::Syn;
-use zerocopy::{
-    byteorder::big_endian::{
-        U16,
-        U32,
-        U64, //
-    },
-    IntoBytes, //
-};
-use zerocopy_derive::{
-    Immutable,
-    IntoBytes, //
+use super::*;
+use core::net::{
+    self,
+    SocketAddr, //
 };
 
 const TX_CHANNEL: Field = Field::new(sys::TX_CHAN_S, 0x3);
 const NO_CONGESTION: Field = Field::flag(sys::NO_CONG_S);
 const DELAYED_ACK: Field = Field::flag(sys::DELACK_S);
 const ULP_MODE: Field = Field::new(sys::ULP_MODE_S, 0xf);
-const RECEIVE_KIB: Field = Field::new(sys::RCV_BUFSIZ_S, sys::RCV_BUFSIZ_M);
-const DSCP: Field = Field::new(sys::DSCP_S, sys::DSCP_M);
+const RECEIVE_KIB: Field = field!(RCV_BUFSIZ);
+const DSCP: Field = field!(DSCP);
 const SOURCE_MAC: Field = Field::new(sys::SMAC_SEL_S, 0xff);
 const L2T_INDEX: Field = Field::new(sys::L2T_IDX_S, 0xfff);
 const TCAM_BYPASS: Field = Field::flag(sys::TCAM_BYPASS_S);
 const WINDOW_SCALE: Field = Field::new(sys::WND_SCALE_S, 0xf);
 const KEEP_ALIVE: Field = Field::flag(sys::KEEP_ALIVE_S);
-const MTU_INDEX: Field = Field::new(sys::MSS_IDX_S, sys::MSS_IDX_M);
+const MTU_INDEX: Field = field!(MSS_IDX);
 
-const RX_QUEUE: Field = Field::new(sys::RSS_QUEUE_S, sys::RSS_QUEUE_M);
+const RX_QUEUE: Field = field!(RSS_QUEUE);
 const RX_QUEUE_VALID: Field = Field::flag(sys::RSS_QUEUE_VALID_S);
-const CONGESTION_CONTROL: Field = Field::new(sys::CONG_CNTRL_S, sys::CONG_CNTRL_M);
+const CONGESTION_CONTROL: Field = field!(CONG_CNTRL);
 const PACE: Field = Field::new(sys::PACE_S, 0x3);
 const ISS_VALID: Field = Field::flag(sys::T5_ISS_S);
-const MODULATION_QUEUE: Field = Field::new(sys::TX_QUEUE_S, sys::TX_QUEUE_M);
+const MODULATION_QUEUE: Field = field!(TX_QUEUE);
 const ECN: Field = Field::flag(sys::CCTRL_ECN_S);
 const WINDOW_SCALING: Field = Field::flag(sys::WND_SCALE_EN_S);
 const TIMESTAMPS: Field = Field::flag(sys::TSTAMPS_EN_S);
@@ -63,8 +34,8 @@ const SACK: Field = Field::flag(sys::SACK_EN_S);
 const T5_FIELDS_VALID: Field = Field::flag(sys::T5_OPT_2_VALID_S);
 
 /// An open's first word names the atid, and above it the queue for the answer.
-pub(super) const ATID: Field = Field::new(sys::TID_TID_S, sys::TID_TID_M);
-const REPLY_QUEUE: Field = Field::new(sys::TID_QID_S, sys::TID_QID_M);
+pub(super) const ATID: Field = field!(TID_TID);
+const REPLY_QUEUE: Field = field!(TID_QID);
 
 const MAX_WINDOW_SCALE: u32 = 14;
 
@@ -204,12 +175,12 @@ pub struct ActiveOpen {
 
 impl ActiveOpen {
     /// The request to the hardware, unless the addresses differ in family.
-    pub fn for_hardware(&self, chip: Generation) -> Option<WorkRequest> {
+    pub fn for_hardware(&self, chip: Chip) -> Option<WorkRequest> {
         match (self.local.ip(), self.peer.ip()) {
-            (IpAddr::V4(local), IpAddr::V4(peer)) => {
+            (net::IpAddr::V4(local), net::IpAddr::V4(peer)) => {
                 Some(self.request(chip, sys::CPL_ACT_OPEN_REQ, local.octets(), peer.octets()))
             }
-            (IpAddr::V6(local), IpAddr::V6(peer)) => {
+            (net::IpAddr::V6(local), net::IpAddr::V6(peer)) => {
                 Some(self.request(chip, sys::CPL_ACT_OPEN_REQ6, local.octets(), peer.octets()))
             }
             _ => None,
@@ -218,7 +189,7 @@ impl ActiveOpen {
 
     fn request<const N: usize>(
         &self,
-        chip: Generation,
+        chip: Chip,
         opcode: u32,
         local: [u8; N],
         peer: [u8; N],
@@ -243,9 +214,9 @@ impl ActiveOpen {
         };
         let t6 = T6Open::default();
         let parts = match chip {
-            Generation::T4 => [tuple.as_bytes(), t4.as_bytes(), &[]],
-            Generation::T5 => [tuple.as_bytes(), t5.as_bytes(), &[]],
-            Generation::T6 => [tuple.as_bytes(), t5.as_bytes(), &t6],
+            Chip::T4 => [tuple.as_bytes(), t4.as_bytes(), &[]],
+            Chip::T5 => [tuple.as_bytes(), t5.as_bytes(), &[]],
+            Chip::T6 => [tuple.as_bytes(), t5.as_bytes(), &t6],
         };
         let id = REPLY_QUEUE.put(self.options.rx_queue) | ATID.put(self.atid);
         WorkRequest::cpl(0, opcode, id, parts)
@@ -288,14 +259,14 @@ assert_layout!(cpl_pass_accept_rpl = CplHeader, Accept);
 assert_layout!(cpl_t5_pass_accept_rpl = CplHeader, Accept, T5Accept);
 
 /// Has the adapter answer the SYN that it gave `tid`.
-pub fn accept(chip: Generation, tid: u32, options: &Options, iss: u32) -> WorkRequest {
+pub fn accept(chip: Chip, tid: u32, options: &Options, iss: u32) -> WorkRequest {
     let t5 = T5Accept {
         iss: U32::new(iss),
         reserved: U32::ZERO,
     };
     let (opt2, tail) = match chip {
-        Generation::T4 => (options.opt2(), &[][..]),
-        Generation::T5 | Generation::T6 => (options.t5_opt2(), t5.as_bytes()),
+        Chip::T4 => (options.opt2(), &[][..]),
+        Chip::T5 | Chip::T6 => (options.t5_opt2(), t5.as_bytes()),
     };
     let body = Accept {
         opt2: U32::new(opt2),
@@ -310,19 +281,10 @@ pub(super) const TCP_SYN_SENT: u8 = 2;
 pub(super) const TCP_SYN_RECEIVED: u8 = 3;
 
 const AWAIT_CPL: Field = Field::flag(sys::FW_OFLD_CONNECTION_WR_CPL_S);
-const TCP_STATE: Field = Field::new(
-    sys::FW_OFLD_CONNECTION_WR_T_STATE_S,
-    sys::FW_OFLD_CONNECTION_WR_T_STATE_M,
-);
-const PEER_SCALE: Field = Field::new(
-    sys::FW_OFLD_CONNECTION_WR_RCV_SCALE_S,
-    sys::FW_OFLD_CONNECTION_WR_RCV_SCALE_M,
-);
+const TCP_STATE: Field = field!(FW_OFLD_CONNECTION_WR_T_STATE);
+const PEER_SCALE: Field = field!(FW_OFLD_CONNECTION_WR_RCV_SCALE);
 /// The atid or the stid.
-const OWNER_ID: Field = Field::new(
-    sys::FW_OFLD_CONNECTION_WR_ASTID_S,
-    sys::FW_OFLD_CONNECTION_WR_ASTID_M,
-);
+const OWNER_ID: Field = field!(FW_OFLD_CONNECTION_WR_ASTID);
 
 #[derive(Default, IntoBytes, Immutable)]
 #[repr(C)]
@@ -351,7 +313,7 @@ struct FirmwareOpen {
 assert_layout!(fw_ofld_connection_wr = WrHeader, FirmwareOpen);
 
 impl FirmwareOpen {
-    fn between(local: SocketAddrV4, peer: SocketAddrV4, filter: u64) -> Self {
+    fn between(local: net::SocketAddrV4, peer: net::SocketAddrV4, filter: u64) -> Self {
         Self {
             filter: low_word(filter),
             local_port: U16::new(local.port()),
@@ -362,13 +324,9 @@ impl FirmwareOpen {
         }
     }
 
-    fn finish(&self, report_success: bool) -> WorkRequest {
-        let header = WrHeader::new(
-            sys::FW_OFLD_CONNECTION_WR,
-            WR_COMPLETE.put(report_success),
-            0,
-            size_of::<sys::fw_ofld_connection_wr>(),
-        );
+    fn finish(&self, report: bool) -> WorkRequest {
+        let len = size_of::<sys::fw_ofld_connection_wr>();
+        let header = WrHeader::new(sys::FW_OFLD_CONNECTION_WR, WR_COMPLETE.put(report), 0, len);
         WorkRequest::join(&[header.as_bytes(), self.as_bytes()])
     }
 }

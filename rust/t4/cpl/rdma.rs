@@ -2,38 +2,9 @@
 
 //! Requests that take a connection into RDMA mode and out of it.
 
-use super::assert_layout;
-use crate::{
-    field::{
-        byte,
-        Field, //
-    },
-    request::{
-        count,
-        WorkRequest,
-        WrHeader,
-        WR_COMPLETE,
-        WR_UNIT, //
-    }, //
-};
-use core::mem::size_of;
-use iwarp::mpa::{
-    Rtr,
-    Terminate,
-    Terms, //
-};
-use zerocopy::{
-    byteorder::big_endian::{
-        U16,
-        U32,
-        U64, //
-    },
-    IntoBytes, //
-};
-use zerocopy_derive::{
-    Immutable,
-    IntoBytes, //
-};
+use super::*;
+use crate::request::WR_UNIT;
+use iwarp::mpa::Rtr;
 
 const LEN: usize = size_of::<sys::fw_ri_wr>();
 
@@ -44,13 +15,8 @@ fn request(tid: u32, cookie: Option<u64>, body: &[u8], rtr: &[u8]) -> WorkReques
     let cookie = cookie.unwrap_or_default().to_ne_bytes();
     let zeros = [0; LEN - size_of::<WrHeader>() - size_of::<u64>()];
     let padding = zeros.get(body.len().saturating_add(rtr.len())..);
-    WorkRequest::join(&[
-        header.as_bytes(),
-        &cookie,
-        body,
-        rtr,
-        padding.unwrap_or_default(),
-    ])
+    let padding = padding.unwrap_or_default();
+    WorkRequest::join(&[header.as_bytes(), &cookie, body, rtr, padding])
 }
 
 #[derive(IntoBytes, Immutable)]
@@ -112,7 +78,7 @@ impl RtrRequest {
 }
 
 const INITIATOR: Field = Field::flag(sys::FW_RI_WR_MPAREQBIT_S);
-const RTR_TYPE: Field = Field::new(sys::FW_RI_WR_P2PTYPE_S, sys::FW_RI_WR_P2PTYPE_M);
+const RTR_TYPE: Field = field!(FW_RI_WR_P2PTYPE);
 
 /// What binds a QP to a connection.
 pub struct Init {
@@ -143,16 +109,15 @@ pub struct Init {
 }
 
 fn when(condition: bool, bits: u32) -> u32 {
-    if condition {
-        bits
-    } else {
-        0
+    match condition {
+        true => bits,
+        false => 0,
     }
 }
 
 impl Init {
     /// The request that starts RDMA mode on `terms`, to be answered under `cookie`.
-    pub fn request(&self, tid: u32, terms: &Terms, cookie: u64) -> WorkRequest {
+    pub fn request(&self, tid: u32, terms: &iwarp::mpa::Terms, cookie: u64) -> WorkRequest {
         let rtr_type = match terms.rtr {
             Some(Rtr::Write) => sys::FW_RI_INIT_P2PTYPE_RDMA_WRITE,
             Some(Rtr::Read) => sys::FW_RI_INIT_P2PTYPE_READ_REQ,

@@ -5,106 +5,44 @@
 use super::{
     resources::{
         Attempt,
-        Link,
-        Owned,
-        Tid, //
+        Link, //
     },
-    Context,
-    Due,
-    Endpoint,
-    Stream, //
+    *, //
 };
-use crate::{
-    cm::{
-        cause,
-        errno,
-        listener::BacklogSlot,
-        path::{
-            header_len,
-            Need,
-            NextHop,
-            Path, //
-        },
-        timeout, //
-    },
-    hw::{
-        cookie::Kind,
-        Hw, //
-    },
-    qp::link::Binding, //
+use crate::cm::path::{
+    Need,
+    NextHop, //
 };
-use abstractions::{
-    compat::ECONNREFUSED,
-    random,
-    rcu::Anchor,
-    timer::{
-        Deadline,
-        Timer, //
-    },
-    xarray::Entry, //
-};
-use cxgb4::{
-    params,
-    trace,
-    Queue,
-    Request, //
-};
+use cxgb4::Request;
 use iwarp::{
-    endpoint::{
-        Host,
-        Phase, //
-    },
+    endpoint::Host,
     mpa::{
         Depths,
-        Terminate,
         Terms, //
     }, //
 };
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::Relaxed,
-        Arc, //
-    }, //
-};
-use rdma::iwarp::{
-    Accepting,
-    Connected,
-    Connecting,
-    Disconnected,
-    Peer, //
-};
 use t4::{
     cpl::{
-        flow::{
-            self,
-            Flow,
-            Place, //
-        },
-        inbound::Handshake,
-        open::{
-            self,
-            ActiveOpen, //
-        },
+        flow,
+        open,
         rdma as ri, //
     },
-    request::WorkRequest, //
+    request::WorkRequest as Wr, //
 };
 
 /// The smallest segment payload that the firmware is told of.
 const MIN_MSS: u16 = 128;
 
-/// Whether a request waits for its next hop to resolve, and what to call it if that fails.
-#[derive(Clone, Copy)]
-enum Via {
-    Direct,
-    NextHop(Kind),
-}
+/// If a request waits for its next hop to resolve: what to call it should that fail.
+type Via = Option<Kind>;
+type Way = (cxgb4::Queue, Via);
+type What<'a> = (&'a CStr, u32);
 
 pub(super) struct Actions<'a> {
-    endpoint: &'a Arc<Endpoint>,
-    hw: &'a Hw,
-    context: &'a mut Context,
+    pub(super) endpoint: &'a Arc<Endpoint>,
+    pub(super) hw: &'a Hw,
+    pub(super) context: &'a mut Context,
+    pub(super) buffers: &'a mut Buffers,
 }
 
 fn initial_sequence() -> u32 {
@@ -116,55 +54,28 @@ fn peer(depths: Depths, private: &[u8]) -> Peer<'_> {
     Peer { ird, ord, private }
 }
 
-impl<'a> Actions<'a> {
-    pub(super) fn new(endpoint: &'a Arc<Endpoint>, context: &'a mut Context) -> Self {
-        let hw = &endpoint.cm.hw;
-        Self {
-            endpoint,
-            hw,
-            context,
-        }
-    }
-
-    fn submit(
-        &self,
-        (name, id): (&CStr, u32),
-        hop: &NextHop,
-        (queue, via): (Queue, Via),
-        request: Result<Request>,
-    ) -> iwarp::Result {
-        let request = request.map_err(cause)?;
+impl Actions<'_> {
+    /// Sends `request`, which the tracepoint calls by the name and id in `what`.
+    fn submit(&self, what: What<'_>, hop: &NextHop, way: Way, request: Request) -> iwarp::Result {
+        let ((name, id), (queue, via)) = (what, way);
         trace::ep_request(self.endpoint.serial, name, queue, id);
-        let sent = match via {
-            Via::Direct => self.hw.adapter.send(queue, request),
-            Via::NextHop(kind) => {
-                (hop.entry).send(queue, request, self.endpoint.cookie(kind, id).into())
-            }
+        let sent = match via.map(|kind| self.endpoint.cookie(kind, id)) {
+            None => self.hw.adapter.send(queue, request),
+            Some(tag) => hop.entry.send(queue, request, tag.into()),
         };
         sent.map_err(cause)
     }
 
     /// Sends on the port's control queue.
-    fn control(
-        &mut self,
-        what: (&CStr, u32),
-        hop: &NextHop,
-        via: Via,
-        wr: &WorkRequest,
-    ) -> iwarp::Result {
-        let request = self.context.buffers.fill(Need::Ordinary, wr);
+    fn control(&mut self, what: What<'_>, hop: &NextHop, via: Via, wr: &Wr) -> iwarp::Result {
+        let request = self.buffers.fill(Need::Ordinary, wr).map_err(cause)?;
         self.submit(what, hop, (hop.control_queue(), via), request)
     }
 
     /// Sends on the connection's transmit queue.
-    fn transmit(
-        &mut self,
-        (name, need): (&CStr, Need),
-        link: &Link,
-        via: Via,
-        wr: &WorkRequest,
-    ) -> iwarp::Result {
-        let (hop, request) = (&link.path.hop, self.context.buffers.fill(need, wr));
+    fn transmit(&mut self, what: (&CStr, Need), link: &Link, via: Via, wr: &Wr) -> iwarp::Result {
+        let ((name, need), hop) = (what, &link.path.hop);
+        let request = self.buffers.fill(need, wr).map_err(cause)?;
         self.submit((name, link.id()), hop, (hop.transmit_queue(), via), request)
     }
 
@@ -179,13 +90,13 @@ impl<'a> Actions<'a> {
         Link { tid, path }
     }
 
-    fn active_open(&self, attempt: &Attempt) -> ActiveOpen {
+    fn active_open(&self, attempt: &Attempt) -> open::ActiveOpen {
         let Endpoint { ends, tos, .. } = &**self.endpoint;
-        ActiveOpen {
+        open::ActiveOpen {
             atid: attempt.atid.get(),
             local: ends.local,
             peer: ends.peer,
-            filter: attempt.path.hop.entry.filter(),
+            filter: attempt.path.hop.entry.filter,
             iss: initial_sequence(),
             options: attempt.path.options(self.hw, ends, *tos, None),
         }
@@ -196,32 +107,27 @@ impl<'a> Actions<'a> {
         name: &CStr,
         attempt: &Attempt,
         due: Due,
-        wr: Option<WorkRequest>,
+        wr: Option<Wr>,
     ) -> iwarp::Result {
         let (wr, atid) = (wr.ok_or(iwarp::Error::Invalid)?, attempt.atid.get());
         (self.context.facts.atid, self.context.facts.has_tid) = (atid, false);
         self.context.due = Some(due);
         // That would be news of an earlier attempt.
         self.endpoint.unresolved.store(false, Relaxed);
-        self.control(
-            (name, atid),
-            &attempt.path.hop,
-            Via::NextHop(Kind::Atid),
-            &wr,
-        )
+        self.control((name, atid), &attempt.path.hop, Some(Kind::Atid), &wr)
     }
 
     /// Takes in the result of the TCP handshake, and returns the FLOWC request that goes with it.
-    fn establish(&mut self, link: &Link, place: Place, handshake: &Handshake) -> WorkRequest {
+    fn establish(&mut self, link: &Link, place: flow::Place, handshake: &Handshake) -> Wr {
         let mtu = (self.hw.adapter.info().mtus).get(usize::from(handshake.mtu_index));
-        let headers = header_len(&self.endpoint.ends, handshake.timestamps);
+        let headers = path::header_len(&self.endpoint.ends, handshake.timestamps);
         let mss = mtu.and_then(|mtu| mtu.checked_sub(headers));
         self.context.facts.mss = mss.map_or(MIN_MSS, |mss| mss.max(MIN_MSS));
         let stream = &mut self.context.stream;
         stream.established = true;
         (stream.send_next, stream.receive_next) = (handshake.send_next, handshake.receive_next);
 
-        let flow = Flow {
+        let flow = flow::Flow {
             place,
             send_next: stream.send_next,
             receive_next: stream.receive_next,
@@ -256,7 +162,7 @@ impl Host<Owned> for Actions<'_> {
     }
 
     fn open(&mut self, attempt: &Attempt) -> iwarp::Result {
-        let wr = self.active_open(attempt).for_hardware(self.hw.generation());
+        let wr = self.active_open(attempt).for_hardware(self.hw.chip());
         self.send_open(c"act-open", attempt, Due::Open, wr)
     }
 
@@ -301,35 +207,25 @@ impl Host<Owned> for Actions<'_> {
         let hop = NextHop::find(cm, ends, syn.tos, 0, &ends.local).map_err(cause)?;
         let cookie = self.expect(Due::Query, Kind::Query, query.value().query_index());
         let stid = slot.listener().stid;
-        let wr = open::passive_by_firmware(syn, stid, hop.entry.filter(), hop.rx_queue, cookie);
-        self.control(
-            (c"fw-passive", stid),
-            &hop,
-            Via::Direct,
-            &wr.ok_or(iwarp::Error::Invalid)?,
-        )
+        let wr = open::passive_by_firmware(syn, stid, hop.entry.filter, hop.rx_queue, cookie);
+        let wr = wr.ok_or(iwarp::Error::Invalid)?;
+        self.control((c"fw-passive", stid), &hop, None, &wr)
     }
 
     fn answer_syn(&mut self, tid: Tid, slot: &BacklogSlot) -> iwarp::Result<Link> {
         if slot.listener().phase() != Phase::Listen {
             return Err(cause(ECONNREFUSED));
         }
-        let (
-            Endpoint {
-                cm, ends, tos, syn, ..
-            },
-            id,
-        ) = (&**self.endpoint, tid.id.get());
-        let path = Path::new(cm, ends, *tos).and_then(|path| Ok(KBox::new(path, GFP_ATOMIC)?));
-        let path = path.map_err(cause)?;
-        let options = path.options(self.hw, ends, *tos, syn.as_ref());
-        let wr = open::accept(self.hw.generation(), id, &options, initial_sequence());
-        self.control((c"accept", id), &path.hop, Via::NextHop(Kind::Hwtid), &wr)?;
+        let (this, id) = (self.endpoint, tid.id.get());
+        let path = Path::new(&this.cm, &this.ends, this.tos, GFP_ATOMIC).map_err(cause)?;
+        let options = path.options(self.hw, &this.ends, this.tos, this.syn.as_ref());
+        let wr = open::accept(self.hw.chip(), id, &options, initial_sequence());
+        self.control((c"accept", id), &path.hop, Some(Kind::Hwtid), &wr)?;
         Ok(self.new_link(tid, path))
     }
 
     fn announce(&mut self, link: &mut Link, handshake: Option<Handshake>) -> iwarp::Result {
-        let place = Place {
+        let place = flow::Place {
             function: self.hw.adapter.info().pf,
             channel: link.path.hop.port.channel,
             rx_queue: link.path.hop.rx_queue,
@@ -338,23 +234,19 @@ impl Host<Owned> for Actions<'_> {
             Some(handshake) => self.establish(link, place, &handshake),
             None => place.request_for_abort(link.id()),
         };
-        self.transmit((c"flowc", Need::Ordinary), link, Via::Direct, &wr)
+        self.transmit((c"flowc", Need::Ordinary), link, None, &wr)
     }
 
     fn send(&mut self, link: &mut Link, frame: &[u8]) -> iwarp::Result {
         let len = u32::try_from(frame.len()).map_err(|_| iwarp::Error::Invalid)?;
         self.context.stream.send_next = self.context.stream.send_next.wrapping_add(len);
         let request = match flow::send(link.id(), frame) {
-            flow::Send::Whole(wr) => self.context.buffers.fill(Need::Ordinary, &wr),
+            flow::Send::Whole(wr) => self.buffers.fill(Need::Ordinary, &wr),
             flow::Send::Header(header) => Request::with_payload(&header, frame, GFP_ATOMIC),
         };
-        let (hop, via) = (&link.path.hop, Via::NextHop(Kind::Hwtid));
-        self.submit(
-            (c"mpa", link.id()),
-            hop,
-            (hop.transmit_queue(), via),
-            request,
-        )
+        let request = request.map_err(cause)?;
+        let way = (link.path.hop.transmit_queue(), Some(Kind::Hwtid));
+        self.submit((c"mpa", link.id()), &link.path.hop, way, request)
     }
 
     fn consumed(&mut self, link: &mut Link, len: u32) {
@@ -364,7 +256,7 @@ impl Host<Owned> for Actions<'_> {
         let credits = stream.credits_owed.wrapping_add(len);
         let wr = flow::return_credits(link.id(), credits, params::DACK_MODE.get());
         // Without them the window is only a little smaller, until there is another chance.
-        let sent = self.control((c"credits", link.id()), &link.path.hop, Via::Direct, &wr);
+        let sent = self.control((c"credits", link.id()), &link.path.hop, None, &wr);
         self.context.stream.credits_owed = sent.map_or(credits, |()| 0);
     }
 
@@ -375,49 +267,45 @@ impl Host<Owned> for Actions<'_> {
             receive_next: self.context.stream.receive_next,
             ..qp.ready(ird.into(), ord.into()).map_err(cause)?
         };
-        let wr = init.request(
-            link.id(),
-            terms,
-            self.expect(Due::Init, Kind::Init, link.id()),
-        );
-        self.transmit((c"init", Need::Ordinary), link, Via::Direct, &wr)
+        let cookie = self.expect(Due::Init, Kind::Init, link.id());
+        let wr = init.request(link.id(), terms, cookie);
+        self.transmit((c"init", Need::Ordinary), link, None, &wr)
     }
 
     fn finish_rdma(&mut self, link: &mut Link) -> iwarp::Result {
         let wr = ri::finish(link.id(), self.expect(Due::Fini, Kind::Fini, link.id()));
-        self.transmit((c"fini", Need::Ordinary), link, Via::Direct, &wr)
+        self.transmit((c"fini", Need::Ordinary), link, None, &wr)
     }
 
     fn terminate(&mut self, link: &mut Link, cause: Terminate) -> iwarp::Result {
         let wr = ri::terminate(link.id(), cause);
-        self.transmit((c"terminate", Need::Ordinary), link, Via::Direct, &wr)
+        self.transmit((c"terminate", Need::Ordinary), link, None, &wr)
     }
 
     fn close(&mut self, link: &mut Link) -> iwarp::Result {
-        let (wr, via) = (flow::close(link.id()), Via::NextHop(Kind::Hwtid));
+        let (wr, via) = (flow::close(link.id()), Some(Kind::Hwtid));
         self.transmit((c"close", Need::Ordinary), link, via, &wr)
     }
 
     fn abort(&mut self, link: &mut Link) -> iwarp::Result {
         let wr = flow::abort(link.id(), true, !self.context.stream.established);
-        let via = Via::NextHop(Kind::Abort);
-        self.transmit((c"abort", Need::Vital), link, via, &wr)
+        self.transmit((c"abort", Need::Vital), link, Some(Kind::Abort), &wr)
     }
 
     fn abort_silently(&mut self, link: &mut Link) -> iwarp::Result {
         let wr = flow::abort(link.id(), false, !self.context.stream.established);
-        self.transmit((c"abort", Need::Vital), link, Via::Direct, &wr)
+        self.transmit((c"abort", Need::Vital), link, None, &wr)
     }
 
     fn acknowledge_abort(&mut self, link: &mut Link) {
         let wr = flow::acknowledge_abort(link.id());
         // This fails only if the adapter is past caring.
-        let _ = self.transmit((c"abort-reply", Need::Vital), link, Via::Direct, &wr);
+        let _ = self.transmit((c"abort-reply", Need::Vital), link, None, &wr);
     }
 
     fn read_tcb(&mut self, link: &mut Link) -> iwarp::Result {
         let wr = flow::read_tcb(link.id(), link.path.hop.rx_queue);
-        self.control((c"get-tcb", link.id()), &link.path.hop, Via::Direct, &wr)
+        self.control((c"get-tcb", link.id()), &link.path.hop, None, &wr)
     }
 
     fn qp_closing(&mut self, qp: &Binding) {

@@ -2,51 +2,13 @@
 
 //! What the consumer and its queue pair ask of an endpoint.
 
-use super::{
-    resources::Attempt,
-    Endpoint, //
-};
-use crate::{
-    cm::{
-        cause,
-        errno,
-        scope,
-        Cm, //
-    },
-    qp::{
-        link::Binding,
-        Connection,
-        Description, //
-    }, //
-};
-use abstractions::compat::{
-    EADDRNOTAVAIL,
-    ECONNRESET, //
-};
-use iwarp::{
-    endpoint::{
-        Event,
-        Outcome, //
-    },
-    mpa::Terminate, //
-};
-use kernel::{
-    prelude::*,
-    sync::{
-        Arc,
-        ArcBorrow, //
-    }, //
-};
-use rdma::iwarp::{
-    Accepting,
-    Connect,
-    Parameters, //
-};
+use super::*;
+use crate::qp;
 
 impl Endpoint {
     /// Begins an active open. What fails before anything is sent fails the call.
     pub(crate) fn connect(cm: &Arc<Cm>, call: Connect<'_>, parameters: &Parameters<'_>) -> Result {
-        let mut ends = call.route()?;
+        let mut ends = call.ends()?;
         if ends.peer.ip().is_unspecified() {
             // The wildcard stands for this host, and the adapter needs an address of its own.
             let port = cm.hw.adapter.net_device(0)?;
@@ -56,23 +18,15 @@ impl Endpoint {
             scope::set(&mut ends, port.index());
         }
         let life = Self::create(cm, ends, call.tos(), None, GFP_KERNEL)?;
-        let attempt = Attempt::new(&life.anchor, GFP_KERNEL)?;
+        let attempt = resources::Attempt::new(&life.anchor, GFP_KERNEL)?;
         let this = Arc::clone(&life.anchor);
 
         let mut locked = this.lock();
-        let Parameters {
-            qpn,
-            ird,
-            ord,
-            private,
-        } = *parameters;
-        (cm.hw).exceeds(
-            "max_qp_rd_atom",
-            ird.max(ord),
-            cm.hw.limits.max_read_depth(),
-        );
+        let (ird, ord, private) = (parameters.ird, parameters.ord, parameters.private);
+        // The machine refuses such depths, and cannot log.
+        cm.hw.exceeds_depth(ird, ord);
         (locked.inner.machine.prepare(ird, ord, private)).map_err(errno)?;
-        let qp = Binding::new(&cm.qps, qpn, this.clone())?;
+        let qp = Binding::new(&cm.qps, parameters.qpn, this.clone())?;
         let context = locked.context();
         (context.life, context.cm_id) = (Some(life), Some(call.identity()));
         let id = call.commit();
@@ -81,15 +35,10 @@ impl Endpoint {
     }
 
     pub(crate) fn accept(self: &Arc<Self>, id: Accepting, parameters: &Parameters<'_>) {
-        let Parameters {
-            qpn,
-            ird,
-            ord,
-            private,
-        } = *parameters;
-        let (mut locked, hw) = (self.lock(), &self.cm.hw);
-        hw.exceeds("max_qp_rd_atom", ird.max(ord), hw.limits.max_read_depth());
-        let qp = Binding::new(&self.cm.qps, qpn, self.clone()).map_err(cause);
+        let (ird, ord, private) = (parameters.ird, parameters.ord, parameters.private);
+        let mut locked = self.lock();
+        self.cm.hw.exceeds_depth(ird, ord);
+        let qp = Binding::new(&self.cm.qps, parameters.qpn, self.clone()).map_err(cause);
         locked.context().offer = None;
         locked.context().cm_id.get_or_insert_with(|| id.identity());
         let _ = locked.try_handle(Event::Accept {
@@ -117,7 +66,7 @@ impl Endpoint {
     }
 }
 
-impl Connection for Endpoint {
+impl qp::Connection for Endpoint {
     fn close(self: ArcBorrow<'_, Self>) {
         Arc::from(self).lock().handle(Event::Close);
     }
@@ -130,9 +79,9 @@ impl Connection for Endpoint {
         Arc::from(self).lock().handle(Event::Terminate(cause));
     }
 
-    fn describe(&self) -> Option<Description> {
+    fn describe(&self) -> Option<qp::Description> {
         let view = self.view();
-        view.facts.has_tid.then(|| Description {
+        view.facts.has_tid.then(|| qp::Description {
             tid: view.facts.hwtid,
             state: view.summary.phase as u32,
             local: (view.local, self.ends.local.port()),

@@ -4,25 +4,8 @@
 //!
 //! Fields are dropped in order, so each id leaves its table before it can be handed out again.
 
-use super::Endpoint;
-use crate::{
-    cm::{
-        listener::BacklogSlot,
-        path::Path, //
-    },
-    qp::link::Binding, //
-};
-use abstractions::{
-    rcu::Anchor,
-    xarray::Entry, //
-};
+use super::*;
 use iwarp::endpoint::Resources;
-use kernel::{
-    alloc::Flags,
-    prelude::*, //
-};
-use rdma::iwarp as iw_cm;
-use t4::cpl::inbound::Handshake;
 
 /// The kernel's choice of the state machine's resource types.
 pub(in crate::cm) enum Owned {}
@@ -35,10 +18,10 @@ impl Resources for Owned {
     type Slot = BacklogSlot;
     type Query = Entry<Anchor<Endpoint>>;
     type Qp = Binding;
-    type ConnectingId = iw_cm::Connecting;
-    type AcceptingId = iw_cm::Accepting;
-    type ConnectedId = iw_cm::Connected;
-    type DisconnectedId = iw_cm::Disconnected;
+    type ConnectingId = Connecting;
+    type AcceptingId = Accepting;
+    type ConnectedId = Connected;
+    type DisconnectedId = Disconnected;
 }
 
 /// The path is boxed because every event moves the state, which costs more than the allocation.
@@ -51,7 +34,7 @@ pub(in crate::cm) struct Attempt {
 impl Attempt {
     pub(super) fn new(endpoint: &Anchor<Endpoint>, flags: Flags) -> Result<Self> {
         let cm = &endpoint.cm;
-        let path = KBox::new(Path::new(cm, &endpoint.ends, endpoint.tos)?, flags)?;
+        let path = Path::new(cm, &endpoint.ends, endpoint.tos, flags)?;
         let atid = cxgb4::Atid::new(&cm.hw.adapter)?;
         Ok(Self {
             _entry: (cm.endpoints.atids).insert(atid.get() as usize, endpoint.clone(), flags)?,

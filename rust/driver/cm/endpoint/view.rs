@@ -2,28 +2,12 @@
 
 //! An endpoint as `eps`, netlink and the tracepoints show it.
 
-use super::{
-    resources::Owned,
-    Endpoint,
-    Facts, //
-};
-use crate::cm::errno;
-use core::net::{
-    IpAddr,
-    Ipv4Addr,
-    Ipv6Addr,
-    SocketAddr, //
-};
-use cxgb4::trace;
+use super::*;
 use iwarp::endpoint::{
-    self,
     Detail,
-    Event,
     Negotiation,
-    Phase,
     Summary, //
 };
-use t4::names;
 
 type Machine = endpoint::Endpoint<Owned>;
 
@@ -43,8 +27,8 @@ pub(crate) struct View {
 impl Endpoint {
     pub(crate) fn view(&self) -> View {
         let unspecified = match self.ends.local {
-            SocketAddr::V4(_) => IpAddr::from(Ipv4Addr::UNSPECIFIED),
-            SocketAddr::V6(_) => IpAddr::from(Ipv6Addr::UNSPECIFIED),
+            SocketAddr::V4(_) => IpAddr::from(core::net::Ipv4Addr::UNSPECIFIED),
+            SocketAddr::V6(_) => IpAddr::from(core::net::Ipv6Addr::UNSPECIFIED),
         };
         let unknown = SocketAddr::new(unspecified, 0);
         let inner = self.inner.lock();
@@ -90,10 +74,7 @@ impl Traced {
         if now.retries != self.summary.retries {
             trace::ep_retry(serial, now.retries, names::detail(self.refusal));
         }
-        if let Some(offered) = terms
-            .offered
-            .filter(|_| terms.offered != self.terms.offered)
-        {
+        if let (true, Some(offered)) = (terms.offered != self.terms.offered, terms.offered) {
             trace::ep_mpa(serial, false, &offered);
         }
         if let (None, Some(agreed)) = (self.terms.agreed, terms.agreed) {
@@ -105,13 +86,8 @@ impl Traced {
         trace::ep_state(serial, self.summary.phase.name(), now.phase.name());
         if now.phase == Phase::Dead {
             let ports = (endpoint.ends.local.port(), endpoint.ends.peer.port());
-            trace::ep_done(
-                serial,
-                endpoint.syn.is_none(),
-                now.error.map(errno),
-                now.history,
-                ports,
-            );
+            let (active, error) = (endpoint.syn.is_none(), now.error.map(errno));
+            trace::ep_done(serial, active, error, now.history, ports);
         }
     }
 }

@@ -2,22 +2,10 @@
 
 //! KUnit tests of firmware requests, with the test in the firmware's place.
 
-use super::{
-    Firmware,
-    FwRequest, //
-};
-use crate::hw::stats::Stats;
-use abstractions::{
-    compat::ENOBUFS,
-    workqueue::{
-        Reclaim,
-        Workqueue, //
-    }, //
-};
-use cxgb4::Stop;
-use kernel::{
-    prelude::*,
-    sync::Arc, //
+use super::*;
+use abstractions::workqueue::{
+    Reclaim,
+    Workqueue, //
 };
 
 /// Posts a request that nobody answers, and returns its cookie.

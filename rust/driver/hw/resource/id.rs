@@ -2,18 +2,9 @@
 
 //! Pools of small integers.
 
-use crate::hw::stats::Usage;
-use abstractions::{
-    new_spinlock_irq,
-    random,
-    sync::SpinLockIrq, //
-};
+use super::*;
 use core::ops::Range;
-use kernel::{
-    bitmap::BitmapVec,
-    prelude::*,
-    sync::Arc, //
-};
+use kernel::bitmap::BitmapVec;
 
 /// The order in which ids are handed out. Both put off reusing one for as long as they can, so
 /// that a late message about its former owner finds nothing.
@@ -26,12 +17,12 @@ pub(super) enum Order {
 }
 
 /// The indices below a bound, each free or taken.
-pub(super) struct Slots {
+pub(super) struct Indices {
     taken: BitmapVec,
     cursor: usize,
 }
 
-impl Slots {
+impl Indices {
     pub(super) fn new(count: usize) -> Result<Self> {
         Ok(Self {
             taken: BitmapVec::new(count, GFP_KERNEL)?,
@@ -65,60 +56,51 @@ impl Slots {
 }
 
 #[pin_data]
-pub(super) struct IdPool {
+pub(crate) struct IdPool {
     first: u32,
     /// What one id counts for in `usage`.
     weight: u32,
     order: Order,
     pub(super) usage: Usage,
     #[pin]
-    slots: SpinLockIrq<Slots>,
+    slots: SpinLockIrq<Indices>,
 }
 
 impl IdPool {
     pub(super) fn new(ids: Range<u32>, total: u32, weight: u32, order: Order) -> Result<Arc<Self>> {
-        let slots = Slots::new(ids.len())?;
+        let slots = Indices::new(ids.len())?;
         let pool = pin_init!(Self {
             first: ids.start,
             weight,
             order,
             usage: Usage::new(total),
-            slots <- new_spinlock_irq!(slots, "IdPool::slots"),
+            slots <- new_lock!(slots, "IdPool::slots"),
         });
         Arc::pin_init(pool, GFP_KERNEL)
     }
 
-    pub(super) fn take(self: &Arc<Self>) -> Result<Id> {
+    pub(crate) fn take(self: &Arc<Self>) -> Result<Id> {
         let gap = match self.order {
             Order::Rotating => 0,
             Order::Scattered => random::u32() as usize % 16,
         };
         let index = self.slots.lock().take(gap);
-        let Some((index, id)) =
-            index.and_then(|index| Some((index, self.first.checked_add(index)?)))
-        else {
-            self.usage.fail.bump();
-            return Err(ENOMEM);
-        };
-        self.usage.take(self.weight);
-        Ok(Id {
-            id,
-            index,
-            pool: self.clone(),
-        })
+        let index = self.usage.count(index, self.weight)?;
+        let pool = self.clone();
+        Ok(Id { index, pool })
     }
 }
 
 /// An id that is in use.
 pub(crate) struct Id {
-    id: u32,
     index: u32,
     pool: Arc<IdPool>,
 }
 
 impl Id {
     pub(crate) fn get(&self) -> u32 {
-        self.id
+        // The sum is below the end of the range that the pool was made with.
+        self.pool.first.wrapping_add(self.index)
     }
 }
 

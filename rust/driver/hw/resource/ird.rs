@@ -2,41 +2,26 @@
 
 //! The adapter's room for incoming read requests, which all QPs share.
 
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
-        Arc, //
-    }, //
-};
+use super::*;
 
-pub(super) struct IrdPool(Atomic<u32>);
+pub(crate) struct IrdPool(Atomic<u32>);
 
 impl IrdPool {
     pub(super) fn new(total: u32) -> Result<Arc<Self>> {
         Ok(Arc::new(Self(Atomic::new(total)), GFP_KERNEL)?)
     }
 
-    pub(super) fn available(&self) -> u32 {
+    pub(crate) fn available(&self) -> u32 {
         self.0.load(Relaxed)
     }
 
-    pub(super) fn take(self: &Arc<Self>, depth: u32) -> Result<Ird> {
-        let mut available = self.available();
-        while let Err(now) = (self.0).cmpxchg(
-            available,
-            available.checked_sub(depth).ok_or(ENOMEM)?,
-            Relaxed,
-        ) {
+    pub(crate) fn take(self: &Arc<Self>, depth: u32) -> Result<Ird> {
+        let (mut available, pool) = (self.available(), self.clone());
+        let rest = |available: u32| available.checked_sub(depth).ok_or(ENOMEM);
+        while let Err(now) = self.0.cmpxchg(available, rest(available)?, Relaxed) {
             available = now;
         }
-        Ok(Ird {
-            depth,
-            pool: self.clone(),
-        })
+        Ok(Ird { depth, pool })
     }
 }
 

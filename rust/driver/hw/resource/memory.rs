@@ -2,19 +2,11 @@
 
 //! Pools of the adapter's own memory.
 
-use crate::hw::stats::Usage;
-use abstractions::gen_pool::{
-    self,
-    GenPool, //
-};
-use cxgb4::Region;
-use kernel::{
-    prelude::*,
-    sync::Arc, //
-};
+use super::*;
+use abstractions::gen_pool;
 
-pub(super) struct MemoryPool {
-    addresses: Arc<GenPool>,
+pub(crate) struct MemoryPool {
+    addresses: Arc<gen_pool::GenPool>,
     granule: u32,
     pub(super) usage: Usage,
 }
@@ -23,26 +15,19 @@ impl MemoryPool {
     /// Creates a pool that hands out `region` in multiples of 2^`order` bytes.
     pub(super) fn new(region: Region, total: u32, order: u8) -> Result<Arc<Self>> {
         let pool = Self {
-            addresses: GenPool::new(region.start, region.size, order)?,
+            addresses: gen_pool::GenPool::new(region.start, region.size, order)?,
             granule: 1 << order,
             usage: Usage::new(total),
         };
         Ok(Arc::new(pool, GFP_KERNEL)?)
     }
 
-    pub(super) fn take(self: &Arc<Self>, bytes: u32) -> Result<Range> {
+    pub(crate) fn take(self: &Arc<Self>, bytes: u32) -> Result<Range> {
         let size = bytes.checked_next_multiple_of(self.granule);
-        let Some((size, range)) = size.and_then(|size| Some((size, self.addresses.alloc(size)?)))
-        else {
-            self.usage.fail.bump();
-            return Err(ENOMEM);
-        };
-        self.usage.take(size);
-        Ok(Range {
-            range,
-            size,
-            pool: self.clone(),
-        })
+        let range = size.and_then(|size| self.addresses.alloc(size));
+        let (size, pool) = (size.unwrap_or(0), self.clone());
+        let range = self.usage.count(range, size)?;
+        Ok(Range { range, size, pool })
     }
 }
 

@@ -9,28 +9,13 @@
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;
 
-use super::id::{
-    Id,
-    IdPool,
-    Slots, //
-};
-use abstractions::{
-    new_spinlock_irq,
-    sync::SpinLockIrq, //
-};
+use super::*;
 use cxgb4::QueueKind;
-use kernel::{
-    prelude::*,
-    rbtree::{
-        RBTree,
-        RBTreeNode, //
-    },
-    sync::Arc, //
-};
+use kernel::rbtree::RBTreeNode;
 
 /// A page's ids for one kind of queue.
 struct Ids {
-    slots: Slots,
+    slots: Indices,
     /// The page's entry among those with room, while it has none: giving back must not allocate.
     parked: Option<RBTreeNode<u32, ()>>,
 }
@@ -60,7 +45,8 @@ impl<T> PerKind<T> {
 const KINDS: [QueueKind; 2] = [QueueKind::Egress, QueueKind::Ingress];
 
 struct Page {
-    _number: Id,
+    #[expect(dead_code, reason = "dropping it gives the page back")]
+    number: Id,
     ids: PerKind<Ids>,
 }
 
@@ -116,7 +102,7 @@ impl QueueIds {
             source,
             per_page,
             keep_pages: user,
-            pages <- new_spinlock_irq!(pages, "QueueIds::pages"),
+            pages <- new_lock!(pages, "QueueIds::pages"),
         });
         Arc::pin_init(ids, GFP_KERNEL)
     }
@@ -151,15 +137,11 @@ impl QueueIds {
         let first = number.get().checked_mul(self.per_page).ok_or(EINVAL)?;
         let ids = PerKind::new(|| {
             Ok(Ids {
-                slots: Slots::new(self.per_page as usize)?,
+                slots: Indices::new(self.per_page as usize)?,
                 parked: Some(RBTreeNode::new(first, (), GFP_KERNEL)?),
             })
         })?;
-        let page = Page {
-            _number: number,
-            ids,
-        };
-        let node = RBTreeNode::new(first, page, GFP_KERNEL)?;
+        let node = RBTreeNode::new(first, Page { number, ids }, GFP_KERNEL)?;
         let mut pages = self.pages.lock();
         pages.all.insert(node);
         for kind in KINDS {

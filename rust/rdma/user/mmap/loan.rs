@@ -11,28 +11,10 @@
 //! file's areas through `fork`, `mremap` and splitting, and can empty them all. From then on they
 //! fault, and are ordinary shared memory, which needs neither the device nor this module.
 
-use abstractions::dma::DmaBuffer;
-use core::ptr::NonNull;
+use super::*;
 use kernel::{
-    error::{
-        from_err_ptr,
-        to_result, //
-    },
     fs::File,
-    mm::{
-        virt::{
-            flags,
-            VmaNew, //
-        },
-        Mm,
-        MmWithUser, //
-    },
-    page::PAGE_SHIFT,
-    prelude::*,
-    sync::{
-        aref::ARef,
-        Arc, //
-    },
+    mm::virt::flags,
     task::Task, //
 };
 
@@ -124,7 +106,7 @@ pub(super) struct Loan {
     file: ARef<File>,
     offset: i64,
     size: i64,
-    borrower: ARef<Mm>,
+    borrower: ARef<kernel::mm::Mm>,
     mapper: usize,
 }
 
@@ -145,7 +127,7 @@ impl Drop for Loan {
         // was made after that had gone: it need not queue behind every other thread's `mmap`.
         if Task::current_raw().addr() != self.mapper {
             if let Some(borrower) = self.borrower.mmget_not_zero() {
-                drop(MmWithUser::into_mmput_async(borrower).mmap_read_lock());
+                drop(kernel::mm::MmWithUser::into_mmput_async(borrower).mmap_read_lock());
             }
         }
         // SAFETY: The file has a mapping. By the invariant this removes every entry of the loan,

@@ -2,14 +2,7 @@
 
 //! KUnit tests of the pages that queue ids come from.
 
-use super::{
-    IdPool,
-    QueueId,
-    QueueIds,
-    QueueKind, //
-};
-use crate::hw::resource::id::Order;
-use kernel::prelude::*;
+use super::*;
 
 #[kunit_tests(iw_cxgb4_queue_ids)]
 mod tests {

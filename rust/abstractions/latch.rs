@@ -4,11 +4,7 @@
 //!
 //! C header: `include/linux/completion.h`
 
-use kernel::{
-    prelude::*,
-    time::Delta,
-    types::Opaque, //
-};
+use crate::prelude::*;
 
 /// A flag that tasks can sleep on. Once signalled it stays so until it is reset.
 ///
@@ -16,18 +12,18 @@ use kernel::{
 ///
 /// `completion` is initialised.
 #[pin_data]
-pub struct Event {
+pub struct Latch {
     #[pin]
     completion: Opaque<sys::completion>,
 }
 
 // SAFETY: A completion belongs to no task.
-unsafe impl Send for Event {}
+unsafe impl Send for Latch {}
 // SAFETY: A completion has a lock of its own.
-unsafe impl Sync for Event {}
+unsafe impl Sync for Latch {}
 
-impl Event {
-    /// Creates an event that is not signalled.
+impl Latch {
+    /// Creates a latch that is not signalled.
     pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             // SAFETY: `slot` is valid for writes, and is pinned.
@@ -41,7 +37,7 @@ impl Event {
         unsafe { Self::signal_raw(self) }
     }
 
-    /// Does the same for an event that its waiter frees as soon as it wakes.
+    /// Does the same for a latch that its waiter frees as soon as it wakes.
     ///
     /// # Safety
     ///
@@ -58,13 +54,13 @@ impl Event {
         unsafe { sys::reinit_completion(self.completion.get()) }
     }
 
-    /// Sleeps, deaf to signals, until the event is signalled. The task is not reported as hung.
+    /// Sleeps, deaf to signals, until the latch is signalled. The task is not reported as hung.
     pub fn wait_forever(&self) {
         // SAFETY: The completion is initialised.
         unsafe { sys::wait_for_completion_idle(self.completion.get()) }
     }
 
-    /// Sleeps, deaf to signals, until the event is signalled (`true`) or `timeout` has passed.
+    /// Sleeps, deaf to signals, until the latch is signalled (`true`) or `timeout` has passed.
     pub fn wait(&self, timeout: Delta) -> bool {
         let nanoseconds = u64::try_from(timeout.as_nanos()).unwrap_or(0);
         // SAFETY: The completion is initialised.

@@ -36,6 +36,7 @@ impl Lender {
             // Only a readable file can be mapped again, as by `remap_file_pages`. In such a mapping
             // a user could make huge pages, which discards the page tables of all the others.
             (*file).f_mode &= !sys::FILE_READABLE;
+            (*file).f_flags |= kernel::fs::file::flags::O_NOATIME;
             Ok(ARef::from_raw(NonNull::new(file.cast()).ok_or(ENOMEM)?))
         }
     }

@@ -13,37 +13,16 @@ use core::num::NonZeroU16;
 use rdma::{
     cq::{
         self,
-        Completion,
-        CompletionQueue,
-        Completions,
         Kind,
         Status, //
     },
-    driver::{
-        DeviceAttributes,
-        PortAttributes, //
-    },
-    mr::MemoryRegion,
-    pd::ProtectionDomain,
+    driver,
     qp::{
         self,
-        Capacity,
-        QueuePair,
         State, //
     },
     software::Inbox,
-    wr::{
-        Chain,
-        Front,
-        Operation,
-        ReceiveRequest,
-        SendRequest,
-        Sge,
-        WrId, //
-    },
-    Access,
-    Description,
-    Registration,
+    wr::*,
     Unsupported, //
 };
 
@@ -64,14 +43,14 @@ const MAX_ENTRIES: u32 = 1024;
 const MAX_SEND_BUFFERS: u32 = 16;
 
 struct Sample {
-    _registration: Registration<Device>,
+    _registration: rdma::Registration<Device>,
 }
 
 impl kernel::Module for Sample {
     fn init(module: &'static ThisModule) -> Result<Self> {
         let next_qp = Atomic::new(2);
         let device = Arc::new(Device { next_qp }, GFP_KERNEL)?;
-        let description = Description {
+        let description = rdma::Description {
             module,
             name: c"rust_rdma%d",
             node_description: c"Rust RDMA device sample",
@@ -81,7 +60,7 @@ impl kernel::Module for Sample {
             local_dma_lkey: 0,
         };
         Ok(Self {
-            _registration: Registration::new(device, &description)?,
+            _registration: rdma::Registration::new(device, &description)?,
         })
     }
 }
@@ -102,8 +81,8 @@ impl rdma::Objects for Device {
 
 #[vtable]
 impl rdma::Driver for Device {
-    fn attributes(&self) -> DeviceAttributes {
-        DeviceAttributes {
+    fn attributes(&self) -> driver::DeviceAttributes {
+        driver::DeviceAttributes {
             sys_image_guid: GUID,
             max_qp_wr: MAX_ENTRIES,
             max_cqe: MAX_ENTRIES,
@@ -113,8 +92,8 @@ impl rdma::Driver for Device {
         }
     }
 
-    fn port_attributes(&self, _port: usize) -> Result<PortAttributes> {
-        Ok(PortAttributes {
+    fn port_attributes(&self, _port: usize) -> Result<driver::PortAttributes> {
+        Ok(driver::PortAttributes {
             max_message_size: u32::MAX,
             ..Default::default()
         })
@@ -127,7 +106,7 @@ impl rdma::Driver for Device {
 
 struct Pd;
 
-impl ProtectionDomain<Device> for Pd {
+impl rdma::pd::ProtectionDomain<Device> for Pd {
     fn create(_: &Arc<Device>, _: Option<User<'_>>) -> Result<Self> {
         Ok(Self)
     }
@@ -136,8 +115,8 @@ impl ProtectionDomain<Device> for Pd {
 struct Mr;
 
 #[vtable]
-impl MemoryRegion<Device> for Mr {
-    fn for_dma(_: &Pd, access: Access) -> Result<Self> {
+impl rdma::mr::MemoryRegion<Device> for Mr {
+    fn for_dma(_: &Pd, access: rdma::Access) -> Result<Self> {
         if access.remote_read() || access.remote_write() {
             return Err(EOPNOTSUPP);
         }
@@ -163,11 +142,11 @@ struct Cq {
     consumer: cq::Handle,
     entries: u32,
     /// The oldest first.
-    done: Arc<SpinLockIrq<KVec<(qp::Handle, Completion)>>>,
+    done: Arc<SpinLockIrq<KVec<(qp::Handle, cq::Completion)>>>,
 }
 
 #[vtable]
-impl CompletionQueue<Device> for Cq {
+impl cq::CompletionQueue<Device> for Cq {
     fn create(_: &Arc<Device>, request: cq::Request, _: Option<User<'_>>) -> Result<Self> {
         let done = KVec::with_capacity(request.entries as usize, GFP_KERNEL)?;
         Ok(Self {
@@ -181,7 +160,7 @@ impl CompletionQueue<Device> for Cq {
         self.entries
     }
 
-    fn poll(&self, completions: &mut Completions) -> Result {
+    fn poll(&self, completions: &mut cq::Completions) -> Result {
         let mut done = self.done.lock();
         while !completions.is_full() {
             let Ok((qp, completion)) = done.remove(0) else {
@@ -209,7 +188,7 @@ struct Queues {
 struct Qp {
     consumer: qp::Handle,
     number: u32,
-    capacity: Capacity,
+    capacity: qp::Capacity,
     signal_all: bool,
     /// Of the sends, and of the receives.
     cqs: [Cq; 2],
@@ -244,7 +223,7 @@ impl Qp {
 
     fn complete(&self, queues: &mut Queues, id: WrId, kind: Kind, status: Status, length: u32) {
         let side = usize::from(matches!(kind, Kind::Receive));
-        let completion = Completion {
+        let completion = cq::Completion {
             id,
             kind,
             status,
@@ -276,7 +255,7 @@ impl Qp {
 }
 
 #[vtable]
-impl QueuePair<Device> for Qp {
+impl qp::QueuePair<Device> for Qp {
     fn create(
         device: &Arc<Device>,
         request: qp::Request<'_, Device>,

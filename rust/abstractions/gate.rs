@@ -4,7 +4,10 @@
 
 use crate::{
     prelude::*,
-    sync, //
+    sync::{
+        InterruptsOff,
+        SpinLockIrq, //
+    }, //
 };
 use kernel::sync::CondVar;
 
@@ -37,7 +40,7 @@ struct Users {
 pub struct Gate<C> {
     object: Atomic<*mut C>,
     #[pin]
-    users: sync::SpinLockIrq<Users>,
+    users: SpinLockIrq<Users>,
     #[pin]
     unused: CondVar,
 }
@@ -52,7 +55,7 @@ impl<C> Gate<C> {
     pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             object: Atomic::new(ptr::null_mut()),
-            users <- sync::SpinLockIrq::new(Users::default(), lock_name(), kernel::static_lock_class!()),
+            users <- SpinLockIrq::new(Users::default(), lock_name(), kernel::static_lock_class!()),
             unused <- CondVar::new(lock_name(), kernel::static_lock_class!()),
         })
     }
@@ -131,7 +134,7 @@ impl<C> Gate<C> {
     /// one run its function once more.
     pub fn serialised(&self, f: impl Fn(*mut C)) {
         // Whoever runs `f` does so for the others too, and so must not be preempted.
-        let _interrupts = sync::InterruptsOff::new();
+        let _interrupts = InterruptsOff::new();
         let mut users = self.users.lock();
         let object = self.address();
         if object.is_null() {

@@ -33,6 +33,8 @@ macro_rules! new_lock {
     };
 }
 
+type ClassKey = sys::lock_class_key;
+
 macro_rules! backend {
     ($(#[$doc:meta])* $name:ident,  $lock:path, $try_lock:path, $unlock:path) => {
         $(#[$doc])*
@@ -44,9 +46,9 @@ macro_rules! backend {
             type GuardState = c_ulong;
 
             #[inline]
-            unsafe fn init(lock: *mut Self::State, name: *const c_char, key: *mut sys::lock_class_key) {
+            unsafe fn init(raw: *mut Self::State, name: *const c_char, key: *mut ClassKey) {
                 // SAFETY: The requirements are the same.
-                unsafe { SpinLockBackend::init(lock, name, key) }
+                unsafe { SpinLockBackend::init(raw, name, key) }
             }
 
             #[inline]

@@ -49,20 +49,19 @@ impl Adapter {
         let tid_release = Reusable::new(TID_RELEASE_LEN, GFP_KERNEL)?;
         // INVARIANT: By the caller's promise; `revoke` waits for both kinds of reader.
         let adapter = try_pin_init!(Self {
-                       // SAFETY: The PCI device is valid, and cxgb4 has claimed its BARs.
-                       bars: unsafe { bars::Bars::new(lld.pdev, info.chip) }?,
-                       info,
-
-        // SAFETY: The device is valid.
-        device: unsafe { Device::get_device(dev) },
-                       // SAFETY: cxgb4 has set the DMA mask, and is bound until `revoke` has returned.
-                       dma: unsafe { dma::DmaDevice::new(dev) }?,
-                       // SAFETY: It is plain data, with no destructor.
-                       lld: unsafe { ptr::read(lld) },
-                       attached: AtomicFlag::new(true),
-                       users <- new_srcu!("Adapter::users"),
-                       tid_release <- abstractions::new_lock!(tid_release, "Adapter::tid_release"),
-                   });
+            // SAFETY: The PCI device is valid, and cxgb4 has claimed its BARs.
+            bars: unsafe { bars::Bars::new(lld.pdev, info.chip) }?,
+            info,
+            // SAFETY: The device is valid.
+            device: unsafe { Device::get_device(dev) },
+            // SAFETY: cxgb4 has set the DMA mask, and is bound until `revoke` has returned.
+            dma: unsafe { dma::DmaDevice::new(dev) }?,
+            // SAFETY: It is plain data, with no destructor.
+            lld: unsafe { ptr::read(lld) },
+            attached: AtomicFlag::new(true),
+            users <- new_srcu!("Adapter::users"),
+            tid_release <- abstractions::new_lock!(tid_release, "Adapter::tid_release"),
+        });
         Arc::pin_init(adapter, GFP_KERNEL)
     }
 

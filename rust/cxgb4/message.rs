@@ -106,8 +106,8 @@ impl Buffer<'_> {
         })
     }
 
-    /// Calls `f` with the `len` bytes at `offset`, or with the first `MOST` of them. They are copied
-    /// only if they span fragments. Returns `None` if there are fewer than `len`.
+    /// Calls `f` with the `len` bytes at `offset`, or with the first `MOST` of them. They are
+    /// copied only if they span fragments. Returns `None` if there are fewer than `len`.
     #[inline]
     pub fn with<const MOST: usize, R>(
         &self,

@@ -3,7 +3,10 @@
 //! The module's parameters, which `rust/helpers/params.c` defines, describes and checks.
 
 use super::*;
-use kernel::sync::atomic::atomic_load;
+use kernel::{
+    macros::paste,
+    sync::atomic::atomic_load, //
+};
 
 /// A parameter. An administrator can change it at any time, so read it once for one decision.
 ///
@@ -34,7 +37,7 @@ macro_rules! params {
     ($($name:ident)*) => {$(
         #[doc = concat!("The parameter that is called `", stringify!($name), "` in lower case.")]
         // INVARIANT: The C side uses `READ_ONCE` and `WRITE_ONCE`, and no range starts below 0.
-        pub static $name: Param = kernel::macros::paste!(Param(&raw mut sys::[<c4_param_ $name:lower>]));
+        pub static $name: Param = paste!(Param(&raw mut sys::[<c4_param_ $name:lower>]));
     )*};
 }
 

@@ -98,7 +98,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
     fn doorbell(device: &Self::Device, event: DoorbellEvent);
 
     /// Says, under the RTNL, that the VLAN device with this index is going. It cannot go while an
-    /// [`L2Entry`](super::L2Entry) leads through it.
+    /// [`L2Entry`] leads through it.
     fn vlan_departing(device: &Self::Device, index: u32);
 }
 

@@ -3,6 +3,7 @@
 //! A device, and what it tells about itself and its ports.
 
 use super::*;
+use abstractions::compat::device_limit;
 use kernel::fmt::{
     self,
     Write, //
@@ -113,7 +114,7 @@ impl DeviceAttributes {
             ($($field:ident)*) => { $(raw.$field = self.$field;)* };
         }
         macro_rules! limits {
-            ($($field:ident)*) => { $(raw.$field = abstractions::compat::device_limit(self.$field);)* };
+            ($($field:ident)*) => { $(raw.$field = device_limit(self.$field);)* };
         }
         copy!(fw_ver vendor_id vendor_part_id hw_ver max_mr_size page_size_cap);
         limits!(max_send_sge max_recv_sge max_sge_rd max_cq max_cqe max_mr max_pd max_qp_rd_atom);

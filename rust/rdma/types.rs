@@ -4,7 +4,7 @@
 
 use super::*;
 
-/// The driver's part of each kind of verbs object. [`Driver`](crate::Driver) says what they must do.
+/// The driver's part of each kind of verbs object. [`Driver`] says what they must do.
 pub trait Objects: Send + Sync + Sized + 'static {
     /// A user context, or [`Unsupported`] if only the kernel may use the device.
     type Context;
@@ -57,8 +57,8 @@ impl Access {
 ///
 /// # Invariants
 ///
-/// The netlink `message` is being built and is ours alone. `table` is null, or is the attribute that this
-/// value has opened in it.
+/// The netlink `message` is being built and is ours alone. `table` is null, or is the attribute
+/// that this value has opened in it.
 pub struct DriverDetails {
     message: *mut sys::sk_buff,
     table: *mut sys::nlattr,

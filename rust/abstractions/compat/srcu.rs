@@ -39,11 +39,12 @@ impl Srcu {
         name: &'static CStr,
         class: Pin<&'static kernel::sync::LockClassKey>,
     ) -> impl PinInit<Self, Error> {
+        let (name, class) = (name.as_char_ptr(), class.as_ptr());
         // INVARIANT: The value exists only if C has succeeded.
         try_pin_init!(Self {
             raw <- types::Opaque::try_ffi_init(|raw| {
                 // SAFETY: `raw` is pinned and valid for writes, and the name and class are static.
-                kernel::error::to_result(unsafe { sys::srcu_init_in_class(raw, name.as_char_ptr(), class.as_ptr()) })
+                kernel::error::to_result(unsafe { sys::srcu_init_in_class(raw, name, class) })
             }),
         })
     }

@@ -134,7 +134,7 @@ fn policy(cm: &Cm) -> Result<mpa::Policy> {
 }
 
 impl Endpoint {
-    /// Makes an idle endpoint. If its life is dropped before [`Life::begin`], nothing is left of it.
+    /// Makes an idle endpoint. Dropping its life before [`Life::begin`] leaves nothing of it.
     pub(super) fn create(
         cm: &Arc<Cm>,
         ends: FourTuple,

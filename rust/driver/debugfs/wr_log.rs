@@ -16,8 +16,9 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
 
     seq_print!(
         out,
-        "{index:04}: nsec {} qid {} opcode {} {label} {:#x} host_wr_delta nsec {} post_sge_ts {:#x} \
-         cqe_sge_ts {:#x} poll_sge_ts {:#x} post_poll_delta_ns {} cqe_poll_delta_ns {}\n",
+        "{index:04}: nsec {} qid {} opcode {} {label} {:#x} host_wr_delta nsec {} \
+         post_sge_ts {:#x} cqe_sge_ts {:#x} poll_sge_ts {:#x} post_poll_delta_ns {} \
+         cqe_poll_delta_ns {}\n",
         polled.host.abs_diff(previous.host),
         record.queue,
         record.opcode.0,

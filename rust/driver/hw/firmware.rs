@@ -2,7 +2,7 @@
 
 //! Requests for whose answer a verb sleeps, and what happens when the firmware gives none.
 //!
-//! A request carries a [`Cookie`] that comes back in the reply, so a late, repeated or invented
+//! A request carries a cookie that comes back in the reply, so a late, repeated or invented
 //! reply matches nothing.
 //!
 //! Until the firmware confirms that it has let go of an object, the adapter may still use its ids

@@ -43,7 +43,7 @@ pub trait Resources: Resource {
 
 /// Performs an endpoint's actions. Answers come back later, as events.
 pub trait Host<R: Resources> {
-    /// Has [`Event::Deadline`](super::Event::Deadline) come one timeout from now, and no sooner.
+    /// Has [`Event::Deadline`] come one timeout from now, and no sooner.
     fn start_deadline(&mut self);
     /// Withdraws the deadline.
     fn stop_deadline(&mut self);

@@ -101,7 +101,7 @@ impl Id {
         let raw = self.raw();
         Identity {
             address: raw.addr(),
-            // SAFETY: The cm_id is alive. Its consumer sets this before it first calls the provider.
+            // SAFETY: The cm_id is alive. Its consumer sets this before it calls the provider.
             local: unsafe { address::read(&raw const (*raw).local_addr) },
             // SAFETY: Likewise.
             peer: unsafe { address::read(&raw const (*raw).remote_addr) },
@@ -127,7 +127,7 @@ impl Id {
             address::write(&mut raw.remote_addr, &ends.peer);
         }
         if let Some(peer) = peer {
-            // iw_cm has a byte for each. A consumer that is told less than there is stays within it.
+            // iw_cm has a byte for each. A consumer that is told too little stays within it.
             raw.ird = peer.ird.try_into().unwrap_or(u8::MAX);
             raw.ord = peer.ord.try_into().unwrap_or(u8::MAX);
             raw.private_data_len = peer.private.len().try_into()?;

@@ -171,9 +171,11 @@ impl Sge {
         Ok(())
     }
 
-    /// Overruns a completion queue with copies of `cqe`.
+    /// Overruns a completion queue with two laps of copies of `cqe`.
+    ///
+    /// The first lap is only counted. A consumer that could see it might keep up with it.
     pub fn overrun(&mut self, id: u32, cqe: &[u8]) -> Result {
-        for _ in 0..2 * self.ingress_mut(id)?.entries() {
+        for _ in 0..self.ingress_mut(id)?.skip_lap() {
             self.write_cqe(id, cqe, Urgency::Solicited)?;
         }
         self.interrupt(id);

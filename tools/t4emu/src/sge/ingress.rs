@@ -185,10 +185,6 @@ impl Ingress {
         })
     }
 
-    pub(super) fn entries(&self) -> u64 {
-        self.entries
-    }
-
     /// How many entries the driver has yet to take and return.
     pub fn backlog(&self) -> u64 {
         self.waiting.len() as u64 + self.written - self.returned
@@ -254,6 +250,12 @@ impl Ingress {
             )?;
         }
         Ok(())
+    }
+
+    /// Counts every entry as written once more, and returns how many there are.
+    pub(super) fn skip_lap(&mut self) -> u64 {
+        self.written += self.entries;
+        self.entries
     }
 
     /// Writes a CQE, and returns it as written.

@@ -36,7 +36,7 @@ macro_rules! new_lock {
 type ClassKey = sys::lock_class_key;
 
 macro_rules! backend {
-    ($(#[$doc:meta])* $name:ident,  $lock:path, $try_lock:path, $unlock:path) => {
+    ($(#[$doc:meta])* $name:ident, $lock:path, $try_lock:path, $unlock:path) => {
         $(#[$doc])*
         pub struct $name;
 

@@ -66,6 +66,7 @@ pub(crate) struct Hw {
 impl Hw {
     pub(crate) fn new(adapter: &Arc<Adapter>, work: &Handle) -> Result<Arc<Self>> {
         let (info, status) = (adapter.info(), SharedPage::zeroed()?);
+        let limits = Limits::new(info)?;
         let content = abi::DeviceStatus {
             write_cmpl_supported: info.write_cmpl_support.into(),
             qp_start: info.qp.start.into(),
@@ -79,8 +80,8 @@ impl Hw {
         let stats = Arc::new(Stats::default(), GFP_KERNEL)?;
         let hw = try_pin_init!(Self {
             adapter: adapter.clone(),
-            limits: Limits::new(info)?,
-            resources: Resources::new(info, limits::queues_per_page(info).ok_or(EINVAL)?)?,
+            resources: Resources::new(info, limits.page_mask.checked_add(1).ok_or(EINVAL)?)?,
+            limits,
             firmware: Firmware::new(stats.clone(), work.clone())?,
             work: work.clone(),
             stats,

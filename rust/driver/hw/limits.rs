@@ -9,7 +9,7 @@ use t4::queue::MAX_RING;
 pub(crate) const MAX_COMPLETIONS: u32 = MAX_RING - 2;
 
 /// Returns how many queues share one of the host's doorbell pages, if they are laid out usably.
-pub(super) fn queues_per_page(info: &Info) -> Option<u32> {
+fn queues_per_page(info: &Info) -> Option<u32> {
     let pages = (u32::try_from(PAGE_SIZE).ok()?).checked_div(info.sge_host_page_size)?;
     let queues = pages.checked_mul(info.udb_density.into())?;
     // A QP and a CQ with the same id are taken to have the same page.

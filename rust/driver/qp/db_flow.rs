@@ -55,7 +55,7 @@ fn enter(hw: &Hw, qps: &Qps, from: Option<DbState>, next: DbState) -> bool {
 }
 
 /// Sleeps until fewer than `level` doorbells wait in the FIFO, or patience has run out.
-fn await_room(hw: &Hw, level: u32, since: Instant<kernel::time::Monotonic>) {
+fn await_room(hw: &Hw, level: u32, since: Instant<Monotonic>) {
     let full = || (hw.adapter.doorbell_backlog()).is_ok_and(|backlog| backlog >= level);
     while since.elapsed() < PATIENCE && full() {
         fsleep(Delta::from_millis(1));

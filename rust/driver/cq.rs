@@ -12,20 +12,14 @@ pub(crate) use poll::*;
 
 use crate::{
     hw::{
-        context::{
-            self,
-            User, //
-        },
+        context,
         fw_queue::FwQueue,
         limits::MAX_COMPLETIONS,
         Hw, //
     },
     prelude::*, //
 };
-use rdma::cq::{
-    Handle,
-    Request, //
-};
+use rdma::cq::Handle;
 use t4::{
     abi::ring_status,
     cqe::{
@@ -142,8 +136,8 @@ impl<M: Member> CqObject<M> {
     pub(crate) fn new(
         hw: &Arc<Hw>,
         cqs: &Cqs,
-        request: Request,
-        user: Option<User<'_>>,
+        request: rdma::cq::Request,
+        user: Option<context::User<'_>>,
     ) -> Result<Self> {
         let of_user = user.is_some();
         let long = (user.as_ref()).is_none_or(|user| user.context.wants_long_entries(&user.udata));

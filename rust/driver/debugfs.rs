@@ -15,7 +15,6 @@ use crate::{
     device::Device,
     prelude::*, //
 };
-use abstractions::debugfs::Dir;
 
 /// A consumer's address and port, and the port on the wire. IPv6 addresses are in full.
 struct Mapped(SocketAddr, u16);

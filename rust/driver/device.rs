@@ -16,7 +16,6 @@ use crate::{
     prelude::*,
     qp, //
 };
-use abstractions::workqueue::Handle;
 use iwarp::endpoint::Detail;
 use t4::firmware::Notice;
 
@@ -32,7 +31,7 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    pub(crate) fn new(adapter: &Arc<Adapter>, work: &Handle) -> Result<Arc<Self>> {
+    pub(crate) fn new(adapter: &Arc<Adapter>, work: &workqueue::Handle) -> Result<Arc<Self>> {
         let (hw, qps) = (Hw::new(adapter, work)?, XArray::new()?);
         let device = Self {
             regions: Regions::new()?,

@@ -15,14 +15,7 @@ pub(crate) mod stats;
 pub(crate) mod wr_log;
 
 use crate::prelude::*;
-use abstractions::{
-    pages::SharedPage,
-    workqueue::Handle, //
-};
-use cxgb4::{
-    Chip,
-    Info, //
-};
+use cxgb4::Chip;
 use doorbells::Doorbells;
 use firmware::Firmware;
 use limits::Limits;
@@ -51,7 +44,7 @@ pub(crate) fn empty_slots<T>(size: usize) -> Result<Slots<T>> {
 pub(crate) struct Hw {
     pub(crate) adapter: Arc<Adapter>,
     /// For work that must not sleep on the firmware, or on other work.
-    pub(crate) work: Handle,
+    pub(crate) work: workqueue::Handle,
     pub(crate) limits: Limits,
     pub(crate) resources: Resources,
     pub(crate) firmware: Arc<Firmware>,
@@ -61,10 +54,13 @@ pub(crate) struct Hw {
     pub(crate) wr_log: Option<Pin<KBox<WrLog>>>,
     #[pin]
     pub(crate) doorbells: Doorbells,
+    /// See [`fw_queue::defer_releases`].
+    #[pin]
+    deferred: Mutex<Option<KVVec<fw_queue::FwQueue>>>,
 }
 
 impl Hw {
-    pub(crate) fn new(adapter: &Arc<Adapter>, work: &Handle) -> Result<Arc<Self>> {
+    pub(crate) fn new(adapter: &Arc<Adapter>, work: &workqueue::Handle) -> Result<Arc<Self>> {
         let (info, status) = (adapter.info(), SharedPage::zeroed()?);
         let limits = Limits::new(info)?;
         let content = abi::DeviceStatus {
@@ -88,6 +84,7 @@ impl Hw {
             status,
             wr_log: params::C4IW_WR_LOG.enabled().then(WrLog::new).transpose()?,
             doorbells <- Doorbells::new(),
+            deferred <- new_mutex!(None, "Hw::deferred"),
         });
         Arc::pin_init(hw, GFP_KERNEL)
     }

@@ -5,14 +5,10 @@
 use crate::{
     debugfs,
     device::Device,
-    hw::resource::Resources,
+    hw,
     prelude::*,
     provider,
     qp::db_flow, //
-};
-use abstractions::{
-    debugfs::Dir,
-    workqueue, //
 };
 
 /// How long a device's registration waits for that of the device before it.
@@ -129,7 +125,7 @@ impl cxgb4::Driver for Uld {
     type Remains = Dir;
 
     fn create(&self, adapter: Arc<Adapter>) -> Result<Running> {
-        if !Resources::exist(adapter.info()) {
+        if !hw::resource::Resources::exist(adapter.info()) {
             let why = "the firmware has set no resources aside for it";
             log!(dev_info, adapter, "RDMA not supported: {why}");
             return Err(ENODEV);
@@ -164,7 +160,7 @@ impl cxgb4::Driver for Uld {
         }
         device.cm.shut_down(why);
         device.qps.values().for_each(|qp| qp.fail());
-        drop(registration);
+        hw::fw_queue::defer_releases(&device.hw, || drop(registration));
         device.hw.firmware.end_removal(why);
         running.work.shut_down();
 

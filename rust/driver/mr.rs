@@ -19,12 +19,7 @@ use crate::{
     },
     prelude::*, //
 };
-use abstractions::dma::Payer;
-use cxgb4::{
-    Info,
-    Request, //
-};
-use rdma::Objects;
+use cxgb4::Request;
 use t4::{
     memory::Write,
     tpt::{

@@ -3,21 +3,24 @@
 //! What all parts of the driver are built from. None of it is the driver's own.
 
 pub(crate) use abstractions::{
-    dma::DmaBuffer,
+    debugfs::Dir,
+    dma::*,
     latch::Latch,
     new_lock,
-    pages::Word,
+    pages::*,
     prelude::*,
     random,
     rcu::*,
     sync::*,
     timer::*,
+    workqueue,
     xarray::*, //
 };
 pub(crate) use cxgb4::{
     params,
     trace,
     Adapter,
+    Info,
     Stop, //
 };
 pub(crate) use kernel::{
@@ -49,7 +52,8 @@ pub(crate) use rdma::{
         Udata, //
     },
     wr::*,
-    DriverDetails, //
+    DriverDetails,
+    Objects, //
 };
 pub(crate) use t4::{
     abi,

@@ -58,7 +58,7 @@ pub(crate) fn register(device: &Arc<Device>) -> Result<Registration> {
     Ok(registration)
 }
 
-impl rdma::Objects for Device {
+impl Objects for Device {
     type Context = Context;
     type Pd = mr::Pd;
     type Cq = CqObject<Qp>;

@@ -76,7 +76,7 @@ type Cq = cq::Cq<Qp>;
 
 /// A device whose objects are ours.
 pub(crate) trait Dev:
-    rdma::Objects<Pd = Pd, Cq = cq::CqObject<Qp>, Srq = SrqObject, Mr = Mr>
+    Objects<Pd = Pd, Cq = cq::CqObject<Qp>, Srq = SrqObject, Mr = Mr>
 {
 }
 
@@ -197,7 +197,7 @@ impl WorkItem for Qp {
     fn run(_this: Arc<Self>) {}
 }
 
-impl abstractions::workqueue::DropLater for Qp {
+impl workqueue::DropLater for Qp {
     fn drop_later(self: Arc<Self>) {
         self.hw.work.clone().enqueue(self);
     }

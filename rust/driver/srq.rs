@@ -12,21 +12,14 @@ use crate::{
         empty_slots,
         fw_queue::FwQueue,
         resource::RQT_ENTRY,
-        ring::{
-            self,
-            buffers,
-            Ring, //
-        },
+        ring,
         Hw,
         Slots, //
     },
     mr::Pd,
     prelude::*, //
 };
-use rdma::{
-    srq,
-    Objects, //
-};
+use rdma::srq;
 use t4::resource::Resource;
 
 /// The buffers of a request that is kept back, and how many of them are in use.
@@ -44,7 +37,7 @@ struct State {
 pub(crate) struct Srq {
     /// The number by which connections name it.
     pub(crate) index: u32,
-    ring: Ring,
+    ring: ring::Ring,
     /// The number by which completions name the first entry of its table.
     first_entry: u32,
     consumer: srq::Handle,
@@ -101,12 +94,12 @@ impl Srq {
 impl State {
     fn accept(&mut self, requests: &mut Chain<ReceiveRequest>) -> Result {
         while let Some(request) = requests.front() {
-            wqe::check_receive(buffers(request.buffers()))?;
+            wqe::check_receive(ring::buffers(request.buffers()))?;
             if self.requests.is_full() {
                 return Err(ENOMEM);
             }
             let mut copy: Buffers = (Default::default(), request.buffers().len());
-            for (to, from) in copy.0.iter_mut().zip(buffers(request.buffers())) {
+            for (to, from) in copy.0.iter_mut().zip(ring::buffers(request.buffers())) {
                 *to = from;
             }
             (self.requests.push(request.accept(), copy)).map_err(|_| ENOMEM)?;
@@ -148,7 +141,7 @@ impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqO
         let index = hw.resources.srqs.take()?;
         let id = context::queue_ids(hw, user.as_ref()).qp()?;
         let (table, range) = ring::Table::new(hw, shape.entries)?;
-        let (ring, claim) = Ring::on_host(hw, id, shape)?;
+        let (ring, claim) = ring::Ring::on_host(hw, id, shape)?;
 
         let records = if of_user { 0 } else { shape.entries.into() };
         let state = State {

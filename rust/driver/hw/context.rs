@@ -3,7 +3,6 @@
 //! A process's use of the device.
 
 use super::*;
-use abstractions::dma::Payer;
 
 /// A user context.
 pub(crate) struct Context {

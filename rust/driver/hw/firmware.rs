@@ -57,7 +57,7 @@ struct Table {
 #[pin_data]
 pub(crate) struct Firmware {
     stats: Arc<Stats>,
-    queue: Handle,
+    queue: workqueue::Handle,
     #[pin]
     table: SpinLockBh<Table>,
     /// Frees what a late reply has let out of quarantine.
@@ -79,7 +79,7 @@ impl WorkItem for Firmware {
 }
 
 impl Firmware {
-    pub(crate) fn new(stats: Arc<Stats>, queue: Handle) -> Result<Arc<Self>> {
+    pub(crate) fn new(stats: Arc<Stats>, queue: workqueue::Handle) -> Result<Arc<Self>> {
         let table = Table {
             mode: Mode::Normal,
             last_number: 0,

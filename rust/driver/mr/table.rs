@@ -7,7 +7,6 @@ use crate::hw::resource::{
     Range,
     TPT_ENTRY, //
 };
-use abstractions::dma::InUse;
 use t4::tpt;
 
 /// The regions of a device by index, each with whether it may be registered in the adapter now.

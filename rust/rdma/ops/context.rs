@@ -46,8 +46,8 @@ unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_ucontext) {
 }
 
 /// That this operation exists tells the core to take the device away from processes rather than
-/// wait for them. It has nothing to do: the core revokes I/O mappings, and those of rings have
-/// ended with their queues.
+/// wait for them. It has nothing to do: the core revokes I/O mappings, and those of rings end
+/// with the context.
 extern "C" fn disassociate(_raw: *mut sys::ib_ucontext) {}
 
 /// # Safety

@@ -56,6 +56,17 @@ struct Inner {
     lender: Lender,
 }
 
+impl Drop for Inner {
+    /// Loans remain only if the device is going. The user's library reads on, and finds that out.
+    fn drop(&mut self) {
+        for offer in self.offers.values() {
+            if let Offer::Taken(Some(loan)) = offer {
+                loan.leave_copy();
+            }
+        }
+    }
+}
+
 /// A context's offers.
 ///
 /// The core's own table takes an XArray slot for each page, and several locks for each change.
@@ -94,11 +105,10 @@ impl Table {
     }
 
     fn withdraw(&self, key: u32) {
-        let offer = self.inner.lock().offers.remove(&key);
-        match offer {
-            // The user's library goes on reading its rings, to learn that they have failed.
-            Some(Offer::Taken(Some(loan))) if self.leaving.load(Relaxed) => loan.leave_copy(),
-            offer => drop(offer),
+        // A user who is losing the device keeps the rings for as long as their doorbells.
+        if !self.leaving.load(Relaxed) {
+            let offer = self.inner.lock().offers.remove(&key);
+            drop(offer);
         }
     }
 

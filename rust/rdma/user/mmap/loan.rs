@@ -112,8 +112,8 @@ pub(super) struct Loan {
 }
 
 impl Loan {
-    /// Ends the loan, and leaves the user with a copy of the buffer if there is memory for one.
-    pub(super) fn leave_copy(self) {
+    /// Copies the buffer to what the user will see once the loan ends, if there is memory for that.
+    pub(super) fn leave_copy(&self) {
         let (start, len) = (self.buffer.as_ptr().cast(), self.buffer.len());
         // SAFETY: The file is open for writing, and the buffer has that many initialised bytes,
         // which C may copy while others change them.

@@ -8,7 +8,7 @@ from contextlib import suppress
 from errno import EIO, ENODEV
 from glob import glob
 
-from lib import adapter, cm, driver, kernel, load, nvme, programs, verbs
+from lib import adapter, cm, driver, kernel, load, nvme, programs, queues, verbs
 from lib.adapter import t4ctl
 from lib.driver import CXGB4
 from lib.ktap import Process, case, main, note, pause
@@ -27,7 +27,7 @@ from lib.util import (
     wait_for,
     write,
 )
-from lib.verbs import USER, Cq, Pd, Qp, consumer, exchange, pair
+from lib.verbs import USER, Cq, Pd, Qp, Srq, consumer, exchange, pair
 from lib.work import Event, QpShape, Refused, Status
 
 # Less than one wait for the firmware, so no removal that sits through one can pass.
@@ -227,6 +227,33 @@ def nothing_new():
         lane.do("domain")
     lane.close()
     removal.finish(BOUND_SECONDS)
+
+
+def ring_until_gone(ring):
+    cleanup.callback(driver.bring_up)
+    cleanup.callback(change_state, UP)
+    # The adapter forgets a queue at once. The core then waits for the reply before it goes on.
+    t4ctl("set", "delay", 500)
+    cleanup.callback(t4ctl, "set", "delay", 0)
+    trace, removal = adapter.Trace(), Call(lambda: change_state(DOWN))
+    while removal.is_alive():
+        ring()
+        time.sleep(0.05)
+    removal.finish()
+    equal(trace.broken_rules(), [], "broken rules")
+    equal(adapter.leaks(), [], "what the adapter holds")
+
+
+@case("a slice of removal: a CQ outlives its user's doorbell", ours=True)
+def arming():
+    ring_until_gone(Cq(USER).arm)
+
+
+@case("a slice of removal: an SRQ outlives its user's doorbell", when=queues.SRQ, ours=True)
+def posting():
+    srq = Srq(Pd(USER), 2000)
+    request = verbs.receive(1, srq.pd.buffer(8))
+    ring_until_gone(lambda: consumer(USER).verbs.post_recv(0, srq.handle, [request]))
 
 
 @case("every state, repeated, and the way back to UP", ours=True, seconds=400)

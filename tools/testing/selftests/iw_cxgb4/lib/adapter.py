@@ -106,6 +106,9 @@ class Trace:
         pattern = re.compile(rf"\w+:\d+ ({'|'.join(names)}) ")
         return list(filter(pattern.match, self._update()))
 
+    def broken_rules(self) -> list[str]:
+        return [line for line in self._update() if line.startswith("# rule ")]
+
     def all(self, *names: str, **values: int) -> list[Message]:
         """The messages so far that have one of the names, and these field values."""
         found = (Message(line.split()) for line in self.lines(*names))

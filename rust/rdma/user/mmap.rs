@@ -41,25 +41,48 @@ impl Mapping {
     }
 }
 
-/// In pages. Offsets start below 1 GiB, so that they fit the `off_t` of a 32-bit process.
-const SPAN: u32 = 1 << (30 - PAGE_SHIFT);
+/// So many offers of one object share an entry of the table: two rings and their doorbells.
+const BLOCK: u32 = 4;
+
+/// In blocks. Offsets start below 1 GiB, so that they fit the `off_t` of a 32-bit process.
+const SPAN: u32 = (1 << (30 - PAGE_SHIFT)) / BLOCK;
 
 enum Offer {
     Open(Mapping),
     Taken(Option<Loan>),
 }
 
+type Blocks = RBTree<u32, [Offer; BLOCK as usize]>;
+
+/// A key is an offset in pages, and names a block and a place in it.
+fn place(blocks: &mut Blocks, key: u32) -> Result<&mut Offer> {
+    let block = blocks.get_mut(&(key / BLOCK)).ok_or(EINVAL)?;
+    block.get_mut((key % BLOCK) as usize).ok_or(EINVAL)
+}
+
 struct Inner {
-    /// By their offsets in pages.
-    offers: RBTree<u32, Offer>,
+    blocks: Blocks,
     next: u32,
     lender: Lender,
+}
+
+impl Inner {
+    fn new_block(&mut self) -> Result<u32> {
+        let free = (self.next..u32::MAX / BLOCK).find(|block| self.blocks.get(block).is_none());
+        let block = free.ok_or(ENOMEM)?;
+        let unused = [const { Offer::Taken(None) }; BLOCK as usize];
+        (self.blocks).try_create_and_insert(block, unused, GFP_KERNEL)?;
+        // Offsets move on by uneven steps, so that users cannot come to rely on their values, and
+        // so that a stale one does not soon name something else.
+        self.next = block.wrapping_add(1 << (block.count_ones() & 1)) % SPAN;
+        Ok(block)
+    }
 }
 
 impl Drop for Inner {
     /// Loans remain only if the device is going. The user's library reads on, and finds that out.
     fn drop(&mut self) {
-        for offer in self.offers.values() {
+        for offer in self.blocks.values().flatten() {
             if let Offer::Taken(Some(loan)) = offer {
                 loan.leave_copy();
             }
@@ -82,7 +105,7 @@ pub(crate) struct Table {
 impl Table {
     pub(crate) fn new(leaving: Arc<AtomicFlag>) -> Result<Arc<Self>> {
         let inner = Inner {
-            offers: RBTree::new(),
+            blocks: RBTree::new(),
             next: random::u32() % SPAN,
             lender: Lender::default(),
         };
@@ -93,22 +116,23 @@ impl Table {
         Arc::pin_init(table, GFP_KERNEL)
     }
 
-    fn insert(&self, mapping: Mapping) -> Result<u32> {
+    /// Makes an offer at `key`, or at the start of a new block.
+    fn insert(&self, key: Option<u32>, mapping: Mapping) -> Result<u32> {
         let mut inner = self.inner.lock();
-        let key = (inner.next..u32::MAX).find(|key| inner.offers.get(key).is_none());
-        let key = key.ok_or(ENOMEM)?;
-        (inner.offers).try_create_and_insert(key, Offer::Open(mapping), GFP_KERNEL)?;
-        // Offsets move on by uneven steps, so that users cannot come to rely on their values, and
-        // so that a stale one does not soon name something else.
-        inner.next = key.wrapping_add(1 << (key.count_ones() & 1)) % SPAN;
+        let key = match key {
+            Some(key) => key,
+            None => inner.new_block()?.wrapping_mul(BLOCK),
+        };
+        *place(&mut inner.blocks, key)? = Offer::Open(mapping);
         Ok(key)
     }
 
+    /// Withdraws the whole block of `key`.
     fn withdraw(&self, key: u32) {
         // A user who is losing the device keeps the rings for as long as their doorbells.
         if !self.leaving.load(Relaxed) {
-            let offer = self.inner.lock().offers.remove(&key);
-            drop(offer);
+            let offers = self.inner.lock().blocks.remove_node(&(key / BLOCK));
+            drop(offers);
         }
     }
 
@@ -121,8 +145,8 @@ impl Table {
     pub(crate) unsafe fn map(&self, context: *mut sys::ib_ucontext, vma: &VmaNew) -> Result {
         // SAFETY: The area is valid.
         let key = unsafe { (*vma.as_ptr()).vm_pgoff }.try_into()?;
-        let Inner { offers, lender, .. } = &mut *self.inner.lock();
-        let offer = offers.get_mut(&key).ok_or(EINVAL)?;
+        let Inner { blocks, lender, .. } = &mut *self.inner.lock();
+        let offer = place(blocks, key)?;
         let Offer::Open(mapping) = offer else {
             return Err(EINVAL);
         };
@@ -185,18 +209,24 @@ pub(crate) unsafe extern "C" fn free(raw: *mut sys::rdma_user_mmap_entry) {
     drop(unsafe { KBox::from_raw(raw.cast::<Keeper>()) });
 }
 
-/// The offers that were made for one object. Dropping this withdraws them, and may sleep.
+/// The last key in each block of one object's offers. Dropping this withdraws them, and may sleep.
 #[derive(Default)]
 pub(crate) struct Offers(KVec<(Arc<Table>, u32)>);
 
 impl Offers {
     pub(super) fn add(&mut self, table: &Arc<Table>, mapping: Mapping) -> Result<u64> {
-        if self.0.len() == self.0.capacity() {
-            // Enough for two rings and their doorbells.
-            self.0.reserve(4, GFP_KERNEL)?;
-        }
-        let key = table.insert(mapping)?;
-        self.0.push_within_capacity((table.clone(), key))?;
+        let key = match self.0.last_mut() {
+            Some((_, last)) if *last % BLOCK != BLOCK - 1 => {
+                *last = table.insert(Some(last.wrapping_add(1)), mapping)?;
+                *last
+            }
+            _ => {
+                self.0.reserve(1, GFP_KERNEL)?;
+                let key = table.insert(None, mapping)?;
+                self.0.push_within_capacity((table.clone(), key))?;
+                key
+            }
+        };
         Ok(u64::from(key) << PAGE_SHIFT)
     }
 }

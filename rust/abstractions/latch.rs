@@ -32,6 +32,7 @@ impl Latch {
     }
 
     /// Wakes all waiters, present and future. Callable from any context.
+    #[inline]
     pub fn signal(&self) {
         // SAFETY: The reference is valid throughout.
         unsafe { Self::signal_raw(self) }
@@ -49,6 +50,7 @@ impl Latch {
     }
 
     /// Takes the signal back. A signal that races with this may be lost.
+    #[inline]
     pub fn reset(&self) {
         // SAFETY: The completion is initialised, and the helper only stores to its counter.
         unsafe { sys::reinit_completion(self.completion.get()) }

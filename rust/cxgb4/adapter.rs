@@ -90,6 +90,7 @@ impl Adapter {
     }
 
     /// Keeps cxgb4 from taking the adapter away, if it has not yet. The holder may sleep briefly.
+    #[inline]
     pub(crate) fn lld(&self) -> Result<Lld<'_>> {
         let section = self.users.read_lock();
         if !self.attached.load(Relaxed) {
@@ -111,6 +112,7 @@ impl Adapter {
     /// Addresses `request` to `queue`, and returns its skb for one of cxgb4's send functions.
     ///
     /// cxgb4 checks neither the queue's number nor, reliably, the length, so this does.
+    #[inline]
     pub(crate) fn prepare(&self, queue: Queue, request: Request) -> Result<*mut sys::sk_buff> {
         let info = self.info();
         let (control, index, queues, longest) = match queue {

@@ -16,6 +16,7 @@ impl<'a> Ingress<'a> {
     /// # Safety
     ///
     /// The arguments are those of a call of cxgb4's `rx_handler` that outlasts `'a`.
+    #[inline]
     pub(super) unsafe fn decode(entry: *const u64, list: *const sys::pkt_gl) -> Self {
         // SAFETY: The helper only compares the pointer.
         if unsafe { sys::pkt_gl_is_notification(list) } {
@@ -38,10 +39,12 @@ impl<'a> Ingress<'a> {
     /// # Safety
     ///
     /// The `rx_handler` that decoded this must return 0.
+    #[inline]
     pub(super) unsafe fn consume(self) {
-        if let Self::Message(Message { buffer, .. }) = self {
-            // The last page stays on cxgb4's free list, which may put more into it.
-            for fragment in buffer.iter().flat_map(Buffer::fragments).rev().skip(1) {
+        let Self::Message(message) = self else { return };
+        // The last page stays on cxgb4's free list, which may put more into it.
+        if let Some([others @ .., _]) = message.buffer.as_ref().map(Buffer::fragments) {
+            for fragment in others {
                 // SAFETY: Returning 0 makes the reference to each of the other pages ours.
                 unsafe { sys::page_frag_put(fragment) };
             }
@@ -68,6 +71,7 @@ impl Message<'_> {
 
     /// Returns the start of a message that is whole in the entry or in its buffer, with zeros
     /// after its end.
+    #[inline]
     pub fn start(&self) -> [u8; 40] {
         let Some(buffer) = &self.buffer else {
             return self.inline;

@@ -78,6 +78,7 @@ impl Request {
     }
 
     /// Appends `bytes`, or fails with `EMSGSIZE` if they do not fit.
+    #[inline]
     pub fn push(&mut self, bytes: &[u8]) -> Result {
         let len = self.len.checked_add(bytes.len());
         let len = len.filter(|len| *len <= self.capacity).ok_or(EMSGSIZE)?;
@@ -113,6 +114,7 @@ impl Reusable {
 
     /// Returns an empty request, unless the last one has been neither dropped nor copied to the
     /// adapter. cxgb4 copies a request at once, unless its queue is full or its next hop unknown.
+    #[inline]
     pub fn lend(&mut self) -> Option<Request> {
         // SAFETY: We have a reference, and `&mut self` keeps anyone from taking another meanwhile.
         let lent = unsafe { sys::lend_request(self.0.skb.as_ptr()) };

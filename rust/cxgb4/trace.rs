@@ -6,6 +6,7 @@ use super::*;
 use core::fmt::Write;
 
 /// Endpoint number `ep` has sent `request`, which concerns the atid, stid or TID `id`.
+#[inline]
 pub fn ep_request(ep: u32, request: &CStr, queue: Queue, id: u32) {
     let (control, queue) = match queue {
         Queue::Control(queue) => (true, queue),

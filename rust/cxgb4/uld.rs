@@ -278,8 +278,7 @@ impl<T: Driver> Registry<T> {
     ) -> c_int {
         // SAFETY: These are the callback's arguments, and `ingress` ends with it.
         let ingress = unsafe { Ingress::decode(entry, list) };
-        let _section = rcu::read_lock();
-        // SAFETY: The reference ends within the read section.
+        // SAFETY: cxgb4 calls from its NAPI poll, with softirqs off, which is a read section of RCU.
         let taken = unsafe { Self::get() }
             .and_then(|this| (this.devices).with(handle.addr(), |dev| T::receive(dev, &ingress)));
         if let Some(Err(error)) = taken {

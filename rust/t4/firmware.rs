@@ -35,6 +35,7 @@ impl<'a> Notice<'a> {
     pub const OPCODE: u8 = field::byte(sys::CPL_FW6_MSG);
 
     /// Reads a message, or returns `None` if it is of another kind.
+    #[inline]
     pub fn parse(cpl: &'a [u8; 40]) -> Option<Self> {
         let message = Fw6Msg::ref_from_bytes(cpl).ok()?;
         if message.opcode != Self::OPCODE {

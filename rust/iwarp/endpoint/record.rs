@@ -66,6 +66,7 @@ pub enum Milestone {
 
 impl Milestone {
     /// The milestone's bit in a history.
+    #[inline]
     pub const fn mask(self) -> u32 {
         1 << self as u32
     }
@@ -146,6 +147,7 @@ impl Record {
     }
 
     /// Notes the circumstances, if the transition that has just ended raised the first error.
+    #[inline]
     pub(super) fn explain(&mut self, trigger: Trigger, stage: Phase, found: Detail) {
         if let (Some(error), None) = (self.error, self.failure) {
             self.failure = Some(trigger.explain(stage, error, found));
@@ -226,6 +228,7 @@ impl Record {
     }
 }
 
+#[inline]
 pub(super) fn phase<R: Resources>(state: &State<R>) -> Phase {
     match state {
         State::Idle => Phase::Idle,

@@ -54,9 +54,6 @@ pub(crate) struct Hw {
     pub(crate) wr_log: Option<Pin<KBox<WrLog>>>,
     #[pin]
     pub(crate) doorbells: Doorbells,
-    /// See [`fw_queue::defer_releases`].
-    #[pin]
-    deferred: Mutex<Option<KVVec<fw_queue::FwQueue>>>,
 }
 
 impl Hw {
@@ -84,7 +81,6 @@ impl Hw {
             status,
             wr_log: params::C4IW_WR_LOG.enabled().then(WrLog::new).transpose()?,
             doorbells <- Doorbells::new(),
-            deferred <- new_mutex!(None, "Hw::deferred"),
         });
         Arc::pin_init(hw, GFP_KERNEL)
     }

@@ -160,7 +160,7 @@ impl cxgb4::Driver for Uld {
         }
         device.cm.shut_down(why);
         device.qps.values().for_each(|qp| qp.fail());
-        hw::fw_queue::defer_releases(&device.hw, || drop(registration));
+        drop(registration);
         device.hw.firmware.end_removal(why);
         running.work.shut_down();
 

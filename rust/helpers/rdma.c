@@ -90,6 +90,11 @@ struct ib_ucontext *c4_helper_ib_udata_context(struct ib_udata *udata)
 	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
 }
 
+struct ib_ucontext *c4_helper_ib_uverbs_file_context(struct ib_uverbs_file *file)
+{
+	return file->ucontext;
+}
+
 int c4_helper_ib_no_udata_io(struct ib_udata *udata)
 {
 	return ib_no_udata_io(udata);

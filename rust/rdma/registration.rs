@@ -44,16 +44,12 @@ struct Allocation<D: Driver>(NonNull<Layout<D>>);
 
 impl<D: Driver> Allocation<D> {
     fn new(driver: Arc<D>) -> Result<Self> {
-        let leaving = Arc::new(AtomicFlag::new(false), GFP_KERNEL)?;
         // SAFETY: The size covers an `ib_device` at the start.
         let raw = unsafe { sys::ib_alloc_device(size_of::<Layout<D>>()) };
         let layout = NonNull::new(raw.cast::<Layout<D>>()).ok_or(ENOMEM)?;
 
-        // SAFETY: The fields are within the new allocation, which nothing else knows yet.
-        unsafe {
-            (&raw mut (*layout.as_ptr()).0.leaving).write(leaving);
-            (&raw mut (*layout.as_ptr()).0.driver).write(driver);
-        }
+        // SAFETY: The field is within the new allocation, which nothing else knows yet.
+        unsafe { (&raw mut (*layout.as_ptr()).0.driver).write(driver) };
         // INVARIANT: Established above.
         Ok(Self(layout))
     }
@@ -65,8 +61,8 @@ impl<D: Driver> Allocation<D> {
 
 impl<D: Driver> Drop for Allocation<D> {
     fn drop(&mut self) {
-        // SAFETY: The device is not registered, so no operation runs that could use the fields. By
-        // the type's invariants they and the device are ours to drop.
+        // SAFETY: The device is not registered, so no operation runs that could use the driver. By
+        // the type's invariants that and the device are ours to drop.
         unsafe {
             (&raw mut (*self.0.as_ptr()).0).drop_in_place();
             sys::ib_dealloc_device(self.raw());
@@ -193,8 +189,6 @@ impl<D: Driver> Registration<D> {
 
 impl<D: Driver> Drop for Registration<D> {
     fn drop(&mut self) {
-        // SAFETY: By the invariants of `Allocation`.
-        unsafe { self.0 .0.as_ref() }.0.leaving.store(true, Relaxed);
         // SAFETY: The device is registered by the type's invariants.
         unsafe { sys::ib_unregister_device(self.0.raw()) };
         // The task that let go of the device last may have been preempted since. It, and then

@@ -67,24 +67,9 @@ impl FwQueue {
         }
     }
 
-    /// Destroys the queue, unless that is deferred. It sleeps for the firmware, and cannot fail.
+    /// Destroys the queue. It sleeps for the firmware, but needs no memory.
     pub(crate) fn release(self, hw: &Hw) {
-        if let Some(deferred) = &mut *hw.deferred.lock() {
-            if deferred.reserve(1, GFP_KERNEL).is_ok() {
-                warn_on!(deferred.push_within_capacity(self).is_err());
-                return;
-            }
-        }
         let reset = |cookie| send(hw, self.request, &[self.reset], cookie);
         self.fw_request.release(self.held.into_inner(), reset);
     }
-}
-
-/// Keeps the queues that `unregister` releases until it returns. The RDMA core destroys a user's
-/// queues before it takes the doorbells away, and none must be rung for a queue that has gone.
-pub(crate) fn defer_releases(hw: &Hw, unregister: impl FnOnce()) {
-    *hw.deferred.lock() = Some(KVVec::new());
-    unregister();
-    let deferred = hw.deferred.lock().take().unwrap_or_default();
-    deferred.into_iter().for_each(|queue| queue.release(hw));
 }

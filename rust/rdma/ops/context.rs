@@ -12,7 +12,8 @@ pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_ucontext = ContextObject::<D>::SIZE;
     ops.alloc_ucontext = Some(create::<D>);
     ops.dealloc_ucontext = Some(destroy::<D>);
-    ops.disassociate_ucontext = Some(disassociate);
+    ops.ufile_hw_cleanup = Some(begin_closing::<D>);
+    ops.disassociate_ucontext = Some(disassociate::<D>);
     ops.mmap = Some(map::<D>);
     ops.mmap_free = Some(mmap::free);
 }
@@ -27,10 +28,9 @@ unsafe extern "C" fn create<D: Driver>(
     // SAFETY: The core has allocated the size that it was told and has set the device. `udata` is
     // this operation's.
     from_result(|| unsafe {
-        let device = object::DeviceObject::<D>::borrow((*raw).device);
-        let table = mmap::Table::new(device.leaving.clone())?;
-        ContextObject::<D>::init(raw, table, |table, offers| {
-            D::Context::create(&device.driver, user::Udata::new(udata, table, offers))
+        let device = object::from_raw::<D>((*raw).device);
+        ContextObject::<D>::init(raw, mmap::Table::new()?, false, |table, offers| {
+            D::Context::create(device, user::Udata::new(udata, table, offers))
         })?;
         Ok(0)
     })
@@ -42,13 +42,31 @@ unsafe extern "C" fn create<D: Driver>(
 unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_ucontext) {
     // SAFETY: The core destroys a context once, after `create` has succeeded and after every
     // command on it has ended.
-    unsafe { ContextObject::<D>::finish(raw, drop) }
+    unsafe {
+        ContextObject::<D>::borrow(raw).extra.close(false);
+        ContextObject::<D>::finish(raw, drop);
+    }
+}
+
+/// # Safety
+///
+/// Only the core calls this, as `ufile_hw_cleanup` of a device of `D`.
+unsafe extern "C" fn begin_closing<D: Driver>(file: *mut sys::ib_uverbs_file) {
+    // SAFETY: The core is about to destroy the objects of the file's context, which is live.
+    let context = unsafe { ContextObject::<D>::borrow(sys::ib_uverbs_file_context(file)) };
+    context.extra.begin_closing();
 }
 
 /// That this operation exists tells the core to take the device away from processes rather than
-/// wait for them. It has nothing to do: the core revokes I/O mappings, and those of rings end
-/// with the context.
-extern "C" fn disassociate(_raw: *mut sys::ib_ucontext) {}
+/// wait for them. It has revoked their I/O mappings by now.
+///
+/// # Safety
+///
+/// Only the core calls this, as `disassociate_ucontext` of a device of `D`.
+unsafe extern "C" fn disassociate<D: Driver>(raw: *mut sys::ib_ucontext) {
+    // SAFETY: The context is live until `destroy`.
+    unsafe { ContextObject::<D>::borrow(raw) }.extra.close(true);
+}
 
 /// # Safety
 ///

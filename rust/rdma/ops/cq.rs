@@ -65,7 +65,7 @@ unsafe extern "C" fn create<D: Driver>(
         // SAFETY: The core has allocated the size that it was told, and `udata` is this
         // operation's. After a success it frees the queue only after `destroy` has closed the gate.
         unsafe {
-            let object = CqObject::<D>::init(raw, handle, |_, offers| {
+            let object = CqObject::<D>::init(raw, handle, !udata.is_null(), |_, offers| {
                 D::Cq::create(device, request, context::user::<D>(udata, offers))
             })?;
             let entries = c_int::try_from(object.data.entries());

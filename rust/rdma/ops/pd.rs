@@ -24,7 +24,7 @@ unsafe extern "C" fn create<D: Driver>(raw: *mut sys::ib_pd, udata: *mut sys::ib
     // this operation's.
     from_result(|| unsafe {
         let device = from_raw::<D>((*raw).device);
-        PdObject::<D>::init(raw, (), |(), offers| {
+        PdObject::<D>::init(raw, (), false, |(), offers| {
             D::Pd::create(device, context::user::<D>(udata, offers))
         })?;
         Ok(0)

@@ -80,7 +80,7 @@ unsafe extern "C" fn create<D: Driver>(
         let device = from_raw::<D>((*raw).device);
         let request = request::<D>((*raw).pd, &*wanted)?;
 
-        let object = QpObject::<D>::init(raw, request.handle.clone(), |_, offers| {
+        let object = QpObject::<D>::init(raw, request.handle.clone(), false, |_, offers| {
             D::Qp::create(device, request, context::user::<D>(udata, offers))
         })?;
         let attributes = object.data.attributes();

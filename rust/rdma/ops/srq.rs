@@ -49,7 +49,7 @@ unsafe extern "C" fn create<D: Driver>(
         // SAFETY: The core has allocated the size that it was told, and `udata` is this
         // operation's. After a success it frees the queue only after `destroy` has closed the gate.
         unsafe {
-            let object = SrqObject::<D>::init(raw, handle, |_, offers| {
+            let object = SrqObject::<D>::init(raw, handle, !udata.is_null(), |_, offers| {
                 D::Srq::create(device, request, context::user::<D>(udata, offers))
             })?;
             wanted.attr.max_wr = object.data.max_requests();

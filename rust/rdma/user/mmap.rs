@@ -52,41 +52,38 @@ enum Offer {
     Taken(Option<Loan>),
 }
 
-type Blocks = RBTree<u32, [Offer; BLOCK as usize]>;
+/// An object that the core has destroyed, and that the driver lets go of when this is dropped.
+pub(crate) type Remains = KBox<dyn Send>;
+
+/// The offers, and what must outlast them.
+struct Block([Offer; BLOCK as usize], Option<Remains>);
+
+type Blocks = RBTree<u32, Block>;
 
 /// A key is an offset in pages, and names a block and a place in it.
 fn place(blocks: &mut Blocks, key: u32) -> Result<&mut Offer> {
     let block = blocks.get_mut(&(key / BLOCK)).ok_or(EINVAL)?;
-    block.get_mut((key % BLOCK) as usize).ok_or(EINVAL)
+    block.0.get_mut((key % BLOCK) as usize).ok_or(EINVAL)
 }
 
 struct Inner {
     blocks: Blocks,
     next: u32,
     lender: Lender,
+    /// The core is destroying all objects of the context, and revokes their doorbells only then.
+    closing: bool,
 }
 
 impl Inner {
     fn new_block(&mut self) -> Result<u32> {
         let free = (self.next..u32::MAX / BLOCK).find(|block| self.blocks.get(block).is_none());
         let block = free.ok_or(ENOMEM)?;
-        let unused = [const { Offer::Taken(None) }; BLOCK as usize];
+        let unused = Block([const { Offer::Taken(None) }; BLOCK as usize], None);
         (self.blocks).try_create_and_insert(block, unused, GFP_KERNEL)?;
         // Offsets move on by uneven steps, so that users cannot come to rely on their values, and
         // so that a stale one does not soon name something else.
         self.next = block.wrapping_add(1 << (block.count_ones() & 1)) % SPAN;
         Ok(block)
-    }
-}
-
-impl Drop for Inner {
-    /// Loans remain only if the device is going. The user's library reads on, and finds that out.
-    fn drop(&mut self) {
-        for offer in self.blocks.values().flatten() {
-            if let Offer::Taken(Some(loan)) = offer {
-                loan.leave_copy();
-            }
-        }
     }
 }
 
@@ -98,20 +95,18 @@ pub(crate) struct Table {
     /// It is taken under the lock of an address space, so no loan is dropped under it.
     #[pin]
     inner: Mutex<Inner>,
-    /// The device is being unregistered.
-    leaving: Arc<AtomicFlag>,
 }
 
 impl Table {
-    pub(crate) fn new(leaving: Arc<AtomicFlag>) -> Result<Arc<Self>> {
+    pub(crate) fn new() -> Result<Arc<Self>> {
         let inner = Inner {
             blocks: RBTree::new(),
             next: random::u32() % SPAN,
             lender: Lender::default(),
+            closing: false,
         };
         let table = pin_init!(Self {
             inner <- new_mutex!(inner, "rdma::mmap::Table::inner"),
-            leaving,
         });
         Arc::pin_init(table, GFP_KERNEL)
     }
@@ -127,12 +122,30 @@ impl Table {
         Ok(key)
     }
 
-    /// Withdraws the whole block of `key`.
-    fn withdraw(&self, key: u32) {
-        // A user who is losing the device keeps the rings for as long as their doorbells.
-        if !self.leaving.load(Relaxed) {
-            let offers = self.inner.lock().blocks.remove_node(&(key / BLOCK));
-            drop(offers);
+    /// Withdraws the whole block of `key`, and then drops `remains`.
+    fn withdraw(&self, key: u32, remains: Option<Remains>) {
+        let (mut inner, key) = (self.inner.lock(), key / BLOCK);
+        if !inner.closing {
+            let block = inner.blocks.remove_node(&key);
+            drop((inner, block, remains));
+        } else if let Some(block) = inner.blocks.get_mut(&key) {
+            block.1 = remains;
+        }
+    }
+
+    /// Puts off all withdrawals until [`Table::close`].
+    pub(crate) fn begin_closing(&self) {
+        self.inner.lock().closing = true;
+    }
+
+    /// Withdraws all that is left. A user who is losing the device needs `copies` of its rings, for
+    /// its library to find that out.
+    pub(crate) fn close(&self, copies: bool) {
+        let blocks = core::mem::take(&mut self.inner.lock().blocks);
+        for offer in blocks.values().flat_map(|block| &block.0) {
+            if let (Offer::Taken(Some(loan)), true) = (offer, copies) {
+                loan.leave_copy();
+            }
         }
     }
 
@@ -229,10 +242,17 @@ impl Offers {
         };
         Ok(u64::from(key) << PAGE_SHIFT)
     }
+
+    /// Withdraws the offers, and then drops `remains`.
+    pub(crate) fn withdraw(&mut self, mut remains: Option<Remains>) {
+        while let Some((table, key)) = self.0.pop() {
+            table.withdraw(key, remains.take_if(|_| self.0.is_empty()));
+        }
+    }
 }
 
 impl Drop for Offers {
     fn drop(&mut self) {
-        self.0.iter().for_each(|(table, key)| table.withdraw(*key));
+        self.withdraw(None);
     }
 }

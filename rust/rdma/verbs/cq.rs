@@ -45,7 +45,8 @@ pub trait CompletionQueue<D: Objects>: Send + Sync + Sized {
     /// How many completions the queue holds.
     fn entries(&self) -> u32;
 
-    /// Takes the queue away from the hardware.
+    /// Takes the queue away from the hardware. If the core is ending a user's context, this comes
+    /// when the user has lost its doorbells, after the other kinds of object have gone.
     fn destroy(self) {}
 
     /// Moves completions to `completions`. Must not sleep.

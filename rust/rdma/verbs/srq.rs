@@ -57,7 +57,8 @@ pub trait SharedReceiveQueue<D: Objects>: Send + Sync + Sized {
     /// How many requests the queue holds.
     fn max_requests(&self) -> u32;
 
-    /// Takes the queue away from the hardware.
+    /// Takes the queue away from the hardware. If the core is ending a user's context, this comes
+    /// when the user has lost its doorbells, after the other kinds of object have gone.
     fn destroy(self) {}
 
     /// Changes the queue.

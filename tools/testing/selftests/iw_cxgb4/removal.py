@@ -10,6 +10,7 @@ from glob import glob
 
 from lib import adapter, cm, driver, kernel, load, nvme, programs, queues, verbs
 from lib.adapter import t4ctl
+from lib.commands import create_cq, map_key, open_context
 from lib.driver import CXGB4
 from lib.ktap import Process, case, main, note, pause
 from lib.states import DETACH, DOWN, FATAL_ERROR, START_RECOVERY, UP, change_state
@@ -229,13 +230,30 @@ def nothing_new():
     removal.finish(BOUND_SECONDS)
 
 
-def ring_until_gone(ring):
+def go_down():
     cleanup.callback(driver.bring_up)
     cleanup.callback(change_state, UP)
+    return Call(lambda: change_state(DOWN))
+
+
+def move_away():
+    """The core takes the device from its users, and the driver hears nothing of a removal."""
+    run("rdma", "system", "set", "netns", "exclusive")
+    cleanup.callback(wait_for, share_devices, "the namespace to go")
+    run("ip", "netns", "add", "away")
+    cleanup.callback(run, "ip", "netns", "delete", "away")
+    return Call(lambda: run("rdma", "dev", "set", "cxgb4_0", "netns", "away"))
+
+
+def share_devices():
+    return not attempt("rdma", "system", "set", "netns", "shared").returncode and driver.present()
+
+
+def ring_until_gone(ring, take_device):
     # The adapter forgets a queue at once. The core then waits for the reply before it goes on.
     t4ctl("set", "delay", 500)
     cleanup.callback(t4ctl, "set", "delay", 0)
-    trace, removal = adapter.Trace(), Call(lambda: change_state(DOWN))
+    trace, removal = adapter.Trace(), take_device()
     while removal.is_alive():
         ring()
         time.sleep(0.05)
@@ -244,16 +262,38 @@ def ring_until_gone(ring):
     equal(adapter.leaks(), [], "what the adapter holds")
 
 
-@case("a slice of removal: a CQ outlives its user's doorbell", ours=True)
-def arming():
-    ring_until_gone(Cq(USER).arm)
+def arming(take_device):
+    ring_until_gone(Cq(USER).arm, take_device)
 
 
-@case("a slice of removal: an SRQ outlives its user's doorbell", when=queues.SRQ, ours=True)
-def posting():
+def posting(take_device):
     srq = Srq(Pd(USER), 2000)
     request = verbs.receive(1, srq.pd.buffer(8))
-    ring_until_gone(lambda: consumer(USER).verbs.post_recv(0, srq.handle, [request]))
+    ring_until_gone(lambda: consumer(USER).verbs.post_recv(0, srq.handle, [request]), take_device)
+
+
+def reading(take_device):
+    fd, _ = open_context()
+    cq = create_cq(fd)
+    ring = map_key(fd, cq.key, cq.bytes)
+    ring[:8] = b"\xa5" * 8
+    take_device().finish()
+    equal(ring[:8], b"\xa5" * 8, "the start of the ring")
+
+
+for name, take in ("removal", go_down), ("a move to another namespace", move_away):
+    case(f"a slice of {name}: a CQ outlives its user's doorbell", take, ours=True)(arming)
+    case(f"a slice of {name}: an SRQ does too", take, when=queues.SRQ, ours=True)(posting)
+    case(f"a slice of {name}: a user keeps a copy of a ring", take, ours=True)(reading)
+
+
+@case("a slice of a move to another namespace: a user finds its requests flushed", ours=True)
+def moved_while_connected():
+    cleanup.callback(programs.rping)
+    stopped = Process(sleeper)
+    stopped.wait_until_stopped()
+    move_away().finish(BOUND_SECONDS)
+    stopped.finish()
 
 
 @case("every state, repeated, and the way back to UP", ours=True, seconds=400)

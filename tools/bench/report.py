@@ -68,12 +68,12 @@ def summary(values: list[float]) -> dict[str, object]:
     return {"median": median(values), "min": min(values), "max": max(values), "samples": values}
 
 
-def interval(theirs: list[float], ours: list[float]) -> tuple[float, float]:
+def interval(ratios: list[float]) -> tuple[float, float]:
     """Where the median of the rounds' ratios lies, by the sign test, with 95% confidence.
 
     Fewer than six rounds cannot give that much, and get their whole range.
     """
-    ratios = sorted(mine / other for mine, other in zip(ours, theirs, strict=True))
+    ratios = sorted(ratios)
     count, outside = len(ratios), 0
     while 2 * sum(comb(count, k) for k in range(outside + 2)) <= 0.05 * 2**count:
         outside += 1
@@ -93,8 +93,11 @@ def show(*cells: str) -> None:
 
 
 def compare(row: Row, theirs: list[float], ours: list[float]) -> dict[str, object]:
-    ratio = median(ours) / median(theirs) if median(theirs) else float("inf")
-    low, high = interval(theirs, ours) if row.timed else (ratio, ratio)
+    if row.timed:
+        ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+        ratio, (low, high) = median(ratios), interval(ratios)
+    else:
+        ratio = low = high = median(ours) / median(theirs) if median(theirs) else float("inf")
     (goal, at_low), (_, at_high) = judge(row, low), judge(row, high)
     met = at_low and at_high
     verdict = {True: "met", False: "MISSED", None: ""}[met] if at_low == at_high else "UNDECIDED"

@@ -17,6 +17,7 @@ pub mod random;
 pub mod ratelimit;
 pub mod rcu;
 pub mod sync;
+pub mod task;
 pub mod timer;
 pub mod workqueue;
 pub mod xarray;

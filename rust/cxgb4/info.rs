@@ -93,6 +93,8 @@ pub struct Info {
     pub cq: Region,
     /// Memory for on-chip send queues.
     pub ocq: Region,
+    /// How many active opens can be under way at once.
+    pub natids: u32,
     /// The highest ORD and IRD of a QP.
     pub max_ordird_qp: u32,
     /// The IRD of all QPs together.
@@ -161,6 +163,8 @@ impl Info {
             qp: (&regions.qp).into(),
             cq: (&regions.cq).into(),
             ocq: (&regions.ocq).into(),
+            // SAFETY: While the adapter is attached, its tables are valid and keep their sizes.
+            natids: unsafe { (*lld.tids).natids },
             max_ordird_qp: lld.max_ordird_qp,
             max_ird_adapter: lld.max_ird_adapter,
             enable_fw_ofld_conn: lld.enable_fw_ofld_conn,

@@ -8,6 +8,7 @@
 //!
 //! An endpoint's lock is taken before a listener's, and before those of CQs and QPs.
 
+mod backlog;
 mod endpoint;
 mod failures;
 mod listener;
@@ -89,7 +90,9 @@ pub(crate) struct Cm {
     pub(crate) stids: XArray<Anchor<Listener>>,
     next_hops: Arc<cxgb4::L2Table<Endpoints>>,
     pub(crate) failures: Arc<Failures>,
-    /// Set when removal begins.
+    /// Set when removal begins. From then on no endpoint or listener is made.
+    closing: AtomicFlag,
+    /// Set when removal begins to abort connections.
     removal: SetOnce<Stop>,
     /// Set when removal no longer waits for the adapter.
     given_up: AtomicFlag,
@@ -114,6 +117,7 @@ impl Cm {
             endpoints,
             stids: XArray::new()?,
             failures: Failures::new()?,
+            closing: AtomicFlag::new(false),
             removal: SetOnce::new(),
             given_up: AtomicFlag::new(false),
             guards: Atomic::new(1),
@@ -130,7 +134,7 @@ impl Cm {
 
     /// Tells whether the device is being removed.
     pub(crate) fn is_closing(&self) -> bool {
-        self.removal.as_ref().is_some()
+        self.closing.load(Relaxed)
     }
 
     fn drop_guard(&self) {

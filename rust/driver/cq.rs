@@ -93,10 +93,14 @@ pub(crate) struct Cq<M: Member> {
 }
 
 impl<M: Member> Cq<M> {
-    /// Has a user's library look for queue pairs that it has to flush.
-    pub(crate) fn alert_user(&self) {
+    /// Has a user's library look, at its next poll, for queue pairs that it has to flush.
+    pub(crate) fn set_error_flag(&self) {
         let flag = (self.shape.bytes_of(self.shape.usable)).wrapping_add(ring_status::ERROR);
         warn_on!(self.ring.write(flag, 1u8).is_none());
+    }
+
+    /// Raises a completion event for a user, whose library has a flush to do.
+    pub(crate) fn wake_user(&self) {
         self.consumer.notify();
     }
 
@@ -129,7 +133,7 @@ impl<M: Member> Cq<M> {
 pub(crate) struct CqObject<M: Member> {
     pub(crate) cq: Arc<Cq<M>>,
     entry: Entry<Anchor<Rcu<Handle>>>,
-    queue: FwQueue,
+    pub(crate) queue: FwQueue,
 }
 
 impl<M: Member> CqObject<M> {

@@ -4,9 +4,11 @@
 
 pub(crate) mod context;
 pub(crate) mod cookie;
+pub(crate) mod domain;
 pub(crate) mod doorbells;
 pub(crate) mod firmware;
 pub(crate) mod fw_queue;
+pub(crate) mod leftovers;
 pub(crate) mod limits;
 pub(crate) mod resource;
 pub(crate) mod ring;
@@ -18,6 +20,7 @@ use crate::prelude::*;
 use cxgb4::Chip;
 use doorbells::Doorbells;
 use firmware::Firmware;
+use leftovers::Leftovers;
 use limits::Limits;
 use resource::Resources;
 use stats::Stats;
@@ -48,6 +51,7 @@ pub(crate) struct Hw {
     pub(crate) limits: Limits,
     pub(crate) resources: Resources,
     pub(crate) firmware: Arc<Firmware>,
+    pub(crate) leftovers: Arc<Leftovers>,
     pub(crate) stats: Arc<Stats>,
     /// The [`abi::DeviceStatus`] that users map.
     pub(crate) status: Arc<SharedPage>,
@@ -76,6 +80,7 @@ impl Hw {
             resources: Resources::new(info, limits.page_mask.checked_add(1).ok_or(EINVAL)?)?,
             limits,
             firmware: Firmware::new(stats.clone(), work.clone())?,
+            leftovers: Leftovers::new(info.natids)?,
             work: work.clone(),
             stats,
             status,

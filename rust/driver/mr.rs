@@ -13,6 +13,7 @@ pub(crate) use upload::can_fetch;
 
 use crate::{
     hw::{
+        domain::Domain,
         firmware::FwRequest,
         resource::Id,
         Hw, //
@@ -64,7 +65,7 @@ struct PageList {
 pub(crate) struct Pd {
     pub(crate) hw: Arc<Hw>,
     pub(crate) regions: Regions,
-    pub(crate) id: Id,
+    pub(crate) domain: Arc<Domain>,
 }
 
 /// A memory region.

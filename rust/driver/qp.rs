@@ -14,6 +14,7 @@ mod doorbells;
 pub(crate) mod link;
 mod post;
 mod state;
+mod stop;
 mod timing;
 
 pub(crate) use async_error::async_error;
@@ -25,6 +26,8 @@ use crate::{
         Sink, //
     },
     hw::{
+        domain::Domain,
+        leftovers::Leftover,
         resource,
         ring::{
             Claim,
@@ -58,6 +61,11 @@ use rdma::qp::{
     Handle, //
 };
 use state::State;
+use stop::{
+    Activity,
+    SharedQueues,
+    Unstopped, //
+};
 use t4::{
     abi::ring_status,
     cqe::{
@@ -95,7 +103,7 @@ pub(crate) trait Connection: Send + Sync {
     /// The consumer has begun to close: leave RDMA mode, then close gracefully.
     fn close(self: ArcBorrow<'_, Self>);
 
-    /// The queue pair has failed or is being destroyed: before it was ready, or in a close too.
+    /// The queue pair has failed or is being destroyed, while it was connecting or ready.
     fn abort(self: ArcBorrow<'_, Self>);
 
     /// The queue pair has met an error: tell the peer, then close gracefully.
@@ -120,6 +128,7 @@ pub(crate) enum Receives {
 
 /// The ids and memory that the adapter uses while the queue pair has a connection.
 struct Claims {
+    domain: Arc<Domain>,
     _sends: Claim,
     _receives: Option<(Claim, resource::Range)>,
 }
@@ -139,8 +148,13 @@ struct Inner {
     ird: Option<resource::Ird>,
     /// `None` once the consumer is destroying the queue pair. A connection has its own reference.
     claims: Option<Arc<Claims>>,
-    /// The adapter may be working on the queues, and so on the consumer's buffers.
-    running: bool,
+    activity: Activity,
+    /// The adapter has not confirmed the connection's abort by the deadline.
+    overdue: bool,
+    /// Set from then on for as long as the queue pair is running.
+    unstopped: Option<Unstopped>,
+    /// Set if the connection has outlived the consumer's queue pair.
+    leftover: Option<Leftover>,
     /// The adapter gets no more requests, and a flush is due. There is no way back from that.
     ended: bool,
     /// That flush has begun.
@@ -171,7 +185,6 @@ pub(crate) struct Qp {
     pub(crate) consumer: Handle,
     of_user: bool,
     signal_all: bool,
-    pd: u32,
     capacity: Capacity,
     pub(crate) sends: Ring,
     pub(crate) receives: Receives,
@@ -179,7 +192,7 @@ pub(crate) struct Qp {
     receive_cq: Arc<Cq>,
     #[pin]
     inner: SpinLockIrq<Inner>,
-    /// Signalled except while [`Inner::running`].
+    /// Signalled while [`Inner::activity`] is [`Activity::Stopped`], and no flush is under way.
     #[pin]
     stopped: Latch,
     /// Frees the queue pair if its connection outlives it, since freeing a ring may sleep.
@@ -240,6 +253,14 @@ pub(crate) struct QpObject {
     pub(crate) qp: Arc<Qp>,
     _memberships: [Option<Membership<Qp>>; 2],
     _entry: Entry<Arc<Qp>>,
+    shared_queues: SharedQueues,
     /// Last, because the fields above use the number that this holds.
     _claims: Arc<Claims>,
+}
+
+impl QpObject {
+    /// Ends the destruction that [`Qp::give_up`] has begun. It sleeps for the adapter.
+    pub(crate) fn release(self) {
+        self.qp.finish_destruction(self.shared_queues);
+    }
 }

@@ -112,7 +112,7 @@ impl State {
 pub(crate) struct SrqObject {
     pub(crate) srq: Arc<Srq>,
     hw: Arc<Hw>,
-    queue: FwQueue,
+    pub(crate) queue: FwQueue,
 }
 
 fn shape(hw: &Hw, request: &srq::Request<'_, impl Objects>, of_user: bool) -> Result<ring::Shape> {
@@ -151,7 +151,7 @@ impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqO
         };
         let shared = t4::resource::Shared {
             index: index.get(),
-            pd: request.pd.id.get(),
+            pd: request.pd.domain.pdid(),
             table_entries: table.entries,
             table_offset: table.offset,
         };

@@ -12,3 +12,4 @@
 #include "net.c"
 #include "rdma.c"
 #include "sync.c"
+#include "task.c"

@@ -164,6 +164,16 @@ impl<R: Resources> Endpoint<R> {
         self.state.wait().map(Awaited::from) == Some(Awaited::Adapter)
     }
 
+    /// Whether the running deadline is that of an abort with a reset, which needs the next hop.
+    pub fn awaits_reset(&self) -> bool {
+        self.state.wait() == Some(Wait::Abort)
+    }
+
+    /// Whether a FIN is out, or will be once the firmware has left RDMA mode.
+    pub fn is_closing_in_order(&self) -> bool {
+        matches!(self.phase(), Phase::Closing | Phase::Moribund)
+    }
+
     /// Whether the endpoint is in quarantine for an answer that is overdue. That to an open never
     /// is, since it depends on the peer.
     pub fn is_overdue(&self) -> bool {
@@ -207,9 +217,11 @@ struct Step<'a, R, H> {
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     fn run(&mut self, state: State<R>, event: Event<'_, R>) -> State<R> {
         self.memory.record.note_event(&state, &event);
-        // An eviction is the end of whatever the state waits for, and of nothing that follows.
+        // An eviction ends the state's wait as its deadline would, unless that wait is for the
+        // adapter's reply to an abort, an RDMA init or an RDMA fini.
         let event = match (event, &state) {
             (Event::Evicted, State::Aborting(_)) => return state,
+            (Event::Evicted, State::Starting(_) | State::Finishing(_)) => Event::Evicted,
             (Event::Evicted, State::Established(_)) => Event::Abort,
             (Event::Evicted, _) => Event::Deadline,
             (event, _) => event,
@@ -252,6 +264,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             | Event::Abort
             | Event::Terminate(_)
             | Event::Deadline
+            | Event::Displaced
             | Event::Removed
             | Event::Unresolved
             | Event::Sent => {}

@@ -13,14 +13,17 @@ pub(super) use resources::{
 };
 
 use super::{
-    listener::BacklogSlot,
+    backlog::BacklogSlot,
     path::{
         Buffers,
         Path, //
     },
     *, //
 };
-use crate::qp::link::Binding;
+use crate::{
+    hw::leftovers::Leftover,
+    qp::link::Binding, //
+};
 use actions::Actions;
 use iwarp::{
     endpoint::{
@@ -33,6 +36,7 @@ use iwarp::{
         Terminate, //
     }, //
 };
+use kernel::task::Kuid;
 use t4::cpl::inbound::Handshake;
 
 /// The request whose answer the adapter owes.
@@ -90,6 +94,9 @@ pub(super) struct Context {
     /// That backlog is why the connection fails.
     backlog_full: bool,
     quarantined: Option<Quarantined>,
+    /// Who has asked for an active open, and that user's right to leave it behind.
+    user: Option<Kuid>,
+    leftover: Option<Leftover>,
 }
 
 struct Inner {
@@ -262,6 +269,7 @@ impl Locked<'_> {
         }
         if self.inner.machine.is_released() {
             endpoint.timer.cancel();
+            self.context().leftover = None;
             self.context().life = None;
         }
         outcome
@@ -307,6 +315,39 @@ impl Locked<'_> {
         }
     }
 
+    /// Tells whether the consumer may give up now. An open that the adapter has yet to answer cannot
+    /// be taken back, so that needs a [`Leftover`]. Without one, the consumer waits for the answer.
+    fn may_give_up(&mut self) -> bool {
+        let inner = &mut *self.inner;
+        let opening = inner.machine.phase() == Phase::Connecting;
+        let Some(user) = inner.context.user.filter(|_| opening) else {
+            return true;
+        };
+        inner.context.leftover = self.endpoint.cm.hw.leftovers.take(user);
+        inner.context.leftover.is_some()
+    }
+
+    /// Acts on a deadline that has passed.
+    fn time_out(&mut self) {
+        if !self.may_give_up() {
+            let deadline = *self.context().deadline.insert(Deadline::after(timeout()));
+            return Timer::arm(self.endpoint, deadline);
+        }
+        // A reset that still waits for its next hop has not reached the adapter, which is not late.
+        let machine = &mut self.inner.machine;
+        let withdraw = |link: &mut resources::Link| link.path.hop.entry.withdraw();
+        if machine.awaits_reset() && machine.link_mut().is_some_and(withdraw) {
+            return self.handle(Event::AbortUnresolved);
+        }
+        self.note_silence();
+        self.handle(Event::Deadline);
+    }
+
+    /// Tells whether the connection is on its way through an orderly close.
+    pub(super) fn is_closing_in_order(&self) -> bool {
+        self.inner.machine.is_closing_in_order()
+    }
+
     /// Keeps up with the removal of the device, if that has begun.
     #[inline]
     pub(super) fn follow_removal(&mut self) {
@@ -325,15 +366,17 @@ impl Locked<'_> {
         if !why.is_failure() {
             self.note_silence();
         }
-        match (why, self.inner.machine.qp()) {
-            (Stop::Unload, Some(qp)) => {
-                let number = qp.number();
-                log_ratelimited!(dev_warn, adapter, "leaking the queues of QP {number}");
-                qp.leak();
-            }
-            // The adapter is about to be reset or disabled anyway.
-            (Stop::Detach | Stop::Down, Some(_)) => adapter.stop_dma(),
-            _ => {}
+        // After a failure, DMA has been stopped already.
+        if let Some(qp) =
+            (self.inner.machine.qp()).filter(|qp| qp.is_running() && !why.is_failure())
+        {
+            log_ratelimited!(
+                dev_err,
+                adapter,
+                "QP {} has not stopped: switching off DMA, Ethernet's too, until cxgb4 is bound again",
+                qp.number()
+            );
+            adapter.stop_dma();
         }
         if let (Stop::Unload, Some(attempt)) = (why, self.inner.machine.attempt_mut()) {
             attempt.atid.orphan();
@@ -395,10 +438,7 @@ impl Expire for Endpoint {
     fn expired(self: Arc<Self>) {
         let mut locked = self.lock();
         match locked.context().deadline {
-            Some(deadline) if deadline.has_passed() => {
-                locked.note_silence();
-                locked.handle(Event::Deadline);
-            }
+            Some(deadline) if deadline.has_passed() => locked.time_out(),
             Some(deadline) => Timer::arm(&self, deadline),
             None => {}
         }

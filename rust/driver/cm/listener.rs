@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Listeners, and the connections that wait at them.
+//! Listeners: starting and stopping them.
 
-use super::*;
+use super::{
+    backlog::{
+        Backlog,
+        Room, //
+    },
+    *, //
+};
 use cxgb4::{
     Progress,
     Server, //
 };
-
-/// A listener may have as many half-open connections as its backlog, within these bounds.
-const MIN_HALF_OPEN: u32 = 16;
-const MAX_HALF_OPEN: u32 = 4096;
+use iwarp::endpoint::Event;
 
 /// The pause before asking again of a filter that is busy with its last change.
 const BUSY_PAUSE: Delta = Delta::from_millis(1);
@@ -25,14 +28,12 @@ enum Request {
     Answered(Status),
 }
 
-struct State {
+pub(super) struct State {
     /// `None` once it has stopped listening.
-    id: Option<Listening>,
+    pub(super) id: Option<Listening>,
     start: Request,
     stop: Request,
-    half_open: u32,
-    /// The connections that the consumer has been offered, and has yet to accept or reject.
-    undecided: u32,
+    pub(super) backlog: Backlog,
 }
 
 /// What a listener holds of cxgb4's, until the adapter has let go of it.
@@ -59,7 +60,7 @@ pub(crate) struct Listener {
     #[pin]
     held: Mutex<Option<Held>>,
     #[pin]
-    state: SpinLockBh<State>,
+    pub(super) state: SpinLockBh<State>,
     #[pin]
     started: Latch,
     #[pin]
@@ -82,8 +83,7 @@ impl Listener {
             id: Some(id),
             start: Request::Due,
             stop: Request::Unsent,
-            half_open: 0,
-            undecided: 0,
+            backlog: Backlog::new(backlog),
         };
         let listener = pin_init!(Self {
             rcu: RcuHead::default(),
@@ -238,16 +238,26 @@ impl Listener {
         }
     }
 
-    /// Makes room for one more half-open connection, if there is any.
-    pub(super) fn admit(self: &Arc<Self>) -> Option<BacklogSlot> {
-        let mut state = self.state.lock();
-        let cap = self.backlog.clamp(MIN_HALF_OPEN, MAX_HALF_OPEN);
-        let count = state.half_open.checked_add(1);
-        state.half_open = count.filter(|count| *count <= cap && state.id.is_some())?;
-        Some(BacklogSlot {
-            listener: self.clone(),
-            offered: false,
-        })
+    /// Tells whether there is room for another SYN, after ending an idle connection if need be. The
+    /// caller holds no endpoint's lock.
+    pub(super) fn make_room(&self) -> bool {
+        let room = self.state.lock().backlog.room();
+        match room {
+            Room::Free => true,
+            Room::TakenBy(oldest) => {
+                oldest.lock().handle(Event::Displaced);
+                true
+            }
+            Room::Full => {
+                log_ratelimited!(
+                    dev_notice,
+                    self.cm.hw.adapter,
+                    "dropped a SYN: the listener on {:?} is at its limit of half-open connections",
+                    self.address
+                );
+                false
+            }
+        }
     }
 }
 
@@ -276,45 +286,5 @@ impl WorkItem for Listener {
 
     fn run(this: Arc<Self>) {
         this.stop();
-    }
-}
-
-/// A connection's place at its listener, from its SYN until the consumer has decided on it.
-pub(super) struct BacklogSlot {
-    listener: Arc<Listener>,
-    offered: bool,
-}
-
-impl BacklogSlot {
-    pub(super) fn listener(&self) -> &Listener {
-        &self.listener
-    }
-
-    /// Offers the connection to the consumer, and tells also whether the backlog was full.
-    pub(super) fn offer(
-        &mut self,
-        cookie: Cookie,
-        ends: &FourTuple,
-        peer: &Peer<'_>,
-    ) -> (Result, bool) {
-        let mut state = self.listener.state.lock();
-        let full = state.undecided >= self.listener.backlog;
-        state.half_open = state.half_open.wrapping_sub(1);
-        state.undecided = state.undecided.wrapping_add(1);
-        self.offered = true;
-        match &state.id {
-            Some(id) => (id.request(cookie.into(), ends, peer), full),
-            None => (Err(ECONNREFUSED), false),
-        }
-    }
-}
-
-impl Drop for BacklogSlot {
-    fn drop(&mut self) {
-        let state = &mut *self.listener.state.lock();
-        match self.offered {
-            true => state.undecided = state.undecided.wrapping_sub(1),
-            false => state.half_open = state.half_open.wrapping_sub(1),
-        }
     }
 }

@@ -3,6 +3,7 @@
 //! Takes each message about a connection to its endpoint or listener, in softirq context.
 
 use super::{
+    backlog::BacklogSlot,
     endpoint::Due,
     *, //
 };
@@ -268,9 +269,13 @@ fn admit(
     listener: &Arc<Listener>,
     ends: FourTuple,
     syn: Syn,
-) -> Option<(endpoint::Life, listener::BacklogSlot)> {
-    let (slot, tos) = (listener.admit()?, listener.tos.unwrap_or(syn.tos));
+) -> Option<(endpoint::Life, BacklogSlot)> {
+    if !listener.make_room() {
+        return None;
+    }
+    let tos = listener.tos.unwrap_or(syn.tos);
     let life = Endpoint::create(cm, ends, tos, Some(syn), GFP_ATOMIC).ok()?;
+    let slot = BacklogSlot::new(listener, &life.anchor)?;
     Some((life, slot))
 }
 

@@ -3,11 +3,15 @@
 //! Ending connections because their adapter or their VLAN is going.
 
 use super::*;
+use iwarp::endpoint::Event;
+
+/// How often an unload looks whether the orderly closes have ended.
+const POLL_INTERVAL: Delta = Delta::from_millis(20);
 
 /// How long the adapter gets to answer.
 fn patience(why: Stop) -> Delta {
     match why {
-        // It runs on for Ethernet's sake, so only its own word can make a QP's buffers safe.
+        // If this wait runs out for a QP, the adapter's DMA is stopped, and Ethernet with it.
         Stop::Unload => Delta::from_secs(20),
         _ => Delta::from_secs(2),
     }
@@ -23,9 +27,27 @@ impl Cm {
         (self.endpoints.all()).for_each(|endpoint| endpoint.lock().follow_removal());
     }
 
+    /// Closes the established connections in order, and sleeps until those and the closes that
+    /// were under way have ended, so that peers get all that has completed here.
+    fn close_all(&self) {
+        let deadline = Deadline::after(timeout());
+        for endpoint in self.endpoints.all() {
+            endpoint.lock().handle(Event::Close);
+        }
+        for endpoint in self.endpoints.all() {
+            while endpoint.lock().is_closing_in_order() && !deadline.has_passed() {
+                fsleep(POLL_INTERVAL);
+            }
+        }
+    }
+
     /// Ends every connection and listener. Afterwards all terminal events have been delivered, and
     /// nothing of cxgb4's is held.
     pub(crate) fn shut_down(&self, why: Stop) {
+        self.closing.store(true, Relaxed);
+        if why == Stop::Unload {
+            self.close_all();
+        }
         self.given_up.store(why.is_failure(), Relaxed);
         self.removal.populate(why);
         self.drop_guard();

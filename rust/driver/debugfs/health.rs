@@ -65,6 +65,7 @@ impl Health {
         line("STRAY", stats.stray.get());
         line("UNANSWERED", stats.unanswered.get());
         line("QUARANTINED", stats.quarantined.get());
+        line("UNSTOPPED", stats.unstopped.get());
         Some(0)
     }
 

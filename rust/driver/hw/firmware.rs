@@ -12,7 +12,10 @@
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;
 
-use super::*;
+use super::{
+    domain::Domain,
+    *, //
+};
 
 /// Ids and memory that the adapter may be using.
 pub(crate) trait Held: Send + Sync {}
@@ -44,6 +47,16 @@ struct Slot {
     news: Arc<Latch>,
     /// Set when the request has ended in quarantine.
     held: Option<(Arc<dyn Held>, stats::Quarantined)>,
+    /// The domain whose QPs can reach the object, if that is a region.
+    domain: Option<Arc<Domain>>,
+}
+
+impl Slot {
+    /// Tells whether the adapter is known to be done with the object.
+    fn is_confirmed(&self) -> bool {
+        let reachable = (self.domain.as_ref()).is_some_and(|domain| domain.has_unstopped_qp());
+        self.outcome == Some(Ok(())) && !reachable
+    }
 }
 
 struct Table {
@@ -73,8 +86,7 @@ impl WorkItem for Firmware {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        let confirmed = |slot: &Slot| slot.outcome == Some(Ok(()));
-        while this.discharge(confirmed).is_some() {}
+        while this.discharge(Slot::is_confirmed).is_some() {}
     }
 }
 
@@ -104,6 +116,7 @@ impl Firmware {
             outcome: Some(Ok(())),
             news: news.clone(),
             held: None,
+            domain: None,
         };
         let mut table = self.table.lock();
         let after = |number: u32| number.wrapping_add(1) & cookie::Cookie::MAX_ID;
@@ -136,13 +149,18 @@ impl Firmware {
             errno => Err(Error::from_errno(i32::from(errno).wrapping_neg())),
         });
         if slot.held.is_some() {
-            self.queue.enqueue(self.clone());
+            self.review_quarantine();
         }
         let news = slot.news.clone();
         // The waiter wants this lock first of all.
         drop(table);
         news.signal();
         true
+    }
+
+    /// Has a worker free what the adapter is done with. Callable from any context.
+    pub(crate) fn review_quarantine(self: &Arc<Self>) {
+        self.queue.enqueue(self.clone());
     }
 
     fn enter(&self, mode: Mode) {
@@ -266,9 +284,28 @@ impl FwRequest {
     /// This sleeps for the reply, unless the firmware still owes one. Without a good reply, `held`
     /// goes into quarantine.
     pub(crate) fn release(mut self, held: Arc<dyn Held>, send: impl FnOnce(u64) -> Result) {
-        if self.post(send).is_err() || self.unanswered || self.wait().is_err() {
+        if !self.confirm(send) {
             self.abandon(held);
         }
+    }
+
+    /// Does the same for a region of `domain`. If a QP of that has not stopped when told to, the
+    /// adapter is not trusted to have let go of the region before it has stopped that QP too.
+    pub(crate) fn release_region(
+        mut self,
+        held: Arc<dyn Held>,
+        domain: Arc<Domain>,
+        send: impl FnOnce(u64) -> Result,
+    ) {
+        if !self.confirm(send) || domain.has_unstopped_qp() {
+            self.with_slot(|slot, _| slot.domain = Some(domain));
+            self.abandon(held);
+        }
+    }
+
+    /// Has `send` send a request, and tells whether that has had a good reply in time.
+    fn confirm(&mut self, send: impl FnOnce(u64) -> Result) -> bool {
+        self.post(send).is_ok() && !self.unanswered && self.wait().is_ok()
     }
 
     /// Keeps `held` in quarantine until the last request has had a good reply.
@@ -276,7 +313,7 @@ impl FwRequest {
         let held = (held, stats::Quarantined::new(&self.firmware.stats));
         self.with_slot(|slot, _| slot.held = Some(held));
         // The reply may have come meanwhile.
-        self.firmware.queue.enqueue(self.firmware.clone());
+        self.firmware.review_quarantine();
     }
 }
 

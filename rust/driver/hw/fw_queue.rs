@@ -67,6 +67,11 @@ impl FwQueue {
         }
     }
 
+    /// Returns a hold on the queue's ids and memory, which keeps them beyond [`Self::release`].
+    pub(crate) fn hold(&self) -> Arc<dyn firmware::Held> {
+        Arc::clone(&self.held)
+    }
+
     /// Destroys the queue. It sleeps for the firmware, but needs no memory.
     pub(crate) fn release(self, hw: &Hw) {
         let reset = |cookie| send(hw, self.request, &[self.reset], cookie);

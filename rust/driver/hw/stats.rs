@@ -22,6 +22,10 @@ impl Counter {
         self.0.add(1, Relaxed);
     }
 
+    pub(crate) fn reduce(&self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+
     pub(crate) fn clear(&self) {
         self.0.store(0, Relaxed);
     }
@@ -75,6 +79,8 @@ macro_rules! stats {
             $($(#[$doc])* pub(crate) $event: Counter,)*
             /// Objects that are kept from reuse now, because the adapter may still be using them.
             pub(crate) quarantined: Counter,
+            /// QPs whose stop is overdue now, and whose buffers are therefore not yet flushed.
+            pub(crate) unstopped: Counter,
         }
 
         impl Stats {
@@ -107,6 +113,6 @@ impl Quarantined {
 
 impl Drop for Quarantined {
     fn drop(&mut self) {
-        self.0.quarantined.0.fetch_sub(1, Relaxed);
+        self.0.quarantined.reduce();
     }
 }

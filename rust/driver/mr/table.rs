@@ -50,6 +50,7 @@ pub(super) enum Backing {
 /// All that the adapter can reach through an entry.
 struct Holdings {
     index: Id,
+    domain: Arc<Domain>,
     page_list: Option<Range>,
     backing: Backing,
     /// What a write that was never confirmed may yet fetch its data from.
@@ -86,11 +87,12 @@ impl Stag {
         if let Some(list) = &page_list {
             region.page_list = list.address().checked_sub(info.pbl.start).ok_or(EINVAL)? / 8;
         }
-        (region.valid, region.pd) = (true, pd.id.get());
+        (region.valid, region.pd) = (true, pd.domain.pdid());
         region.key = random::u32().to_le_bytes()[0];
 
         let holdings = Holdings {
             index: hw.resources.stags.take()?,
+            domain: pd.domain.clone(),
             page_list,
             backing,
             staging: SetOnce::new(),
@@ -147,7 +149,8 @@ impl Stag {
         let mut request = self.dereg_request;
         drop(self.listing);
         let holdings = self.holdings.into_inner();
-        self.fw_request.release(holdings, |cookie| {
+        let domain = holdings.domain.clone();
+        self.fw_request.release_region(holdings, domain, |cookie| {
             let (cookie, free) = (Some(cookie), tpt::Entry::default());
             let write = Write { address, cookie }.inline(hw.chip(), free.as_bytes());
             trace::request(&hw.adapter, c"mem-write", address);

@@ -19,12 +19,13 @@ const TCP: [&CStr; 8] = [
 /// A counter's name, and how it is read.
 type Single = (&'static CStr, fn(&Device) -> u64);
 
-const SINGLES: [Single; 11] = [
+const SINGLES: [Single; 12] = [
     (c"failBacklogFull", |d| d.cm.failures.backlog_full.get()),
     (c"faults", |d| d.cm.failures.faults.get()),
     (c"stray", |d| d.hw.stats.stray.get()),
     (c"unanswered", |d| d.hw.stats.unanswered.get()),
     (c"quarantined", |d| d.hw.stats.quarantined.get()),
+    (c"unstopped", |d| d.hw.stats.unstopped.get()),
     (c"tcamFull", |d| d.hw.stats.tcam_full.get()),
     (c"actOfldConnFails", |d| {
         d.hw.stats.act_ofld_conn_fails.get()

@@ -5,7 +5,10 @@
 use super::*;
 use crate::{
     cq::Cq,
-    hw::context::User, //
+    hw::{
+        context::User,
+        domain::Domain, //
+    }, //
 };
 use rdma::{
     cq,
@@ -29,8 +32,11 @@ impl rdma::pd::ProtectionDomain<Device> for mr::Pd {
         if let Some(mut user) = user {
             user.udata.respond(&abi::PdResponse { pdid: id.get() })?;
         }
-        let (hw, regions) = (device.hw.clone(), device.regions.clone());
-        Ok(Self { hw, regions, id })
+        Ok(Self {
+            hw: device.hw.clone(),
+            regions: device.regions.clone(),
+            domain: Arc::new(Domain::new(id), GFP_KERNEL)?,
+        })
     }
 }
 
@@ -82,7 +88,7 @@ impl qp::QueuePair<Device> for QpObject {
     }
 
     fn destroy(self) {
-        self.qp.await_stop();
+        self.release();
     }
 
     fn attributes(&self) -> qp::Attributes {

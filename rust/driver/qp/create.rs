@@ -60,7 +60,12 @@ fn claim(
             (Some((claim, range)), Receives::Own(ring, table))
         }
     };
-    Ok((Claims { _sends, _receives }, send_ring, source))
+    let claims = Claims {
+        domain: request.pd.domain.clone(),
+        _sends,
+        _receives,
+    };
+    Ok((claims, send_ring, source))
 }
 
 impl Inner {
@@ -71,7 +76,10 @@ impl Inner {
             connection: None,
             ird: None,
             claims: None,
-            running: false,
+            activity: Activity::Stopped,
+            overdue: false,
+            unstopped: None,
+            leftover: None,
             ended: false,
             flushed: false,
             reported: false,
@@ -95,7 +103,7 @@ impl Qp {
         sends: Ring,
         receives: Receives,
     ) -> Result<Arc<Self>> {
-        let Pd { hw, regions, id } = request.pd;
+        let Pd { hw, regions, .. } = request.pd;
         let own = match &receives {
             Receives::Own(ring, _) => Some(ring.shape),
             Receives::Shared(_) => None,
@@ -118,7 +126,6 @@ impl Qp {
             consumer: request.handle,
             of_user,
             signal_all: request.signal_all,
-            pd: id.get(),
             capacity,
             sends,
             receives,
@@ -187,6 +194,13 @@ impl QpObject {
     ) -> Result<Self> {
         let (claims, sends, receives) = claim(&request, user.as_ref())?;
         let claims = Arc::new(claims, GFP_KERNEL)?;
+        let shared_queues = SharedQueues {
+            _cqs: [
+                request.send_cq.queue.hold(),
+                request.receive_cq.queue.hold(),
+            ],
+            _srq: request.srq.map(|srq| srq.queue.hold()),
+        };
         let qp = Qp::new(request, user.is_some(), sends, receives)?;
 
         if let Some(mut user) = user {
@@ -206,6 +220,7 @@ impl QpObject {
             qp,
             _memberships: memberships,
             _entry: entry,
+            shared_queues,
             _claims: claims,
         })
     }

@@ -59,7 +59,7 @@ impl Binding {
         let nrqe = inner.receives.requests().len().try_into()?;
         inner.ird = Some(qp.hw.resources.ird.take(ird)?);
         qp.enter(&mut inner, State::Ready);
-        inner.running = true;
+        inner.activity = Activity::Running;
         qp.stopped.reset();
 
         let (rq_eqid, table) = match &qp.receives {
@@ -67,7 +67,7 @@ impl Binding {
             Receives::Shared(srq) => (t4::queue::SHARED_QUEUE | srq.index, Default::default()),
         };
         Ok(Init {
-            pd: qp.pd,
+            pd: self.claims.domain.pdid(),
             qp: qp.number(),
             send_queue: qp.sends.id,
             receive_queue: rq_eqid,
@@ -110,7 +110,8 @@ impl Binding {
     /// Notes that the adapter has let go of the queues, and has `next` deal with that.
     fn halt(&self, next: impl FnOnce(Locked<'_>)) {
         let mut inner = self.qp.inner.lock();
-        inner.running = false;
+        inner.activity = Activity::Stopped;
+        let _unstopped = inner.unstopped.take();
         next(inner);
         // Last, so that no flush is under way when the queue pair is destroyed.
         self.qp.stopped.signal();
@@ -118,10 +119,38 @@ impl Binding {
 
     /// The firmware has confirmed that the connection has left RDMA mode.
     pub(crate) fn stopped(&self) {
-        // An abort may yet name a shared receive that the connection has taken.
-        if !self.has_srq() {
-            self.halt(|inner| self.qp.settle(inner));
+        if self.has_srq() {
+            let mut inner = self.qp.inner.lock();
+            if !inner.overdue {
+                inner.activity = Activity::MayHoldSharedReceive;
+                return self.qp.settle(inner);
+            }
         }
+        self.halt(|mut inner| {
+            // The flag that has libcxgb4 refuse requests also has it flush, so a user's QP ends here.
+            inner.ended |= self.qp.of_user;
+            self.qp.settle(inner);
+        });
+    }
+
+    /// The adapter has not confirmed the connection's abort by the deadline.
+    pub(crate) fn overdue(&self) {
+        let qp = &*self.qp;
+        let mut inner = qp.inner.lock();
+        inner.overdue = true;
+        if inner.activity != Activity::Running {
+            drop(inner);
+            return self.error();
+        }
+        inner.unstopped = Some(Unstopped::new(&qp.hw, &self.claims.domain));
+        drop(inner);
+        log_ratelimited!(
+            dev_crit,
+            qp.hw.adapter,
+            "QP {} has not stopped, so its buffers cannot be flushed; {}",
+            qp.number(),
+            "unless the adapter answers, unbind cxgb4 from it and bind it again"
+        );
     }
 
     /// The connection has closed. The queue pair becomes idle if that was orderly.
@@ -132,14 +161,14 @@ impl Binding {
         });
     }
 
-    /// The connection has failed, and the adapter is done with it or is not waited for any more.
+    /// The connection has failed, and the adapter is done with it or can do no more DMA.
     pub(crate) fn error(&self) {
         self.halt(|inner| self.qp.end(inner, State::Error));
     }
 
-    /// Keeps the queues' ids and memory for good.
-    pub(crate) fn leak(&self) {
-        mem::forget(self.claims.clone());
+    /// Tells whether the adapter may be using the consumer's buffers.
+    pub(crate) fn is_running(&self) -> bool {
+        self.qp.inner.lock().activity == Activity::Running
     }
 
     pub(crate) fn has_srq(&self) -> bool {
@@ -164,11 +193,14 @@ impl Binding {
 impl Drop for Binding {
     fn drop(&mut self) {
         let mut inner = self.qp.inner.lock();
-        if warn_on!(inner.running) {
-            self.leak();
+        if warn_on!(inner.activity != Activity::Stopped) {
+            mem::forget(self.claims.clone());
         }
-        let link = (inner.connection.take(), inner.ird.take());
+        inner.overdue = false;
+        let connection = inner.connection.take();
+        let ird = inner.ird.take();
+        let leftover = inner.leftover.take();
         drop(inner);
-        drop(link);
+        drop((connection, ird, leftover));
     }
 }

@@ -86,10 +86,22 @@ impl Qp {
         inner.state == State::Ready && self.enter(inner, next)
     }
 
-    /// Has a user's library accept no more requests, and flush at its next chance.
-    pub(super) fn stop_user(&self) {
-        if self.of_user {
-            self.status_ring().set_status(ring_status::ERROR, 1u8);
+    /// Has a user's library accept no more requests, and flush at its next poll.
+    ///
+    /// libcxgb4 completes a send twice if it polls while the QP's flag is set and the CQ's is not.
+    /// With the CQ's set first, it could clear that, find no QP to flush, and never look again. So
+    /// the QP's comes first, and the lock keeps interrupts from coming between the two.
+    fn flush_user(&self) {
+        let inner = self.inner.lock();
+        self.status_ring().set_status(ring_status::ERROR, 1u8);
+        abstractions::compat::wmb();
+        self.send_cq.set_error_flag();
+        self.receive_cq.set_error_flag();
+        drop(inner);
+
+        self.receive_cq.wake_user();
+        if self.send_cq.id != self.receive_cq.id {
+            self.send_cq.wake_user();
         }
     }
 
@@ -102,25 +114,25 @@ impl Qp {
 
     /// Gives the consumer what it is due, unless the adapter is still running.
     pub(super) fn settle(&self, mut inner: Locked<'_>) {
-        if inner.running {
-            return;
+        match inner.activity {
+            Activity::Running => return,
+            // libcxgb4 looks for a receive that was taken from the SRQ only when it flushes.
+            Activity::MayHoldSharedReceive if self.of_user => return,
+            Activity::MayHoldSharedReceive | Activity::Stopped => {}
         }
         let event = inner.postponed.take();
         let flush = inner.ended && !mem::replace(&mut inner.flushed, true);
         let last_wqe = inner.state == State::Error
+            && inner.activity == Activity::Stopped
             && matches!(self.receives, Receives::Shared(_))
             && !mem::replace(&mut inner.last_wqe_reported, true);
-        self.stop_user();
         drop(inner);
 
         if let Some(event) = event {
             self.consumer.report(event);
         }
         if flush && self.of_user {
-            self.receive_cq.alert_user();
-            if self.send_cq.id != self.receive_cq.id {
-                self.send_cq.alert_user();
-            }
+            self.flush_user();
         } else if flush {
             self.flush(Side::Receive);
             self.flush(Side::Send);
@@ -145,15 +157,22 @@ impl Qp {
         inner.connection.clone()
     }
 
+    /// Moves to the error state, and aborts the connection unless that is ending already.
+    ///
+    /// A send completes as soon as TCP has it, so a reset during a close would lose data that the
+    /// consumer takes for sent. Every kernel consumer disconnects and then drains.
     fn abort(&self, inner: Locked<'_>) {
-        let connection = inner.connection.clone();
+        let connection = match inner.state {
+            State::Idle | State::Ready => inner.connection.clone(),
+            State::Closing | State::Terminate | State::Error => None,
+        };
         self.end(inner, State::Error);
         if let Some(connection) = connection {
             connection.as_arc_borrow().abort();
         }
     }
 
-    /// Aborts the connection, and flushes.
+    /// Moves to the error state, as the consumer can.
     pub(crate) fn fail(&self) {
         self.abort(self.inner.lock());
     }
@@ -175,12 +194,6 @@ impl Qp {
             State::Closing => self.end(inner, State::Closing),
             _ => self.abort(inner),
         }
-    }
-
-    /// Sleeps until the adapter has let go of the consumer's buffers. The connection's deadlines
-    /// end this wait.
-    pub(crate) fn await_stop(&self) {
-        self.stopped.wait_forever();
     }
 
     /// Tells the consumer and the peer of an error for which the adapter has halted the queues.
@@ -238,9 +251,9 @@ impl Qp {
             // The connection is ending already, or has: the peer may have been faster.
             (_, State::Closing | State::Terminate) => {}
             // A user's library empties its rings after this.
-            (State::Error, State::Idle) if inner.running => {
+            (State::Error, State::Idle) if inner.activity != Activity::Stopped => {
                 drop(inner);
-                self.stopped.wait_forever();
+                self.await_stop()?;
                 return self.move_to(next);
             }
             (State::Error, State::Idle)
@@ -257,7 +270,8 @@ impl Qp {
     pub(crate) fn connection(&self) -> (State, Option<Description>) {
         let inner = self.inner.lock();
         let (state, connection) = (inner.state, inner.connection.clone());
-        let connected = inner.running || !matches!(state, State::Idle | State::Error);
+        let connected =
+            inner.activity != Activity::Stopped || !matches!(state, State::Idle | State::Error);
         drop(inner);
         let connected = connection.filter(|_| connected);
         (state, connected.and_then(|link| link.describe()))

@@ -2,7 +2,8 @@
 
 //! Aborts: ours, the adapter's, and both at once.
 //!
-//! The adapter uses a QP's buffers until it has confirmed our abort, so the flush comes only then.
+//! The adapter uses a QP's buffers until it has confirmed our abort, so the flush comes only then,
+//! however late that is.
 //!
 //! The adapter may have set aside a buffer of a shared receive queue for the connection. Unless
 //! its abort message names the buffer, the connection's control block is read to find it.
@@ -35,10 +36,29 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
 
     fn send_abort(&mut self, mut state: Aborting<R>) -> State<R> {
         if self.host.abort(&mut state.link).is_err() {
-            self.mark(Milestone::EpDiscFail);
-            return self.aborted(state, Milestone::CloseUpcall);
+            return self.abort_dropped(state);
         }
         state.stage = AbortStage::Sent;
+        State::Aborting(state)
+    }
+
+    /// Follows an abort that cxgb4 has not taken, and of which the adapter therefore knows nothing.
+    fn abort_dropped(&mut self, state: Aborting<R>) -> State<R> {
+        self.mark(Milestone::EpDiscFail);
+        if state.remains.qp.is_some() {
+            self.stop_waiting(state, AbortStage::Unsent)
+        } else {
+            self.aborted(state, Milestone::CloseUpcall)
+        }
+    }
+
+    /// Tells the consumer that the connection is over, though the adapter has not said so.
+    fn stop_waiting(&mut self, mut state: Aborting<R>, stage: AbortStage) -> State<R> {
+        if let Some(qp) = &state.remains.qp {
+            self.host.qp_overdue(qp);
+        }
+        self.report_abort(state.remains.id.take(), Milestone::CloseUpcall);
+        state.stage = stage;
         State::Aborting(state)
     }
 
@@ -72,7 +92,9 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             Overdue,
             ReadingForOurs,
             ReadingForTheirs,
-            Sent, //
+            Sent,
+            SentSilently,
+            Unsent, //
         };
 
         match (state.stage, event) {
@@ -91,32 +113,38 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 State::Aborting(state)
             }
             // The aborts crossed. The TID stays until ours is acknowledged too.
-            (Sent | Overdue, Event::PeerAborted { srq_index, .. }) => {
+            (Sent | SentSilently | Overdue, Event::PeerAborted { srq_index, .. }) => {
                 self.host.acknowledge_abort(&mut state.link);
                 state.name_buffer(srq_index);
                 State::Aborting(state)
             }
-            (Sent | Overdue, Event::AbortAcknowledged { srq_index }) => {
+            (Unsent, Event::PeerAborted { srq_index, .. }) => {
+                self.host.acknowledge_abort(&mut state.link);
+                state.name_buffer(srq_index);
+                self.aborted(state, Milestone::AbortUpcall)
+            }
+            (Sent | SentSilently | Overdue, Event::AbortAcknowledged { srq_index }) => {
                 state.name_buffer(srq_index);
                 self.aborted(state, Milestone::CloseUpcall)
             }
-            (Sent | Overdue, Event::AbortUnresolved) => {
-                if self.host.abort_silently(&mut state.link).is_ok() {
-                    return State::Aborting(state);
+            (Sent, Event::AbortUnresolved) => {
+                if self.host.abort_silently(&mut state.link).is_err() {
+                    return self.abort_dropped(state);
                 }
-                self.mark(Milestone::EpDiscFail);
-                self.aborted(state, Milestone::CloseUpcall)
-            }
-            (_, Event::Removed) => self.aborted(state, Milestone::CloseUpcall),
-            (Sent, Event::Deadline) => {
-                if let Some(qp) = &state.remains.qp {
-                    self.host.qp_failed(qp);
-                }
-                self.report_abort(state.remains.id.take(), Milestone::CloseUpcall);
-                state.stage = Overdue;
+                state.stage = SentSilently;
                 State::Aborting(state)
             }
-            // The abort has overtaken a close, whose confirmation is as good as its own.
+            // cxgb4 gave up on the next hop just as the deadline passed.
+            (Overdue, Event::AbortUnresolved) => {
+                if self.host.abort_silently(&mut state.link).is_err() {
+                    self.mark(Milestone::EpDiscFail);
+                    state.stage = Unsent;
+                }
+                State::Aborting(state)
+            }
+            (_, Event::Removed) => self.aborted(state, Milestone::CloseUpcall),
+            (Sent | SentSilently, Event::Deadline) => self.stop_waiting(state, Overdue),
+            // The fini has missed its deadline, but its reply stops the QP as the abort's would.
             (_, Event::RdmaFinished(Ok(()))) if state.remains.finishing => {
                 state.remains.finishing = false;
                 if let Some(qp) = &state.remains.qp {

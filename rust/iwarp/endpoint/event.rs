@@ -42,7 +42,8 @@ pub enum Event<'a, R: Resources> {
     Reject(&'a [u8]),
     /// The consumer has moved the QP to closing.
     Close,
-    /// The QP has been moved to error, or is being destroyed with no close under way.
+    /// The QP has been moved to error, or is being destroyed. A close that has begun goes on,
+    /// because a reset would discard sends that have completed but are still in TCP's buffer.
     Abort,
     /// The QP has met an error of which the peer must be told.
     Terminate(Terminate),
@@ -112,6 +113,8 @@ pub enum Event<'a, R: Resources> {
     AbortUnresolved,
     /// The state has waited as long as it may.
     Deadline,
+    /// The listener is at its limit, and needs this half-open connection's place for a new SYN.
+    Displaced,
     /// The driver is leaving the adapter, or the connection's network device is going. The adapter
     /// may still answer an abort.
     Evicted,

@@ -43,11 +43,13 @@ pub enum Cause {
     HostError,
     /// The adapter, the driver or the VLAN went away.
     Removed,
+    /// The listener was at its limit, and this was its oldest connection without an MPA request.
+    Displaced,
 }
 
 impl Cause {
     /// The name of each cause, and that of its counter.
-    pub const NAMES: [(&'static CStr, &'static CStr); 16] = [
+    pub const NAMES: [(&'static CStr, &'static CStr); 17] = [
         (c"tcam_full", c"failTcamFull"),
         (c"retries_spent", c"failRetriesSpent"),
         (c"refused", c"failRefused"),
@@ -64,6 +66,7 @@ impl Cause {
         (c"no_answer", c"failNoAnswer"),
         (c"host_error", c"failHostError"),
         (c"removed", c"failRemoved"),
+        (c"displaced", c"failDisplaced"),
     ];
 
     /// The cause as one word.
@@ -171,6 +174,7 @@ impl Trigger {
             Event::Unresolved => plain(Cause::ArpMiss, Party::Driver),
             Event::Reject(_) => plain(Cause::Rejected, Party::Consumer),
             Event::Abort => plain(Cause::Aborted, Party::Consumer),
+            Event::Displaced => plain(Cause::Displaced, Party::Driver),
             Event::Evicted | Event::Removed => plain(Cause::Removed, Party::Driver),
             Event::Deadline => match awaited {
                 Some(Awaited::Adapter) | None => plain(Cause::NoAnswer, Party::Driver),

@@ -112,11 +112,14 @@ pub trait Host<R: Resources> {
     fn qp_terminated(&mut self, qp: &R::Qp);
     /// The QP takes no more work, because the connection is being aborted. The adapter may go on
     /// with the work that it has.
-    fn qp_aborting(&mut self, _qp: &R::Qp) {}
+    fn qp_aborting(&mut self, qp: &R::Qp);
     /// The adapter has stopped using the QP's queues.
     fn qp_stopped(&mut self, qp: &R::Qp);
-    /// Moves the QP to the error state and flushes it. The adapter has ended the connection, has
-    /// gone, or has let the deadline for that pass.
+    /// The adapter has not confirmed the abort by its deadline. It may still use the QP's buffers,
+    /// so nothing is flushed.
+    fn qp_overdue(&mut self, qp: &R::Qp);
+    /// Moves the QP to the error state and flushes it. The adapter has ended the connection, or
+    /// can do no more DMA.
     fn qp_failed(&mut self, qp: &R::Qp);
     /// Flushes the QP after an orderly close.
     fn qp_closed(&mut self, qp: R::Qp);

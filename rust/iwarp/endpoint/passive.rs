@@ -55,8 +55,8 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                     Err(error) => self.discard(error),
                 }
             }
-            Event::Deadline => match self.host.announce(&mut state.link, None) {
-                Ok(()) => self.abort(state.link, Remains::NONE),
+            Event::Deadline | Event::Displaced => match self.host.announce(&mut state.link, None) {
+                Ok(()) => self.refuse(state.link, Error::TimedOut),
                 Err(error) => self.discard(error),
             },
             Event::PeerAborted { .. } => self.peer_aborted(state.link, Remains::NONE, 0),
@@ -80,7 +80,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             }
             Event::PeerClosed => self.deserted(state.link),
             Event::PeerAborted { .. } => self.peer_aborted(state.link, Remains::NONE, 0),
-            Event::Deadline => self.refuse(state.link, Error::TimedOut),
+            Event::Deadline | Event::Displaced => self.refuse(state.link, Error::TimedOut),
             Event::Removed => State::Dead,
             event => self.unmoved(State::AwaitingRequest(state), event),
         }

@@ -244,7 +244,10 @@ pub(super) fn phase<R: Resources>(state: &State<R>) -> Phase {
         State::Established(_) => Phase::FpduMode,
         State::Closing(state) if state.peer_closed || state.acknowledged => Phase::Moribund,
         State::Finishing(_) | State::Closing(_) => Phase::Closing,
-        State::Aborting(state) if state.stage != AbortStage::Overdue => Phase::Aborting,
-        State::Aborting(_) | State::Abandoned(_) | State::Dead => Phase::Dead,
+        State::Aborting(state) => match state.stage {
+            AbortStage::Overdue | AbortStage::Unsent => Phase::Dead,
+            _ => Phase::Aborting,
+        },
+        State::Abandoned(_) | State::Dead => Phase::Dead,
     }
 }

@@ -21,6 +21,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             starter,
             ending: None,
             peer_closed: false,
+            failure: None,
         };
         match sent {
             Ok(()) => State::Starting(state),
@@ -30,11 +31,18 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
 
     pub(super) fn starting(&mut self, mut state: Starting<R>, event: Event<'_, R>) -> State<R> {
         match event {
-            Event::RdmaStarted(Ok(())) => return self.started(state),
+            Event::RdmaStarted(Ok(())) => {
+                return match state.failure {
+                    Some(error) => self.abort_start(state, error),
+                    None => self.started(state),
+                };
+            }
             Event::RdmaStarted(Err(error)) => return self.abort_start(state, error),
-            Event::Data { .. } => return self.abort_start(state, Error::Protocol),
             Event::Deadline => return self.abort_start(state, Error::TimedOut),
-            Event::Abort => return self.abort_start(state, Error::Aborted),
+            Event::Data { .. } => state.failure = Some(self.blame(Error::Protocol)),
+            Event::Evicted => state.failure = Some(self.blame(Error::Io)),
+            Event::Abort if state.ending.is_some() => {}
+            Event::Abort => state.failure = Some(self.blame(Error::Aborted)),
             // The firmware drops the request of an aborted connection without answering it.
             Event::PeerAborted { srq_index, .. } => {
                 let (link, remains) = self.fail_start(state, Error::Reset);
@@ -234,8 +242,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         match event {
             Event::RdmaFinished(Ok(())) => return self.finished(state),
             Event::RdmaFinished(Err(error)) => return self.abort_session(state.session, error),
-            // A consumer that cuts its own close short, as a drain does, is not at fault.
-            Event::Deadline | Event::Abort => {
+            Event::Deadline => {
                 let (link, mut remains) = self.dissolve(state.session);
                 remains.finishing = true;
                 return self.abort(link, remains);
@@ -253,6 +260,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 self.peer_terminated(Some(&state.session.qp), cause);
                 state.abortive = true;
             }
+            Event::Evicted => state.abortive = true,
             Event::Data { .. } => {}
             event => return self.unmoved(State::Finishing(state), event),
         }
@@ -304,7 +312,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             Event::PeerAborted { srq_index, .. } => {
                 return self.peer_aborted(state.link, state.remains, srq_index);
             }
-            Event::Deadline | Event::Abort => return self.abort(state.link, state.remains),
+            Event::Deadline => return self.abort(state.link, state.remains),
             Event::Unresolved => {
                 self.blame(Error::Unreachable);
                 return self.abort(state.link, state.remains);

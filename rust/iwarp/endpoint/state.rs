@@ -103,6 +103,9 @@ pub(super) struct Starting<R: Resources> {
     /// These two overtook the firmware's answer, and take effect after it.
     pub(super) ending: Option<Ending>,
     pub(super) peer_closed: bool,
+    /// Why the connection is to be aborted. No shipping driver sends an abort behind an RDMA init
+    /// that the firmware may still answer, so the abort waits for that answer.
+    pub(super) failure: Option<Error>,
 }
 
 /// A connection of which the consumer knows.
@@ -170,8 +173,12 @@ pub(super) enum AbortStage {
     ReadingForTheirs { again: bool },
     /// Our abort is out.
     Sent,
-    /// The consumer has been told, and the TID is in quarantine until the adapter answers.
+    /// The next hop did not resolve, so the abort has been sent again, without a reset.
+    SentSilently,
+    /// The consumer has been told. The TID and the QP's buffers stay the adapter's until it answers.
     Overdue,
+    /// Likewise, but cxgb4 has dropped our abort, so only the adapter's own ends the connection.
+    Unsent,
 }
 
 #[cfg_attr(feature = "host", derive(Debug))]
@@ -205,6 +212,7 @@ pub(super) enum Wait {
     Close,
     Tcb,
     Abort,
+    SilentAbort,
 }
 
 /// What a state that is timing out has been waiting for.
@@ -219,7 +227,8 @@ pub(super) enum Awaited {
 impl From<Wait> for Awaited {
     fn from(wait: Wait) -> Self {
         match wait {
-            Wait::Query | Wait::Firmware | Wait::Finish | Wait::Tcb | Wait::Abort => Self::Adapter,
+            Wait::Query | Wait::Firmware | Wait::Finish | Wait::Tcb => Self::Adapter,
+            Wait::Abort | Wait::SilentAbort => Self::Adapter,
             // The adapter repeats a SYN for many minutes before it reports a timeout of its own.
             Wait::Open | Wait::Handshake | Wait::Acknowledgement | Wait::Close => Self::Peer,
             Wait::Frame => Self::Frame,
@@ -244,7 +253,8 @@ impl<R: Resources> State<R> {
             Self::Closing(_) => Some(Wait::Close),
             Self::Aborting(state) => match state.stage {
                 AbortStage::Sent => Some(Wait::Abort),
-                AbortStage::Overdue => None,
+                AbortStage::SentSilently => Some(Wait::SilentAbort),
+                AbortStage::Overdue | AbortStage::Unsent => None,
                 _ => Some(Wait::Tcb),
             },
         }

@@ -328,6 +328,10 @@ impl Host<Owned> for Actions<'_> {
         qp.stopped();
     }
 
+    fn qp_overdue(&mut self, qp: &Binding) {
+        qp.overdue();
+    }
+
     fn qp_failed(&mut self, qp: &Binding) {
         qp.error();
     }

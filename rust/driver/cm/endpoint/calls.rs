@@ -29,6 +29,7 @@ impl Endpoint {
         let qp = Binding::new(&cm.qps, parameters.qpn, this.clone())?;
         let context = locked.context();
         (context.life, context.cm_id) = (Some(life), Some(call.identity()));
+        context.user = Some(kernel::current!().uid());
         let id = call.commit();
         let _ = locked.try_handle(Event::Connect { attempt, id, qp });
         Ok(())
@@ -72,7 +73,11 @@ impl qp::Connection for Endpoint {
     }
 
     fn abort(self: ArcBorrow<'_, Self>) {
-        Arc::from(self).lock().handle(Event::Abort);
+        let this = Arc::from(self);
+        let mut locked = this.lock();
+        if locked.may_give_up() {
+            locked.handle(Event::Abort);
+        }
     }
 
     fn terminate(self: ArcBorrow<'_, Self>, cause: Terminate) {

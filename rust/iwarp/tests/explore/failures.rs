@@ -104,6 +104,8 @@ fn failed_exchanges() {
 
     let passive: &[Case] = &[
         (&[Accepted], &[Deadline], "MPA_REQ_WAIT driver mpa_timeout"),
+        (&[], &[Displaced], "CONNECTING driver displaced"),
+        (&[Accepted], &[Displaced], "MPA_REQ_WAIT driver displaced"),
         (OFFERED, &[Reject], "MPA_REQ_RCVD consumer rejected"),
         (OFFERED, &[Deadline], "MPA_REQ_RCVD driver aborted"),
         (OFFERED, &[Data(b"x")], "MPA_REQ_RCVD driver mpa_invalid"),
@@ -142,7 +144,7 @@ fn only_the_adapters_own_answers_are_expected_of_it() {
         (RdmaStarted(true), false),
         (Close, true),
         (RdmaFinished(true), false),
-        (Abort, true),
+        (Deadline, true),
     ];
     for (input, expected) in steps {
         run.play(&[input]);
@@ -178,11 +180,23 @@ fn failed_connections() {
 }
 
 #[test]
-fn a_close_is_no_failure_even_if_its_consumer_cuts_it_short() {
+fn a_close_is_no_failure_even_if_its_consumer_drains() {
     let endings: [&[Input]; 3] = [
         &[Close, RdmaFinished(true), CloseAcknowledged, PeerClosed],
-        &[Close, RdmaFinished(true), Abort, AbortAcknowledged(0)],
-        &[Close, Abort, AbortAcknowledged(0)],
+        &[
+            Close,
+            RdmaFinished(true),
+            Abort,
+            CloseAcknowledged,
+            PeerClosed,
+        ],
+        &[
+            Close,
+            Abort,
+            RdmaFinished(true),
+            CloseAcknowledged,
+            PeerClosed,
+        ],
     ];
     for inputs in endings {
         let mut run = started(Beginning::Connect, false);

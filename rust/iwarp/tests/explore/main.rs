@@ -79,6 +79,7 @@ const INPUTS: &[Input] = &[
     Input::Unresolved,
     Input::AbortUnresolved,
     Input::Deadline,
+    Input::Displaced,
     Input::Evicted,
     Input::Removed,
 ];
@@ -119,7 +120,8 @@ fn check(run: &mut Run, setup: Setup) {
             assert_eq!(ledger.replies, u8::from(setup.start == Start::Connect));
             assert_eq!(ledger.closes, ledger.established);
             assert_eq!(ledger.live(Kind::Slot), 0);
-            assert!(!summary.has_id && !ledger.qp_running && !ledger.deadline);
+            assert!(!summary.has_id && !ledger.deadline);
+            assert!(!ledger.qp_running || ledger.qp_overdue);
         }
         Phase::FpduMode => {}
         _ => assert!(ledger.deadline, "a state waits without a deadline"),

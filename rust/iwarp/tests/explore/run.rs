@@ -51,6 +51,7 @@ pub enum Input {
     Unresolved,
     AbortUnresolved,
     Deadline,
+    Displaced,
     Evicted,
     Removed,
 }
@@ -102,8 +103,12 @@ impl Run {
             Input::Opened | Input::OpenFailed(_) | Input::FirmwareRefused(_) => {
                 ledger.open_pending = false;
             }
-            Input::RdmaFinished(true) => tcp.finish_confirmed |= tcp.rdma_finished,
-            Input::Deadline => tcp.abort_overdue |= tcp.abort_sent,
+            Input::RdmaFinished(confirmed) => {
+                tcp.finish_confirmed |= tcp.rdma_finished && confirmed;
+                tcp.fini_pending = false;
+            }
+            Input::RdmaStarted(_) => tcp.init_pending = false,
+            Input::Deadline => tcp.deadline_passed |= tcp.rdma_started,
             Input::PeerClosed => tcp.peer_closed |= connected,
             Input::CloseAcknowledged => tcp.fin_acknowledged |= tcp.fin_sent,
             Input::PeerAborted(..) => tcp.peer_aborted |= connected,
@@ -172,6 +177,7 @@ impl Run {
             Input::Unresolved => Event::Unresolved,
             Input::AbortUnresolved => Event::AbortUnresolved,
             Input::Deadline => Event::Deadline,
+            Input::Displaced => Event::Displaced,
             Input::Evicted => Event::Evicted,
             Input::Removed => Event::Removed,
         }
@@ -183,6 +189,7 @@ impl Run {
         self.world.fallible_actions = 0;
         self.world.sent.clear();
         let open_pending = self.world.ledger().open_pending;
+        self.world.consumer_ends_qp = input == Input::Abort;
         self.foresee(input);
         let event = self.event(input);
         let outcome = self.endpoint.handle(event, &mut self.world);

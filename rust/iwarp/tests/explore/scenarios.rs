@@ -291,45 +291,114 @@ fn crossing_aborts_keep_the_tid_until_ours_is_answered() {
 }
 
 #[test]
-fn an_abort_that_can_be_neither_routed_nor_resent_ends_the_connection() {
+fn an_abort_that_can_be_neither_routed_nor_resent_flushes_nothing() {
     let mut run = connected(false);
     run.play(&[Abort]);
     assert_eq!(run.apply(AbortUnresolved, 1), Outcome::Taken);
-    assert!(run.endpoint.is_released());
     assert_eq!(result(&run), Some(Err(Error::Reset)));
+    assert_eq!(run.world.told_qp, ["aborting", "overdue"]);
+    assert_eq!(run.play(&[RESET]), ["abort reply"]);
+    assert!(run.endpoint.is_released());
 }
 
 #[test]
-fn an_abort_during_a_close_is_sent_at_once() {
-    let closes: [&[Input]; 4] = [
-        &[Close],
-        &[PeerClosed],
-        &[Close, RdmaFinished(true)],
-        &[Terminate],
+fn an_abort_that_is_sent_again_has_a_deadline_of_its_own() {
+    let mut run = connected(false);
+    run.play(&[Abort]);
+    assert!(run.endpoint.awaits_reset());
+    let deadlines = run.world.deadlines_started;
+    assert_eq!(run.play(&[AbortUnresolved]), ["silent abort"]);
+    assert_eq!(run.world.deadlines_started, deadlines + 1);
+    assert!(!run.endpoint.awaits_reset());
+
+    let mut run = connected(false);
+    let sent = run.play(&[Abort, Deadline, AbortUnresolved, AbortAcknowledged(0)]);
+    assert_eq!(sent, ["abort", "silent abort"]);
+    assert!(run.endpoint.is_released());
+}
+
+#[test]
+fn a_close_goes_on_when_its_qp_moves_to_error() {
+    let closes: [(&[Input], &[Input], &[&str]); 4] = [
+        (&[Close], &[RdmaFinished(true), PeerClosed], &["close"]),
+        (&[PeerClosed], &[RdmaFinished(true)], &["close"]),
+        (&[Close, RdmaFinished(true)], &[PeerClosed], &[]),
+        (&[Terminate], &[PeerClosed], &[]),
     ];
-    for close in closes {
+    for (before, after, sent) in closes {
         let mut run = connected(false);
-        run.play(close);
-        assert_eq!(run.play(&[Abort]), ["abort"], "{close:?}");
+        run.play(before);
+        assert!(run.play(&[Abort]).is_empty(), "{before:?}");
+        assert!(run.endpoint.is_closing_in_order(), "{before:?}");
+        assert_eq!(run.play(after), sent, "{before:?}");
+        run.play(&[CloseAcknowledged]);
+        assert_eq!(result(&run), Some(Ok(())), "{before:?}");
+        assert!(!run.endpoint.is_closing_in_order(), "{before:?}");
+    }
+}
+
+#[test]
+fn an_abort_waits_for_the_reply_to_an_init() {
+    let causes = [
+        (Abort, Error::Aborted),
+        (Evicted, Error::Io),
+        (Data(b"x"), Error::Protocol),
+    ];
+    for (input, error) in causes {
+        let mut run = connecting();
+        run.play(&[Opened, Data(REPLY)]);
+        assert!(run.play(&[input]).is_empty(), "{input:?}");
+        assert_eq!(run.play(&[RdmaStarted(true)]), ["abort"], "{input:?}");
+        assert_eq!(result(&run), Some(Err(error)));
+    }
+
+    let mut run = connecting();
+    run.play(&[Opened, Data(REPLY), Close, Abort]);
+    assert_eq!(run.play(&[RdmaStarted(true)]), ["finish"]);
+}
+
+#[test]
+fn an_eviction_waits_for_the_reply_to_a_fini() {
+    let mut run = connected(false);
+    assert_eq!(run.play(&[Close, Evicted]), ["finish"]);
+    assert_eq!(run.play(&[RdmaFinished(true)]), ["abort"]);
+}
+
+#[test]
+fn only_a_connection_without_a_request_is_displaced() {
+    let cases: [(&[Input], &[&str]); 3] = [
+        (&[], &["announce", "abort"]),
+        (&[Accepted, Data(b"MPA")], &["abort"]),
+        (&[Accepted, Data(REQUEST)], &[]),
+    ];
+    for (before, sent) in cases {
+        let mut run = started(run::Start::Syn, false);
+        run.play(before);
+        assert_eq!(run.play(&[Displaced]), sent, "{before:?}");
+        assert_eq!(run.world.ledger().live(Kind::Slot), 0, "{before:?}");
     }
 }
 
 #[test]
 fn the_qp_hears_of_a_stop_only_when_the_adapter_confirms_it() {
-    let cases: [(&[Input], Input, &[&str]); 6] = [
-        (&[Abort], AbortAcknowledged(0), &["flushed"]),
-        (&[Abort], Deadline, &["flushed"]),
-        (&[Abort], RdmaFinished(true), &[]),
-        (&[Close, Abort], RdmaFinished(true), &["stopped"]),
-        (&[Close, Abort], RdmaFinished(false), &[]),
-        (&[Close, Deadline], RdmaFinished(true), &["stopped"]),
+    let cases: [(&[Input], &[Input], &[&str]); 6] = [
+        (&[Abort], &[AbortAcknowledged(0)], &["flushed"]),
+        (&[Abort], &[Deadline], &["overdue"]),
+        (
+            &[Abort],
+            &[Deadline, AbortAcknowledged(0)],
+            &["overdue", "flushed"],
+        ),
+        (&[Abort], &[RdmaFinished(true)], &[]),
+        (&[Close, Deadline], &[RdmaFinished(false)], &[]),
+        (&[Close, Deadline], &[RdmaFinished(true)], &["stopped"]),
     ];
-    for (before, answer, told) in cases {
+    for (before, answers, told) in cases {
         let mut run = connected(false);
         run.play(before);
         assert_eq!(std::mem::take(&mut run.world.told_qp), ["aborting"]);
-        run.play(&[answer]);
-        assert_eq!(run.world.told_qp, told, "{before:?} {answer:?}");
+        run.play(answers);
+        assert_eq!(run.world.told_qp, told, "{before:?} {answers:?}");
     }
 }
 

@@ -30,7 +30,11 @@ pub enum Kind {
 pub struct Tcp {
     pub announced: bool,
     reserve_used: u8,
-    rdma_started: bool,
+    pub rdma_started: bool,
+    /// The firmware has yet to answer the RDMA init, or the fini.
+    pub init_pending: bool,
+    pub fini_pending: bool,
+    pub deadline_passed: bool,
     pub rdma_finished: bool,
     pub finish_confirmed: bool,
     pub fin_sent: bool,
@@ -39,9 +43,10 @@ pub struct Tcp {
     pub abort_sent: bool,
     pub abort_acknowledged: bool,
     pub abort_resent: bool,
-    pub abort_overdue: bool,
     pub peer_aborted: bool,
     peer_abort_acknowledged: bool,
+    /// cxgb4 has dropped our abort.
+    abort_dropped: bool,
     /// The adapter cannot be reached, or never learnt of the connection.
     pub forsaken: bool,
 }
@@ -49,9 +54,10 @@ pub struct Tcp {
 impl Tcp {
     fn is_over(&self) -> bool {
         let closed = self.fin_acknowledged && self.peer_closed;
-        let aborted = match self.abort_sent {
-            true => self.abort_acknowledged,
-            false => self.peer_abort_acknowledged,
+        let aborted = if self.abort_sent && !self.abort_dropped {
+            self.abort_acknowledged
+        } else {
+            self.peer_abort_acknowledged
         };
         closed || aborted || self.forsaken
     }
@@ -72,6 +78,7 @@ pub struct Ledger {
     pub closes: u8,
     /// The QP has been made ready, and not been flushed since.
     pub qp_running: bool,
+    pub qp_overdue: bool,
     /// The exploration of this path is over, so its tokens just go.
     pub ended: bool,
 }
@@ -123,8 +130,9 @@ impl Drop for Token {
                 assert!(!ledger.qp_running, "a QP was let go without a flush");
             }
             Kind::Link => {
+                let tcp = ledger.tcp;
                 assert!(
-                    ledger.tcp.is_over(),
+                    tcp.is_over() || (tcp.abort_dropped && !tcp.rdma_started),
                     "the TID of a live connection was released"
                 );
                 ledger.tcp = Tcp::default();
@@ -156,6 +164,8 @@ pub struct World {
     ledger: Rc<RefCell<Ledger>>,
     pub firmware_can_open: bool,
     pub srq: bool,
+    /// This step's event is the consumer's move of the QP to error.
+    pub consumer_ends_qp: bool,
     /// Bit n makes the n-th fallible action of this step fail.
     pub failures: u32,
     pub fallible_actions: u32,
@@ -306,6 +316,7 @@ impl Host<Tokens> for World {
         self.ledger().qp_running = true;
         self.transmit("start")?;
         self.ledger().tcp.rdma_started = true;
+        self.ledger().tcp.init_pending = true;
         Ok(())
     }
 
@@ -314,7 +325,9 @@ impl Host<Tokens> for World {
         assert!(tcp.rdma_started && !tcp.rdma_finished);
         self.use_reserve();
         self.ledger().tcp.rdma_finished = true;
-        self.transmit("finish")
+        self.transmit("finish")?;
+        self.ledger().tcp.fini_pending = true;
+        Ok(())
     }
 
     fn terminate(&mut self, _: &mut Token, _: Terminate) -> Result {
@@ -332,17 +345,28 @@ impl Host<Tokens> for World {
     }
 
     fn abort(&mut self, _: &mut Token) -> Result {
+        let tcp = self.ledger().tcp;
+        assert!(
+            !(self.consumer_ends_qp && (tcp.rdma_finished || tcp.fin_sent)),
+            "a consumer has turned a close into a reset"
+        );
+        assert!(
+            tcp.deadline_passed || !(tcp.init_pending || tcp.fini_pending),
+            "an abort did not wait for the firmware's answer"
+        );
         self.use_reserve();
         let result = self.transmit("abort");
         self.ledger().tcp.abort_sent = result.is_ok();
-        self.or_forsaken(result)
+        self.ledger().tcp.abort_dropped = result.is_err();
+        result
     }
 
     fn abort_silently(&mut self, _: &mut Token) -> Result {
         assert!(self.ledger().tcp.abort_sent);
         self.ledger().tcp.abort_resent = true;
         let result = self.request("silent abort");
-        self.or_forsaken(result)
+        self.ledger().tcp.abort_dropped = result.is_err();
+        result
     }
 
     fn acknowledge_abort(&mut self, _: &mut Token) {
@@ -373,11 +397,18 @@ impl Host<Tokens> for World {
         self.told_qp.push("aborting");
     }
 
+    fn qp_overdue(&mut self, _: &Token) {
+        self.told_qp.push("overdue");
+        let mut ledger = self.ledger();
+        assert!(!ledger.qp_overdue, "a QP was overdue twice");
+        ledger.qp_overdue = true;
+    }
+
     /// Releasing the link, which is checked in turn, ends RDMA mode too.
     fn qp_failed(&mut self, _: &Token) {
         let tcp = self.ledger().tcp;
         assert!(
-            !tcp.rdma_started || tcp.abort_overdue,
+            !tcp.rdma_started,
             "a QP was flushed while the adapter used it"
         );
         self.told_qp.push("flushed");
@@ -441,7 +472,11 @@ impl Host<Tokens> for World {
     }
 
     fn closed(&mut self, id: Token, result: Result) {
-        assert!(!self.ledger().qp_running, "the close came before the flush");
+        let overdue = self.ledger().qp_overdue;
+        assert!(
+            !self.ledger().qp_running || overdue,
+            "the close came before the flush"
+        );
         id.spend();
         self.told = Some((result, Vec::new()));
         self.ledger().closes += 1;

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The connections that wait at a listener, and the limit on those that have sent no MPA request.
+//!
+//! A connection is *half-open* from its SYN until its request has come. Anyone who can reach the
+//! port can keep one so, as a port scanner does. The limit bounds the memory that this takes, and
+//! the oldest gives way to a new SYN, so that idle connections cannot lock the listener.
+//!
+//! A [`Backlog`] is under its listener's lock.
+
+use super::{
+    Endpoint,
+    Listener, //
+};
+use crate::hw::cookie::Cookie;
+use abstractions::{
+    prelude::ECONNREFUSED,
+    timer::Deadline, //
+};
+use kernel::{
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNode, //
+    },
+    sync::Arc,
+    time::Delta, //
+};
+use rdma::iwarp::{
+    FourTuple,
+    Peer, //
+};
+
+/// A listener may have as many half-open connections as its backlog, within these bounds.
+const MIN_HALF_OPEN: u32 = 256;
+const MAX_HALF_OPEN: u32 = 4096;
+
+/// How long a half-open connection is sure of its place. Without this, a burst of real clients
+/// would reset each other, whereas a SYN that is dropped is only sent again.
+const GRACE: Delta = Delta::from_secs(2);
+
+struct HalfOpen {
+    endpoint: Arc<Endpoint>,
+    end_of_grace: Deadline,
+}
+
+pub(super) struct Backlog {
+    /// In the order in which their SYNs came.
+    half_open: RBTree<u64, HalfOpen>,
+    /// How many more of those there may be.
+    room: u32,
+    next_place: u64,
+    /// The connections that the consumer has been offered, and has yet to accept or reject.
+    undecided: u32,
+}
+
+/// Whether a listener can take another SYN.
+pub(super) enum Room {
+    Free,
+    /// It can once this connection has been ended.
+    TakenBy(Arc<Endpoint>),
+    Full,
+}
+
+impl Backlog {
+    pub(super) fn new(backlog: u32) -> Self {
+        Self {
+            half_open: RBTree::new(),
+            room: backlog.clamp(MIN_HALF_OPEN, MAX_HALF_OPEN),
+            next_place: 0,
+            undecided: 0,
+        }
+    }
+
+    pub(super) fn room(&self) -> Room {
+        if self.room != 0 {
+            return Room::Free;
+        }
+        match self.half_open.values().next() {
+            Some(oldest) if oldest.end_of_grace.has_passed() => {
+                Room::TakenBy(oldest.endpoint.clone())
+            }
+            _ => Room::Full,
+        }
+    }
+
+    fn enter(&mut self, endpoint: &Arc<Endpoint>) -> Option<u64> {
+        let room = self.room.checked_sub(1)?;
+        let place = self.next_place;
+        let half_open = HalfOpen {
+            endpoint: endpoint.clone(),
+            end_of_grace: Deadline::after(GRACE),
+        };
+        let node = RBTreeNode::new(place, half_open, GFP_ATOMIC).ok()?;
+        self.half_open.insert(node);
+        self.room = room;
+        self.next_place = place.wrapping_add(1);
+        Some(place)
+    }
+
+    fn leave(&mut self, place: u64) {
+        self.half_open.remove(&place);
+        self.room = self.room.wrapping_add(1);
+    }
+}
+
+/// A connection's place at its listener, from its SYN until the consumer has decided on it.
+pub(super) struct BacklogSlot {
+    listener: Arc<Listener>,
+    /// Its key in [`Backlog::half_open`], until it has been offered to the consumer.
+    place: Option<u64>,
+}
+
+impl BacklogSlot {
+    /// Returns a place for `endpoint`, if the listener is listening and has room.
+    pub(super) fn new(listener: &Arc<Listener>, endpoint: &Arc<Endpoint>) -> Option<Self> {
+        let mut state = listener.state.lock();
+        state.id.as_ref()?;
+        let place = state.backlog.enter(endpoint)?;
+        Some(Self {
+            listener: listener.clone(),
+            place: Some(place),
+        })
+    }
+
+    pub(super) fn listener(&self) -> &Listener {
+        &self.listener
+    }
+
+    /// Offers the connection to the consumer, and tells also whether the backlog was full.
+    pub(super) fn offer(
+        &mut self,
+        cookie: Cookie,
+        ends: &FourTuple,
+        peer: &Peer<'_>,
+    ) -> (Result, bool) {
+        let mut state = self.listener.state.lock();
+        let backlog = &mut state.backlog;
+        let full = backlog.undecided >= self.listener.backlog;
+        if let Some(place) = self.place.take() {
+            backlog.leave(place);
+            backlog.undecided = backlog.undecided.wrapping_add(1);
+        }
+        match &state.id {
+            Some(id) => (id.request(cookie.into(), ends, peer), full),
+            None => (Err(ECONNREFUSED), false),
+        }
+    }
+}
+
+impl Drop for BacklogSlot {
+    fn drop(&mut self) {
+        let backlog = &mut self.listener.state.lock().backlog;
+        match self.place {
+            Some(place) => backlog.leave(place),
+            None => backlog.undecided = backlog.undecided.wrapping_sub(1),
+        }
+    }
+}

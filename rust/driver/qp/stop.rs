@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Waiting for the adapter to stop a queue pair, and what happens if it does not.
+//!
+//! Only the adapter's confirmation, or the end of its DMA, hands a consumer's buffers back. A
+//! consumer in the kernel waits for that however long it takes. So does a user's process, unless it
+//! is killed or exits: then all that the queue pair can reach goes into quarantine.
+
+use super::{
+    Inner,
+    Qp, //
+};
+use crate::hw::{
+    domain::Domain,
+    firmware::Held,
+    stats::Quarantined,
+    Hw, //
+};
+use abstractions::task;
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    time::{
+        delay::fsleep,
+        Delta, //
+    }, //
+};
+
+/// How often a wait for a faulty adapter, or for a slow peer, looks whether it may end.
+const POLL_INTERVAL: Delta = Delta::from_millis(20);
+
+/// What the adapter may be doing with a queue pair.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Activity {
+    /// Nothing.
+    Stopped,
+    /// It may be working on the queues, and so on the consumer's buffers.
+    Running,
+    /// It has confirmed the fini, but may have taken a receive from the SRQ. If the close ends in
+    /// an abort, that names the receive, which must complete before `IB_EVENT_QP_LAST_WQE_REACHED`.
+    MayHoldSharedReceive,
+}
+
+/// Counts a queue pair whose stop is overdue, and keeps its domain's regions from being freed.
+pub(super) struct Unstopped {
+    hw: Arc<Hw>,
+    domain: Arc<Domain>,
+    /// Set when the queue pair's process has gone.
+    orphaned: Option<(SharedQueues, Quarantined)>,
+}
+
+impl Unstopped {
+    pub(super) fn new(hw: &Arc<Hw>, domain: &Arc<Domain>) -> Self {
+        hw.stats.unstopped.bump();
+        domain.add_unstopped_qp();
+        Self {
+            hw: hw.clone(),
+            domain: domain.clone(),
+            orphaned: None,
+        }
+    }
+}
+
+impl Drop for Unstopped {
+    fn drop(&mut self) {
+        self.hw.stats.unstopped.reduce();
+        self.domain.remove_unstopped_qp();
+        self.hw.firmware.review_quarantine();
+    }
+}
+
+/// The ids and adapter memory of a queue pair's CQs and SRQ.
+///
+/// These can be dropped in a softirq as long as the [`Qp`] exists, because that has the rings.
+pub(super) struct SharedQueues {
+    pub(super) _cqs: [Arc<dyn Held>; 2],
+    pub(super) _srq: Option<Arc<dyn Held>>,
+}
+
+impl Qp {
+    /// Sleeps until the adapter has stopped. Fails with `EINTR`, for a user's queue pair only, if
+    /// the stop is overdue and the calling process is dying.
+    pub(super) fn await_stop(&self) -> Result {
+        if !self.of_user {
+            self.stopped.wait_forever();
+            return Ok(());
+        }
+        while !self.stopped.wait(POLL_INTERVAL) {
+            if task::current_is_dying() && self.inner.lock().unstopped.is_some() {
+                return Err(EINTR);
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the destruction, after which the consumer may free its buffers and `queues`.
+    pub(super) fn finish_destruction(&self, queues: SharedQueues) {
+        if self.await_stop().is_ok() {
+            return self.leave_connection();
+        }
+        let mut inner = self.inner.lock();
+        if let Some(unstopped) = &mut inner.unstopped {
+            unstopped.orphaned = Some((queues, Quarantined::new(&self.hw.stats)));
+            return;
+        }
+        // The confirmation has just come, and its flush may be under way.
+        drop(inner);
+        self.stopped.wait_forever();
+    }
+
+    /// Sleeps until the connection has ended, or may be left to end by itself. Its deadlines limit
+    /// this wait.
+    fn leave_connection(&self) {
+        let user = kernel::current!().uid();
+        let may_leave = |inner: &mut Inner| {
+            if inner.connection.is_none() || inner.overdue {
+                return true;
+            }
+            inner.leftover = self.hw.leftovers.take(user);
+            inner.leftover.is_some()
+        };
+        while !may_leave(&mut self.inner.lock()) {
+            fsleep(POLL_INTERVAL);
+        }
+    }
+}

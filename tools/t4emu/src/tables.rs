@@ -62,8 +62,10 @@ pub struct Stop {
     pub retval: u8,
     /// A test holds it back if there is no time.
     pub due: Option<Instant>,
-    /// The request to close that waits behind a fini.
-    pub close: Option<Request>,
+    /// The requests to terminate or to close that wait behind a fini, oldest first.
+    pub followers: Vec<Request>,
+    /// It waits behind an earlier stop of its connection, whatever its own time.
+    pub blocked: bool,
 }
 
 impl Stop {
@@ -75,8 +77,13 @@ impl Stop {
         }
     }
 
+    /// When it takes effect, if it waits for nothing but the time.
     pub fn due(&self) -> Option<Instant> {
-        self.due
+        self.due.filter(|_| !self.blocked)
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.due.is_none()
     }
 
     pub fn tid(&self) -> u32 {
@@ -157,6 +164,13 @@ impl Tables {
     pub fn remove(&mut self, tid: u32) {
         self.connections.remove(&tid);
         self.stops.retain(|stop| stop.tid() != tid);
+    }
+
+    /// Lets the oldest stop of a connection go ahead, once the one before it has gone.
+    pub fn unblock_next_stop(&mut self, tid: u32) {
+        if let Some(stop) = self.stops.iter_mut().find(|stop| stop.tid() == tid) {
+            stop.blocked = false;
+        }
     }
 
     pub fn is_opening(&self, atid: u32) -> bool {

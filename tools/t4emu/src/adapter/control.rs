@@ -82,6 +82,7 @@ impl Adapter {
             ["release", kind] => self.release(Some(kind), true),
             ["drop", kind] => self.release(Some(kind), false),
             ["stall", queues, state] => self.stall(queues, state),
+            ["stall", "delivery", which, state] => self.stall_delivery(which, state),
             ["stall", part, qpid, state] => self.stall_qp(part, qpid, state),
             ["set", name, value] => self.set(name, value),
             ["tolerate", ref rules @ ..] => self.tolerate(rules),

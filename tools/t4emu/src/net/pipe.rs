@@ -13,6 +13,8 @@ const SYN_PATIENCE: Duration = Duration::from_secs(5);
 /// The first delay after a SYN that is known to be lost. It doubles each time.
 const SYN_RETRY: Duration = Duration::from_millis(100);
 const SYN_TRIES: u32 = 7;
+/// Once so many bytes are on their way to a receiver, the next ones stay with the sender.
+const RECEIVE_WINDOW: usize = 64 << 10;
 
 struct Opening {
     tuple: Tuple,
@@ -24,7 +26,39 @@ struct Opening {
 
 struct End {
     other: StreamId,
+    /// The send buffer: data for the other end, and the FIN that follows it. A reset discards it.
+    unsent: VecDeque<Event>,
+    /// The bytes that the other end has not taken, whether they have been sent or not.
     backlog: usize,
+    /// Those of them that have been sent.
+    on_their_way: usize,
+    /// The other end's window is closed.
+    stalled: bool,
+}
+
+impl End {
+    fn new(other: StreamId) -> Self {
+        Self {
+            other,
+            unsent: VecDeque::new(),
+            backlog: 0,
+            on_their_way: 0,
+            stalled: false,
+        }
+    }
+
+    /// Moves what the other end has room for from the send buffer to `events`.
+    fn transmit(&mut self, events: &mut VecDeque<Event>) {
+        while let Some(event) = self.unsent.front() {
+            if let Event::Data(_, bytes) = event {
+                if self.stalled || self.on_their_way >= RECEIVE_WINDOW {
+                    return;
+                }
+                self.on_their_way += bytes.len();
+            }
+            events.extend(self.unsent.pop_front());
+        }
+    }
 }
 
 /// Joins the adapter's connections to each other, in memory.
@@ -70,15 +104,37 @@ impl Pipe {
         }
     }
 
-    /// The other end of a stream. If that has gone without a word, it answers with a reset.
-    fn other(&mut self, id: StreamId) -> Option<StreamId> {
-        let other = self.ends.get(&id)?.other;
-        if self.ends.contains_key(&other) {
-            return Some(other);
+    /// Closes or opens the window into which a stream sends.
+    pub fn stall(&mut self, id: StreamId, on: bool) {
+        if let Some(end) = self.ends.get_mut(&id) {
+            end.stalled = on;
+            if !end.unsent.is_empty() {
+                self.transmit_from(id);
+            }
         }
-        self.ends.remove(&id);
-        self.events.push_back(Event::Reset(id));
-        None
+    }
+
+    /// Opens every window.
+    pub fn end_stalls(&mut self) {
+        let stalled = self.ends.iter().filter(|(_, end)| end.stalled);
+        let ids: BTreeSet<StreamId> = stalled.map(|(id, _)| *id).collect();
+        for id in ids {
+            self.stall(id, false);
+        }
+    }
+
+    /// Sends what a stream can. If its other end has gone without a word, that answers with a
+    /// reset.
+    fn transmit_from(&mut self, id: StreamId) {
+        let Some(other) = self.ends.get(&id).map(|end| end.other) else {
+            return;
+        };
+        if !self.ends.contains_key(&other) {
+            self.ends.remove(&id);
+            self.events.push_back(Event::Reset(id));
+        } else if let Some(end) = self.ends.get_mut(&id) {
+            end.transmit(&mut self.events);
+        }
     }
 
     fn send_due_syn(&mut self, now: Instant) -> Option<Event> {
@@ -126,7 +182,7 @@ impl Network for Pipe {
         };
         self.take_opening(other);
         for (id, other) in [(id, other), (other, id)] {
-            self.ends.insert(id, End { other, backlog: 0 });
+            self.ends.insert(id, End::new(other));
             self.events.push_back(Event::Established(id));
         }
     }
@@ -139,11 +195,10 @@ impl Network for Pipe {
     }
 
     fn send(&mut self, id: StreamId, bytes: &[u8]) {
-        if let Some(other) = self.other(id) {
-            self.ends
-                .entry(id)
-                .and_modify(|end| end.backlog += bytes.len());
-            self.events.push_back(Event::Data(other, bytes.to_vec()));
+        if let Some(end) = self.ends.get_mut(&id) {
+            end.backlog += bytes.len();
+            end.unsent.push_back(Event::Data(end.other, bytes.to_vec()));
+            self.transmit_from(id);
         }
     }
 
@@ -152,9 +207,10 @@ impl Network for Pipe {
     }
 
     fn close(&mut self, id: StreamId) {
-        if let Some(other) = self.other(id) {
-            self.events
-                .extend([Event::PeerClosed(other), Event::CloseAcked(id)]);
+        if let Some(end) = self.ends.get_mut(&id) {
+            end.unsent
+                .extend([Event::PeerClosed(end.other), Event::CloseAcked(id)]);
+            self.transmit_from(id);
         }
     }
 
@@ -171,6 +227,8 @@ impl Network for Pipe {
             let sender = self.ends.get(receiver).map(|end| end.other);
             if let Some((id, end)) = sender.and_then(|id| Some((id, self.ends.get_mut(&id)?))) {
                 end.backlog -= bytes.len();
+                end.on_their_way -= bytes.len();
+                end.transmit(&mut self.events);
                 if end.backlog == 0 {
                     self.events.push_back(Event::Drained(id));
                 }

@@ -16,7 +16,7 @@ const NO_RESET: u8 = 1;
 impl Offload<'_> {
     pub fn close(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 24, "a close request")?;
-        if self.live_flow(request)?.is_none() || self.closes_after_fini(request) {
+        if self.live_flow(request)?.is_none() || self.waits_for_fini(request) {
             return Ok(());
         }
         self.send_fin(request.id())
@@ -75,7 +75,9 @@ impl Offload<'_> {
             self.script
                 .held
                 .retain(|held| held.tid != Some(tid) || held.tell.is_barrier());
+            // Only the peer or the adapter can end a connection ahead of its fini.
             self.tables.stops.retain(|stop| !stop.is_fini_of(tid));
+            self.tables.unblock_next_stop(tid);
         }
         let connection = self.tables.get(tid)?;
         if let Some(qp) = &mut connection.qp {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The time between a request to stop a QP and its confirmation, in which the QP runs on.
+//!
+//! The requests on a connection's transmit queue take effect in order, so none passes a fini.
 
 use std::time::Instant;
 
@@ -8,31 +10,37 @@ use super::Offload;
 use crate::cpl::retval;
 use crate::net::Event;
 use crate::rules::Result;
-use crate::script::{Request, Tell};
+use crate::script::{Ask, Request, Tell};
 use crate::tables::Stop;
 
 impl Offload<'_> {
     pub(super) fn begin_stop(&mut self, request: &Request, refusal: Option<u8>) {
         let now = Instant::now();
+        let tid = request.id();
+        let blocked = self.tables.stops.iter().any(|stop| stop.tid() == tid);
         self.tables.stops.push(Stop {
             request: request.clone(),
             retval: refusal.unwrap_or(retval::SUCCESS),
             due: Some(now + self.script.confirm_delay),
-            close: None,
+            followers: Vec::new(),
+            blocked,
         });
         self.confirm_due(now);
     }
 
-    /// Keeps a request to close until its connection's fini has taken effect, if there is one.
-    pub(super) fn closes_after_fini(&mut self, request: &Request) -> bool {
+    /// Keeps a request to terminate or to close until its connection's fini has taken effect.
+    /// Returns false if no fini is under way.
+    pub(super) fn waits_for_fini(&mut self, request: &Request) -> bool {
         let mut stops = self.tables.stops.iter_mut();
-        let fini = stops.find(|stop| stop.is_fini_of(request.id()) && stop.close.is_none());
-        fini.map(|stop| stop.close = Some(request.clone()))
-            .is_some()
+        let Some(fini) = stops.rfind(|stop| stop.is_fini_of(request.id())) else {
+            return false;
+        };
+        fini.followers.push(request.clone());
+        true
     }
 
     pub fn confirm_due(&mut self, now: Instant) {
-        let is_due = |stop: &Stop| stop.due.is_some_and(|due| due <= now);
+        let is_due = |stop: &Stop| stop.due().is_some_and(|due| due <= now);
         while let Some(index) = self.tables.stops.iter().position(is_due) {
             let stop = &mut self.tables.stops[index];
             if self.script.take_hold(stop.tell()) {
@@ -57,10 +65,14 @@ impl Offload<'_> {
             _ => self.confirm_fini(&stop.request, audible.then_some(stop.retval)),
         };
         self.log.check(result);
-        if let Some(close) = stop.close {
-            let result = self.send_fin(close.id());
+        for request in &stop.followers {
+            let result = match request.ask {
+                Ask::Close => self.send_fin(request.id()),
+                _ => self.send_terminate(request),
+            };
             self.log.check(result);
         }
+        self.tables.unblock_next_stop(stop.tid());
     }
 
     /// Gives `event` back unless it is data that is to be placed late, or must follow such data.

@@ -327,9 +327,13 @@ impl Offload<'_> {
 
     pub fn rdma_terminate(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 128, "RDMA terminate")?;
-        if self.live_flow(request)?.is_none() {
+        if self.live_flow(request)?.is_none() || self.waits_for_fini(request) {
             return Ok(());
         }
+        self.send_terminate(request)
+    }
+
+    pub(super) fn send_terminate(&mut self, request: &Request) -> Result {
         let tid = request.id();
         let connection = self.tables.get(tid)?;
         require!(

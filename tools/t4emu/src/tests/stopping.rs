@@ -8,6 +8,7 @@ use super::driver::{cpl, sized};
 use super::rdma::{LEN, Pair, START};
 use crate::adapter::Region;
 use crate::bytes::Builder;
+use crate::rdma::Stall;
 use crate::rdma::cqe::opcode;
 
 const FINI_REPLY: u8 = 0xe0;
@@ -15,6 +16,7 @@ const ABORT_REPLY: u8 = 0x2d;
 const PEER_ABORT: u8 = 0x2b;
 const PEER_CLOSE: u8 = 0x26;
 const CLOSE_REPLY: u8 = 0x32;
+const TERMINATE: u8 = 0xa2;
 const SILENCE: [u8; 0] = [];
 
 impl Pair {
@@ -22,6 +24,13 @@ impl Pair {
         let head = Builder::new().be32((0x0d << 24) | (1 << 21));
         let request = head.be32(self.ends[side].tid << 8).be64(0).byte(1);
         self.driver.send_offload(&sized(request.pad_to(128)));
+    }
+
+    fn terminate(&mut self, side: usize) {
+        let head = Builder::new().be32(0x0d << 24);
+        let request = head.be32(self.ends[side].tid << 8).be64(0).be32(2 << 24);
+        let request = request.be32(4).pad_to(128);
+        self.driver.send_offload(&sized(request));
     }
 
     fn abort(&mut self, side: usize) {
@@ -95,17 +104,66 @@ fn a_held_confirmation_holds_the_stop() {
 }
 
 #[test]
-fn an_abort_overtakes_a_fini_and_a_close_does_not() {
+fn an_abort_waits_behind_a_held_fini() {
+    for (command, lost) in [("release", 0), ("drop", 1)] {
+        let mut pair = Pair::new();
+        pair.driver.t4ctl("hold ri-fini");
+        pair.fini(1);
+        pair.abort(1);
+        assert_eq!(pair.messages_after(100), SILENCE);
+        assert_eq!(pair.driver.t4ctl("held abort-rpl"), "t + 0\nt = 0\n");
+        assert!(pair.carries_a_send());
+        pair.driver.t4ctl(&format!("{command} ri-fini"));
+        let messages = [FINI_REPLY, ABORT_REPLY, PEER_ABORT];
+        assert_eq!(pair.messages_after(0), messages[lost..]);
+        assert_eq!(pair.driver.complaints(), []);
+    }
+}
+
+#[test]
+fn an_abort_waits_behind_a_slow_fini_and_can_be_held_in_its_turn() {
+    let mut pair = Pair::new();
+    pair.driver.t4ctl("set confirm-delay 100000");
+    pair.fini(1);
+    pair.driver.t4ctl("set confirm-delay 0");
+    pair.driver.t4ctl("hold abort-rpl");
+    pair.abort(1);
+    assert_eq!(pair.messages_after(50), SILENCE);
+    assert_eq!(pair.messages_after(100), [FINI_REPLY]);
+    pair.driver.t4ctl("release abort-rpl");
+    assert_eq!(pair.messages_after(0), [ABORT_REPLY, PEER_ABORT]);
+    assert_eq!(pair.driver.complaints(), []);
+}
+
+#[test]
+fn the_peers_reset_discards_a_fini_and_the_abort_behind_it_is_answered() {
     let mut pair = Pair::new();
     pair.driver.t4ctl("hold ri-fini");
     pair.fini(1);
-    pair.driver.t4ctl("set confirm-delay 100000");
     pair.abort(1);
-    assert!(pair.carries_a_send());
-    assert_eq!(pair.messages_after(100), [ABORT_REPLY, PEER_ABORT]);
-    pair.driver.t4ctl("release");
-    assert_eq!(pair.messages_after(0), SILENCE);
+    pair.abort(0);
+    assert_eq!(
+        pair.messages_after(0),
+        [ABORT_REPLY, PEER_ABORT, ABORT_REPLY]
+    );
+    assert_eq!(pair.driver.complaints(), []);
+}
 
+#[test]
+fn a_terminate_waits_behind_a_fini() {
+    let mut pair = Pair::new();
+    pair.driver.t4ctl("hold ri-fini");
+    pair.fini(0);
+    pair.terminate(0);
+    assert_eq!(pair.messages_after(0), SILENCE);
+    assert!(pair.carries_a_send());
+    pair.driver.t4ctl("release");
+    assert_eq!(pair.messages_after(0), [FINI_REPLY, TERMINATE]);
+    assert_eq!(pair.driver.complaints(), []);
+}
+
+#[test]
+fn a_close_waits_behind_a_fini() {
     let mut pair = Pair::new();
     pair.driver.t4ctl("set confirm-delay 100000");
     pair.fini(1);
@@ -145,6 +203,64 @@ fn a_fin_waits_behind_late_data() {
     assert_eq!(pair.messages_after(50), [CLOSE_REPLY]);
     assert_eq!(pair.messages_after(100), [PEER_CLOSE]);
     assert_eq!(pair.completions(1), [(opcode::SEND, 0)]);
+}
+
+/// A pair whose first QP has completed a send that is still in its send buffer.
+fn pair_with_an_undelivered_send() -> Pair {
+    let mut pair = Pair::new();
+    pair.driver.t4ctl("stall delivery active on");
+    assert!(!pair.carries_a_send());
+    assert_eq!(pair.completions(0), [(opcode::SEND, 0)]);
+    pair
+}
+
+#[test]
+fn a_close_delivers_what_was_stalled() {
+    for command in ["stall delivery all off", "reset"] {
+        let mut pair = pair_with_an_undelivered_send();
+        pair.fini(0);
+        pair.close(0);
+        assert_eq!(pair.messages_after(100), [FINI_REPLY]);
+        pair.driver.t4ctl(command);
+        assert_eq!(pair.messages_after(0), [PEER_CLOSE, CLOSE_REPLY]);
+        assert_eq!(pair.completions(1), [(opcode::SEND, 0)]);
+        assert_eq!(pair.driver.complaints(), []);
+    }
+}
+
+#[test]
+fn a_reset_discards_what_was_stalled_and_the_fin_behind_it() {
+    let mut pair = pair_with_an_undelivered_send();
+    pair.fini(0);
+    pair.close(0);
+    pair.abort(0);
+    pair.driver.t4ctl("reset");
+    assert_eq!(
+        pair.messages_after(0),
+        [FINI_REPLY, ABORT_REPLY, PEER_ABORT]
+    );
+    assert_eq!(pair.completions(1), []);
+    assert_eq!(pair.driver.complaints(), []);
+}
+
+#[test]
+fn a_reset_discards_what_exceeds_the_receivers_window() {
+    const WRITES: u32 = 12;
+    for (last, arrives_whole) in [(Pair::close as Request, true), (Pair::abort, false)] {
+        let mut pair = Pair::new();
+        pair.driver.t4ctl("stall sq 1026 on");
+        (0..WRITES).for_each(|_| pair.write(0x202, START, LEN));
+        // The last request takes effect before the loopback has carried anything.
+        pair.driver.t4ctl("stall ofld on");
+        pair.fini(0);
+        last(&mut pair, 0);
+        let tid = pair.ends[0].tid;
+        let mut offload = pair.driver.adapter.offload();
+        offload.with_qp(tid, |qp, cx| qp.stall(cx, Stall::Sends, false));
+        pair.driver.t4ctl("stall ofld off");
+        let all = format!("t + {}\nt = 0\n", WRITES * LEN);
+        assert_eq!(pair.driver.t4ctl("count bytes") == all, arrives_whole);
+    }
 }
 
 #[test]

@@ -23,7 +23,11 @@ const STRANGER: [u8; 6] = [0x02, 0, 0, 0, 0, 0xfe];
 
 impl Adapter {
     /// The TIDs of the connections that `which` names, among those that are `fit`.
-    fn select(&self, which: &str, fit: impl Fn(&Connection) -> bool) -> Parsed<Vec<u32>> {
+    pub(super) fn select(
+        &self,
+        which: &str,
+        fit: impl Fn(&Connection) -> bool,
+    ) -> Parsed<Vec<u32>> {
         let number = parse::number::<u32>(which.strip_prefix("qp:").unwrap_or(which)).ok();
         let chosen = |tid: u32, connection: &Connection| match which {
             "all" => connection.is_established(),

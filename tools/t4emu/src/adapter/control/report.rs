@@ -64,7 +64,7 @@ impl Adapter {
 
     pub(super) fn held(&self, kind: &str) -> Output {
         let tell = parse::name(Tell::NAMES, kind)?;
-        let stops = self.tables.stops.iter().filter(|stop| stop.due().is_none());
+        let stops = self.tables.stops.iter().filter(|stop| stop.is_held());
         let messages = self.script.held.iter().map(|held| held.tell);
         let held = messages.chain(stops.map(Stop::tell));
         Ok(vec![held.filter(|held| *held == tell).count().to_string()])

@@ -8,11 +8,13 @@ use std::num::NonZero;
 use super::parse::{self, Parsed};
 use super::{DONE, Output};
 use crate::adapter::Adapter;
+use crate::net::switch::Link;
 use crate::profile::Share;
 use crate::rdma::Stall;
 use crate::rules::Rule;
 use crate::script::{Ask, Held, Request, Tell};
 use crate::sge::Kind;
+use crate::tables::{Connection, Stop};
 
 impl Adapter {
     pub(super) fn queue_answers(&mut self, kind: &str, words: &[&str]) -> Output {
@@ -66,7 +68,7 @@ impl Adapter {
             self.sge.deliver(held.queue, held.delivery);
         }
         self.offload()
-            .confirm_now(|stop| stop.due().is_none() && !stays(stop.tell()), deliver);
+            .confirm_now(|stop| stop.is_held() && !stays(stop.tell()), deliver);
         DONE
     }
 
@@ -86,6 +88,20 @@ impl Adapter {
         let part = parse::name(&[("sq", Stall::Sends), ("reads", Stall::Reads)], part)?;
         let on = parse::switch(state)?;
         self.for_each_qp(&format!("qp:{qpid}"), |qp, cx| qp.stall(cx, part, on))?;
+        DONE
+    }
+
+    pub(super) fn stall_delivery(&mut self, which: &str, state: &str) -> Output {
+        let on = parse::switch(state)?;
+        let on_loopback = |connection: &Connection| {
+            let stream = connection.stream;
+            stream.is_some_and(|stream| stream.link == Link::Loopback)
+        };
+        for tid in self.select(which, on_loopback)? {
+            if let Some(stream) = self.tables.connections[&tid].stream {
+                self.switch.pipe.stall(stream.id, on);
+            }
+        }
         DONE
     }
 
@@ -163,8 +179,8 @@ impl Adapter {
         self.script.clear();
         self.rdma.corrupt_after = None;
         self.land(None);
-        self.offload()
-            .confirm_now(|stop| stop.due().is_none(), false);
+        self.switch.pipe.end_stalls();
+        self.offload().confirm_now(Stop::is_held, false);
         self.offload().confirm_now(|_| true, true);
         self.end_chaos();
         self.log.trace_messages(true);

@@ -2,9 +2,12 @@
 
 //! Finds the driver and its adapters, or says what keeps it from that and what to do.
 
-use crate::files::Files;
+use crate::files::{CM_IDS, Files};
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use std::io::{self, ErrorKind};
+use std::{
+    io::{self, ErrorKind},
+    path::PathBuf,
+};
 
 pub const MODULE: &str = "sys/module/iw_cxgb4";
 pub const USUAL_DEBUGFS: &str = "sys/kernel/debug/iw_cxgb4";
@@ -62,6 +65,17 @@ impl Adapter {
     }
 }
 
+fn our_version(files: &Files) -> Option<String> {
+    let version = files.word(&format!("{MODULE}/version"));
+    version.filter(|version| version.ends_with("-rust"))
+}
+
+/// Netlink reaches the running kernel, whichever machine's files `--root` names.
+fn kernel_has_another_driver() -> bool {
+    let files = Files::Under(PathBuf::from("/"));
+    files.list(MODULE).is_ok() && our_version(&files).is_none()
+}
+
 pub struct Host {
     pub files: Files,
 }
@@ -69,8 +83,18 @@ pub struct Host {
 impl Host {
     /// The module's version, or `C`.
     pub fn driver(&self) -> String {
-        let version = self.files.word(&format!("{MODULE}/version"));
-        (version.filter(|version| version.ends_with("-rust"))).unwrap_or("C".to_owned())
+        our_version(&self.files).unwrap_or("C".to_owned())
+    }
+
+    /// The RDMA core's list of connection ids. No driver but ours may be asked for it.
+    pub fn cm_ids(&self) -> Option<io::Result<String>> {
+        let available = match self.files {
+            Files::Archived(_) => {
+                our_version(&self.files).is_some() || self.files.read(CM_IDS.0).is_ok()
+            }
+            Files::Under(_) => our_version(&self.files).is_some() && !kernel_has_another_driver(),
+        };
+        available.then(|| self.files.output(&CM_IDS))
     }
 
     fn debugfs_mount(&self) -> Option<String> {

@@ -84,7 +84,7 @@ impl Reader<'_> {
 
     fn owners(&mut self) {
         let rows = self.report.endpoints.as_deref_mut().unwrap_or_default();
-        if let Err(error) = owners::add(&self.host.files, self.adapter, rows) {
+        if let Err(error) = owners::add(self.host, self.adapter, rows) {
             (self.report.notes).push(format!("ports and processes are not shown: {error:#}"));
         }
     }

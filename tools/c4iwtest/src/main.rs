@@ -10,6 +10,7 @@
 
 mod cli;
 mod control;
+mod on_chip;
 #[expect(unsafe_code, reason = "it calls rdma-core")]
 mod rdma;
 mod record;
@@ -48,7 +49,9 @@ fn test(options: &Options) -> Result<bool> {
         Figures::from_archive(path)
             .with_context(|| format!("cannot compare with {}", path.display()))
     });
-    let (earlier, station) = (earlier.transpose()?, Station::at(options.address)?);
+    let earlier = earlier.transpose()?;
+    let station = Station::at(options.address)?;
+    on_chip::refuse_with_c_driver(&station)?;
 
     let mut record = Record::default();
     record.figures.driver.clone_from(&station.driver);

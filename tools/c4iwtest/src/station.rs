@@ -50,6 +50,10 @@ impl Station {
             driver: version.map_or("C".into(), |version| version.trim().into()),
         })
     }
+
+    pub fn has_our_driver(&self) -> bool {
+        self.driver.ends_with("-rust")
+    }
 }
 
 impl fmt::Display for Station {

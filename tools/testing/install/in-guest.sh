@@ -70,7 +70,7 @@ udev_loads() {
 
 	rping -s "${options[@]}" &
 	server=$!
-	within 120 says LISTEN rdma resource show cm_id
+	within 120 says stid sh -c 'cat /sys/kernel/debug/iw_cxgb4/*/eps'
 	[ "$(rping -c -v "${options[@]}" | grep -c 'ping data: rdma-ping-')" = 10 ]
 	wait "$server"
 }

@@ -10,7 +10,12 @@ use crate::{
     names::FILES,
 };
 use anyhow::{Context, Result, ensure};
-use std::{collections::BTreeMap, fs, io::ErrorKind, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{self, ErrorKind},
+    path::Path,
+};
 
 const VERSIONS: [&str; 5] = [
     "proc/version",
@@ -82,8 +87,8 @@ impl Collector<'_> {
         self.found.files.insert(path, masked.unwrap_or(text));
     }
 
-    fn run(&mut self, program: &Program) {
-        match self.host.files.output(program) {
+    fn add_output(&mut self, program: &Program, output: io::Result<String>) {
+        match output {
             Ok(text) => self.add_masked(program.0.to_owned(), text),
             Err(error) => self.found.missing.push(error.to_string()),
         }
@@ -169,10 +174,12 @@ pub fn all(host: &Host, wanted: Option<&str>, options: &Archive) -> Result<Found
         .iter()
         .for_each(|adapter| collector.adapter(adapter));
     if adapters.iter().any(|adapter| adapter.rdma_device.is_some()) {
-        collector.run(&CM_IDS);
+        if let Some(output) = host.cm_ids() {
+            collector.add_output(&CM_IDS, output);
+        }
         collector.describe("the processes that have RDMA connections");
     }
-    collector.run(&KERNEL_LOG);
+    collector.add_output(&KERNEL_LOG, host.files.output(&KERNEL_LOG));
     collector.describe("the kernel's whole log");
     for path in &options.add {
         (collector.attach(path)).with_context(|| format!("cannot add {}", path.display()))?;

@@ -3,8 +3,7 @@
 //! The port and the process of each endpoint, from the RDMA core's list of connection ids.
 
 use crate::{
-    files::{CM_IDS, Files},
-    host::Adapter,
+    host::{Adapter, Host},
     report::{Endpoint, Owner},
 };
 use anyhow::{Context, Result};
@@ -39,12 +38,14 @@ fn specific(ip: IpAddr) -> Option<IpAddr> {
 }
 
 /// An endpoint has no owner before its application has heard of it, or after that has let go.
-pub fn add(files: &Files, adapter: &Adapter, rows: &mut [Endpoint]) -> Result<()> {
+pub fn add(host: &Host, adapter: &Adapter, rows: &mut [Endpoint]) -> Result<()> {
     let (Some(device), false) = (&adapter.rdma_device, rows.is_empty()) else {
         return Ok(());
     };
+    let Some(text) = host.cm_ids().transpose()? else {
+        return Ok(());
+    };
     // `rdma` leaves some control characters in a process's name unescaped.
-    let text = files.output(&CM_IDS)?;
     let text = text.replace(|c: char| c.is_control() && c != '\n', "?");
     let ids: Vec<CmId> = serde_json::from_str(&text).context("cannot read what rdma prints")?;
     let mut owners = HashMap::new();

@@ -194,3 +194,27 @@ fn a_dead_adapter_says_when_and_why() {
     machine.write(&format!("{FUNCTION}/net/eth0/flags"), "0x1002\n");
     machine.run("").fails(1, "no adapter: bring a port");
 }
+
+#[test]
+fn only_our_driver_is_asked_for_its_cm_ids() {
+    let version = "sys/module/iw_cxgb4/version";
+    // The C driver has no version, and the vendor's has one of its own.
+    for other in [None, Some("3.14.0.3\n")] {
+        let machine = Machine::healthy();
+        match other {
+            Some(text) => machine.write(version, text),
+            None => fs::remove_file(machine.path(version)).unwrap(),
+        }
+        for view in ["", "endpoints", "stats", "check", "metrics", "report a.tgz"] {
+            machine.run(view).text();
+            assert!(!machine.has_run("rdma"), "{view}");
+        }
+        let live = machine.run("endpoints").text();
+        assert!(live.contains("4 endpoints"));
+        assert_eq!(machine.run("endpoints a.tgz").text(), live);
+
+        machine.write(version, "1.2.3-rust\n");
+        machine.run("endpoints").text();
+        assert!(machine.has_run("rdma"));
+    }
+}

@@ -106,6 +106,10 @@ impl Machine {
         _ = symlink(script, self.path(&format!("bin/{program}")));
     }
 
+    pub fn has_run(&self, program: &str) -> bool {
+        self.path(&format!("bin/{program}.ran")).exists()
+    }
+
     pub fn remove(&self, name: &str) {
         fs::remove_dir_all(self.path(name)).unwrap();
     }

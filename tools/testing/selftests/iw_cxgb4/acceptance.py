@@ -59,7 +59,7 @@ def vlan() -> None:
 @case("passes: with both drivers, and compares their speeds", ours=True, seconds=SECONDS)
 def compares() -> None:
     cleanup.callback(driver.load)
-    run("use-driver", "c")
+    run("use-driver", "c", "ocqp_support=0")
     _, archive = passes(IPV4[0], *QUICK)
     run("use-driver", "rust")
     output, _ = passes(IPV4[0], *QUICK, "--compare", archive)
@@ -70,6 +70,40 @@ def compares() -> None:
         # Each is rounded.
         low, high = (now - 0.05) / (before + 0.05), (now + 0.05) / max(before - 0.05, 0.001)
         check(low - 0.005 <= ratio <= high + 0.005, output)
+
+
+@case(
+    "on-chip queues: it refuses the C driver's until they are off, and takes ours",
+    when=queues.ON_CHIP_QUEUES,
+    ours=True,
+    seconds=SECONDS,
+)
+def on_chip() -> None:
+    cleanup.callback(driver.load)
+    run("use-driver", "c")
+    output, _ = c4iwtest(2, IPV4[0], *QUICK)
+    equal(driver.stats()["QID"][2], 0, "the most queue ids that were ever in use")
+    cure = re.search(r"run '(echo .*)'", output)
+    assert cure, output
+    # Without debugfs, a T4 is taken to have them.
+    hidden = f"umount -l /sys/kernel/debug && exec c4iwtest -o /tmp/never.tar.gz {IPV4[0]}"
+    done = attempt("unshare", "--mount", "sh", "-c", hidden)
+    equal((done.returncode, done.stdout), (2, output), "the refusal without debugfs")
+    run("sh", "-c", cure[1])
+    _, archive = passes(IPV4[0], *QUICK)
+    equal(driver.stats()["OCQPMEM"][2], 0, "the C driver's greatest use of on-chip memory")
+    check("cm_ids" not in run("tar", "-tf", archive), "the C driver's cm_ids were listed")
+    run("use-driver", "rust")
+    passes(IPV4[0], *QUICK)
+    check(driver.stats()["OCQPMEM"][2], "our driver has used no on-chip memory")
+
+
+@case("on-chip queues: an adapter without any needs no setting", when=not queues.ON_CHIP_QUEUES)
+def no_on_chip() -> None:
+    cleanup.callback(driver.load)
+    run("use-driver", "c")
+    output, _ = c4iwtest(1, IPV4[1], network.STRANGER, "--wait", 1)
+    check("has not called" in output, output)
 
 
 @case("fails: a byte of a send is corrupted", "send", MIB // 2, seconds=SECONDS)

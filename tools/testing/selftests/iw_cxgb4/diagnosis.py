@@ -323,9 +323,10 @@ def live_endpoints() -> None:
     equal(len(c4iwstat("--address", IPV6[0], "--port", client.port)["endpoints"]), 2, "both ends")
     dump = "# cat eps\r\n" + read(driver.debugfs("eps")).replace("\n", "\r\n")
     (saved,) = json.loads(run("c4iwstat", "--json", "-", stdin=dump))
-    for row in report["endpoints"]:
-        # Only the running kernel knows these.
-        del row["interface"], row["pid"], row["process"]
+    if OURS:
+        for row in report["endpoints"]:
+            # Only the running kernel knows these.
+            del row["interface"], row["pid"], row["process"]
     equal(saved["endpoints"], report["endpoints"], "the dump's endpoints")
 
     adapter.answer("act-open", "CONN_RESET")

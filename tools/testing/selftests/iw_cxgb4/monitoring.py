@@ -10,6 +10,7 @@ import json
 import os
 import socket
 import struct
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -85,7 +86,7 @@ def causes(kind: str) -> list[str]:
     return [row["cause"] for row in c4iwstat("failures", "--kind", kind)["failures"]]
 
 
-@case("either driver: an endpoint has its device, port and process")
+@case("an endpoint has its device, port and process", ours=True)
 def owners() -> None:
     port = cm.free_port()
     server = programs.serve(port, "rping", "-s", "-a", "0.0.0.0", "-p", port)
@@ -93,7 +94,7 @@ def owners() -> None:
     ends = {"eth0": cm.pair(IPV6[0])[0], "eth1": cm.connect(IPV4[1], anywhere.port)}
     cm.establish(anywhere, ends["eth1"])
     for name in DEVICE, "eth1", driver.pci_name():
-        equal(c4iwstat("-d", name, "health" if OURS else "stats")["rdma_device"], DEVICE, name)
+        equal(c4iwstat("-d", name, "health")["rdma_device"], DEVICE, name)
 
     def owned(port: int) -> list[tuple[object, ...]]:
         rows = c4iwstat("endpoints", "--port", port)["endpoints"]
@@ -105,6 +106,20 @@ def owners() -> None:
     equal(owned(port), [(None, server.process.pid, "rping")], "the listener")
     text = run("c4iwstat", "endpoints")
     check("NO_TIMER" in text and "TIMEOUT" not in text and "rping[" in text, text)
+
+
+@case("either driver: only ours is asked for its cm_ids")
+def cm_ids() -> None:
+    ends, directory = cm.pair(), tempfile.mkdtemp()
+    # This stands in for rdma, so that the C driver is not asked even if the case fails.
+    write(f"{directory}/rdma", '#!/bin/sh\n: >"$0.ran"\necho []')
+    os.chmod(f"{directory}/rdma", 0o755)
+    os.environ["PATH"] = f"{directory}:{os.environ['PATH']}"
+    equal(len(c4iwstat("endpoints")["endpoints"]), 3, "endpoints")
+    for words in (), ("metrics",), ("check",), ("report", f"{directory}/a.tar.gz"):
+        run("c4iwstat", *words)
+    equal(os.path.exists(f"{directory}/rdma.ran"), OURS, "whether rdma was run")
+    cm.close(*ends)
 
 
 @case("either driver: a masked report reads back")

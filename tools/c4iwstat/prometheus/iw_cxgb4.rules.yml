@@ -13,6 +13,13 @@ groups:
         annotations:
           summary: '{{ $labels.adapter }} serves no RDMA; "c4iwstat" says why'
 
+      - alert: IwCxgb4Unstopped
+        expr: iw_cxgb4_unstopped_qps > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.adapter }} does not stop QPs; unbind cxgb4 from it and bind it again, or reboot'
+
       - alert: IwCxgb4Unanswered
         expr: increase(iw_cxgb4_unanswered_requests_total[15m]) > 0
         labels:

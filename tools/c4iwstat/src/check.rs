@@ -40,6 +40,15 @@ fn warnings(stats: &Stats, full: u8) -> Vec<String> {
     found
 }
 
+/// Their applications wait for a flush, and only the administrator can end that wait.
+fn unstopped(stats: &Stats) -> Option<String> {
+    let count = stats.figure("UNSTOPPED").filter(|&count| count > 0)?;
+    Some(format!(
+        "has QPs that it has not stopped ({count}): to stop its DMA and release them, \
+         unbind cxgb4 from the adapter and bind it again, or reboot"
+    ))
+}
+
 fn name(report: &Report) -> String {
     let names = [
         &report.host,
@@ -66,6 +75,7 @@ fn findings(report: &Report, full: u8) -> Vec<Finding> {
                 .map(|note| (Level::Critical, note.clone())),
         );
     } else if let Some(stats) = &report.stats {
+        found.extend(unstopped(stats).map(|text| (Level::Critical, format!("{name} {text}"))));
         let warnings = warnings(stats, full).into_iter();
         found.extend(warnings.map(|text| (Level::Warning, format!("{name} {text}"))));
     }

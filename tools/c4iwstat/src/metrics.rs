@@ -38,11 +38,12 @@ const FAILURES: Family = (
 
 /// By their names in `stats` and `health`.
 #[rustfmt::skip]
-const FIGURES: [(&str, Family); 8] = [
+const FIGURES: [(&str, Family); 9] = [
     ("FAULTS", ("faults_total", "Connections that failed, other than by an application's choice.")),
     ("STRAY", ("stray_messages_total", "Messages from the adapter that the driver dropped.")),
     ("UNANSWERED", ("unanswered_requests_total", "Requests that the adapter left unanswered.")),
     ("QUARANTINED", ("quarantined_objects", "Objects that the adapter has not let go of yet.")),
+    ("UNSTOPPED", ("unstopped_qps", "QPs whose stop the adapter has not confirmed in time.")),
     ("TCAM_FULL", ("collisions_total", "Active opens that the lookup engine could not place.")),
     ("ACT_OFLD_CONN_FAILS", ("firmware_refused_opens_total", "Opens that the firmware refused.")),
     ("PAS_OFLD_CONN_FAILS", ("firmware_refused_syns_total", "SYNs that the firmware refused.")),

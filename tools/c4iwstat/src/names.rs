@@ -16,15 +16,16 @@ pub const POOLS: [&str; 7] = [
 ];
 
 /// The figures that fall as well as rise.
-pub const LEVELS: [&str; 2] = ["AVAILABLE_IRD", "QUARANTINED"];
+pub const LEVELS: [&str; 3] = ["AVAILABLE_IRD", "QUARANTINED", "UNSTOPPED"];
 
 /// Each figure of health, and what it counts.
 #[rustfmt::skip]
-pub const HEALTH: [(&str, &str); 4] = [
+pub const HEALTH: [(&str, &str); 5] = [
     ("FAULTS", "connections that failed, other than by an application's choice"),
     ("STRAY", "messages from the adapter that the driver dropped"),
     ("UNANSWERED", "requests that the adapter did not answer in time"),
     ("QUARANTINED", "objects that the adapter has not let go of yet"),
+    ("UNSTOPPED", "QPs that cannot be flushed, as the adapter has not confirmed their stop"),
 ];
 
 /// Endpoint states, by number.
@@ -86,7 +87,7 @@ pub const HISTORY: &[(u32, &str)] = &[
 
 /// Each cause of failure, and what it means.
 #[rustfmt::skip]
-pub const CAUSES: [(&str, &str); 17] = [
+pub const CAUSES: [(&str, &str); 18] = [
     ("tcam_full", "the adapter's TCAM was full, and the firmware could not step in"),
     ("retries_spent", "the open was still refused after its last retry"),
     ("refused", "the peer refused the TCP connection; is anything listening on that port?"),
@@ -103,6 +104,7 @@ pub const CAUSES: [(&str, &str); 17] = [
     ("no_answer", "the adapter or its firmware did not answer in time"),
     ("host_error", "this host ran out of something, or the application asked for too much"),
     ("removed", "the adapter, the driver or the VLAN went away"),
+    ("displaced", "the peer had sent no MPA request, and its full listener made room for another"),
     ("backlog_full", "the listener had too many connections waiting; raise its backlog"),
 ];
 

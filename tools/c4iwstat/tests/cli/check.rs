@@ -27,7 +27,7 @@ fn faults_and_strays_are_no_alarm() {
     machine.remove(DRIVER);
     let line = "OK: 0000:01:00.4 cxgb4_0 is healthy | '0000:01:00.4 FAULTS'=7c \
         '0000:01:00.4 STRAY'=6c '0000:01:00.4 UNANSWERED'=0c '0000:01:00.4 QUARANTINED'=0 \
-        '0000:01:00.4 QID'=512;;;0;1024 '0000:01:00.4 IRD'=2;;;0;4096\n";
+        '0000:01:00.4 UNSTOPPED'=0 '0000:01:00.4 QID'=512;;;0;1024 '0000:01:00.4 IRD'=2;;;0;4096\n";
     assert_eq!(machine.run("check").text(), line);
 }
 
@@ -50,6 +50,29 @@ fn each_warning() {
         1,
         "50% of its pool QID",
     );
+}
+
+#[test]
+fn unstopped_qps_are_critical_and_the_cure_is_named() {
+    let machine = Machine::healthy();
+    machine.count("quarantined", 1);
+    machine.count("unstopped", 2);
+    for words in [
+        "CRITICAL: 0000:01:00.4 cxgb4_0 has QPs that it has not stopped (2)",
+        "unbind cxgb4 from the adapter and bind it again, or reboot",
+        "has quarantined objects (1)",
+        "UNSTOPPED'=2 ",
+    ] {
+        expect(machine.run("check"), 2, words);
+    }
+
+    let older = " UNANSWERED:          0\nQUARANTINED:          0\n";
+    expect(run("check -", older), 0, "is healthy");
+    let health = |count: u32| format!("{older}  UNSTOPPED: {count:10}\n");
+    expect(run("check -", health(0)), 0, "is healthy");
+    expect(run("check -", health(1)), 2, "has not stopped (1)");
+    let stats = &run("stats --json -", health(1)).json()[0]["stats"];
+    assert_eq!(stats["levels"]["UNSTOPPED"], 1);
 }
 
 #[test]

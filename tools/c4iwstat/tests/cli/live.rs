@@ -130,7 +130,7 @@ fn health_and_pools_need_no_debugfs() {
     let machine = Machine::healthy();
     machine.remove(DRIVER);
     machine.count("quarantined", 3);
-    let health = json!({"FAULTS": 7, "STRAY": 6, "UNANSWERED": 0, "QUARANTINED": 3});
+    let health = json!({"FAULTS": 7, "STRAY": 6, "UNANSWERED": 0, "QUARANTINED": 3, "UNSTOPPED": 0});
     assert_eq!(machine.run("health --json").json()[0]["health"], health);
     let outcome = machine.run("stats");
     outcome.fails(0, "MAX and the doorbells are not shown");
@@ -217,4 +217,17 @@ fn only_our_driver_is_asked_for_its_cm_ids() {
         machine.run("endpoints").text();
         assert!(machine.has_run("rdma"));
     }
+}
+
+#[test]
+fn displaced_connections_are_explained_and_counted() {
+    let machine = Machine::healthy();
+    machine.count("failDisplaced", 4);
+    let rows = FAILURES.replace("retries_spent", "displaced");
+    machine.write(&format!("{ADAPTER}/failures"), &rows);
+    let text = machine.run("failures --cause displaced").text();
+    assert!(text.contains("displaced: the peer had sent no MPA request"));
+    assert!(lines(&machine.run("stats").text()).contains(&"displaced 4".to_owned()));
+    let metrics = machine.run("metrics").text();
+    assert!(metrics.contains("cause=\"displaced\"} 4\n"));
 }

@@ -12,8 +12,8 @@ pub const FUNCTION: &str = "sys/bus/pci/drivers/cxgb4/0000:01:00.4";
 pub const DIED: &str = "died at 2023-11-14T22:15:00.250000Z of a fatal error (fatal_error)";
 
 const COUNTERS: &str = "lifespan=10 ip4InSegs=52 failTcamFull=2 failBacklogFull=5 faults=7 stray=6 \
-    unanswered=0 quarantined=0 tcamFull=60 actOfldConnFails=8 pasOfldConnFails=9 negAdvRcvd=10 \
-    qidTotal=1024 qidCurrent=512 qidFail=7 ocqpmemTotal=0 ocqpmemCurrent=0 ocqpmemFail=0 \
+    unanswered=0 quarantined=0 unstopped=0 tcamFull=60 actOfldConnFails=8 pasOfldConnFails=9 \
+    negAdvRcvd=10 qidTotal=1024 qidCurrent=512 qidFail=7 ocqpmemTotal=0 ocqpmemCurrent=0 ocqpmemFail=0 \
     irdTotal=4096 irdCurrent=2";
 
 const CM_IDS: &str = "[\

@@ -34,7 +34,7 @@ fn expect(text: &str, samples: &[&str]) {
     }
 }
 
-const WITHOUT_DEBUGFS: [&str; 13] = [
+const WITHOUT_DEBUGFS: [&str; 14] = [
     "read_errors 0",
     "up{A} 1",
     r#"info{A,device="cxgb4_0",driver="1.2.3-rust"} 1"#,
@@ -46,6 +46,7 @@ const WITHOUT_DEBUGFS: [&str; 13] = [
     "faults_total{A} 7",
     "stray_messages_total{A} 6",
     "quarantined_objects{A} 0",
+    "unstopped_qps{A} 0",
     "collisions_total{A} 60",
     "firmware_refused_syns_total{A} 9",
 ];

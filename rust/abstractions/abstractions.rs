@@ -16,6 +16,7 @@ pub mod prelude;
 pub mod random;
 pub mod ratelimit;
 pub mod rcu;
+pub mod stack;
 pub mod sync;
 pub mod task;
 pub mod timer;

@@ -48,7 +48,7 @@ macro_rules! ratelimited {
     ($log:ident, $($arg:tt)+) => {{
         static LIMIT: $crate::ratelimit::Ratelimit = $crate::ratelimit::Ratelimit::new();
         if LIMIT.allow() {
-            ::kernel::$log!($($arg)+);
+            $crate::stack::in_own_frame(|| ::kernel::$log!($($arg)+));
         }
     }};
 }

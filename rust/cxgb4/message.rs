@@ -121,18 +121,16 @@ impl Buffer<'_> {
     ) -> Option<R> {
         self.len().checked_sub(offset)?.checked_sub(len)?;
         let len = len.min(MOST);
-        let mut copy;
         let first = self.pieces().next()?.get(offset..);
-        let bytes = match first.and_then(|rest| rest.get(..len)) {
-            Some(bytes) => bytes,
-            None => {
-                copy = [0; MOST];
+        match first.and_then(|rest| rest.get(..len)) {
+            Some(bytes) => Some(f(bytes)),
+            None => abstractions::stack::in_own_frame(|| {
+                let mut copy = [0; MOST];
                 let copy = copy.get_mut(..len)?;
                 self.read(offset, copy).ok()?;
-                copy
-            }
-        };
-        Some(f(bytes))
+                Some(f(copy))
+            }),
+        }
     }
 
     /// Fills `out` from `offset` on, as far as there are bytes. Too few give `EMSGSIZE`.

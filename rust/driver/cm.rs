@@ -17,7 +17,10 @@ mod receive;
 mod removal;
 mod scope;
 
-pub(crate) use endpoint::Endpoint;
+pub(crate) use endpoint::{
+    Endpoint,
+    Facts, //
+};
 pub(crate) use failures::Failures;
 pub(crate) use listener::Listener;
 pub(crate) use receive::*;

@@ -66,6 +66,7 @@ impl Device {
         Ok(())
     }
 
+    #[inline(never)]
     fn firmware_reply(&self, raw: u64, status: u8) {
         let describe = || (c"WR_RPL", 0, names::detail(Detail::Retval(status)));
         trace::message(&self.hw.adapter, describe);

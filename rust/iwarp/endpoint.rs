@@ -8,6 +8,7 @@
 
 mod abort;
 mod active;
+mod close;
 mod event;
 mod failure;
 mod host;
@@ -215,17 +216,20 @@ struct Step<'a, R, H> {
 }
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
-    fn run(&mut self, state: State<R>, event: Event<'_, R>) -> State<R> {
+    /// The handlers of the states are not inlined, because each then takes only its own share of the
+    /// softirq's stack.
+    fn run(&mut self, state: State<R>, mut event: Event<'_, R>) -> State<R> {
         self.memory.record.note_event(&state, &event);
-        // An eviction ends the state's wait as its deadline would, unless that wait is for the
-        // adapter's reply to an abort, an RDMA init or an RDMA fini.
-        let event = match (event, &state) {
-            (Event::Evicted, State::Aborting(_)) => return state,
-            (Event::Evicted, State::Starting(_) | State::Finishing(_)) => Event::Evicted,
-            (Event::Evicted, State::Established(_)) => Event::Abort,
-            (Event::Evicted, _) => Event::Deadline,
-            (event, _) => event,
-        };
+        // Until RDMA mode, an eviction ends the state's wait as its deadline would.
+        if let Event::Evicted = event {
+            match state {
+                State::Aborting(_) => return state,
+                State::Starting(_) | State::Finishing(_) => {}
+                State::Closing(_) | State::Lingering(_) => {}
+                State::Established(_) => event = Event::Abort,
+                _ => event = Event::Deadline,
+            }
+        }
         match state {
             State::Idle => self.idle(event),
             State::Opening(state) => self.opening(state, event),
@@ -239,11 +243,13 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             State::Established(state) => self.established(state, event),
             State::Finishing(state) => self.finishing(state, event),
             State::Closing(state) => self.closing(state, event),
+            State::Lingering(state) => self.lingering(state, event),
             State::Aborting(state) => self.aborting(state, event),
             State::Dead => self.unmoved(State::Dead, event),
         }
     }
 
+    #[inline(never)]
     fn idle(&mut self, event: Event<'_, R>) -> State<R> {
         match event {
             Event::Connect { attempt, id, qp } => self.connect(attempt, id, qp),
@@ -255,7 +261,14 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     }
 
     /// Deals with an event for which `state` has no transition.
+    #[inline(always)]
     fn unmoved(&mut self, state: State<R>, event: Event<'_, R>) -> State<R> {
+        self.ignore(event);
+        state
+    }
+
+    #[inline(never)]
+    fn ignore(&mut self, event: Event<'_, R>) {
         match event {
             Event::Accept { id, .. } => self.host.accept_failed(id, Error::Reset),
             // The consumer and the timer cannot know what has happened meanwhile, and an
@@ -270,7 +283,6 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             | Event::Sent => {}
             _ => self.outcome = Outcome::Stray,
         }
-        state
     }
 
     fn mark(&mut self, milestone: Milestone) {

@@ -94,9 +94,17 @@ pub(super) struct Context {
     /// That backlog is why the connection fails.
     backlog_full: bool,
     quarantined: Option<Quarantined>,
-    /// Who has asked for an active open, and that user's right to leave it behind.
+    /// Who has connected or accepted, and that user's right to leave the endpoint behind.
     user: Option<Kuid>,
     leftover: Option<Leftover>,
+}
+
+impl Context {
+    /// Tries to get the right to outlive the consumer.
+    fn take_leftover(&mut self, hw: &Hw) -> bool {
+        self.leftover = self.user.and_then(|user| hw.leftovers.take(user));
+        self.leftover.is_some()
+    }
 }
 
 struct Inner {
@@ -211,6 +219,7 @@ impl Endpoint {
 
 impl Life {
     /// Gives a passive endpoint its first event.
+    #[inline(always)]
     pub(super) fn begin(self, event: Event<'_, Owned>) {
         let endpoint = Arc::clone(&self.anchor);
         let mut locked = endpoint.lock();
@@ -233,9 +242,16 @@ impl Locked<'_> {
     /// Handles `event`, which is counted as a stray if it makes no sense now.
     pub(super) fn handle(&mut self, event: Event<'_, Owned>) {
         if self.try_handle(event) == Outcome::Stray {
-            let (serial, phase) = (self.endpoint.serial, self.inner.machine.phase().name());
-            (self.endpoint.cm.hw).stray(fmt!("message for endpoint {serial} in {phase}"));
+            self.note_stray();
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_stray(&self) {
+        let serial = self.endpoint.serial;
+        let phase = self.inner.machine.phase().name();
+        (self.endpoint.cm.hw).stray(fmt!("message for endpoint {serial} in {phase}"));
     }
 
     #[inline]
@@ -245,11 +261,43 @@ impl Locked<'_> {
         outcome
     }
 
+    #[inline]
     fn step(&mut self, event: Event<'_, Owned>) -> Outcome {
+        let had_failed = self.inner.machine.failure().is_some();
+        let outcome = if trace::ep_changes_enabled() {
+            self.run_machine_traced(event)
+        } else {
+            self.run_machine(event)
+        };
+        if self.inner.machine.failure().is_some() {
+            self.note_failure(had_failed);
+        }
+        if self.inner.machine.is_released() {
+            self.end_life();
+        }
+        outcome
+    }
+
+    #[inline(never)]
+    fn end_life(&mut self) {
+        self.endpoint.timer.cancel();
+        self.context().leftover = None;
+        self.context().life = None;
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_machine_traced(&mut self, event: Event<'_, Owned>) -> Outcome {
+        let traced = view::Traced::before(&self.inner.machine, &event);
+        let outcome = self.run_machine(event);
+        traced.after(self.endpoint, &self.inner.machine);
+        outcome
+    }
+
+    #[inline(never)]
+    fn run_machine(&mut self, event: Event<'_, Owned>) -> Outcome {
         let (endpoint, inner) = (self.endpoint, &mut *self.inner);
         let (machine, context) = (&mut inner.machine, &mut inner.context);
-        let traced = view::Traced::before(machine, &event);
-        let had_failed = machine.failure().is_some();
         let mut actions = Actions {
             endpoint,
             hw: &endpoint.cm.hw,
@@ -261,22 +309,12 @@ impl Locked<'_> {
         if let Some(id) = machine.connecting_id() {
             id.set_cookie(endpoint.name(&context.facts).into());
         }
-        if let Some(traced) = traced {
-            traced.after(endpoint, machine);
-        }
-        if machine.failure().is_some() {
-            self.note_failure(had_failed);
-        }
-        if self.inner.machine.is_released() {
-            endpoint.timer.cancel();
-            self.context().leftover = None;
-            self.context().life = None;
-        }
         outcome
     }
 
     /// Follows each step of an endpoint that has failed, which only the first records.
     #[cold]
+    #[inline(never)]
     fn note_failure(&mut self, recorded: bool) {
         let (endpoint, inner) = (self.endpoint, &mut *self.inner);
         let (machine, context) = (&inner.machine, &mut inner.context);
@@ -319,12 +357,8 @@ impl Locked<'_> {
     /// be taken back, so that needs a [`Leftover`]. Without one, the consumer waits for the answer.
     fn may_give_up(&mut self) -> bool {
         let inner = &mut *self.inner;
-        let opening = inner.machine.phase() == Phase::Connecting;
-        let Some(user) = inner.context.user.filter(|_| opening) else {
-            return true;
-        };
-        inner.context.leftover = self.endpoint.cm.hw.leftovers.take(user);
-        inner.context.leftover.is_some()
+        let opening = inner.machine.phase() == Phase::Connecting && self.endpoint.syn.is_none();
+        !opening || inner.context.take_leftover(&self.endpoint.cm.hw)
     }
 
     /// Acts on a deadline that has passed.

@@ -1,21 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Takes each message about a connection to its endpoint or listener, in softirq context.
+//!
+//! The handlers are not inlined, so that a message takes only its own handler's share of the stack.
 
 use super::{
     backlog::BacklogSlot,
     endpoint::Due,
     *, //
 };
+use abstractions::stack::in_own_frame;
 use iwarp::{
     endpoint::{
         Detail,
         Event, //
     },
+    mpa::Terminate,
     syn, //
 };
 use t4::cpl::inbound::{
     self,
+    Handshake,
     Inbound,
     Report, //
 };
@@ -41,6 +46,7 @@ use Undelivered::{
 type Delivery = Result<(), Undelivered>;
 
 /// Handles `message`. After `ENOMEM` it is as if it had not come, and cxgb4 presents it again.
+#[inline(never)]
 pub(crate) fn receive(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Result {
     let opcode = message.opcode();
     let delivery = match &message.buffer {
@@ -54,18 +60,24 @@ pub(crate) fn receive(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Result {
     };
     match delivery {
         Ok(()) => {}
-        Err(Stray) => {
-            let name = names::opcode(opcode).unwrap_or(c"message");
-            let [_, high, middle, low, ..] = message.start();
-            let id = u32::from_be_bytes([0, high, middle, low]);
-            cm.hw.stray(fmt!("{name} ({opcode:#04x}) for id {id}"));
-        }
+        Err(Stray) => note_stray(cm, message),
         Err(NoMemory) => return Err(ENOMEM),
     }
     Ok(())
 }
 
+#[cold]
+#[inline(never)]
+fn note_stray(cm: &Cm, message: &cxgb4::Message<'_>) {
+    let opcode = message.opcode();
+    let name = names::opcode(opcode).unwrap_or(c"message");
+    let [_, high, middle, low, ..] = message.start();
+    let id = u32::from_be_bytes([0, high, middle, low]);
+    cm.hw.stray(fmt!("{name} ({opcode:#04x}) for id {id}"));
+}
+
 /// Takes the reply to a request to enter or leave RDMA mode. Tells whether it was due.
+#[inline(never)]
 pub(crate) fn firmware_reply(cm: &Cm, cookie: Cookie, retval: u8) -> bool {
     let refusal = iwarp::Error::Firmware(retval);
     let result = if retval == 0 { Ok(()) } else { Err(refusal) };
@@ -116,12 +128,12 @@ fn cpl(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
     }
     let inbound = Inbound::parse(cm.hw.chip(), head);
     trace::message(&cm.hw.adapter, || {
-        let (id, detail) = inbound.map_or((0, Detail::None), |known| known.subject());
+        let (id, detail) = inbound.as_ref().map_or((0, Detail::None), Inbound::subject);
         let name = names::opcode(opcode).unwrap_or(c"unknown");
         (name, id, names::detail(detail))
     });
     let (atids, hwtids) = (&cm.endpoints.atids, &cm.endpoints.hwtids);
-    match inbound.ok_or(Stray)? {
+    match *inbound.as_ref().ok_or(Stray)? {
         Inbound::Connection(tid, report) => {
             let deliver = |endpoint: &_| connection(cm, endpoint, report, head, len);
             let delivery = hwtids.with(tid as usize, deliver);
@@ -138,30 +150,18 @@ fn cpl(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
             atid,
             tid,
             handshake,
-        } => {
-            let endpoint = atids.get(atid as usize).ok_or(Stray)?;
-            let (mut locked, tid) = answered_with(&endpoint, ANY_OPEN, tid)?;
-            locked.handle(Event::Opened(tid, handshake));
-            Ok(())
-        }
+        } => act_establish(cm, atid, tid, handshake),
         Inbound::OpenFailed { atid, tid, status } => match atids.get(atid as usize) {
             Some(endpoint) => open_failed(cm, &endpoint, tid, status),
             None => orphan_failed(cm, atid, tid, status),
         },
-        Inbound::FirmwareRefused { atid, retval } => {
-            // The header says big-endian, but no real firmware has confirmed it. Only 0 is an atid
-            // in both orders, so either can be taken.
-            let mut orders = [atid, atid.swap_bytes()].into_iter();
-            let endpoint = (orders.find_map(|atid| atids.get(atid as usize))).ok_or(Stray)?;
-            answered(&endpoint, &[Due::FirmwareOpen])?.handle(Event::FirmwareRefused(retval));
-            Ok(())
-        }
+        Inbound::FirmwareRefused { atid, retval } => firmware_refused(cm, atid, retval),
         Inbound::Syn {
             stid,
             tid,
-            syn,
+            ref syn,
             interface,
-        } => syn_with_tid(cm, (stid, tid), syn, interface),
+        } => syn_with_tid(cm, (stid, tid), syn.as_ref(), interface),
         Inbound::QueryAnswered { cookie, tid } => query_answered(cm, cookie.into(), tid),
         Inbound::ListenerAnswered {
             stid,
@@ -177,6 +177,7 @@ fn cpl(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
     }
 }
 
+#[inline(never)]
 fn connection(
     cm: &Cm,
     endpoint: &Arc<Endpoint>,
@@ -201,14 +202,7 @@ fn connection(
         Report::Credits(_) => Event::Sent,
         Report::Accepted(handshake) => Event::Accepted(handshake),
         Report::Terminated(cause) => {
-            let (view, peer) = (endpoint.view(), endpoint.ends.peer);
-            let (qpn, tid) = (view.qpn, view.facts.hwtid);
-            log_ratelimited!(
-                dev_info,
-                cm.hw.adapter,
-                "Terminate from {peer:?} for QP {qpn}, TID {tid}: {}",
-                format_args!("{cause}")
-            );
+            log_terminate(cm, endpoint, cause);
             Event::PeerTerminated(cause)
         }
         Report::PeerClosed => Event::PeerClosed,
@@ -218,6 +212,39 @@ fn connection(
         Report::Tcb(tcb) => Event::Tcb(tcb),
     };
     endpoint.lock().handle(event);
+    Ok(())
+}
+
+#[inline(never)]
+fn log_terminate(cm: &Cm, endpoint: &Endpoint, cause: Terminate) {
+    let view = endpoint.view();
+    log_ratelimited!(
+        dev_info,
+        cm.hw.adapter,
+        "Terminate from {:?} for QP {}, TID {}: {}",
+        endpoint.ends.peer,
+        view.qpn,
+        view.facts.hwtid,
+        format_args!("{cause}")
+    );
+}
+
+#[inline(never)]
+fn act_establish(cm: &Cm, atid: u32, tid: u32, handshake: Handshake) -> Delivery {
+    let endpoint = cm.endpoints.atids.get(atid as usize).ok_or(Stray)?;
+    let (mut locked, tid) = answered_with(&endpoint, ANY_OPEN, tid)?;
+    locked.handle(Event::Opened(tid, handshake));
+    Ok(())
+}
+
+#[inline(never)]
+fn firmware_refused(cm: &Cm, atid: u32, retval: u8) -> Delivery {
+    // The header says big-endian, but no real firmware has confirmed it. Only 0 is an atid in both
+    // orders, so either can be taken.
+    let mut orders = [atid, atid.swap_bytes()].into_iter();
+    let endpoint = orders.find_map(|atid| cm.endpoints.atids.get(atid as usize));
+    let endpoint = endpoint.ok_or(Stray)?;
+    answered(&endpoint, &[Due::FirmwareOpen])?.handle(Event::FirmwareRefused(retval));
     Ok(())
 }
 
@@ -268,13 +295,13 @@ fn admit(
     cm: &Arc<Cm>,
     listener: &Arc<Listener>,
     ends: FourTuple,
-    syn: Syn,
+    syn: &Syn,
 ) -> Option<(endpoint::Life, BacklogSlot)> {
     if !listener.make_room() {
         return None;
     }
     let tos = listener.tos.unwrap_or(syn.tos);
-    let life = Endpoint::create(cm, ends, tos, Some(syn), GFP_ATOMIC).ok()?;
+    let life = Endpoint::create(cm, ends, tos, Some(*syn), GFP_ATOMIC).ok()?;
     let slot = BacklogSlot::new(listener, &life.anchor)?;
     Some((life, slot))
 }
@@ -288,15 +315,18 @@ fn ends(syn: &Syn) -> FourTuple {
 fn syn_with_tid(
     cm: &Arc<Cm>,
     (stid, tid): (u32, u32),
-    syn: Option<Syn>,
+    syn: Option<&Syn>,
     interface: Interface,
 ) -> Delivery {
     let Some((listener, syn)) = cm.stids.get(stid as usize).zip(syn) else {
         release_tid(cm, tid);
         return Err(Stray);
     };
-    let ends = scope::of_syn(&cm.hw.adapter, &listener.address, interface, ends(&syn));
-    let Some((life, slot)) = ends.and_then(|ends| admit(cm, &listener, ends, syn)) else {
+    let admitted = in_own_frame(|| {
+        let ends = scope::of_syn(&cm.hw.adapter, &listener.address, interface, ends(syn))?;
+        admit(cm, &listener, ends, syn)
+    });
+    let Some((life, slot)) = admitted else {
         release_tid(cm, tid);
         return Ok(());
     };
@@ -308,6 +338,7 @@ fn syn_with_tid(
     Ok(())
 }
 
+#[inline(never)]
 fn filtered_frame(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Delivery {
     let frame = inbound::FilteredFrame::parse(&message.rss, &message.inline).ok_or(Stray)?;
     trace::message(&cm.hw.adapter, || (c"RX_PKT", frame.stid, c"-"));
@@ -317,7 +348,7 @@ fn filtered_frame(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Delivery {
     let syn = buffer.with::<{ syn::MAX_HEADERS }, _>(padding as usize, frame.len, Syn::from_frame);
     let syn = syn.flatten().ok_or(Stray)?;
 
-    if let Some((life, slot)) = admit(cm, &listener, ends(&syn), syn) {
+    if let Some((life, slot)) = admit(cm, &listener, ends(&syn), &syn) {
         let (index, anchor) = (life.anchor.query_index() as usize, life.anchor.clone());
         if let Ok(query) = cm.endpoints.queries.insert(index, anchor, GFP_ATOMIC) {
             life.begin(Event::FilteredSyn { query, slot });

@@ -5,9 +5,13 @@
 use super::*;
 use crate::cm::{
     Endpoint,
+    Facts,
     Listener, //
 };
-use iwarp::endpoint::Phase;
+use iwarp::endpoint::{
+    Phase,
+    Summary, //
+};
 use kernel::fmt::Write;
 
 /// An address in memory, hashed and without a prefix, as `%p` prints it.
@@ -36,22 +40,35 @@ fn print_endpoint(endpoint: &Endpoint, by_hwtid: bool, out: &SeqFile) -> bool {
     }
     seq_print!(
         out,
-        "ep {} cm_id {} qp {} state {} flags {:#x} history {:#x} hwtid {} atid {} \
-         conn_na {} abort_na {} {} <-> {}\n",
+        "ep {} cm_id {} qp {} ",
         Hashed(ptr::from_ref(endpoint).addr()),
         Hashed(view.cm_id),
-        Hashed(view.qp),
-        summary.phase as u32,
-        summary.flags,
-        summary.history,
-        view.facts.hwtid,
-        view.facts.atid,
-        view.facts.connect_advice,
-        view.facts.abort_advice,
+        Hashed(view.qp)
+    );
+    print_progress(summary, &view.facts, out);
+    seq_print!(
+        out,
+        " {} <-> {}\n",
         Mapped(view.local, endpoint.ends.local.port()),
         Mapped(view.peer, endpoint.ends.peer.port())
     );
     true
+}
+
+/// Prints the middle of an endpoint's row. In one frame, all of its arguments take too much stack.
+#[inline(never)]
+fn print_progress(summary: &Summary, facts: &Facts, out: &SeqFile) {
+    seq_print!(
+        out,
+        "state {} flags {:#x} history {:#x} hwtid {} atid {} conn_na {} abort_na {}",
+        summary.phase as u32,
+        summary.flags,
+        summary.history,
+        facts.hwtid,
+        facts.atid,
+        facts.connect_advice,
+        facts.abort_advice
+    );
 }
 
 fn print_listener(listener: &Listener, out: &SeqFile) -> bool {

@@ -3,12 +3,12 @@
 //! `wr_log`: the timing of the latest work requests, oldest first.
 
 use super::*;
+use crate::hw::wr_log::Record;
 
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     let (serial, index, record, previous) = device.hw.wr_log.as_ref()?.line(from)?;
     let polled = record.polled;
     let period = u64::from(device.hw.adapter.info().cclk_ps);
-    let nanoseconds_since = |cycle| polled.adapter.wrapping_sub(cycle).wrapping_mul(period) / 1000;
     let label = match record.opcode {
         t4::cqe::Opcode::RECEIVE => "msn",
         _ => "wrid",
@@ -16,21 +16,33 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
 
     seq_print!(
         out,
-        "{index:04}: nsec {} qid {} opcode {} {label} {:#x} host_wr_delta nsec {} \
-         post_sge_ts {:#x} cqe_sge_ts {:#x} poll_sge_ts {:#x} post_poll_delta_ns {} \
-         cqe_poll_delta_ns {}\n",
+        "{index:04}: nsec {} qid {} opcode {} {label} {:#x} host_wr_delta nsec {} ",
         polled.host.abs_diff(previous.host),
         record.queue,
         record.opcode.0,
         record.number,
-        polled.host.abs_diff(record.posted.host),
+        polled.host.abs_diff(record.posted.host)
+    );
+    print_adapter_times(&record, period, out);
+    Some(serial)
+}
+
+/// Prints the rest of a row, for a clock of `period` picoseconds. In one frame, all of the row's
+/// arguments take too much stack.
+#[inline(never)]
+fn print_adapter_times(record: &Record, period: u64, out: &SeqFile) {
+    let polled = record.polled;
+    let nanoseconds_since = |cycle| polled.adapter.wrapping_sub(cycle).wrapping_mul(period) / 1000;
+    seq_print!(
+        out,
+        "post_sge_ts {:#x} cqe_sge_ts {:#x} poll_sge_ts {:#x} post_poll_delta_ns {} \
+         cqe_poll_delta_ns {}\n",
         record.posted.adapter,
         record.completed,
         polled.adapter,
         nanoseconds_since(record.posted.adapter),
         nanoseconds_since(record.completed)
     );
-    Some(serial)
 }
 
 pub(super) fn clear(device: &Device) {

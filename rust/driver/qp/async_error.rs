@@ -6,6 +6,7 @@ use super::*;
 use rdma::qp::Event;
 
 /// An operation of a queue pair has failed.
+#[inline(never)]
 pub(crate) fn async_error(hw: &Hw, qps: &Qps, entry: &[u8; 32]) {
     let cqe = &Cqe::from_bytes(entry);
     let (number, opcode, status) = (cqe.qp(), cqe.opcode().name(), cqe.status().name());

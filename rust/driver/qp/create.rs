@@ -28,6 +28,7 @@ fn entries(hw: &Hw, limit: &str, requests: u32, most: u32) -> Result<u32> {
 }
 
 /// Takes the ids and memory of a queue pair's rings.
+#[inline(never)]
 fn claim(
     request: &qp::Request<'_, impl Dev>,
     user: Option<&User<'_>>,
@@ -69,6 +70,7 @@ fn claim(
 }
 
 impl Inner {
+    #[inline(never)]
     fn new(sends: u16, receives: u16, logged: bool) -> Result<Self> {
         let (sends, receives) = (sends.into(), receives.into());
         Ok(Self {
@@ -97,6 +99,8 @@ impl Inner {
 }
 
 impl Qp {
+    /// This and the other steps of creating are not inlined, to keep each stack frame small.
+    #[inline(never)]
     fn new(
         request: qp::Request<'_, impl Dev>,
         of_user: bool,
@@ -141,6 +145,7 @@ impl Qp {
     }
 
     /// Tells the firmware about the rings.
+    #[inline(never)]
     fn introduce(&self, claims: &Arc<Claims>) -> Result {
         // Each ring names the other's CQ, as in the C driver. That has no effect on completions,
         // whose CQs are given when a connection starts.
@@ -156,6 +161,7 @@ impl Qp {
         fw_queue::create_pair(&self.hw, queues, claims.clone())
     }
 
+    #[inline(never)]
     fn offer(&self, udata: &mut Udata<'_>) -> Result {
         let (hw, shape) = (&*self.hw, self.sends.shape);
         let (sq_key, sq_db_gts_key) = self.sends.offer(hw, udata)?;

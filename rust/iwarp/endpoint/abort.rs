@@ -87,6 +87,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn aborting(&mut self, mut state: Aborting<R>, event: Event<'_, R>) -> State<R> {
         use AbortStage::{
             Overdue,
@@ -145,8 +146,8 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
             (_, Event::Removed) => self.aborted(state, Milestone::CloseUpcall),
             (Sent | SentSilently, Event::Deadline) => self.stop_waiting(state, Overdue),
             // The fini has missed its deadline, but its reply stops the QP as the abort's would.
-            (_, Event::RdmaFinished(Ok(()))) if state.remains.finishing => {
-                state.remains.finishing = false;
+            (_, Event::RdmaFinished(Ok(()))) if state.remains.fini == Fini::Unanswered => {
+                state.remains.fini = Fini::Confirmed;
                 if let Some(qp) = &state.remains.qp {
                     self.host.qp_stopped(qp);
                 }
@@ -212,7 +213,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         State::Dead
     }
 
-    fn report_abort(&mut self, id: Option<R::DisconnectedId>, upcall: Milestone) {
+    pub(super) fn report_abort(&mut self, id: Option<R::DisconnectedId>, upcall: Milestone) {
         if let Some(id) = id {
             self.mark(upcall);
             self.host.closed(id, Err(self.memory.record.close_error()));

@@ -6,6 +6,7 @@ use super::*;
 use crate::open::Remedy;
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
+    #[inline(never)]
     pub(super) fn connect(
         &mut self,
         attempt: R::Attempt,
@@ -47,6 +48,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         self.host.open_by_firmware(&state.attempt)
     }
 
+    #[inline(never)]
     pub(super) fn opening(&mut self, state: Opening<R>, event: Event<'_, R>) -> State<R> {
         match event {
             Event::Opened(tid, handshake) => {
@@ -74,6 +76,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     fn hardware_refused(&mut self, mut state: Opening<R>, status: Status) -> State<R> {
         self.mark(Milestone::ActOpenRpl);
         // Turning to the firmware costs no retry, so it must not follow itself.
@@ -92,6 +95,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     fn firmware_refused(&mut self, mut state: Opening<R>, retval: u8) -> State<R> {
         match retval {
             FW_ENOMEM => self.mark(Milestone::ActRetryNomem),
@@ -106,6 +110,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     }
 
     /// Releases first, so that a consumer that hears of the failure finds nothing still held.
+    #[inline(never)]
     fn fail_open(&mut self, state: Opening<R>, error: Error) -> State<R> {
         drop(state.attempt);
         self.fail_caller(state.caller, error);
@@ -134,6 +139,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         self.host.connect_failed(id, error, private);
     }
 
+    #[inline(never)]
     pub(super) fn abandoned(&mut self, attempt: R::Attempt, event: Event<'_, R>) -> State<R> {
         match event {
             Event::Opened(tid, handshake) => {
@@ -151,6 +157,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     fn send_request(
         &mut self,
         mut link: R::Link,
@@ -166,9 +173,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         memory.inbound.reset();
         let request = (memory.policy).request(memory.depths, memory.private.as_slice());
         memory.record.negotiation.offered = Some(request.proposal());
-        let sent = request
-            .encode()
-            .and_then(|frame| self.host.send(&mut link, frame.as_slice()));
+        let sent = self.host.send(&mut link, &request);
         let state = AwaitingReply { link, caller };
         match sent {
             Ok(()) => State::AwaitingReply(state),
@@ -176,6 +181,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn awaiting_reply(
         &mut self,
         mut state: AwaitingReply<R>,
@@ -214,6 +220,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     fn read_reply(&mut self, state: AwaitingReply<R>) -> State<R> {
         let memory = &*self.memory;
         match memory.inbound.frame(Kind::Reply, memory.policy.revision) {
@@ -231,6 +238,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     fn abort_request(&mut self, state: AwaitingReply<R>, error: Error) -> State<R> {
         let next = self.abort(state.link, Remains::NONE);
         self.fail_caller(state.caller, error);

@@ -48,6 +48,9 @@ pub trait Host<R: Resources> {
     /// Withdraws the deadline.
     fn stop_deadline(&mut self);
 
+    /// Tells whether the connection may outlive its consumer for as long as its peer likes.
+    fn may_linger(&mut self) -> bool;
+
     /// Finds a route and takes an atid.
     fn new_attempt(&mut self) -> Result<R::Attempt>;
     /// Asks the hardware to open.
@@ -77,7 +80,7 @@ pub trait Host<R: Resources> {
     fn announce(&mut self, link: &mut R::Link, handshake: Option<R::Handshake>) -> Result;
     /// Sends an MPA frame.
     #[doc(alias = "TX_DATA")]
-    fn send(&mut self, link: &mut R::Link, frame: &[u8]) -> Result;
+    fn send(&mut self, link: &mut R::Link, frame: &Frame<'_>) -> Result;
     /// Reopens the receive window by `len` bytes.
     #[doc(alias = "RX_DATA_ACK")]
     fn consumed(&mut self, link: &mut R::Link, len: u32);

@@ -11,6 +11,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         State::Dead
     }
 
+    #[inline(never)]
     pub(super) fn query(&mut self, query: R::Query, slot: R::Slot) -> State<R> {
         match self.host.query_firmware(&query, &slot) {
             Ok(()) => State::Querying(Querying {
@@ -21,6 +22,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn querying(&mut self, state: Querying<R>, event: Event<'_, R>) -> State<R> {
         match event {
             Event::QueryAnswered(tid) => match (tid, state.slot) {
@@ -46,6 +48,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn answered(&mut self, mut state: HalfOpen<R>, event: Event<'_, R>) -> State<R> {
         match event {
             Event::Accepted(handshake) => {
@@ -67,6 +70,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn awaiting_request(
         &mut self,
         mut state: HalfOpen<R>,
@@ -86,6 +90,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     fn read_request(&mut self, state: HalfOpen<R>) -> State<R> {
         let memory = &mut *self.memory;
         let request = match memory.inbound.frame(Kind::Request, memory.policy.revision) {
@@ -120,6 +125,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         self.abort(link, Remains::NONE)
     }
 
+    #[inline(never)]
     pub(super) fn offered(&mut self, state: Offered<R>, event: Event<'_, R>) -> State<R> {
         match event {
             Event::Accept {
@@ -164,6 +170,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         Ok(offer.accept(&memory.policy, memory.policy.depths(ird, ord)?))
     }
 
+    #[inline(never)]
     fn reject(&mut self, state: Offered<R>, private: &[u8]) -> State<R> {
         self.mark(Milestone::UlpReject);
         let Offered { mut link, offer } = state;
@@ -171,11 +178,8 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         if self.memory.policy.revision == 0 {
             return self.refuse(link, Error::Refused);
         }
-        let sent = offer
-            .rejection(&self.memory.policy, private)
-            .encode()
-            .and_then(|frame| self.host.send(&mut link, frame.as_slice()));
-        match sent {
+        let rejection = offer.rejection(&self.memory.policy, private);
+        match self.host.send(&mut link, &rejection) {
             Ok(()) => {
                 self.blame(Error::Refused);
                 self.close(link, Remains::NONE, false)

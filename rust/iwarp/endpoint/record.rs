@@ -243,7 +243,8 @@ pub(super) fn phase<R: Resources>(state: &State<R>) -> Phase {
         },
         State::Established(_) => Phase::FpduMode,
         State::Closing(state) if state.peer_closed || state.acknowledged => Phase::Moribund,
-        State::Finishing(_) | State::Closing(_) => Phase::Closing,
+        State::Lingering(state) if state.peer_closed => Phase::Moribund,
+        State::Finishing(_) | State::Closing(_) | State::Lingering(_) => Phase::Closing,
         State::Aborting(state) => match state.stage {
             AbortStage::Overdue | AbortStage::Unsent => Phase::Dead,
             _ => Phase::Aborting,

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Into RDMA mode and out of it again, and the orderly close.
+//! Into RDMA mode and out of it again.
 
 use super::*;
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
+    #[inline(never)]
     pub(super) fn start(
         &mut self,
         mut link: R::Link,
@@ -29,6 +30,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn starting(&mut self, mut state: Starting<R>, event: Event<'_, R>) -> State<R> {
         match event {
             Event::RdmaStarted(Ok(())) => {
@@ -71,11 +73,13 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         (state.link, Remains::new(state.qp, None))
     }
 
+    #[inline(never)]
     fn abort_start(&mut self, state: Starting<R>, error: Error) -> State<R> {
         let (link, remains) = self.fail_start(state, error);
         self.abort(link, remains)
     }
 
+    #[inline(never)]
     fn started(&mut self, mut state: Starting<R>) -> State<R> {
         let memory = &*self.memory;
         let (id, unacknowledged) = match state.starter {
@@ -96,10 +100,8 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
                 }
             },
             Starter::Responder { id, offer, terms } => {
-                let reply = offer.reply(&terms, memory.private.as_slice()).encode();
-                let sent =
-                    reply.and_then(|frame| self.host.send(&mut state.link, frame.as_slice()));
-                if let Err(error) = sent {
+                let reply = offer.reply(&terms, memory.private.as_slice());
+                if let Err(error) = self.host.send(&mut state.link, &reply) {
                     state.starter = Starter::Responder { id, offer, terms };
                     return self.abort_start(state, error);
                 }
@@ -136,6 +138,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         self.host.connected(id, peer, reply.private)
     }
 
+    #[inline(never)]
     pub(super) fn established(
         &mut self,
         mut state: Established<R>,
@@ -181,6 +184,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         (session.link, Remains::new(session.qp, Some(id)))
     }
 
+    #[inline(never)]
     fn abort_session(&mut self, session: Session<R>, error: Error) -> State<R> {
         self.blame(error);
         let (link, remains) = self.dissolve(session);
@@ -205,7 +209,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
-    fn peer_terminated(&mut self, qp: Option<&R::Qp>, cause: Terminate) {
+    pub(super) fn peer_terminated(&mut self, qp: Option<&R::Qp>, cause: Terminate) {
         self.found = Detail::Received(cause);
         self.blame(Error::Reset);
         if let Some(qp) = qp {
@@ -238,13 +242,14 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn finishing(&mut self, mut state: Finishing<R>, event: Event<'_, R>) -> State<R> {
         match event {
             Event::RdmaFinished(Ok(())) => return self.finished(state),
             Event::RdmaFinished(Err(error)) => return self.abort_session(state.session, error),
             Event::Deadline => {
                 let (link, mut remains) = self.dissolve(state.session);
-                remains.finishing = true;
+                remains.fini = Fini::Unanswered;
                 return self.abort(link, remains);
             }
             Event::PeerAborted { srq_index, .. } => {
@@ -267,6 +272,7 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         State::Finishing(state)
     }
 
+    #[inline(never)]
     fn finished(&mut self, state: Finishing<R>) -> State<R> {
         self.host.qp_stopped(&state.session.qp);
         if state.abortive {
@@ -279,61 +285,8 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
         } else {
             self.host.skip_disconnect(id)
         };
-        self.close(link, Remains::new(qp, Some(id)), state.peer_closed)
-    }
-
-    /// Sends our FIN.
-    pub(super) fn close(
-        &mut self,
-        mut link: R::Link,
-        remains: Remains<R>,
-        peer_closed: bool,
-    ) -> State<R> {
-        self.mark(Milestone::EpDiscClose);
-        if let Err(error) = self.host.close(&mut link) {
-            self.mark(Milestone::EpDiscFail);
-            self.blame(error);
-            return self.abort(link, remains);
-        }
-        State::Closing(Closing {
-            link,
-            remains,
-            peer_closed,
-            acknowledged: false,
-        })
-    }
-
-    pub(super) fn closing(&mut self, mut state: Closing<R>, event: Event<'_, R>) -> State<R> {
-        match event {
-            Event::PeerClosed if !state.peer_closed => state.peer_closed = true,
-            Event::CloseAcknowledged if !state.acknowledged => state.acknowledged = true,
-            Event::PeerTerminated(cause) => self.peer_terminated(state.remains.qp.as_ref(), cause),
-            Event::Data { .. } => {}
-            Event::PeerAborted { srq_index, .. } => {
-                return self.peer_aborted(state.link, state.remains, srq_index);
-            }
-            Event::Deadline => return self.abort(state.link, state.remains),
-            Event::Unresolved => {
-                self.blame(Error::Unreachable);
-                return self.abort(state.link, state.remains);
-            }
-            Event::Removed => {
-                return self.release(state.link, state.remains, Milestone::CloseUpcall);
-            }
-            event => return self.unmoved(State::Closing(state), event),
-        }
-        if !(state.peer_closed && state.acknowledged) {
-            return State::Closing(state);
-        }
-
-        drop(state.link);
-        if let Some(qp) = state.remains.qp {
-            self.host.qp_closed(qp);
-        }
-        if let Some(id) = state.remains.id {
-            self.mark(Milestone::CloseUpcall);
-            self.host.closed(id, Ok(()));
-        }
-        State::Dead
+        let mut remains = Remains::new(qp, Some(id));
+        remains.fini = Fini::Confirmed;
+        self.close(link, remains, state.peer_closed)
     }
 }

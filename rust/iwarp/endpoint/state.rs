@@ -29,6 +29,9 @@ pub(super) enum State<R: Resources> {
     Finishing(Finishing<R>),
     /// Our FIN is out.
     Closing(Closing<R>),
+    /// The close has missed its deadline, and the consumer has been told. TCP goes on, as it may
+    /// still have sends that have completed. Its own timers end it if the peer has gone.
+    Lingering(Lingering<R>),
     Aborting(Aborting<R>),
     Dead,
 }
@@ -137,22 +140,29 @@ pub(super) struct Remains<R: Resources> {
     /// A QP that the adapter may still touch.
     pub(super) qp: Option<R::Qp>,
     pub(super) id: Option<R::DisconnectedId>,
-    /// The firmware has yet to answer the request to leave RDMA mode.
-    pub(super) finishing: bool,
+    pub(super) fini: Fini,
+}
+
+/// How far the request to leave RDMA mode has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fini {
+    NotAwaited,
+    Unanswered,
+    Confirmed,
 }
 
 impl<R: Resources> Remains<R> {
     pub(super) const NONE: Self = Self {
         qp: None,
         id: None,
-        finishing: false,
+        fini: Fini::NotAwaited,
     };
 
     pub(super) fn new(qp: R::Qp, id: Option<R::DisconnectedId>) -> Self {
         Self {
             qp: Some(qp),
             id,
-            finishing: false,
+            fini: Fini::NotAwaited,
         }
     }
 }
@@ -163,6 +173,20 @@ pub(super) struct Closing<R: Resources> {
     pub(super) remains: Remains<R>,
     pub(super) peer_closed: bool,
     pub(super) acknowledged: bool,
+}
+
+impl<R: Resources> Closing<R> {
+    /// Tells whether this is the close of a healthy connection, whose peer may still be owed data.
+    pub(super) fn may_hold_sends(&self) -> bool {
+        self.remains.fini == Fini::Confirmed && !self.acknowledged
+    }
+}
+
+/// A close whose FIN is not yet acknowledged, and which has no consumer any more.
+#[cfg_attr(feature = "host", derive(Debug))]
+pub(super) struct Lingering<R: Resources> {
+    pub(super) link: R::Link,
+    pub(super) peer_closed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -241,7 +265,7 @@ impl<R: Resources> State<R> {
     #[inline]
     pub(super) fn wait(&self) -> Option<Wait> {
         match self {
-            Self::Idle | Self::Abandoned(_) | Self::Dead => None,
+            Self::Idle | Self::Abandoned(_) | Self::Lingering(_) | Self::Dead => None,
             Self::Opening(_) => Some(Wait::Open),
             Self::Querying(state) => state.slot.as_ref().map(|_| Wait::Query),
             Self::Answered(_) => Some(Wait::Handshake),
@@ -293,6 +317,7 @@ impl<R: Resources> State<R> {
             | Self::Offered(Offered { link, .. })
             | Self::Starting(Starting { link, .. })
             | Self::Closing(Closing { link, .. })
+            | Self::Lingering(Lingering { link, .. })
             | Self::Aborting(Aborting { link, .. }) => Some(link),
             Self::Established(Established { session, .. })
             | Self::Finishing(Finishing { session, .. }) => Some(&mut session.link),

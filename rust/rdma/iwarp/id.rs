@@ -118,7 +118,7 @@ impl Id {
     /// The cm_id's state allows the event.
     unsafe fn post(
         &self,
-        mut raw: sys::iw_cm_event,
+        raw: &mut sys::iw_cm_event,
         ends: Option<&FourTuple>,
         peer: Option<&Peer<'_>>,
     ) -> Result {
@@ -137,7 +137,7 @@ impl Id {
         }
         // SAFETY: The cm_id is alive, and the caller vouches for its state. iw_cm copies the event,
         // and the private data of the two kinds that are given any.
-        to_result(unsafe { (*self.raw()).event_handler.unwrap_unchecked()(self.raw(), &mut raw) })
+        to_result(unsafe { (*self.raw()).event_handler.unwrap_unchecked()(self.raw(), raw) })
     }
 }
 
@@ -209,7 +209,7 @@ impl Listening {
         let mut event = event(sys::IW_CM_EVENT_CONNECT_REQUEST, Ok(()));
         event.provider_data = ptr::without_provenance_mut(cookie.try_into()?);
         // SAFETY: iw_cm takes a request in any state of a cm_id that has been a listener.
-        unsafe { self.id.post(event, Some(ends), Some(peer)) }
+        unsafe { self.id.post(&mut event, Some(ends), Some(peer)) }
     }
 }
 
@@ -290,9 +290,9 @@ impl Connecting {
     ///
     /// If this succeeds, `self` sends nothing more.
     unsafe fn reply(&self, result: Result, ends: &FourTuple, peer: Option<&Peer<'_>>) -> Result {
-        let event = event(sys::IW_CM_EVENT_CONNECT_REPLY, result);
+        let mut event = event(sys::IW_CM_EVENT_CONNECT_REPLY, result);
         // SAFETY: By the invariant, and the caller sees that it is the only reply.
-        unsafe { self.id.post(event, Some(ends), peer) }
+        unsafe { self.id.post(&mut event, Some(ends), peer) }
     }
 
     /// Reports success, or gives the cm_id back if there is no memory for the private data.
@@ -318,9 +318,9 @@ impl Connecting {
 
 impl Drop for Connecting {
     fn drop(&mut self) {
-        let event = event(sys::IW_CM_EVENT_CONNECT_REPLY, Err(ECONNRESET));
+        let mut event = event(sys::IW_CM_EVENT_CONNECT_REPLY, Err(ECONNRESET));
         // SAFETY: By the invariant, and this is our last event.
-        let _ = unsafe { self.id.post(event, None, None) };
+        let _ = unsafe { self.id.post(&mut event, None, None) };
     }
 }
 
@@ -402,9 +402,13 @@ impl Accepting {
 
     /// Reports that the connection is up, with the peer's read depths.
     pub fn succeed(mut self, ird: u16, ord: u16) -> Connected {
-        let (event, private) = (event(sys::IW_CM_EVENT_ESTABLISHED, Ok(())), &[]);
+        let mut event = event(sys::IW_CM_EVENT_ESTABLISHED, Ok(()));
+        let private = &[];
         // SAFETY: The cm_id waits for this event if its accept returns 0, as it now does.
-        let _ = unsafe { self.id.post(event, None, Some(&Peer { ird, ord, private })) };
+        let _ = unsafe {
+            self.id
+                .post(&mut event, None, Some(&Peer { ird, ord, private }))
+        };
         self.giver.errno = 0;
         // INVARIANT: That event establishes the connection.
         Connected(Disconnected { id: self.id })
@@ -422,9 +426,9 @@ pub struct Connected(Disconnected);
 impl Connected {
     /// Reports that the peer has begun to close.
     pub fn disconnect(self) -> Disconnected {
-        let event = event(sys::IW_CM_EVENT_DISCONNECT, Ok(()));
+        let mut event = event(sys::IW_CM_EVENT_DISCONNECT, Ok(()));
         // SAFETY: The connection is established, and its close has not been sent.
-        let _ = unsafe { self.0.id.post(event, None, None) };
+        let _ = unsafe { self.0.id.post(&mut event, None, None) };
         self.0
     }
 
@@ -448,14 +452,14 @@ impl Disconnected {
     pub fn close(self, result: Result) {
         let id = leave!(self);
         // SAFETY: By the invariant, and we have left this state.
-        let _ = unsafe { id.post(event(sys::IW_CM_EVENT_CLOSE, result), None, None) };
+        let _ = unsafe { id.post(&mut event(sys::IW_CM_EVENT_CLOSE, result), None, None) };
     }
 }
 
 impl Drop for Disconnected {
     fn drop(&mut self) {
-        let event = event(sys::IW_CM_EVENT_CLOSE, Err(ECONNRESET));
+        let mut event = event(sys::IW_CM_EVENT_CLOSE, Err(ECONNRESET));
         // SAFETY: By the invariant, and this is our last event.
-        let _ = unsafe { self.id.post(event, None, None) };
+        let _ = unsafe { self.id.post(&mut event, None, None) };
     }
 }

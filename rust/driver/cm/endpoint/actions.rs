@@ -13,11 +13,13 @@ use crate::cm::path::{
     Need,
     NextHop, //
 };
+use abstractions::stack::in_own_frame;
 use cxgb4::Request;
 use iwarp::{
     endpoint::Host,
     mpa::{
         Depths,
+        Frame,
         Terms, //
     }, //
 };
@@ -66,16 +68,34 @@ impl Actions<'_> {
         sent.map_err(cause)
     }
 
+    /// Puts the request that `build` lays out into a buffer. That copy on the stack is gone again
+    /// before the send, which may go on into the network stack to resolve the next hop.
+    fn fill(&mut self, need: Need, build: impl FnOnce() -> Wr) -> iwarp::Result<Request> {
+        in_own_frame(|| self.buffers.fill(need, &build()).map_err(cause))
+    }
+
     /// Sends on the port's control queue.
-    fn control(&mut self, what: What<'_>, hop: &NextHop, via: Via, wr: &Wr) -> iwarp::Result {
-        let request = self.buffers.fill(Need::Ordinary, wr).map_err(cause)?;
+    fn control(
+        &mut self,
+        what: What<'_>,
+        hop: &NextHop,
+        via: Via,
+        build: impl FnOnce() -> Wr,
+    ) -> iwarp::Result {
+        let request = self.fill(Need::Ordinary, build)?;
         self.submit(what, hop, (hop.control_queue(), via), request)
     }
 
     /// Sends on the connection's transmit queue.
-    fn transmit(&mut self, what: (&CStr, Need), link: &Link, via: Via, wr: &Wr) -> iwarp::Result {
+    fn transmit(
+        &mut self,
+        what: (&CStr, Need),
+        link: &Link,
+        via: Via,
+        build: impl FnOnce() -> Wr,
+    ) -> iwarp::Result {
         let ((name, need), hop) = (what, &link.path.hop);
-        let request = self.buffers.fill(need, wr).map_err(cause)?;
+        let request = self.fill(need, build)?;
         self.submit((name, link.id()), hop, (hop.transmit_queue(), via), request)
     }
 
@@ -107,18 +127,28 @@ impl Actions<'_> {
         name: &CStr,
         attempt: &Attempt,
         due: Due,
-        wr: Option<Wr>,
+        build: impl FnOnce(open::ActiveOpen) -> Option<Wr>,
     ) -> iwarp::Result {
-        let (wr, atid) = (wr.ok_or(iwarp::Error::Invalid)?, attempt.atid.get());
+        let request = in_own_frame(|| {
+            let wr = build(self.active_open(attempt)).ok_or(iwarp::Error::Invalid)?;
+            self.buffers.fill(Need::Ordinary, &wr).map_err(cause)
+        })?;
+        let atid = attempt.atid.get();
         (self.context.facts.atid, self.context.facts.has_tid) = (atid, false);
         self.context.due = Some(due);
         // That would be news of an earlier attempt.
         self.endpoint.unresolved.store(false, Relaxed);
-        self.control((name, atid), &attempt.path.hop, Some(Kind::Atid), &wr)
+        let hop = &attempt.path.hop;
+        self.submit(
+            (name, atid),
+            hop,
+            (hop.control_queue(), Some(Kind::Atid)),
+            request,
+        )
     }
 
-    /// Takes in the result of the TCP handshake, and returns the FLOWC request that goes with it.
-    fn establish(&mut self, link: &Link, place: flow::Place, handshake: &Handshake) -> Wr {
+    /// Takes in the result of the TCP handshake, and returns what FLOWC is to say of it.
+    fn establish(&mut self, link: &Link, place: flow::Place, handshake: &Handshake) -> flow::Flow {
         let mtu = (self.hw.adapter.info().mtus).get(usize::from(handshake.mtu_index));
         let headers = path::header_len(&self.endpoint.ends, handshake.timestamps);
         let mss = mtu.and_then(|mtu| mtu.checked_sub(headers));
@@ -127,7 +157,7 @@ impl Actions<'_> {
         stream.established = true;
         (stream.send_next, stream.receive_next) = (handshake.send_next, handshake.receive_next);
 
-        let flow = flow::Flow {
+        flow::Flow {
             place,
             send_next: stream.send_next,
             receive_next: stream.receive_next,
@@ -135,8 +165,21 @@ impl Actions<'_> {
             mss: self.context.facts.mss,
             peer_scale: handshake.peer_scale,
             vlan_priority: link.path.hop.entry.vlan_priority(),
-        };
-        flow.request(link.id())
+        }
+    }
+
+    /// Makes the FW_OFLD_TX_DATA_WR that carries `frame`, and counts its bytes as sent.
+    #[inline(never)]
+    fn tx_data(&mut self, link: &Link, frame: &Frame<'_>) -> iwarp::Result<Request> {
+        let frame = frame.encode()?;
+        let frame = frame.as_slice();
+        let len = u32::try_from(frame.len()).map_err(|_| iwarp::Error::Invalid)?;
+        self.context.stream.send_next = self.context.stream.send_next.wrapping_add(len);
+        let request = in_own_frame(|| match flow::send(link.id(), frame) {
+            flow::Send::Whole(wr) => self.buffers.fill(Need::Ordinary, &wr),
+            flow::Send::Header(header) => Request::with_payload(&header, frame, GFP_ATOMIC),
+        });
+        request.map_err(cause)
     }
 
     /// Notes that the firmware is about to be asked, and returns the cookie for that.
@@ -156,14 +199,21 @@ impl Host<Owned> for Actions<'_> {
         self.context.deadline = None;
     }
 
+    fn may_linger(&mut self) -> bool {
+        self.context.take_leftover(self.hw)
+    }
+
+    #[inline(never)]
     fn new_attempt(&mut self) -> iwarp::Result<Attempt> {
         let life = self.context.life.as_ref().ok_or(iwarp::Error::Io)?;
         Attempt::new(&life.anchor, GFP_ATOMIC).map_err(cause)
     }
 
     fn open(&mut self, attempt: &Attempt) -> iwarp::Result {
-        let wr = self.active_open(attempt).for_hardware(self.hw.chip());
-        self.send_open(c"act-open", attempt, Due::Open, wr)
+        let chip = self.hw.chip();
+        self.send_open(c"act-open", attempt, Due::Open, |open| {
+            open.for_hardware(chip)
+        })
     }
 
     fn firmware_can_open(&self) -> bool {
@@ -174,8 +224,9 @@ impl Host<Owned> for Actions<'_> {
         let channel = usize::from(attempt.path.hop.port.channel);
         let queue = self.hw.adapter.info().tx_modq.get(channel);
         let queue = queue.and_then(|queue| u8::try_from(*queue).ok());
-        let wr = queue.and_then(|queue| self.active_open(attempt).for_firmware(queue));
-        self.send_open(c"fw-active", attempt, Due::FirmwareOpen, wr)
+        self.send_open(c"fw-active", attempt, Due::FirmwareOpen, |open| {
+            open.for_firmware(queue?)
+        })
     }
 
     fn withdraw_open(&mut self, attempt: &Attempt) -> bool {
@@ -192,10 +243,12 @@ impl Host<Owned> for Actions<'_> {
         );
     }
 
+    #[inline(never)]
     fn link(&mut self, attempt: Attempt, tid: Tid) -> Link {
         self.new_link(tid, attempt.path)
     }
 
+    #[inline(never)]
     fn query_firmware(
         &mut self,
         query: &Entry<Anchor<Endpoint>>,
@@ -207,11 +260,20 @@ impl Host<Owned> for Actions<'_> {
         let hop = NextHop::find(cm, ends, syn.tos, 0, &ends.local).map_err(cause)?;
         let cookie = self.expect(Due::Query, Kind::Query, query.value().query_index());
         let stid = slot.listener().stid;
-        let wr = open::passive_by_firmware(syn, stid, hop.entry.filter, hop.rx_queue, cookie);
-        let wr = wr.ok_or(iwarp::Error::Invalid)?;
-        self.control((c"fw-passive", stid), &hop, None, &wr)
+        let request = in_own_frame(|| {
+            let wr = open::passive_by_firmware(syn, stid, hop.entry.filter, hop.rx_queue, cookie);
+            let wr = wr.ok_or(iwarp::Error::Invalid)?;
+            self.buffers.fill(Need::Ordinary, &wr).map_err(cause)
+        })?;
+        self.submit(
+            (c"fw-passive", stid),
+            &hop,
+            (hop.control_queue(), None),
+            request,
+        )
     }
 
+    #[inline(never)]
     fn answer_syn(&mut self, tid: Tid, slot: &BacklogSlot) -> iwarp::Result<Link> {
         if slot.listener().phase() != Phase::Listen {
             return Err(cause(ECONNREFUSED));
@@ -219,32 +281,29 @@ impl Host<Owned> for Actions<'_> {
         let (this, id) = (self.endpoint, tid.id.get());
         let path = Path::new(&this.cm, &this.ends, this.tos, GFP_ATOMIC).map_err(cause)?;
         let options = path.options(self.hw, &this.ends, this.tos, this.syn.as_ref());
-        let wr = open::accept(self.hw.chip(), id, &options, initial_sequence());
-        self.control((c"accept", id), &path.hop, Some(Kind::Hwtid), &wr)?;
+        let chip = self.hw.chip();
+        let wr = || open::accept(chip, id, &options, initial_sequence());
+        self.control((c"accept", id), &path.hop, Some(Kind::Hwtid), wr)?;
         Ok(self.new_link(tid, path))
     }
 
+    #[inline(never)]
     fn announce(&mut self, link: &mut Link, handshake: Option<Handshake>) -> iwarp::Result {
         let place = flow::Place {
             function: self.hw.adapter.info().pf,
             channel: link.path.hop.port.channel,
             rx_queue: link.path.hop.rx_queue,
         };
-        let wr = match handshake {
-            Some(handshake) => self.establish(link, place, &handshake),
-            None => place.request_for_abort(link.id()),
+        let what = (c"flowc", Need::Ordinary);
+        let Some(handshake) = handshake else {
+            return self.transmit(what, link, None, || place.request_for_abort(link.id()));
         };
-        self.transmit((c"flowc", Need::Ordinary), link, None, &wr)
+        let flow = self.establish(link, place, &handshake);
+        self.transmit(what, link, None, || flow.request(link.id()))
     }
 
-    fn send(&mut self, link: &mut Link, frame: &[u8]) -> iwarp::Result {
-        let len = u32::try_from(frame.len()).map_err(|_| iwarp::Error::Invalid)?;
-        self.context.stream.send_next = self.context.stream.send_next.wrapping_add(len);
-        let request = match flow::send(link.id(), frame) {
-            flow::Send::Whole(wr) => self.buffers.fill(Need::Ordinary, &wr),
-            flow::Send::Header(header) => Request::with_payload(&header, frame, GFP_ATOMIC),
-        };
-        let request = request.map_err(cause)?;
+    fn send(&mut self, link: &mut Link, frame: &Frame<'_>) -> iwarp::Result {
+        let request = self.tx_data(link, frame)?;
         let way = (link.path.hop.transmit_queue(), Some(Kind::Hwtid));
         self.submit((c"mpa", link.id()), &link.path.hop, way, request)
     }
@@ -254,12 +313,13 @@ impl Host<Owned> for Actions<'_> {
         stream.receive_next = stream.receive_next.wrapping_add(len);
         // A window is at most 1 GiB, and a few messages at most come before RDMA mode.
         let credits = stream.credits_owed.wrapping_add(len);
-        let wr = flow::return_credits(link.id(), credits, params::DACK_MODE.get());
+        let wr = || flow::return_credits(link.id(), credits, params::DACK_MODE.get());
         // Without them the window is only a little smaller, until there is another chance.
-        let sent = self.control((c"credits", link.id()), &link.path.hop, None, &wr);
+        let sent = self.control((c"credits", link.id()), &link.path.hop, None, wr);
         self.context.stream.credits_owed = sent.map_or(credits, |()| 0);
     }
 
+    #[inline(never)]
     fn start_rdma(&mut self, link: &mut Link, qp: &Binding, terms: &Terms) -> iwarp::Result {
         let Depths { ird, ord } = terms.depths;
         let init = ri::Init {
@@ -268,44 +328,47 @@ impl Host<Owned> for Actions<'_> {
             ..qp.ready(ird.into(), ord.into()).map_err(cause)?
         };
         let cookie = self.expect(Due::Init, Kind::Init, link.id());
-        let wr = init.request(link.id(), terms, cookie);
-        self.transmit((c"init", Need::Ordinary), link, None, &wr)
+        let wr = || init.request(link.id(), terms, cookie);
+        self.transmit((c"init", Need::Ordinary), link, None, wr)
     }
 
     fn finish_rdma(&mut self, link: &mut Link) -> iwarp::Result {
-        let wr = ri::finish(link.id(), self.expect(Due::Fini, Kind::Fini, link.id()));
-        self.transmit((c"fini", Need::Ordinary), link, None, &wr)
+        let cookie = self.expect(Due::Fini, Kind::Fini, link.id());
+        let wr = || ri::finish(link.id(), cookie);
+        self.transmit((c"fini", Need::Ordinary), link, None, wr)
     }
 
     fn terminate(&mut self, link: &mut Link, cause: Terminate) -> iwarp::Result {
-        let wr = ri::terminate(link.id(), cause);
-        self.transmit((c"terminate", Need::Ordinary), link, None, &wr)
+        let wr = || ri::terminate(link.id(), cause);
+        self.transmit((c"terminate", Need::Ordinary), link, None, wr)
     }
 
     fn close(&mut self, link: &mut Link) -> iwarp::Result {
-        let (wr, via) = (flow::close(link.id()), Some(Kind::Hwtid));
-        self.transmit((c"close", Need::Ordinary), link, via, &wr)
+        let wr = || flow::close(link.id());
+        self.transmit((c"close", Need::Ordinary), link, Some(Kind::Hwtid), wr)
     }
 
     fn abort(&mut self, link: &mut Link) -> iwarp::Result {
-        let wr = flow::abort(link.id(), true, !self.context.stream.established);
-        self.transmit((c"abort", Need::Vital), link, Some(Kind::Abort), &wr)
+        let nothing_sent = !self.context.stream.established;
+        let wr = || flow::abort(link.id(), true, nothing_sent);
+        self.transmit((c"abort", Need::Vital), link, Some(Kind::Abort), wr)
     }
 
     fn abort_silently(&mut self, link: &mut Link) -> iwarp::Result {
-        let wr = flow::abort(link.id(), false, !self.context.stream.established);
-        self.transmit((c"abort", Need::Vital), link, None, &wr)
+        let nothing_sent = !self.context.stream.established;
+        let wr = || flow::abort(link.id(), false, nothing_sent);
+        self.transmit((c"abort", Need::Vital), link, None, wr)
     }
 
     fn acknowledge_abort(&mut self, link: &mut Link) {
-        let wr = flow::acknowledge_abort(link.id());
+        let wr = || flow::acknowledge_abort(link.id());
         // This fails only if the adapter is past caring.
-        let _ = self.transmit((c"abort-reply", Need::Vital), link, None, &wr);
+        let _ = self.transmit((c"abort-reply", Need::Vital), link, None, wr);
     }
 
     fn read_tcb(&mut self, link: &mut Link) -> iwarp::Result {
-        let wr = flow::read_tcb(link.id(), link.path.hop.rx_queue);
-        self.control((c"get-tcb", link.id()), &link.path.hop, None, &wr)
+        let wr = || flow::read_tcb(link.id(), link.path.hop.rx_queue);
+        self.control((c"get-tcb", link.id()), &link.path.hop, None, wr)
     }
 
     fn qp_closing(&mut self, qp: &Binding) {
@@ -348,6 +411,7 @@ impl Host<Owned> for Actions<'_> {
         qp.return_srq_buffer(index);
     }
 
+    #[inline(never)]
     fn connect_request(
         &mut self,
         mut slot: BacklogSlot,
@@ -361,6 +425,7 @@ impl Host<Owned> for Actions<'_> {
         result.map_err(cause)
     }
 
+    #[inline(never)]
     fn connected(
         &mut self,
         id: Connecting,
@@ -370,6 +435,7 @@ impl Host<Owned> for Actions<'_> {
         id.succeed(&self.endpoint.ends, &peer(depths, private))
     }
 
+    #[inline(never)]
     fn connect_failed(&mut self, id: Connecting, error: iwarp::Error, private: &[u8]) {
         let rejection = peer(Depths::default(), private);
         id.fail(errno(error), &self.endpoint.ends, Some(&rejection));

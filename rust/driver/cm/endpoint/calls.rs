@@ -41,6 +41,7 @@ impl Endpoint {
         self.cm.hw.exceeds_depth(ird, ord);
         let qp = Binding::new(&self.cm.qps, parameters.qpn, self.clone()).map_err(cause);
         locked.context().offer = None;
+        locked.context().user = Some(kernel::current!().uid());
         locked.context().cm_id.get_or_insert_with(|| id.identity());
         let _ = locked.try_handle(Event::Accept {
             id,

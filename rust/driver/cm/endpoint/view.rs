@@ -54,10 +54,8 @@ pub(super) struct Traced {
 }
 
 impl Traced {
-    /// Returns `None` unless someone listens.
-    #[inline]
-    pub(super) fn before(machine: &Machine, event: &Event<'_, Owned>) -> Option<Self> {
-        trace::ep_changes_enabled().then(|| Self {
+    pub(super) fn before(machine: &Machine, event: &Event<'_, Owned>) -> Self {
+        Self {
             summary: machine.summary(),
             terms: *machine.negotiation(),
             refusal: match *event {
@@ -65,10 +63,11 @@ impl Traced {
                 Event::FirmwareRefused(retval) => Detail::Retval(retval),
                 _ => Detail::None,
             },
-        })
+        }
     }
 
     #[cold]
+    #[inline(never)]
     pub(super) fn after(&self, endpoint: &Endpoint, machine: &Machine) {
         let (serial, now, terms) = (endpoint.serial, machine.summary(), machine.negotiation());
         if now.retries != self.summary.retries {

@@ -144,6 +144,7 @@ fn only_the_adapters_own_answers_are_expected_of_it() {
         (RdmaStarted(true), false),
         (Close, true),
         (RdmaFinished(true), false),
+        (CloseAcknowledged, false),
         (Deadline, true),
     ];
     for (input, expected) in steps {

@@ -124,6 +124,10 @@ fn check(run: &mut Run, setup: Setup) {
             assert!(!ledger.qp_running || ledger.qp_overdue);
         }
         Phase::FpduMode => {}
+        Phase::Closing | Phase::Moribund if ledger.lingers && !ledger.tcp.fin_acknowledged => {
+            assert_eq!(ledger.closes, ledger.established);
+            assert!(!summary.has_qp && !ledger.deadline);
+        }
         _ => assert!(ledger.deadline, "a state waits without a deadline"),
     }
 }
@@ -138,6 +142,10 @@ fn check_ways_out(setup: Setup, path: &Path) {
     for _ in 0..3 {
         if run.world.ledger().deadline {
             let _ = run.apply(Input::Deadline, 0);
+        }
+        // A close that has outlived its consumer is ended by the adapter's TCP.
+        if run.endpoint.is_closing_in_order() && !run.world.ledger().deadline {
+            let _ = run.apply(Input::PeerAborted(Status::CONN_TIMEDOUT, 0), 0);
         }
     }
     assert_eq!(run.endpoint.summary().phase, Phase::Dead, "no way out");

@@ -338,6 +338,50 @@ fn a_close_goes_on_when_its_qp_moves_to_error() {
 }
 
 #[test]
+fn a_close_that_times_out_goes_on_until_the_peer_has_everything() {
+    let cases: [(&[Input], &[&str]); 5] = [
+        (&[PeerClosed, CloseAcknowledged], &[]),
+        (&[Data(b"x"), CloseAcknowledged, PeerClosed], &[]),
+        (
+            &[CloseAcknowledged, Deadline, AbortAcknowledged(0)],
+            &["abort"],
+        ),
+        (&[Evicted, AbortAcknowledged(0)], &["abort"]),
+        (&[RESET], &["abort reply"]),
+    ];
+    for (inputs, sent) in cases {
+        let mut run = connected(false);
+        let timed_out = run.play(&[Close, RdmaFinished(true), Deadline]);
+        assert_eq!(timed_out, ["finish", "close"]);
+        assert_eq!(result(&run), Some(Err(Error::TimedOut)));
+        assert_eq!(run.world.told_qp, ["stopped", "flushed"]);
+        assert_eq!(run.endpoint.phase(), Phase::Closing);
+        assert_eq!(run.play(inputs), sent, "{inputs:?}");
+        assert!(run.endpoint.is_released(), "{inputs:?}");
+    }
+
+    let mut run = connected(false);
+    run.play(&[PeerClosed, RdmaFinished(true), Deadline]);
+    assert_eq!(run.endpoint.phase(), Phase::Moribund);
+    assert_eq!(run.apply(PeerClosed, 0), Outcome::Stray);
+}
+
+#[test]
+fn a_close_that_owes_the_peer_nothing_or_may_not_linger_is_aborted() {
+    let cases: [(&[Input], u32); 3] = [
+        (&[Close, RdmaFinished(true), CloseAcknowledged], 0),
+        (&[Terminate], 0),
+        (&[Close, RdmaFinished(true)], 1),
+    ];
+    for (before, failures) in cases {
+        let mut run = connected(false);
+        run.play(before);
+        assert_eq!(run.apply(Deadline, failures), Outcome::Taken);
+        assert_eq!(run.world.sent, ["abort"], "{before:?}");
+    }
+}
+
+#[test]
 fn an_abort_waits_for_the_reply_to_an_init() {
     let causes = [
         (Abort, Error::Aborted),

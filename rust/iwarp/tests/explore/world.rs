@@ -4,7 +4,7 @@
 //! adapter and of iw_cm.
 
 use iwarp::endpoint::{Host, Resources};
-use iwarp::mpa::{Depths, Terminate, Terms};
+use iwarp::mpa::{Depths, Frame, Terminate, Terms};
 use iwarp::{Error, Result};
 use std::cell::{RefCell, RefMut};
 use std::fmt;
@@ -79,6 +79,8 @@ pub struct Ledger {
     /// The QP has been made ready, and not been flushed since.
     pub qp_running: bool,
     pub qp_overdue: bool,
+    /// The close has been left to TCP, and has no deadline until its FIN is acknowledged.
+    pub lingers: bool,
     /// The exploration of this path is over, so its tokens just go.
     pub ended: bool,
 }
@@ -255,6 +257,13 @@ impl Host<Tokens> for World {
         self.ledger().deadline = false;
     }
 
+    /// The rarer outcome is explored as if it were a failure.
+    fn may_linger(&mut self) -> bool {
+        let allowed = self.may_fail().is_ok();
+        self.ledger().lingers = allowed;
+        allowed
+    }
+
     fn new_attempt(&mut self) -> Result<Token> {
         let held = [Kind::Attempt, Kind::Link].map(|kind| self.ledger().live(kind));
         assert_eq!(held, [0, 0], "the last attempt is still held");
@@ -304,8 +313,8 @@ impl Host<Tokens> for World {
         self.or_forsaken(result)
     }
 
-    fn send(&mut self, _: &mut Token, frame: &[u8]) -> Result {
-        self.frames.push(frame.to_vec());
+    fn send(&mut self, _: &mut Token, frame: &Frame<'_>) -> Result {
+        self.frames.push(frame.encode()?.as_slice().to_vec());
         self.transmit("frame")
     }
 
@@ -408,7 +417,7 @@ impl Host<Tokens> for World {
     fn qp_failed(&mut self, _: &Token) {
         let tcp = self.ledger().tcp;
         assert!(
-            !tcp.rdma_started,
+            !tcp.rdma_started || tcp.finish_confirmed,
             "a QP was flushed while the adapter used it"
         );
         self.told_qp.push("flushed");

@@ -173,7 +173,6 @@ ending(Scene.awaiting_request, time_out, REFUSED)
 ending(Scene.deciding, time_out, REFUSED, ours=True)
 ending(Scene.starting_passive, time_out, REFUSED, ours=True)
 ending(Scene.finishing, time_out, OVERDUE, CUT, ours=True)
-ending(Scene.closing, time_out, OVERDUE, CUT, ours=True)
 ending(Scene.half_closed, time_out, OVERDUE, CUT, ours=True)
 
 

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A peer that misbehaves during MPA start-up loses its own connection, and nothing else.
 
-These cases run on our driver only.
+All but one of these cases run on our driver only.
 """
 
 import socket
@@ -10,6 +10,7 @@ from contextlib import suppress
 from errno import ECONNRESET, EPROTO, ETIMEDOUT
 
 from lib import adapter, cm, driver, mpa
+from lib.adapter import t4ctl
 from lib.driver import State
 from lib.ktap import case, main
 from lib.mpa import CRC, ENHANCED, HEADER, REPLY, REQUEST, Frame
@@ -21,12 +22,13 @@ from lib.util import (
     equal,
     fails_with,
     namespace,
+    read,
     settles,
     wait_for,
 )
 
 SHORT_TIMEOUT = 2
-LEAST_CAP = 16
+LEAST_CAP = 256
 
 
 def malformed(key, other_key):
@@ -148,33 +150,71 @@ def closed_port():
     cm.expect_failure(cm.connect(PEER_IPV4, cm.free_port()), ECONNRESET)
 
 
+def displaced():
+    return int(read(f"{driver.DEVICE}/hw_counters/failDisplaced"))
+
+
 def half_open():
     return [row for row in driver.eps() if not row.listens]
 
 
-@case("a flood is held to the backlog", 40, 40, ours=True)
+@case("a flood is held to the backlog", LEAST_CAP + 20, LEAST_CAP + 20, ours=True)
 @case("a flood is held to the least cap", 2, LEAST_CAP, ours=True)
 def flood(backlog, cap):
     listener, other = cm.listen(backlog=backlog), cm.listen()
-    trace = adapter.Trace()
-    sockets = [mpa.start_connecting(listener.port) for _ in range(200)]
+    t4ctl("set", "trace", "off")
+    before, surplus = displaced(), 40
+    sockets = [mpa.start_connecting(listener.port) for _ in range(cap + surplus)]
 
-    def all_seen():
-        check(len(half_open()) <= cap, f"more than {cap} half-open connections")
-        return len(trace.all("PASS_ACCEPT_REQ", "RX_PKT")) >= len(sockets)
+    def all_answered():
+        waiting = [row for row in half_open() if row.state != State.ABORTING]
+        check(len(waiting) <= cap, f"more than {cap} half-open connections")
+        return displaced() - before >= surplus
 
-    wait_for(all_seen, "every SYN")
-    settles(lambda: len(driver.eps(State.MPA_REQ_WAIT)), cap, "connections that await a request")
-    server, peer = mpa.establish(other)
-    peer.finish(server)
-    equal(len(trace.all("PASS_ACCEPT_RPL")), cap + 1, "answered SYNs")
-
-    # Those still sending SYNs go first, so that none of them takes a freed place.
-    for flooder in sorted(sockets, key=is_connected):
+    wait_for(all_answered, "room for every SYN", 120)
+    settles(lambda: len(half_open()), cap, "half-open connections")
+    equal(displaced() - before, surplus, "connections that have made room")
+    for place in other, listener:
+        server, peer = mpa.establish(place)
+        peer.finish(server)
+    equal(displaced() - before, surplus + 1, "those, after a client at the limit")
+    for flooder in sockets:
         flooder.close()
     settles(half_open, [], "half-open connections")
+
+
+@case("the oldest idle connection makes room, and none that has sent its request", ours=True)
+def oldest_first():
+    listener = cm.listen(backlog=2)
+    t4ctl("set", "trace", "off")
+    patient = mpa.connect(listener.port)
+    patient.send(Frame(REQUEST).encode())
+    undecided = listener.request()
+    idle = [mpa.connect(listener.port) for _ in range(LEAST_CAP)]
+    idle[0].send(REQUEST[:8])
     server, peer = mpa.establish(listener)
     peer.finish(server)
+    equal(idle[0].ending(), "RST", "the end of the oldest")
+    check(all(is_connected(other.socket) for other in idle[1:]), "a younger one has been ended")
+    check("by=driver cause=displaced" in read(driver.debugfs("failures")), "it is not recorded")
+    undecided.accept()
+    equal(patient.frame(), Frame(REPLY), "the reply to the one that had sent its request")
+    for other in patient, *idle:
+        other.reset()
+
+
+@case("a burst of slow clients beyond the backlog is served")
+def burst():
+    listener = cm.listen(backlog=2)
+    peers = [mpa.connect(listener.port) for _ in range(40)]
+    for peer in peers:
+        peer.send(Frame(REQUEST).encode())
+        server = listener.request()
+        server.accept()
+        equal(peer.frame(), Frame(REPLY), "the reply")
+        peer.send_rtr("read")
+        server.expect("ESTABLISHED")
+        peer.finish(server)
 
 
 @case("Ethernet flows during a flood of SYNs and bytes", ours=True)

@@ -6,12 +6,23 @@ import mmap
 import os
 import time
 from contextlib import suppress
-from errno import ECONNRESET
+from errno import ECONNABORTED, ECONNRESET, ETIMEDOUT
 
-from lib import adapter, cm, driver, kernel, nvme, queues, states
+from lib import adapter, cm, driver, forge, kernel, mpa, network, nvme, queues, states, verbs
 from lib.adapter import t4ctl
-from lib.ktap import case, main
-from lib.util import IPV4, Call, check, cleanup, equal, run, settles, wait_for
+from lib.ktap import Process, case, main, pause
+from lib.util import (
+    IPV4,
+    SIW,
+    Call,
+    attempt,
+    check,
+    cleanup,
+    equal,
+    run,
+    settles,
+    wait_for,
+)
 from lib.verbs import KERNEL, USER, Cq, Qp, connect, exchange, for_both, pair, same, send, write
 from lib.work import Event, Status
 
@@ -120,44 +131,183 @@ def destroy_waits(kind, ending):
     destroying.finish()
 
 
-@for_both("an abort while the firmware finishes is a real abort", ["ri-fini"], ours=True)
-@for_both("an abort while the peer does not close is a real abort", ["peer-close"] * 2, ours=True)
-def abort_in_close(kind, held):
-    a, _ = pair(kind)
-    tid, inbox, trace = queues.tid(a), a.receive(8), adapter.Trace()
-    t4ctl("hold", held[0], len(held))
-    close(a)
-    adapter.await_held(held[0])
+@for_both("an abort waits for the reply to an RDMA init", ours=True)
+def abort_in_init(kind):
+    driver.set_parameters(mpa_rev=1)
+    a, b, listener, trace = Qp(kind), Qp(kind), cm.listen(), adapter.Trace()
+    t4ctl("reply", "ri-init", "ok", "silent")
+    verbs.start_connecting(a, listener.port)
+    verbs.accept(listener, b)
+    adapter.await_pending("ri-init")
     abort(a)
-    trace.expect("ABORT_REQ", tid=tid)
-    a.expect(inbox.id, status=Status.FLUSHED)
-    a.id.expect("DISCONNECTED", ECONNRESET)
+    a.id.expect_nothing(1)
+    equal(trace.all("ABORT_REQ"), [], "aborts before the reply")
+    t4ctl("answer", "ri-init", "ok")
+    a.id.expect("CONNECT_ERROR", ECONNABORTED)
+    trace.expect("ABORT_REQ")
 
 
-@case("kernel: the confirmation of a close that was aborted is enough", ours=True)
+@case("kernel: the late reply to a fini is as good as that to the abort behind it", ours=True)
 def either_confirmation():
     a, _ = pair(KERNEL)
-    inbox = a.receive(8)
+    inbox, trace = a.receive(8), adapter.Trace()
     hold_confirmations()
+    driver.set_parameters(ep_timeout_secs=1)
     drain(a)
-    adapter.await_held("abort-rpl")
+    trace.expect("ABORT_REQ")
+    a.id.expect("DISCONNECTED", ETIMEDOUT)
+    a.cq.expect_empty()
     t4ctl("release", "ri-fini")
     a.expect(inbox.id, status=Status.FLUSHED)
+    settles(lambda: driver.health()["UNSTOPPED"], 0, "unstopped QPs")
     a.id.expect_nothing()
 
 
-@for_both("a confirmation that misses its deadline is logged and counted", ours=True)
-def deadline(kind):
-    a, _ = pair(kind)
-    inbox, log, before = a.receive(8), kernel.Log(), driver.health()
+def leave_unstopped(qp):
+    """Has the adapter miss the deadline of the QP's abort."""
     hold_confirmations()
-    driver.set_parameters(ep_timeout_secs=2)
-    abort(a)
-    a.expect(inbox.id, status=Status.FLUSHED)
+    driver.set_parameters(ep_timeout_secs=1)
+    abort(qp)
+    qp.id.expect("DISCONNECTED", ECONNRESET)
+
+
+@for_both("nothing is flushed at a deadline, which is logged, counted and critical", ours=True)
+def deadline(kind):
+    a, b = pair(kind)
+    exchange(a, b)
+    first, second, log, before = a.receive(64), a.receive(64), kernel.Log(), driver.health()
+    leave_unstopped(a)
     log.expect("has not answered .* in ABORTING")
-    settles(lambda: driver.health() - before, {"UNANSWERED": 1, "QUARANTINED": 1}, "health")
+    log.expect(f"QP {a.number} has not stopped.* unbind cxgb4")
+    overdue = {"UNANSWERED": 1, "QUARANTINED": 1, "UNSTOPPED": 1}
+    settles(lambda: driver.health() - before, overdue, "health")
+    verdict = attempt("c4iwstat", "check")
+    equal(verdict.returncode, 2, f"the status of {verdict.stdout}")
+    check("unbind" in verdict.stdout, f"no cure in {verdict.stdout}")
+
+    b.complete(send(1, b.buffer(64)))
+    a.expect(first.id)
+    a.cq.expect_empty()
     t4ctl("release")
+    a.expect(second.id, status=Status.FLUSHED)
     settles(lambda: driver.health() - before, {"UNANSWERED": 1}, "health afterwards")
+
+
+@for_both("destroying a QP waits beyond the deadline", ours=True)
+def destroy_overdue(kind):
+    a, _ = pair(kind)
+    leave_unstopped(a)
+    destroying = Call(a.destroy)
+    destroying.join(A_WHILE)
+    check(destroying.is_alive(), "the QP has gone while the adapter was using it")
+    t4ctl("release")
+    destroying.finish()
+
+
+def pools():
+    rows = driver.stats()
+    return {name: rows[name][1] for name in ("PDID", "TPTMEM", "PBLMEM", "RQTMEM")}
+
+
+@case("a process that exits beyond the deadline leaves its memory in quarantine", False, ours=True)
+@case("a process that is killed in a destroy leaves its memory in quarantine", True, ours=True)
+def dying(destroying):
+    port = cm.free_port()
+    hold_confirmations()
+    # The process that is killed cannot undo its own change of this.
+    driver.set_parameters(ep_timeout_secs=60)
+
+    def owner():
+        qp = Qp(USER)
+        qp.region(4096)
+        pause()
+        verbs.start_connecting(qp, port)
+        qp.id.expect("ESTABLISHED")
+        driver.set_parameters(ep_timeout_secs=1)
+        abort(qp)
+        qp.id.expect("DISCONNECTED", ECONNRESET)
+        pause()
+        if destroying:
+            qp.destroy()
+
+    process = Process(owner)
+    process.wait_until_stopped()
+    peer, listener = Qp(USER), cm.listen(port=port)
+    process.go_on()
+    verbs.accept(listener, peer)
+    process.wait_until_stopped()
+    held = pools()
+    if destroying:
+        process.go_on()
+        time.sleep(A_WHILE)
+        check(process.is_running(), "the QP has gone while the adapter was using it")
+        process.kill()
+    else:
+        process.finish()
+    # librdmacm's own PD has no QP, and goes.
+    equal(pools(), held | {"PDID": held["PDID"] - 1}, "what is in use after the process")
+    equal(driver.health()["UNSTOPPED"], 1, "unstopped QPs")
+    t4ctl("release")
+    settles(lambda: driver.health()["QUARANTINED"], 0, "objects in quarantine")
+    check(all(pools()[name] < held[name] for name in held), f"{pools()} of {held} are in use")
+
+
+@case("unbinding cxgb4 flushes an unstopped QP", ours=True)
+def cure():
+    def consumer():
+        a, _ = pair(USER)
+        inbox = a.receive(8)
+        leave_unstopped(a)
+        pause()
+        a.expect(inbox.id, status=Status.FLUSHED)
+        # The held messages are of an adapter that has been reset since.
+        cleanup.pop_all()
+
+    driver.set_parameters(ep_timeout_secs=60)
+    process = Process(consumer)
+    process.wait_until_stopped()
+    t4ctl("drop", "abort-rpl")
+    cleanup.callback(driver.bring_up)
+    driver.probe_again()
+    process.finish()
+
+
+@for_both("a pulled cable leaves no QP unstopped, in a drain", drain, when=SIW, ours=True)
+@for_both("a pulled cable leaves no QP unstopped, in an abort", abort, when=SIW, ours=True)
+def cable_pulled(kind, ending):
+    a, listener, before = Qp(kind), cm.listen(), driver.health()
+    inbox = a.receive(8)
+    peer = mpa.connect(listener.port)
+    peer.send(mpa.Frame(mpa.REQUEST).encode())
+    verbs.accept(listener, a, 1)
+    peer.frame()
+    peer.send_rtr("read")
+    a.id.expect("ESTABLISHED")
+
+    tid, netem = queues.tid(a), ("ip", "netns", "exec", "peer", "tc", "qdisc")
+    run(*netem, "add", "dev", "peer0", "root", "netem", "loss", "100%")
+    cleanup.callback(run, *netem, "del", "dev", "peer0", "root")
+    driver.set_parameters(ep_timeout_secs=3)
+    a.complete(send(1, a.buffer(64)))
+    ending(a)
+    a.expect(inbox.id, status=Status.FLUSHED)
+    a.id.expect("DISCONNECTED", ETIMEDOUT if ending is drain else ECONNRESET)
+    a.destroy()
+    equal(driver.health() - before, {}, "health")
+    if ending is drain:
+        t4ctl("abort", tid, "XMIT_TIMEDOUT")
+
+
+@case("an abort that waits for its next hop is not counted against the adapter", ours=True)
+def next_hop_silent():
+    trace, listener, before = adapter.Trace(), cm.listen(), driver.health()
+    driver.set_parameters(ep_timeout_secs=2)
+    network.arp_gives_up_after(600)
+    cleanup.callback(attempt, "ip", "neighbour", "delete", network.STRANGER, "dev", "eth0")
+    forge.knock(network.STRANGER, listener.port)
+    equal(trace.expect("ABORT_REQ")["no_rst"], 1, "the abort's mark of silence")
+    trace.expect("TID_RELEASE")
+    equal(driver.health() - before, {}, "health")
 
 
 def reset(qp):

@@ -2,7 +2,7 @@
 """Changes to the guest's network that last until the case ends."""
 
 from .forge import STRANGER_MAC
-from .util import attempt, cleanup, ip, needs_guest, override, write
+from .util import PEER_IPV4, attempt, cleanup, ip, needs_guest, override, wait_for, write
 
 # On port 0's subnet, and nobody's address.
 STRANGER = "192.0.2.77"
@@ -44,3 +44,9 @@ def arp_gives_up_after(seconds: float, device: str = "eth0") -> None:
     change = override if device == "eth0" else write
     change(f"/proc/sys/net/ipv4/neigh/{device}/mcast_solicit", 1)
     change(f"/proc/sys/net/ipv4/neigh/{device}/retrans_time_ms", int(seconds * 1000))
+
+
+def resolve_peer() -> None:
+    """rdma_resolve_addr() can miss the answer to its own ARP request, and wait for its timeout."""
+    ip(f"neighbour replace {PEER_IPV4} dev eth0 use")
+    wait_for(lambda: "lladdr" in ip(f"neighbour show {PEER_IPV4}"), "the peer's link address")

@@ -290,9 +290,11 @@ def _offer(function: str, id_: cm.Id, qp: Qp, depth: int) -> None:
         raise OSError(ctypes.get_errno(), function)
 
 
-def start_connecting(active: Qp, port: int, depth: int = READ_DEPTH) -> None:
+def start_connecting(
+    active: Qp, port: int, depth: int = READ_DEPTH, address: str = IPV4[0]
+) -> None:
     client = _BareId()
-    client.resolve(IPV4[0], port)
+    client.resolve(address, port)
     _offer("rdma_connect", client, active, depth)
 
 

@@ -5,10 +5,13 @@
 //! A user's library polls and arms its ring by itself; the kernel only wakes it. For consumers in
 //! the kernel, see [`poll`].
 
+mod backlog;
 mod details;
 mod poll;
+mod table;
 
 pub(crate) use poll::*;
+pub(crate) use table::Cqs;
 
 use crate::{
     hw::{
@@ -29,9 +32,6 @@ use t4::{
     queue::MAX_RING,
     resource::Resource, //
 };
-
-/// The consumers of a device's completion queues, by the queue's id.
-pub(crate) type Cqs = XArray<Anchor<Rcu<Handle>>>;
 
 /// The size of a ring.
 #[derive(Clone, Copy)]
@@ -172,8 +172,7 @@ impl<M: Member> CqObject<M> {
         if let Some(mut user) = user {
             cq.offer(&mut user.udata)?;
         }
-        let consumer = Rcu::anchor(cq.consumer.clone())?;
-        let entry = cqs.insert(id as usize, consumer, GFP_KERNEL)?;
+        let entry = cqs.insert(id, cq.consumer.clone())?;
 
         // The firmware comes last, so that nothing can fail that would need it undone.
         let create = Resource::completion_queue(&t4::resource::Ingress {

@@ -35,7 +35,7 @@ impl Device {
         let (hw, qps) = (Hw::new(adapter, work)?, XArray::new()?);
         let device = Self {
             regions: Regions::new()?,
-            cqs: XArray::new()?,
+            cqs: Cqs::new(adapter.info().cq)?,
             cm: Cm::new(&hw, &qps)?,
             qps,
             hw,
@@ -48,7 +48,7 @@ impl Device {
     pub(crate) fn receive(&self, ingress: &cxgb4::Ingress<'_>) -> Result {
         let message = match ingress {
             cxgb4::Ingress::Notification(cq) => {
-                if self.cqs.with(*cq as usize, |cq| cq.notify()).is_none() {
+                if !self.cqs.notify(*cq) {
                     self.hw.stray(fmt!("notification of CQ {cq}"));
                 }
                 return Ok(());

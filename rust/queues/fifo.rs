@@ -4,7 +4,8 @@
 
 use core::ops::DerefMut;
 
-/// A ring whose indices are those that the adapter uses. As there, one slot always stays empty.
+/// A ring whose indices are those that the adapter uses. As there, one slot stays empty,
+/// unless it is filled by [`Fifo::push_to_brim`].
 pub struct Fifo<S> {
     slots: S,
     head: usize,
@@ -98,9 +99,26 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
     /// Appends `value`, or gives it back if there is no room.
     #[inline]
     pub fn push(&mut self, value: T) -> Result<(), T> {
-        let (tail, room) = (self.tail(), self.room());
+        if self.room() == 0 {
+            return Err(value);
+        }
+        self.push_to_brim(value)
+    }
+
+    /// Whether every slot has a value, even the one that usually stays empty.
+    #[inline]
+    pub fn is_brimful(&self) -> bool {
+        self.len == self.size()
+    }
+
+    /// Like [`Self::push`], but uses the last slot too. The adapter would take such a ring for an
+    /// empty one, so this is for values that it never sees.
+    #[inline]
+    pub fn push_to_brim(&mut self, value: T) -> Result<(), T> {
+        let tail = self.tail();
+        let brimful = self.is_brimful();
         match self.slots.get_mut(tail) {
-            Some(slot) if room != 0 => *slot = Some(value),
+            Some(slot) if !brimful => *slot = Some(value),
             _ => return Err(value),
         }
         self.len = self.len.wrapping_add(1);
@@ -126,15 +144,5 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
         self.head = if next < self.size() { next } else { 0 };
         self.len = self.len.wrapping_sub(1);
         Some(value)
-    }
-
-    /// Drops the values that `keep` refuses. The others keep their order, but not their indices.
-    pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
-        for _ in 0..self.len {
-            if let Some(value) = self.pop().filter(&mut keep) {
-                // The value has just made room for itself.
-                let _ = self.push(value);
-            }
-        }
     }
 }

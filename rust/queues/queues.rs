@@ -11,12 +11,18 @@
 #![cfg_attr(feature = "host", no_std)]
 #![forbid(unsafe_code)]
 
+mod backlog;
 mod cursor;
 mod fifo;
 mod receive;
 mod send;
 mod shared;
 
+pub use backlog::{
+    Backlog,
+    Trail,
+    Waiting, //
+};
 pub use cursor::Cursor;
 pub use fifo::Fifo;
 pub use receive::ReceiveQueue;

@@ -35,10 +35,11 @@ impl<R, S: DerefMut<Target = [Option<R>]>> ReceiveQueue<S> {
         self.flushed
     }
 
-    /// Appends a request, or gives it back if there is no room.
+    /// Appends a request, or gives it back if every slot is taken. One that the adapter is to see
+    /// needs [`Fifo::room`].
     #[inline]
     pub fn push(&mut self, request: R) -> Result<(), R> {
-        self.requests.push(request)
+        self.requests.push_to_brim(request)
     }
 
     /// Hands back the request that a message has used up. After a flush, reports are ignored.

@@ -86,10 +86,11 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
         self.phase != Phase::Running
     }
 
-    /// Appends a request, or gives it back if there is no room.
+    /// Appends a request, or gives it back if every slot is taken. One that the adapter is to see
+    /// needs [`Fifo::room`].
     #[inline]
     pub fn push(&mut self, sent: Sent<R>) -> Result<(), Sent<R>> {
-        self.requests.push(sent)
+        self.requests.push_to_brim(sent)
     }
 
     /// Notes the adapter's report on the request at `index`. After a flush, reports are ignored.

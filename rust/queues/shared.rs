@@ -4,6 +4,10 @@
 //!
 //! Connections take requests in order but finish them in any, which leaves holes in the adapter's
 //! table. New requests are kept back until the holes have closed.
+//!
+//! Each request tells the adapter an index. That is where the ring's tail was when the consumer
+//! posted it, as with the C driver, so all that are kept back together have the same one.
+//! Completions name a request by its entry in the table instead.
 
 use crate::{
     Fifo,
@@ -17,6 +21,8 @@ pub struct SharedQueue<S, W> {
     posted: Fifo<S>,
     holes: usize,
     waiting: Fifo<W>,
+    /// Where the tail of `posted` has stood while requests were being kept back.
+    held_at: Option<usize>,
 }
 
 impl<R, B, S, W> SharedQueue<S, W>
@@ -30,6 +36,7 @@ where
             posted: Fifo::new(posted),
             holes: 0,
             waiting: Fifo::new(waiting),
+            held_at: None,
         }
     }
 
@@ -52,13 +59,18 @@ where
         self.waiting.push((request, buffers))
     }
 
-    /// Returns the buffers of the next request that the adapter is to be given, with its index.
+    /// Returns the buffers of the next request that the adapter is to be given, and the index that
+    /// the request carries. It is to be called until it returns `None`, after every change.
     pub fn next_to_post(&mut self) -> Option<(usize, B)> {
         if self.holes != 0 {
+            self.held_at = Some(self.posted.tail());
             return None;
         }
-        let (request, buffers) = self.waiting.pop()?;
-        let index = self.posted.tail();
+        let Some((request, buffers)) = self.waiting.pop() else {
+            self.held_at = None;
+            return None;
+        };
+        let index = self.held_at.unwrap_or(self.posted.tail());
         // Without holes, all that is outstanding fits.
         self.posted.push(Some(request)).ok()?;
         Some((index, buffers))

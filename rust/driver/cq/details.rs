@@ -3,7 +3,10 @@
 //! What `rdma res show cq -dd` says of a kernel consumer's CQ, under the C driver's names.
 
 use super::*;
-use rdma::cq::Kind;
+use rdma::cq::{
+    Completion,
+    Kind, //
+};
 use t4::cqe::Opcode;
 
 /// The bit of `flags` that says that the CQ is armed.
@@ -45,13 +48,12 @@ impl Shown {
         }
     }
 
-    fn of_backlog(finished: &poll::Finished, index: usize, generation: bool) -> Self {
-        let completion = &finished.completion;
+    fn of_backlog(qp: u32, completion: &Completion, index: usize, generation: bool) -> Self {
         let (send_side, opcode) = origin(completion.kind);
         let status = t4::cqe::Status(completion.vendor_error.try_into().unwrap_or(0));
         Self {
             index,
-            header: Cqe::software_header(finished.qp, send_side, opcode, status),
+            header: Cqe::software_header(qp, send_side, opcode, status),
             length: completion.length,
             id: [0; 2],
             stamp: u64::from(generation) << 63,
@@ -72,10 +74,10 @@ impl<M: Member> Cq<M> {
     /// Counts the sends and the receives of queue pair `qp` that wait in the backlog.
     pub(crate) fn waiting(&self, qp: u32) -> (usize, usize) {
         let state = self.state.lock();
-        let all = (0..state.backlog.len()).filter_map(|place| state.backlog.get(place));
-        let ours = all.filter(|finished| finished.qp == qp);
-        let sends = ours.clone().filter(|each| origin(each.completion.kind).0);
-        let receives = ours.filter(|each| !origin(each.completion.kind).0);
+        let all = state.backlog.completions.iter();
+        let ours = all.filter(|(owner, _)| *owner == qp);
+        let sends = ours.clone().filter(|(_, each)| origin(each.kind).0);
+        let receives = ours.filter(|(_, each)| !origin(each.kind).0);
         (sends.count(), receives.count())
     }
 
@@ -85,15 +87,17 @@ impl<M: Member> Cq<M> {
             return Ok(());
         }
         let state = self.state.lock();
-        let (cursor, backlog) = (&state.cursor, &state.backlog);
+        let cursor = &state.cursor;
+        // The backlog is a list, and is shown as a ring whose oldest entry has the index 0.
+        let backlog = &state.backlog.completions;
         let numbers = [
             (c"cqid", self.id as usize),
             (c"memsize", self.shape.bytes_of(self.shape.entries)),
             (c"size", self.shape.usable.into()),
             (c"cidx", cursor.index().into()),
             (c"cidx_inc", cursor.unreported().into()),
-            (c"sw_cidx", backlog.head()),
-            (c"sw_pidx", backlog.tail()),
+            (c"sw_cidx", 0),
+            (c"sw_pidx", backlog.len()),
             (c"sw_in_use", backlog.len()),
             (c"vector", self.vector as usize),
             (c"gen", cursor.generation().into()),
@@ -103,8 +107,12 @@ impl<M: Member> Cq<M> {
         details.u64_hex(c"bits_type_ts", cursor.last_stamp())?;
         details.u64_hex(c"flags", if self.consumer.is_armed() { ARMED } else { 0 })?;
 
-        for (index, finished) in backlog.ends() {
-            Shown::of_backlog(finished, index, cursor.generation()).add(details, c"swcq_idx")?;
+        let oldest = backlog.iter().next().map(|entry| (0, entry));
+        let last = backlog.len().checked_sub(1).filter(|last| *last != 0);
+        let newest = last.zip(backlog.newest());
+        for (index, (qp, completion)) in [oldest, newest].into_iter().flatten() {
+            let shown = Shown::of_backlog(qp, completion, index, cursor.generation());
+            shown.add(details, c"swcq_idx")?;
         }
         for index in [cursor.previous(), cursor.index()] {
             Shown::of_ring(self, index).add(details, c"hwcq_idx")?;

@@ -10,8 +10,11 @@
 //!
 //! A CQ's lock is taken before a queue pair's, and no two of one kind are held together.
 
-use super::*;
-use crate::hw;
+use super::{
+    backlog::Backlog,
+    *, //
+};
+use kernel::rbtree::RBTreeNode;
 use rdma::{
     cq::{
         Completion,
@@ -43,15 +46,9 @@ pub(crate) trait Completer {
     fn release(&mut self, sink: &mut Sink<'_>);
 }
 
-/// A completion in the backlog.
-pub(super) struct Finished {
-    pub(super) qp: u32,
-    pub(super) completion: Completion,
-}
-
 pub(super) struct State<M> {
     pub(super) cursor: queues::Cursor,
-    pub(super) backlog: queues::Fifo<hw::Slots<Finished>>,
+    pub(super) backlog: Backlog,
     /// The queue pairs that complete here, by number.
     members: RBTree<u32, Arc<M>>,
     /// A member may have finished requests for which the backlog had no room.
@@ -65,7 +62,7 @@ impl<M> State<M> {
         let backlog = if of_user { 0 } else { entries.into() };
         Ok(Self {
             cursor: queues::Cursor::new(entries, queue::MAX_CREDITS),
-            backlog: queues::Fifo::new(hw::empty_slots(backlog)?),
+            backlog: Backlog::new(backlog)?,
             members: RBTree::new(),
             starved: false,
             overrun: false,
@@ -105,7 +102,7 @@ pub(crate) struct Sink<'a> {
     pub(crate) stamp: u64,
     /// Has room only if the backlog is empty.
     consumer: Option<&'a mut Completions>,
-    backlog: &'a mut queues::Fifo<hw::Slots<Finished>>,
+    backlog: &'a mut Backlog,
     starved: &'a mut bool,
 }
 
@@ -113,7 +110,7 @@ impl Sink<'_> {
     /// Whether one more completion fits. If not, the queue pair will be asked again.
     #[inline]
     pub(crate) fn has_room(&mut self) -> bool {
-        let room = self.backlog.room() != 0;
+        let room = self.backlog.completions.room() != 0;
         if !room {
             *self.starved = true;
         }
@@ -125,16 +122,8 @@ impl Sink<'_> {
     pub(crate) fn push(&mut self, qp: &impl Member, completion: Completion) {
         match &mut self.consumer {
             Some(consumer) if !consumer.is_full() => consumer.push(qp.consumer(), completion),
-            _ => {
-                let qp = qp.number();
-                self.put_off(Finished { qp, completion });
-            }
+            _ => self.backlog.push(qp.number(), completion),
         }
-    }
-
-    #[cold]
-    fn put_off(&mut self, finished: Finished) {
-        warn_on!(self.backlog.push(finished).is_err());
     }
 
     /// Whether to leave the ring's other entries where they are.
@@ -142,7 +131,7 @@ impl Sink<'_> {
     fn is_satisfied(&self) -> bool {
         match &self.consumer {
             Some(consumer) => consumer.is_full(),
-            None => self.backlog.room() == 0,
+            None => self.backlog.completions.room() == 0,
         }
     }
 }
@@ -153,14 +142,14 @@ impl<M: Member> Parts<'_, M> {
     fn serve_backlog(&mut self) {
         let sink = &mut self.sink;
         while !sink.is_satisfied() {
-            let Some(finished) = sink.backlog.pop() else {
+            let Some((number, completion)) = sink.backlog.completions.pop() else {
                 break;
             };
-            if let Some(qp) = self.members.get(&finished.qp) {
-                sink.push(&**qp, finished.completion);
+            if let Some(qp) = self.members.get(&number) {
+                sink.push(&**qp, completion);
             }
         }
-        if sink.backlog.is_empty() && mem::take(sink.starved) {
+        if sink.backlog.completions.is_empty() && mem::take(sink.starved) {
             for qp in self.members.values() {
                 qp.completer().release(sink);
             }
@@ -269,7 +258,7 @@ impl<M: Member> Cq<M> {
         let mut state = this.state.lock();
         let mut parts = state.split(this.id, Some(completions));
 
-        if !parts.sink.backlog.is_empty() || *parts.sink.starved {
+        if !parts.sink.backlog.completions.is_empty() || *parts.sink.starved {
             parts.serve_backlog();
         }
         Self::harvest(this, &mut parts);
@@ -292,20 +281,20 @@ impl<M: Member> Cq<M> {
 
         let cursor = &state.cursor;
         let in_ring = cursor.is_new(self.stamp(cursor.index())) || self.is_overrun(cursor);
-        in_ring || !state.backlog.is_empty() || state.starved || state.overrun
+        in_ring || !state.backlog.completions.is_empty() || state.starved || state.overrun
     }
 
     /// Lets `finish` add completions behind all that the adapter has written so far, and notifies
     /// the consumer if there are any new ones. No lock of a queue may be held.
     pub(crate) fn append(this: &Arc<Self>, finish: impl FnOnce(&mut Sink<'_>)) {
         let mut state = this.state.lock();
-        let before = state.backlog.len();
+        let before = state.backlog.completions.len();
         let mut parts = state.split(this.id, None);
 
         Self::harvest(this, &mut parts);
         parts.sink.stamp = 0;
         finish(&mut parts.sink);
-        let grown = state.backlog.len() != before;
+        let grown = state.backlog.completions.len() != before;
         drop(state);
         if grown {
             this.consumer.notify();
@@ -346,10 +335,13 @@ pub(crate) struct Membership<M: Member> {
 
 impl<M: Member> Membership<M> {
     pub(crate) fn new(cq: &Arc<Cq<M>>, qp: &Arc<M>) -> Result<Self> {
-        let node = kernel::rbtree::RBTreeNode::new(qp.number(), qp.clone(), GFP_KERNEL)?;
+        let node = RBTreeNode::new(qp.number(), qp.clone(), GFP_KERNEL)?;
+        let trail = RBTreeNode::new(qp.number(), queues::Trail::new(qp.number()), GFP_KERNEL)?;
         // The ring may still have entries of an earlier queue pair with this number.
         Cq::append(cq, |_| ());
-        cq.state.lock().members.insert(node);
+        let mut state = cq.state.lock();
+        state.members.insert(node);
+        state.backlog.join(trail);
         Ok(Self {
             cq: cq.clone(),
             qp: qp.number(),
@@ -361,7 +353,7 @@ impl<M: Member> Drop for Membership<M> {
     fn drop(&mut self) {
         let mut state = self.cq.state.lock();
         let node = state.members.remove_node(&self.qp);
-        state.backlog.retain(|finished| finished.qp != self.qp);
+        state.backlog.leave(self.qp);
         drop(state);
         drop(node);
     }

@@ -51,7 +51,11 @@ impl Qp {
 
     /// Tells the adapter of `slots` slots that a user's library has written.
     pub(super) fn ring_for_user(&self, side: Side, slots: u32) -> Result {
-        let ring = self.ring(side).filter(|_| self.of_user).ok_or(EINVAL)?;
+        // A consumer in the kernel has no library, so it can only be setting a sequence number.
+        if !self.of_user {
+            return Ok(());
+        }
+        let ring = self.ring(side).ok_or(EINVAL)?;
         let size = ring.shape.slots;
         // No library means that: it is a program that sets a sequence number, as on InfiniBand.
         if slots >= size.into() {

@@ -245,6 +245,9 @@ impl Qp {
     }
 
     /// Queues requests that the adapter is not to see, to be flushed behind the others.
+    ///
+    /// A full queue takes one more. The flush that makes room waits for the adapter, but consumers
+    /// post the request with which they drain a queue right after the move to the error state.
     #[cold]
     fn accept_late_sends(
         &self,
@@ -260,7 +263,7 @@ impl Qp {
                 Operation::Invalidate(_) => (Opcode::LOCAL_INVALIDATE, 0),
                 Operation::Other => return Err(EINVAL),
             };
-            if inner.sends.requests().room() == 0 {
+            if inner.sends.requests().is_brimful() {
                 return Err(ENOMEM);
             }
             self.record(inner, request, summary);
@@ -302,7 +305,8 @@ impl Qp {
         while let Some(request) = requests.front() {
             let queue = inner.receives.requests();
             wqe::check_receive(buffers(request.buffers()))?;
-            if queue.room() == 0 {
+            // As with late sends, a full queue has room for the request that drains it.
+            if queue.room() == 0 && (!inner.ended || queue.is_brimful()) {
                 return Err(ENOMEM);
             }
             write(queue.tail().try_into()?, &request);

@@ -4,7 +4,7 @@
 
 use fastrand::Rng;
 use queues::{Fifo, ReceiveQueue, SharedQueue, Unexpected};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 fn slots<T>(size: usize) -> Vec<Option<T>> {
     (0..size).map(|_| None).collect()
@@ -24,7 +24,7 @@ fn receives_complete_and_are_flushed_in_order() {
             }
             assert_eq!(queue.is_flushed(), step >= flush_at, "seed {seed}");
             if rng.bool() {
-                let fits = posted - returned < size - 1;
+                let fits = posted - returned < size;
                 assert_eq!(queue.push(posted).is_ok(), fits, "seed {seed}");
                 posted += usize::from(fits);
                 continue;
@@ -51,20 +51,24 @@ fn a_shared_queue_never_reuses_an_entry_that_the_adapter_holds() {
         // The adapter's table, by index.
         let mut table = BTreeMap::new();
         let (mut accepted, mut given) = (0, 0);
+        // Where the tail was when each waiting request was accepted.
+        let mut tails = VecDeque::new();
 
         for _ in 0..400 {
             if rng.u8(..3) == 0 {
                 let fits = table.len() + accepted - given < size - 1;
                 assert_eq!(queue.push(accepted, !accepted).is_ok(), fits, "seed {seed}");
                 accepted += usize::from(fits);
+                tails.extend(fits.then_some(given % size));
             } else {
                 let index = rng.usize(..=size);
                 let expected = table.remove(&index).ok_or(Unexpected);
                 assert_eq!(queue.take(index), expected, "seed {seed}");
             }
             while let Some((index, buffers)) = queue.next_to_post() {
-                assert_eq!((index, buffers), (given % size, !given), "seed {seed}");
-                assert_eq!(table.insert(index, given), None, "seed {seed}");
+                assert_eq!(Some(index), tails.pop_front(), "seed {seed}");
+                assert_eq!(buffers, !given, "seed {seed}");
+                assert_eq!(table.insert(given % size, given), None, "seed {seed}");
                 given += 1;
             }
             assert_eq!(queue.outstanding(), table.len() + accepted - given);
@@ -81,7 +85,7 @@ fn a_shared_queue_never_reuses_an_entry_that_the_adapter_holds() {
 }
 
 #[test]
-fn retaining_keeps_the_order_across_the_wrap() {
+fn a_ring_fills_to_the_brim_across_the_wrap() {
     for start in 0..8 {
         let mut fifo = Fifo::new(slots(8));
         for _ in 0..start {
@@ -94,8 +98,11 @@ fn retaining_keeps_the_order_across_the_wrap() {
         let ends: Vec<_> = fifo.ends().collect();
         assert_eq!(ends, [(start, &1), ((start + 6) % 8, &7)]);
 
-        fifo.retain(|value| value % 3 != 1);
+        assert_eq!((fifo.push(8), fifo.is_brimful()), (Err(8), false));
+        assert_eq!((fifo.push_to_brim(8), fifo.is_brimful()), (Ok(()), true));
+        assert_eq!((fifo.push_to_brim(9), fifo.room()), (Err(9), 0));
+        assert_eq!((fifo.get(7), fifo.get(8)), (Some(&8), None));
         let left: Vec<_> = std::iter::from_fn(|| fifo.pop()).collect();
-        assert_eq!(left, [2, 3, 5, 6]);
+        assert_eq!(left, [1, 2, 3, 4, 5, 6, 7, 8]);
     }
 }

@@ -56,20 +56,18 @@ impl Run {
         let (room, index) = (self.queue.requests().room(), self.queue.requests().tail());
         // As any consumer must, it signals before the queue is full.
         let (signalled, read) = (room == 1 || self.rng.bool(), self.rng.u8(..3) == 0);
-        let pushed = self
-            .queue
-            .push(Sent::new(self.requests.len(), signalled, read));
-
-        assert_eq!(pushed.is_ok(), room != 0);
-        if pushed.is_ok() {
-            assert_eq!(index, self.requests.len() % self.queue.requests().size());
-            self.requests.push(Request {
-                index,
-                signalled,
-                read,
-                reported: None,
-            });
+        if room == 0 {
+            return;
         }
+        let sent = Sent::new(self.requests.len(), signalled, read);
+        assert!(self.queue.push(sent).is_ok());
+        assert_eq!(index, self.requests.len() % self.queue.requests().size());
+        self.requests.push(Request {
+            index,
+            signalled,
+            read,
+            reported: None,
+        });
     }
 
     fn outcome(&mut self) -> Outcome {
@@ -253,4 +251,20 @@ fn the_short_way_serves_only_the_oldest_request() {
     let oldest = queue.requests().get(0).unwrap();
     assert_eq!(oldest.outcome(), Some(Outcome::Failed(1)));
     assert_eq!(queue.pop_if_next(1), None);
+}
+
+#[test]
+fn a_full_queue_takes_the_request_that_drains_it() {
+    let mut queue = SendQueue::new((0..4).map(|_| None).collect::<Vec<_>>());
+    for id in 0..4 {
+        assert!(queue.push(Sent::new(id, true, false)).is_ok());
+    }
+    assert!(queue.push(Sent::new(4, true, false)).is_err());
+    assert_eq!(queue.report(0, Outcome::Done), Ok(()));
+    assert_eq!(queue.pop(), Some((0, 0, Outcome::Done)));
+    queue.flush();
+    for id in 1..4 {
+        assert_eq!(queue.pop(), Some((id, id, Outcome::Flushed)));
+    }
+    assert_eq!(queue.pop(), None);
 }

@@ -6,6 +6,8 @@ from lib.compare import same_messages
 from lib.ktap import case, main
 from lib.util import SIW
 
+SRQ_CASES = "in turn", "out of order", "last", "cached"
+
 # A name, whether it needs the wire, a program and the words that choose its cases.
 SCENARIOS = (
     ("rping by each path", False, "rping_paths.py"),
@@ -16,7 +18,7 @@ SCENARIOS = (
     ("parameters", False, "parameters.py", " in ", "depth"),
     ("work requests", False, "work_requests.py"),
     # Without SRQs only a user's case sends anything to compare.
-    ("shared receive queues", False, "shared_rq.py", "user: a chip", "in turn", "last", "cached"),
+    ("shared receive queues", False, "shared_rq.py", "user: a chip", *SRQ_CASES),
     ("connections with siw", True, "siw.py", "rping", "rdma_client"),
     ("MPA start-up", True, "mpa.py", "short", "terms"),
 )

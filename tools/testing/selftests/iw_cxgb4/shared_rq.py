@@ -59,6 +59,23 @@ def out_of_order(kind):
         posted.append(srq.receive(32))
 
 
+@for_both("a receive that is held back has the index of its posting", when=queues.SRQ)
+def held_back(kind):
+    srq = Srq(Pd(kind))
+    slow, fast = (attached(kind, srq) for _ in range(2))
+    trace = adapter.Trace()
+    first, *posted = (srq.receive(32) for _ in range(2))
+    slow[0].complete(send(1, slow[0].buffer(32)))
+    deliver(*fast, posted.pop(0))
+    posted += [srq.receive(32) for _ in range(3)]
+    slow[1].expect(first.id)
+    posted.append(srq.receive(32))
+    for inbox in posted:
+        deliver(*fast, inbox)
+    indices = [request["wrid_low"] for request in trace.all("RECV")]
+    equal(indices, [0, 1, 2, 2, 2, 5], "the requests' indices")
+
+
 @for_both("the limit raises its event once", when=queues.SRQ, ours=True)
 def limit(kind):
     srq = Srq(Pd(kind))

@@ -8,6 +8,7 @@ from lib import adapter, cm, driver, forge, kernel
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.util import IPV4, check, equal, settles
+from lib.verbs import Qp, for_both
 
 FOR_A_TID = (
     forge.CPL_PEER_CLOSE,
@@ -101,6 +102,24 @@ def late_terminate():
     forge.send(forge.cpl(forge.CPL_RDMA_TERMINATE, tid))
     log.expect(rf"iw_cxgb4: .*(?i:term).*\b{tid}\b")
     cm.close(*cm.pair())
+
+
+@for_both("a notification that comes after its CQ has been destroyed is no stray", ours=True)
+def late_notification(kind):
+    # The chaos spares what exists already.
+    t4ctl("chaos", 1, "one-in=4000000000")
+    qp = Qp(kind)
+    qp.destroy()
+    qp.owner.verbs.destroy(qp.cq.handle)
+    before, log = driver.strays(), kernel.Log()
+    t4ctl("chaos", "aim", "notification", qp.number, 5)
+    settles(lambda: int(t4ctl("chaos", "aiming")), 0, "notifications on their way")
+    counts = dict(map(str.split, t4ctl("chaos", "counts").splitlines()))
+    equal(counts["aimed"], "5", "notifications sent")
+    t4ctl("chaos", "off")
+    # The firmware's replies come behind the notifications.
+    Qp(kind)
+    equal((driver.strays() - before, log.matching("stray")), (0, []), "strays")
 
 
 main()

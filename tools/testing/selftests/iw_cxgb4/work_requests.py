@@ -6,7 +6,7 @@ from errno import EINVAL, EMSGSIZE, ENOMEM
 
 from lib import adapter, driver, queues
 from lib.ktap import case, main
-from lib.util import check, equal, fails_with
+from lib.util import CHIP, check, equal, fails_with
 from lib.verbs import (
     KERNEL,
     Cq,
@@ -24,7 +24,18 @@ from lib.verbs import (
     send,
     write,
 )
-from lib.work import MAX_INLINE, MAX_SEND_SGES, PAGE, Access, Done, Flag, Op, QpShape, Refused
+from lib.work import (
+    MAX_INLINE,
+    MAX_SEND_SGES,
+    PAGE,
+    Access,
+    Done,
+    Flag,
+    Op,
+    QpShape,
+    Refused,
+    Status,
+)
 
 INLINE = Flag.SIGNALLED | Flag.INLINE
 
@@ -229,6 +240,29 @@ def full(kind):
     equal(refusal(a.post, *sends), (ENOMEM, a.send_depth), "sends")
     a.expect(*range(a.send_depth))
     b.expect(*range(b.receive_depth))
+    exchange(a, b)
+
+
+@case("kernel: full queues can be drained before the adapter has confirmed the abort")
+def drain_when_full():
+    a, b = connect(Qp(KERNEL, QpShape(7, 7), receive_cq=Cq(KERNEL)), Qp(KERNEL))
+    target, data = b.region(8), a.buffer(8)
+    a.post_receives(*(receive(n, data) for n in range(a.receive_depth)))
+    a.post(*(write(n, target, data, flags=Flag.NONE) for n in range(a.send_depth)))
+    adapter.t4ctl("hold", "abort-rpl")
+    a.move_to("ERR")
+    a.post_receives(receive(a.receive_depth))
+    a.post(write(a.send_depth, target))
+    adapter.await_held("abort-rpl")
+    adapter.t4ctl("release", "abort-rpl")
+    a.receive_cq.expect(*range(a.receive_depth + 1), status=Status.FLUSHED)
+    a.cq.expect(*range(a.send_depth + 1), status=Status.FLUSHED)
+
+
+@case("kernel: setting a sequence number is harmless", when=CHIP == "t4")
+def sequence_number():
+    a, b = pair(KERNEL)
+    a.owner.kernel.set_psn(a.handle, 0)
     exchange(a, b)
 
 

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The way from a notification of the adapter to the consumer of its CQ.
+
+use abstractions::{
+    rcu::{
+        Anchor,
+        Rcu, //
+    },
+    xarray::{
+        Entry,
+        XArray, //
+    }, //
+};
+use cxgb4::Region;
+use kernel::{
+    alloc::{
+        flags::GFP_KERNEL,
+        KVVec, //
+    },
+    error::Result,
+    sync::atomic::{
+        ordering::Relaxed,
+        AtomicFlag, //
+    }, //
+};
+use rdma::cq::Handle;
+
+/// The consumers of a device's completion queues, by the queue's id.
+pub(crate) struct Cqs {
+    consumers: XArray<Anchor<Rcu<Handle>>>,
+    first_id: u32,
+    /// Whether each id has ever been a CQ's. Notifications and the firmware's replies come by
+    /// different ingress queues, so nothing tells when a destroyed CQ's last one has arrived.
+    used: KVVec<AtomicFlag>,
+}
+
+impl Cqs {
+    /// Makes an empty table for CQs with these ids.
+    pub(crate) fn new(ids: Region) -> Result<Self> {
+        let mut used = KVVec::with_capacity(ids.size as usize, GFP_KERNEL)?;
+        for _ in 0..ids.size {
+            used.push_within_capacity(AtomicFlag::new(false))?;
+        }
+        Ok(Self {
+            consumers: XArray::new()?,
+            first_id: ids.start,
+            used,
+        })
+    }
+
+    fn used(&self, id: u32) -> Option<&AtomicFlag> {
+        self.used.get(id.checked_sub(self.first_id)? as usize)
+    }
+
+    /// Has `consumer` notified for CQ `id`, until the entry is dropped.
+    pub(super) fn insert(&self, id: u32, consumer: Handle) -> Result<Entry<Anchor<Rcu<Handle>>>> {
+        if let Some(used) = self.used(id) {
+            used.store(true, Relaxed);
+        }
+        let consumer = Rcu::anchor(consumer)?;
+        self.consumers.insert(id as usize, consumer, GFP_KERNEL)
+    }
+
+    /// Notifies the consumer of CQ `id`, if it still has one. Tells whether the adapter can have
+    /// had a reason for the notification.
+    pub(crate) fn notify(&self, id: u32) -> bool {
+        let notified = self.consumers.with(id as usize, |cq| cq.notify());
+        notified.is_some() || self.used(id).is_some_and(|used| used.load(Relaxed))
+    }
+}

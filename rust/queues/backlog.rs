@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completions that wait to be polled.
+//!
+//! They leave in the order in which they came, except that those of a queue pair that is destroyed
+//! leave at once. Thousands of queue pairs may share a CQ, so that must not take a pass over the
+//! completions of the others. Each entry is therefore in two lists: that of all entries, and that
+//! of its queue pair.
+
+use core::{
+    iter,
+    ops::DerefMut, //
+};
+
+/// A value in a [`Backlog`], with the indices of its neighbours.
+pub struct Waiting<T> {
+    /// `None` if the slot has been used before, and is free now. `newer` is then the next such.
+    value: Option<T>,
+    qp: u32,
+    older: Option<u16>,
+    newer: Option<u16>,
+    /// Where the queue pair's previous entry was put. It may have left since.
+    previous_of_qp: Option<u16>,
+}
+
+/// The way to one queue pair's entries. The caller keeps one for each queue pair.
+pub struct Trail {
+    qp: u32,
+    /// Where the queue pair's last entry was put. It may have left since.
+    newest: Option<u16>,
+}
+
+impl Trail {
+    /// Starts the trail of queue pair `qp`, which must have no other.
+    pub fn new(qp: u32) -> Self {
+        Self { qp, newest: None }
+    }
+}
+
+/// A queue of values that belong to queue pairs. As in a ring, one slot always stays empty.
+pub struct Backlog<S> {
+    slots: S,
+    len: usize,
+    oldest: Option<u16>,
+    newest: Option<u16>,
+    /// The first of the slots that have become free. If there is none, the first `len` are in use.
+    free: Option<u16>,
+}
+
+impl<T, S: DerefMut<Target = [Option<Waiting<T>>]>> Backlog<S> {
+    /// Makes an empty queue, from at most 65536 slots. Without slots it is always full.
+    pub fn new(slots: S) -> Self {
+        Self {
+            slots,
+            len: 0,
+            oldest: None,
+            newest: None,
+            free: None,
+        }
+    }
+
+    /// The number of values.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there is no value.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// How many more values fit.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.slots.len().saturating_sub(self.len.wrapping_add(1))
+    }
+
+    fn slot(&self, index: Option<u16>) -> Option<&Waiting<T>> {
+        self.slots.get(usize::from(index?))?.as_ref()
+    }
+
+    fn slot_mut(&mut self, index: Option<u16>) -> Option<&mut Waiting<T>> {
+        self.slots.get_mut(usize::from(index?))?.as_mut()
+    }
+
+    /// Yields each value with the number of its queue pair, the oldest first.
+    pub fn iter<'a>(&'a self) -> impl Iterator<Item = (u32, &'a T)> + Clone
+    where
+        T: 'a,
+    {
+        iter::successors(self.slot(self.oldest), |entry| self.slot(entry.newer))
+            .filter_map(|entry| Some((entry.qp, entry.value.as_ref()?)))
+    }
+
+    /// Returns the newest value, with the number of its queue pair.
+    pub fn newest(&self) -> Option<(u32, &T)> {
+        let entry = self.slot(self.newest)?;
+        Some((entry.qp, entry.value.as_ref()?))
+    }
+
+    /// Appends a value of the queue pair that `trail` is for, or gives it back if there is no room.
+    pub fn push(&mut self, trail: &mut Trail, value: T) -> Result<(), T> {
+        let index = self.free.or(self.len.try_into().ok());
+        let index = index.filter(|_| self.room() != 0);
+        let Some(slot) = index.and_then(|index| self.slots.get_mut(usize::from(index))) else {
+            return Err(value);
+        };
+        let vacancy = slot.replace(Waiting {
+            value: Some(value),
+            qp: trail.qp,
+            older: self.newest,
+            newer: None,
+            previous_of_qp: trail.newest,
+        });
+        self.free = vacancy.and_then(|vacancy| vacancy.newer);
+        match self.slot_mut(self.newest) {
+            Some(last) => last.newer = index,
+            None => self.oldest = index,
+        }
+        self.newest = index;
+        trail.newest = index;
+        self.len = self.len.wrapping_add(1);
+        Ok(())
+    }
+
+    /// Takes the value at `index` out of the order, if there is one.
+    fn remove(&mut self, index: Option<u16>) -> Option<(u32, T)> {
+        let free = self.free;
+        let entry = self.slot_mut(index)?;
+        let value = entry.value.take()?;
+        let qp = entry.qp;
+        let older = entry.older;
+        let newer = entry.newer;
+        entry.newer = free;
+        self.free = index;
+
+        match self.slot_mut(older) {
+            Some(neighbour) => neighbour.newer = newer,
+            None => self.oldest = newer,
+        }
+        match self.slot_mut(newer) {
+            Some(neighbour) => neighbour.older = older,
+            None => self.newest = older,
+        }
+        self.len = self.len.wrapping_sub(1);
+        Some((qp, value))
+    }
+
+    /// Takes the oldest value, with the number of its queue pair.
+    pub fn pop(&mut self) -> Option<(u32, T)> {
+        self.remove(self.oldest)
+    }
+
+    /// Drops the values of the queue pair that `trail` is for, in a time that goes by their number.
+    pub fn discard(&mut self, trail: Trail) {
+        // The trail ends at the first entry that has left, since all older ones left before it.
+        // That entry's slot is free, or is another queue pair's, or has just been emptied here.
+        let mut index = trail.newest;
+        while let Some(entry) = self.slot(index).filter(|entry| entry.qp == trail.qp) {
+            let previous = entry.previous_of_qp;
+            if self.remove(index).is_none() {
+                return;
+            }
+            index = previous;
+        }
+    }
+}

@@ -32,10 +32,15 @@ pub(crate) const TPT_ENTRY: u32 = 32;
 /// The bytes of one entry of a receive queue table.
 pub(crate) const RQT_ENTRY: u32 = 64;
 
+/// Users' reserves together hold about one in so many of the queue ids, at most.
+const RESERVE_SHARE: u32 = 16;
+
 /// All pools of a device.
 pub(crate) struct Resources {
     pub(crate) pds: Arc<IdPool>,
     doorbell_pages: Arc<IdPool>,
+    /// The rights of user contexts to keep more queue ids than they need.
+    reserves: Arc<IdPool>,
     pub(crate) srqs: Arc<IdPool>,
     /// Indices into the translation and protection table.
     pub(crate) stags: Arc<IdPool>,
@@ -63,6 +68,8 @@ impl Resources {
         let end = info.qp.start.checked_add(info.qp.size).ok_or(EINVAL)?;
         let pages = first_page..end >> queues_per_page.ilog2();
         let doorbell_pages = IdPool::new(pages, info.qp.size, queues_per_page, Order::Rotating)?;
+        let reserves = info.qp.size / RESERVE_SHARE / RESERVE;
+        let kernel = QueueIds::new(doorbell_pages.clone(), queues_per_page, Holder::Kernel)?;
 
         // An SRQ is named by its offset in the table, and the hardware takes 0 for none.
         let skipped = if info.srq.size == 0 { 0 } else { RQT_ENTRY };
@@ -81,7 +88,8 @@ impl Resources {
             rqt: MemoryPool::new(rqt, info.rq.size, 10)?,
             onchip: MemoryPool::new(info.ocq, info.ocq.size, 12)?,
             ird: IrdPool::new(info.max_ird_adapter)?,
-            kernel_queue_ids: QueueIds::new(doorbell_pages.clone(), queues_per_page, false)?,
+            kernel_queue_ids: kernel,
+            reserves: IdPool::new(0..reserves, reserves, 1, Order::Rotating)?,
             doorbell_pages,
             queues_per_page,
         })
@@ -89,7 +97,13 @@ impl Resources {
 
     /// Creates a source of queue ids whose doorbell pages nobody else shares.
     pub(crate) fn queue_ids(&self, user: bool) -> Result<Arc<QueueIds>> {
-        QueueIds::new(self.doorbell_pages.clone(), self.queues_per_page, user)
+        let holder = if user {
+            let reserves = self.reserves.clone();
+            Holder::User { reserves }
+        } else {
+            Holder::Kernel
+        };
+        QueueIds::new(self.doorbell_pages.clone(), self.queues_per_page, holder)
     }
 
     /// Returns each pool's usage, under its name in debugfs.

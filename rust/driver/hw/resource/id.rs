@@ -5,9 +5,18 @@
 use super::*;
 use core::ops::Range;
 use kernel::bitmap::BitmapVec;
+use queues::Fifo;
 
-/// The order in which ids are handed out. Both put off reusing one for as long as they can, so
-/// that a late message about its former owner finds nothing.
+/// How many of the ids that were given back last are passed over while any other is free. Going
+/// round the pool is not enough, as an id may be given back just before its turn comes.
+const RESTING: usize = 64;
+
+/// The gap between scattered ids is below this. With it, a round of the pool takes as many
+/// allocations as it does with the C driver.
+const MAX_GAP: usize = 14;
+
+/// The order in which ids are handed out. Both put off reusing one, so that a late message about
+/// its former owner finds nothing, and a user's library has forgotten that owner.
 #[derive(Clone, Copy)]
 pub(super) enum Order {
     /// One after the other.
@@ -16,42 +25,52 @@ pub(super) enum Order {
     Scattered,
 }
 
-/// The indices below a bound, each free or taken.
-pub(super) struct Indices {
-    taken: BitmapVec,
+/// The indices below a bound, each free, taken or resting.
+struct Indices {
+    /// The indices that are taken or resting.
+    unavailable: BitmapVec,
     cursor: usize,
+    resting: Fifo<KVec<Option<u32>>>,
+    taken: usize,
 }
 
 impl Indices {
-    pub(super) fn new(count: usize) -> Result<Self> {
+    fn new(count: usize) -> Result<Self> {
         Ok(Self {
-            taken: BitmapVec::new(count, GFP_KERNEL)?,
+            unavailable: BitmapVec::new(count, GFP_KERNEL)?,
             cursor: 0,
+            resting: Fifo::new(KVec::from_elem(None, RESTING + 1, GFP_KERNEL)?),
+            taken: 0,
         })
     }
 
     /// Takes the first free index that is at least `gap` past the one taken last, wrapping round.
-    pub(super) fn take(&mut self, gap: usize) -> Option<u32> {
+    fn take_free(&mut self, gap: usize) -> Option<u32> {
         let free_from = |start| {
-            let in_range = start < self.taken.len();
-            in_range.then(|| self.taken.next_zero_bit(start)).flatten()
+            let in_range = start < self.unavailable.len();
+            in_range.then(|| self.unavailable.next_zero_bit(start))?
         };
         let index = free_from(self.cursor.checked_add(gap)?).or_else(|| free_from(0))?;
-        self.taken.set_bit(index);
+        self.unavailable.set_bit(index);
         self.cursor = index.checked_add(1)?;
         index.try_into().ok()
     }
 
-    pub(super) fn give_back(&mut self, index: u32) {
-        self.taken.clear_bit(index as usize);
+    /// Takes a free index, or else the one that has rested longest.
+    fn take(&mut self, gap: usize) -> Option<u32> {
+        let index = self.take_free(gap).or_else(|| self.resting.pop())?;
+        self.taken = self.taken.wrapping_add(1);
+        Some(index)
     }
 
-    pub(super) fn all_taken(&self) -> bool {
-        self.taken.next_zero_bit(0).is_none()
-    }
-
-    pub(super) fn all_free(&self) -> bool {
-        self.taken.last_bit().is_none()
+    fn give_back(&mut self, index: u32) {
+        if self.resting.room() == 0 {
+            if let Some(rested) = self.resting.pop() {
+                self.unavailable.clear_bit(rested as usize);
+            }
+        }
+        warn_on!(self.resting.push(index).is_err());
+        self.taken = self.taken.wrapping_sub(1);
     }
 }
 
@@ -82,12 +101,18 @@ impl IdPool {
     pub(crate) fn take(self: &Arc<Self>) -> Result<Id> {
         let gap = match self.order {
             Order::Rotating => 0,
-            Order::Scattered => random::u32() as usize % 16,
+            Order::Scattered => random::u32() as usize % MAX_GAP,
         };
         let index = self.slots.lock().take(gap);
         let index = self.usage.count(index, self.weight)?;
         let pool = self.clone();
         Ok(Id { index, pool })
+    }
+
+    /// Tells whether more than half of the ids could be taken now.
+    pub(super) fn is_plentiful(&self) -> bool {
+        let slots = self.slots.lock();
+        slots.taken < slots.unavailable.len() / 2
     }
 }
 

@@ -5,19 +5,88 @@
 //! Neighbouring ids share a doorbell page, and whoever has the page mapped can ring for them all.
 //! So ids are taken from the device a page at a time, and a page serves one user alone. Egress and
 //! ingress queues are numbered apart, so each id of a page can be used once for either.
+//!
+//! `libcxgb4` finds a queue by its id. It gives the unpolled completions of a destroyed QP to the
+//! next QP with that number, and it clears a destroyed queue's entry in its table only after the
+//! kernel has returned, when another thread may have been given the id. So of all the free ids of
+//! a user's pages, the one that has been free longest is taken, and one never used before that.
+//!
+//! That is not late enough for a user whose pages are nearly full, who therefore gets a *reserve*.
+//! A user's pages stay until the context ends, so only some contexts can have one at a time.
 
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;
 
 use super::*;
 use cxgb4::QueueKind;
-use kernel::rbtree::RBTreeNode;
+use kernel::rbtree::{
+    RBTreeNode,
+    RBTreeNodeReservation, //
+};
+use queues::Fifo;
+
+/// A user with fewer free ids than this gets another page in place of an id that has been used.
+pub(super) const RESERVE: u32 = 16;
+
+/// When an id was given back, counted in such events.
+type Time = u64;
+
+/// The [`Time`] of an id that has not been used since its page was taken.
+const NEVER: Time = 0;
+
+/// A page's place in line: the time of its oldest free id, and its own first id.
+type Turn = (Time, u32);
 
 /// A page's ids for one kind of queue.
 struct Ids {
-    slots: Indices,
-    /// The page's entry among those with room, while it has none: giving back must not allocate.
-    parked: Option<RBTreeNode<u32, ()>>,
+    /// The indices of those that are free, the oldest first.
+    free: Fifo<KVec<Option<(Time, u32)>>>,
+    /// The page's node in its [`Line`], while it is not there: giving back must not allocate.
+    parked: Option<RBTreeNodeReservation<Turn, ()>>,
+}
+
+impl Ids {
+    fn new(count: u32) -> Result<Self> {
+        let mut free = Fifo::new(KVec::from_elem(None, count as usize, GFP_KERNEL)?);
+        for index in 0..count {
+            free.push_to_brim((NEVER, index)).map_err(|_| EINVAL)?;
+        }
+        let parked = Some(RBTreeNodeReservation::new(GFP_KERNEL)?);
+        Ok(Self { free, parked })
+    }
+
+    fn turn(&self, first: u32) -> Option<Turn> {
+        self.free.get(0).map(|(time, _)| (*time, first))
+    }
+}
+
+/// The pages that have a free id of one kind.
+struct Line {
+    turns: RBTree<Turn, ()>,
+    /// How many such ids they have together.
+    free: usize,
+}
+
+impl Line {
+    /// Takes the page at `first` out of the line, so that its `ids` can be changed.
+    fn leave(&mut self, first: u32, ids: &mut Ids) {
+        let turn = ids.turn(first);
+        if let Some(node) = turn.and_then(|turn| self.turns.remove_node(&turn)) {
+            ids.parked = Some(node.into_reservation());
+            self.free = self.free.wrapping_sub(ids.free.len());
+        }
+    }
+
+    /// Puts the page at `first` into the line, if any of its `ids` is free.
+    fn enter(&mut self, first: u32, ids: &mut Ids) {
+        let Some(turn) = ids.turn(first) else {
+            return;
+        };
+        if let Some(node) = ids.parked.take() {
+            self.turns.insert(node.into_node(turn, ()));
+            self.free = self.free.wrapping_add(ids.free.len());
+        }
+    }
 }
 
 /// One of something for each kind of queue.
@@ -53,32 +122,83 @@ struct Page {
 /// Pages, by their first id.
 struct Pages {
     all: RBTree<u32, Page>,
-    with_room: PerKind<RBTree<u32, ()>>,
+    lines: PerKind<Line>,
+    count: usize,
+    /// The highest that `count` has been.
+    peak: usize,
+    now: Time,
+    /// The right to keep a reserve.
+    reserve: Option<Id>,
 }
 
 impl Pages {
+    /// Tells whether the id that is next for `kind` has been used before.
+    fn would_reuse(&mut self, kind: QueueKind) -> bool {
+        let next = self.lines.of(kind).turns.keys().next();
+        next.is_some_and(|(time, _)| *time != NEVER)
+    }
+
     /// Returns the first id of a page, and an index in it.
     fn take(&mut self, kind: QueueKind) -> Option<(u32, u32)> {
-        let first = *self.with_room.of(kind).keys().next()?;
+        let (_, first) = *self.lines.of(kind).turns.keys().next()?;
         self.take_from(first, kind)
     }
 
     fn take_from(&mut self, first: u32, kind: QueueKind) -> Option<(u32, u32)> {
         let ids = self.all.get_mut(&first)?.ids.of(kind);
-        let index = ids.slots.take(0)?;
-        if ids.slots.all_taken() {
-            ids.parked = self.with_room.of(kind).remove_node(&first);
-        }
-        Some((first, index))
+        let line = self.lines.of(kind);
+        line.leave(first, ids);
+        let oldest = ids.free.pop();
+        line.enter(first, ids);
+        oldest.map(|(_, index)| (first, index))
     }
 
-    /// Notes that the page at `first` has room for `kind`.
-    fn offer(&mut self, first: u32, kind: QueueKind) {
-        let page = self.all.get_mut(&first);
-        if let Some(node) = page.and_then(|page| page.ids.of(kind).parked.take()) {
-            self.with_room.of(kind).insert(node);
+    fn give_back(&mut self, first: u32, index: u32, kind: QueueKind) {
+        let Some(page) = self.all.get_mut(&first) else {
+            return;
+        };
+        let ids = page.ids.of(kind);
+        let line = self.lines.of(kind);
+        self.now = self.now.saturating_add(1);
+        line.leave(first, ids);
+        warn_on!(ids.free.push_to_brim((self.now, index)).is_err());
+        line.enter(first, ids);
+    }
+
+    fn add(&mut self, first: u32, node: RBTreeNode<u32, Page>) {
+        self.all.insert(node);
+        self.count = self.count.wrapping_add(1);
+        self.peak = self.peak.max(self.count);
+        if let Some(page) = self.all.get_mut(&first) {
+            for kind in KINDS {
+                self.lines.of(kind).enter(first, page.ids.of(kind));
+            }
         }
     }
+
+    /// Takes the page at `first` away if none of its ids is in use.
+    fn remove_if_unused(&mut self, first: u32) -> Option<Page> {
+        let ids = &mut self.all.get_mut(&first)?.ids;
+        if !KINDS.iter().all(|kind| ids.of(*kind).free.is_brimful()) {
+            return None;
+        }
+        for kind in KINDS {
+            self.lines.of(kind).leave(first, ids.of(kind));
+        }
+        self.count = self.count.wrapping_sub(1);
+        self.all.remove(&first)
+    }
+}
+
+/// Whom a [`QueueIds`] serves.
+pub(super) enum Holder {
+    /// The kernel gives a page back with its last id.
+    Kernel,
+    /// A user may still have an unused page mapped, so it is kept as long as the context.
+    User {
+        /// The rights to keep a reserve, of which the device has a fixed number.
+        reserves: Arc<IdPool>,
+    },
 }
 
 /// The doorbell pages of one user context, or of the kernel.
@@ -86,22 +206,28 @@ impl Pages {
 pub(crate) struct QueueIds {
     source: Arc<IdPool>,
     per_page: u32,
-    /// A user may still have an unused page mapped, so it is kept as long as the context.
-    keep_pages: bool,
+    holder: Holder,
     #[pin]
     pages: SpinLockIrq<Pages>,
 }
 
 impl QueueIds {
-    pub(super) fn new(source: Arc<IdPool>, per_page: u32, user: bool) -> Result<Arc<Self>> {
+    pub(super) fn new(source: Arc<IdPool>, per_page: u32, holder: Holder) -> Result<Arc<Self>> {
         let pages = Pages {
             all: RBTree::new(),
-            with_room: PerKind::new(|| Ok(RBTree::new()))?,
+            lines: PerKind::new(|| {
+                let turns = RBTree::new();
+                Ok(Line { turns, free: 0 })
+            })?,
+            count: 0,
+            peak: 0,
+            now: NEVER,
+            reserve: None,
         };
         let ids = pin_init!(Self {
             source,
             per_page,
-            keep_pages: user,
+            holder,
             pages <- new_lock!(pages, "QueueIds::pages"),
         });
         Arc::pin_init(ids, GFP_KERNEL)
@@ -117,10 +243,33 @@ impl QueueIds {
         self.take(QueueKind::Ingress)
     }
 
+    /// Tells whether to take another page although an id is free, so that the id can rest longer.
+    fn prefers_new_page(&self, kind: QueueKind) -> bool {
+        if !self.source.is_plentiful() {
+            return false;
+        }
+        let mut pages = self.pages.lock();
+        if !pages.would_reuse(kind) {
+            return false;
+        }
+        let Holder::User { reserves } = &self.holder else {
+            // Had the kernel kept its pages, as the C driver does, their ids would come first.
+            return pages.count < pages.peak;
+        };
+        if pages.lines.of(kind).free >= RESERVE as usize {
+            return false;
+        }
+        if pages.reserve.is_none() {
+            pages.reserve = reserves.take().ok();
+        }
+        pages.reserve.is_some()
+    }
+
     fn take(self: &Arc<Self>, kind: QueueKind) -> Result<QueueId> {
-        let spare = self.pages.lock().take(kind);
-        let (first, index) = match spare {
-            Some(spare) => spare,
+        let fresh = self.prefers_new_page(kind).then(|| self.add_page(kind));
+        let found = fresh.transpose()?.or_else(|| self.pages.lock().take(kind));
+        let (first, index) = match found {
+            Some(found) => found,
             None => self.add_page(kind)?,
         };
         Ok(QueueId {
@@ -135,18 +284,10 @@ impl QueueIds {
     fn add_page(&self, kind: QueueKind) -> Result<(u32, u32)> {
         let number = self.source.take()?;
         let first = number.get().checked_mul(self.per_page).ok_or(EINVAL)?;
-        let ids = PerKind::new(|| {
-            Ok(Ids {
-                slots: Indices::new(self.per_page as usize)?,
-                parked: Some(RBTreeNode::new(first, (), GFP_KERNEL)?),
-            })
-        })?;
+        let ids = PerKind::new(|| Ids::new(self.per_page))?;
         let node = RBTreeNode::new(first, Page { number, ids }, GFP_KERNEL)?;
         let mut pages = self.pages.lock();
-        pages.all.insert(node);
-        for kind in KINDS {
-            pages.offer(first, kind);
-        }
+        pages.add(first, node);
         // Another page may have room by now, but a page is given back only with its last id.
         pages.take_from(first, kind).ok_or(ENOMEM)
     }
@@ -169,16 +310,9 @@ impl QueueId {
 impl Drop for QueueId {
     fn drop(&mut self) {
         let mut pages = self.owner.pages.lock();
-        let Some(Page { ids, .. }) = pages.all.get_mut(&self.first) else {
-            return;
-        };
-        ids.of(self.kind).slots.give_back(self.index);
-        if self.owner.keep_pages || !KINDS.iter().all(|kind| ids.of(*kind).slots.all_free()) {
-            return pages.offer(self.first, self.kind);
-        }
-        pages.all.remove(&self.first);
-        for kind in KINDS {
-            pages.with_room.of(kind).remove(&self.first);
+        pages.give_back(self.first, self.index, self.kind);
+        if matches!(self.owner.holder, Holder::Kernel) {
+            pages.remove_if_unused(self.first);
         }
     }
 }

@@ -12,7 +12,7 @@ mod tests {
     #[test]
     fn a_page_that_was_added_needlessly_is_given_back() -> Result {
         let pool = IdPool::new(0..2, 8, 4, Order::Rotating)?;
-        let owner = QueueIds::new(pool.clone(), 4, false)?;
+        let owner = QueueIds::new(pool.clone(), 4, Holder::Kernel)?;
         let (kept, kind) = (owner.qp()?, QueueKind::Egress);
 
         let (first, index) = owner.add_page(kind)?;
@@ -25,6 +25,51 @@ mod tests {
         });
         assert!(pool.take().is_ok());
         drop(kept);
+        Ok(())
+    }
+
+    /// The pool's cursor stands just before the id that is given back.
+    #[test]
+    fn an_id_rests_even_if_its_turn_has_come() -> Result {
+        let pool = IdPool::new(0..4, 4, 1, Order::Rotating)?;
+        let first = pool.take()?;
+        for _ in 1..4 {
+            drop(pool.take()?);
+        }
+        drop(first);
+        for expected in [1, 2, 3, 0] {
+            assert_eq!(pool.take()?.get(), expected);
+        }
+        Ok(())
+    }
+
+    /// Returns how many pages a user holds after making and destroying one queue many times.
+    fn churn(user: &Arc<QueueIds>) -> Result<usize> {
+        for _ in 0..100 {
+            drop(user.qp()?);
+        }
+        Ok(user.pages.lock().count)
+    }
+
+    #[test]
+    fn reserves_are_few_and_only_for_times_of_plenty() -> Result {
+        let pool = IdPool::new(0..32, 128, 4, Order::Rotating)?;
+        let reserves = IdPool::new(0..1, 1, 1, Order::Rotating)?;
+        let user = || {
+            let reserves = reserves.clone();
+            QueueIds::new(pool.clone(), 4, Holder::User { reserves })
+        };
+        let first = user()?;
+        assert_eq!(churn(&first)?, 4);
+        assert_eq!(churn(&user()?)?, 1);
+        drop(first);
+        assert_eq!(churn(&user()?)?, 4);
+
+        let mut taken = KVec::new();
+        for _ in 0..16 {
+            taken.push(pool.take()?, GFP_KERNEL)?;
+        }
+        assert_eq!(churn(&user()?)?, 1);
         Ok(())
     }
 }

@@ -6,6 +6,7 @@
 #ifndef IW_CXGB4_BINDINGS_H
 #define IW_CXGB4_BINDINGS_H
 
+#include <linux/cdev.h>
 #include <linux/debugfs.h>
 #include <linux/dma-mapping.h>
 #include <linux/etherdevice.h>

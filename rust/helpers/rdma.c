@@ -164,6 +164,16 @@ int c4_helper_ib_register_child(struct ib_device *device, const char *name, stru
 	return ib_register_device(device, name, parent);
 }
 
+/* The inode keeps its character device in an anonymous union. */
+const char *c4_helper_file_char_device_name(const struct file *file)
+{
+	const struct inode *inode = file_inode(file);
+
+	if (!S_ISCHR(inode->i_mode) || !inode->i_cdev || !inode->i_cdev->kobj.parent)
+		return NULL;
+	return kobject_name(inode->i_cdev->kobj.parent);
+}
+
 bool c4_helper_capable_of_raw_io(void)
 {
 	return ns_capable_noaudit(&init_user_ns, CAP_SYS_RAWIO);

@@ -9,6 +9,9 @@
 //! A provider finds its own state through a cookie. iw_cm can drop a connect request without a
 //! word, so a cookie owns nothing, and may come back when what it named has gone.
 //!
+//! A connect or an accept that names somebody else's QP fails with `EINVAL`, like one that names
+//! none, and the provider does not see it. Such an accept rejects its request.
+//!
 //! C header: [`include/rdma/iw_cm.h`](srctree/include/rdma/iw_cm.h)
 
 mod id;
@@ -28,10 +31,12 @@ use id::{
     Id,
     Verdict, //
 };
+use kernel::device::Device;
 
 /// What a consumer connects or accepts with.
 pub struct Parameters<'a> {
-    /// The number of the QP, which nobody has checked to be the consumer's.
+    /// The number of a QP of the consumer's own. It names no other QP until the call returns,
+    /// though that one may be on its way to destruction.
     pub qpn: u32,
     /// How many reads the consumer will serve.
     pub ird: u32,
@@ -111,6 +116,33 @@ unsafe fn open<'a, D: Driver>(raw: *mut sys::iw_cm_id) -> (&'a Arc<D>, Id) {
     unsafe { (from_raw((*raw).device), Id::get(raw)) }
 }
 
+/// Fails unless the QP with the number `qpn` belongs to the consumer that is calling.
+///
+/// iw_cm holds that QP through [`find_and_hold`], from before the operation until after it. A QP
+/// is not destroyed while it is held, so the number cannot pass to another meanwhile. If the
+/// operation fails, iw_cm only lets go: it changes the state of a QP only once it is connected.
+///
+/// # Safety
+///
+/// `raw` is the argument of the `iw_connect` or `iw_accept` of `device` that is running.
+unsafe fn check_owner<D: Driver>(device: &D, raw: *mut sys::iw_cm_id, qpn: u32) -> Result {
+    let handle = D::Qp::find(device, qpn).ok_or(EINVAL)?;
+    // SAFETY: The cm_id is live during the operation, and the QP inside its gate.
+    let admits = |qp| unsafe { handle.0.owner.admits(raw, qp) };
+    if handle.0.gate.with(admits).ok_or(EINVAL)? {
+        return Ok(());
+    }
+    // SAFETY: The cm_id is live, and keeps its RDMA device and so the `struct device` in that.
+    let named: &Device = unsafe { Device::from_raw(sys::ib_device_dev((*raw).device)) };
+    let process = kernel::current!().tgid();
+    abstractions::ratelimited!(
+        dev_notice,
+        named,
+        "refused to connect QP {qpn} for process {process}, which does not own it\n"
+    );
+    Err(EINVAL)
+}
+
 /// # Safety
 ///
 /// Only iw_cm may call this, as the `iw_connect` of a device of type `D`.
@@ -123,7 +155,9 @@ unsafe extern "C" fn connect<D: Provider>(
     // we return 0, which we do if the call is committed.
     let result = unsafe {
         let (device, id) = open::<D>(raw);
-        D::connect(device, Connect::new(id, &mut committed), &parameters(given))
+        let parameters = parameters(given);
+        check_owner::<D>(device, raw, parameters.qpn)
+            .and_then(|()| D::connect(device, Connect::new(id, &mut committed), &parameters))
     };
     match result {
         _ if committed => 0,
@@ -145,8 +179,15 @@ unsafe extern "C" fn accept<D: Provider>(
     unsafe {
         let (device, id) = open::<D>(raw);
         let cookie = id.cookie();
+        let parameters = parameters(given);
+        if let Err(error) = check_owner::<D>(device, raw, parameters.qpn) {
+            // iw_cm passes on no reject after an accept has failed, so the peer is answered here.
+            // That fails only if the request has ended already.
+            let _ = D::reject(device, cookie, &[]);
+            return error.to_errno();
+        }
         let id = Accepting::new(id, verdict.as_ref());
-        D::accept(device, cookie, id, &parameters(given));
+        D::accept(device, cookie, id, &parameters);
     }
     verdict.wait()
 }

@@ -5,6 +5,7 @@
 pub mod context;
 pub mod cq;
 pub mod mr;
+pub(crate) mod owner;
 pub mod pd;
 pub mod qp;
 pub mod software;

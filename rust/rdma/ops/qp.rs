@@ -6,10 +6,13 @@ use super::{
     object::from_raw,
     *, //
 };
-use crate::verbs::qp::{
-    self,
-    QueuePair,
-    State, //
+use crate::verbs::{
+    owner::Owner,
+    qp::{
+        self,
+        QueuePair,
+        State, //
+    }, //
 };
 
 pub(crate) type QpObject<D> = object::Object<sys::ib_qp, <D as Objects>::Qp, qp::Handle>;
@@ -31,6 +34,7 @@ pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
 unsafe fn request<'a, D: Driver>(
     pd: *mut sys::ib_pd,
     wanted: &sys::ib_qp_init_attr,
+    owner: Owner,
 ) -> Result<qp::Request<'a, D>> {
     if wanted.qp_type != sys::IB_QPT_RC || wanted.create_flags != 0 {
         return Err(EOPNOTSUPP);
@@ -48,6 +52,7 @@ unsafe fn request<'a, D: Driver>(
         sends: qp::Source(QueueId::new(), wanted.send_cq.addr()),
         receives: qp::Source(receives, wanted.recv_cq.addr()),
         software,
+        owner,
     });
     let handle = qp::Handle(Arc::pin_init(shared, GFP_KERNEL)?);
 
@@ -78,7 +83,7 @@ unsafe extern "C" fn create<D: Driver>(
     // the queue pair only after `destroy` has closed the gate.
     from_result(|| unsafe {
         let device = from_raw::<D>((*raw).device);
-        let request = request::<D>((*raw).pd, &*wanted)?;
+        let request = request::<D>((*raw).pd, &*wanted, Owner::creator(udata))?;
 
         let object = QpObject::<D>::init(raw, request.handle.clone(), false, |_, offers| {
             D::Qp::create(device, request, context::user::<D>(udata, offers))

@@ -2,7 +2,10 @@
 
 //! Queue pairs of the reliable, connected kind.
 
-use super::*;
+use super::{
+    owner::Owner,
+    *, //
+};
 
 /// The sizes of a queue pair. The fields are those of `struct ib_qp_cap`.
 #[derive(Clone, Copy)]
@@ -195,6 +198,7 @@ pub(crate) struct Shared {
     /// The device has no parent. It then has no regions but those that cover all addresses, which
     /// are the kernel's own, and its queue pairs cannot be reset.
     pub(crate) software: bool,
+    pub(crate) owner: Owner,
 }
 
 /// The way to a queue pair's consumer. It may be used in any context, and does nothing before the

@@ -8,7 +8,7 @@
 
 #define BUFFER_SIZE SZ_2M
 
-enum kind { KIND_PD, KIND_CQ, KIND_SRQ, KIND_MR, KIND_DMA_MR, KIND_QP };
+enum kind { KIND_PD, KIND_CQ, KIND_SRQ, KIND_MR, KIND_DMA_MR, KIND_QP, KIND_ID };
 
 /* The code of an event that stands for a CQ's notification. */
 #define EVENT_COMPLETION 255
@@ -69,6 +69,9 @@ static inline void give(struct call *call, u64 value)
 void record_event(struct session *session, u32 handle, u32 code);
 void *take_object(struct call *call, enum kind kind);
 void *take_optional_object(struct call *call, enum kind kind);
+struct object *new_object(struct call *call, enum kind kind);
+int keep(struct object *object, void *ib);
+void destroy_id(void *id);
 void destroy_objects(struct session *session);
 
 int call_destroy(struct call *call);
@@ -86,5 +89,9 @@ int call_post_send(struct call *call);
 int call_post_recv(struct call *call);
 int call_poll_cq(struct call *call);
 int call_arm_cq(struct call *call);
+int call_set_psn(struct call *call);
+int call_resolve(struct call *call);
+int call_create_id_qp(struct call *call);
+int call_connect(struct call *call);
 
 #endif

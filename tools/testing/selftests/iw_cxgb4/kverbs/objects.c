@@ -25,7 +25,7 @@ void *take_object(struct call *call, enum kind kind)
 	return ib;
 }
 
-static struct object *new_object(struct call *call, enum kind kind)
+struct object *new_object(struct call *call, enum kind kind)
 {
 	struct session *session = call->session;
 	struct object *object = call->bad ? NULL : kzalloc_obj(*object);
@@ -46,7 +46,7 @@ static void forget(struct object *object)
 }
 
 /* Keeps what a verb has made, or gives the object up if the verb failed. */
-static int keep(struct object *object, void *ib)
+int keep(struct object *object, void *ib)
 {
 	if (IS_ERR(ib)) {
 		forget(object);
@@ -78,6 +78,9 @@ static int destroy(struct object *object)
 		break;
 	case KIND_QP:
 		ret = ib_destroy_qp(object->ib);
+		break;
+	case KIND_ID:
+		destroy_id(object->ib);
 		break;
 	}
 	if (!ret)
@@ -239,6 +242,15 @@ int call_modify_qp(struct call *call)
 	struct ib_qp_attr attr = { .qp_state = take(call) };
 
 	return call->bad ? -EINVAL : ib_modify_qp(qp, &attr, IB_QP_STATE);
+}
+
+/* QP, the send queue's packet sequence number */
+int call_set_psn(struct call *call)
+{
+	struct ib_qp *qp = take_object(call, KIND_QP);
+	struct ib_qp_attr attr = { .sq_psn = take(call) };
+
+	return call->bad ? -EINVAL : ib_modify_qp(qp, &attr, IB_QP_SQ_PSN);
 }
 
 /* QP. Returns its state. */

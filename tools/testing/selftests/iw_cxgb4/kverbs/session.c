@@ -63,7 +63,8 @@ static int (*const calls[])(struct call *call) = {
 	call_create_cq, call_create_srq, call_limit_srq, call_create_qp,
 	call_modify_qp, call_query_qp, call_alloc_mr, call_map_mr,
 	call_post_send, call_post_recv, call_poll_cq, call_arm_cq,
-	call_get_dma_mr,
+	call_get_dma_mr, call_set_psn, call_resolve, call_create_id_qp,
+	call_connect,
 };
 
 static long session_ioctl(struct file *file, unsigned int command, unsigned long argument)

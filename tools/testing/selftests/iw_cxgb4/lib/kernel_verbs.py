@@ -5,6 +5,7 @@ import ctypes
 import os
 from array import array
 from collections.abc import Sequence
+from ipaddress import IPv4Address
 from itertools import batched, chain
 
 from . import util
@@ -17,7 +18,8 @@ CALLS = (
     *("create_cq", "create_srq", "limit_srq", "create_qp"),
     *("modify_qp", "query_qp", "alloc_mr", "map_mr"),
     *("post_send", "post_recv", "poll_cq", "arm_cq"),
-    "get_dma_mr",
+    *("get_dma_mr", "set_psn", "resolve", "create_id_qp"),
+    "connect",
 )
 IB_WC_WITH_INVALIDATE = 4
 COMPLETION_WORDS = 8
@@ -104,6 +106,21 @@ class KernelVerbs:
 
     def modify_qp(self, qp: int, state: int) -> None:
         self._call("modify_qp", qp, state)
+
+    def set_psn(self, qp: int, psn: int) -> None:
+        self._call("set_psn", qp, psn)
+
+    def resolve(self, address: str, port: int) -> int:
+        """An rdma_cm id of the kernel's that is ready to connect."""
+        return self._call("resolve", int(IPv4Address(address)), port)[0]
+
+    def create_id_qp(self, id_: int, pd: int, cq: int) -> int:
+        """The number of a QP that belongs to the id, and goes with it."""
+        return self._call("create_id_qp", id_, pd, cq)[0]
+
+    def connect(self, id_: int, number: int, in_worker: bool) -> None:
+        """The number counts only if the id has no QP."""
+        self._call("connect", id_, number, in_worker)
 
     def query_qp(self, qp: int) -> int:
         return self._call("query_qp", qp)[0]

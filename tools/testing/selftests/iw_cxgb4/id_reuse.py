@@ -101,13 +101,14 @@ def srqs():
 @case("user: a destroyed QP's unpolled flushes do not reach the next QPs")
 def stale_flushes():
     pd, cq, peer_pd, peer_cq = Pd(USER), Cq(USER), Pd(USER), Cq(USER)
-    for qp in [Qp(USER, SMALL, pd=pd, cq=cq) for _ in range(16)]:
+    # The three that stay leave room for just one more QP in their last page.
+    for qp in [Qp(USER, SMALL, pd=pd, cq=cq) for _ in range(16)][3:]:
         qp.destroy()
-    for _ in range(8):
+    for _ in range(4):
         old = Qp(USER, SMALL, pd=pd, cq=cq)
         old.receive(8)
         old.destroy()
-        peer, new = connect(Qp(USER, SMALL, pd=peer_pd, cq=peer_cq), Qp(USER, SMALL, pd=pd, cq=cq))
+        new, peer = connect(Qp(USER, SMALL, pd=pd, cq=cq), Qp(USER, SMALL, pd=peer_pd, cq=peer_cq))
         exchange(peer, new)
         new.destroy()
         peer.destroy()

@@ -82,6 +82,63 @@ struct file *c4_helper_shmem_sparse_file(const char *name, loff_t size)
 	return shmem_kernel_file_setup(name, size, mk_vma_flags(VMA_NORESERVE_BIT));
 }
 
+/* Neither the calling task's cgroup, nor its cpuset, nor its being killed makes this fail. */
+struct page *c4_helper_shmem_uncharged_page(struct address_space *mapping, pgoff_t index)
+{
+	struct mem_cgroup *previous = set_active_memcg(root_mem_cgroup);
+	struct page *page = shmem_read_mapping_page_gfp(mapping, index, GFP_KERNEL | __GFP_NOFAIL);
+
+	set_active_memcg(previous);
+	return page;
+}
+
+void c4_helper_memcpy_to_page(struct page *page, const void *from)
+{
+	memcpy_to_page(page, 0, from, PAGE_SIZE);
+}
+
+void c4_helper_put_page(struct page *page)
+{
+	put_page(page);
+}
+
+bool c4_helper_page_is_charged(struct page *page)
+{
+	return PageMemcgKmem(page);
+}
+
+/* A device's own pool of coherent memory may have no struct pages. */
+bool c4_helper_address_is_charged(const void *address)
+{
+	unsigned long pfn;
+
+	if (!is_vmalloc_addr(address))
+		return virt_addr_valid(address) && PageMemcgKmem(virt_to_page(address));
+	pfn = vmalloc_to_pfn(address);
+	return pfn_valid(pfn) && PageMemcgKmem(pfn_to_page(pfn));
+}
+
+void c4_helper_i_size_write(struct inode *inode, loff_t size)
+{
+	i_size_write(inode, size);
+}
+
+pgprot_t c4_helper_ordinary_page_prot(const struct vm_area_struct *vma)
+{
+	return vm_get_page_prot(vma->vm_flags);
+}
+
+/* These two are inline functions in a kernel that cannot unload modules. */
+bool c4_helper_module_get_if_live(struct module *module)
+{
+	return try_module_get(module);
+}
+
+void c4_helper_module_release(struct module *module)
+{
+	module_put(module);
+}
+
 int c4_helper_vfs_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	return vfs_mmap(file, vma);

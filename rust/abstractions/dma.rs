@@ -7,6 +7,9 @@
 //!
 //! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
 
+mod ballast;
+
+use self::ballast::Ballast;
 use crate::{
     gate::Gate,
     pages::Pages,
@@ -87,12 +90,17 @@ impl DmaDevice {
         });
         let start = NonNull::new(start.ok_or(ENODEV)?.cast()).ok_or(ENOMEM)?;
         // INVARIANT: It has just been allocated.
-        Ok(DmaBuffer {
+        let mut buffer = DmaBuffer {
             // SAFETY: The DMA API returns whole pages of zeros. Only `drop` frees them.
             pages: unsafe { Pages::new(start, len) },
             device: self.clone(),
             address,
-        })
+            _ballast: Ballast::default(),
+        };
+        if matches!(payer, Payer::User) {
+            buffer._ballast = Ballast::for_memory(&buffer.pages)?;
+        }
+        Ok(buffer)
     }
 }
 
@@ -108,6 +116,7 @@ pub struct DmaBuffer {
     pages: Pages,
     device: DmaDevice,
     address: sys::dma_addr_t,
+    _ballast: Ballast,
 }
 
 impl DmaBuffer {

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""Rings on a host with an IOMMU, bounce buffers, NUMA nodes and memory cgroups."""
+"""Rings on a host with an IOMMU, bounce buffers, a CMA area, NUMA nodes and memory cgroups."""
 
 import ctypes
 import mmap
@@ -17,6 +17,7 @@ from lib.work import PAGE, Access, QpShape
 IOMMU = bool(os.environ.get("T4_IOMMU"))
 TWO_NODES = int(os.environ.get("T4_CPUS", 0)) >= 4
 BOUNCING = "swiotlb=force" in read("/proc/cmdline")
+CMA = " cma=" in read("/proc/cmdline")
 
 MIB = 1 << 20
 CGROUPS = "/sys/fs/cgroup"
@@ -185,6 +186,21 @@ def charging():
         for handle in made:
             consumer(USER).verbs.destroy(handle)
         wait_for(lambda limit=before + size: charged(cgroup) < limit, "the charge to go")
+
+
+@case("a user's rings are charged to its cgroup when they come from CMA", when=CMA, ours=True)
+def charging_cma():
+    consumer(USER)
+    cgroup = join_cgroup()
+    free, before = kibibytes("/proc/meminfo", "CmaFree"), charged(cgroup)
+    made = [Cq(USER, LARGE_CQ) for _ in range(4)]
+    taken = free - kibibytes("/proc/meminfo", "CmaFree")
+    check(taken >= 12 * 1024, f"the CMA area has given only {taken} KiB")
+    rise = charged(cgroup) - before
+    check(15 * MIB <= rise <= 18 * MIB, f"{rise} bytes were charged for 16 MiB")
+    for cq in made:
+        consumer(USER).verbs.destroy(cq.handle)
+    wait_for(lambda: charged(cgroup) < before + MIB, "the charge to go")
 
 
 @case("a kernel consumer's rings are charged to nobody")

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Charging a memory cgroup for coherent memory that the DMA API has not charged it for.
+//!
+//! Only the page allocator heeds `__GFP_ACCOUNT`. Memory from a CMA area or from a device's own
+//! pool is charged to nobody, and the kernel lets a module charge only what it allocates. So as many
+//! ordinary pages are allocated, and are kept for as long as that memory.
+
+use crate::pages::Pages;
+use core::ptr::NonNull;
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*, //
+};
+
+/// Pages that are held only for their charge.
+///
+/// # Invariants
+///
+/// Each is a single page from the page allocator, which this value owns.
+#[derive(Default)]
+pub(super) struct Ballast(KVVec<NonNull<sys::page>>);
+
+// SAFETY: The pages belong to no task.
+unsafe impl Send for Ballast {}
+// SAFETY: Nothing can be done with a shared reference.
+unsafe impl Sync for Ballast {}
+
+impl Ballast {
+    /// Charges the calling task's cgroup for `memory`, unless that has been done.
+    pub(super) fn for_memory(memory: &Pages) -> Result<Self> {
+        let mut ballast = Self::default();
+        // SAFETY: The address is that of memory which the kernel has mapped.
+        if unsafe { sys::address_is_charged(memory.as_ptr().cast()) } {
+            return Ok(ballast);
+        }
+        for _ in 0..memory.len() / PAGE_SIZE {
+            ballast.0.reserve(1, GFP_KERNEL)?;
+            // SAFETY: We may sleep.
+            let page = unsafe { sys::alloc_pages(sys::GFP_CHARGED_OR_FAIL | sys::__GFP_NOWARN, 0) };
+            // INVARIANT: It has just been allocated.
+            (ballast.0).push_within_capacity(NonNull::new(page).ok_or(ENOMEM)?)?;
+            // The root cgroup is charged for nothing, and accounting can be switched off.
+            // SAFETY: The page is ours.
+            if !unsafe { sys::page_is_charged(page) } {
+                return Ok(Self::default());
+            }
+        }
+        Ok(ballast)
+    }
+}
+
+impl Drop for Ballast {
+    fn drop(&mut self) {
+        for page in &self.0 {
+            // SAFETY: By the invariant the page is ours to free.
+            unsafe { sys::__free_pages(page.as_ptr(), 0) };
+        }
+    }
+}

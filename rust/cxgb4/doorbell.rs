@@ -9,6 +9,12 @@ use kernel::page::PAGE_MASK;
 /// The register in BAR0 that a user reads to flush writes to an on-chip send queue.
 const ONCHIP_SYNC: u64 = 0x30b4;
 
+/// Whether users may be given write-combining mappings of the adapter, and so on-chip send queues.
+///
+/// `libcxgb4` orders its writes for such mappings only where the C driver makes them. Elsewhere it
+/// relies on their being uncached.
+pub const USERS_COMBINE_WRITES: bool = cfg!(CONFIG_X86);
+
 /// The direction of a queue.
 #[derive(Clone, Copy, PartialEq)]
 pub enum QueueKind {
@@ -151,7 +157,8 @@ impl Adapter {
     /// Returns the page that holds a user's doorbell for `queue`, and those of its neighbours.
     pub fn user_doorbell(&self, queue: u32, kind: QueueKind) -> Result<IoRange> {
         let (offset, _) = self.locate(queue, kind, true)?;
-        let (page, combining) = (offset & PAGE_MASK as u64, self.bars.mapped.is_some());
+        let page = offset & PAGE_MASK as u64;
+        let combining = USERS_COMBINE_WRITES && self.info().chip != Chip::T4;
         self.bars.doorbells.range(page, PAGE_SIZE, combining)
     }
 

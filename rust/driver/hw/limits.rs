@@ -60,12 +60,14 @@ impl Limits {
             write_with_immediate: info.write_w_imm_support,
             write_and_send: info.write_cmpl_support && info.chip >= Chip::T5,
             register_entry: info.fr_nsmr_tpte_wr_support,
-            onchip_queues: info.ocq.size != 0 && info.chip == Chip::T4,
+            onchip_queues: info.ocq.size != 0
+                && info.chip == Chip::T4
+                && cxgb4::USERS_COMBINE_WRITES,
             read_depth: info.max_ordird_qp,
         })
     }
 
-    /// Whether users' send queues are now to be put in the adapter's memory (T4).
+    /// Whether users' send queues are now to be put in the adapter's memory (T4, on x86).
     pub(crate) fn onchip_queues(&self) -> bool {
         self.onchip_queues && params::OCQP_SUPPORT.enabled()
     }

@@ -2,16 +2,21 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a user maps: keys, the status page, 32-byte CQEs and on-chip send queues."""
 
+import ctypes
 import mmap
 import os
+import re
+import signal
 import struct
+from collections import Counter
 from errno import EINVAL, EPERM
 from itertools import pairwise
 
 from lib import adapter, driver, queues
 from lib.commands import CQE_64_BYTES, create_cq, destroy_cq, map_key, open_context
 from lib.ktap import case, main
-from lib.util import NOBODY, check, equal, fails_with
+from lib.util import CHIP, NOBODY, check, equal, fails_with
+from lib.util import read as read_file
 from lib.verbs import KERNEL, USER, Qp, consumer, exchange, pair, read, same, send
 from lib.work import PAGE, QpShape, Status
 
@@ -98,6 +103,53 @@ def short_cqes():
     a.expect(inbox.id, status=Status.FLUSHED)
 
 
+def memory_types():
+    """What x86 has on record about the mappings of single pages of devices."""
+    rows = read_file("/sys/kernel/debug/x86/pat_memtype_list")
+    found = re.findall(r"0x(\w+)-0x(\w+)\] (\S+)", rows)
+    return Counter(kind for start, end, kind in found if int(end, 16) - int(start, 16) <= PAGE)
+
+
+def refuses_unaligned_read(page):
+    """On arm64 that tells device memory from memory in which writes are combined."""
+    if (child := os.fork()) == 0:
+        os._exit(ctypes.c_uint32.from_buffer(page, 1).value & 0)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGBUS
+
+
+# The C driver takes all of a T4's BAR2 for on-chip queues if there is no memory for those.
+C_COMBINES_ON_T4 = CHIP == "t4" and queues.USERS_COMBINE_WRITES and not queues.ON_CHIP_MEMORY
+
+
+@case("a user's doorbell combines writes only on x86, from T5 on", ours=C_COMBINES_ON_T4)
+def doorbell_type():
+    fd, _ = open_context()
+    cq = create_cq(fd)
+    if queues.USERS_COMBINE_WRITES:
+        before = memory_types()
+        with map_key(fd, cq.doorbell_key, PAGE):
+            expected = "uncached-minus" if CHIP == "t4" else "write-combining"
+            equal(list(memory_types() - before), [expected], "the type of the page")
+    else:
+        page = map_key(fd, cq.doorbell_key, PAGE)
+        check(refuses_unaligned_read(page), "the page is not device memory")
+
+
+@case("a ring still carries traffic after mprotect")
+def protected():
+    driver.set_parameters(ocqp_support=0)
+    a, b = pair(USER)
+    exchange(a, b)
+    rings = re.findall(r"(\w+)-(\w+) .w-s .*(?:/rdma|/uverbs)", read_file("/proc/self/maps"))
+    check(len(rings) >= 6, f"only {len(rings)} rings and doorbells are mapped")
+    for start, end in ((int(start, 16), int(end, 16)) for start, end in rings):
+        for protection in mmap.PROT_READ, mmap.PROT_READ | mmap.PROT_WRITE:
+            place = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
+            equal(ctypes.CDLL(None).mprotect(*place, protection), 0, "mprotect")
+    for _ in range(20):
+        exchange(a, b)
+
+
 def on_chip_bytes():
     return driver.stats()["OCQPMEM"][1]
 
@@ -110,6 +162,13 @@ def on_chip():
     for _ in range(50):
         exchange(a, b)
     equal(queues.row(Qp(KERNEL)).on_chip, False, "a kernel QP on the chip")
+
+
+@case("only x86 uses the chip's memory for send queues", when=queues.ON_CHIP_MEMORY, ours=True)
+def architectures():
+    a, b = pair(USER, QpShape(7, 7))
+    equal(queues.row(a).on_chip, os.uname().machine == "x86_64", "on the chip")
+    exchange(a, b)
 
 
 @case("an unprivileged user's send queue is in host memory", ours=True)

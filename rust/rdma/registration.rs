@@ -16,7 +16,7 @@ use kernel::device;
 
 /// What is fixed when a device is registered.
 pub struct Description<'a> {
-    /// The driver's module.
+    /// The driver's module. It cannot be unloaded while a process has a context on the device.
     pub module: &'static ThisModule,
     /// The device's name, with `%d` in place of its number.
     pub name: &'a CStr,

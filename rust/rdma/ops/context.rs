@@ -4,7 +4,11 @@
 
 use super::*;
 use crate::user::mmap;
-use kernel::mm::virt::VmaNew;
+use kernel::{
+    device::Device,
+    mm::virt::VmaNew,
+    types::ScopeGuard, //
+};
 
 type ContextObject<D> = object::Object<sys::ib_ucontext, <D as Objects>::Context, Arc<mmap::Table>>;
 
@@ -18,6 +22,12 @@ pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.mmap_free = Some(mmap::free);
 }
 
+/// A context keeps the driver's module loaded, so that unloading it cannot end a running job. The
+/// core sees to that only for a driver that has no `disassociate_ucontext`.
+///
+/// The reference is given up in the module's own code. That is safe within an operation: the
+/// module's exit unregisters the device, which waits for every operation to return.
+///
 /// # Safety
 ///
 /// Only the core calls this, as `alloc_ucontext` of a device of `D`.
@@ -26,12 +36,18 @@ unsafe extern "C" fn create<D: Driver>(
     udata: *mut sys::ib_udata,
 ) -> c_int {
     // SAFETY: The core has allocated the size that it was told and has set the device. `udata` is
-    // this operation's.
+    // this operation's. The device's owner is null or is the module that this code is in.
     from_result(|| unsafe {
         let device = object::from_raw::<D>((*raw).device);
+        let module = (*(*raw).device).ops.owner;
+        if !sys::module_get_if_live(module) {
+            return Err(ENODEV);
+        }
+        let reference = ScopeGuard::new(|| sys::module_release(module));
         ContextObject::<D>::init(raw, mmap::Table::new()?, false, |table, offers| {
             D::Context::create(device, user::Udata::new(udata, table, offers))
         })?;
+        reference.dismiss();
         Ok(0)
     })
 }
@@ -41,10 +57,12 @@ unsafe extern "C" fn create<D: Driver>(
 /// Only the core calls this, as `dealloc_ucontext` of a device of `D`.
 unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_ucontext) {
     // SAFETY: The core destroys a context once, after `create` has succeeded and after every
-    // command on it has ended.
+    // command on it has ended. `create` has left a reference to the module.
     unsafe {
-        ContextObject::<D>::borrow(raw).extra.close(false);
+        // Only making copies can fail.
+        let _ = ContextObject::<D>::borrow(raw).extra.close(false);
         ContextObject::<D>::finish(raw, drop);
+        sys::module_release((*(*raw).device).ops.owner);
     }
 }
 
@@ -65,7 +83,12 @@ unsafe extern "C" fn begin_closing<D: Driver>(file: *mut sys::ib_uverbs_file) {
 /// Only the core calls this, as `disassociate_ucontext` of a device of `D`.
 unsafe extern "C" fn disassociate<D: Driver>(raw: *mut sys::ib_ucontext) {
     // SAFETY: The context is live until `destroy`.
-    unsafe { ContextObject::<D>::borrow(raw) }.extra.close(true);
+    let context = unsafe { ContextObject::<D>::borrow(raw) };
+    if let Err(error) = context.extra.close(true) {
+        // SAFETY: A context's device is valid for as long as the context.
+        let device: &Device = unsafe { Device::from_raw(sys::ib_device_dev((*raw).device)) };
+        dev_warn!(device, "cannot leave a user its completions: {error:?}\n");
+    }
 }
 
 /// # Safety

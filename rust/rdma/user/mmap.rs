@@ -3,8 +3,9 @@
 //! Mapping queues and registers to userspace.
 //!
 //! A driver makes an offer with [`Udata::offer`](crate::user::Udata::offer) and takes no part in
-//! `mmap` itself. No mapping has operations of the driver's, so none keeps its module loaded.
+//! `mmap` itself. No mapping has operations of the driver's, so any can outlive its module.
 
+mod backing;
 mod loan;
 
 use super::*;
@@ -139,14 +140,16 @@ impl Table {
     }
 
     /// Withdraws all that is left. A user who is losing the device needs `copies` of its rings, for
-    /// its library to find that out.
-    pub(crate) fn close(&self, copies: bool) {
+    /// its library to find that out. An error says that some could not be made.
+    pub(crate) fn close(&self, copies: bool) -> Result {
         let blocks = core::mem::take(&mut self.inner.lock().blocks);
+        let mut result = Ok(());
         for offer in blocks.values().flat_map(|block| &block.0) {
             if let (Offer::Taken(Some(loan)), true) = (offer, copies) {
-                loan.leave_copy();
+                result = result.and(loan.leave_copy());
             }
         }
+        result
     }
 
     /// Takes up the offer that `vma` names.

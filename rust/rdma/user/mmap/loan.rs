@@ -6,15 +6,27 @@
 //! So they have to be taken out of every process that has them mapped. The RDMA core does that only
 //! when the device goes, and then shows one scratch page in place of all that a context had mapped.
 //!
-//! Here the area is made a mapping of a part of a shmem file that no other loan ever gets, and is
-//! filled with the buffer's pages at once, so that it never faults. The kernel keeps track of a
+//! Here the area is filled with the buffer's pages at once, so that it never faults, and is made a
+//! mapping of a part of a [`Backing`] that no other loan ever gets. The kernel keeps track of a
 //! file's areas through `fork`, `mremap` and splitting, and can empty them all. From then on they
 //! fault, and are ordinary shared memory, which needs neither the device nor this module.
 
-use super::*;
+use super::backing::Backing;
+use abstractions::dma::DmaBuffer;
 use kernel::{
-    fs::File,
-    mm::virt::flags,
+    mm::{
+        virt::{
+            flags,
+            VmaNew, //
+        },
+        Mm,
+        MmWithUser, //
+    },
+    prelude::*,
+    sync::{
+        aref::ARef,
+        Arc, //
+    },
     task::Task, //
 };
 
@@ -24,21 +36,18 @@ const FILE_SIZE: i64 = 4 << 20;
 
 /// A file, and where its unused part begins.
 #[derive(Default)]
-pub(super) struct Lender(Option<(ARef<File>, i64)>);
+pub(super) struct Lender(Option<(Backing, i64)>);
 
 impl Lender {
-    fn new_file(size: i64) -> Result<ARef<File>> {
-        let name = c"rdma".as_char_ptr();
-        // SAFETY: The name is a C string, and is copied.
-        let file = from_err_ptr(unsafe { sys::shmem_sparse_file(name, size) })?;
-        // SAFETY: The file is new, so its reference is ours, and nobody else uses it.
-        unsafe {
-            // Only a readable file can be mapped again, as by `remap_file_pages`. In such a mapping
-            // a user could make huge pages, which discards the page tables of all the others.
-            (*file).f_mode &= !sys::FILE_READABLE;
-            (*file).f_flags |= kernel::fs::file::flags::O_NOATIME;
-            Ok(ARef::from_raw(NonNull::new(file.cast()).ok_or(ENOMEM)?))
-        }
+    /// Returns a file, and the offset of `size` bytes of it that have never been used.
+    fn take_part(&mut self, size: i64) -> Result<(Backing, i64)> {
+        let fits = |offset: i64| offset.checked_add(size).is_some_and(|end| end <= FILE_SIZE);
+        let (backing, offset) = match self.0.take() {
+            Some((backing, offset)) if fits(offset) => (backing, offset),
+            _ => (Backing::new(size.max(FILE_SIZE))?, 0),
+        };
+        self.0 = offset.checked_add(size).map(|end| (backing.clone(), end));
+        Ok((backing, offset))
     }
 
     /// Maps `buffer` into `vma`, which must be shared.
@@ -51,42 +60,62 @@ impl Lender {
         if vma.flags() & flags::SHARED == 0 {
             return Err(EINVAL);
         }
-        let size = i64::try_from(buffer.len())?;
-        let fits = |offset: i64| offset.checked_add(size).is_some_and(|end| end <= FILE_SIZE);
-        let (file, offset) = match self.0.take() {
-            Some((file, offset)) if fits(offset) => (file, offset),
-            _ => (Self::new_file(size.max(FILE_SIZE))?, 0),
-        };
-        self.0 = offset.checked_add(size).map(|end| (file.clone(), end));
-        let (raw, first_page) = (vma.as_ptr(), (offset >> PAGE_SHIFT).try_into()?);
-
-        // SAFETY: An `mmap` operation may hand its area over to another file. The system call has a
-        // reference of its own to the first.
-        unsafe {
-            (*raw).vm_pgoff = 0;
-            sys::vma_set_file(raw, file.as_ptr());
-            to_result(sys::vfs_mmap(file.as_ptr(), raw))?;
-        }
+        let raw = vma.as_ptr();
         vma.set_io();
         vma.set_dontexpand();
         vma.set_dontdump();
-        // SAFETY: The area is still ours alone. `drop` empties it before it lets go of the buffer.
-        unsafe {
-            // The buffer may be uncached or unencrypted, and the file's pages are neither.
-            let protection = (*raw).vm_page_prot;
+
+        // SAFETY: The area is ours alone. It is emptied below if there is no loan, and otherwise by
+        // the loan before that lets go of the buffer.
+        let special = unsafe {
+            let ordinary = (*raw).vm_page_prot.pgprot;
+            (*raw).vm_pgoff = 0;
             buffer.map_into(vma)?;
-            (*raw).vm_page_prot = protection;
-            // Until here it was the offset within the buffer.
-            (*raw).vm_pgoff = first_page;
+            (*raw).vm_page_prot.pgprot != ordinary
+        };
+        // SAFETY: By the safety requirements. The address space is locked during `mmap`.
+        unsafe {
+            self.record(buffer.clone(), vma, special).inspect_err(|_| {
+                sys::zap_special_vma_range(raw, vma.start(), vma.end().wrapping_sub(vma.start()))
+            })
+        }
+    }
+
+    /// Gives `vma` to a file, through which it can be found again.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::lend`], which has filled `vma` with `buffer`.
+    unsafe fn record(
+        &mut self,
+        buffer: Arc<DmaBuffer>,
+        vma: &VmaNew,
+        special: bool,
+    ) -> Result<Loan> {
+        let size = i64::try_from(buffer.len())?;
+        // The area keeps the buffer's protection, since `mprotect` rebuilds the entries from it.
+        // If that would be wrong for a file's pages, the area gets a file that has none yet.
+        let (backing, offset) = if special {
+            (Backing::new(0)?, 0)
+        } else {
+            self.take_part(size)?
+        };
+        // SAFETY: By the safety requirements, and the file of a special area is empty.
+        unsafe {
+            backing.adopt(vma, offset)?;
+            if special {
+                Backing::mark_special(vma);
+            }
         }
         // INVARIANT: When `mmap` has succeeded, the kernel adds the area to those of its file
         // before it unlocks the address space. Copies of it are added before they get entries.
         // None can grow beyond the buffer's size.
         Ok(Loan {
             buffer,
-            file,
+            backing,
             offset,
             size,
+            special,
             borrower: ARef::from(&**vma.mm()),
             mapper: Task::current_raw().addr(),
         })
@@ -99,43 +128,48 @@ impl Lender {
 ///
 /// # Invariants
 ///
-/// Each page table entry that came from this loan is in an area of the `size` bytes of `file` at
+/// Each page table entry that came from this loan is in an area of the `size` bytes of `backing` at
 /// `offset`, or in one that the task at address `mapper`, which then holds the write lock of
 /// `borrower`, is about to make one.
 pub(super) struct Loan {
     buffer: Arc<DmaBuffer>,
-    file: ARef<File>,
+    backing: Backing,
     offset: i64,
     size: i64,
-    borrower: ARef<kernel::mm::Mm>,
+    /// The buffer is uncached or unencrypted, unlike ordinary memory, and has `backing` to itself.
+    special: bool,
+    borrower: ARef<Mm>,
     mapper: usize,
 }
 
 impl Loan {
-    /// Copies the buffer to what the user will see once the loan ends, if there is memory for that.
-    pub(super) fn leave_copy(&self) {
-        let (start, len) = (self.buffer.as_ptr().cast(), self.buffer.len());
-        // SAFETY: The file is open for writing, and the buffer has that many initialised bytes,
-        // which C may copy while others change them.
-        unsafe { sys::kernel_write(self.file.as_ptr(), start, len, &mut { self.offset }) };
-    }
-}
-
-impl Drop for Loan {
-    fn drop(&mut self) {
+    /// Makes sure that the file knows all areas of the loan, and can give them its pages.
+    fn prepare_to_end(&self) {
         // Another thread's `mmap` may not have added its area to the file yet. If the address space
         // has no users, there is no such thread. A task with the mapper's address is the mapper, or
         // was made after that had gone: it need not queue behind every other thread's `mmap`.
         if Task::current_raw().addr() != self.mapper {
             if let Some(borrower) = self.borrower.mmget_not_zero() {
-                drop(kernel::mm::MmWithUser::into_mmput_async(borrower).mmap_read_lock());
+                drop(MmWithUser::into_mmput_async(borrower).mmap_read_lock());
             }
         }
-        // SAFETY: The file has a mapping. By the invariant this removes every entry of the loan,
-        // and none comes back: a fault finds the file's pages.
-        unsafe {
-            let mapping = (*self.file.as_ptr()).f_mapping;
-            sys::unmap_mapping_range(mapping, self.offset, self.size, 1);
+        if self.special {
+            self.backing.make_ordinary(self.size);
         }
+    }
+
+    /// Copies the buffer to what the user will see once the loan ends.
+    pub(super) fn leave_copy(&self) -> Result {
+        self.prepare_to_end();
+        self.backing.store(self.offset, &self.buffer)
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.prepare_to_end();
+        // By the invariant this removes every entry of the loan, and none comes back: a fault finds
+        // the file's pages. Only then is the buffer dropped.
+        self.backing.unmap(self.offset, self.size);
     }
 }

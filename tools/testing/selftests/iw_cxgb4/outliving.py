@@ -7,8 +7,9 @@ import mmap
 import os
 import re
 import threading
+from contextlib import suppress
 from ctypes import c_void_p
-from errno import EACCES, EFAULT, EINVAL
+from errno import EACCES, EFAULT, EINVAL, ENXIO
 
 from lib import commands, driver, programs
 from lib.commands import CreatedCq, destroy_cq, open_context
@@ -20,7 +21,9 @@ from lib.work import PAGE, Status
 
 ENTRIES, MOST_ENTRIES = 1000, 65518
 MREMAP_TO = 3
-HUGE_SHMEM = "/sys/kernel/mm/transparent_hugepage/shmem_enabled"
+MADV_COLLAPSE = 25
+HUGE = "/sys/kernel/mm/transparent_hugepage"
+HUGE_SHMEM = f"{HUGE}/shmem_enabled"
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -83,6 +86,8 @@ def remove():
 
 
 def unload():
+    """rmmod is refused for as long as the process has the device."""
+    unbind()
     run("rmmod", "iw_cxgb4")
     cleanup.callback(run, "modprobe", "iw_cxgb4")
 
@@ -154,10 +159,42 @@ for name, end in (
     case(f"moved, cut up and inherited, a mapping outlives {name}", end, ours=True)(outlive)
 
 
-@case("what a ring leaves may be huge pages", when=os.path.exists(HUGE_SHMEM), ours=True)
+def choose(path, value):
+    cleanup.callback(write, path, re.findall(r"\[(\w+)\]", read(path))[0])
+    write(path, value)
+
+
+def only_small_pages(path, value):
+    choose(path, value)
+    fd, _ = open_context()
+    cq = new_cq(fd, MOST_ENTRIES)
+    huge_size = int(read(f"{HUGE}/hpage_pmd_size"))
+    room = call("mmap", 0, cq.bytes + huge_size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+    aligned = room + -room % huge_size
+    address = call("mremap", map_ring(fd, cq), cq.bytes, cq.bytes, MREMAP_TO, aligned)
+    destroy_cq(fd, cq)
+    for advice in mmap.MADV_HUGEPAGE, mmap.MADV_DONTNEED, MADV_COLLAPSE:
+        with suppress(OSError):
+            call("madvise", address, cq.bytes, advice)
+    before = shared_bytes()
+    ctypes.memset(address, 1, 1)
+    equal(shared_bytes() - before, PAGE, "the bytes that one write has brought in")
+    call("munmap", address + 2 * PAGE, PAGE)
+
+
+for path, value in (
+    (HUGE_SHMEM, "always"),
+    (HUGE_SHMEM, "advise"),
+    (HUGE_SHMEM, "force"),
+    (f"{HUGE}/hugepages-64kB/shmem_enabled", "always"),
+):
+    name = f"no huge pages follow a ring: {path.removeprefix(f'{HUGE}/')} is {value}"
+    case(name, path, value, when=os.path.exists(path), ours=True)(only_small_pages)
+
+
+@case("a copy is made while huge pages are forced", when=os.path.exists(HUGE_SHMEM), ours=True)
 def huge():
-    cleanup.callback(write, HUGE_SHMEM, re.findall(r"\[(\w+)\]", read(HUGE_SHMEM))[0])
-    write(HUGE_SHMEM, "always")
+    choose(HUGE_SHMEM, "force")
     outlive(unload, MOST_ENTRIES)
 
 
@@ -202,6 +239,8 @@ def fixed():
         call("mremap", address, 0, cq.bytes, 1)
     with fails_with(EACCES, "mapping its file again"):
         call("remap_file_pages", address, PAGE, 0, 1, 0)
+    with fails_with(ENXIO, "opening its file"):
+        os.open(f"/proc/self/map_files/{address:x}-{address + cq.bytes:x}", os.O_RDWR)
 
 
 @case("a queue is destroyed while another thread maps it", ours=True, seconds=400)

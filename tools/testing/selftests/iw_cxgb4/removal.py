@@ -96,15 +96,18 @@ def start_storage():
     return host, writer
 
 
+def end_storage(host, writer):
+    # Unless the device took it along, the controller waits for a chance to reconnect.
+    Call(host.disconnect).finish(BOUND_SECONDS)
+    wait_for(lambda: not writer.running(), "the disk's writer to fail")
+
+
 class Way:
     """A way for the device to go, and the way back."""
 
     def __init__(self):
         self.name = driver.pci_name()
         self.path = f"/sys/bus/pci/devices/{self.name}"
-
-    def prepare(self, reader):
-        pass
 
     def come_back(self):
         driver.probe_again()
@@ -143,20 +146,6 @@ class Fatal(Way):
         wait_for(gone, "the device to go", BOUND_SECONDS)
 
 
-class Unload(Way):
-    "rmmod"
-
-    def prepare(self, reader):
-        check("in use" in attempt("rmmod", "iw_cxgb4").stdout, "an open file did not hold it")
-        reader.close()
-
-    def go(self):
-        run("rmmod", "iw_cxgb4")
-
-    def come_back(self):
-        run("modprobe", "iw_cxgb4")
-
-
 class Recovery(Way):
     "START_RECOVERY"
 
@@ -186,33 +175,59 @@ def remove(way_class, connections, storage):
     reader = cleanup.enter_context(open(driver.debugfs("eps"), "rb", buffering=0))  # noqa: SIM115
     equal(len(reader.read(200)), 200, "bytes of eps")
 
-    way.prepare(reader)
     for step in programs.rping, driver.bring_up, way.come_back:
         cleanup.callback(step)
     start = time.monotonic()
     Call(way.go).finish(BOUND_SECONDS)
     note(f"gone in {time.monotonic() - start:.1f} s")
-    equal(len(log.matching(r"iw_cxgb4: (unloading|detached|down|fatal error)")), 1, "stops")
+    equal(len(log.matching(r"iw_cxgb4: (detached|down|fatal error)")), 1, "stops")
     traffic.call.finish()
     expect_removal(traffic.qps)
-    if not reader.closed:
-        with fails_with(EIO, "reading on in eps"):
-            reader.read()
+    with fails_with(EIO, "reading on in eps"):
+        reader.read()
     if host:
-        # Unless the device took it along, the controller waits for a chance to reconnect.
-        Call(host.disconnect).finish(BOUND_SECONDS)
-        wait_for(lambda: not writer.running(), "the disk's writer to fail")
+        end_storage(host, writer)
     stopped.finish()
 
 
-for way in Remove, Unbind, Fatal, Unload, Recovery, Down:
+for way in Remove, Unbind, Fatal, Recovery, Down:
     case(f"{way.__doc__}, with 100 connections and NVMe", way, 100, True, ours=True, seconds=900)(
         remove
     )
-case("unloading, with 100 connections and no disk", Unload, 100, False, ours=True, seconds=900)(
-    remove
-)
 case("a slice of a fatal error", Fatal, 2, False, ours=True)(remove)
+
+
+@case("unloading, with 100 connections and no disk", False, ours=True, seconds=900)
+@case("rmmod, with 100 connections and NVMe", True, ours=True, seconds=900)
+def unload(storage):
+    """The connections are the kernel's, since a process would keep the module loaded."""
+    log = kernel.Log()
+    host, writer = start_storage() if storage else (None, None)
+    lane = load.Lane(IPV4[0])
+    lane.do("open", 100)
+    lane.do("trickle", 1)
+    with open(driver.debugfs("eps"), "rb"):
+        check("in use" in attempt("rmmod", "iw_cxgb4").stdout, "an open file did not hold it")
+
+    def send_until_flushed():
+        # The device cannot go until the lane is closed.
+        with suppress(OSError):
+            while True:
+                lane.do("trickle", 1)
+        lane.close()
+
+    traffic = Call(send_until_flushed)
+    for step in programs.rping, driver.load:
+        cleanup.callback(step)
+    check(traffic.is_alive(), "the traffic has ended by itself")
+    start = time.monotonic()
+    Call(lambda: run("rmmod", "iw_cxgb4")).finish(BOUND_SECONDS)
+    note(f"gone in {time.monotonic() - start:.1f} s")
+    equal(len(log.matching("iw_cxgb4: unloading")), 1, "stops")
+    traffic.finish()
+    equal(adapter.leaks(), [], "what the adapter holds")
+    if host:
+        end_storage(host, writer)
 
 
 @case("a slice of removal: nothing new is begun while it waits", ours=True)

@@ -390,11 +390,6 @@ def is_bus_master():
         return bool(file.read(PCI_COMMAND + 1)[PCI_COMMAND] & BUS_MASTER)
 
 
-def unload():
-    cleanup.callback(run, "modprobe", "iw_cxgb4")
-    run("rmmod", "iw_cxgb4")
-
-
 def stop_in(state):
     def go():
         cleanup.callback(driver.probe_again)
@@ -406,7 +401,6 @@ def stop_in(state):
 
 @case("removal: START_RECOVERY", stop_in(states.START_RECOVERY), ours=True)
 @case("removal: DOWN without a confirmation", stop_in(states.DOWN), ours=True)
-@case("removal: unloading", unload, ours=True)
 def removal(go):
     a, b = pair(USER)
     exchange(a, b)

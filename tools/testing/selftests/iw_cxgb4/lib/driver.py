@@ -198,8 +198,13 @@ def set_parameters(**values: int) -> None:
 
 
 def load(**parameters: int) -> None:
-    """Loads the driver anew. The calling process must not have used the device."""
+    """Loads the driver anew. With the C driver, no process may have the device open."""
     util.needs_guest()
+    if util.OURS and usable() and int(read("/sys/module/iw_cxgb4/refcnt")):
+        # A library never closes the device. This takes it away, and does not reset the adapter.
+        from . import states
+
+        states.change_state(states.DOWN)
     run("use-driver", util.DRIVER, *(f"{name}={value}" for name, value in parameters.items()))
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What the driver shows of its QPs, and what differs between the chips."""
 
+import os
 import re
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ from .verbs import KERNEL, Cq, Pd, Qp
 DSGL = TPTE_REQUEST = WRITE_COMPLETION = CHIP != "t4"
 WRITE_WITH_IMM = SRQ = CHIP == "t6"
 # Only with the emulator's --on-chip-queues.
-ON_CHIP_QUEUES = IN_GUEST and driver.present() and driver.stats()["OCQPMEM"][0] > 0
+ON_CHIP_MEMORY = IN_GUEST and driver.present() and driver.stats()["OCQPMEM"][0] > 0
+USERS_COMBINE_WRITES = os.uname().machine == "x86_64"
+ON_CHIP_QUEUES = ON_CHIP_MEMORY and USERS_COMBINE_WRITES
 
 _ROW = re.compile(
     r"(?:rc )?qp sq id (\d+) s?rq id \d+ state (\d+) onchip (\d+)(?: ep tid (\d+) state \d+ \S+)?"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's parameters, which `rust/helpers/params.c` defines, describes and checks.
+//! The module's parameters, which `rust/helpers/params.c` defines, describes and keeps in range.
 
 use super::*;
 use kernel::{

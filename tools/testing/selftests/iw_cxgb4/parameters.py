@@ -3,14 +3,15 @@
 """The module's parameters: names, defaults, modes, ranges, and their effect on connections."""
 
 import os
-from errno import ECONNREFUSED, EINVAL
+from errno import ECONNREFUSED, EINVAL, ERANGE
 
-from lib import adapter, cm, driver
+from lib import adapter, cm, driver, kernel, programs
 from lib.driver import PARAMETERS
 from lib.ktap import case, main
-from lib.util import IPV4, attempt, check, cleanup, equal, fails_with, read, run, write
+from lib.util import IPV4, cleanup, equal, fails_with, read, run, write
 
 INT_MAX = 2**31 - 1
+INT_MIN = -(2**31)
 # Default, lowest and highest.
 RANGES = {
     "nocong": (0, 0, 1),
@@ -26,7 +27,7 @@ RANGES = {
     "p2p_type": (1, 0, 1),
     "markers_enabled": (0, 0, 1),
     "crc_enabled": (1, 0, 1),
-    "ep_timeout_secs": (60, 1, 86400),
+    "ep_timeout_secs": (60, 1, 2_000_000),
     "c4iw_max_read_depth": (32, 0, 16383),
     "use_dsgl": (1, 0, 1),
     "inline_threshold": (128, 0, INT_MAX),
@@ -35,13 +36,17 @@ RANGES = {
     "ocqp_support": (1, 0, 1),
     "c4iw_wr_log": (0, 0, 1),
     "c4iw_wr_log_size_order": (12, 0, 20),
-    "allow_db_fc_on_t5": (0, 0, 1),
-    "allow_db_coalescing_on_t5": (0, 0, 1),
-    "db_delay_usecs": (1, 0, INT_MAX),
-    "db_fc_threshold": (1000, 0, INT_MAX),
-    "db_coalescing_threshold": (0, 0, INT_MAX),
+    "allow_db_fc_on_t5": (0, INT_MIN, INT_MAX),
+    "allow_db_coalescing_on_t5": (0, INT_MIN, INT_MAX),
+    "db_delay_usecs": (1, INT_MIN, INT_MAX),
+    "db_fc_threshold": (1000, INT_MIN, INT_MAX),
+    "db_coalescing_threshold": (0, INT_MIN, INT_MAX),
 }
 READ_ONLY = ("c4iw_wr_log", "c4iw_wr_log_size_order")
+IGNORED = {name for name, (_, lowest, _) in RANGES.items() if lowest == INT_MIN}
+# A negative number counts as the highest.
+UNSIGNED = {name for name, (_, _, highest) in RANGES.items() if highest == 1}
+UNSIGNED |= {"c4iw_max_read_depth", "inline_threshold"}
 
 
 def values():
@@ -59,31 +64,47 @@ def surface():
     equal(sorted(types), sorted(f"{name}:int" for name in RANGES), "types")
 
 
-@case("a write in range is kept, and one out of range is refused", ours=True)
-def ranges():
+@case("any int can be written and read back, and nothing else")
+def any_int():
     for name in RANGES.keys() - READ_ONLY:
         _, lowest, highest = RANGES[name]
-        for value in lowest, highest:
+        for value in INT_MIN, lowest, highest, INT_MAX:
             driver.set_parameters(**{name: value})
             equal(int(read(f"{PARAMETERS}/{name}")), value, name)
-        for wrong in lowest - 1, highest + 1, "yes":
-            with fails_with(EINVAL, f"{name}={wrong}"):
+        for wrong, code in ("yes", EINVAL), (INT_MAX + 1, ERANGE):
+            with fails_with(code, f"{name}={wrong}"):
                 write(f"{PARAMETERS}/{name}", wrong)
-        equal(int(read(f"{PARAMETERS}/{name}")), highest, f"{name} after the refusals")
+        equal(int(read(f"{PARAMETERS}/{name}")), INT_MAX, f"{name} after the refusals")
 
 
-@case("all can be given at load, where a value out of range is refused too", ours=True)
+@case("a value out of range is logged with the one that counts", ours=True)
+def out_of_range():
+    log = kernel.Log()
+    expected = []
+    for name in RANGES.keys() - READ_ONLY - IGNORED:
+        _, lowest, highest = RANGES[name]
+        counts_as = {lowest: lowest, highest: highest}
+        counts_as[lowest - 1] = highest if name in UNSIGNED else lowest
+        counts_as[INT_MAX] = highest
+        for value, used in counts_as.items():
+            driver.set_parameters(**{name: value})
+            if value != used:
+                expected.append(
+                    f"iw_cxgb4: {name}={value} is outside {lowest} to {highest}, "
+                    f"and counts as {used}"
+                )
+    equal(log.matching("counts as"), expected, "the log")
+
+
+@case("all can be given at load, also out of range")
 def at_load():
     cleanup.callback(driver.load)
-    changed = {
-        name: low if low != default else low + 1 for name, (default, low, _) in RANGES.items()
-    }
-    driver.load(**changed)
-    equal(values(), changed, "values")
-    run("rmmod", "iw_cxgb4")
-    for setting in "mpa_rev=3", "c4iw_wr_log=2", "c4iw_wr_log_size_order=21":
-        check("Invalid argument" in attempt("modprobe", "iw_cxgb4", setting).stdout, setting)
-        check(not os.path.exists(PARAMETERS), f"loaded with {setting}")
+    defaults = {name: default for name, (default, _, _) in RANGES.items()}
+    changed = {name: 1 if default != 1 else 0 for name, default in defaults.items()}
+    for settings in changed, {"mpa_rev": 3, "c4iw_wr_log": 2, "c4iw_max_read_depth": 65536}:
+        driver.load(**settings)
+        equal(values(), defaults | settings, "values")
+    programs.rping()
 
 
 def effect(settings, messages, *, count=2, **expected):
@@ -115,6 +136,8 @@ effect({"mpa_rev": 0}, MPA, revision=0, enhanced=0)
 effect({"p2p_type": 0}, MPA, peer_to_peer=1, rtr_read=0, rtr_write=1)
 effect({"peer2peer": 0}, MPA, peer_to_peer=0, rtr_read=0, rtr_write=0)
 effect({"markers_enabled": 1, "crc_enabled": 0}, MPA, markers=1, crc=0)
+effect({"markers_enabled": 2, "crc_enabled": -1, "peer2peer": 7}, MPA, markers=1, crc=1, rtr_read=1)
+effect({"c4iw_max_read_depth": -1, "ep_timeout_secs": 100_000}, MPA, revision=2)
 
 
 @case("c4iw_max_read_depth bounds IRD and ORD")

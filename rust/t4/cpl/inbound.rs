@@ -423,12 +423,13 @@ const FILTER_HIT_WITH_ID: u8 = 0x0c;
 const IS_SYN: Field = Field::flag(sys::RXF_SYN_S);
 
 /// The CPL of a frame that a listener's filter caught.
+///
+/// The frame is as long as its buffer. No other driver reads the CPL's own length for such a frame,
+/// so nothing shows what an adapter puts there.
 #[derive(Clone, Copy)]
 pub struct FilteredFrame {
     /// The listener.
     pub stid: u32,
-    /// The length of the frame, as the adapter gives it.
-    pub len: usize,
 }
 
 impl FilteredFrame {
@@ -441,7 +442,6 @@ impl FilteredFrame {
         let hit = rss.flags & FILTER_HIT_WITH_ID == FILTER_HIT_WITH_ID;
         (hit && IS_SYN.get(packet.l2_info) != 0).then(|| Self {
             stid: rss.hash.get(),
-            len: packet.len.get().into(),
         })
     }
 }

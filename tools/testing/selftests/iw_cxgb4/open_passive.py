@@ -134,7 +134,7 @@ def syn_is_read(ip_options, tagged):
     listener.destroy()
 
 
-@case("a SYN that is cut short, or claims an absurd length, is dropped", ours=True)
+@case("a SYN that is cut short is dropped, whatever length it claims", ours=True)
 def bad_lengths():
     network.neighbour()
     trace, listener = adapter.Trace(), cm.listen()
@@ -143,8 +143,6 @@ def bad_lengths():
     for length in 1, 13, 14, 33, 34, 53, len(frame) - 1:
         forge.rx_pkt(frame[:length], stid)
         forge.rx_pkt(frame[:length], stid, length=len(frame))
-    for length in 0, 20, 0xFFFF:
-        forge.rx_pkt(frame, stid, length=length)
     forge.rx_pkt(frame, stid + 1)
     still_serves(listener)
     equal(len(trace.all("FW_PASS_OPEN")), 1, "firmware opens")
@@ -152,6 +150,19 @@ def bad_lengths():
     t4ctl("reply", "fw-passive", "ENOMEM")
     forge.rx_pkt(frame, stid)
     equal(trace.expect("FW_PASS_OPEN", 2).text["peer_ip"], STRANGER, "the same SYN, whole")
+
+
+@case("a whole SYN is taken, whatever length it claims")
+def claimed_lengths():
+    network.neighbour()
+    trace, listener = adapter.Trace(), cm.listen()
+    stid = driver.endpoint(State.LISTEN)["stid"]
+    for number, length in enumerate((0, 20, 0xFFFF), 1):
+        frame = forge.syn(STRANGER, listener.port, source_port=5000 + number)
+        t4ctl("reply", "fw-passive", "ENOMEM")
+        forge.rx_pkt(frame, stid, length=length)
+        equal(trace.expect("FW_PASS_OPEN", number).text["peer_ip"], STRANGER, "the SYN's sender")
+    still_serves(listener)
 
 
 @case("the SYNs that await the firmware are capped", ours=True)

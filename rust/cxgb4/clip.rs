@@ -1,45 +1,244 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The adapter's table of local IPv6 addresses, without which it cannot match a connection.
+//! The adapter's table of local IPv6 addresses (CLIP), without which it cannot match a connection.
+//!
+//! cxgb4 changes that table through the firmware's mailbox. It spins for the mailbox, for seconds
+//! if that is busy, under a lock that every other use of the table needs too. So no call for the
+//! table is safe in a softirq or under a spinlock. This module counts the driver's uses of each
+//! address itself, and takes or returns one count of cxgb4's from a context that may sleep.
+//!
+//! C header: `drivers/net/ethernet/chelsio/cxgb4/clip_tbl.h`
 
-use super::*;
+use crate::Adapter;
+use abstractions::{
+    new_lock,
+    sync::SpinLockBh,
+    workqueue::Handle, //
+};
+use core::net::{
+    IpAddr,
+    Ipv6Addr, //
+};
+use kernel::{
+    alloc::{
+        flags::{
+            GFP_ATOMIC,
+            GFP_KERNEL, //
+        },
+        KVec, //
+    },
+    error::{
+        to_result,
+        Result, //
+    },
+    impl_has_work,
+    init::InPlaceInit,
+    new_mutex,
+    new_work,
+    sync::{
+        Arc,
+        Mutex, //
+    },
+    task::might_sleep,
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
+};
+use pin_init::{
+    pin_data,
+    pin_init, //
+};
 
-/// A use of an address in that table. Making or dropping the only one waits, without sleeping,
-/// for the firmware's mailbox.
+/// So many addresses can be in use before claiming another allocates. T4 and T5 have no more.
+const USUAL_ADDRESSES: usize = 32;
+
+/// What cxgb4 has been asked about an address.
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    /// The worker has yet to enter it.
+    Wanted,
+    /// The driver owns one count of it.
+    Entered,
+    /// cxgb4 could not enter it. Only [`Clip::enter`] tries again.
+    Refused,
+}
+
+struct Address {
+    ip: Ipv6Addr,
+    /// The number of [`Clip`]s. The worker removes an address that has none.
+    users: usize,
+    standing: Standing,
+}
+
+/// The addresses that the driver uses on one adapter.
 ///
-/// # Invariants
-///
-/// This value owns one count of `address`.
-pub struct Clip {
+/// A worker returns those that are no longer used. So the queue must be flushed after the last
+/// [`Clip`] has been dropped, and while the adapter is attached.
+#[pin_data]
+pub struct ClipTable {
     adapter: Arc<Adapter>,
-    address: [u32; 4],
+    queue: Handle,
+    /// Held for each call into cxgb4, and to remove an address or change its standing.
+    #[pin]
+    calls: Mutex<()>,
+    #[pin]
+    addresses: SpinLockBh<KVec<Address>>,
+    #[pin]
+    work: Work<Self>,
+}
+
+impl ClipTable {
+    /// Creates an empty table, whose worker runs on `queue`.
+    pub fn new(adapter: Arc<Adapter>, queue: Handle) -> Result<Arc<Self>> {
+        let addresses = KVec::with_capacity(USUAL_ADDRESSES, GFP_KERNEL)?;
+        let table = pin_init!(Self {
+            adapter,
+            queue,
+            calls <- new_mutex!((), "ClipTable::calls"),
+            addresses <- new_lock!(addresses, "ClipTable::addresses"),
+            work <- new_work!("ClipTable::work"),
+        });
+        Arc::pin_init(table, GFP_KERNEL)
+    }
+
+    /// Begins a use of `ip`, which the worker enters if need be. It does not sleep.
+    ///
+    /// IPv4 addresses and the wildcard need no entry, and give `None`.
+    pub fn claim(self: &Arc<Self>, ip: IpAddr) -> Result<Option<Clip>> {
+        let ip = match ip {
+            IpAddr::V6(ip) if !ip.is_unspecified() => ip,
+            _ => return Ok(None),
+        };
+        let mut addresses = self.addresses.lock();
+        if let Some(address) = addresses.iter_mut().find(|address| address.ip == ip) {
+            // Each user is a value in memory, so the count cannot overflow.
+            address.users = address.users.wrapping_add(1);
+        } else {
+            let address = Address {
+                ip,
+                users: 1,
+                standing: Standing::Wanted,
+            };
+            addresses.push(address, GFP_ATOMIC)?;
+            self.queue.enqueue(self.clone());
+        }
+        Ok(Some(Clip {
+            table: self.clone(),
+            ip,
+        }))
+    }
+
+    fn is_entered(&self, ip: Ipv6Addr) -> bool {
+        let addresses = self.addresses.lock();
+        let found = addresses.iter().find(|address| address.ip == ip);
+        found.is_some_and(|address| address.standing == Standing::Entered)
+    }
+
+    fn next_wanted(&self) -> Option<Ipv6Addr> {
+        let addresses = self.addresses.lock();
+        let mut all = addresses.iter();
+        let wanted = all.find(|address| address.standing == Standing::Wanted)?;
+        Some(wanted.ip)
+    }
+
+    fn take_unused(&self) -> Option<Address> {
+        let mut addresses = self.addresses.lock();
+        let index = addresses.iter().position(|address| address.users == 0)?;
+        addresses.remove(index).ok()
+    }
+
+    /// Gives cxgb4 back every address that has no user. The caller holds `calls`.
+    fn release_unused(&self) {
+        might_sleep();
+        while let Some(address) = self.take_unused() {
+            if let (Standing::Entered, Ok(lld)) = (address.standing, self.adapter.lld()) {
+                let words = words(address.ip);
+                // SAFETY: `lld` keeps the port valid, and `words` is the 16 bytes that cxgb4 reads.
+                // The standing says that the count is ours, and it has just left the list.
+                unsafe { sys::cxgb4_clip_release(lld.first_port(), words.as_ptr(), 1) };
+            }
+        }
+    }
+
+    /// Takes a count of `ip`, which is listed and not entered. The caller holds `calls`.
+    fn enter(&self, ip: Ipv6Addr) -> Result {
+        might_sleep();
+        let words = words(ip);
+        let result = self.adapter.lld().and_then(|lld| {
+            // SAFETY: `lld` keeps the port valid, and `words` is the 16 bytes that cxgb4 reads.
+            to_result(unsafe { sys::cxgb4_clip_get(lld.first_port(), words.as_ptr(), 1) })
+        });
+        let mut addresses = self.addresses.lock();
+        if let Some(address) = addresses.iter_mut().find(|address| address.ip == ip) {
+            address.standing = if result.is_ok() {
+                Standing::Entered
+            } else {
+                Standing::Refused
+            };
+        }
+        result
+    }
+}
+
+/// Returns an address as cxgb4 takes it: in network order, and aligned.
+fn words(ip: Ipv6Addr) -> [u32; 4] {
+    zerocopy::transmute!(ip.octets())
+}
+
+impl_has_work! {
+    impl HasWork<Self> for ClipTable { self.work }
+}
+
+impl WorkItem for ClipTable {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        loop {
+            // The lock is dropped in each round, so that a flood of SYNs cannot keep a connect out.
+            let _calls = this.calls.lock();
+            this.release_unused();
+            let Some(ip) = this.next_wanted() else {
+                return;
+            };
+            // cxgb4 logs a refusal. The users are accepted connections, which the adapter has
+            // matched already, or callers of `Clip::enter`, which get the error themselves.
+            let _ = this.enter(ip);
+        }
+    }
+}
+
+/// A use of an address. Dropping it neither sleeps nor allocates.
+pub struct Clip {
+    table: Arc<ClipTable>,
+    ip: Ipv6Addr,
 }
 
 impl Clip {
-    /// Enters `address`. IPv4 addresses and the wildcard need no entry, and give `None`.
-    pub fn new(adapter: &Arc<Adapter>, address: &IpAddr) -> Result<Option<Self>> {
-        let address: [u32; 4] = match address {
-            IpAddr::V6(address) if !address.is_unspecified() => {
-                zerocopy::transmute!(address.octets())
-            }
-            _ => return Ok(None),
-        };
-        let lld = adapter.lld()?;
-        // SAFETY: `lld` keeps the port valid, and the address is the 16 bytes that cxgb4 reads.
-        to_result(unsafe { sys::cxgb4_clip_get(lld.first_port(), address.as_ptr(), 1) })?;
-        // INVARIANT: Counted just above.
-        Ok(Some(Self {
-            adapter: adapter.clone(),
-            address,
-        }))
+    /// Sleeps until the adapter has the address, which a listen or a connect needs beforehand.
+    pub fn enter(&self) -> Result {
+        might_sleep();
+        if self.table.is_entered(self.ip) {
+            return Ok(());
+        }
+        let _calls = self.table.calls.lock();
+        if self.table.is_entered(self.ip) {
+            return Ok(());
+        }
+        // An address that only waits for the worker must not keep this one out of a full table.
+        self.table.release_unused();
+        self.table.enter(self.ip)
     }
 }
 
 impl Drop for Clip {
     fn drop(&mut self) {
-        if let Ok(lld) = self.adapter.lld() {
-            // SAFETY: As in `new`, and the count is ours by the invariant.
-            unsafe { sys::cxgb4_clip_release(lld.first_port(), self.address.as_ptr(), 1) }
+        let mut addresses = self.table.addresses.lock();
+        if let Some(address) = addresses.iter_mut().find(|address| address.ip == self.ip) {
+            address.users = address.users.wrapping_sub(1);
+            if address.users == 0 {
+                self.table.queue.enqueue(self.table.clone());
+            }
         }
     }
 }

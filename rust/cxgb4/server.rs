@@ -40,9 +40,18 @@ fn sent(code: c_int, progress: Progress) -> Result<Progress> {
 
 impl Server {
     /// Takes an id for a listener on `address`, whose messages go to the first ingress queue.
-    pub fn new(adapter: &Arc<Adapter>, address: SocketAddr) -> Result<Self> {
+    ///
+    /// It may sleep, to enter the address in `clips`.
+    pub fn new(
+        adapter: &Arc<Adapter>,
+        clips: &Arc<ClipTable>,
+        address: SocketAddr,
+    ) -> Result<Self> {
         let queue = *adapter.info().rxq_ids.first().ok_or(ENODEV)?;
-        let clip = Clip::new(adapter, &address.ip())?;
+        let clip = clips.claim(address.ip())?;
+        if let Some(clip) = &clip {
+            clip.enter()?;
+        }
         let lld = adapter.lld()?;
         // cxgb4 finds a server's filter at the wrong index if high-priority filters precede it.
         // SAFETY: `lld` keeps the table valid, and its sizes never change.

@@ -118,7 +118,6 @@ impl Buffers {
 pub(super) struct Path {
     pub(super) hop: NextHop,
     pub(super) receive_window: u32,
-    _clip: Option<cxgb4::Clip>,
 }
 
 impl Path {
@@ -126,7 +125,6 @@ impl Path {
         let path = Self {
             hop: NextHop::find(cm, ends, tos, tos, &ends.peer)?,
             receive_window: params::RCV_WIN.get(),
-            _clip: cxgb4::Clip::new(&cm.hw.adapter, &ends.local.ip())?,
         };
         Ok(KBox::new(path, flags)?)
     }

@@ -20,7 +20,6 @@ from lib.util import (
     check,
     equal,
     ip,
-    read,
     settles,
     wait_for,
 )
@@ -90,22 +89,6 @@ def wildcard(anywhere, addresses):
 @case("a connect to a port without a listener is refused", when=not FW_OFFLOAD)
 def nobody_listens():
     cm.expect_failure(cm.connect(IPV4[0], cm.free_port()), ECONNRESET)
-
-
-@case("IPv6 listeners and connections each hold their address in the CLIP table")
-def clip():
-    def users():
-        rows = read(driver.nic_debugfs("clip_tbl")).splitlines()
-        return sum(int(row.split()[1]) for row in rows if row.split()[0] == IPV6[0])
-
-    before = users()
-    listener = cm.listen(IPV6[0])
-    equal(users(), before + 1, "users with a listener")
-    client = cm.connect(IPV6[0], listener.port)
-    server = cm.establish(listener, client)
-    equal(users(), before + 3, "users with both ends too")
-    cm.close(client, server)
-    settles(users, before + 1, "users after the close")
 
 
 @case("only the close of an IPv6 listener has the IPv6 bit", when=not FW_OFFLOAD)

@@ -3,10 +3,16 @@
 //! A handle on an adapter that cxgb4 can take back.
 
 use super::*;
-use abstractions::dma;
-use kernel::device::Device;
-
-pub(super) const TID_RELEASE_LEN: usize = size_of::<sys::cpl_tid_release>();
+use crate::tid_release::TidReleases;
+use abstractions::{
+    dma,
+    sync::SpinLockBh,
+    timer::Timer, //
+};
+use kernel::{
+    device::Device,
+    task::might_sleep, //
+};
 
 /// Converts what one of cxgb4's send functions returns.
 pub(super) fn sent(code: c_int) -> Result {
@@ -29,9 +35,11 @@ pub struct Adapter {
     attached: AtomicFlag,
     #[pin]
     users: Srcu,
-    /// So that giving a TID back needs no memory.
     #[pin]
-    pub(super) tid_release: abstractions::sync::SpinLockBh<Reusable>,
+    pub(super) tid_releases: SpinLockBh<TidReleases>,
+    /// Runs while the release of a TID waits for a buffer.
+    #[pin]
+    pub(super) tid_release_timer: Timer<Self>,
 }
 
 // SAFETY: The pointers in `lld` belong to no task.
@@ -46,7 +54,8 @@ impl Adapter {
     pub(super) unsafe fn new(lld: &sys::cxgb4_lld_info) -> Result<Arc<Self>> {
         // SAFETY: By the caller's promise, the adapter is attached and its PCI device is valid.
         let (info, dev) = unsafe { (Info::new(lld)?, &raw mut (*lld.pdev).dev) };
-        let tid_release = Reusable::new(TID_RELEASE_LEN, GFP_KERNEL)?;
+        // SAFETY: The adapter is attached, as above.
+        let tid_releases = unsafe { TidReleases::new(lld.tids) }?;
         // INVARIANT: By the caller's promise; `revoke` waits for both kinds of reader.
         let adapter = try_pin_init!(Self {
             // SAFETY: The PCI device is valid, and cxgb4 has claimed its BARs.
@@ -60,17 +69,26 @@ impl Adapter {
             lld: unsafe { ptr::read(lld) },
             attached: AtomicFlag::new(true),
             users <- new_srcu!("Adapter::users"),
-            tid_release <- abstractions::new_lock!(tid_release, "Adapter::tid_release"),
+            tid_releases <- abstractions::new_lock!(tid_releases, "Adapter::tid_releases"),
+            tid_release_timer <- Timer::new(),
         });
         Arc::pin_init(adapter, GFP_KERNEL)
     }
 
     /// Ends all access to cxgb4, and sleeps until the last one under way has finished.
     pub(super) fn revoke(&self) {
+        let Ok(port) = self.lld().map(|lld| lld.first_port()) else {
+            return;
+        };
         self.attached.store(false, Relaxed);
         self.dma.revoke();
         self.users.synchronize_expedited();
+        // Nothing can arm the timer any more, and the grace period sees out a run that has begun.
+        self.tid_release_timer.cancel();
         synchronize_rcu();
+        // SAFETY: The adapter was attached when this call began, so by the promise made to `new`
+        // its port is valid until the call returns.
+        unsafe { self.release_owed_tids(port) };
     }
 
     /// Returns the fixed facts about the adapter.
@@ -153,7 +171,10 @@ impl Adapter {
     }
 
     /// Counts the TCP segments received, sent and sent again, and the resets sent: IPv4, then IPv6.
+    ///
+    /// cxgb4 spins for the firmware's mailbox, so the caller must be free to sleep.
     pub fn tcp_stats(&self) -> Result<[[u64; 4]; 2]> {
+        might_sleep();
         let lld = self.lld()?;
         let (mut v4, mut v6) = Default::default();
         // SAFETY: The device is cxgb4's while `lld` is held, and the results are valid for writes.

@@ -29,6 +29,7 @@ mod request;
 
 mod server;
 mod tid;
+mod tid_release;
 pub mod trace;
 mod uld;
 

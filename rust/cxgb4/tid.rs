@@ -3,7 +3,6 @@
 //! The ids of connections, and of the opens that precede them.
 
 use super::*;
-use abstractions::ratelimited;
 
 /// The id of an active open. Dropping it needs interrupts on.
 ///
@@ -67,7 +66,8 @@ impl Drop for Atid {
     }
 }
 
-/// The id of a connection. Dropping it gives it back to the adapter, and needs interrupts on.
+/// The id of a connection. Dropping it gives it back to the adapter, and needs interrupts on but
+/// no memory.
 ///
 /// # Invariants
 ///
@@ -98,21 +98,12 @@ impl Tid {
     }
 }
 
-/// `cxgb4_remove_tid` is of no use here: it allocates, and its way out of a failure does not allow
-/// for a table that starts above TID 0.
 impl Drop for Tid {
     fn drop(&mut self) {
-        let Ok(lld) = self.adapter.lld() else {
-            return;
-        };
-        let mut spare = self.adapter.tid_release.lock();
-        let new = || Request::with_capacity(adapter::TID_RELEASE_LEN, GFP_ATOMIC).ok();
-        let Some(request) = spare.lend().or_else(new) else {
-            let (dev, id) = (self.adapter.device(), self.id);
-            return ratelimited!(dev_warn, dev, "iw_cxgb4: no memory to release TID {id}\n");
-        };
-        // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant. The skb is
-        // empty, has the room, and is given away.
-        unsafe { sys::tid_release(lld.tids, self.id, family(self.ipv6), request.into_raw()) }
+        if let Ok(lld) = self.adapter.lld() {
+            // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant.
+            unsafe { sys::tid_unclaim(lld.tids, self.id, family(self.ipv6)) };
+            self.adapter.release_tid(&lld, self.id);
+        }
     }
 }

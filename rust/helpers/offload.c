@@ -34,18 +34,30 @@ int c4_helper_tid_claim(struct tid_info *tids, u32 tid, u16 family)
 	return 0;
 }
 
-/* Undoes a claim, and has the empty skb tell the adapter. */
-void c4_helper_tid_release(struct tid_info *tids, u32 tid, u16 family, struct sk_buff *skb)
+/* Undoes a claim. The adapter keeps the TID until it is released. */
+void c4_helper_tid_unclaim(struct tid_info *tids, u32 tid, u16 family)
 {
-	struct adapter *adapter = container_of(tids, struct adapter, tids);
 	bool hashed = tids->hash_base && tid >= tids->hash_base;
 
 	WRITE_ONCE(tids->tid_tab[tid - tids->tid_base], NULL);
 	atomic_dec(&tids->conns_in_use);
 	atomic_sub(family == AF_INET6 ? 2 : 1,
 		   hashed ? &tids->hash_tids_in_use : &tids->tids_in_use);
+}
+
+/* Has the empty skb tell the adapter that the TID is free. */
+void c4_helper_tid_release(struct net_device *port, u32 tid, struct sk_buff *skb)
+{
 	cxgb_mk_tid_release(skb, sizeof(struct cpl_tid_release), tid, 0);
-	cxgb4_ofld_send(adapter->port[0], skb);
+	cxgb4_ofld_send(port, skb);
+}
+
+/* The same, with an allocation that cannot fail, for which Rust has no flag. */
+void c4_helper_tid_release_waiting(struct net_device *port, u32 tid)
+{
+	gfp_t gfp = GFP_KERNEL | __GFP_NOFAIL;
+
+	c4_helper_tid_release(port, tid, alloc_skb(sizeof(struct cpl_tid_release), gfp));
 }
 
 /*

@@ -7,7 +7,7 @@ Only allocations by the driver, or by what it calls, are failed. A slice tries a
 
 import ctypes
 import os
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from errno import (
     EAGAIN,
     ECONNREFUSED,
@@ -23,7 +23,7 @@ from itertools import count, islice
 
 from lib import adapter, cm, commands, driver, kernel, programs, queues, verbs
 from lib.adapter import t4ctl
-from lib.ktap import case, main, note
+from lib.ktap import Process, case, main, note
 from lib.states import DOWN, UP, change_state
 from lib.util import (
     FW_OFFLOAD,
@@ -301,5 +301,53 @@ def without_memory(kind, end):
 
 for end in close, abort, reset, destroy:
     verbs.for_both(f"{end.__name__} with no memory at all", end, ours=True)(without_memory)
+
+
+# More than a control queue holds.
+ORPHANS = 1500
+
+
+def hold_syns():
+    """Leaves SYNs that have a TID, and whose listener will have gone when they are delivered."""
+    listener = cm.listen(IPV6[0])
+    t4ctl("hold", "accept-req", ORPHANS)
+    t4ctl("syn", "[2001:db8::99]:5000", f"[{IPV6[0]}]:{listener.port}", f"count={ORPHANS}")
+    settles(lambda: int(t4ctl("held", "accept-req")), ORPHANS, "SYNs that have a TID")
+    listener.destroy()
+
+
+@contextmanager
+def owing_releases():
+    """In the body the driver has TIDs to release, a full control queue, and no memory."""
+    # In a process of its own, so that the device is not left open.
+    Process(hold_syns).finish()
+
+    def strays():
+        return int(read(f"{driver.DEVICE}/hw_counters/stray"))
+
+    before = strays()
+    t4ctl("stall", "ctrl", "on")
+    with kernel.starving(kernel.driver_code()):
+        t4ctl("release", "accept-req")
+        settles(strays, before + ORPHANS, "SYNs that have found no listener")
+        check(kernel.failures_injected(), "every release found a buffer")
+        yield
+
+
+@case("TIDs that found a full queue and no memory are released later", ours=True)
+def owed_tids():
+    with owing_releases():
+        t4ctl("stall", "ctrl", "off")
+        settles(lambda: len(adapter.leaks()), 0, "TIDs that the adapter holds")
+
+
+@case("TIDs that found a full queue and no memory are released at unload", ours=True)
+def owed_tids_at_unload():
+    cleanup.callback(driver.load)
+    with owing_releases():
+        run("rmmod", "iw_cxgb4")
+    t4ctl("stall", "ctrl", "off")
+    settles(lambda: len(adapter.leaks()), 0, "TIDs that the adapter holds")
+
 
 main(queues.use_kernel_queue_ids)

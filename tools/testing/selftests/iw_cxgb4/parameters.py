@@ -101,7 +101,7 @@ def at_load():
     cleanup.callback(driver.load)
     defaults = {name: default for name, (default, _, _) in RANGES.items()}
     changed = {name: 1 if default != 1 else 0 for name, default in defaults.items()}
-    for settings in changed, {"mpa_rev": 3, "c4iw_wr_log": 2, "c4iw_max_read_depth": 65536}:
+    for settings in changed, {"crc_enabled": 2, "c4iw_wr_log": 2, "c4iw_max_read_depth": 65536}:
         driver.load(**settings)
         equal(values(), defaults | settings, "values")
     programs.rping()

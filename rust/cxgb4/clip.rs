@@ -9,10 +9,14 @@
 //!
 //! C header: `drivers/net/ethernet/chelsio/cxgb4/clip_tbl.h`
 
-use crate::Adapter;
+use crate::{
+    adapter::Lld,
+    Adapter, //
+};
 use abstractions::{
     new_lock,
     sync::SpinLockBh,
+    timer::Deadline,
     workqueue::Handle, //
 };
 use core::net::{
@@ -40,6 +44,10 @@ use kernel::{
         Mutex, //
     },
     task::might_sleep,
+    time::{
+        delay::fsleep,
+        Delta, //
+    },
     workqueue::{
         Work,
         WorkItem, //
@@ -52,6 +60,11 @@ use pin_init::{
 
 /// So many addresses can be in use before claiming another allocates. T4 and T5 have no more.
 const USUAL_ADDRESSES: usize = 32;
+
+/// How long the worker puts off freeing addresses while the mailbox is busy.
+const MAILBOX_PATIENCE: Delta = Delta::from_secs(2);
+/// The pause between looks at the mailbox, which a busy user leaves free only briefly.
+const MAILBOX_POLL: Delta = Delta::from_micros(50);
 
 /// What cxgb4 has been asked about an address.
 #[derive(Clone, Copy, PartialEq)]
@@ -148,17 +161,52 @@ impl ClipTable {
         addresses.remove(index).ok()
     }
 
-    /// Gives cxgb4 back every address that has no user. The caller holds `calls`.
-    fn release_unused(&self) {
-        might_sleep();
-        while let Some(address) = self.take_unused() {
-            if let (Standing::Entered, Ok(lld)) = (address.standing, self.adapter.lld()) {
-                let words = words(address.ip);
-                // SAFETY: `lld` keeps the port valid, and `words` is the 16 bytes that cxgb4 reads.
-                // The standing says that the count is ours, and it has just left the list.
-                unsafe { sys::cxgb4_clip_release(lld.first_port(), words.as_ptr(), 1) };
-            }
+    fn has_unused(&self) -> bool {
+        let addresses = self.addresses.lock();
+        addresses.iter().any(|address| address.users == 0)
+    }
+
+    /// Sleeps until nobody uses the mailbox or waits for it, or until `deadline`.
+    ///
+    /// cxgb4 spins with softirqs off. If it does so behind a user of the mailbox who sleeps, it can
+    /// keep that one's timer from firing, and then both are stuck for seconds.
+    fn await_idle_mailbox(&self, deadline: Deadline) {
+        let is_busy = || {
+            // SAFETY: `lld` keeps the port valid.
+            let ask = |lld: Lld<'_>| unsafe { sys::mailbox_is_busy(lld.first_port()) };
+            self.adapter.lld().is_ok_and(ask)
+        };
+        while !deadline.has_passed() && is_busy() {
+            fsleep(MAILBOX_POLL);
         }
+    }
+
+    /// Gives cxgb4 back one address that has no user, and tells whether there was one. The caller
+    /// holds `calls`.
+    fn release_unused(&self) -> bool {
+        might_sleep();
+        let Some(address) = self.take_unused() else {
+            return false;
+        };
+        if let (Standing::Entered, Ok(lld)) = (address.standing, self.adapter.lld()) {
+            let words = words(address.ip);
+            // SAFETY: `lld` keeps the port valid, and `words` is the 16 bytes that cxgb4 reads.
+            // The standing says that the count is ours, and it has just left the list.
+            unsafe { sys::cxgb4_clip_release(lld.first_port(), words.as_ptr(), 1) };
+        }
+        true
+    }
+
+    /// Enters one address that is wanted, and tells whether there was one.
+    fn enter_wanted(&self) -> bool {
+        let _calls = self.calls.lock();
+        let Some(ip) = self.next_wanted() else {
+            return false;
+        };
+        // cxgb4 logs a refusal. The users are accepted connections, which the adapter has matched
+        // already, or callers of `Clip::enter`, which try again and get the error themselves.
+        let _ = self.enter(ip);
+        true
     }
 
     /// Takes a count of `ip`, which is listed and not entered. The caller holds `calls`.
@@ -194,16 +242,15 @@ impl WorkItem for ClipTable {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
+        let deadline = Deadline::after(MAILBOX_PATIENCE);
         loop {
-            // The lock is dropped in each round, so that a flood of SYNs cannot keep a connect out.
+            while this.enter_wanted() {}
+            if !this.has_unused() {
+                return;
+            }
+            this.await_idle_mailbox(deadline);
             let _calls = this.calls.lock();
             this.release_unused();
-            let Some(ip) = this.next_wanted() else {
-                return;
-            };
-            // cxgb4 logs a refusal. The users are accepted connections, which the adapter has
-            // matched already, or callers of `Clip::enter`, which get the error themselves.
-            let _ = this.enter(ip);
         }
     }
 }
@@ -226,7 +273,7 @@ impl Clip {
             return Ok(());
         }
         // An address that only waits for the worker must not keep this one out of a full table.
-        self.table.release_unused();
+        while self.table.release_unused() {}
         self.table.enter(self.ip)
     }
 }

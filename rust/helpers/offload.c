@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* cxgb4's tables of TIDs and next hops. */
+/* cxgb4's tables of TIDs and next hops, its ports and its mailbox. */
 
 /*
  * With no memory for another ULD's release, cxgb4 links the TID's slot into a
@@ -85,6 +85,12 @@ bool c4_helper_atid_adopt(struct tid_info *tids, u32 atid)
 		return false;
 	tids->atid_tab[index].data = tids;
 	return true;
+}
+
+/* Whether a command is in the firmware's mailbox, or waits for it. This is only a hint. */
+bool c4_helper_mailbox_is_busy(const struct net_device *port)
+{
+	return !list_empty(&netdev2adap(port)->mlist.list);
 }
 
 /* In Mb/s, or 0 with no link. */

@@ -2,8 +2,10 @@
 
 //! A handle on an adapter that cxgb4 can take back.
 
+mod tid_release;
+
+use self::tid_release::TidReleases;
 use super::*;
-use crate::tid_release::TidReleases;
 use abstractions::{
     dma,
     sync::SpinLockBh,
@@ -36,10 +38,10 @@ pub struct Adapter {
     #[pin]
     users: Srcu,
     #[pin]
-    pub(super) tid_releases: SpinLockBh<TidReleases>,
+    tid_releases: SpinLockBh<TidReleases>,
     /// Runs while the release of a TID waits for a buffer.
     #[pin]
-    pub(super) tid_release_timer: Timer<Self>,
+    tid_release_timer: Timer<Self>,
 }
 
 // SAFETY: The pointers in `lld` belong to no task.

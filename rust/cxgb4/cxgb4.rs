@@ -29,7 +29,6 @@ mod request;
 
 mod server;
 mod tid;
-mod tid_release;
 pub mod trace;
 mod uld;
 

@@ -37,7 +37,7 @@ const REQUEST_LEN: usize = size_of::<sys::cpl_tid_release>();
 const RETRY_PAUSE: Delta = Delta::from_millis(100);
 
 /// What an adapter needs to release its TIDs.
-pub(crate) struct TidReleases {
+pub(super) struct TidReleases {
     /// Serves every release, except while a full control queue keeps it.
     spare: Reusable,
     /// A bit for each TID whose release has found no buffer. The adapter still counts those as
@@ -51,7 +51,7 @@ impl TidReleases {
     /// # Safety
     ///
     /// `tids` is the table of an adapter that is attached.
-    pub(crate) unsafe fn new(tids: *const sys::tid_info) -> Result<Self> {
+    pub(super) unsafe fn new(tids: *const sys::tid_info) -> Result<Self> {
         // SAFETY: The table is valid by the caller's promise, and its bounds never change.
         let end = unsafe { (*tids).tid_base.checked_add((*tids).ntids) };
         Ok(Self {
@@ -99,7 +99,7 @@ impl Adapter {
     /// # Safety
     ///
     /// `port` is a valid port of this adapter.
-    pub(crate) unsafe fn release_owed_tids(&self, port: *mut sys::net_device) {
+    pub(super) unsafe fn release_owed_tids(&self, port: *mut sys::net_device) {
         might_sleep();
         while let Some(tid) = self.take_owed_tid() {
             // SAFETY: The port is valid by the caller's promise.

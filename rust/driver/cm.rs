@@ -92,6 +92,7 @@ pub(crate) struct Cm {
     pub(crate) endpoints: Endpoints,
     pub(crate) stids: XArray<Anchor<Listener>>,
     next_hops: Arc<cxgb4::L2Table<Endpoints>>,
+    clips: Arc<cxgb4::ClipTable>,
     pub(crate) failures: Arc<Failures>,
     /// Set when removal begins. From then on no endpoint or listener is made.
     closing: AtomicFlag,
@@ -117,6 +118,7 @@ impl Cm {
             hw: hw.clone(),
             qps: qps.clone(),
             next_hops: cxgb4::L2Table::new(hw.adapter.clone(), endpoints.clone())?,
+            clips: cxgb4::ClipTable::new(hw.adapter.clone(), hw.work.clone())?,
             endpoints,
             stids: XArray::new()?,
             failures: Failures::new()?,

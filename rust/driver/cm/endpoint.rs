@@ -52,6 +52,8 @@ pub(super) enum Due {
 /// What an endpoint has from its first event until it has let go of everything.
 pub(super) struct Life {
     pub(super) anchor: Anchor<Endpoint>,
+    /// The local IPv6 address, which thus stays in the adapter from one attempt to the next.
+    clip: Option<cxgb4::Clip>,
     _guard: RemovalGuard,
 }
 
@@ -179,6 +181,7 @@ impl Endpoint {
         });
         Ok(Life {
             anchor: Anchor::new(Arc::pin_init(endpoint, flags)?)?,
+            clip: cm.clips.claim(ends.local.ip())?,
             _guard: guard,
         })
     }

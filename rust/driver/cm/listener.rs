@@ -77,7 +77,7 @@ impl Listener {
     pub(crate) fn start(cm: &Arc<Cm>, id: Listening, backlog: u32) -> Result<Cookie> {
         let guard = RemovalGuard::new(cm)?;
         let (address, identity, tos) = (id.address, id.identity(), id.tos);
-        let server = Server::new(&cm.hw.adapter, address)?;
+        let server = Server::new(&cm.hw.adapter, &cm.clips, address)?;
         let (serial, stid) = (guard.serial, server.id());
         let state = State {
             id: Some(id),

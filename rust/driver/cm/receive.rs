@@ -344,8 +344,9 @@ fn filtered_frame(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Delivery {
     trace::message(&cm.hw.adapter, || (c"RX_PKT", frame.stid, c"-"));
     let listener = cm.stids.get(frame.stid as usize).ok_or(Stray)?;
     let buffer = message.buffer.as_ref().ok_or(Stray)?;
-    let padding = cm.hw.adapter.info().sge_pktshift;
-    let syn = buffer.with::<{ syn::MAX_HEADERS }, _>(padding as usize, frame.len, Syn::from_frame);
+    let padding = cm.hw.adapter.info().sge_pktshift as usize;
+    let len = buffer.len().checked_sub(padding).ok_or(Stray)?;
+    let syn = buffer.with::<{ syn::MAX_HEADERS }, _>(padding, len, Syn::from_frame);
     let syn = syn.flatten().ok_or(Stray)?;
 
     if let Some((life, slot)) = admit(cm, &listener, ends(&syn), &syn) {

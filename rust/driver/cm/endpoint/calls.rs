@@ -18,6 +18,9 @@ impl Endpoint {
             scope::set(&mut ends, port.index());
         }
         let life = Self::create(cm, ends, call.tos(), None, GFP_KERNEL)?;
+        if let Some(clip) = &life.clip {
+            clip.enter()?;
+        }
         let attempt = resources::Attempt::new(&life.anchor, GFP_KERNEL)?;
         let this = Arc::clone(&life.anchor);
 

@@ -4,6 +4,7 @@
 
 pub mod address;
 pub mod notifier;
+pub mod tcp;
 
 use crate::prelude::*;
 
@@ -152,6 +153,19 @@ impl NetDevice {
         };
         // SAFETY: The helpers return a reference, or null.
         unsafe { Self::adopt(device) }
+    }
+
+    /// The device that has `index`.
+    pub fn with_index(index: u32) -> Result<Self> {
+        let index = index.try_into()?;
+        // SAFETY: The argument is a plain value, and the helper returns a reference, or null.
+        unsafe { Self::adopt(sys::netdev_by_index(index)) }
+    }
+
+    /// Whether this device is `lower`, or is stacked on it at any height.
+    pub fn rests_on(&self, lower: &Self) -> bool {
+        // SAFETY: Both devices are alive by the invariant.
+        self.0 == lower.0 || unsafe { sys::netdev_is_above(self.as_raw(), lower.as_raw()) }
     }
 
     /// The device beneath a VLAN device; any other is its own.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Routes, neighbours and network devices, which are opaque to Rust. */
+/* Routes, neighbours, network devices and sockets, which are opaque to Rust. */
 
 struct dst_entry *c4_helper_route4(__be32 local, __be32 peer, __be16 local_port,
 				   __be16 peer_port, u8 tos)
@@ -163,4 +163,127 @@ bool c4_helper_netdev_address6(const struct net_device *dev, u8 *octets)
 
 	memcpy(octets, &address, sizeof(address));
 	return true;
+}
+
+struct net_device *c4_helper_netdev_by_index(int index)
+{
+	return dev_get_by_index(&init_net, index);
+}
+
+bool c4_helper_netdev_is_above(struct net_device *dev, struct net_device *lower)
+{
+	guard(rcu)();
+	return netdev_has_upper_dev_all_rcu(lower, dev);
+}
+
+/* What rust/abstractions/net/tcp.rs knows of a listening socket. */
+struct c4_tcp_listener {
+	/* An IPv4 address is mapped. */
+	u8 address[16];
+	u32 device;
+	u32 uid;
+	u16 port;
+	bool ipv6_only;
+};
+
+/* Fills in the whole of *listener, with its padding, if the socket listens. */
+static bool describe_tcp_listener(const struct sock *sk, struct c4_tcp_listener *listener)
+{
+	const struct in6_addr *address;
+	struct in6_addr mapped;
+
+	/* A socket in TIME_WAIT lacks some of the other fields. */
+	if (READ_ONCE(sk->sk_state) != TCP_LISTEN || !net_eq(sock_net(sk), &init_net))
+		return false;
+
+	ipv6_addr_set_v4mapped(sk->sk_rcv_saddr, &mapped);
+	address = inet6_rcv_saddr(sk) ?: &mapped;
+
+	memset(listener, 0, sizeof(*listener));
+	memcpy(listener->address, address, sizeof(listener->address));
+	listener->device = READ_ONCE(sk->sk_bound_dev_if);
+	listener->uid = __kuid_val(sk_uid(sk));
+	listener->port = READ_ONCE(sk->sk_num);
+	listener->ipv6_only = ipv6_only_sock(sk);
+	return true;
+}
+
+/*
+ * Stores as many of the port's listeners as there is room for, and returns how
+ * many there are. The kernel's own look-up needs a packet's address, so it
+ * cannot tell what a wildcard would cover.
+ */
+size_t c4_helper_tcp_listeners(u16 port, struct c4_tcp_listener *found, size_t room)
+{
+	struct inet_hashinfo *tables = init_net.ipv4.tcp_death_row.hashinfo;
+	struct inet_bind2_bucket *address_bucket;
+	struct inet_bind_bucket *port_bucket;
+	struct inet_bind_hashbucket *head;
+	struct c4_tcp_listener listener;
+	size_t count = 0;
+	struct sock *sk;
+
+	head = &tables->bhash[inet_bhashfn(&init_net, port, tables->bhash_size)];
+	spin_lock_bh(&head->lock);
+	inet_bind_bucket_for_each(port_bucket, &head->chain) {
+		if (port_bucket->port != port)
+			continue;
+		hlist_for_each_entry(address_bucket, &port_bucket->bhash2, bhash_node) {
+			sk_for_each_bound(sk, &address_bucket->owners) {
+				if (!describe_tcp_listener(sk, &listener))
+					continue;
+				if (count < room)
+					memcpy(&found[count], &listener, sizeof(listener));
+				count++;
+			}
+		}
+	}
+	spin_unlock_bh(&head->lock);
+	return count;
+}
+
+static int is_tcp_listener(const void *data, struct file *file, unsigned int fd)
+{
+	const struct c4_tcp_listener *wanted = data;
+	struct socket *socket = sock_from_file(file);
+	struct c4_tcp_listener listener;
+	const struct sock *sk;
+
+	sk = socket ? socket->sk : NULL;
+	if (!sk || !sk_is_inet(sk) || sk->sk_type != SOCK_STREAM)
+		return false;
+	/* An MPTCP socket listens through a TCP socket that has the same address. */
+	if (sk->sk_protocol != IPPROTO_TCP && sk->sk_protocol != IPPROTO_MPTCP)
+		return false;
+
+	return describe_tcp_listener(sk, &listener) &&
+	       !memcmp(listener.address, wanted->address, sizeof(listener.address)) &&
+	       listener.device == wanted->device && listener.uid == wanted->uid &&
+	       listener.port == wanted->port && listener.ipv6_only == wanted->ipv6_only;
+}
+
+/* Whether the task has a descriptor of a socket that fits the description. */
+bool c4_helper_task_has_tcp_listener(struct task_struct *task,
+				     const struct c4_tcp_listener *listener)
+{
+	bool found;
+
+	task_lock(task);
+	found = iterate_fd(task->files, 0, is_tcp_listener, listener);
+	task_unlock(task);
+	return found;
+}
+
+/* The user who would own a socket that the task made now. */
+u32 c4_helper_task_socket_uid(struct task_struct *task)
+{
+	return __kuid_val(task_cred_xxx(task, fsuid));
+}
+
+bool c4_helper_port_is_ephemeral(u16 port)
+{
+	int low, high;
+
+	inet_get_local_port_range(&init_net, &low, &high);
+	return port >= low && port <= high;
 }

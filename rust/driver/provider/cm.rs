@@ -2,13 +2,19 @@
 
 //! What iw_cm asks of the device.
 
+mod host_port;
+
 use super::*;
 use crate::cm::{
     Endpoint,
     Listener, //
 };
+use host_port::Admission;
 use iwarp::endpoint::Milestone;
 use rdma::iwarp::*;
+
+/// The cookie of a listener that the adapter knows nothing of. No endpoint or listener has it.
+const LEFT_OUT: u64 = 0;
 
 impl Provider for Device {
     fn connect(this: &Arc<Self>, call: Connect<'_>, parameters: &Parameters<'_>) -> Result {
@@ -28,11 +34,14 @@ impl Provider for Device {
     }
 
     fn listen(this: &Arc<Self>, id: Listening, backlog: u32) -> Result<u64> {
-        Listener::start(&this.cm, id, backlog).map(u64::from)
+        match host_port::admit(&this.hw.adapter, &id)? {
+            Admission::Listen => Listener::start(&this.cm, id, backlog).map(u64::from),
+            Admission::LeaveOut => Ok(LEFT_OUT),
+        }
     }
 
     fn stop_listening(this: &Arc<Self>, cookie: u64) -> Result {
-        // Removal may have got there first.
+        // Removal may have got there first, or the listener may have been left out.
         let listener = this.cm.listener(cookie.into());
         listener.map_or(Ok(()), |listener| listener.stop_and_wait())
     }

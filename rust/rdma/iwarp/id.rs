@@ -10,6 +10,7 @@ use abstractions::{
     latch::Latch,
     net::address, //
 };
+use kernel::task::Task;
 
 static_assert!(size_of::<*mut c_void>() == size_of::<u64>());
 
@@ -183,6 +184,8 @@ pub struct Listening {
     pub address: SocketAddr,
     /// The type of service, if the consumer has chosen one.
     pub tos: Option<u8>,
+    user: Option<ARef<Task>>,
+    inherited: bool,
 }
 
 impl Listening {
@@ -195,8 +198,39 @@ impl Listening {
             let address = address::read(&raw const (*id.raw()).m_local_addr);
             (address, sys::iw_cm_id::tos_set_raw(id.raw()))
         };
-        let (address, tos) = (address.ok_or(EAFNOSUPPORT)?, tos_set.then(|| id.tos()));
-        Ok(Self { id, address, tos })
+        // SAFETY: rdma_cm is making this call, so its id, which is the cm_id's context, is alive.
+        let inherited = unsafe { sys::listener_is_inherited(id.raw()) };
+        // SAFETY: As above. That id holds a reference to the task, if it has one, and a `Task` is
+        // a transparent wrapper of a `task_struct`.
+        let creator = unsafe { sys::listener_creator(id.raw()).cast::<Task>().as_ref() };
+        let user = match creator {
+            Some(creator) if inherited => Some(ARef::from(creator)),
+            // The creator may have forked and exited, as a daemon does.
+            Some(_) => Some(ARef::from(&**current!())),
+            None => None,
+        };
+        Ok(Self {
+            address: address.ok_or(EAFNOSUPPORT)?,
+            tos: tos_set.then(|| id.tos()),
+            user,
+            inherited,
+            id,
+        })
+    }
+
+    /// The user's task that listens, or `None` for a consumer in the kernel.
+    ///
+    /// For a listener that [is inherited](Self::is_inherited), this is the task that made it, which
+    /// may have exited.
+    pub fn user(&self) -> Option<&Task> {
+        self.user.as_deref()
+    }
+
+    /// Whether a consumer that already listens on every device is being extended to this one.
+    ///
+    /// That consumer hears nothing of an error. Instead, rdma_cm gives the device up for everyone.
+    pub fn is_inherited(&self) -> bool {
+        self.inherited
     }
 
     /// What is worth showing of the cm_id.

@@ -14,6 +14,7 @@ use std::{
 pub struct Program(pub &'static str, &'static str, &'static [&'static str]);
 
 pub const CM_IDS: Program = Program("cm_ids.json", "rdma", &["-j", "resource", "show", "cm_id"]);
+pub const TCP_LISTENERS: Program = Program("tcp_listeners", "ss", &["-Hltnpe"]);
 pub const KERNEL_LOG: Program = Program("dmesg", "dmesg", &[]);
 
 /// Paths are relative to the machine's root.

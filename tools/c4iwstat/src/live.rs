@@ -10,6 +10,7 @@ use crate::{
     host::{Adapter, Host},
     parse,
     report::{Report, Status, View},
+    sharing,
 };
 use anyhow::{Result, bail};
 use std::io::ErrorKind;
@@ -89,6 +90,16 @@ impl Reader<'_> {
         }
     }
 
+    fn shared_ports(&mut self) {
+        let (Some(_), Some(rows)) = (&self.adapter.rdma_device, &mut self.report.endpoints) else {
+            return;
+        };
+        if let Err(error) = sharing::add(&self.host.files, rows) {
+            let note = format!("shared ports are not shown: {error:#}");
+            self.report.notes.push(note);
+        }
+    }
+
     fn failures(&mut self, needed: bool) -> Result<()> {
         if needed && self.is_c_driver() {
             bail!(
@@ -131,6 +142,7 @@ impl Reader<'_> {
             View::Overview => {
                 self.attempt(Self::endpoints);
                 self.owners();
+                self.shared_ports();
                 if matches!(self.host.files, Files::Archived(_)) {
                     self.stats(view);
                 }
@@ -139,6 +151,7 @@ impl Reader<'_> {
             View::Endpoints => {
                 self.attempt(Self::endpoints);
                 self.owners();
+                self.shared_ports();
             }
             View::Failures => self.attempt(|this| this.failures(true)),
             View::Health if self.is_c_driver() && self.is_up() => self.attempt(|_| {

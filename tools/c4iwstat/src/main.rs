@@ -17,6 +17,7 @@ mod names;
 mod parse;
 mod rates;
 mod report;
+mod sharing;
 mod show;
 
 use anyhow::{Context, Result};

@@ -4,7 +4,7 @@
 
 use crate::names::{Bits, HEALTH};
 use clap::ValueEnum;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeMap,
     fmt,
@@ -54,6 +54,24 @@ pub struct Endpoint {
     pub host: Option<String>,
     #[serde(flatten)]
     pub owner: Option<Box<Owner>>,
+    /// The host's sockets that listen where this listener does.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shared_with: Vec<TcpSocket>,
+}
+
+/// A socket on which the host's own TCP listens.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct TcpSocket {
+    pub ip: IpAddr,
+    pub port: u16,
+    /// It is on `::`, and hears IPv4 too.
+    pub dual_stack: bool,
+    /// The device that it is bound to.
+    pub interface: Option<String>,
+    pub uid: Option<u32>,
+    /// A socket of the kernel's has no process.
+    pub pid: Option<u32>,
+    pub process: Option<String>,
 }
 
 /// What the RDMA core knows of an endpoint.

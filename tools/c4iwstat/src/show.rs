@@ -4,6 +4,7 @@
 
 mod endpoints;
 mod failures;
+mod sharing;
 mod stats;
 mod table;
 
@@ -68,6 +69,7 @@ fn report(report: &Report, view: View) -> Vec<String> {
         heading(report),
         (report.status.as_ref()).and_then(|state| status(state, view)),
         (report.endpoints.as_ref()).map(|rows| endpoints::show(rows, report)),
+        report.endpoints.as_deref().and_then(sharing::show),
         (report.stats.as_ref()).map(|rows| stats::show(rows, rates)),
         report.health.as_ref().map(health),
         (report.failures.as_ref()).map(|rows| failures::show(rows, brief, rates)),

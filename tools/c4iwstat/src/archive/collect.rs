@@ -8,6 +8,9 @@ use crate::{
     files::{CM_IDS, KERNEL_LOG, Program},
     host::{Adapter, Host, MODULE, USUAL_DEBUGFS},
     names::FILES,
+    parse,
+    report::Report,
+    sharing,
 };
 use anyhow::{Context, Result, ensure};
 use std::{
@@ -130,6 +133,29 @@ impl Collector<'_> {
         }
     }
 
+    /// Of the host's TCP sockets, only those that share a port go into the archive.
+    fn shared_ports(&mut self, adapters: &[Adapter]) -> Result<()> {
+        let mut report = Report::default();
+        for directory in adapters.iter().filter_map(|one| one.debugfs.as_ref()) {
+            // If the file cannot be read, that has been said already.
+            let text = self.host.files.read(&format!("{directory}/eps"));
+            parse::add_file(&mut report, "eps", &text.unwrap_or_default());
+        }
+        let mut rows = report.endpoints.unwrap_or_default();
+        sharing::add(&self.host.files, &mut rows)?;
+        let mut sockets = Vec::new();
+        for socket in rows.into_iter().flat_map(|row| row.shared_with) {
+            if !sockets.contains(&socket) {
+                sockets.push(socket);
+            }
+        }
+        if !sockets.is_empty() {
+            self.add_masked(sharing::ARCHIVED.into(), serde_json::to_string(&sockets)?);
+            self.describe("the TCP sockets that share a port with an RDMA listener");
+        }
+        Ok(())
+    }
+
     fn attach(&mut self, path: &Path) -> Result<()> {
         let text = fs::read_to_string(path)?;
         let name = format!(
@@ -178,6 +204,9 @@ pub fn all(host: &Host, wanted: Option<&str>, options: &Archive) -> Result<Found
             collector.add_output(&CM_IDS, output);
         }
         collector.describe("the processes that have RDMA connections");
+        if let Err(error) = collector.shared_ports(&adapters) {
+            collector.found.missing.push(error.to_string());
+        }
     }
     collector.add_output(&KERNEL_LOG, host.files.output(&KERNEL_LOG));
     collector.describe("the kernel's whole log");

@@ -104,5 +104,6 @@ pub fn parse(line: &str) -> Result<Endpoint> {
         role,
         host: None,
         owner: None,
+        shared_with: Vec::new(),
     })
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     names::Bits,
     rates,
-    report::{Endpoint, Owner, Report, Role},
+    report::{Endpoint, Report, Role},
 };
 use std::borrow::Cow;
 
@@ -27,9 +27,9 @@ fn list(bits: Bits) -> String {
 }
 
 /// A process chooses its own name, which can be any text.
-fn process(owner: &Owner) -> Option<String> {
-    let name = owner.process.as_ref()?.escape_debug();
-    Some(match owner.pid {
+pub fn process(name: Option<&str>, pid: Option<u32>) -> Option<String> {
+    let name = name?.escape_debug();
+    Some(match pid {
         Some(pid) => format!("{name}[{pid}]"),
         None => format!("[{name}]"),
     })
@@ -65,7 +65,8 @@ fn cells(row: &Endpoint, report: &Report) -> Vec<String> {
     if let Some(device) = &report.rdma_device {
         let owner = row.owner.as_deref();
         let port = or_dash(owner.and_then(|owner| owner.interface.as_ref()));
-        cells.extend([device.clone(), port, or_dash(owner.and_then(process))]);
+        let holder = owner.and_then(|owner| process(owner.process.as_deref(), owner.pid));
+        cells.extend([device.clone(), port, or_dash(holder)]);
     }
     cells.extend(report.host.clone());
     cells

@@ -130,7 +130,8 @@ fn health_and_pools_need_no_debugfs() {
     let machine = Machine::healthy();
     machine.remove(DRIVER);
     machine.count("quarantined", 3);
-    let health = json!({"FAULTS": 7, "STRAY": 6, "UNANSWERED": 0, "QUARANTINED": 3, "UNSTOPPED": 0});
+    let health =
+        json!({"FAULTS": 7, "STRAY": 6, "UNANSWERED": 0, "QUARANTINED": 3, "UNSTOPPED": 0});
     assert_eq!(machine.run("health --json").json()[0]["health"], health);
     let outcome = machine.run("stats");
     outcome.fails(0, "MAX and the doorbells are not shown");

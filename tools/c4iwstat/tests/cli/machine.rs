@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A made-up machine: its `/sys`, its `/proc`, and the two programs that are run on it.
+//! A made-up machine: its `/sys`, its `/proc`, and the programs that are run on it.
 
 use crate::{EPS, FAILURES, Outcome, STATS, command};
 use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
@@ -71,6 +71,7 @@ impl Machine {
             "sys/bus/pci/drivers/cxgb4/0000:01:00.0/net/mgmtpf1,0/flags",
             "0x1003\n",
         );
+        machine.prints("ss", "");
         machine.prints("rdma", &CM_IDS.replace('\'', "\""));
         machine
     }

@@ -11,6 +11,7 @@ mod machine;
 mod manual;
 mod metrics;
 mod pasted;
+mod sharing;
 mod watch;
 
 use serde_json::Value;

@@ -3,11 +3,12 @@
 """With iwpmd running, the adapter uses mapped ports. The kernel remembers it: run this last."""
 
 import socket
+from errno import EADDRINUSE
 
-from lib import adapter, cm, driver, programs
+from lib import adapter, cm, driver, programs, sharing
 from lib.driver import State
-from lib.ktap import case, main
-from lib.util import IPV4, check, equal, read, wait_for
+from lib.ktap import Process, case, main, pause
+from lib.util import IPV4, NOBODY, check, equal, fails_with, read, wait_for
 
 IWPM_PORT = 3935
 
@@ -47,6 +48,36 @@ def mapped():
     programs.rping()
     for end in client, server, listener:
         end.destroy()
+
+
+@case("with iwpmd, another user's service port is refused, and no other", ours=True)
+def host_ports():
+    service, unused = cm.free_port(), cm.free_port()
+    picked = sharing.EPHEMERAL_PORT
+
+    def listen():
+        pause()
+        for address in IPV4[0], "0.0.0.0":
+            with fails_with(EADDRINUSE, f"listening on {address}"):
+                cm.listen(address, service)
+            cm.destroy_all()
+        # iwpmd, which is root's, has bound the ports on the wire.
+        for port in unused, picked:
+            cm.listen(IPV4[0], port)
+        pause()
+
+    user = Process(listen, NOBODY)
+    user.wait_until_stopped()
+    start_iwpmd().destroy()
+    for port in service, picked:
+        sharing.tcp_listener("0.0.0.0", port)
+    user.go_on()
+    user.wait_until_stopped()
+    for port in unused, picked:
+        on_wire = driver.endpoint(State.LISTEN, port=port)["mapped_port"]
+        check(on_wire != port, f"port {port} is not mapped")
+    equal(sharing.shown(picked), [], "sockets that share the mapped listener's port")
+    user.finish()
 
 
 main()

@@ -31,7 +31,7 @@ iw_cxgb4-y += rust/helpers/helpers.o rust/helpers/cxgb4_helpers.o
 
 ccflags-y += -I$(src)/include -DDRIVER_VERSION='"$(file <$(src)/VERSION)"'
 ccflags-y += $(addprefix -I$(srctree)/drivers/, \
-	net/ethernet/chelsio/cxgb4 net/ethernet/chelsio/libcxgb infiniband/hw/cxgb4)
+	net/ethernet/chelsio/cxgb4 net/ethernet/chelsio/libcxgb infiniband/core infiniband/hw/cxgb4)
 
 # Out of tree, the option is not among those that the kernel passes to rustc.
 rustflags-$(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST) += --cfg CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST

@@ -10,6 +10,7 @@
 #include <linux/debugfs.h>
 #include <linux/dma-mapping.h>
 #include <linux/etherdevice.h>
+#include <linux/fdtable.h>
 #include <linux/genalloc.h>
 #include <linux/if_vlan.h>
 #include <linux/inetdevice.h>

@@ -9,6 +9,7 @@
 
 #include "compat.c"
 #include "kernel.c"
+#include "listen.c"
 #include "net.c"
 #include "rdma.c"
 #include "sync.c"

@@ -38,6 +38,8 @@ pub(super) enum Admission {
 }
 
 /// Decides on a new listener. It fails with `EADDRINUSE` if the port is another user's.
+// Inlined, this would add to the stack frame that builds the listener, which is large already.
+#[inline(never)]
 pub(super) fn admit(adapter: &Adapter, id: &Listening) -> Result<Admission> {
     // A kernel consumer may share a port, as the iSER target does with that of iSCSI.
     let Some(task) = id.user() else {

@@ -2,19 +2,27 @@
 # SPDX-License-Identifier: GPL-2.0
 """With iwpmd running, the adapter uses mapped ports. The kernel remembers it: run this last."""
 
+import os
 import socket
 from errno import EADDRINUSE
 
 from lib import adapter, cm, driver, programs, sharing
 from lib.driver import State
 from lib.ktap import Process, case, main, pause
-from lib.util import IPV4, NOBODY, check, equal, fails_with, read, wait_for
+from lib.util import IPV4, NOBODY, check, equal, fails_with, needs_guest, read, wait_for
 
 IWPM_PORT = 3935
 
 
+def run_ahead_of_iwpmd():
+    """With either driver, the tests are steady only if iwpmd runs while its caller sleeps."""
+    needs_guest()
+    os.sched_setaffinity(0, {0})
+    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+
+
 def start_iwpmd():
-    daemon = programs.Background("iwpmd", "--systemd")
+    daemon = programs.Background("chrt", "--other", 0, "iwpmd", "--systemd")
     wait_for(lambda: f":{IWPM_PORT:04X} " in read("/proc/net/udp") or not daemon.running(), "iwpmd")
     check(daemon.running(), f"iwpmd ended: {daemon.output()}")
 
@@ -29,6 +37,7 @@ def start_iwpmd():
 
 @case("iwpmd maps the ports of both ends, and eps shows both numbers")
 def mapped():
+    run_ahead_of_iwpmd()
     listener = start_iwpmd()
     on_wire = driver.endpoint(State.LISTEN, port=listener.port)["mapped_port"]
     trace = adapter.Trace()
@@ -52,6 +61,7 @@ def mapped():
 
 @case("with iwpmd, another user's service port is refused, and no other", ours=True)
 def host_ports():
+    run_ahead_of_iwpmd()
     service, unused = cm.free_port(), cm.free_port()
     picked = sharing.EPHEMERAL_PORT
 

@@ -8,6 +8,7 @@ cm        a scriptable librdmacm client and server
 adapter   the emulator: t4ctl and the message trace
 forge     messages and frames for the emulator to deliver
 network   neighbours, routes and VLANs
+sharing   the host's TCP sockets on the ports of RDMA listeners
 driver    the module: debugfs, tracepoints and parameters
 states    cxgb4's changes of state, without cxgb4
 kernel    the kernel's log and fault injection

@@ -27,53 +27,81 @@ fn entries(hw: &Hw, limit: &str, requests: u32, most: u32) -> Result<u32> {
     Ok(entries.ok_or(E2BIG)?.max(MIN_ENTRIES))
 }
 
-/// Takes the ids and memory of a queue pair's rings.
-#[inline(never)]
-fn claim(
-    request: &qp::Request<'_, impl Dev>,
-    user: Option<&User<'_>>,
-) -> Result<(Claims, Ring, Receives)> {
-    let (hw, limits, wanted) = (&*request.pd.hw, &request.pd.hw.limits, &request.capacity);
+/// Checks what is asked for, and returns the shapes of the send ring and of any receive ring.
+fn shapes(request: &qp::Request<'_, impl Dev>, of_user: bool) -> Result<(Shape, Option<Shape>)> {
+    let hw = &*request.pd.hw;
+    let wanted = &request.capacity;
     if hw.exceeds("max_inline_data", wanted.max_inline_data, MAX_INLINE as u64) {
         return Err(EINVAL);
     }
-    let receive_entries = match request.srq {
-        Some(_) => 0,
-        None => entries(hw, "max_recv_wr", wanted.max_recv_wr, limits.max_receives)?,
+    let receives = if request.srq.is_none() {
+        let entries = entries(
+            hw,
+            "max_recv_wr",
+            wanted.max_recv_wr,
+            hw.limits.max_receives,
+        )?;
+        Some(Shape::for_receives(hw, entries, of_user)?)
+    } else {
+        None
     };
-    let send_entries = entries(hw, "max_send_wr", wanted.max_send_wr, limits.max_sends)?;
-    let shape = Shape::for_sends(hw, send_entries, user.is_some())?;
-    let ids = context::queue_ids(hw, user);
+    let entries = entries(hw, "max_send_wr", wanted.max_send_wr, hw.limits.max_sends)?;
+    Ok((Shape::for_sends(hw, entries, of_user)?, receives))
+}
 
+/// Takes the id and memory of the send ring.
+#[inline(never)]
+fn claim_sends(
+    request: &qp::Request<'_, impl Dev>,
+    user: Option<&User<'_>>,
+    shape: Shape,
+) -> Result<(Ring, Claim)> {
+    let hw = &*request.pd.hw;
+    let id = context::queue_ids(hw, user).qp()?;
     // The owner of an on-chip queue gets a page of the adapter's registers with it.
-    let onchip = limits.onchip_queues() && request.srq.is_none();
-    let (send_ring, _sends) = match onchip && user.is_some_and(|it| it.udata.may_access_hardware())
-    {
-        true => Ring::on_chip(hw, ids.qp()?, shape)?,
-        false => Ring::on_host(hw, ids.qp()?, shape)?,
-    };
-    let (_receives, source) = match request.srq {
-        Some(object) => (None, Receives::Shared(object.srq.clone())),
-        None => {
-            let shape = Shape::for_receives(hw, receive_entries, user.is_some())?;
-            let (ring, claim) = Ring::on_host(hw, ids.qp()?, shape)?;
-            let (table, range) = Table::new(hw, shape.entries)?;
-            (Some((claim, range)), Receives::Own(ring, table))
-        }
-    };
-    let claims = Claims {
+    let onchip = hw.limits.onchip_queues() && request.srq.is_none();
+    if onchip && user.is_some_and(|user| user.udata.may_access_hardware()) {
+        Ring::on_chip(hw, id, shape)
+    } else {
+        Ring::on_host(hw, id, shape)
+    }
+}
+
+/// Takes the id and memory of the receive ring and its table, if the queue pair has no SRQ.
+#[inline(never)]
+fn claim_receives(
+    request: &qp::Request<'_, impl Dev>,
+    user: Option<&User<'_>>,
+    shape: Option<Shape>,
+    sends: Claim,
+) -> Result<(Receives, Arc<Claims>)> {
+    let hw = &*request.pd.hw;
+    let mut claims = Claims {
         domain: request.pd.domain.clone(),
-        _sends,
-        _receives,
+        _sends: sends,
+        _receives: None,
     };
-    Ok((claims, send_ring, source))
+    let receives = if let Some(shape) = shape {
+        let (ring, claim) = Ring::on_host(hw, context::queue_ids(hw, user).qp()?, shape)?;
+        let (table, range) = Table::new(hw, shape.entries)?;
+        claims._receives = Some((claim, range));
+        Receives::Own(ring, table)
+    } else {
+        Receives::Shared(request.srq.ok_or(EINVAL)?.srq.clone())
+    };
+    Ok((receives, Arc::new(claims, GFP_KERNEL)?))
 }
 
 impl Inner {
+    /// Allocates the records for so many requests. The rest is made in place, to spare the stack.
     #[inline(never)]
-    fn new(sends: u16, receives: u16, logged: bool) -> Result<Self> {
-        let (sends, receives) = (sends.into(), receives.into());
-        Ok(Self {
+    fn new(sends: u16, receives: u16, logged: bool) -> Result<impl Init<Self>> {
+        let sends = usize::from(sends);
+        let receives = usize::from(receives);
+        let timing = logged.then(|| Timing::new(sends, receives)).transpose()?;
+        let send_slots = empty_slots(sends)?;
+        let receive_slots = empty_slots(receives)?;
+        Ok(init!(Self {
             state: State::Idle,
             connection: None,
             ird: None,
@@ -87,14 +115,14 @@ impl Inner {
             reported: false,
             postponed: None,
             last_wqe_reported: false,
-            sends: SendQueue::new(empty_slots(sends)?),
-            receives: ReceiveQueue::new(empty_slots(receives)?),
-            timing: logged.then(|| Timing::new(sends, receives)).transpose()?,
+            sends: SendQueue::new(send_slots),
+            receives: ReceiveQueue::new(receive_slots),
+            timing,
             send_producer: 0,
             receive_producer: 0,
             debts: Default::default(),
             sequence: 1,
-        })
+        }))
     }
 }
 
@@ -198,8 +226,9 @@ impl QpObject {
         request: qp::Request<'_, impl Dev>,
         user: Option<User<'_>>,
     ) -> Result<Self> {
-        let (claims, sends, receives) = claim(&request, user.as_ref())?;
-        let claims = Arc::new(claims, GFP_KERNEL)?;
+        let (send_shape, receive_shape) = shapes(&request, user.is_some())?;
+        let (sends, claim) = claim_sends(&request, user.as_ref(), send_shape)?;
+        let (receives, claims) = claim_receives(&request, user.as_ref(), receive_shape, claim)?;
         let shared_queues = SharedQueues {
             _cqs: [
                 request.send_cq.queue.hold(),
@@ -208,7 +237,18 @@ impl QpObject {
             _srq: request.srq.map(|srq| srq.queue.hold()),
         };
         let qp = Qp::new(request, user.is_some(), sends, receives)?;
+        Self::publish(qps, qp, claims, shared_queues, user)
+    }
 
+    /// Makes a new queue pair known to its user, the firmware, its CQs and the device.
+    #[inline(never)]
+    fn publish(
+        qps: &Qps,
+        qp: Arc<Qp>,
+        claims: Arc<Claims>,
+        shared_queues: SharedQueues,
+        user: Option<User<'_>>,
+    ) -> Result<Self> {
         if let Some(mut user) = user {
             qp.offer(&mut user.udata)?;
         }

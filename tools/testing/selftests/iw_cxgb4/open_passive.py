@@ -33,7 +33,7 @@ ACCEPTED |= History.ULP_ACCEPT | History.ESTAB_UPCALL
 # MSS 536, SACK permitted, timestamps, padding, window scale 5.
 SYN_OPTIONS = bytes.fromhex("02040218 0402 080a0000000100000000 01 030305")
 RECORD_ROUTE = bytes.fromhex("0707040000000000")
-FEWEST_HALF_OPEN = 16
+FEWEST_HALF_OPEN = 256
 UNROUTABLE = "203.0.113.9"
 
 
@@ -170,7 +170,7 @@ def cap():
     network.neighbour()
     trace, listener, other = adapter.Trace(), cm.listen(backlog=1), cm.listen()
     t4ctl("reply", "fw-passive", *["silent"] * FEWEST_HALF_OPEN)
-    forge.knock(STRANGER, listener.port, 50)
+    forge.knock(STRANGER, listener.port, FEWEST_HALF_OPEN + 30)
     trace.expect("FW_PASS_OPEN", FEWEST_HALF_OPEN)
     still_serves(other)
     equal(len(trace.all("FW_PASS_OPEN", local_port=listener.port)), FEWEST_HALF_OPEN, "opens")

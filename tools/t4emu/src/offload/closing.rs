@@ -28,7 +28,7 @@ impl Offload<'_> {
             State,
             "TID {tid} is closed twice"
         );
-        self.with_qp(tid, Qp::finish);
+        self.finish_qp(tid);
         let connection = self.tables.get(tid)?;
         connection.closing.fin_sent = true;
         if let Some(stream) = connection.stream {

@@ -318,11 +318,16 @@ impl Offload<'_> {
         let connection = self.tables.get(request.id())?;
         let flow = connection.flow_of(request)?;
         connection.closing.left_rdma = true;
-        self.with_qp(request.id(), Qp::finish);
+        self.finish_qp(request.id());
         if let Some(retval) = retval {
             self.reply_on_flow(request, flow, Tell::RiFini, retval);
         }
         Ok(())
+    }
+
+    pub(super) fn finish_qp(&mut self, tid: u32) {
+        let keeps_buffer = self.script.fini_keeps_buffer;
+        self.with_qp(tid, |qp, cx| qp.finish(cx, keeps_buffer));
     }
 
     pub fn rdma_terminate(&mut self, request: &Request) -> Result {

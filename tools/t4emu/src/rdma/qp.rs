@@ -284,10 +284,11 @@ impl Qp {
         Ok(())
     }
 
-    /// Ends in good order: sends what has been posted, and gives a shared buffer back.
-    pub fn finish(&mut self, cx: &mut Context<'_>) {
+    /// Ends in good order: sends what has been posted, and gives a shared buffer back
+    /// unless it `keeps_buffer`.
+    pub fn finish(&mut self, cx: &mut Context<'_>, keeps_buffer: bool) {
         self.transmit(cx, true);
-        if let Buffers::Shared(index) = self.init.buffers {
+        if let (Buffers::Shared(index), false) = (self.init.buffers, keeps_buffer) {
             let queue = cx.rdma.shared_queues.get_mut(&index);
             if let (Some(queue), Some(buffer)) = (queue, self.receiver.current.take()) {
                 queue.buffers.push_front(buffer);

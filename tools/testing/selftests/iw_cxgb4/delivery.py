@@ -159,16 +159,19 @@ def shared_queue(kind):
     equal(trace.all("ABORT_REQ"), [], "aborts")
 
 
-@for_both("on an SRQ, a close that is reset returns the taken buffer", when=queues.SRQ, ours=True)
+@case("on an SRQ, a reset in a close returns a user's buffer", USER, when=queues.SRQ, ours=True)
+@case("on an SRQ, a reset in a close returns a kernel consumer's buffer", KERNEL, when=queues.SRQ)
 def shared_queue_reset(kind):
     srq = Srq(Pd(kind))
     a, b = connect(Qp(kind, srq=srq), Qp(kind))
     taken, tid = srq.receive(8), queues.tid(a)
+    t4ctl("set", "srq-kept", "on")
     t4ctl("srq-cache", tid)
     send_to_stalled_peer(a, b)
     close_and(a, drain, adapter.Trace()).finish()
     t4ctl("abort", tid)
-    settles(a.events, [Event.QP_LAST_WQE_REACHED], "events")
+    # The C driver raises the event at the drain, ahead of the buffer.
+    wait_for(a.events if OURS else a.id.event, "the end")
     equal([done[:2] for done in a.cq.poll()], [(taken.id, Status.FLUSHED)], "completions")
 
 

@@ -128,6 +128,7 @@ impl Adapter {
                 let size = NonZero::new(parse::number(value)?).ok_or("a piece cannot be empty")?;
                 self.script.split = Some(size.get());
             }
+            "srq-kept" => self.script.fini_keeps_buffer = parse::switch(value)?,
             "srq-index" => self.script.hide_cached_buffer = !parse::switch(value)?,
             "rdma" => self.config.rdma = parse::switch(value)?,
             "fw-offload" => self.config.fw_offload = parse::switch(value)?,

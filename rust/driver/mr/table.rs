@@ -72,8 +72,9 @@ pub(crate) struct Stag {
 }
 
 impl Stag {
-    /// Writes `region` into a free entry of `pd`, with a key and a page list of its own.
-    pub(super) fn new(pd: &Pd, mut region: Region, backing: Backing) -> Result<Self> {
+    /// Takes a free entry of `pd` for `region`, with a key and a page list of its own.
+    #[inline(never)]
+    fn reserve(pd: &Pd, mut region: Region, backing: Backing) -> Result<Self> {
         let (hw, info) = (&*pd.hw, pd.hw.adapter.info());
         let pages = match &backing {
             Backing::Everything => 0,
@@ -101,15 +102,20 @@ impl Stag {
         let registered = Rcu::anchor(AtomicFlag::new(region.registered))?;
         let index = holdings.index.get() as usize;
         let offset = holdings.index.get().checked_mul(TPT_ENTRY).ok_or(EINVAL)?;
-        let mut stag = Self {
+        Ok(Self {
             region,
             address: offset.checked_add(info.stag.start).ok_or(EINVAL)?,
             listing: pd.regions.0.insert(index, registered, GFP_KERNEL)?,
             fw_request: hw.firmware.request()?,
             dereg_request: Request::with_capacity(Write::ONE_UNIT_LEN, GFP_KERNEL)?,
             holdings: InUse::new(holdings),
-        };
+        })
+    }
 
+    /// Writes `region` into such an entry.
+    pub(super) fn new(pd: &Pd, region: Region, backing: Backing) -> Result<Self> {
+        let hw = &*pd.hw;
+        let mut stag = Self::reserve(pd, region, backing)?;
         let mut upload = upload::Upload::new(hw);
         let Err(error) = stag.write(&mut upload) else {
             return Ok(stag);

@@ -25,6 +25,11 @@ pub(crate) fn can_fetch(info: &Info) -> bool {
     info.ulptx_memwrite_dsgl && params::USE_DSGL.enabled()
 }
 
+/// Returns the most bytes that are sent in the requests themselves, though the adapter can fetch.
+fn inline_threshold() -> usize {
+    (params::INLINE_THRESHOLD.get() as usize).max(UNIT - 1)
+}
+
 /// A series of writes.
 pub(super) struct Upload<'a> {
     hw: &'a Hw,
@@ -78,7 +83,8 @@ impl<'a> Upload<'a> {
     /// Writes `data`, which is at most a page, at `address`, and sleeps until that and all
     /// earlier writes are confirmed.
     pub(super) fn bytes(&mut self, last: &mut FwRequest, address: u32, data: &[u8]) -> Result {
-        let outcome = last.call(|cookie| self.send(cookie, address, data));
+        let staged = self.stage(data);
+        let outcome = last.call(|cookie| self.send(cookie, address, data, staged));
         self.unanswered |= last.unanswered();
         outcome.and(self.settle())
     }
@@ -86,7 +92,8 @@ impl<'a> Upload<'a> {
     fn send_ahead(&mut self, address: u32, data: &[u8]) -> Result {
         self.ahead.reserve(1, GFP_KERNEL)?;
         let fw_request = self.hw.firmware.request()?;
-        fw_request.post(|cookie| self.send(cookie, address, data))?;
+        let staged = self.stage(data);
+        fw_request.post(|cookie| self.send(cookie, address, data, staged))?;
         Ok(self.ahead.push(fw_request, GFP_KERNEL)?)
     }
 
@@ -102,13 +109,13 @@ impl<'a> Upload<'a> {
         outcome
     }
 
-    fn send(&mut self, cookie: u64, address: u32, data: &[u8]) -> Result {
+    /// Sends the writes for `data`, of which the adapter can fetch a copy from `staged`.
+    #[inline(never)]
+    fn send(&self, cookie: u64, address: u32, data: &[u8], staged: Option<u64>) -> Result {
         let hw = self.hw;
         trace::request(&hw.adapter, c"mem-write", address);
-        let info = hw.adapter.info();
-        let threshold = (params::INLINE_THRESHOLD.get() as usize).max(UNIT - 1);
-        let staged = (can_fetch(info) && data.len() > threshold).then(|| self.stage(data));
-        let staged = staged.flatten().zip(info.rxq_ids.first());
+        let threshold = inline_threshold();
+        let staged = staged.zip(hw.adapter.info().rxq_ids.first());
 
         // All requests are made before any is sent, so that running out of memory sends nothing.
         let mut requests = KVec::with_capacity(data.len().div_ceil(MAX_INLINE), GFP_KERNEL)?;
@@ -134,8 +141,12 @@ impl<'a> Upload<'a> {
         (requests.into_iter()).try_for_each(|request| hw.adapter.send(QUEUE, request))
     }
 
-    /// Copies the whole units of `data` to where the adapter can fetch them, if there is memory.
+    /// Copies the whole units of `data` to where the adapter can fetch them, if it is to fetch so
+    /// many and there is memory.
     fn stage(&mut self, data: &[u8]) -> Option<u64> {
+        if !can_fetch(self.hw.adapter.info()) || data.len() <= inline_threshold() {
+            return None;
+        }
         let place = self.ahead.len();
         while self.staging.len() <= place {
             let page = self.hw.adapter.dma_buffer(PAGE_SIZE, Payer::Kernel);

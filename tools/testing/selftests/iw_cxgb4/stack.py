@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The driver's deepest paths leave most of the kernel's stack free. Needs the stack tracer.
 
-The tracer measures at each call of a C function, and keeps the deepest stack of all.
+The tracer measures at each call of a C function, and keeps the deepest stack of all. Boot with
+randomize_kstack_offset=off, or each system call begins up to 1 KiB deeper, at random.
 """
 
 import re

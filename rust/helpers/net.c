@@ -279,11 +279,3 @@ u32 c4_helper_task_socket_uid(struct task_struct *task)
 {
 	return __kuid_val(task_cred_xxx(task, fsuid));
 }
-
-bool c4_helper_port_is_ephemeral(u16 port)
-{
-	int low, high;
-
-	inet_get_local_port_range(&init_net, &low, &high);
-	return port >= low && port <= high;
-}

@@ -71,9 +71,3 @@ impl TcpListener {
         unsafe { sys::task_has_tcp_listener(task.as_ptr(), &self.0) }
     }
 }
-
-/// Whether `port` is among those that the kernel picks from for a caller who names none.
-pub fn is_ephemeral(port: u16) -> bool {
-    // SAFETY: The argument is a plain value.
-    unsafe { sys::port_is_ephemeral(port) }
-}

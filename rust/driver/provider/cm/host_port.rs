@@ -12,10 +12,7 @@
 
 use abstractions::{
     net::{
-        tcp::{
-            self,
-            TcpListener, //
-        },
+        tcp::TcpListener,
         NetDevice, //
     },
     prelude::{
@@ -46,10 +43,12 @@ pub(super) fn admit(adapter: &Adapter, id: &Listening) -> Result<Admission> {
         return Ok(Admission::Listen);
     };
 
+    // With iwpmd this is the mapped port. The one that the user asked for is then not on the wire,
+    // and sharing that takes nobody's clients.
+    let Some(uid) = other_user(adapter, task, id.address)? else {
+        return Ok(Admission::Listen);
+    };
     if id.is_inherited() {
-        let Some(uid) = other_user(adapter, task, id.address)? else {
-            return Ok(Admission::Listen);
-        };
         // An error would make rdma_cm give up the whole device, for every user.
         log_ratelimited!(
             dev_warn,
@@ -59,32 +58,13 @@ pub(super) fn admit(adapter: &Adapter, id: &Listening) -> Result<Admission> {
         );
         return Ok(Admission::LeaveOut);
     }
-
-    for address in [Some(id.address), unmapped_address(id)]
-        .into_iter()
-        .flatten()
-    {
-        if let Some(uid) = other_user(adapter, task, address)? {
-            log_ratelimited!(
-                dev_notice,
-                adapter,
-                "refused a listener on {address:?}: TCP of uid {uid} listens there"
-            );
-            return Err(EADDRINUSE);
-        }
-    }
-    Ok(Admission::Listen)
-}
-
-/// The address that the user asked for, if the port mapper has put another on the wire.
-///
-/// It is checked too, so that a program gets the same answer whether or not `iwpmd` is running.
-/// A port that the core may have picked is not: its user could not have avoided the clash, and
-/// the mapping makes it harmless.
-fn unmapped_address(id: &Listening) -> Option<SocketAddr> {
-    let asked = id.identity().local?;
-    let is_mapped = asked.port() != id.address.port();
-    (is_mapped && !tcp::is_ephemeral(asked.port())).then_some(asked)
+    log_ratelimited!(
+        dev_notice,
+        adapter,
+        "refused a listener on {:?}: TCP of uid {uid} listens there",
+        id.address
+    );
+    Err(EADDRINUSE)
 }
 
 /// Finds a socket that would lose clients to a listener of `task`, and returns its owner.

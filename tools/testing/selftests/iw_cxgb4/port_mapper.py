@@ -4,12 +4,11 @@
 
 import os
 import socket
-from errno import EADDRINUSE
 
 from lib import adapter, cm, driver, programs, sharing
 from lib.driver import State
 from lib.ktap import Process, case, main, pause
-from lib.util import IPV4, NOBODY, check, equal, fails_with, needs_guest, read, wait_for
+from lib.util import IPV4, NOBODY, check, equal, needs_guest, read, wait_for
 
 IWPM_PORT = 3935
 
@@ -59,34 +58,26 @@ def mapped():
         end.destroy()
 
 
-@case("with iwpmd, another user's service port is refused, and no other", ours=True)
+@case("with iwpmd, a listener may ask for another user's port, which keeps its clients")
 def host_ports():
     run_ahead_of_iwpmd()
-    service, unused = cm.free_port(), cm.free_port()
-    picked = sharing.EPHEMERAL_PORT
+    port = cm.free_port()
 
     def listen():
         pause()
-        for address in IPV4[0], "0.0.0.0":
-            with fails_with(EADDRINUSE, f"listening on {address}"):
-                cm.listen(address, service)
-            cm.destroy_all()
-        # iwpmd, which is root's, has bound the ports on the wire.
-        for port in unused, picked:
-            cm.listen(IPV4[0], port)
+        cm.listen(IPV4[0], port)
         pause()
 
     user = Process(listen, NOBODY)
     user.wait_until_stopped()
     start_iwpmd().destroy()
-    for port in service, picked:
-        sharing.tcp_listener("0.0.0.0", port)
+    sharing.tcp_listener("0.0.0.0", port)
     user.go_on()
     user.wait_until_stopped()
-    for port in unused, picked:
-        on_wire = driver.endpoint(State.LISTEN, port=port)["mapped_port"]
-        check(on_wire != port, f"port {port} is not mapped")
-    equal(sharing.shown(picked), [], "sockets that share the mapped listener's port")
+    on_wire = driver.endpoint(State.LISTEN, port=port)["mapped_port"]
+    check(on_wire != port, f"port {port} is not mapped")
+    check(f":{port}" not in adapter.t4ctl("listeners"), "the adapter listens on the service's port")
+    equal(sharing.shown(port), [], "sockets that share the mapped listener's port")
     user.finish()
 
 

@@ -11,8 +11,6 @@ from typing import Any
 
 from .util import cleanup, needs_guest, run
 
-# Within the guest's ip_local_port_range.
-EPHEMERAL_PORT = 45678
 
 
 @contextmanager

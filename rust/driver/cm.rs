@@ -8,7 +8,6 @@
 //!
 //! An endpoint's lock is taken before a listener's, and before those of CQs and QPs.
 
-mod backlog;
 mod endpoint;
 mod failures;
 mod listener;

@@ -13,7 +13,7 @@ pub(super) use resources::{
 };
 
 use super::{
-    backlog::BacklogSlot,
+    listener::BacklogSlot,
     path::{
         Buffers,
         Path, //

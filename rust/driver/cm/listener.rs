@@ -2,18 +2,22 @@
 
 //! Listeners: starting and stopping them.
 
-use super::{
-    backlog::{
-        Backlog,
-        Room, //
-    },
-    *, //
+mod backlog;
+
+pub(super) use backlog::{
+    BacklogSlot,
+    Displace, //
+};
+
+use super::*;
+use backlog::{
+    Backlog,
+    Room, //
 };
 use cxgb4::{
     Progress,
     Server, //
 };
-use iwarp::endpoint::Event;
 
 /// The pause before asking again of a filter that is busy with its last change.
 const BUSY_PAUSE: Delta = Delta::from_millis(1);
@@ -28,12 +32,12 @@ enum Request {
     Answered(Status),
 }
 
-pub(super) struct State {
+struct State {
     /// `None` once it has stopped listening.
-    pub(super) id: Option<Listening>,
+    id: Option<Listening>,
     start: Request,
     stop: Request,
-    pub(super) backlog: Backlog,
+    backlog: Backlog,
 }
 
 /// What a listener holds of cxgb4's, until the adapter has let go of it.
@@ -60,7 +64,7 @@ pub(crate) struct Listener {
     #[pin]
     held: Mutex<Option<Held>>,
     #[pin]
-    pub(super) state: SpinLockBh<State>,
+    state: SpinLockBh<State>,
     #[pin]
     started: Latch,
     #[pin]
@@ -245,7 +249,7 @@ impl Listener {
         match room {
             Room::Free => true,
             Room::TakenBy(oldest) => {
-                oldest.lock().handle(Event::Displaced);
+                oldest.as_arc_borrow().displace();
                 true
             }
             Room::Full => {

@@ -5,8 +5,8 @@
 //! The handlers are not inlined, so that a message takes only its own handler's share of the stack.
 
 use super::{
-    backlog::BacklogSlot,
     endpoint::Due,
+    listener::BacklogSlot,
     *, //
 };
 use abstractions::stack::in_own_frame;
@@ -302,7 +302,8 @@ fn admit(
     }
     let tos = listener.tos.unwrap_or(syn.tos);
     let life = Endpoint::create(cm, ends, tos, Some(*syn), GFP_ATOMIC).ok()?;
-    let slot = BacklogSlot::new(listener, &life.anchor)?;
+    let endpoint: Arc<Endpoint> = Arc::clone(&life.anchor);
+    let slot = BacklogSlot::new(listener, endpoint)?;
     Some((life, slot))
 }
 

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the consumer and its queue pair ask of an endpoint.
+//! What the consumer, its queue pair and its listener ask of an endpoint.
 
 use super::*;
-use crate::qp;
+use crate::{
+    cm::listener::Displace,
+    qp, //
+};
 
 impl Endpoint {
     /// Begins an active open. What fails before anything is sent fails the call.
@@ -68,6 +71,12 @@ impl Endpoint {
             Some(iwarp::Error::Invalid) => Err(EINVAL),
             _ => Ok(()),
         }
+    }
+}
+
+impl Displace for Endpoint {
+    fn displace(self: ArcBorrow<'_, Self>) {
+        Arc::from(self).lock().handle(Event::Displaced);
     }
 }
 

@@ -133,8 +133,9 @@ impl Drop for Token {
             }
             Kind::Link => {
                 let tcp = ledger.tcp;
+                let in_rdma_mode = tcp.rdma_started && !tcp.finish_confirmed;
                 assert!(
-                    tcp.is_over() || (tcp.abort_dropped && !tcp.rdma_started),
+                    tcp.is_over() || (tcp.abort_dropped && !in_rdma_mode),
                     "the TID of a live connection was released"
                 );
                 ledger.tcp = Tcp::default();

@@ -131,6 +131,8 @@ def time_out(state):
     scene = Scene(lambda: driver.set_parameters(ep_timeout_secs=2))
     tid = state(scene)
     scene.trace.expect("ABORT_REQ", tid=tid)
+    # The abort takes effect only after a fini that is ahead of it.
+    t4ctl("release", "ri-fini")
     return scene
 
 

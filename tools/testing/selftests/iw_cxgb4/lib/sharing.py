@@ -12,7 +12,6 @@ from typing import Any
 from .util import cleanup, needs_guest, run
 
 
-
 @contextmanager
 def acting_as(user: int) -> Iterator[None]:
     os.seteuid(user)

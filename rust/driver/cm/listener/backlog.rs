@@ -8,10 +8,7 @@
 //!
 //! A [`Backlog`] is under its listener's lock.
 
-use super::{
-    Endpoint,
-    Listener, //
-};
+use super::Listener;
 use crate::hw::cookie::Cookie;
 use abstractions::{
     prelude::ECONNREFUSED,
@@ -23,7 +20,10 @@ use kernel::{
         RBTree,
         RBTreeNode, //
     },
-    sync::Arc,
+    sync::{
+        Arc,
+        ArcBorrow, //
+    },
     time::Delta, //
 };
 use rdma::iwarp::{
@@ -39,8 +39,14 @@ const MAX_HALF_OPEN: u32 = 4096;
 /// would reset each other, whereas a SYN that is dropped is only sent again.
 const GRACE: Delta = Delta::from_secs(2);
 
+/// A half-open connection's endpoint, as its listener knows it.
+pub(in crate::cm) trait Displace: Send + Sync {
+    /// Ends the connection, unless its request has come. No lock of a listener may be held.
+    fn displace(self: ArcBorrow<'_, Self>);
+}
+
 struct HalfOpen {
-    endpoint: Arc<Endpoint>,
+    endpoint: Arc<dyn Displace>,
     end_of_grace: Deadline,
 }
 
@@ -58,7 +64,7 @@ pub(super) struct Backlog {
 pub(super) enum Room {
     Free,
     /// It can once this connection has been ended.
-    TakenBy(Arc<Endpoint>),
+    TakenBy(Arc<dyn Displace>),
     Full,
 }
 
@@ -84,11 +90,11 @@ impl Backlog {
         }
     }
 
-    fn enter(&mut self, endpoint: &Arc<Endpoint>) -> Option<u64> {
+    fn enter(&mut self, endpoint: Arc<dyn Displace>) -> Option<u64> {
         let room = self.room.checked_sub(1)?;
         let place = self.next_place;
         let half_open = HalfOpen {
-            endpoint: endpoint.clone(),
+            endpoint,
             end_of_grace: Deadline::after(GRACE),
         };
         let node = RBTreeNode::new(place, half_open, GFP_ATOMIC).ok()?;
@@ -105,7 +111,7 @@ impl Backlog {
 }
 
 /// A connection's place at its listener, from its SYN until the consumer has decided on it.
-pub(super) struct BacklogSlot {
+pub(in crate::cm) struct BacklogSlot {
     listener: Arc<Listener>,
     /// Its key in [`Backlog::half_open`], until it has been offered to the consumer.
     place: Option<u64>,
@@ -113,7 +119,10 @@ pub(super) struct BacklogSlot {
 
 impl BacklogSlot {
     /// Returns a place for `endpoint`, if the listener is listening and has room.
-    pub(super) fn new(listener: &Arc<Listener>, endpoint: &Arc<Endpoint>) -> Option<Self> {
+    pub(in crate::cm) fn new(
+        listener: &Arc<Listener>,
+        endpoint: Arc<dyn Displace>,
+    ) -> Option<Self> {
         let mut state = listener.state.lock();
         state.id.as_ref()?;
         let place = state.backlog.enter(endpoint)?;
@@ -123,12 +132,12 @@ impl BacklogSlot {
         })
     }
 
-    pub(super) fn listener(&self) -> &Listener {
+    pub(in crate::cm) fn listener(&self) -> &Listener {
         &self.listener
     }
 
     /// Offers the connection to the consumer, and tells also whether the backlog was full.
-    pub(super) fn offer(
+    pub(in crate::cm) fn offer(
         &mut self,
         cookie: Cookie,
         ends: &FourTuple,

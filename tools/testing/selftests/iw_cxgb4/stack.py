@@ -74,9 +74,8 @@ def deepest():
     for workload in lives, retries, strangers, failures:
         workload()
     most, frames = int(read(f"{TRACEFS}/stack_max_size")), read(f"{TRACEFS}/stack_trace")
-    note(f"the deepest stack has {most} bytes")
-    frames = re.sub(r"(.{160}).+", r"\1", frames)
-    check(0 < most < MOST_BYTES, f"{most} bytes of stack:\n{frames}")
+    note(re.sub(r"(.{200}).+", r"\1", frames))
+    check(0 < most < MOST_BYTES, f"the deepest stack has {most} bytes")
 
 
 main(queues.use_kernel_queue_ids)

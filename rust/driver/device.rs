@@ -16,6 +16,7 @@ use crate::{
     prelude::*,
     qp, //
 };
+use abstractions::stack::in_own_frame;
 use iwarp::endpoint::Detail;
 use t4::firmware::Notice;
 
@@ -76,7 +77,7 @@ impl Device {
             false => cm::firmware_reply(&self.cm, cookie, status),
         };
         if !due {
-            (self.hw).stray(fmt!("reply of the firmware, with cookie {raw:#x}"));
+            in_own_frame(|| (self.hw).stray(fmt!("reply of the firmware, with cookie {raw:#x}")));
         }
     }
 }

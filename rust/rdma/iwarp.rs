@@ -134,7 +134,7 @@ unsafe fn check_owner<D: Driver>(device: &D, raw: *mut sys::iw_cm_id, qpn: u32) 
     }
     // SAFETY: The cm_id is live, and keeps its RDMA device and so the `struct device` in that.
     let named: &Device = unsafe { Device::from_raw(sys::ib_device_dev((*raw).device)) };
-    let process = kernel::current!().tgid();
+    let process = kernel::current!().group_leader().pid();
     abstractions::ratelimited!(
         dev_notice,
         named,

@@ -372,7 +372,7 @@ impl Locked<'_> {
         }
         // A reset that still waits for its next hop has not reached the adapter, which is not late.
         let machine = &mut self.inner.machine;
-        let withdraw = |link: &mut resources::Link| link.path.hop.entry.withdraw();
+        let withdraw = |link: &mut resources::Link| link.path().hop.entry.withdraw();
         if machine.awaits_reset() && machine.link_mut().is_some_and(withdraw) {
             return self.handle(Event::AbortUnresolved);
         }
@@ -416,7 +416,7 @@ impl Locked<'_> {
             adapter.stop_dma();
         }
         if let (Stop::Unload, Some(attempt)) = (why, self.inner.machine.attempt_mut()) {
-            attempt.atid.orphan();
+            attempt.orphan();
         }
         let _ = self.step(Event::Removed);
     }
@@ -425,8 +425,8 @@ impl Locked<'_> {
     pub(super) fn leave_device(&mut self, egress: u32) {
         let machine = &mut self.inner.machine;
         let hop = match machine.attempt_mut() {
-            Some(attempt) => Some(&mut attempt.path.hop),
-            None => machine.link_mut().map(|link| &mut link.path.hop),
+            Some(attempt) => Some(&mut attempt.path_mut().hop),
+            None => machine.link_mut().map(|link| &mut link.path_mut().hop),
         };
         let Some(hop) = hop.filter(|hop| hop.egress == egress) else {
             return;

@@ -121,12 +121,11 @@ pub(super) struct Path {
 }
 
 impl Path {
-    pub(super) fn new(cm: &Cm, ends: &FourTuple, tos: u8, flags: Flags) -> Result<KBox<Self>> {
-        let path = Self {
+    pub(super) fn new(cm: &Cm, ends: &FourTuple, tos: u8) -> Result<Self> {
+        Ok(Self {
             hop: NextHop::find(cm, ends, tos, tos, &ends.peer)?,
             receive_window: params::RCV_WIN.get(),
-        };
-        Ok(KBox::new(path, flags)?)
+        })
     }
 
     /// The options for opening on this path, or for answering `syn`, which limits them.

@@ -81,13 +81,23 @@ fn note_stray(cm: &Cm, message: &cxgb4::Message<'_>) {
 pub(crate) fn firmware_reply(cm: &Cm, cookie: Cookie, retval: u8) -> bool {
     let refusal = iwarp::Error::Firmware(retval);
     let result = if retval == 0 { Ok(()) } else { Err(refusal) };
-    let (due, event) = match () {
-        () if cookie.is(Kind::Init) => (Due::Init, Event::RdmaStarted(result)),
-        () if cookie.is(Kind::Fini) => (Due::Fini, Event::RdmaFinished(result)),
+    let due = match () {
+        () if cookie.is(Kind::Init) => Due::Init,
+        () if cookie.is(Kind::Fini) => Due::Fini,
         () => return false,
     };
-    let deliver = |endpoint| answered(&endpoint, &[due]).map(|mut it| it.handle(event));
-    matches!(cm.endpoints.find(cookie).map(deliver), Some(Ok(())))
+    let Some(endpoint) = cm.endpoints.find(cookie) else {
+        return false;
+    };
+    let Ok(mut locked) = answered(&endpoint, &[due]) else {
+        return false;
+    };
+    locked.handle(if due == Due::Init {
+        Event::RdmaStarted(result)
+    } else {
+        Event::RdmaFinished(result)
+    });
+    true
 }
 
 /// Locks `endpoint` for the answer to one of `requests`, if that is due.
@@ -324,16 +334,16 @@ fn syn_with_tid(
         return Err(Stray);
     };
     let admitted = in_own_frame(|| {
-        let ends = scope::of_syn(&cm.hw.adapter, &listener.address, interface, ends(syn))?;
-        admit(cm, &listener, ends, syn)
+        let ends = scope::of_syn(&cm.hw.adapter, &listener.address, interface, ends(syn));
+        let (life, slot) = ends
+            .and_then(|ends| admit(cm, &listener, ends, syn))
+            .ok_or(ENOMEM)?;
+        let tid = endpoint::Tid::claim(&life.anchor, tid)?;
+        Ok((life, Event::Syn { tid, slot }))
     });
-    let Some((life, slot)) = admitted else {
-        release_tid(cm, tid);
-        return Ok(());
-    };
-    match endpoint::Tid::claim(&life.anchor, tid) {
-        Ok(tid) => life.begin(Event::Syn { tid, slot }),
-        Err(error) if error == ENOMEM => release_tid(cm, tid),
+    match admitted {
+        Ok((life, event)) => life.begin(event),
+        Err::<_, Error>(error) if error == ENOMEM => release_tid(cm, tid),
         Err(_) => return Err(Stray),
     }
     Ok(())

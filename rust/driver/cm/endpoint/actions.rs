@@ -94,31 +94,32 @@ impl Actions<'_> {
         via: Via,
         build: impl FnOnce() -> Wr,
     ) -> iwarp::Result {
-        let ((name, need), hop) = (what, &link.path.hop);
+        let ((name, need), hop) = (what, &link.path().hop);
         let request = self.fill(need, build)?;
         self.submit((name, link.id()), hop, (hop.transmit_queue(), via), request)
     }
 
-    fn new_link(&mut self, tid: Tid, path: KBox<Path>) -> Link {
-        (self.context.facts.hwtid, self.context.facts.has_tid) = (tid.id.get(), true);
+    fn begin_stream(&mut self, link: &Link) {
+        let path = link.path();
+        self.context.facts.hwtid = link.id();
+        self.context.facts.has_tid = true;
         // The open has room for only so much of the window.
         let stated = path.receive_window.min(open::MAX_INITIAL_WINDOW);
         self.context.stream = Stream {
             credits_owed: path.receive_window.wrapping_sub(stated),
             ..Stream::default()
         };
-        Link { tid, path }
     }
 
     fn active_open(&self, attempt: &Attempt) -> open::ActiveOpen {
         let Endpoint { ends, tos, .. } = &**self.endpoint;
         open::ActiveOpen {
-            atid: attempt.atid.get(),
+            atid: attempt.atid(),
             local: ends.local,
             peer: ends.peer,
-            filter: attempt.path.hop.entry.filter,
+            filter: attempt.path().hop.entry.filter,
             iss: initial_sequence(),
-            options: attempt.path.options(self.hw, ends, *tos, None),
+            options: attempt.path().options(self.hw, ends, *tos, None),
         }
     }
 
@@ -133,12 +134,12 @@ impl Actions<'_> {
             let wr = build(self.active_open(attempt)).ok_or(iwarp::Error::Invalid)?;
             self.buffers.fill(Need::Ordinary, &wr).map_err(cause)
         })?;
-        let atid = attempt.atid.get();
+        let atid = attempt.atid();
         (self.context.facts.atid, self.context.facts.has_tid) = (atid, false);
         self.context.due = Some(due);
         // That would be news of an earlier attempt.
         self.endpoint.unresolved.store(false, Relaxed);
-        let hop = &attempt.path.hop;
+        let hop = &attempt.path().hop;
         self.submit(
             (name, atid),
             hop,
@@ -164,7 +165,7 @@ impl Actions<'_> {
             send_window: params::SND_WIN.get(),
             mss: self.context.facts.mss,
             peer_scale: handshake.peer_scale,
-            vlan_priority: link.path.hop.entry.vlan_priority(),
+            vlan_priority: link.path().hop.entry.vlan_priority(),
         }
     }
 
@@ -221,7 +222,7 @@ impl Host<Owned> for Actions<'_> {
     }
 
     fn open_by_firmware(&mut self, attempt: &Attempt) -> iwarp::Result {
-        let channel = usize::from(attempt.path.hop.port.channel);
+        let channel = usize::from(attempt.path().hop.port.channel);
         let queue = self.hw.adapter.info().tx_modq.get(channel);
         let queue = queue.and_then(|queue| u8::try_from(*queue).ok());
         self.send_open(c"fw-active", attempt, Due::FirmwareOpen, |open| {
@@ -230,7 +231,7 @@ impl Host<Owned> for Actions<'_> {
     }
 
     fn withdraw_open(&mut self, attempt: &Attempt) -> bool {
-        attempt.path.hop.entry.withdraw()
+        attempt.path().hop.entry.withdraw()
     }
 
     fn firmware_open_failed(&mut self, retval: u8) {
@@ -245,7 +246,9 @@ impl Host<Owned> for Actions<'_> {
 
     #[inline(never)]
     fn link(&mut self, attempt: Attempt, tid: Tid) -> Link {
-        self.new_link(tid, attempt.path)
+        let link = attempt.into_link(tid);
+        self.begin_stream(&link);
+        link
     }
 
     #[inline(never)]
@@ -278,21 +281,31 @@ impl Host<Owned> for Actions<'_> {
         if slot.listener().phase() != Phase::Listen {
             return Err(cause(ECONNREFUSED));
         }
-        let (this, id) = (self.endpoint, tid.id.get());
-        let path = Path::new(&this.cm, &this.ends, this.tos, GFP_ATOMIC).map_err(cause)?;
-        let options = path.options(self.hw, &this.ends, this.tos, this.syn.as_ref());
-        let chip = self.hw.chip();
-        let wr = || open::accept(chip, id, &options, initial_sequence());
-        self.control((c"accept", id), &path.hop, Some(Kind::Hwtid), wr)?;
-        Ok(self.new_link(tid, path))
+        let this = self.endpoint;
+        let hw = self.hw;
+        let link = Link::passive(this, tid).map_err(cause)?;
+        let wr = || {
+            let options = link
+                .path()
+                .options(hw, &this.ends, this.tos, this.syn.as_ref());
+            open::accept(hw.chip(), link.id(), &options, initial_sequence())
+        };
+        self.control(
+            (c"accept", link.id()),
+            &link.path().hop,
+            Some(Kind::Hwtid),
+            wr,
+        )?;
+        self.begin_stream(&link);
+        Ok(link)
     }
 
     #[inline(never)]
     fn announce(&mut self, link: &mut Link, handshake: Option<Handshake>) -> iwarp::Result {
         let place = flow::Place {
             function: self.hw.adapter.info().pf,
-            channel: link.path.hop.port.channel,
-            rx_queue: link.path.hop.rx_queue,
+            channel: link.path().hop.port.channel,
+            rx_queue: link.path().hop.rx_queue,
         };
         let what = (c"flowc", Need::Ordinary);
         let Some(handshake) = handshake else {
@@ -304,8 +317,8 @@ impl Host<Owned> for Actions<'_> {
 
     fn send(&mut self, link: &mut Link, frame: &Frame<'_>) -> iwarp::Result {
         let request = self.tx_data(link, frame)?;
-        let way = (link.path.hop.transmit_queue(), Some(Kind::Hwtid));
-        self.submit((c"mpa", link.id()), &link.path.hop, way, request)
+        let way = (link.path().hop.transmit_queue(), Some(Kind::Hwtid));
+        self.submit((c"mpa", link.id()), &link.path().hop, way, request)
     }
 
     fn consumed(&mut self, link: &mut Link, len: u32) {
@@ -315,7 +328,7 @@ impl Host<Owned> for Actions<'_> {
         let credits = stream.credits_owed.wrapping_add(len);
         let wr = || flow::return_credits(link.id(), credits, params::DACK_MODE.get());
         // Without them the window is only a little smaller, until there is another chance.
-        let sent = self.control((c"credits", link.id()), &link.path.hop, None, wr);
+        let sent = self.control((c"credits", link.id()), &link.path().hop, None, wr);
         self.context.stream.credits_owed = sent.map_or(credits, |()| 0);
     }
 
@@ -367,8 +380,8 @@ impl Host<Owned> for Actions<'_> {
     }
 
     fn read_tcb(&mut self, link: &mut Link) -> iwarp::Result {
-        let wr = || flow::read_tcb(link.id(), link.path.hop.rx_queue);
-        self.control((c"get-tcb", link.id()), &link.path.hop, None, wr)
+        let wr = || flow::read_tcb(link.id(), link.path().hop.rx_queue);
+        self.control((c"get-tcb", link.id()), &link.path().hop, None, wr)
     }
 
     fn qp_closing(&mut self, qp: &Binding) {

@@ -24,29 +24,80 @@ impl Resources for Owned {
     type DisconnectedId = Disconnected;
 }
 
-/// The path is boxed because every event moves the state, which costs more than the allocation.
+/// A connection's id and its path.
+///
+/// They are boxed because every event moves the state: that costs more than the allocation, and
+/// takes room on the softirq's stack. The box of an [`Attempt`] goes on to serve its [`Link`].
+struct Holdings {
+    atid: Option<(Entry<Anchor<Endpoint>>, cxgb4::Atid)>,
+    tid: Option<Tid>,
+    path: Path,
+}
+
+impl Holdings {
+    #[inline(never)]
+    fn new(endpoint: &Endpoint, flags: Flags) -> Result<KBox<Self>> {
+        let holdings = Self {
+            atid: None,
+            tid: None,
+            path: Path::new(&endpoint.cm, &endpoint.ends, endpoint.tos)?,
+        };
+        Ok(KBox::new(holdings, flags)?)
+    }
+
+    fn into_link(mut this: KBox<Self>, tid: Tid) -> Link {
+        let id = tid.id.get();
+        this.atid = None;
+        this.tid = Some(tid);
+        Link { id, holdings: this }
+    }
+}
+
+/// One try at an active open.
 pub(in crate::cm) struct Attempt {
-    _entry: Entry<Anchor<Endpoint>>,
-    pub(super) atid: cxgb4::Atid,
-    pub(super) path: KBox<Path>,
+    atid: u32,
+    holdings: KBox<Holdings>,
 }
 
 impl Attempt {
     pub(super) fn new(endpoint: &Anchor<Endpoint>, flags: Flags) -> Result<Self> {
         let cm = &endpoint.cm;
-        let path = Path::new(cm, &endpoint.ends, endpoint.tos, flags)?;
-        let atid = cxgb4::Atid::new(&cm.hw.adapter)?;
-        Ok(Self {
-            _entry: (cm.endpoints.atids).insert(atid.get() as usize, endpoint.clone(), flags)?,
-            atid,
-            path,
-        })
+        let mut holdings = Holdings::new(endpoint, flags)?;
+        let owned = cxgb4::Atid::new(&cm.hw.adapter)?;
+        let atid = owned.get();
+        let entry = (cm.endpoints.atids).insert(atid as usize, endpoint.clone(), flags)?;
+        holdings.atid = Some((entry, owned));
+        Ok(Self { atid, holdings })
+    }
+
+    pub(super) fn atid(&self) -> u32 {
+        self.atid
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.holdings.path
+    }
+
+    pub(super) fn path_mut(&mut self) -> &mut Path {
+        &mut self.holdings.path
+    }
+
+    /// Keeps the atid taken after the module has gone, since the adapter has yet to answer.
+    pub(super) fn orphan(&mut self) {
+        if let Some((_, atid)) = &mut self.holdings.atid {
+            atid.orphan();
+        }
+    }
+
+    /// Trades the atid for the TID of the connection that it has opened.
+    pub(super) fn into_link(self, tid: Tid) -> Link {
+        Holdings::into_link(self.holdings, tid)
     }
 }
 
 pub(in crate::cm) struct Tid {
     _entry: Entry<Anchor<Endpoint>>,
-    pub(super) id: cxgb4::Tid,
+    id: cxgb4::Tid,
 }
 
 impl Tid {
@@ -60,13 +111,30 @@ impl Tid {
     }
 }
 
+/// A TCP connection.
 pub(in crate::cm) struct Link {
-    pub(super) tid: Tid,
-    pub(super) path: KBox<Path>,
+    id: u32,
+    holdings: KBox<Holdings>,
 }
 
 impl Link {
+    /// Finds the path for a connection that a SYN has begun.
+    pub(super) fn passive(endpoint: &Endpoint, tid: Tid) -> Result<Self> {
+        Ok(Holdings::into_link(
+            Holdings::new(endpoint, GFP_ATOMIC)?,
+            tid,
+        ))
+    }
+
     pub(super) fn id(&self) -> u32 {
-        self.tid.id.get()
+        self.id
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.holdings.path
+    }
+
+    pub(super) fn path_mut(&mut self) -> &mut Path {
+        &mut self.holdings.path
     }
 }

@@ -11,6 +11,7 @@ mod machine;
 mod manual;
 mod metrics;
 mod pasted;
+mod released;
 mod sharing;
 mod watch;
 

@@ -15,7 +15,7 @@ from lib.adapter import t4ctl
 from lib.driver import State
 from lib.ktap import Process, case, main, pause
 from lib.util import IPV4, OURS, PEER_IPV4, SIW, Call, check, cleanup, equal, run, settles, wait_for
-from lib.verbs import KERNEL, USER, Pd, Qp, Srq, connect, for_both, pair, same, send
+from lib.verbs import KERNEL, USER, Pd, Qp, Srq, connect, exchange, for_both, pair, same, send
 from lib.work import Event, Status
 
 LENGTH = 32768
@@ -127,6 +127,8 @@ def peer_first(kind):
 @case("user: a send that is polled during a close completes once", ours=True)
 def polled_in_close():
     a, b = pair(USER)
+    # libcxgb4 notes where a flush is to begin at its first completion.
+    exchange(a, b)
     inboxes = [b.receive(8) for _ in range(3)]
     for number in range(3):
         a.post(send(number, a.buffer(8)))
@@ -177,6 +179,8 @@ def shared_queue_reset(kind):
 
 @case("NVMe: deleting a controller closes every connection in order", seconds=300)
 def nvme_delete():
+    # The C driver keeps the queue ids that the kernel has had, until it is loaded anew.
+    cleanup.callback(lambda: Process(queues.use_kernel_queue_ids).finish())
     cleanup.callback(driver.load)
     nvme.serve(IPV4[0])
     host, trace = nvme.Host(IPV4[0]), adapter.Trace()

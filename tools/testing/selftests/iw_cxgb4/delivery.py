@@ -16,7 +16,7 @@ from lib.driver import State
 from lib.ktap import Process, case, main, pause
 from lib.util import IPV4, OURS, PEER_IPV4, SIW, Call, check, cleanup, equal, run, settles, wait_for
 from lib.verbs import KERNEL, USER, Pd, Qp, Srq, connect, exchange, for_both, pair, same, send
-from lib.work import Event, Status
+from lib.work import Event, Flag, Status
 
 LENGTH = 32768
 SMALL_WINDOW = 4096
@@ -130,14 +130,15 @@ def polled_in_close():
     # libcxgb4 notes where a flush is to begin at its first completion.
     exchange(a, b)
     inboxes = [b.receive(8) for _ in range(3)]
-    for number in range(3):
-        a.post(send(number, a.buffer(8)))
+    # With the QP's flag set, it passes over an unsignalled send and leaves that note behind.
+    for number, flags in enumerate((Flag.NONE, Flag.SIGNALLED, Flag.SIGNALLED)):
+        a.post(send(number, a.buffer(8), flags=flags))
     b.expect(*(inbox.id for inbox in inboxes))
     trace = adapter.Trace()
     t4ctl("hold", "peer-close", 2)
     a.id.disconnect()
     trace.expect("CLOSE_CON_REQ")
-    a.expect(0, 1, 2)
+    a.expect(1, 2)
     t4ctl("release")
     a.id.expect("DISCONNECTED")
     a.cq.expect_empty()

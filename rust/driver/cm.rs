@@ -199,7 +199,11 @@ fn errno(error: iwarp::Error) -> Error {
     }
 }
 
-/// A kernel error as the state machine carries it.
+/// A kernel error as the state machine carries it. `ECONNABORTED` says that the consumer has gone.
 fn cause(error: Error) -> iwarp::Error {
-    iwarp::Error::Host(error.to_errno())
+    if error == ECONNABORTED {
+        iwarp::Error::Aborted
+    } else {
+        iwarp::Error::Host(error.to_errno())
+    }
 }

@@ -46,7 +46,8 @@ impl Binding {
 
     /// Makes the queue pair ready, and returns its part of what the firmware is told next.
     ///
-    /// Fails with `ENOMEM` if the adapter has no room for `ird` more incoming reads.
+    /// Fails with `ENOMEM` if the adapter has no room for `ird` more incoming reads, and with
+    /// `ECONNABORTED` if the consumer has ended the queue pair meanwhile.
     pub(crate) fn ready(&self, ird: u32, ord: u32) -> Result<Init> {
         let qp = &*self.qp;
         if qp.hw.exceeds_depth(ird, ord) {
@@ -54,7 +55,7 @@ impl Binding {
         }
         let mut inner = qp.inner.lock();
         if inner.state != State::Idle || inner.ended {
-            return Err(EINVAL);
+            return Err(ECONNABORTED);
         }
         let nrqe = inner.receives.requests().len().try_into()?;
         inner.ird = Some(qp.hw.resources.ird.take(ird)?);

@@ -203,6 +203,7 @@ impl Trigger {
             (Self::Known(cause, by, detail), ..) => (cause, by, detail),
             (Self::Other, _, Error::Refused) => (Cause::Rejected, Party::Peer, found),
             (Self::Other, _, Error::Protocol) => (Cause::MpaInvalid, Party::Driver, found),
+            (Self::Other, _, Error::Aborted) => (Cause::Aborted, Party::Consumer, found),
             (Self::Other, ..) => (Cause::HostError, Party::Driver, found),
         };
         Failure {

@@ -279,7 +279,7 @@ impl Host<Owned> for Actions<'_> {
     #[inline(never)]
     fn answer_syn(&mut self, tid: Tid, slot: &BacklogSlot) -> iwarp::Result<Link> {
         if slot.listener().phase() != Phase::Listen {
-            return Err(cause(ECONNREFUSED));
+            return Err(iwarp::Error::Aborted);
         }
         let this = self.endpoint;
         let hw = self.hw;

@@ -11,7 +11,7 @@
 use super::Listener;
 use crate::hw::cookie::Cookie;
 use abstractions::{
-    prelude::ECONNREFUSED,
+    prelude::ECONNABORTED,
     timer::Deadline, //
 };
 use kernel::{
@@ -152,7 +152,7 @@ impl BacklogSlot {
         }
         match &state.id {
             Some(id) => (id.request(cookie.into(), ends, peer), full),
-            None => (Err(ECONNREFUSED), false),
+            None => (Err(ECONNABORTED), false),
         }
     }
 }

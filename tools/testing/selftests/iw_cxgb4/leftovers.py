@@ -5,13 +5,13 @@
 import glob
 import os
 import re
-from errno import ECONNRESET, ETIMEDOUT
+from errno import ECONNABORTED, ECONNRESET, ETIMEDOUT
 
 from lib import adapter, cm, driver, queues, verbs
 from lib.adapter import t4ctl
 from lib.driver import State
 from lib.ktap import Process, case, main
-from lib.util import IPV4, NOBODY, Call, check, cleanup, equal, read, settles, wait_for
+from lib.util import IPV4, NOBODY, Call, check, cleanup, equal, read, settles, wait_for, write
 from lib.verbs import KERNEL, Cq, Pd, Qp, for_both
 
 # Long enough for a consumer that does not wait to show it.
@@ -95,6 +95,23 @@ def deadline():
     equal(opens_held(), (bound(), 1), "opens that are given up, and waited for")
     t4ctl("answer", "act-open", "CONN_TIMEDOUT")
     client.expect("UNREACHABLE", ETIMEDOUT)
+
+
+@case("an open that succeeds after its QP was ended at the bound is no fault", ours=True)
+def late_success():
+    cleanup.callback(refuse_all)
+    listener = cm.listen()
+    give_up_opens(bound())
+    t4ctl("hold", "act-establish")
+    client = cm.connect(IPV4[0], listener.port)
+    adapter.await_held("act-establish")
+    write(driver.debugfs("failures"), 0)
+    client.abort()
+    t4ctl("release")
+    listener.request().accept()
+    client.expect("CONNECT_ERROR", ECONNABORTED)
+    records = read(driver.debugfs("failures"))
+    check("by=consumer cause=aborted" in records and "kind=fault" not in records, records)
 
 
 @case("kernel: a retry loop waits at the bound", ours=True)

@@ -282,7 +282,7 @@ def full_backlog() -> None:
     equal(now["backlog_full"] - before["backlog_full"], len(turned_away()), "the counter")
 
 
-@case("check warns of an abort that the adapter does not answer", ours=True)
+@case("check is critical during an abort that the adapter does not answer", ours=True)
 def unanswered() -> None:
     forget()
     client, _server = cm.pair()
@@ -290,7 +290,8 @@ def unanswered() -> None:
     t4ctl("hold", "abort-rpl")
     client.abort()
     wait_for(lambda: driver.health()["QUARANTINED"], "the quarantine")
-    expect_verdict("WARNING", "has quarantined objects (1)", AS_NOBODY)
+    line = expect_verdict("CRITICAL", "has QPs that it has not stopped (1)", AS_NOBODY)
+    check("has quarantined objects (1)" in line, line)
     t4ctl("release")
     drained()
     line = expect_verdict("WARNING", "has unanswered requests (1)", AS_NOBODY)

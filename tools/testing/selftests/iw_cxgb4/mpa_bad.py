@@ -208,12 +208,7 @@ def burst():
     listener = cm.listen(backlog=2)
     peers = [mpa.connect(listener.port) for _ in range(40)]
     for peer in peers:
-        peer.send(Frame(REQUEST).encode())
-        server = listener.request()
-        server.accept()
-        equal(peer.frame(), Frame(REPLY), "the reply")
-        peer.send_rtr("read")
-        server.expect("ESTABLISHED")
+        server, _ = mpa.establish(listener, peer)
         peer.finish(server)
 
 

@@ -212,9 +212,9 @@ class Server:
         return client, self.accept()
 
 
-def establish(listener: cm.Id) -> tuple[cm.Id, Peer]:
-    """A connection from a well-behaved peer."""
-    peer = connect(listener.port)
+def establish(listener: cm.Id, peer: Peer | None = None) -> tuple[cm.Id, Peer]:
+    """A connection from a well-behaved peer, which may have made its TCP connection already."""
+    peer = peer or connect(listener.port)
     peer.send(Frame(REQUEST).encode())
     server = listener.request()
     server.accept()

@@ -216,8 +216,8 @@ struct Step<'a, R, H> {
 }
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
-    /// The handlers of the states are not inlined, because each then takes only its own share of the
-    /// softirq's stack.
+    /// The handlers of the states are not inlined, because each then takes only its own share of
+    /// the softirq's stack.
     fn run(&mut self, state: State<R>, mut event: Event<'_, R>) -> State<R> {
         self.memory.record.note_event(&state, &event);
         // Until RDMA mode, an eviction ends the state's wait as its deadline would.

@@ -356,8 +356,8 @@ impl Locked<'_> {
         }
     }
 
-    /// Tells whether the consumer may give up now. An open that the adapter has yet to answer cannot
-    /// be taken back, so that needs a [`Leftover`]. Without one, the consumer waits for the answer.
+    /// Tells whether the consumer may give up now. An open that the adapter has yet to answer
+    /// cannot be taken back, so that needs a [`Leftover`]. Without one, the consumer waits.
     fn may_give_up(&mut self) -> bool {
         let inner = &mut *self.inner;
         let opening = inner.machine.phase() == Phase::Connecting && self.endpoint.syn.is_none();
@@ -410,7 +410,7 @@ impl Locked<'_> {
             log_ratelimited!(
                 dev_err,
                 adapter,
-                "QP {} has not stopped: switching off DMA, Ethernet's too, until cxgb4 is bound again",
+                "QP {} has not stopped: DMA is off, Ethernet's too, until cxgb4 is bound again",
                 qp.number()
             );
             adapter.stop_dma();

@@ -128,7 +128,7 @@ impl Binding {
             }
         }
         self.halt(|mut inner| {
-            // The flag that has libcxgb4 refuse requests also has it flush, so a user's QP ends here.
+            // The flag that has libcxgb4 refuse requests also has it flush, so its QP ends here.
             inner.ended |= self.qp.of_user;
             self.qp.settle(inner);
         });

@@ -199,7 +199,7 @@ pub(super) enum AbortStage {
     Sent,
     /// The next hop did not resolve, so the abort has been sent again, without a reset.
     SentSilently,
-    /// The consumer has been told. The TID and the QP's buffers stay the adapter's until it answers.
+    /// The consumer has been told. The adapter keeps the TID and the buffers until it answers.
     Overdue,
     /// Likewise, but cxgb4 has dropped our abort, so only the adapter's own ends the connection.
     Unsent,

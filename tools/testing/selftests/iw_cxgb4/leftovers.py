@@ -10,7 +10,7 @@ from errno import ECONNABORTED, ECONNRESET, ETIMEDOUT
 from lib import adapter, cm, driver, queues, verbs
 from lib.adapter import t4ctl
 from lib.driver import State
-from lib.ktap import Process, case, main
+from lib.ktap import Process, case, main, pause
 from lib.util import IPV4, NOBODY, Call, check, cleanup, equal, read, settles, wait_for, write
 from lib.verbs import KERNEL, Cq, Pd, Qp, for_both
 
@@ -38,9 +38,12 @@ def bound():
 
 def give_up_opens(count):
     t4ctl("reply", "act-open", *["silent"] * count)
-    for _ in range(count):
-        cm.connect(IPV4[0], cm.free_port()).destroy()
-    adapter.await_pending("act-open", count)
+    before = int(t4ctl("pending", "act-open"))
+    for number in range(1, count + 1):
+        client = cm.connect(IPV4[0], cm.free_port())
+        # An open that still waits for its next hop would be withdrawn, and leave nothing behind.
+        adapter.await_pending("act-open", before + number)
+        client.destroy()
 
 
 def refuse_all():
@@ -55,14 +58,19 @@ def opens_held():
 @case("a retry loop waits at the bound, and others are not held up", ours=True)
 def retry_loop():
     most = bound()
-    t4ctl("reply", "act-open", *["silent"] * (most + 1))
     cleanup.callback(refuse_all)
 
     def retry():
+        pause()
         for _ in range(most + 1):
             cm.connect(IPV4[0], cm.free_port()).destroy()
 
     retrier = Process(retry, NOBODY)
+    retrier.wait_until_stopped()
+    # This connection keeps the next hop resolved, so that each open reaches the adapter at once.
+    cm.pair()
+    t4ctl("reply", "act-open", *["silent"] * (most + 1))
+    retrier.go_on()
     settles(opens_held, (most, 1), "opens that are given up, and waited for")
     cm.close(*cm.pair())
     give_up_opens(1)

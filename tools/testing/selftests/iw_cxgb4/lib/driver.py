@@ -200,7 +200,7 @@ def set_parameters(**values: int) -> None:
 def load(**parameters: int) -> None:
     """Loads the driver anew. With the C driver, no process may have the device open."""
     util.needs_guest()
-    if util.OURS and usable() and int(read("/sys/module/iw_cxgb4/refcnt")):
+    if util.OURS and present() and int(read("/sys/module/iw_cxgb4/refcnt")):
         # A library never closes the device. This takes it away, and does not reset the adapter.
         from . import states
 

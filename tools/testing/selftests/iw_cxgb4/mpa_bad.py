@@ -167,8 +167,11 @@ def flood(backlog, cap):
     sockets = [mpa.start_connecting(listener.port) for _ in range(cap + surplus)]
 
     def all_answered():
+        # eps is streamed, so it can show both a connection and the one that has replaced it.
+        earlier = displaced()
         waiting = [row for row in half_open() if row.state != State.ABORTING]
-        check(len(waiting) <= cap, f"more than {cap} half-open connections")
+        replaced = displaced() - earlier
+        check(len(waiting) - replaced <= cap, f"more than {cap} half-open connections")
         return displaced() - before >= surplus
 
     wait_for(all_answered, "room for every SYN", 120)

@@ -29,7 +29,6 @@ from lib.work import Event, Status
 POISON = b"\x6b"
 # Long enough for a driver that does not wait to show it.
 A_WHILE = 3
-PCI_COMMAND, BUS_MASTER = 4, 4
 
 
 def hold_confirmations():
@@ -385,16 +384,11 @@ def nvme_read():
     same(buffer[:], POISON * len(buffer), "the poisoned buffer")
 
 
-def is_bus_master():
-    with open(f"/sys/bus/pci/devices/{driver.pci_name()}/config", "rb") as file:
-        return bool(file.read(PCI_COMMAND + 1)[PCI_COMMAND] & BUS_MASTER)
-
-
 def stop_in(state):
     def go():
         cleanup.callback(driver.probe_again)
         states.change_state(state)
-        check(not is_bus_master(), "the function can still write")
+        check(not driver.is_bus_master(), "the function can still write")
 
     return go
 

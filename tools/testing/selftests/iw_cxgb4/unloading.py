@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from errno import EFAULT
 
-from lib import adapter, cm, commands, driver, nvme, programs
+from lib import adapter, cm, commands, driver, kernel, nvme, programs
 from lib.adapter import t4ctl
 from lib.commands import NEW_CONTEXT, create_cq, map_key
 from lib.driver import CXGB4
@@ -16,6 +16,7 @@ from lib.ktap import Process, case, main, pause
 from lib.util import (
     IPV4,
     NOBODY,
+    PATIENCE,
     Call,
     attempt,
     check,
@@ -31,6 +32,7 @@ from lib.work import PAGE
 
 # Long enough for a driver that does not wait to show it.
 A_WHILE = 3
+IN_FLIGHT_SECONDS = 40
 
 
 def open_context():
@@ -138,16 +140,16 @@ def racing():
         driver.load()
 
 
-@case("a kernel consumer does not count, and keeps its buffer until the adapter stops", ours=True)
-def kernel_consumer():
-    cleanup.callback(driver.load)
+def unload_during_read():
+    """Starts rmmod while an NVMe read is under way, and keeps back the adapter's confirmations."""
     nvme.serve(IPV4[0])
     host, buffer = nvme.Host(IPV4[0], queues=1), mmap.mmap(-1, nvme.MIB // 16)
     disk = os.open(host.disk, os.O_RDONLY)
-    t4ctl("hold", "abort-rpl", 1000)
+    for message in "ri-fini", "abort-rpl":
+        t4ctl("hold", message, 1000)
     cleanup.callback(t4ctl, "reset")
     # The command gets through, and its data then stays on the way.
-    t4ctl("after", 1, "set", "place-delay", 60_000)
+    t4ctl("after", 1, "set", "place-delay", IN_FLIGHT_SECONDS * 1000)
     before = adapter.count("bytes")
 
     def read():
@@ -157,13 +159,38 @@ def kernel_consumer():
     reading = Call(read)
     wait_for(lambda: adapter.count("bytes") > before, "the read to begin")
     unloading = Call(lambda: run("rmmod", "iw_cxgb4"))
-    adapter.await_held("abort-rpl")
+    adapter.await_held("ri-fini")
     reading.join(A_WHILE)
     check(reading.is_alive(), "the read has ended before the adapter has stopped")
     check(unloading.is_alive(), "the module has gone before the adapter has stopped")
+    return reading, unloading
+
+
+@case("a kernel consumer does not count, and keeps its buffer until the adapter stops", ours=True)
+def kernel_consumer():
+    cleanup.callback(driver.load)
+    trace = adapter.Trace()
+    reading, unloading = unload_during_read()
     t4ctl("release")
-    reading.finish()
-    unloading.finish()
+    for call in reading, unloading:
+        call.finish(IN_FLIGHT_SECONDS + PATIENCE)
+    equal(trace.all("ABORT_REQ"), [], "aborts")
+    check(driver.is_bus_master(), "the function has lost its DMA")
+
+
+@case("an unload whose wait runs out stops DMA before it flushes", ours=True)
+def wait_runs_out():
+    for step in driver.load, lambda: run("ports-up"), driver.probe_again:
+        cleanup.callback(step)
+    write(f"{driver.PARAMETERS}/ep_timeout_secs", 1)
+    log = kernel.Log()
+    reading, unloading = unload_during_read()
+    reading.finish(2 * PATIENCE)
+    check(not driver.is_bus_master(), "the read has ended, and the function can still write")
+    log.expect("QP .* has not stopped: DMA is off")
+    unloading.finish(2 * PATIENCE)
+    for message in "ri-fini", "abort-rpl":
+        t4ctl("drop", message)
 
 
 main()

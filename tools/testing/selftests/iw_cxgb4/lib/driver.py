@@ -101,6 +101,12 @@ def pci_name() -> str:
     return os.path.basename(os.readlink(f"/sys/class/net/{util.INTERFACE}/device"))
 
 
+def is_bus_master() -> bool:
+    command_register, bus_master = 4, 4
+    with open(f"/sys/bus/pci/devices/{pci_name()}/config", "rb") as file:
+        return bool(file.read(command_register + 1)[command_register] & bus_master)
+
+
 def debugfs(name: str, adapter: str = "") -> str:
     """adapter is a PCI name; by default, that of the first."""
     return f"{DEBUGFS}/{adapter or pci_name()}/{name}"

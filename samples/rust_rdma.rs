@@ -6,10 +6,22 @@
 
 use abstractions::{
     new_lock,
-    prelude::*,
     sync::SpinLockIrq, //
 };
-use core::num::NonZeroU16;
+use core::{
+    mem,
+    num::NonZeroU16, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Relaxed,
+            Atomic, //
+        },
+        Arc, //
+    }, //
+};
 use rdma::{
     cq::{
         self,
@@ -22,7 +34,15 @@ use rdma::{
         State, //
     },
     software::Inbox,
-    wr::*,
+    wr::{
+        Chain,
+        Front,
+        Operation,
+        ReceiveRequest,
+        SendRequest,
+        Sge,
+        WrId, //
+    },
     Unsupported, //
 };
 

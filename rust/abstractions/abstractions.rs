@@ -12,7 +12,6 @@ pub mod gen_pool;
 pub mod latch;
 pub mod net;
 pub mod pages;
-pub mod prelude;
 pub mod random;
 pub mod ratelimit;
 pub mod rcu;

@@ -4,6 +4,7 @@
 //!
 //! Kbuild sets each `HAS_` option by looking for the feature in the kernel's source.
 
+pub mod errors;
 #[cfg(not(HAS_SRCU))]
 mod srcu;
 
@@ -25,24 +26,6 @@ pub use {
     },
     crate::new_srcu, //
 };
-
-#[cfg(not(HAS_ALL_ERROR_CODES))]
-pub(crate) mod errors {
-    use kernel::error::Error;
-
-    macro_rules! error_codes {
-        ($($name:ident)*) => {$(
-            #[doc = concat!("C's `", stringify!($name), "`.")]
-            // SAFETY: An `Error` has one field, which fills it: the negated number of a C error.
-            pub const $name: Error = unsafe { core::mem::transmute(-(sys::$name as i32)) };
-        )*};
-    }
-
-    error_codes! {
-        EADDRINUSE EADDRNOTAVAIL EAFNOSUPPORT ECANCELED ECONNABORTED ECONNREFUSED ECONNRESET
-        EHOSTUNREACH ENOBUFS EOPNOTSUPP EPROTO
-    }
-}
 
 /// Returns the module that this crate is linked into.
 pub const fn this_module() -> &'static ThisModule {

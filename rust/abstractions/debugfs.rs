@@ -7,11 +7,13 @@
 //!
 //! C headers: `include/linux/debugfs.h`, `include/linux/seq_file.h`
 
-use crate::{
-    compat::this_module,
-    prelude::*, //
+use crate::compat::this_module;
+use core::ptr;
+use kernel::{
+    prelude::*,
+    seq_file::SeqFile,
+    sync::Arc, //
 };
-use kernel::seq_file::SeqFile;
 
 /// Prints the first row at or after a position and returns the row's position, if there is one.
 ///

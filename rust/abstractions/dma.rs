@@ -12,13 +12,27 @@ mod ballast;
 use self::ballast::Ballast;
 use crate::{
     gate::Gate,
-    pages::Pages,
-    prelude::*, //
+    pages::Pages, //
+};
+use core::{
+    mem::{
+        self,
+        ManuallyDrop, //
+    },
+    ops::Deref,
+    ptr::{
+        self,
+        NonNull, //
+    }, //
 };
 use kernel::{
     device::Device,
     devres,
-    mm::virt::VmaNew, //
+    error::to_result,
+    mm::virt::VmaNew,
+    prelude::*,
+    sync::Arc,
+    warn_on, //
 };
 
 /// Whose memory a buffer counts as.

@@ -2,14 +2,25 @@
 
 //! The way from callers who may come at any time to an object that its owner will free.
 
-use crate::{
+use crate::sync::{
+    InterruptsOff,
+    SpinLockIrq, //
+};
+use core::{
+    mem,
+    ptr, //
+};
+use kernel::{
     prelude::*,
     sync::{
-        InterruptsOff,
-        SpinLockIrq, //
+        atomic::{
+            ordering::Relaxed,
+            Atomic, //
+        },
+        Arc,
+        CondVar, //
     }, //
 };
-use kernel::sync::CondVar;
 
 /// All gates share their lock classes, and lockdep wants one address for the name of a class. In
 /// generic code, each crate would have a copy of its own.

@@ -4,7 +4,15 @@
 //!
 //! C header: `include/linux/genalloc.h`
 
-use crate::prelude::*;
+use core::ptr::{
+    self,
+    NonNull, //
+};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc, //
+};
 
 /// `gen_pool` reports failure as address 0, so it is given all addresses raised by this.
 const BIAS: usize = 1 << 32;

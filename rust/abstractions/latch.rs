@@ -4,7 +4,11 @@
 //!
 //! C header: `include/linux/completion.h`
 
-use crate::prelude::*;
+use kernel::{
+    prelude::*,
+    time::Delta,
+    types::Opaque, //
+};
 
 /// A flag that tasks can sleep on. Once signalled it stays so until it is reset.
 ///

@@ -6,7 +6,15 @@ pub mod address;
 pub mod notifier;
 pub mod tcp;
 
-use crate::prelude::*;
+use crate::compat::errors::EHOSTUNREACH;
+use core::{
+    net::{
+        IpAddr,
+        SocketAddr, //
+    },
+    ptr::NonNull, //
+};
+use kernel::prelude::*;
 
 /// An IPv4 address as C holds it: in network order, in an integer.
 pub fn be32(address: &core::net::Ipv4Addr) -> u32 {

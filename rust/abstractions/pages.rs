@@ -2,12 +2,24 @@
 
 //! Memory that the kernel shares with a device, with userspace, or with both.
 
-use crate::prelude::*;
+use core::{
+    ops::Deref,
+    ptr::{
+        self,
+        NonNull, //
+    },
+    slice, //
+};
 use kernel::{
     alloc::flags::__GFP_ZERO,
     mm::virt::VmaNew,
-    page::Page,
-    pci, //
+    page::{
+        Page,
+        PAGE_SIZE, //
+    },
+    pci,
+    prelude::*,
+    sync::Arc, //
 };
 
 /// Eight bytes of [`Pages`]. A slice of them needs one check of an index, and none of alignment.

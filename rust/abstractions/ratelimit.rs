@@ -2,7 +2,10 @@
 
 //! Log lines that the adapter, a peer or a user can cause, but must not flood the log with.
 
-use crate::prelude::*;
+use kernel::sync::atomic::{
+    ordering::Relaxed,
+    Atomic, //
+};
 
 /// Allows ten events in five seconds, as the C macros do.
 ///

@@ -4,7 +4,28 @@
 //!
 //! C header: `include/linux/rcupdate.h`
 
-use crate::prelude::*;
+use core::{
+    mem::ManuallyDrop,
+    ops::Deref,
+    ptr::{
+        self,
+        NonNull, //
+    }, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::{
+                Full,
+                Relaxed, //
+            },
+            Atomic, //
+        },
+        Arc, //
+    },
+    types::Opaque, //
+};
 
 /// What a value must contain to have [`Anchor`]s. It serves once.
 #[repr(C)]

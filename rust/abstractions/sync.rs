@@ -7,10 +7,13 @@
 //!
 //! C header: `include/linux/spinlock.h`
 
-use crate::prelude::*;
-use kernel::sync::lock::{
-    self,
-    spinlock::SpinLockBackend, //
+use kernel::{
+    prelude::*,
+    sync::lock::{
+        self,
+        spinlock::SpinLockBackend, //
+    },
+    types::NotThreadSafe, //
 };
 
 /// A lock that can be taken in any context. Release nested ones in the reverse order.

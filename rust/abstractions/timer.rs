@@ -4,7 +4,20 @@
 //!
 //! C header: `include/linux/timer.h`
 
-use crate::prelude::*;
+use core::ptr;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Relaxed,
+            Atomic, //
+        },
+        Arc, //
+    },
+    time::Delta,
+    types::Opaque,
+    warn_on, //
+};
 
 /// A moment, in jiffies.
 #[derive(Clone, Copy)]

@@ -8,11 +8,17 @@
 //!
 //! C header: `include/linux/workqueue.h`
 
-use crate::{
-    gate::Gate,
-    prelude::*, //
+use crate::gate::Gate;
+use core::{
+    mem::ManuallyDrop,
+    ops::Deref,
+    ptr::NonNull, //
 };
-use kernel::workqueue;
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    workqueue, //
+};
 
 /// Whether a queue keeps a thread in reserve, to make progress when memory is short.
 #[derive(Clone, Copy, PartialEq)]

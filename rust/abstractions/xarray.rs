@@ -8,15 +8,26 @@
 //! C header: `include/linux/xarray.h`
 
 use crate::{
-    prelude::*,
     rcu::{
         Anchor,
         HasRcuHead, //
     },
     sync::SpinLockIrq, //
 };
-use core::iter;
-use kernel::sync::rcu;
+use core::{
+    iter,
+    marker::PhantomData,
+    mem::ManuallyDrop, //
+};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::{
+        rcu,
+        Arc, //
+    },
+    types::Opaque, //
+};
 
 /// What an [`XArray`] can hold.
 ///

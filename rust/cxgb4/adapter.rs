@@ -5,14 +5,45 @@
 mod tid_release;
 
 use self::tid_release::TidReleases;
-use super::*;
+use crate::{
+    bars,
+    info::Info,
+    request::{
+        self,
+        Queue,
+        Request, //
+    }, //
+};
 use abstractions::{
+    compat::{
+        errors::ENOBUFS,
+        new_srcu,
+        synchronize_rcu,
+        Srcu, //
+    },
     dma,
-    sync::SpinLockBh,
+    sync::{
+        InterruptsOff,
+        SpinLockBh, //
+    },
     timer::Timer, //
+};
+use core::{
+    ops::Deref,
+    ptr, //
 };
 use kernel::{
     device::Device,
+    error::to_result,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{
+            ordering::Relaxed,
+            AtomicFlag, //
+        },
+        Arc, //
+    },
     task::might_sleep, //
 };
 

@@ -2,9 +2,13 @@
 
 //! Where an adapter's registers are.
 
-use super::*;
+use crate::info::Chip;
 use abstractions::pages::Bar;
-use kernel::pci;
+use core::ptr::NonNull;
+use kernel::{
+    pci,
+    prelude::*, //
+};
 
 /// The adapter's register BAR and doorbell BAR.
 ///

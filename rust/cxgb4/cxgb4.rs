@@ -33,30 +33,52 @@ pub mod trace;
 mod uld;
 
 pub use self::{
-    adapter::*,
-    clip::*,
-    doorbell::*,
-    info::*,
-    l2t::*,
-    message::*,
-    port::*,
-    request::*,
-    server::*,
-    tid::*,
-    uld::*, //
-};
-
-use abstractions::{
-    compat::{
-        new_srcu,
-        synchronize_rcu,
-        wmb,
-        Srcu, //
+    adapter::Adapter,
+    clip::{
+        Clip,
+        ClipTable, //
     },
-    net::address::family,
-    prelude::*,
-    sync::InterruptsOff, //
+    doorbell::{
+        Doorbell,
+        QueueKind,
+        USERS_COMBINE_WRITES, //
+    },
+    info::{
+        Chip,
+        Info,
+        Region, //
+    },
+    l2t::{
+        L2Entry,
+        L2Table,
+        Unresolved, //
+    },
+    message::{
+        Buffer,
+        Ingress,
+        Message, //
+    },
+    port::Port,
+    request::{
+        Queue,
+        Request,
+        Reusable, //
+    },
+    server::{
+        Progress,
+        Server, //
+    },
+    tid::{
+        Atid,
+        Tid, //
+    },
+    uld::{
+        DoorbellEvent,
+        Driver,
+        Queues,
+        Registration,
+        Stop, //
+    }, //
 };
-use kernel::sync::rcu;
 
 const __LOG_PREFIX: &[u8] = b"iw_cxgb4\0";

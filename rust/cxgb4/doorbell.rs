@@ -2,9 +2,28 @@
 
 //! Doorbells: the registers by which a queue's owner tells the adapter about progress.
 
-use super::*;
-use abstractions::pages::IoRange;
-use kernel::page::PAGE_MASK;
+use crate::{
+    adapter::Adapter,
+    info::Chip, //
+};
+use abstractions::{
+    compat::wmb,
+    pages::IoRange,
+    sync::InterruptsOff, //
+};
+use core::ptr::NonNull;
+use kernel::{
+    error::to_result,
+    page::{
+        PAGE_MASK,
+        PAGE_SIZE, //
+    },
+    prelude::*,
+    sync::{
+        rcu,
+        Arc, //
+    }, //
+};
 
 /// The register in BAR0 that a user reads to flush writes to an on-chip send queue.
 const ONCHIP_SYNC: u64 = 0x30b4;

@@ -2,7 +2,8 @@
 
 //! What cxgb4 says about an adapter, copied so that it stays readable after the adapter has gone.
 
-use super::*;
+use core::slice;
+use kernel::prelude::*;
 
 /// An adapter's generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

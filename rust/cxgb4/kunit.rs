@@ -2,15 +2,27 @@
 
 //! KUnit tests of the abstractions that need no device.
 
-use super::*;
 use abstractions::{
-    gen_pool::GenPool,
     latch::Latch,
-    pages::SharedPage,
-    ratelimit::Ratelimit,
-    rcu::*,
-    timer::*,
-    xarray::XArray, //
+    rcu::{
+        HasRcuHead,
+        RcuHead, //
+    },
+    timer::{
+        Expire,
+        Timer, //
+    }, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Relaxed,
+            Atomic, //
+        },
+        Arc, //
+    },
+    time::Delta, //
 };
 
 const AN_HOUR: Delta = Delta::from_secs(3600);
@@ -61,7 +73,41 @@ fn is_last<T>(reference: Arc<T>) -> bool {
 
 #[kunit_tests(iw_cxgb4_abstractions)]
 mod tests {
-    use super::*;
+    use super::{
+        is_last,
+        Target,
+        AN_HOUR,
+        LONG_ENOUGH, //
+    };
+    use crate::request::{
+        self,
+        Reusable, //
+    };
+    use abstractions::{
+        compat::synchronize_rcu,
+        gen_pool::GenPool,
+        pages::SharedPage,
+        ratelimit::Ratelimit,
+        rcu::{
+            barrier,
+            Anchor, //
+        },
+        timer::{
+            Deadline,
+            Timer, //
+        },
+        xarray::XArray, //
+    };
+    use kernel::{
+        page::PAGE_SIZE,
+        prelude::*,
+        sync::{
+            atomic::ordering::Relaxed,
+            rcu,
+            Arc, //
+        },
+        time::Delta, //
+    };
 
     #[test]
     fn xarray_slot_belongs_to_its_entry() -> Result {

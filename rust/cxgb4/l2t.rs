@@ -8,10 +8,35 @@ mod lingering;
 
 use super::{
     adapter::sent,
-    l2t::lingering::Lingering,
-    *, //
+    l2t::lingering::Lingering, //
 };
-use abstractions::net::Neighbour;
+use crate::{
+    adapter::Adapter,
+    port::Port,
+    request::{
+        Queue,
+        Request, //
+    }, //
+};
+use abstractions::{
+    compat::synchronize_rcu,
+    net::Neighbour, //
+};
+use core::{
+    mem,
+    ptr::NonNull, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Relaxed,
+            Atomic,
+            AtomicFlag, //
+        },
+        Arc, //
+    }, //
+};
 
 /// Is told of messages that were dropped because their next hop did not resolve.
 pub trait Unresolved: Send + Sync + 'static {

@@ -2,7 +2,11 @@
 
 //! What arrives from the adapter. It is lent to the driver, so receiving allocates nothing.
 
-use super::*;
+use core::slice;
+use kernel::{
+    prelude::*,
+    types::NotThreadSafe, //
+};
 
 /// An entry of an ingress queue.
 pub enum Ingress<'a> {

@@ -2,7 +2,12 @@
 
 //! The kernel's rare accesses to send queues in a T4's own memory. All of them sleep.
 
-use super::*;
+use crate::adapter::Adapter;
+use abstractions::compat::wmb;
+use kernel::{
+    page::PAGE_SHIFT,
+    prelude::*, //
+};
 
 impl Adapter {
     /// Calls `f` with a mapping of the `len` bytes of on-chip queue memory at `address`.

@@ -2,10 +2,12 @@
 
 //! The module's parameters, which `rust/helpers/params.c` defines, describes and keeps in range.
 
-use super::*;
 use kernel::{
     macros::paste,
-    sync::atomic::atomic_load, //
+    sync::atomic::{
+        atomic_load,
+        ordering::Relaxed, //
+    }, //
 };
 
 /// A parameter. An administrator can change it at any time, so read it once for one decision.

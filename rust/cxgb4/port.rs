@@ -2,8 +2,12 @@
 
 //! The adapter's ports.
 
-use super::*;
-use abstractions::net::NetDevice;
+use crate::adapter::Adapter;
+use abstractions::{
+    compat::errors::EHOSTUNREACH,
+    net::NetDevice, //
+};
+use kernel::prelude::*;
 
 /// One of an adapter's ports.
 #[derive(Clone, Copy)]

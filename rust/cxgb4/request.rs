@@ -2,8 +2,17 @@
 
 //! Work requests on their way to the adapter.
 
-use super::*;
-use kernel::alloc::Flags;
+use core::{
+    mem::ManuallyDrop,
+    ptr::{
+        self,
+        NonNull, //
+    }, //
+};
+use kernel::{
+    alloc::Flags,
+    prelude::*, //
+};
 
 /// The size of a work request's header, which cxgb4 reads and writes.
 pub(crate) const HEADER: usize = 16;

@@ -2,8 +2,26 @@
 
 //! The adapter's listeners.
 
-use super::*;
-use abstractions::net::be32;
+use crate::{
+    adapter::Adapter,
+    clip::{
+        Clip,
+        ClipTable, //
+    }, //
+};
+use abstractions::{
+    compat::errors::ENOBUFS,
+    net::{
+        address::family,
+        be32, //
+    }, //
+};
+use core::net::SocketAddr;
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc, //
+};
 
 /// How far a request to start or stop a [`Server`] has got.
 #[derive(Clone, Copy, PartialEq)]

@@ -2,7 +2,13 @@
 
 //! The ids of connections, and of the opens that precede them.
 
-use super::*;
+use crate::adapter::Adapter;
+use abstractions::net::address::family;
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc, //
+};
 
 /// The id of an active open. Dropping it needs interrupts on.
 ///

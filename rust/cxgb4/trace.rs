@@ -2,8 +2,12 @@
 
 //! The module's tracepoints, which `include/trace/events/iw_cxgb4.h` defines.
 
-use super::*;
+use crate::{
+    adapter::Adapter,
+    request::Queue, //
+};
 use core::fmt::Write;
+use kernel::prelude::*;
 
 /// Endpoint number `ep` has sent `request`, which concerns the atid, stid or TID `id`.
 #[inline]

@@ -6,8 +6,16 @@
 //! with a null handle while it unregisters. So a handle is no pointer but a number that is never
 //! used twice, and one that names nothing is ignored.
 
-use super::*;
+use crate::{
+    adapter::Adapter,
+    message::Ingress, //
+};
 use abstractions::{
+    compat::{
+        new_srcu,
+        synchronize_rcu,
+        Srcu, //
+    },
     latch::Latch,
     net::notifier::VlanNotifier,
     rcu::{
@@ -16,6 +24,28 @@ use abstractions::{
         Rcu, //
     },
     xarray::XArray, //
+};
+use core::{
+    mem,
+    ptr, //
+};
+use kernel::{
+    error::from_result,
+    new_mutex,
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::{
+                Acquire,
+                Full,
+                Release, //
+            },
+            Atomic, //
+        },
+        rcu,
+        Arc,
+        Mutex, //
+    }, //
 };
 
 /// The queues that cxgb4 is to make on each adapter.

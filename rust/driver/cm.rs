@@ -22,7 +22,10 @@ pub(crate) use endpoint::{
 };
 pub(crate) use failures::Failures;
 pub(crate) use listener::Listener;
-pub(crate) use receive::*;
+pub(crate) use receive::{
+    firmware_reply,
+    receive, //
+};
 
 use crate::{
     hw::{
@@ -30,23 +33,44 @@ use crate::{
             Cookie,
             Kind, //
         },
-        stats::Quarantined,
         Hw, //
     },
-    prelude::*,
     qp::Qps, //
 };
-use abstractions::net::{
-    self,
-    NetDevice, //
+use abstractions::{
+    compat::errors::{
+        EADDRINUSE,
+        ECONNABORTED,
+        ECONNREFUSED,
+        ECONNRESET,
+        EHOSTUNREACH,
+        EPROTO, //
+    },
+    latch::Latch,
+    rcu::Anchor,
+    xarray::XArray, //
 };
-use iwarp::{
-    endpoint::Phase,
-    open::Status,
-    syn::Syn, //
+use cxgb4::{
+    params,
+    Stop, //
 };
-use rdma::iwarp::*;
-use t4::cpl::inbound::Interface;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::{
+                Full,
+                Relaxed, //
+            },
+            Atomic,
+            AtomicFlag, //
+        },
+        Arc,
+        SetOnce, //
+    },
+    time::Delta, //
+};
+use t4::names;
 
 /// The endpoints, by the ids under which the adapter knows them.
 #[derive(Clone)]

@@ -10,25 +10,50 @@ mod details;
 mod poll;
 mod table;
 
-pub(crate) use poll::*;
+pub(crate) use poll::{
+    Completer,
+    Member,
+    Membership,
+    Sink, //
+};
 pub(crate) use table::Cqs;
 
-use crate::{
-    hw::{
-        context,
-        fw_queue::FwQueue,
-        limits::MAX_COMPLETIONS,
-        Hw, //
-    },
-    prelude::*, //
+use crate::hw::{
+    context,
+    fw_queue::FwQueue,
+    limits::MAX_COMPLETIONS,
+    Hw, //
 };
-use rdma::cq::Handle;
-use t4::{
-    abi::ring_status,
-    cqe::{
-        self,
-        Cqe, //
+use abstractions::{
+    dma::DmaBuffer,
+    new_lock,
+    rcu::{
+        Anchor,
+        Rcu, //
     },
+    sync::SpinLockIrq,
+    xarray::Entry, //
+};
+use kernel::{
+    new_work,
+    prelude::*,
+    sync::Arc,
+    warn_on,
+    workqueue::Work, //
+};
+use rdma::{
+    cq::Handle,
+    user::{
+        Mapping,
+        Udata, //
+    }, //
+};
+use t4::{
+    abi::{
+        self,
+        ring_status, //
+    },
+    cqe,
     queue::MAX_RING,
     resource::Resource, //
 };

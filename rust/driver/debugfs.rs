@@ -11,9 +11,16 @@ mod wr_log;
 
 pub(crate) use health::Health;
 
-use crate::{
-    device::Device,
-    prelude::*, //
+use crate::device::Device;
+use abstractions::debugfs::Dir;
+use core::net::{
+    IpAddr,
+    SocketAddr, //
+};
+use kernel::{
+    fmt,
+    prelude::*,
+    sync::Arc, //
 };
 
 /// A consumer's address and port, and the port on the wire. IPv6 addresses are in full.

@@ -13,12 +13,29 @@ use crate::{
         Hw, //
     },
     mr::Regions,
-    prelude::*,
     qp, //
 };
-use abstractions::stack::in_own_frame;
+use abstractions::{
+    stack::in_own_frame,
+    workqueue,
+    xarray::XArray, //
+};
+use cxgb4::{
+    trace,
+    Adapter, //
+};
 use iwarp::endpoint::Detail;
-use t4::firmware::Notice;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::AtomicFlag,
+        Arc, //
+    }, //
+};
+use t4::{
+    firmware::Notice,
+    names, //
+};
 
 /// An adapter that is up.
 pub(crate) struct Device {

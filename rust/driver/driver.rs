@@ -30,13 +30,12 @@ mod device;
 mod hw;
 mod lifecycle;
 mod mr;
-mod prelude;
 mod provider;
 mod qp;
 mod srq;
 
-use crate::prelude::*;
 use cxgb4::Registration;
+use kernel::prelude::*;
 
 module! {
     type: Module,

@@ -16,18 +16,27 @@ pub(crate) mod ring_log;
 pub(crate) mod stats;
 pub(crate) mod wr_log;
 
-use crate::prelude::*;
-use cxgb4::Chip;
+use abstractions::{
+    pages::SharedPage,
+    workqueue, //
+};
+use cxgb4::{
+    params,
+    Adapter,
+    Chip, //
+};
 use doorbells::Doorbells;
 use firmware::Firmware;
+use kernel::{
+    fmt,
+    prelude::*,
+    sync::Arc, //
+};
 use leftovers::Leftovers;
 use limits::Limits;
 use resource::Resources;
 use stats::Stats;
-use t4::queue::{
-    SEND_SLOTS,
-    SLOT, //
-};
+use t4::abi;
 use wr_log::WrLog;
 
 /// The memory for the records of a queue.

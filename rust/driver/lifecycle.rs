@@ -6,9 +6,32 @@ use crate::{
     debugfs,
     device::Device,
     hw,
-    prelude::*,
     provider,
     qp::db_flow, //
+};
+use abstractions::{
+    debugfs::Dir,
+    latch::Latch,
+    workqueue, //
+};
+use cxgb4::{
+    Adapter,
+    Stop, //
+};
+use kernel::{
+    impl_has_work,
+    new_mutex,
+    new_work,
+    prelude::*,
+    sync::{
+        Arc,
+        Mutex, //
+    },
+    time::Delta,
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
 };
 
 /// How long a device's registration waits for that of the device before it.

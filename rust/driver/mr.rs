@@ -8,31 +8,46 @@
 mod table;
 mod upload;
 
-pub(crate) use table::*;
-pub(crate) use upload::can_fetch;
-
-use crate::{
-    hw::{
-        domain::Domain,
-        firmware::FwRequest,
-        resource::Id,
-        Hw, //
-    },
-    prelude::*, //
-};
-use cxgb4::Request;
-use t4::{
-    memory::Write,
-    tpt::{
-        Region,
-        Rights,
-        MIN_PAGE_SHIFT, //
-    }, //
-};
-use table::{
-    Backing,
+pub(crate) use table::{
+    read_back,
+    Regions,
     Stag, //
 };
+pub(crate) use upload::can_fetch;
+
+use crate::hw::{
+    domain::Domain,
+    Hw, //
+};
+use abstractions::{
+    dma::{
+        DmaBuffer,
+        Payer, //
+    },
+    pages::Word, //
+};
+use cxgb4::Info;
+use kernel::{
+    page::PAGE_SHIFT,
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Relaxed,
+            Atomic, //
+        },
+        Arc, //
+    }, //
+};
+use rdma::{
+    DriverDetails,
+    Objects, //
+};
+use t4::tpt::{
+    Region,
+    Rights,
+    MIN_PAGE_SHIFT, //
+};
+use table::Backing;
 
 /// Returns the most pages of a fast registration.
 pub(crate) fn max_fast_pages(info: &Info) -> u32 {

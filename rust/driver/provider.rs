@@ -15,18 +15,34 @@ use crate::{
         resource, //
     },
     mr,
-    prelude::*,
     qp::{
         Qp,
         QpObject, //
     },
     srq::SrqObject, //
 };
-use kernel::fmt::Write;
-use rdma::driver::{
-    self,
-    port_capability,
-    Counter, //
+use cxgb4::params;
+use kernel::{
+    fmt::{
+        self,
+        Write, //
+    },
+    prelude::*,
+    sync::{
+        atomic::ordering::Relaxed,
+        Arc, //
+    }, //
+};
+use rdma::{
+    driver::{
+        self,
+        Counter, //
+    },
+    Objects, //
+};
+use t4::{
+    abi,
+    wqe, //
 };
 
 /// The device, registered.
@@ -129,7 +145,10 @@ impl rdma::Driver for Device {
     }
 
     fn port_attributes(&self, port: usize) -> Result<driver::PortAttributes> {
-        use port_capability::*;
+        use driver::port_capability::{
+            BOOT_MANAGEMENT, CONNECTION_MANAGEMENT, DEVICE_MANAGEMENT, REINIT, SNMP_TUNNEL,
+            VENDOR_CLASS,
+        };
 
         Ok(driver::PortAttributes {
             capabilities: CONNECTION_MANAGEMENT

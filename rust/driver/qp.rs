@@ -22,8 +22,7 @@ pub(crate) use async_error::async_error;
 use crate::{
     cq::{
         self,
-        Membership,
-        Sink, //
+        Membership, //
     },
     hw::{
         domain::Domain,
@@ -42,23 +41,50 @@ use crate::{
         Pd,
         Regions, //
     },
-    prelude::*,
     srq::{
         Srq,
         SrqObject, //
     }, //
 };
-use abstractions::workqueue::AtomicRef;
+use abstractions::{
+    latch::Latch,
+    sync::{
+        SpinLockIrq,
+        SpinLockIrqGuard, //
+    },
+    workqueue,
+    xarray::{
+        Entry,
+        XArray, //
+    }, //
+};
+use core::net::SocketAddr;
 use iwarp::mpa::Terminate;
+use kernel::{
+    impl_has_work,
+    prelude::*,
+    sync::{
+        Arc,
+        ArcBorrow, //
+    },
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
+};
 use queues::{
     ReceiveQueue,
     SendQueue,
     Sent, //
 };
-use rdma::qp::{
-    self,
-    Capacity,
-    Handle, //
+use rdma::{
+    qp::{
+        self,
+        Capacity,
+        Handle, //
+    },
+    wr::WrId,
+    Objects, //
 };
 use state::State;
 use stop::{
@@ -66,15 +92,7 @@ use stop::{
     SharedQueues,
     Unstopped, //
 };
-use t4::{
-    abi::ring_status,
-    cqe::{
-        Cqe,
-        Opcode,
-        Status,
-        Subject, //
-    }, //
-};
+use t4::cqe::Opcode;
 use timing::Timing;
 
 /// A device's queue pairs, by number.

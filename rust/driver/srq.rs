@@ -16,11 +16,35 @@ use crate::{
         Hw,
         Slots, //
     },
-    mr::Pd,
-    prelude::*, //
+    mr::Pd, //
 };
-use rdma::srq;
-use t4::resource::Resource;
+use abstractions::{
+    new_lock,
+    sync::{
+        SpinLockIrq,
+        SpinLockIrqGuard, //
+    }, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    warn_on, //
+};
+use rdma::{
+    srq,
+    user::Udata,
+    wr::{
+        Chain,
+        ReceiveRequest,
+        WrId, //
+    },
+    Objects, //
+};
+use t4::{
+    abi,
+    resource::Resource,
+    wqe, //
+};
 
 /// The buffers of a request that is kept back, and how many of them are in use.
 type Buffers = ([wqe::Buffer; wqe::MAX_RECEIVE_BUFFERS], usize);

@@ -18,38 +18,47 @@ mod record;
 mod session;
 mod state;
 
-pub use event::*;
-pub use failure::*;
-pub use host::*;
+pub use event::{
+    Event,
+    Tcb, //
+};
+pub use failure::{
+    Cause,
+    Detail,
+    Failure,
+    Party, //
+};
+pub use host::{
+    Host,
+    Resource,
+    Resources, //
+};
 pub use phase::Phase;
-pub use record::*;
+pub use record::{
+    Flag,
+    Milestone,
+    Negotiation,
+    Summary, //
+};
 
+use self::state::{
+    Awaited,
+    State,
+    Wait, //
+};
 use crate::{
     mpa::{
         self,
         Depths,
-        Frame,
-        Kind,
-        Offer,
-        Terminate,
-        Terms, //
+        Frame, //
     },
-    open::{
-        Retries,
-        Status,
-        FW_EADDRINUSE,
-        FW_ENOMEM, //
-    },
+    open::Retries,
     Error,
     Result, //
 };
-use core::{
-    ffi::CStr,
-    mem, //
-};
+use core::mem;
 use failure::Trigger;
 use record::Record;
-use state::*;
 
 /// Whether an event made sense in the state that it met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,23 @@ mod frame;
 mod terminate;
 mod terms;
 
-pub use frame::*;
+pub use frame::{
+    Bytes,
+    Depths,
+    Encoded,
+    Enhanced,
+    Frame,
+    Kind,
+    Malformed,
+    PrivateData,
+    Proposal,
+    Reassembler,
+    MAX_FRAME, //
+};
 pub use terminate::Terminate;
-pub use terms::*;
+pub use terms::{
+    Offer,
+    Policy,
+    Rtr,
+    Terms, //
+};

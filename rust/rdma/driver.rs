@@ -2,11 +2,25 @@
 
 //! A device, and what it tells about itself and its ports.
 
-use super::*;
+use crate::{
+    types::Objects,
+    verbs::{
+        context,
+        cq,
+        mr,
+        pd,
+        qp,
+        srq, //
+    }, //
+};
 use abstractions::compat::device_limit;
-use kernel::fmt::{
-    self,
-    Write, //
+use core::ptr;
+use kernel::{
+    fmt::{
+        self,
+        Write, //
+    },
+    prelude::*, //
 };
 
 /// An RDMA device. Ports are numbered from zero.

@@ -16,22 +16,42 @@
 
 mod id;
 
-pub use id::*;
+pub use id::{
+    Accepting,
+    Connect,
+    Connected,
+    Connecting,
+    Disconnected,
+    FourTuple,
+    Identity,
+    Listening,
+    Peer, //
+};
 
-use super::*;
 use crate::{
+    driver::Driver,
     ops::{
         object::from_raw,
         qp::QpObject,
         Ops, //
     },
+    types::DriverDetails,
     verbs::qp::QueuePair, //
+};
+use core::{
+    ptr,
+    slice, //
 };
 use id::{
     Id,
     Verdict, //
 };
-use kernel::device::Device;
+use kernel::{
+    device::Device,
+    error::from_result,
+    prelude::*,
+    sync::Arc, //
+};
 
 /// What a consumer connects or accepts with.
 pub struct Parameters<'a> {

@@ -12,17 +12,12 @@ mod query;
 mod srq;
 pub(crate) mod sysfs;
 
-use super::*;
 use crate::{
-    user::mmap::Offers,
+    driver::Driver,
     verbs::{
         context::UserContext,
         mr::MemoryRegion,
-        srq::SharedReceiveQueue,
-        wr::{
-            Chain,
-            QueueId, //
-        }, //
+        srq::SharedReceiveQueue, //
     }, //
 };
 

@@ -23,12 +23,24 @@ mod verbs;
 
 pub use self::{
     driver::Driver,
-    registration::*,
-    types::*,
-    verbs::*, //
-};
-
-use abstractions::{
-    gate::Gate,
-    prelude::*, //
+    registration::{
+        Description,
+        Registration, //
+    },
+    types::{
+        Access,
+        DriverDetails,
+        Objects,
+        Unsupported, //
+    },
+    verbs::{
+        context,
+        cq,
+        mr,
+        pd,
+        qp,
+        software,
+        srq,
+        wr, //
+    }, //
 };

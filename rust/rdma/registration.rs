@@ -2,9 +2,12 @@
 
 //! Registering a device with the RDMA core.
 
-use super::*;
 use crate::{
-    iwarp::Provider,
+    driver::Driver,
+    iwarp::{
+        self,
+        Provider, //
+    },
     ops::{
         object::DeviceObject,
         sysfs::Group,
@@ -12,7 +15,17 @@ use crate::{
     }, //
 };
 use abstractions::net::NetDevice;
-use kernel::device;
+use core::ptr::{
+    self,
+    NonNull, //
+};
+use kernel::{
+    device,
+    error::to_result,
+    prelude::*,
+    sync::Arc,
+    types::Opaque, //
+};
 
 /// What is fixed when a device is registered.
 pub struct Description<'a> {

@@ -2,7 +2,11 @@
 
 //! What all parts of the layer name.
 
-use super::*;
+use core::ptr;
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
 
 /// The driver's part of each kind of verbs object. [`Driver`] says what they must do.
 pub trait Objects: Send + Sync + Sized + 'static {

@@ -8,8 +8,9 @@ mod umem;
 
 pub use self::{
     mmap::Mapping,
-    udata::*,
+    udata::{
+        Udata,
+        User, //
+    },
     umem::Umem, //
 };
-
-use super::*;

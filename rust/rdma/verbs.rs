@@ -11,6 +11,3 @@ pub mod qp;
 pub mod software;
 pub mod srq;
 pub mod wr;
-
-use super::*;
-use crate::user::User;

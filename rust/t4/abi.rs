@@ -4,8 +4,12 @@
 
 #![expect(missing_docs)]
 
-use super::*;
 use core::mem::offset_of;
+use kernel::prelude::*;
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 pub const DRIVER_ID: u32 = sys::RDMA_DRIVER_CXGB4;
 pub const VERSION: u32 = sys::C4IW_UVERBS_ABI_VERSION;

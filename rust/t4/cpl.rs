@@ -10,20 +10,6 @@ pub mod inbound;
 pub mod open;
 pub mod rdma;
 
-use super::{
-    field::*,
-    request::*,
-    *, //
-};
-use iwarp::{
-    mpa::Terminate,
-    syn::Syn, //
-};
-use zerocopy::{
-    byteorder::big_endian::U16,
-    Immutable, //
-};
-
 /// Checks that the listed types, laid end to end, are as long as a C structure.
 macro_rules! assert_layout {
     ($c:ident = $($part:ty),+) => {
@@ -33,7 +19,25 @@ macro_rules! assert_layout {
         );
     };
 }
-use assert_layout;
+use crate::{
+    field::Field,
+    request::{
+        count,
+        WorkRequest,
+        WrHeader,
+        WR_IMMEDIATE_LEN, //
+    }, //
+};
+pub(crate) use assert_layout;
+use kernel::prelude::*;
+use zerocopy::byteorder::big_endian::{
+    U32,
+    U64, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 const OPCODE: Field = Field::new(sys::CPL_OPCODE_S, 0xff);
 const TID: Field = Field::new(0, 0xff_ffff);
@@ -65,7 +69,7 @@ impl WorkRequest {
     }
 
     /// A CPL about the connection `tid`.
-    fn for_tid(opcode: u32, tid: u32, body: &(impl IntoBytes + Immutable)) -> Self {
+    fn for_tid(opcode: u32, tid: u32, body: &(impl IntoBytes + zerocopy::Immutable)) -> Self {
         Self::cpl(tid, opcode, tid, [body.as_bytes(), &[], &[]])
     }
 }

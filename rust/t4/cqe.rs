@@ -2,8 +2,12 @@
 
 //! Entries of completion queues, which also report asynchronous errors.
 
-use super::*;
-use kernel::fmt;
+use crate::field;
+use kernel::{
+    c_str,
+    fmt,
+    prelude::*, //
+};
 
 /// The bytes of an entry. Old libraries use half of that.
 pub const SIZE: usize = 64;

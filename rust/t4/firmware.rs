@@ -2,8 +2,10 @@
 
 //! The firmware's messages that are not about a connection.
 
-use super::*;
+use crate::field;
 use core::mem::offset_of;
+use kernel::prelude::*;
+use zerocopy_derive::Immutable;
 
 #[derive(FromBytes, Immutable, zerocopy_derive::KnownLayout, zerocopy_derive::Unaligned)]
 #[repr(C)]

@@ -2,9 +2,17 @@
 
 //! Requests that write to the adapter's own memory.
 
-use super::{
-    field::Field,
-    *, //
+use super::field::Field;
+use crate::request;
+use cxgb4::Chip;
+use kernel::prelude::*;
+use zerocopy::byteorder::big_endian::{
+    U32,
+    U64, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
 };
 
 const COMMAND: Field = Field::new(sys::ULPTX_CMD_S, 0xff);

@@ -2,9 +2,12 @@
 
 //! The adapter's codes by the names that the kernel's headers give them.
 
-use super::*;
 use iwarp::endpoint::Detail;
-use kernel::macros::paste;
+use kernel::{
+    c_str,
+    macros::paste,
+    prelude::*, //
+};
 
 /// Looks `$value` up among the constants of `sys` that start with `$prefix`.
 macro_rules! name_of {

@@ -2,9 +2,12 @@
 
 //! What all work requests that go through cxgb4's queues have in common.
 
-use super::{
-    field::Field,
-    *, //
+use super::field::Field;
+use crate::field;
+use zerocopy::byteorder::big_endian::U32;
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
 };
 
 pub(crate) const WR_OP: Field = field!(FW_WR_OP);

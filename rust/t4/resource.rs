@@ -2,8 +2,12 @@
 
 //! `FW_RI_RES_WR`: the request that makes queues known to the adapter, or has it forget them.
 
-use super::*;
+use kernel::prelude::*;
 use zerocopy::big_endian::U32;
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 /// One queue of a request, as twelve 32-bit words.
 #[derive(Clone, Copy, Immutable, IntoBytes)]

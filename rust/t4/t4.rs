@@ -20,17 +20,3 @@ pub mod request;
 pub mod resource;
 pub mod tpt;
 pub mod wqe;
-
-use cxgb4::Chip;
-use kernel::{
-    c_str,
-    prelude::*, //
-};
-use zerocopy::byteorder::big_endian::{
-    U32,
-    U64, //
-};
-use zerocopy_derive::{
-    Immutable,
-    IntoBytes, //
-};

@@ -2,9 +2,12 @@
 
 //! The translation and protection table, which has an entry for each memory region.
 
-use super::{
-    field::Field,
-    *, //
+use super::field::Field;
+use kernel::prelude::*;
+use zerocopy::byteorder::big_endian::U32;
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
 };
 
 const VALID: Field = field!(FW_RI_TPTE_VALID);

@@ -4,7 +4,12 @@
 //!
 //! Each function checks its arguments before it writes, and writes a whole number of 16-byte units.
 
-use super::*;
+use crate::{
+    cqe,
+    queue,
+    tpt, //
+};
+use kernel::prelude::*;
 
 /// The bytes of a send, write or fast registration that come before its data.
 const FIXED: usize = 32;

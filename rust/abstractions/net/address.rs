@@ -2,7 +2,11 @@
 
 //! Socket addresses as C holds them.
 
-use crate::prelude::*;
+use core::{
+    net::SocketAddr,
+    ptr, //
+};
+use kernel::prelude::*;
 use zerocopy::{
     byteorder::big_endian,
     FromZeros, //

@@ -2,7 +2,11 @@
 
 //! News of VLAN devices that are being unregistered.
 
-use crate::prelude::*;
+use kernel::{
+    error::to_result,
+    prelude::*,
+    types::Opaque, //
+};
 
 #[repr(C)]
 struct Block {

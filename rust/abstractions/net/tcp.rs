@@ -2,14 +2,14 @@
 
 //! The sockets on which the host's own TCP listens, in the initial namespace.
 
-use crate::prelude::{
+use core::net::{
     IpAddr,
-    KVVec,
-    Result,
-    GFP_KERNEL, //
+    Ipv6Addr, //
 };
-use core::net::Ipv6Addr;
-use kernel::task::Task;
+use kernel::{
+    prelude::*,
+    task::Task, //
+};
 
 /// A description of a listening socket. It does not keep the socket, which may have closed since.
 #[derive(Clone, Copy)]

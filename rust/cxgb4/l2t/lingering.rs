@@ -6,9 +6,20 @@
 //! until the adapter has confirmed that. Mostly the message's owner waits for longer anyway. One
 //! that withdraws its message does not, and so leaves its reference here.
 
-use super::*;
+use crate::adapter::Adapter;
 use abstractions::timer;
-use kernel::time::delay::fsleep;
+use core::{
+    mem,
+    ptr::NonNull, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    time::{
+        delay::fsleep,
+        Delta, //
+    }, //
+};
 
 /// How often the entries are looked at.
 const PERIOD: Delta = Delta::from_secs(1);

@@ -13,31 +13,85 @@ pub(super) use resources::{
 };
 
 use super::{
+    errno,
+    failures,
     listener::BacklogSlot,
-    path::{
-        Buffers,
-        Path, //
-    },
-    *, //
+    path::Buffers,
+    timeout,
+    Cm,
+    RemovalGuard, //
 };
-use crate::{
-    hw::leftovers::Leftover,
-    qp::link::Binding, //
+use crate::hw::{
+    cookie::{
+        Cookie,
+        Kind, //
+    },
+    leftovers::Leftover,
+    stats::Quarantined,
+    Hw, //
+};
+use abstractions::{
+    new_lock,
+    rcu::{
+        Anchor,
+        HasRcuHead,
+        RcuHead, //
+    },
+    sync::{
+        SpinLockBh,
+        SpinLockBhGuard, //
+    },
+    timer::{
+        Deadline,
+        Expire,
+        Timer, //
+    }, //
 };
 use actions::Actions;
+use cxgb4::{
+    params,
+    trace,
+    Stop, //
+};
 use iwarp::{
     endpoint::{
         self,
         Event,
-        Outcome, //
+        Outcome,
+        Phase, //
     },
-    mpa::{
-        self,
-        Terminate, //
+    mpa,
+    syn::Syn, //
+};
+use kernel::{
+    alloc::Flags,
+    impl_has_work,
+    new_work,
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::{
+                Full,
+                Relaxed, //
+            },
+            AtomicFlag, //
+        },
+        Arc, //
+    },
+    task::Kuid,
+    time::{
+        ClockSource,
+        RealTime, //
+    },
+    workqueue::{
+        Work,
+        WorkItem, //
     }, //
 };
-use kernel::task::Kuid;
-use t4::cpl::inbound::Handshake;
+use rdma::iwarp::{
+    FourTuple,
+    Identity, //
+};
 
 /// The request whose answer the adapter owes.
 #[derive(Clone, Copy, PartialEq)]

@@ -2,17 +2,26 @@
 
 //! The connections that have ended badly of late, and how many have for each cause.
 
-use super::*;
 use crate::hw::{
     ring_log::RingLog,
     stats::Counter, //
+};
+use abstractions::{
+    new_lock,
+    sync::SpinLockBh, //
 };
 use iwarp::endpoint::{
     Cause,
     Failure,
     Negotiation,
-    Party, //
+    Party,
+    Phase, //
 };
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::iwarp::FourTuple;
 
 /// 2 to this power are remembered, of faults and of endings each.
 const KEPT_ORDER: u32 = 8;

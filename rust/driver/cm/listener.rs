@@ -9,14 +9,70 @@ pub(super) use backlog::{
     Displace, //
 };
 
-use super::*;
+use super::{
+    errno,
+    timeout,
+    Cm,
+    RemovalGuard, //
+};
+use crate::hw::{
+    cookie::{
+        Cookie,
+        Kind, //
+    },
+    stats::Quarantined, //
+};
+use abstractions::{
+    latch::Latch,
+    new_lock,
+    rcu::{
+        Anchor,
+        HasRcuHead,
+        RcuHead, //
+    },
+    sync::SpinLockBh,
+    timer::{
+        Deadline,
+        Expire,
+        Timer, //
+    },
+    xarray::Entry, //
+};
 use backlog::{
     Backlog,
     Room, //
 };
+use core::net::SocketAddr;
 use cxgb4::{
+    trace,
     Progress,
     Server, //
+};
+use iwarp::{
+    endpoint::Phase,
+    open::Status, //
+};
+use kernel::{
+    impl_has_work,
+    new_mutex,
+    new_work,
+    prelude::*,
+    sync::{
+        Arc,
+        Mutex, //
+    },
+    time::{
+        delay::fsleep,
+        Delta, //
+    },
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
+};
+use rdma::iwarp::{
+    Identity,
+    Listening, //
 };
 
 /// The pause before asking again of a filter that is busy with its last change.

@@ -2,7 +2,23 @@
 
 //! The way to a peer: its route, its next hop, and the adapter's queues for that port.
 
-use super::*;
+use super::{
+    Cm,
+    Endpoints, //
+};
+use crate::hw::Hw;
+use abstractions::net::{
+    self,
+    NetDevice, //
+};
+use core::net::SocketAddr;
+use cxgb4::params;
+use iwarp::syn::Syn;
+use kernel::{
+    alloc::Flags,
+    prelude::*, //
+};
+use rdma::iwarp::FourTuple;
 use t4::{
     cpl::open::Options,
     request::WorkRequest, //

@@ -5,24 +5,50 @@
 //! The handlers are not inlined, so that a message takes only its own handler's share of the stack.
 
 use super::{
-    endpoint::Due,
-    listener::BacklogSlot,
-    *, //
+    endpoint::{
+        self,
+        Due,
+        Endpoint, //
+    },
+    listener::{
+        BacklogSlot,
+        Listener, //
+    },
+    scope,
+    Cm, //
+};
+use crate::hw::cookie::{
+    Cookie,
+    Kind, //
 };
 use abstractions::stack::in_own_frame;
+use cxgb4::trace;
 use iwarp::{
     endpoint::{
         Detail,
         Event, //
     },
     mpa::Terminate,
-    syn, //
+    open::Status,
+    syn::{
+        self,
+        Syn, //
+    }, //
 };
-use t4::cpl::inbound::{
-    self,
-    Handshake,
-    Inbound,
-    Report, //
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::iwarp::FourTuple;
+use t4::{
+    cpl::inbound::{
+        self,
+        Handshake,
+        Inbound,
+        Interface,
+        Report, //
+    },
+    names, //
 };
 
 /// As much of a message as is looked at. One byte more than a frame shows that it is too long.

@@ -2,8 +2,20 @@
 
 //! Ending connections because their adapter or their VLAN is going.
 
-use super::*;
+use super::{
+    timeout,
+    Cm, //
+};
+use abstractions::timer::Deadline;
+use cxgb4::Stop;
 use iwarp::endpoint::Event;
+use kernel::{
+    sync::atomic::ordering::Relaxed,
+    time::{
+        delay::fsleep,
+        Delta, //
+    }, //
+};
 
 /// How often an unload looks whether the orderly closes have ended.
 const POLL_INTERVAL: Delta = Delta::from_millis(20);

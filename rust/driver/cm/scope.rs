@@ -2,7 +2,14 @@
 
 //! Which link the link-local addresses of a connection are on.
 
-use super::*;
+use abstractions::net::{
+    self,
+    NetDevice, //
+};
+use core::net::SocketAddr;
+use cxgb4::Adapter;
+use rdma::iwarp::FourTuple;
+use t4::cpl::inbound::Interface;
 
 fn is_link_local(address: &SocketAddr) -> bool {
     matches!(address, SocketAddr::V6(address) if address.ip().is_unicast_link_local())

@@ -2,12 +2,22 @@
 
 //! What `rdma res show cq -dd` says of a kernel consumer's CQ, under the C driver's names.
 
-use super::*;
-use rdma::cq::{
-    Completion,
-    Kind, //
+use super::{
+    poll::Member,
+    Cq, //
 };
-use t4::cqe::Opcode;
+use kernel::prelude::*;
+use rdma::{
+    cq::{
+        Completion,
+        Kind, //
+    },
+    DriverDetails, //
+};
+use t4::cqe::{
+    Cqe,
+    Opcode, //
+};
 
 /// The bit of `flags` that says that the CQ is armed.
 const ARMED: u64 = 1 << 1;

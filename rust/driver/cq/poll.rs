@@ -12,9 +12,20 @@
 
 use super::{
     backlog::Backlog,
-    *, //
+    Cq, //
 };
-use kernel::rbtree::RBTreeNode;
+use abstractions::pages::Word;
+use core::mem;
+use kernel::{
+    impl_has_work,
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNode, //
+    },
+    sync::Arc,
+    workqueue::WorkItem, //
+};
 use rdma::{
     cq::{
         Completion,
@@ -22,7 +33,13 @@ use rdma::{
     },
     qp, //
 };
-use t4::queue;
+use t4::{
+    cqe::{
+        self,
+        Cqe, //
+    },
+    queue, //
+};
 
 /// A queue pair, as a CQ knows it.
 pub(crate) trait Member: Send + Sync + Sized + 'static {

@@ -2,17 +2,34 @@
 
 //! `eps`: the endpoints by hwtid, then those by atid, then the listeners.
 
-use super::*;
-use crate::cm::{
-    Endpoint,
-    Facts,
-    Listener, //
+use super::Mapped;
+use crate::{
+    cm::{
+        Endpoint,
+        Facts,
+        Listener, //
+    },
+    device::Device, //
 };
+use abstractions::xarray::{
+    Reference,
+    XArray, //
+};
+use core::ptr;
 use iwarp::endpoint::{
     Phase,
     Summary, //
 };
-use kernel::fmt::Write;
+use kernel::{
+    fmt::{
+        self,
+        Write, //
+    },
+    prelude::*,
+    seq_file::SeqFile,
+    seq_print,
+    sync::Arc, //
+};
 
 /// An address in memory, hashed and without a prefix, as `%p` prints it.
 struct Hashed(usize);

@@ -2,15 +2,26 @@
 
 //! `status`, `health` and `failures`: the files that stay when an adapter has failed.
 
-use super::*;
 use crate::{
     cm,
+    device::Device,
     hw::stats::Stats, //
 };
+use cxgb4::Stop;
 use iwarp::{
     endpoint::Detail,
     open, //
 };
+use kernel::{
+    seq_file::SeqFile,
+    seq_print,
+    sync::Arc,
+    time::{
+        ClockSource,
+        RealTime, //
+    }, //
+};
+use t4::names;
 
 /// What these files show.
 pub(crate) struct Health {

@@ -2,8 +2,16 @@
 
 //! `qps`: the queue pairs, by rising number.
 
-use super::*;
-use crate::qp::Receives;
+use super::Mapped;
+use crate::{
+    device::Device,
+    qp::Receives, //
+};
+use kernel::{
+    seq_file::SeqFile,
+    seq_print,
+    sync::Arc, //
+};
 
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     let from = from.try_into().ok()?;

@@ -2,8 +2,14 @@
 
 //! `stags`: the memory regions, as the adapter holds them.
 
-use super::*;
-use crate::mr;
+use crate::{
+    device::Device,
+    mr, //
+};
+use kernel::{
+    seq_file::SeqFile,
+    seq_print, //
+};
 
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     let index = device.regions.next_index(from.try_into().ok()?)?;

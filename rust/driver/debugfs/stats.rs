@@ -2,7 +2,11 @@
 
 //! `stats`: the counters. The file is one row, so that it is read in one piece.
 
-use super::*;
+use crate::device::Device;
+use kernel::{
+    seq_file::SeqFile,
+    seq_print, //
+};
 
 /// The counters that the C driver has too, in its format.
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {

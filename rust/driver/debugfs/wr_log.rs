@@ -2,8 +2,14 @@
 
 //! `wr_log`: the timing of the latest work requests, oldest first.
 
-use super::*;
-use crate::hw::wr_log::Record;
+use crate::{
+    device::Device,
+    hw::wr_log::Record, //
+};
+use kernel::{
+    seq_file::SeqFile,
+    seq_print, //
+};
 
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     let (serial, index, record, previous) = device.hw.wr_log.as_ref()?.line(from)?;

@@ -2,7 +2,29 @@
 
 //! A process's use of the device.
 
-use super::*;
+use super::{
+    resource,
+    Hw, //
+};
+use abstractions::dma::{
+    DmaBuffer,
+    Payer, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Relaxed,
+            AtomicFlag, //
+        },
+        Arc, //
+    }, //
+};
+use rdma::user::{
+    Mapping,
+    Udata, //
+};
+use t4::abi;
 
 /// A user context.
 pub(crate) struct Context {

@@ -2,7 +2,7 @@
 
 //! What the driver gives to those who may hand it back after its subject has gone.
 
-use crate::prelude::*;
+use kernel::prelude::*;
 
 /// What a [`Cookie`] names. None is 0: the firmware does not answer a request with that cookie.
 #[derive(Clone, Copy, PartialEq)]

@@ -9,8 +9,20 @@
 //!                  RECOVERY
 //! ```
 
-use super::*;
+use super::Hw;
+use abstractions::{
+    new_lock,
+    sync::SpinLockIrq, //
+};
 use core::mem::offset_of;
+use cxgb4::trace;
+use kernel::{
+    prelude::*,
+    sync::atomic::{
+        ordering::Relaxed,
+        AtomicFlag, //
+    }, //
+};
 use t4::abi::DeviceStatus;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -13,8 +13,36 @@
 mod kunit;
 
 use super::{
+    cookie,
     domain::Domain,
-    *, //
+    stats::{
+        self,
+        Stats, //
+    }, //
+};
+use abstractions::{
+    latch::Latch,
+    new_lock,
+    sync::SpinLockBh,
+    workqueue, //
+};
+use core::mem;
+use cxgb4::Stop;
+use kernel::{
+    impl_has_work,
+    new_work,
+    prelude::*,
+    rbtree::RBTree,
+    sync::Arc,
+    time::{
+        Delta,
+        Instant,
+        Monotonic, //
+    },
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
 };
 
 /// Ids and memory that the adapter may be using.

@@ -2,7 +2,16 @@
 
 //! Telling the firmware about queues, and keeping their memory for as long as it may use it.
 
-use super::*;
+use super::{
+    firmware,
+    Hw, //
+};
+use abstractions::dma::InUse;
+use cxgb4::trace;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 use t4::resource::{
     Header,
     Resource, //

@@ -2,8 +2,20 @@
 
 //! What an adapter's queues can do. No other part of the verbs asks which chip it is.
 
-use super::*;
-use t4::queue::MAX_RING;
+use cxgb4::{
+    params,
+    Chip,
+    Info, //
+};
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*, //
+};
+use t4::queue::{
+    MAX_RING,
+    SEND_SLOTS,
+    SLOT, //
+};
 
 /// The most completions of a CQ: one entry is its status, and one tells full from empty.
 pub(crate) const MAX_COMPLETIONS: u32 = MAX_RING - 2;

@@ -11,17 +11,40 @@ mod memory;
 mod queue_id;
 
 pub(crate) use self::{
-    id::*,
-    ird::*,
-    memory::*,
-    queue_id::*, //
+    id::{
+        Id,
+        IdPool, //
+    },
+    ird::{
+        Ird,
+        IrdPool, //
+    },
+    memory::{
+        MemoryPool,
+        Range, //
+    },
+    queue_id::{
+        QueueId,
+        QueueIds, //
+    }, //
 };
 
-use super::{
-    stats::Usage,
-    *, //
+use self::{
+    id::Order,
+    queue_id::{
+        Holder,
+        RESERVE, //
+    }, //
 };
-use cxgb4::Region;
+use super::stats::Usage;
+use cxgb4::{
+    Info,
+    Region, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 /// The number of protection domains.
 pub(crate) const MAX_PDS: u32 = 65536;

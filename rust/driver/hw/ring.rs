@@ -2,12 +2,39 @@
 
 //! The rings of send and receive queues, which the host fills.
 
-use super::*;
+use super::{
+    context,
+    resource,
+    Hw, //
+};
+use abstractions::{
+    dma::DmaBuffer,
+    pages::Word,
+    sync::SpinLockIrqGuard, //
+};
 use cxgb4::QueueKind;
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::Arc,
+    warn_on, //
+};
+use rdma::{
+    user::{
+        Mapping,
+        Udata, //
+    },
+    wr::Sge, //
+};
 use t4::{
     abi::ring_status,
-    queue,
-    resource::Egress, //
+    queue::{
+        self,
+        SEND_SLOTS,
+        SLOT, //
+    },
+    resource::Egress,
+    wqe, //
 };
 
 /// What `libcxgb4` may write beyond the status of a send queue.

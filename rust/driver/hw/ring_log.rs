@@ -2,7 +2,11 @@
 
 //! The latest of a series of records.
 
-use super::*;
+use super::{
+    empty_slots,
+    Slots, //
+};
+use kernel::prelude::*;
 
 /// A ring in which each record keeps a serial number, so that a reader can come back for the next.
 pub(crate) struct RingLog<T> {

@@ -2,7 +2,16 @@
 
 //! A device's counters. They take no lock, and can be changed from any context.
 
-use super::*;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Relaxed,
+            Atomic, //
+        },
+        Arc, //
+    }, //
+};
 
 /// How often something has happened, or how many there are of something.
 pub(crate) struct Counter(Atomic<u64>);

@@ -2,7 +2,22 @@
 
 //! The timing of the latest work requests of consumers in the kernel.
 
-use super::*;
+use super::ring_log;
+use abstractions::{
+    new_lock,
+    sync::SpinLockIrq, //
+};
+use cxgb4::{
+    params,
+    Adapter, //
+};
+use kernel::{
+    prelude::*,
+    time::{
+        Instant,
+        Monotonic, //
+    }, //
+};
 
 /// A moment, by both clocks.
 #[derive(Clone, Copy, Default)]

@@ -2,12 +2,57 @@
 
 //! Entries of the translation and protection table: making them, and taking them back.
 
-use super::*;
-use crate::hw::resource::{
-    Range,
-    TPT_ENTRY, //
+use super::{
+    upload,
+    Pd, //
 };
-use t4::tpt;
+use crate::hw::{
+    domain::Domain,
+    firmware::FwRequest,
+    resource::{
+        Id,
+        Range,
+        TPT_ENTRY, //
+    },
+    Hw, //
+};
+use abstractions::{
+    dma::{
+        DmaBuffer,
+        InUse, //
+    },
+    random,
+    rcu::{
+        Anchor,
+        Rcu, //
+    },
+    xarray::{
+        Entry,
+        XArray, //
+    }, //
+};
+use cxgb4::{
+    trace,
+    Request, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Relaxed,
+            AtomicFlag, //
+        },
+        Arc,
+        SetOnce, //
+    }, //
+};
+use t4::{
+    memory::Write,
+    tpt::{
+        self,
+        Region, //
+    }, //
+};
 
 /// The regions of a device by index, each with whether it may be registered in the adapter now.
 #[derive(Clone)]

@@ -8,8 +8,26 @@
 //! A page list is written a page at a time. The writes are not awaited one by one, but a window
 //! of them at once.
 
-use super::*;
+use crate::hw::{
+    firmware::FwRequest,
+    Hw, //
+};
+use abstractions::dma::{
+    DmaBuffer,
+    Payer, //
+};
+use cxgb4::{
+    params,
+    trace,
+    Info,
+    Request, //
+};
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*, //
+};
 use t4::memory::{
+    Write,
     MAX_INLINE,
     UNIT, //
 };

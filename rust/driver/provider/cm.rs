@@ -4,14 +4,30 @@
 
 mod host_port;
 
-use super::*;
-use crate::cm::{
-    Endpoint,
-    Listener, //
+use crate::{
+    cm::{
+        Endpoint,
+        Listener, //
+    },
+    device::Device, //
 };
+use abstractions::compat::errors::ECONNRESET;
 use host_port::Admission;
 use iwarp::endpoint::Milestone;
-use rdma::iwarp::*;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    iwarp::{
+        Accepting,
+        Connect,
+        Listening,
+        Parameters,
+        Provider, //
+    },
+    DriverDetails, //
+};
 
 /// The cookie of a listener that the adapter knows nothing of. No endpoint or listener has it.
 const LEFT_OUT: u64 = 0;

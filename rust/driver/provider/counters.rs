@@ -2,8 +2,13 @@
 
 //! The device's `hw_counters`, which anyone can read.
 
-use super::*;
+use crate::device::Device;
 use iwarp::endpoint::Cause;
+use kernel::{
+    prelude::*,
+    sync::atomic::ordering::Relaxed, //
+};
+use rdma::driver::Counter;
 
 const TCP: [&CStr; 8] = [
     c"ip4InSegs",

@@ -2,18 +2,41 @@
 
 //! The RDMA core's objects that need the whole device, passed on to their parts of the driver.
 
-use super::*;
 use crate::{
-    cq::Cq,
+    cq::{
+        Cq,
+        CqObject, //
+    },
+    device::Device,
     hw::{
-        context::User,
+        context::{
+            Context,
+            User, //
+        },
         domain::Domain, //
+    },
+    mr,
+    qp::{
+        Qp,
+        QpObject, //
     }, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
 };
 use rdma::{
     cq,
-    qp, //
+    qp,
+    user::Udata,
+    wr::{
+        Chain,
+        ReceiveRequest,
+        SendRequest, //
+    },
+    DriverDetails, //
 };
+use t4::abi;
 
 impl rdma::context::UserContext<Device> for Context {
     fn create(device: &Arc<Device>, udata: Udata<'_>) -> Result<Self> {

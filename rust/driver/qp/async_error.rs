@@ -2,8 +2,24 @@
 
 //! Errors that the adapter reports of its own accord, in softirq context.
 
-use super::*;
+use super::{
+    Qp,
+    Qps, //
+};
+use crate::hw::Hw;
+use abstractions::workqueue::AtomicRef;
+use cxgb4::trace;
+use iwarp::mpa::Terminate;
+use kernel::{
+    fmt,
+    prelude::*, //
+};
 use rdma::qp::Event;
+use t4::cqe::{
+    Cqe,
+    Status,
+    Subject, //
+};
 
 /// An operation of a queue pair has failed.
 #[inline(never)]

@@ -2,19 +2,41 @@
 
 //! Turning the adapter's entries, and flushes, into completions for a consumer in the kernel.
 
-use super::*;
-use crate::cq::{
-    self as queue,
-    Completer as _,
-    Member, //
+use super::{
+    Cq,
+    Locked,
+    PostedSend,
+    Qp,
+    Receives,
+    Side, //
 };
+use crate::{
+    cq::{
+        self as queue,
+        Completer as _,
+        Member,
+        Sink, //
+    },
+    srq::Srq, //
+};
+use kernel::prelude::*;
 use queues::Outcome;
 use rdma::{
     cq::{
         self,
         Kind, //
     },
-    qp::Event, //
+    qp::{
+        Event,
+        Handle, //
+    },
+    wr::WrId, //
+};
+use t4::cqe::{
+    Cqe,
+    Opcode,
+    Status,
+    Subject, //
 };
 
 #[inline]

@@ -2,17 +2,67 @@
 
 //! Creating a queue pair.
 
-use super::*;
-use crate::hw::{
-    context::{
-        self,
-        User, //
+use super::{
+    state::State,
+    stop::{
+        Activity,
+        SharedQueues, //
     },
-    empty_slots,
-    fw_queue,
-    ring::Shape, //
+    timing::Timing,
+    Claims,
+    Cq,
+    Dev,
+    Inner,
+    Qp,
+    QpObject,
+    Qps,
+    Receives,
+    Side, //
+};
+use crate::{
+    cq::Membership,
+    hw::{
+        context::{
+            self,
+            User, //
+        },
+        empty_slots,
+        fw_queue,
+        ring::{
+            Claim,
+            Ring,
+            Shape,
+            Table, //
+        },
+        Hw, //
+    },
+    mr::Pd, //
+};
+use abstractions::{
+    latch::Latch,
+    new_lock, //
+};
+use kernel::{
+    new_work,
+    prelude::*,
+    sync::Arc, //
+};
+use queues::{
+    ReceiveQueue,
+    SendQueue, //
+};
+use rdma::{
+    qp::{
+        self,
+        Capacity, //
+    },
+    user::{
+        Mapping,
+        Udata, //
+    }, //
 };
 use t4::{
+    abi,
     resource::Resource,
     wqe::MAX_INLINE, //
 };

@@ -7,8 +7,20 @@
 //! it has drained, the debts are paid at a pace that it can take. If doorbells were dropped, every
 //! queue is first brought up to date from what the adapter believes its producer index to be.
 
-use super::*;
-use crate::hw::doorbells::DbState;
+use super::Qps;
+use crate::hw::{
+    doorbells::DbState,
+    Hw, //
+};
+use kernel::{
+    prelude::*,
+    time::{
+        delay::fsleep,
+        Delta,
+        Instant,
+        Monotonic, //
+    }, //
+};
 
 /// How many queue pairs ring before the FIFO is looked at again.
 const BATCH: usize = 64;

@@ -2,7 +2,18 @@
 
 //! What `rdma res show qp -dd` says of a kernel consumer's queue pair, under the C driver's names.
 
-use super::*;
+use super::{
+    complete,
+    Inner,
+    Qp,
+    Receives, //
+};
+use crate::hw::{
+    ring::Table,
+    Slots, //
+};
+use kernel::prelude::*;
+use rdma::DriverDetails;
 
 /// The index of the oldest request of `queue` that has not been polled, and how many those are.
 fn unpolled<T>(queue: &queues::Fifo<Slots<T>>, finished: usize) -> (usize, usize) {

@@ -2,8 +2,19 @@
 
 //! Ringing a queue pair's doorbells, or owing them while [`super::db_flow`] has that stopped.
 
-use super::*;
-use crate::hw::ring::Written;
+use super::{
+    Inner,
+    Locked,
+    Qp,
+    Side, //
+};
+use crate::hw::ring::{
+    Ring,
+    Written, //
+};
+use core::mem;
+use kernel::prelude::*;
+use t4::abi::ring_status;
 
 /// Receives first: the answer to a send may need one.
 const SIDES: [Side; 2] = [Side::Receive, Side::Send];

@@ -6,9 +6,37 @@
 //! and flushes itself. Nothing here sleeps or waits for the firmware. An endpoint's lock is taken
 //! before those of the queues.
 
-use super::*;
+use super::{
+    state::State,
+    stop::{
+        Activity,
+        Unstopped, //
+    },
+    Claims,
+    Connection,
+    Locked,
+    Qp,
+    Qps,
+    Receives, //
+};
+use abstractions::{
+    compat::errors::ECONNABORTED,
+    workqueue::AtomicRef, //
+};
+use core::{
+    mem,
+    ptr, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    warn_on, //
+};
 use rdma::qp::Event;
-use t4::cpl::rdma::Init;
+use t4::{
+    abi::ring_status,
+    cpl::rdma::Init, //
+};
 
 /// A connection's hold on its queue pair.
 ///

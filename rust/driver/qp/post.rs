@@ -2,7 +2,13 @@
 
 //! Posting the requests of consumers in the kernel.
 
-use super::*;
+use super::{
+    Dev,
+    Inner,
+    PostedSend,
+    Qp,
+    Side, //
+};
 use crate::{
     hw::ring::{
         buffer,
@@ -11,9 +17,27 @@ use crate::{
     },
     mr, //
 };
+use cxgb4::params;
+use kernel::{
+    prelude::*,
+    warn_on, //
+};
+use queues::Sent;
+use rdma::wr::{
+    Chain,
+    FastRegistration,
+    Front,
+    Operation,
+    ReceiveRequest,
+    SendRequest, //
+};
 use t4::{
+    cqe::Opcode,
     tpt,
-    wqe::flag, //
+    wqe::{
+        self,
+        flag, //
+    }, //
 };
 
 /// What has to be remembered of a request: [`PostedSend::opcode`] and [`PostedSend::detail`].

@@ -8,11 +8,30 @@
 //! A flush hands buffers back, so it waits until the adapter has stopped. So does the error flag of
 //! a user's ring, on seeing which the library flushes by itself.
 
-use super::*;
+use super::{
+    stop::Activity,
+    Connection,
+    Description,
+    Inner,
+    Locked,
+    Qp,
+    Receives,
+    Side, //
+};
+use core::mem;
+use cxgb4::trace;
+use iwarp::mpa::Terminate;
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    time::Delta, //
+};
 use rdma::qp::{
+    self,
     Change,
     Event, //
 };
+use t4::abi::ring_status;
 
 /// How long a user's move to the error state waits for the stop, from which on the library refuses
 /// requests. Nothing is handed back when this runs out.

@@ -2,9 +2,20 @@
 
 //! A queue pair's part in the log of work requests, for which it pays only if there is a log.
 
-use super::*;
-use crate::hw::wr_log;
-use t4::cqe;
+use super::{
+    Inner,
+    Qp,
+    Side, //
+};
+use crate::{
+    cq::Sink,
+    hw::wr_log, //
+};
+use kernel::prelude::*;
+use t4::cqe::{
+    self,
+    Opcode, //
+};
 
 /// When each outstanding request was posted, by its index.
 pub(super) struct Timing {

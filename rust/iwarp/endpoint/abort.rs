@@ -8,7 +8,26 @@
 //! The adapter may have set aside a buffer of a shared receive queue for the connection. Unless
 //! its abort message names the buffer, the connection's control block is read to find it.
 
-use super::*;
+use super::{
+    event::{
+        Event,
+        Tcb, //
+    },
+    host::{
+        Host,
+        Resources, //
+    },
+    record::Milestone,
+    state::{
+        AbortStage,
+        Aborting,
+        Fini,
+        Remains,
+        State, //
+    },
+    Step, //
+};
+use crate::Error;
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     fn shares_receives(&self, remains: &Remains<R>) -> bool {

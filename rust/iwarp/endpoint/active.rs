@@ -2,8 +2,35 @@
 
 //! The side that connects, up to the peer's MPA reply.
 
-use super::*;
-use crate::open::Remedy;
+use super::{
+    event::Event,
+    failure::Detail,
+    host::{
+        Host,
+        Resources, //
+    },
+    record::Milestone,
+    state::{
+        AwaitingReply,
+        Caller,
+        Opening,
+        Remains,
+        Starter,
+        State, //
+    },
+    Step, //
+};
+use crate::{
+    mpa::Kind,
+    open::{
+        Remedy,
+        Status,
+        FW_EADDRINUSE,
+        FW_ENOMEM, //
+    },
+    Error,
+    Result, //
+};
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     #[inline(never)]

@@ -2,7 +2,12 @@
 
 //! Everything that can happen to an endpoint.
 
-use super::*;
+use super::host::Resources;
+use crate::{
+    mpa::Terminate,
+    open::Status,
+    Result, //
+};
 
 /// What a connection's control block says of the shared receive queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,8 +5,25 @@
 //! An errno says too little: `ECONNRESET` can be a closed port, a reset or a Terminate. The event
 //! that brought the first error, and the state that it met, say the rest.
 
-use super::*;
-use crate::mpa::Malformed;
+use super::{
+    event::Event,
+    host::Resources,
+    state::Awaited,
+    Phase, //
+};
+use crate::{
+    mpa::{
+        Malformed,
+        Terminate, //
+    },
+    open::{
+        Status,
+        FW_EADDRINUSE,
+        FW_ENOMEM, //
+    },
+    Error, //
+};
+use core::ffi::CStr;
 
 /// The kinds of failure. Their order is that of their counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,16 @@
 
 //! What an endpoint holds, and the actions that it asks for.
 
-use super::*;
+use crate::{
+    mpa::{
+        Depths,
+        Frame,
+        Terminate,
+        Terms, //
+    },
+    Error,
+    Result, //
+};
 
 /// On the host a resource can be printed, by which tests tell states apart.
 #[cfg(feature = "host")]

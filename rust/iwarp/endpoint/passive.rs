@@ -2,7 +2,33 @@
 
 //! The side that listens, up to the consumer's decision.
 
-use super::*;
+use super::{
+    event::Event,
+    failure::Detail,
+    host::{
+        Host,
+        Resources, //
+    },
+    record::Milestone,
+    state::{
+        HalfOpen,
+        Offered,
+        Querying,
+        Remains,
+        Starter,
+        State, //
+    },
+    Step, //
+};
+use crate::{
+    mpa::{
+        Kind,
+        Offer,
+        Terms, //
+    },
+    Error,
+    Result, //
+};
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     /// Drops a connection that the adapter needs no abort for. A SYN's sender will try again.

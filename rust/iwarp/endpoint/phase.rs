@@ -2,7 +2,7 @@
 
 //! The states as administrators see them, with the numbers of the `eps` file.
 
-use super::*;
+use core::ffi::CStr;
 
 /// The `state` column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

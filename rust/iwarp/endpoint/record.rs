@@ -2,8 +2,29 @@
 
 //! An endpoint as administrators see it. The numbers are those of the `eps` file.
 
-use super::*;
-use crate::mpa::Proposal;
+use super::{
+    event::Event,
+    failure::{
+        Detail,
+        Failure,
+        Trigger, //
+    },
+    host::Resources,
+    state::{
+        AbortStage,
+        Starter,
+        State, //
+    },
+    Phase, //
+};
+use crate::{
+    mpa::{
+        Depths,
+        Proposal,
+        Terms, //
+    },
+    Error, //
+};
 
 /// A bit of the `history` column: something that has happened at least once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,35 @@
 
 //! Into RDMA mode and out of it again.
 
-use super::*;
+use super::{
+    event::Event,
+    failure::Detail,
+    host::{
+        Host,
+        Resources, //
+    },
+    record::Milestone,
+    state::{
+        Ending,
+        Established,
+        Fini,
+        Finishing,
+        Remains,
+        Session,
+        Starter,
+        Starting,
+        State, //
+    },
+    Step, //
+};
+use crate::{
+    mpa::{
+        Kind,
+        Terminate,
+        Terms, //
+    },
+    Error, //
+};
 
 impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     #[inline(never)]

@@ -2,7 +2,15 @@
 
 //! The states, each with what it owns.
 
-use super::*;
+use super::host::Resources;
+use crate::{
+    mpa::{
+        Offer,
+        Terminate,
+        Terms, //
+    },
+    Error, //
+};
 
 #[cfg_attr(feature = "host", derive(Debug))]
 pub(super) enum State<R: Resources> {

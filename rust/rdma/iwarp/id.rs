@@ -5,12 +5,34 @@
 //! iw_cm sets entries aside for the events of a connection, so only one with private data, which
 //! it must copy, can fail to be queued.
 
-use super::*;
 use abstractions::{
+    compat::errors::{
+        EAFNOSUPPORT,
+        ECONNRESET, //
+    },
     latch::Latch,
     net::address, //
 };
-use kernel::task::Task;
+use core::{
+    mem::ManuallyDrop,
+    net::SocketAddr,
+    ptr::{
+        self,
+        NonNull, //
+    }, //
+};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{
+            ordering::Relaxed,
+            Atomic, //
+        }, //
+    },
+    task::Task, //
+};
 
 static_assert!(size_of::<*mut c_void>() == size_of::<u64>());
 

@@ -2,11 +2,25 @@
 
 //! The core's calls for user contexts.
 
-use super::*;
-use crate::user::mmap;
+use super::object;
+use crate::{
+    driver::Driver,
+    types::Objects,
+    user::{
+        self,
+        mmap::{
+            self,
+            Offers, //
+        }, //
+    },
+    verbs::context::UserContext, //
+};
 use kernel::{
     device::Device,
+    error::from_result,
     mm::virt::VmaNew,
+    prelude::*,
+    sync::Arc,
     types::ScopeGuard, //
 };
 

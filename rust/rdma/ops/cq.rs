@@ -3,12 +3,37 @@
 //! The core's calls for completion queues.
 
 use super::{
-    object::from_raw,
-    *, //
+    context,
+    object::{
+        self,
+        from_raw, //
+    }, //
 };
-use crate::verbs::cq::{
-    self,
-    CompletionQueue, //
+use crate::{
+    driver::Driver,
+    types::{
+        DriverDetails,
+        Objects, //
+    },
+    verbs::cq::{
+        self,
+        CompletionQueue, //
+    }, //
+};
+use abstractions::{
+    compat::errors::EOPNOTSUPP,
+    gate::Gate, //
+};
+use kernel::{
+    error::from_result,
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Release,
+            AtomicFlag, //
+        },
+        Arc, //
+    }, //
 };
 
 pub(crate) type CqObject<D> = object::Object<sys::ib_cq, <D as Objects>::Cq, cq::Handle>;

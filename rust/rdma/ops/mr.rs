@@ -3,10 +3,27 @@
 //! The core's calls for memory regions.
 
 use super::{
-    pd::PdObject,
-    *, //
+    object,
+    pd::PdObject, //
 };
-use crate::verbs::mr;
+use crate::{
+    driver::Driver,
+    types::{
+        Access,
+        DriverDetails, //
+    },
+    verbs::mr::{
+        self,
+        MemoryRegion, //
+    }, //
+};
+use abstractions::compat::errors::EOPNOTSUPP;
+use core::marker::PhantomData;
+use kernel::{
+    error::from_result,
+    prelude::*,
+    types::Opaque, //
+};
 
 pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.get_dma_mr = Some(get_dma_mr::<D>);

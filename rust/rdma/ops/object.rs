@@ -2,7 +2,12 @@
 
 //! The driver's part of what the RDMA core allocates.
 
-use super::*;
+use crate::user::mmap::Offers;
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    types::Opaque, //
+};
 
 /// The start of what the core allocates for a device.
 #[repr(C)]

@@ -3,10 +3,21 @@
 //! The core's calls for protection domains.
 
 use super::{
-    object::from_raw,
-    *, //
+    context,
+    object::{
+        self,
+        from_raw, //
+    }, //
 };
-use crate::verbs::pd::ProtectionDomain;
+use crate::{
+    driver::Driver,
+    types::Objects,
+    verbs::pd::ProtectionDomain, //
+};
+use kernel::{
+    error::from_result,
+    prelude::*, //
+};
 
 pub(crate) type PdObject<D> = object::Object<sys::ib_pd, <D as Objects>::Pd>;
 

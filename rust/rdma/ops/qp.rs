@@ -3,16 +3,43 @@
 //! The core's calls for queue pairs.
 
 use super::{
-    object::from_raw,
-    *, //
-};
-use crate::verbs::{
-    owner::Owner,
-    qp::{
+    context,
+    cq,
+    object::{
         self,
-        QueuePair,
-        State, //
+        from_raw, //
+    },
+    pd,
+    srq, //
+};
+use crate::{
+    driver::Driver,
+    types::{
+        Access,
+        DriverDetails,
+        Objects, //
+    },
+    verbs::{
+        owner::Owner,
+        qp::{
+            self,
+            QueuePair,
+            State, //
+        },
+        wr::{
+            Chain,
+            QueueId, //
+        }, //
     }, //
+};
+use abstractions::{
+    compat::errors::EOPNOTSUPP,
+    gate::Gate, //
+};
+use kernel::{
+    error::from_result,
+    prelude::*,
+    sync::Arc, //
 };
 
 pub(crate) type QpObject<D> = object::Object<sys::ib_qp, <D as Objects>::Qp, qp::Handle>;

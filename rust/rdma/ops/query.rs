@@ -2,9 +2,19 @@
 
 //! The core's calls for a device and its ports.
 
-use super::{
-    object::from_raw,
-    *, //
+use super::object::from_raw;
+use crate::driver::Driver;
+use core::{
+    ptr,
+    slice, //
+};
+use kernel::{
+    error::{
+        from_result,
+        to_result, //
+    },
+    prelude::*,
+    warn_on, //
 };
 
 /// A port has one GID.

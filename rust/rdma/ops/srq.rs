@@ -3,10 +3,35 @@
 //! The core's calls for shared receive queues.
 
 use super::{
-    object::from_raw,
-    *, //
+    context,
+    object::{
+        self,
+        from_raw, //
+    },
+    pd, //
 };
-use crate::verbs::srq;
+use crate::{
+    driver::Driver,
+    types::Objects,
+    verbs::{
+        srq::{
+            self,
+            SharedReceiveQueue, //
+        },
+        wr::{
+            Chain,
+            QueueId, //
+        }, //
+    }, //
+};
+use abstractions::{
+    compat::errors::EOPNOTSUPP,
+    gate::Gate, //
+};
+use kernel::{
+    error::from_result,
+    prelude::*, //
+};
 
 pub(crate) type SrqObject<D> = object::Object<sys::ib_srq, <D as Objects>::Srq, srq::Handle>;
 

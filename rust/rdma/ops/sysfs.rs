@@ -2,12 +2,17 @@
 
 //! The core's calls for a device's files in sysfs.
 
-use super::{
-    object::from_raw,
-    *, //
+use super::object::from_raw;
+use crate::driver::{
+    Attribute,
+    Driver, //
 };
-use crate::driver::Attribute;
-use kernel::fmt::Write;
+use core::slice;
+use kernel::{
+    fmt::Write,
+    page::PAGE_SIZE,
+    prelude::*, //
+};
 
 const MAX_ATTRIBUTES: usize = 8;
 

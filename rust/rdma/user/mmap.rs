@@ -8,13 +8,25 @@
 mod backing;
 mod loan;
 
-use super::*;
 use abstractions::{
     dma::DmaBuffer,
     pages,
     random, //
 };
-use kernel::mm::virt::VmaNew;
+use core::ptr;
+use kernel::{
+    error::to_result,
+    mm::virt::VmaNew,
+    new_mutex,
+    page::PAGE_SHIFT,
+    prelude::*,
+    rbtree::RBTree,
+    sync::{
+        Arc,
+        Mutex, //
+    },
+    types::Opaque, //
+};
 use loan::{
     Lender,
     Loan, //

@@ -2,7 +2,15 @@
 
 //! What a driver and its library in userspace tell each other when an object is created.
 
-use super::*;
+use super::mmap::{
+    self,
+    Mapping, //
+};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc, //
+};
 
 /// The driver's share of a command from userspace.
 ///

@@ -2,9 +2,16 @@
 
 //! Memory of a process, pinned and mapped for DMA.
 
-use super::*;
 use crate::types::Access;
-use kernel::device::Device;
+use core::ptr::NonNull;
+use kernel::{
+    device::Device,
+    error::from_err_ptr,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::aref::ARef,
+    warn_on, //
+};
 
 /// Pinned memory. Dropping it unmaps and unpins the pages, and may sleep.
 ///

@@ -2,8 +2,18 @@
 
 //! User contexts: one for each time that a process opens the device.
 
-use super::*;
-use crate::user::Udata;
+use crate::{
+    types::{
+        Objects,
+        Unsupported, //
+    },
+    user::Udata, //
+};
+use abstractions::compat::errors::EOPNOTSUPP;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 /// The driver's part of a user context. It is dropped after all objects of the context.
 ///

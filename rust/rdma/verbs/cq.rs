@@ -2,7 +2,32 @@
 
 //! Completion queues.
 
-use super::*;
+use super::{
+    qp,
+    wr, //
+};
+use crate::{
+    types::{
+        DriverDetails,
+        Objects, //
+    },
+    user::User, //
+};
+use abstractions::gate::Gate;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::{
+                Full,
+                Relaxed, //
+            },
+            AtomicFlag, //
+        },
+        Arc, //
+    },
+    warn_on, //
+};
 
 /// What a consumer asks of a new queue.
 pub struct Request {

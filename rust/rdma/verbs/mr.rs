@@ -2,8 +2,20 @@
 
 //! Memory regions.
 
-use super::*;
-use crate::user::Umem;
+use crate::{
+    types::{
+        Access,
+        DriverDetails,
+        Objects, //
+    },
+    user::Umem, //
+};
+use abstractions::compat::errors::EOPNOTSUPP;
+use core::marker::PhantomData;
+use kernel::{
+    prelude::*,
+    types::Opaque, //
+};
 
 /// Memory that a process wants registered.
 ///

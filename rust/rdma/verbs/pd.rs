@@ -2,7 +2,14 @@
 
 //! Protection domains.
 
-use super::*;
+use crate::{
+    types::Objects,
+    user::User, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 /// The driver's part of a protection domain. It is dropped after all objects in the domain.
 ///

@@ -4,7 +4,20 @@
 
 use super::{
     owner::Owner,
-    *, //
+    wr, //
+};
+use crate::{
+    types::{
+        Access,
+        DriverDetails,
+        Objects, //
+    },
+    user::User, //
+};
+use abstractions::gate::Gate;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
 };
 
 /// The sizes of a queue pair. The fields are those of `struct ib_qp_cap`.

@@ -2,7 +2,13 @@
 
 //! Moving data for a device that has no hardware to do it.
 
-use super::*;
+use super::{
+    qp,
+    wr, //
+};
+use crate::types::Objects;
+use core::ptr;
+use kernel::prelude::*;
 
 /// An accepted receive, whose buffer can be written until it is given up to be completed.
 ///

@@ -2,7 +2,22 @@
 
 //! Shared receive queues.
 
-use super::*;
+use super::wr;
+use crate::{
+    types::{
+        Objects,
+        Unsupported, //
+    },
+    user::User, //
+};
+use abstractions::{
+    compat::errors::EOPNOTSUPP,
+    gate::Gate, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 /// What a consumer asks of a new queue.
 pub struct Request<'a, D: Objects> {

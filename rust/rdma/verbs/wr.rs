@@ -4,8 +4,25 @@
 //!
 //! Userspace cannot get here: a device does not offer the commands that post through the kernel.
 
-use super::*;
-use core::num::NonZeroU64;
+use super::mr;
+use crate::types::{
+    Access,
+    Objects, //
+};
+use core::{
+    marker::PhantomData,
+    num::NonZeroU64,
+    ops::Deref,
+    ptr,
+    slice, //
+};
+use kernel::{
+    prelude::*,
+    sync::atomic::{
+        ordering::Relaxed,
+        Atomic, //
+    }, //
+};
 
 /// Names a send or receive queue. Unlike an address, it never names another.
 #[derive(Clone, Copy, PartialEq)]

@@ -2,7 +2,32 @@
 
 //! Requests about a TCP connection that the adapter has made.
 
-use super::*;
+use super::{
+    assert_layout,
+    CplHeader, //
+};
+use crate::{
+    field::{
+        byte,
+        Field, //
+    },
+    request::{
+        count,
+        WorkRequest,
+        WrHeader,
+        WR_COMPLETE,
+        WR_IMMEDIATE_LEN, //
+    }, //
+};
+use kernel::prelude::*;
+use zerocopy::byteorder::big_endian::{
+    U16,
+    U32, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]

@@ -2,17 +2,34 @@
 
 //! What the adapter says about connections. Nothing here trusts a length that it gives.
 
-use super::*;
+use super::{
+    assert_layout,
+    open,
+    TID, //
+};
+use crate::field::{
+    byte,
+    Field, //
+};
+use cxgb4::Chip;
 use iwarp::{
     endpoint::{
         Detail,
         Tcb, //
     },
+    mpa::Terminate,
     open::{
         Status,
         FW_EADDRINUSE,
         FW_ENOMEM, //
-    }, //
+    },
+    syn::Syn, //
+};
+use kernel::prelude::*;
+use zerocopy::byteorder::big_endian::{
+    U16,
+    U32,
+    U64, //
 };
 
 macro_rules! assert_statuses {

@@ -2,10 +2,33 @@
 
 //! Requests that open a connection, through the hardware or through the firmware.
 
-use super::*;
+use super::{
+    assert_layout,
+    CplHeader, //
+};
+use crate::{
+    field::Field,
+    request::{
+        WorkRequest,
+        WrHeader,
+        WR_COMPLETE, //
+    }, //
+};
 use core::net::{
     self,
     SocketAddr, //
+};
+use cxgb4::Chip;
+use iwarp::syn::Syn;
+use kernel::prelude::*;
+use zerocopy::byteorder::big_endian::{
+    U16,
+    U32,
+    U64, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
 };
 
 const TX_CHANNEL: Field = Field::new(sys::TX_CHAN_S, 0x3);

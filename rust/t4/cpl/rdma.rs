@@ -2,9 +2,34 @@
 
 //! Requests that take a connection into RDMA mode and out of it.
 
-use super::*;
-use crate::request::WR_UNIT;
-use iwarp::mpa::Rtr;
+use super::assert_layout;
+use crate::{
+    field::{
+        byte,
+        Field, //
+    },
+    request::{
+        count,
+        WorkRequest,
+        WrHeader,
+        WR_COMPLETE,
+        WR_UNIT, //
+    }, //
+};
+use iwarp::mpa::{
+    Rtr,
+    Terminate, //
+};
+use kernel::prelude::*;
+use zerocopy::byteorder::big_endian::{
+    U16,
+    U32,
+    U64, //
+};
+use zerocopy_derive::{
+    Immutable,
+    IntoBytes, //
+};
 
 const LEN: usize = size_of::<sys::fw_ri_wr>();
 

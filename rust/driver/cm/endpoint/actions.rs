@@ -5,27 +5,79 @@
 use super::{
     resources::{
         Attempt,
-        Link, //
+        Link,
+        Owned,
+        Tid, //
     },
-    *, //
+    Context,
+    Due,
+    Endpoint,
+    Stream, //
 };
-use crate::cm::path::{
-    Need,
-    NextHop, //
+use crate::{
+    cm::{
+        cause,
+        errno,
+        listener::BacklogSlot,
+        path::{
+            self,
+            Buffers,
+            Need,
+            NextHop, //
+        },
+        timeout, //
+    },
+    hw::{
+        cookie::Kind,
+        Hw, //
+    },
+    qp::link::Binding, //
 };
-use abstractions::stack::in_own_frame;
-use cxgb4::Request;
+use abstractions::{
+    random,
+    rcu::Anchor,
+    stack::in_own_frame,
+    timer::{
+        Deadline,
+        Timer, //
+    },
+    xarray::Entry, //
+};
+use cxgb4::{
+    params,
+    trace,
+    Request, //
+};
 use iwarp::{
-    endpoint::Host,
+    endpoint::{
+        Host,
+        Phase, //
+    },
     mpa::{
         Depths,
         Frame,
+        Terminate,
         Terms, //
     }, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::ordering::Relaxed,
+        Arc, //
+    }, //
+};
+use rdma::iwarp::{
+    Accepting,
+    Connected,
+    Connecting,
+    Disconnected,
+    Peer, //
 };
 use t4::{
     cpl::{
         flow,
+        inbound::Handshake,
         open,
         rdma as ri, //
     },

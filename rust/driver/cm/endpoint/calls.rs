@@ -2,10 +2,45 @@
 
 //! What the consumer, its queue pair and its listener ask of an endpoint.
 
-use super::*;
+use super::{
+    resources,
+    Endpoint, //
+};
 use crate::{
-    cm::listener::Displace,
-    qp, //
+    cm::{
+        cause,
+        errno,
+        listener::Displace,
+        scope,
+        Cm, //
+    },
+    qp::{
+        self,
+        link::Binding, //
+    }, //
+};
+use abstractions::compat::errors::{
+    EADDRNOTAVAIL,
+    ECONNRESET, //
+};
+use iwarp::{
+    endpoint::{
+        Event,
+        Outcome, //
+    },
+    mpa::Terminate, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        Arc,
+        ArcBorrow, //
+    }, //
+};
+use rdma::iwarp::{
+    Accepting,
+    Connect,
+    Parameters, //
 };
 
 impl Endpoint {

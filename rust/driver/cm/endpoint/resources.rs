@@ -4,8 +4,30 @@
 //!
 //! Fields are dropped in order, so each id leaves its table before it can be handed out again.
 
-use super::*;
+use super::Endpoint;
+use crate::{
+    cm::{
+        listener::BacklogSlot,
+        path::Path, //
+    },
+    qp::link::Binding, //
+};
+use abstractions::{
+    rcu::Anchor,
+    xarray::Entry, //
+};
 use iwarp::endpoint::Resources;
+use kernel::{
+    alloc::Flags,
+    prelude::*, //
+};
+use rdma::iwarp::{
+    Accepting,
+    Connected,
+    Connecting,
+    Disconnected, //
+};
+use t4::cpl::inbound::Handshake;
 
 /// The kernel's choice of the state machine's resource types.
 pub(in crate::cm) enum Owned {}

@@ -2,12 +2,26 @@
 
 //! An endpoint as `eps`, netlink and the tracepoints show it.
 
-use super::*;
+use super::{
+    resources::Owned,
+    Endpoint,
+    Facts, //
+};
+use crate::cm::errno;
+use core::net::{
+    IpAddr,
+    SocketAddr, //
+};
+use cxgb4::trace;
 use iwarp::endpoint::{
+    self,
     Detail,
+    Event,
     Negotiation,
+    Phase,
     Summary, //
 };
+use t4::names;
 
 type Machine = endpoint::Endpoint<Owned>;
 

@@ -11,7 +11,7 @@
 use super::Listener;
 use crate::hw::cookie::Cookie;
 use abstractions::{
-    prelude::ECONNABORTED,
+    compat::errors::ECONNABORTED,
     timer::Deadline, //
 };
 use kernel::{

@@ -2,10 +2,18 @@
 
 //! KUnit tests of firmware requests, with the test in the firmware's place.
 
-use super::*;
+use super::{
+    Firmware,
+    FwRequest, //
+};
+use crate::hw::stats::Stats;
 use abstractions::workqueue::{
     Reclaim,
     Workqueue, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
 };
 
 /// Posts a request that nobody answers, and returns its cookie.
@@ -57,7 +65,15 @@ fn is_free(object: Arc<u8>) -> bool {
 
 #[kunit_tests(iw_cxgb4_firmware)]
 mod tests {
-    use super::*;
+    use super::{
+        is_free,
+        post,
+        Rig, //
+    };
+    use crate::hw::cookie;
+    use abstractions::compat::errors::ENOBUFS;
+    use cxgb4::Stop;
+    use kernel::prelude::*;
 
     #[test]
     fn only_the_latest_cookie_counts_and_only_once() -> Result {

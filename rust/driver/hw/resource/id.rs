@@ -2,9 +2,19 @@
 
 //! Pools of small integers.
 
-use super::*;
+use crate::hw::stats::Usage;
+use abstractions::{
+    new_lock,
+    random,
+    sync::SpinLockIrq, //
+};
 use core::ops::Range;
-use kernel::bitmap::BitmapVec;
+use kernel::{
+    bitmap::BitmapVec,
+    prelude::*,
+    sync::Arc,
+    warn_on, //
+};
 use queues::Fifo;
 
 /// How many of the ids that were given back last are passed over while any other is free. Going

@@ -2,7 +2,16 @@
 
 //! The adapter's room for incoming read requests, which all QPs share.
 
-use super::*;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            ordering::Relaxed,
+            Atomic, //
+        },
+        Arc, //
+    }, //
+};
 
 pub(crate) struct IrdPool(Atomic<u32>);
 

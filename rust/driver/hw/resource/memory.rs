@@ -2,8 +2,13 @@
 
 //! Pools of the adapter's own memory.
 
-use super::*;
+use crate::hw::stats::Usage;
 use abstractions::gen_pool;
+use cxgb4::Region;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 pub(crate) struct MemoryPool {
     addresses: Arc<gen_pool::GenPool>,

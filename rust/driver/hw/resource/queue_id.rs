@@ -17,11 +17,24 @@
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;
 
-use super::*;
+use super::id::{
+    Id,
+    IdPool, //
+};
+use abstractions::{
+    new_lock,
+    sync::SpinLockIrq, //
+};
 use cxgb4::QueueKind;
-use kernel::rbtree::{
-    RBTreeNode,
-    RBTreeNodeReservation, //
+use kernel::{
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNode,
+        RBTreeNodeReservation, //
+    },
+    sync::Arc,
+    warn_on, //
 };
 use queues::Fifo;
 

@@ -11,19 +11,21 @@
 //! `bind` compares users only if both sockets have `SO_REUSEPORT`.
 
 use abstractions::{
+    compat::errors::EADDRINUSE,
     net::{
         tcp::TcpListener,
         NetDevice, //
-    },
-    prelude::{
-        IpAddr,
-        Result,
-        SocketAddr,
-        EADDRINUSE, //
     }, //
 };
+use core::net::{
+    IpAddr,
+    SocketAddr, //
+};
 use cxgb4::Adapter;
-use kernel::task::Task;
+use kernel::{
+    prelude::*,
+    task::Task, //
+};
 use rdma::iwarp::Listening;
 
 /// What becomes of a listener that is not refused.

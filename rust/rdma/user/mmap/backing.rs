@@ -4,27 +4,29 @@
 //!
 //! All of the file's operations are shmem's, so its areas need neither the device nor this module.
 
-use abstractions::{
-    pages::Pages,
-    prelude::{
-        from_err_ptr,
-        ptr,
-        to_result,
-        ARef,
-        NonNull,
-        PAGE_SHIFT,
-        PAGE_SIZE, //
-    }, //
+use abstractions::pages::Pages;
+use core::ptr::{
+    self,
+    NonNull, //
 };
 use kernel::{
     container_of,
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
     fs::File,
     mm::{
         virt::VmaNew,
         Mm,
         MmWithUser, //
     },
-    prelude::*, //
+    page::{
+        PAGE_SHIFT,
+        PAGE_SIZE, //
+    },
+    prelude::*,
+    sync::aref::ARef, //
 };
 
 /// A shmem file that never has a large folio, and that a user can neither open nor map again.

@@ -2,11 +2,24 @@
 
 //! KUnit tests of the pages that queue ids come from.
 
-use super::*;
+use kernel::prelude::*;
 
 #[kunit_tests(iw_cxgb4_queue_ids)]
 mod tests {
-    use super::*;
+    use super::super::{
+        Holder,
+        QueueId,
+        QueueIds, //
+    };
+    use crate::hw::resource::id::{
+        IdPool,
+        Order, //
+    };
+    use cxgb4::QueueKind;
+    use kernel::{
+        prelude::*,
+        sync::Arc, //
+    };
 
     /// Two tasks that both find no room each add a page.
     #[test]

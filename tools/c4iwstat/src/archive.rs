@@ -33,10 +33,8 @@ pub fn read(bytes: &[u8]) -> Result<Files> {
     for entry in archive.entries()? {
         let mut entry = entry?;
         let path = entry.path()?.to_string_lossy().escape_debug().to_string();
-        if let (Some(path), true) = (
-            path.strip_prefix(TOP),
-            entry.header().entry_type().is_file(),
-        ) {
+        let is_file = entry.header().entry_type().is_file();
+        if let Some(path) = path.strip_prefix(TOP).filter(|_| is_file) {
             let mut content = Vec::new();
             entry.read_to_end(&mut content)?;
             files.insert(
@@ -85,9 +83,10 @@ pub fn write(host: &Host, wanted: Option<&str>, options: &Archive) -> Result<boo
         "Written by c4iwstat {} at {time}. Read it with 'c4iwstat FILE'. It holds:\n\n{}\n{}\n",
         env!("CARGO_PKG_VERSION"),
         found.contents.concat(),
-        match options.mask {
-            true => "IP and MAC addresses are masked. Names and port numbers are not.",
-            false => "IP and MAC addresses are not masked; --mask does that.",
+        if options.mask {
+            "IP and MAC addresses are masked. Names and port numbers are not."
+        } else {
+            "IP and MAC addresses are not masked; --mask does that."
         },
     );
     readme.extend(

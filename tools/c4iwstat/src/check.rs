@@ -65,7 +65,8 @@ fn name(report: &Report) -> String {
 }
 
 fn findings(report: &Report, full: u8) -> Vec<Finding> {
-    let (name, mut found) = (name(report), Vec::new());
+    let name = name(report);
+    let mut found = Vec::new();
     if let Some(status @ (Status::Dead { .. } | Status::Missing)) = &report.status {
         found.push((Level::Critical, format!("{name} {status}")));
         found.extend(
@@ -90,7 +91,13 @@ fn findings(report: &Report, full: u8) -> Vec<Finding> {
 
 /// The figures that a monitoring system can draw.
 fn performance(report: &Report) -> Vec<String> {
-    let (Some(device), Some(stats), None) = (&report.device, &report.stats, &report.host) else {
+    if report.host.is_some() {
+        return Vec::new();
+    }
+    let Some(device) = &report.device else {
+        return Vec::new();
+    };
+    let Some(stats) = &report.stats else {
         return Vec::new();
     };
     let health = HEALTH.iter().filter_map(|&(name, _)| {

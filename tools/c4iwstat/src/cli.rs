@@ -117,7 +117,8 @@ impl Options {
 
     /// clap cannot relate options that stand on either side of a command.
     fn conflict(&self) -> Option<&'static str> {
-        let (view, filter) = (self.view(), &self.filter);
+        let view = self.view();
+        let filter = &self.filter;
         let own_format = matches!(view, View::Check | View::Metrics)
             || matches!(self.command, Some(Command::Report(_)));
         if self.command.is_some() && self.input.file.is_some() {

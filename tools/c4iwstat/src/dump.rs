@@ -112,7 +112,8 @@ fn keep(report: &mut Report, view: View) -> bool {
 /// Returns at least one report. The first has the lines that could not be read.
 pub fn read(name: &str, bytes: &[u8], view: View) -> Vec<Report> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let (mut dump, mut unreadable) = (Dump::default(), Vec::new());
+    let mut dump = Dump::default();
+    let mut unreadable = Vec::new();
     for (index, line) in text.lines().enumerate() {
         for line in line.split('\r') {
             if let Err(reason) = dump.add_line(line) {

@@ -28,7 +28,8 @@ impl Reader<'_> {
             self.host.debugfs()?;
             return Ok(false);
         };
-        let (path, files) = (format!("{directory}/{name}"), &self.host.files);
+        let path = format!("{directory}/{name}");
+        let files = &self.host.files;
         match files.read(&path) {
             Ok(text) => parse::add_file(&mut self.report, &files.name(&path), &text),
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
@@ -70,7 +71,7 @@ impl Reader<'_> {
         }
         let known = self.adapter.debugfs.is_some() || self.adapter.rdma_device.is_some();
         (self.report.status).get_or_insert(if known { Status::Up } else { Status::Missing });
-        if let (false, Err(error)) = (known, self.host.debugfs()) {
+        if let Some(error) = self.host.debugfs().err().filter(|_| !known) {
             (self.report.notes).push(format!("the cause is in debugfs, but {error}"));
         }
     }
@@ -91,7 +92,10 @@ impl Reader<'_> {
     }
 
     fn shared_ports(&mut self) {
-        let (Some(_), Some(rows)) = (&self.adapter.rdma_device, &mut self.report.endpoints) else {
+        if self.adapter.rdma_device.is_none() {
+            return;
+        }
+        let Some(rows) = &mut self.report.endpoints else {
             return;
         };
         if let Err(error) = sharing::add(&self.host.files, rows) {
@@ -116,10 +120,8 @@ impl Reader<'_> {
     /// The counters of sysfs need no root, so debugfs is read only for what they lack.
     fn stats(&mut self, view: View) {
         let counters = counters::read(self.host, self.adapter, &mut self.report.errors);
-        let (enough, in_full) = (
-            counters.has_pools(),
-            matches!(view, View::Overview | View::Stats),
-        );
+        let enough = counters.has_pools();
+        let in_full = matches!(view, View::Overview | View::Stats);
         match self.host.debugfs() {
             Ok(_) if in_full || !enough => {
                 if self.is_up() && view != View::Health {

@@ -97,8 +97,9 @@ impl Samples {
     }
 
     fn add_report(&mut self, report: &Report) {
-        let [pci, device, driver] = [&report.device, &report.rdma_device, &report.driver]
-            .map(|name| name.as_deref().unwrap_or_default());
+        let pci = report.device.as_deref().unwrap_or_default();
+        let device = report.rdma_device.as_deref().unwrap_or_default();
+        let driver = report.driver.as_deref().unwrap_or_default();
         let adapter = ("adapter", pci);
         self.add(INFO, &[adapter, ("device", device), ("driver", driver)], 1);
         self.add(

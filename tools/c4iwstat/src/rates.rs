@@ -45,10 +45,12 @@ fn stats_changes(changes: &mut Rates, now: &Stats, before: &Stats) {
 
 fn endpoint_changes(changes: &mut Rates, now: &[Endpoint], before: &[Endpoint]) {
     // Memory is reused, and an address reads as zero once the application has let go.
-    let [now, before] = [now, before].map(|rows| -> HashSet<_> {
-        let ports = |row: &Endpoint| (row.local.mapped_port, row.peer().map(|end| end.mapped_port));
-        rows.iter().map(|row| (&row.ep, ports(row))).collect()
-    });
+    let identity = |row: &Endpoint| {
+        let peer_port = row.peer().map(|end| end.mapped_port);
+        (row.ep.clone(), row.local.mapped_port, peer_port)
+    };
+    let now: HashSet<_> = now.iter().map(identity).collect();
+    let before: HashSet<_> = before.iter().map(identity).collect();
     changes.insert(APPEARED.into(), now.difference(&before).count() as f64);
     changes.insert(GONE.into(), before.difference(&now).count() as f64);
 }

@@ -245,7 +245,9 @@ impl Unreadable {
 impl fmt::Display for Unreadable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let start: String = self.text.chars().take(60).collect();
-        let (file, line, reason) = (&self.file, self.line, &self.reason);
+        let file = &self.file;
+        let line = self.line;
+        let reason = &self.reason;
         write!(f, "{file}, line {line}: {reason}: {start:?}")
     }
 }

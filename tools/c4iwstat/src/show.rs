@@ -64,7 +64,8 @@ fn health(figures: &BTreeMap<&str, u64>) -> String {
 }
 
 fn report(report: &Report, view: View) -> Vec<String> {
-    let (rates, brief) = (report.rates.as_ref(), view == View::Overview);
+    let rates = report.rates.as_ref();
+    let brief = view == View::Overview;
     let parts = [
         heading(report),
         (report.status.as_ref()).and_then(|state| status(state, view)),

@@ -42,7 +42,7 @@ fn archive_path(options: &Options) -> Result<PathBuf> {
 /// Returns whether it has passed.
 fn test(options: &Options) -> Result<bool> {
     if let Some(conflict) = options.conflict() {
-        bail!(conflict);
+        bail!("{conflict}");
     }
     let path = archive_path(options)?;
     let earlier = options.compare.as_ref().map(|path| {
@@ -57,7 +57,7 @@ fn test(options: &Options) -> Result<bool> {
     record.figures.driver.clone_from(&station.driver);
     record.say(&format!("{}: {station}\n", options.address));
     let result = run::all(options, &station, &mut record);
-    if let (Some(earlier), Ok(_)) = (&earlier, &result) {
+    if let Some(earlier) = earlier.as_ref().filter(|_| result.is_ok()) {
         record.compare(earlier);
     }
     let verdict = match &result {

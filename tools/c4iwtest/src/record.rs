@@ -58,7 +58,8 @@ impl Record {
     }
 
     pub fn compare(&mut self, earlier: &Figures) {
-        let (now, then) = (&self.figures.driver, &earlier.driver);
+        let now = &self.figures.driver;
+        let then = &earlier.driver;
         let mut text = format!(
             "\n{:42}{now:>12}{then:>12}   ratio\n",
             "Speed, now and before, by driver"

@@ -51,7 +51,8 @@ impl End {
     }
 
     fn greet(&mut self, station: &Station) -> Result<()> {
-        let (version, terms) = (env!("CARGO_PKG_VERSION"), self.options.terms());
+        let version = env!("CARGO_PKG_VERSION");
+        let terms = self.options.terms();
         let theirs = self.control.meet(version.to_owned())?;
         ensure!(
             theirs == version,
@@ -71,7 +72,8 @@ impl End {
 
     /// Every step in one direction, up to the first that fails.
     fn round(&mut self, leads: bool) -> Result<()> {
-        let (local, peer) = (self.options.address, self.peer);
+        let local = self.options.address;
+        let peer = self.peer;
         let (from, to) = if leads { (local, peer) } else { (peer, local) };
         self.say(&format!("\nFrom {from} to {to}\n"));
         for (index, (name, step)) in steps::ALL.iter().enumerate() {
@@ -91,10 +93,8 @@ impl End {
             let outcomes = self.control.finish(result);
             let ends = [(local, leads), (peer, !leads)].into_iter().zip(&outcomes);
             let errors = ends.filter_map(|((address, leads), outcome)| {
-                let (error, role) = (
-                    outcome.as_ref()?.as_ref().err()?,
-                    if leads { "connecting" } else { "listening" },
-                );
+                let error = outcome.as_ref()?.as_ref().err()?;
+                let role = if leads { "connecting" } else { "listening" };
                 Some(format!("\n    at {address}, the {role} end: {error}"))
             });
             let [Some(Ok(remark)), Some(Ok(_))] = &outcomes else {
@@ -146,11 +146,10 @@ fn follow(news: &Receiver<News>, record: &mut Record, limit: Duration) -> Result
 }
 
 pub fn all(options: &Options, station: &Station, record: &mut Record) -> Result<String> {
-    let (local, wait) = (options.address, Duration::from_secs(options.wait));
-    let (here, patience) = (
-        SocketAddr::new(local, options.port),
-        options.terms().patience,
-    );
+    let local = options.address;
+    let wait = Duration::from_secs(options.wait);
+    let here = SocketAddr::new(local, options.port);
+    let patience = options.terms().patience;
     let listen = || TcpListener::bind(here).with_context(|| format!("cannot listen on {here}"));
     let start = |stream: TcpStream, news, rounds: Vec<bool>| -> Result<()> {
         let mut end = End {
@@ -177,9 +176,10 @@ pub fn all(options: &Options, station: &Station, record: &mut Record) -> Result<
             "Waiting for 'c4iwtest {peer} {local}' on the other host\n"
         ));
         let first = local < peer;
-        let stream = match first {
-            true => control::call(local, SocketAddr::new(peer, options.port), wait)?,
-            false => control::answer(&listen()?, peer, wait)?,
+        let stream = if first {
+            control::call(local, SocketAddr::new(peer, options.port), wait)?
+        } else {
+            control::answer(&listen()?, peer, wait)?
         };
         start(stream, Some(sender), vec![first, !first])?;
     } else {

@@ -49,7 +49,8 @@ pub fn pattern(seed: usize, length: usize) -> Vec<u8> {
 }
 
 pub fn verify(what: &str, found: &[u8], expected: &[u8]) -> Result<()> {
-    let (length, wanted) = (found.len(), expected.len());
+    let length = found.len();
+    let wanted = expected.len();
     ensure!(
         length == wanted,
         "{what} has {length} bytes, and not {wanted}"

@@ -33,8 +33,10 @@ fn imports(tree: &Tree) -> Imports {
             let reached = resolve::reached(tree, id, mention).into_iter();
             for (from, to) in reached.filter_map(|other| tree.siblings(id, other)) {
                 imports.entry((from, to)).or_insert_with(|| {
-                    let (file, line) = (module.file.display(), mention.line);
-                    let (from, to) = (&tree.0[from].name, &tree.0[to].name);
+                    let file = module.file.display();
+                    let line = mention.line;
+                    let from = &tree.0[from].name;
+                    let to = &tree.0[to].name;
                     let path = mention.path.join("::");
                     format!("{file}:{line}: {from} imports {to} ({path})")
                 });
@@ -65,7 +67,8 @@ fn upward(tree: &Tree, parent: Id, order: &[String], imports: &mut Imports) -> V
 
 /// What `start` imports, directly or not.
 fn closure(start: Id, imports: &Imports) -> BTreeSet<Id> {
-    let (mut seen, mut pending) = (BTreeSet::new(), vec![start]);
+    let mut seen = BTreeSet::new();
+    let mut pending = vec![start];
     while let Some(id) = pending.pop() {
         let next = imports.keys().filter(|&&(from, _)| from == id);
         pending.extend(next.map(|&(_, to)| to).filter(|&to| seen.insert(to)));

@@ -36,8 +36,10 @@ fn read_items(tree: &mut Tree, id: Id, items: &[Item], directory: &Path) -> Resu
 }
 
 fn read_child(tree: &mut Tree, parent: Id, child: &ItemMod, directory: &Path) -> Result<()> {
-    let (id, name) = (tree.0.len(), child.ident.to_string());
-    let (own, parents_file) = (directory.join(&name), tree.0[parent].file.clone());
+    let id = tree.0.len();
+    let name = child.ident.to_string();
+    let own = directory.join(&name);
+    let parents_file = tree.0[parent].file.clone();
     Reader { tree, id: parent }.define(&name, Meaning::Module(id), &child.vis);
     tree.0.push(Module {
         name,
@@ -191,7 +193,8 @@ impl Visit<'_> for Reader<'_> {
     }
 
     fn visit_path(&mut self, path: &syn::Path) {
-        if let (None, Some(first)) = (path.leading_colon, path.segments.first()) {
+        let is_relative = path.leading_colon.is_none();
+        if let Some(first) = path.segments.first().filter(|_| is_relative) {
             let names = path.segments.iter().map(|it| it.ident.to_string());
             self.mention(names.collect(), first.ident.span().start().line, false);
         }

@@ -83,7 +83,8 @@ impl Resolver<'_> {
         }
         let tree = self.tree;
         let inside = tree.ancestry(from).any(|id| id == module);
-        let (mut named, mut globs) = (Vec::new(), Vec::new());
+        let mut named = Vec::new();
+        let mut globs = Vec::new();
         for (index, entry) in tree.0[module].names.iter().enumerate() {
             let fits = entry.name == name || entry.name == "*";
             if !fits || (entry.private && !inside) || self.open.contains(&(module, index)) {

@@ -235,7 +235,8 @@ pub fn egress_update(queue: u32, cidx: u32, pidx: u32) -> Vec<u8> {
 }
 
 fn header_lengths(syn: &Syn) -> [u32; 3] {
-    let (network, transport) = (syn.headers.network, syn.headers.transport);
+    let network = syn.headers.network;
+    let transport = syn.headers.transport;
     [network, transport - network, syn.end - transport].map(|len| len as u32)
 }
 

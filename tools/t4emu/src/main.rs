@@ -49,7 +49,9 @@ struct Options {
 
 fn parse_options() -> Result<Options, lexopt::Error> {
     let mut options = Options::default();
-    let (mut chip, mut vendor, mut large) = (Chip::T4, false, false);
+    let mut chip = Chip::T4;
+    let mut vendor = false;
+    let mut large = false;
     let mut parser = lexopt::Parser::from_env();
     while let Some(argument) = parser.next()? {
         match argument {

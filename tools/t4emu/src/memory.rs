@@ -46,7 +46,7 @@ impl HostMemory {
     ) -> io::Result<()> {
         let about = file.metadata()?;
         let end = offset.checked_add(size).filter(|end| *end <= about.len());
-        let (Some(end), Some(_)) = (end, address.checked_add(size)) else {
+        let Some(end) = end.filter(|_| address.checked_add(size).is_some()) else {
             return Err(io::ErrorKind::InvalidInput.into());
         };
         let name = (about.dev(), about.ino());

@@ -92,7 +92,8 @@ impl Offload<'_> {
 
     /// Checks a connection's options, and finds the way that they describe.
     fn route(&mut self, options: Options) -> Result<(Link, Route)> {
-        let (index, port) = (bits(options.0, 36, 12), bits(options.0, 2, 2) as u8);
+        let index = bits(options.0, 36, 12);
+        let port = bits(options.0, 2, 2) as u8;
         require!(
             port < self.config.profile.ports,
             Malformed,
@@ -105,7 +106,8 @@ impl Offload<'_> {
 
         let source = self.switch.macs[usize::from(port)];
         let (link, port) = self.switch.path(port, neighbour.mac);
-        let (tos, mtu) = (options.tos(), MTUS[options.mtu_index() as usize]);
+        let tos = options.tos();
+        let mtu = MTUS[options.mtu_index() as usize];
         Ok((
             link,
             Route {

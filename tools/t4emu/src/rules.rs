@@ -89,7 +89,8 @@ pub(crate) use {require, violation};
 
 /// Checks that a request is `len` bytes long, plus padding to a multiple of 16.
 pub fn exact_length(request: &[u8], len: usize, name: &str) -> Result {
-    let (actual, expected) = (request.len(), len.next_multiple_of(16));
+    let actual = request.len();
+    let expected = len.next_multiple_of(16);
     require!(
         actual == expected,
         Malformed,

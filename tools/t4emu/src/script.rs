@@ -57,7 +57,7 @@ kinds! {
 impl Ask {
     /// It belongs on its connection's transmit queue.
     pub fn is_on_flow(self) -> bool {
-        use Ask::*;
+        use Ask::{Abort, AbortRpl, Close, Flowc, RiFini, RiInit, RiTerminate, TxData};
         matches!(
             self,
             Flowc | TxData | RiInit | RiFini | RiTerminate | Close | Abort | AbortRpl
@@ -101,7 +101,7 @@ kinds! {
 impl Tell {
     /// It is the firmware's reply to a work request, where the others are the hardware's news.
     pub fn is_reply(self) -> bool {
-        use Tell::*;
+        use Tell::{FwOpenRpl, MemWrite, Resource, RiFini, RiInit};
         matches!(self, FwOpenRpl | RiInit | RiFini | Resource | MemWrite)
     }
 

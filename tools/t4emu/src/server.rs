@@ -204,7 +204,8 @@ pub fn serve(
 
     let listener =
         UnixListener::bind(control).map_err(|error| format!("{}: {error}", control.display()))?;
-    let (controlled, timed) = (device.clone(), device.clone());
+    let controlled = device.clone();
+    let timed = device.clone();
     thread::spawn(move || {
         for stream in listener.incoming().map_while(Result::ok) {
             // A failure means that the other end has gone, and the next may come.

@@ -213,7 +213,8 @@ impl Renaming {
         for (left, right) in both.take(common) {
             self.request(left, right, &mut attempt);
         }
-        let (left, right) = (&left.requests[common..], &right.requests[common..]);
+        let left = &left.requests[common..];
+        let right = &right.requests[common..];
         if !left.is_empty() || !right.is_empty() {
             attempt.cost += 10;
             let line = format!("left has {}; right has {}", names(left), names(right));

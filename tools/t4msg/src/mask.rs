@@ -38,13 +38,16 @@ impl Default for Masks {
 
 fn parse(line: &'static str) -> Option<Mask> {
     let mut words = line.split_ascii_whitespace();
-    let (message, field, bits) = (words.next()?, words.next()?, words.next()?);
+    let message = words.next()?;
+    let field = words.next()?;
+    let bits = words.next()?;
     let _reason = words.next()?;
     let bits = match bits {
         "all" => u64::MAX,
         range => {
             let (high, low) = range.split_once(':')?;
-            let (high, low): (u32, u32) = (high.parse().ok()?, low.parse().ok()?);
+            let high: u32 = high.parse().ok()?;
+            let low: u32 = low.parse().ok()?;
             (u64::MAX >> (63 - high)) & (u64::MAX << low)
         }
     };

@@ -48,7 +48,8 @@ impl<'a> Message<'a> {
 
     /// Returns a field's value, or its last 64 bits.
     pub fn value(&self, field: &Field) -> u64 {
-        let (end, width) = (field.bits.end, field.bits.len().min(64));
+        let end = field.bits.end;
+        let width = field.bits.len().min(64);
         let bytes = self.bytes[(end - width) / 8..end.div_ceil(8)].iter();
         let around = bytes.fold(0, |sum, &byte| (sum << 8) | u128::from(byte));
         (around >> (end.next_multiple_of(8) - end)) as u64 & (u64::MAX >> (64 - width))

@@ -75,7 +75,10 @@ fn a_gathered_frame_is_decoded_behind_its_list() {
     let trace: Trace = T6_HARDWARE_PATH.parse().unwrap();
     for (pieces, list_len) in [(1, 16), (2, 32), (3, 48), (4, 64)] {
         let mut bytes = vec![0; 16 + list_len];
-        (bytes[0], bytes[11], bytes[16], bytes[19]) = (0x0b, 22, 0x82, pieces);
+        bytes[0] = 0x0b;
+        bytes[11] = 22;
+        bytes[16] = 0x82;
+        bytes[19] = pieces;
         bytes.extend(b"MPA ID Req Frame\0\x01\0\x02\xab\xcd");
         let message = decode(&trace.profile, Queue::Offload(0), &bytes);
         assert_eq!(message.get("data"), Some(0xabcd), "{message}");
@@ -103,7 +106,8 @@ fn a_trace_line_keeps_every_byte() {
 fn unnoticed_flips(text: &str) -> Vec<String> {
     let masks = Masks::default();
     let trace: Trace = text.parse().unwrap();
-    let (first, mut flipped) = (first(&trace), trace.clone());
+    let first = first(&trace);
+    let mut flipped = trace.clone();
     let mut kinds = HashSet::new();
     let mut unnoticed = BTreeSet::new();
     for index in second_requests(text, &trace) {
@@ -176,7 +180,9 @@ fn order_counts_within_a_connections_queue_and_not_between_connections() {
         changed.records.swap(a, b);
         differences(&first(&trace), &changed, &Masks::default()).is_empty()
     };
-    let (releases, inits, finis) = (find("TID_RELEASE"), find("RI_INIT"), find("RI_FINI"));
+    let releases = find("TID_RELEASE");
+    let inits = find("RI_INIT");
+    let finis = find("RI_FINI");
     assert!(equal_after_swap(releases[0], releases[1]));
     assert!(!equal_after_swap(inits[0], finis[0]));
 }

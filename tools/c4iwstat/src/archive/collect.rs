@@ -110,7 +110,8 @@ impl Collector<'_> {
     }
 
     fn adapter(&mut self, adapter: &Adapter) {
-        let (pci, sysfs) = (&adapter.pci, adapter.sysfs());
+        let pci = &adapter.pci;
+        let sysfs = adapter.sysfs();
         self.copy_each(&sysfs, &BOARD);
         for port in &adapter.ports {
             self.copy_each(&format!("{sysfs}/net/{}", port.name), &PORT);

@@ -65,7 +65,8 @@ impl Mask {
     }
 
     pub fn apply(&mut self, mut text: &str) -> String {
-        let (mut masked, mut in_word) = (String::new(), false);
+        let mut masked = String::new();
+        let mut in_word = false;
         while let Some(c) = text.chars().next() {
             let found = (!in_word).then(|| Address::starting(text)).flatten();
             in_word = found.is_some() || c.is_alphanumeric();

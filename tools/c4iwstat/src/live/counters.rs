@@ -66,7 +66,10 @@ impl Counters {
         for name in POOLS {
             let figures = self.take(name, ["TOTAL", "CURRENT", "FAIL"]);
             let known = stats.pools.iter().any(|pool| pool.name == name);
-            if let (false, [Some(total), Some(current), Some(fail)]) = (known, figures) {
+            if known {
+                continue;
+            }
+            if let [Some(total), Some(current), Some(fail)] = figures {
                 stats.pools.push(Pool {
                     name: name.to_owned(),
                     total,

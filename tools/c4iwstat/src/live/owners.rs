@@ -39,7 +39,10 @@ fn specific(ip: IpAddr) -> Option<IpAddr> {
 
 /// An endpoint has no owner before its application has heard of it, or after that has let go.
 pub fn add(host: &Host, adapter: &Adapter, rows: &mut [Endpoint]) -> Result<()> {
-    let (Some(device), false) = (&adapter.rdma_device, rows.is_empty()) else {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let Some(device) = &adapter.rdma_device else {
         return Ok(());
     };
     let Some(text) = host.cm_ids().transpose()? else {

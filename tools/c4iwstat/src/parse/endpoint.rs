@@ -56,13 +56,15 @@ fn address(text: &str) -> Result<Address> {
 
 fn connection(words: &mut Words) -> Result<(Address, Role)> {
     let history = words.bits("history", names::HISTORY)?;
-    let (hwtid, atid) = (words.number("hwtid")?, words.number("atid")?);
+    let hwtid = words.number("hwtid")?;
+    let atid = words.number("atid")?;
     let (conn_na, abort_na) = if words.at("conn_na") {
         (words.number("conn_na")?, words.number("abort_na")?)
     } else {
         (0, 0)
     };
-    let (local, peer) = (words.next("the addresses")?, words.after("<->")?);
+    let local = words.next("the addresses")?;
+    let peer = words.after("<->")?;
     ensure!(
         local.contains('/') == peer.contains('/'),
         "only one address has a mapped port"
@@ -79,7 +81,8 @@ fn connection(words: &mut Words) -> Result<(Address, Role)> {
 }
 
 fn listener(words: &mut Words) -> Result<(Address, Role)> {
-    let (stid, backlog) = (words.number("stid")?, words.number("backlog")?);
+    let stid = words.number("stid")?;
+    let backlog = words.number("backlog")?;
     let local = address(words.next("the address")?)?;
     Ok((local, Role::Listener { stid, backlog }))
 }

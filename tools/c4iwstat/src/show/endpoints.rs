@@ -60,7 +60,9 @@ fn cells(row: &Endpoint, report: &Report) -> Vec<String> {
         }
     };
     let peer = row.peer().map_or("*".to_owned(), |peer| peer.to_string());
-    let (state, local, flags) = (row.state.clone(), row.local.to_string(), list(row.flags));
+    let state = row.state.clone();
+    let local = row.local.to_string();
+    let flags = list(row.flags);
     let mut cells = vec![state, local, peer, id, advice, flags, history];
     if let Some(device) = &report.rdma_device {
         let owner = row.owner.as_deref();

@@ -31,7 +31,10 @@ fn circumstances(row: &Failure) -> String {
 
 fn paragraph(row: &Failure) -> String {
     let arrow = if row.side == "active" { "->" } else { "<-" };
-    let (time, local, peer, ep) = (&row.time, row.local, row.peer, row.ep);
+    let time = &row.time;
+    let local = row.local;
+    let peer = row.peer;
+    let ep = row.ep;
     let explanation = row
         .explanation
         .unwrap_or("this c4iwstat is older than the driver");

@@ -53,7 +53,8 @@ fn endings_are_kept_apart_from_faults() {
         of_kind(fault, "fault"),
         of_kind(ending, "ending")
     );
-    let (brief, full) = (run("-", &dump).text(), run("failures -", &dump).text());
+    let brief = run("-", &dump).text();
+    let full = run("failures -", &dump).text();
     assert!(
         brief.starts_with("1 failure (1 retries_spent)\n"),
         "{brief}"
@@ -182,10 +183,8 @@ fn a_dump_may_hold_several_files() {
 
 #[test]
 fn a_bad_line_is_named_and_the_rest_shown() {
-    let (row, failure) = (
-        EPS.lines().next().unwrap(),
-        FAILURES.lines().next().unwrap(),
-    );
+    let row = EPS.lines().next().unwrap();
+    let failure = FAILURES.lines().next().unwrap();
     let cases = [
         (row[..row.len() - 5].to_owned(), "only one address has"),
         (row.replace("state 7", "state x"), "state cannot be \"x\""),

@@ -168,7 +168,8 @@ print([lines, used.ru_utime + used.ru_stime, used.ru_maxrss])";
 
 #[test]
 fn ten_times_the_rows_cost_about_ten_times_as_much() {
-    let (few, many) = (cost(10_000), cost(100_000));
+    let few = cost(10_000);
+    let many = cost(100_000);
     assert!(
         many[0] < 30.0 * few[0] && many[1] < 12.0 * few[1],
         "{few:?}, then {many:?}"

@@ -13,10 +13,8 @@ const INTERVAL: f64 = 0.5;
 fn watch(arguments: &str, file: &str, first: &str, second: &str) -> (String, f64) {
     let machine = Machine::with_first_release();
     // A pipe tells when the first sample has begun, which a file cannot.
-    let (path, next) = (
-        machine.path(&format!("{ADAPTER}/{file}")),
-        machine.path("next"),
-    );
+    let path = machine.path(&format!("{ADAPTER}/{file}"));
+    let next = machine.path("next");
     fs::remove_file(&path).unwrap();
     assert!(
         Command::new("mkfifo")
@@ -91,7 +89,8 @@ fn rates_of_stats() {
 fn rates_of_endpoints() {
     let rows: Vec<_> = EPS.split_inclusive('\n').collect();
     let moved_on = rows[1].replace("state 5", "state 7");
-    let (first, second) = (rows[..2].concat(), moved_on + &rows[2..].concat());
+    let first = rows[..2].concat();
+    let second = moved_on + &rows[2..].concat();
     let changes = [("endpoints_appeared", 2.0), ("endpoints_gone", 1.0)];
     expect_changes(watch("--json", "eps", &first, &second), &changes);
 }

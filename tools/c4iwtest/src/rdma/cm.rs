@@ -91,7 +91,8 @@ impl Id {
     }
 
     pub fn new(patience: Duration) -> Result<Self> {
-        let (channel, mut raw) = (Channel::new(patience)?, ptr::null_mut());
+        let channel = Channel::new(patience)?;
+        let mut raw = ptr::null_mut();
         // SAFETY: The channel is alive, and the id keeps it so.
         done("rdma_create_id", unsafe {
             sys::rdma_create_id(channel.raw, &mut raw, ptr::null_mut(), sys::RDMA_PS_TCP)
@@ -101,7 +102,8 @@ impl Id {
 
     /// The next event, which must be of this kind.
     pub fn expect(&self, kind: sys::rdma_cm_event_type) -> Result<Event> {
-        let (channel, mut raw) = (&self.channel, ptr::null_mut());
+        let channel = &self.channel;
+        let mut raw = ptr::null_mut();
         let what = format!("the event {}", name(kind));
         // SAFETY: The channel is alive. An event and its data are valid until it is acknowledged,
         // and the id of a connect request is ours from then on.
@@ -205,7 +207,8 @@ impl Id {
     }
 
     pub fn resolve(&self, from: IpAddr, to: SocketAddr) -> Result<()> {
-        let [from, to] = [SocketAddr::new(from, 0), to].map(SockAddr::from);
+        let from = SockAddr::from(SocketAddr::new(from, 0));
+        let to = SockAddr::from(to);
         // The library's own verdict says more than our deadline would.
         let milliseconds = (self.channel.patience / 2).as_millis().try_into()?;
         // SAFETY: The id is alive, and the addresses are only read.

@@ -52,7 +52,8 @@ impl Queue {
     /// The id has been resolved, or has come with a request. The region has `size` zeros.
     pub fn new(id: Id, size: usize) -> Result<Self> {
         let memory: Box<[Cell<u8>]> = vec![Cell::new(0); size].into();
-        let (start, depth) = (memory.as_ptr().cast_mut().cast(), Self::DEPTH);
+        let start = memory.as_ptr().cast_mut().cast();
+        let depth = Self::DEPTH;
         let access = sys::IBV_ACCESS_LOCAL_WRITE
             | sys::IBV_ACCESS_REMOTE_WRITE
             | sys::IBV_ACCESS_REMOTE_READ;
@@ -153,7 +154,8 @@ impl Queue {
     }
 
     pub fn receive(&self, parts: &[Range<usize>]) -> Result<()> {
-        let ((qp, ops), mut list) = (self.qp(), self.list(parts));
+        let (qp, ops) = self.qp();
+        let mut list = self.list(parts);
         let mut request = sys::ibv_recv_wr {
             sg_list: list.as_mut_ptr(),
             num_sge: list.len().try_into()?,
@@ -171,8 +173,11 @@ impl Queue {
         let mut chain = vec![sys::ibv_send_wr::default(); requests.len()];
         let mut first = ptr::null_mut();
         for ((raw, request), list) in chain.iter_mut().zip(requests).zip(&mut lists).rev() {
-            (raw.next, raw.opcode, raw.send_flags) = (first, request.opcode, request.flags);
-            (raw.sg_list, raw.num_sge) = (list.as_mut_ptr(), list.len().try_into()?);
+            raw.next = first;
+            raw.opcode = request.opcode;
+            raw.send_flags = request.flags;
+            raw.sg_list = list.as_mut_ptr();
+            raw.num_sge = list.len().try_into()?;
             (raw.wr.rdma.remote_addr, raw.wr.rdma.rkey) = request.remote;
             raw.__bindgen_anon_1.imm_data = request.immediate;
             first = raw;
@@ -186,12 +191,14 @@ impl Queue {
 
     /// The next completion, whatever its status. It sleeps until the adapter interrupts.
     pub fn completion(&self) -> Result<sys::ibv_wc> {
-        let (deadline, ops) = (Instant::now() + self.id.channel.patience, self.qp().1);
+        let deadline = Instant::now() + self.id.channel.patience;
+        let ops = self.qp().1;
         let (poll, arm) = ops
             .poll_cq
             .zip(ops.req_notify_cq)
             .context("the library cannot poll")?;
-        let (mut completion, mut armed) = (sys::ibv_wc::default(), false);
+        let mut completion = sys::ibv_wc::default();
+        let mut armed = false;
         loop {
             // SAFETY: The CQ and its channel are alive, and there is room for one completion.
             unsafe {
@@ -201,7 +208,8 @@ impl Queue {
                 }
                 if armed {
                     await_readable((*self.signal.0).fd, deadline, "a completion")?;
-                    let (mut cq, mut context) = (ptr::null_mut(), ptr::null_mut());
+                    let mut cq = ptr::null_mut();
+                    let mut context = ptr::null_mut();
                     done(
                         "ibv_get_cq_event",
                         sys::ibv_get_cq_event(self.signal.0, &mut cq, &mut context),

@@ -45,10 +45,8 @@ impl Transfer<'_> {
     }
 
     fn expect_whole_message(&self) -> Result<()> {
-        let (found, length) = (
-            complete(self.queue, sys::IBV_WC_RECV)?.byte_len,
-            self.part[0].len(),
-        );
+        let found = complete(self.queue, sys::IBV_WC_RECV)?.byte_len;
+        let length = self.part[0].len();
         ensure!(
             found as usize == length,
             "a message has {found} bytes, and not {length}"
@@ -72,8 +70,10 @@ fn transfer(side: &mut Side, lengths: &[usize], reads: bool, roles: &Roles) -> R
     let queue = side.connect(longest + 2 * MARGIN)?;
     let (address, key) = side.control.meet(queue.remote())?;
     for &length in lengths {
-        let (whole, part) = (length + 2 * MARGIN, MARGIN..MARGIN + length);
-        let (source, mut expected) = (pattern(length, whole), pattern(!length, whole));
+        let whole = length + 2 * MARGIN;
+        let part = MARGIN..MARGIN + length;
+        let source = pattern(length, whole);
+        let mut expected = pattern(!length, whole);
         let is_sink = side.leads == reads;
         queue.put(0, if is_sink { &expected } else { &source });
         expected[part.clone()].copy_from_slice(&source[part.clone()]);

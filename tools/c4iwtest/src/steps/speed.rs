@@ -26,7 +26,9 @@ fn record(side: &mut Side, name: &str, unit: &str, amount: f64, start: Instant) 
 }
 
 pub fn connections(side: &mut Side) -> Result<String> {
-    let (start, mut count, batch) = (Instant::now(), 0.0, BATCH.min(side.terms.connections));
+    let start = Instant::now();
+    let mut count = 0.0;
+    let batch = BATCH.min(side.terms.connections);
     loop {
         let queues = connect_many(side, batch)?;
         side.close(&queues, side.leads)?;
@@ -40,10 +42,12 @@ pub fn connections(side: &mut Side) -> Result<String> {
 
 pub fn round_trips(side: &mut Side) -> Result<String> {
     let queue = side.connect(2 * SMALL)?;
-    let (inbox, outbox) = ([0..SMALL], [SMALL..2 * SMALL]);
+    let inbox = [0..SMALL];
+    let outbox = [SMALL..2 * SMALL];
     queue.receive(&inbox)?;
     side.meet()?;
-    let (start, mut count) = (Instant::now(), 0_u64);
+    let start = Instant::now();
+    let mut count = 0_u64;
     // Each message has its number, and comes back. The last has 0.
     loop {
         count += 1;
@@ -82,14 +86,17 @@ pub fn round_trips(side: &mut Side) -> Result<String> {
 
 /// Keeps the send queue full of requests for one block, and checks what the last has left.
 fn stream(side: &mut Side, name: &str, opcode: u32, completion: u32) -> Result<String> {
-    let (queue, block) = (side.connect(BLOCK + SMALL)?, pattern(4, BLOCK));
+    let queue = side.connect(BLOCK + SMALL)?;
+    let block = pattern(4, BLOCK);
     let is_sink = side.leads == (opcode == sys::IBV_WR_RDMA_READ);
     if !is_sink {
         queue.put(0, &block);
     }
     queue.receive(&[BLOCK..BLOCK + SMALL])?;
     let remote = side.control.meet(queue.remote())?;
-    let (start, mut posted, mut done) = (Instant::now(), 0, 0);
+    let start = Instant::now();
+    let mut posted = 0;
+    let mut done = 0;
     while side.leads && (done == 0 || done < posted) {
         while posted - done < Queue::DEPTH && (posted == 0 || start.elapsed() < side.terms.duration)
         {

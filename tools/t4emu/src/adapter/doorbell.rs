@@ -105,10 +105,8 @@ impl Adapter {
 
     /// Takes a doorbell, whose queue id counts from `first`.
     pub(super) fn ring(&mut self, first: u32, value: u32) -> Result {
-        let (id, slots) = (
-            first + (value >> 15),
-            bits(value, 0, self.chip.increment_bits),
-        );
+        let id = first + (value >> 15);
+        let slots = bits(value, 0, self.chip.increment_bits);
         if self.sge.halted {
             return Ok(());
         }

@@ -172,7 +172,8 @@ impl Adapter {
         } else {
             Target::Vector(index)
         };
-        let (size_code, size) = (bits(command.be16(20), 0, 2), command.be16(22));
+        let size_code = bits(command.be16(20), 0, 2);
+        let size = command.be16(22);
         let queue = Ingress::new(role, command.be64(24), size, size_code, target)?;
         let id = self.sge.add_ingress(queue).ok_or(EXHAUSTED)?;
         put16(command, 8, id as u16);
@@ -207,7 +208,8 @@ impl Adapter {
                 .ok_or_else(|| violation!(Queue, "{id} is freed twice"))?;
         }
         if bit(command.be32(4), ALLOC) {
-            let (base, size) = (Location::Host(command.be64(24)), command.be16(22));
+            let base = Location::Host(command.be64(24));
+            let size = command.be16(22);
             let mut queue = Egress::new(kind, base, size.into(), command.be16(18).into())?;
             queue.replies = bits(command.be32(8), 20, 12);
             let id = self.sge.add_egress(queue).ok_or(EXHAUSTED)?;
@@ -218,7 +220,8 @@ impl Adapter {
     }
 
     fn clip_command(&mut self, command: &[u8]) -> Reply {
-        let (address, clip) = (Ipv6Addr::from(command.array(8)), &mut self.tables.clip);
+        let address = Ipv6Addr::from(command.array(8));
+        let clip = &mut self.tables.clip;
         if !bit(command.be32(4), ALLOC) {
             return clip.remove(&address).then_some(()).ok_or(INVALID);
         }

@@ -152,11 +152,10 @@ impl Adapter {
         );
         let mss = (request.byte(16) == SEGMENTATION).then(|| usize::from(request.be16(22)));
         let at = if mss.is_some() { 32 } else { 16 };
-        let (port, len) = (
-            request.byte(at + 1) & 0xf,
-            usize::from(request.be16(at + 6)),
-        );
-        let (flags, data) = (request.be64(at + 8), request.tail(at + 16));
+        let port = request.byte(at + 1) & 0xf;
+        let len = usize::from(request.be16(at + 6));
+        let flags = request.be64(at + 8);
+        let data = request.tail(at + 16);
 
         // The immediate length counts from the end of the request's own header.
         let mut frame = if usize::from(request[3]) > at {

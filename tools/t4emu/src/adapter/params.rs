@@ -25,7 +25,8 @@ impl Adapter {
     pub(super) fn params(&mut self, command: &mut [u8]) -> Reply {
         // The length field always claims seven parameters.
         for at in (8..command.len()).step_by(8) {
-            let (class, name) = (command[at], command[at + 1]);
+            let class = command[at];
+            let name = command[at + 1];
             match class {
                 0 => break,
                 _ if bit(command.be32(0), WRITE) => {
@@ -93,7 +94,8 @@ impl Adapter {
         } else {
             EMPTY
         };
-        let (config, sizes) = (&self.config, self.config.sizes);
+        let config = &self.config;
+        let sizes = self.config.sizes;
         let high_priority = Some(config.high_priority_filters()).filter(|it| !it.is_empty());
         let ranges = [
             (0x03, 0x04, Some(0..config.profile.clip_entries)),

@@ -125,7 +125,8 @@ impl Registers {
         const FLASH_ID: u32 = 0x15_0201;
         const VERSION_ADDRESS: u32 = 0x8_0004;
 
-        let (writes, whole_word) = (bit(operation, 0), bits(operation, 1, 2) == 3);
+        let writes = bit(operation, 0);
+        let whole_word = bits(operation, 1, 2) == 3;
         let data = self.get(SF_DATA);
         match self.flash {
             _ if writes => self.flash = (data as u8, data.swap_bytes() & 0xff_ffff),

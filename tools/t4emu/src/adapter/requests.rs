@@ -75,7 +75,8 @@ impl Adapter {
     /// Takes what a queue holds.
     pub(crate) fn serve_queue(&mut self, id: u32) -> Result {
         let queue = self.sge.egress_mut(id)?;
-        let (kind, tid) = (queue.kind, queue.tid);
+        let kind = queue.kind;
+        let tid = queue.tid;
         self.stirred = true;
         match kind {
             Kind::FreeList(ingress) => self.sge.flush(ingress),
@@ -220,7 +221,9 @@ impl Adapter {
 
     /// Changes the RDMA queues or the adapter's memory. Even a broken request gets its reply.
     fn change_rdma(&mut self, request: &Request, tell: Tell, refusal: Option<u8>) -> Result {
-        let (rdma, sge, bytes) = (&mut self.rdma, &mut self.sge, &request.bytes);
+        let rdma = &mut self.rdma;
+        let sge = &mut self.sge;
+        let bytes = &request.bytes;
         let result = match tell {
             _ if refusal.is_some() => Ok(()),
             Tell::Resource => rdma.change_resources(sge, self.chip, bytes),

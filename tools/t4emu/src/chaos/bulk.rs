@@ -82,7 +82,8 @@ impl Chaos {
         if !is_keeping_up(sge, self.bulk.models[index].queue) {
             return false;
         }
-        let (mut model, fault) = (self.bulk.models[index].clone(), self.dice.pick(&FAULTS));
+        let mut model = self.bulk.models[index].clone();
+        let fault = self.dice.pick(&FAULTS);
         if fault == Fault::WrongIndex {
             return self.forge_cqe(sge, tables).is_some();
         }
@@ -118,7 +119,8 @@ impl Chaos {
         if !fit || !is_keeping_up(sge, qp.send_cq()) {
             return None;
         }
-        let (any, near) = (self.dice.word() as u16, self.dice.below(64) as u16);
+        let any = self.dice.word() as u16;
+        let near = self.dice.below(64) as u16;
         let index = self.dice.pick(&[any, near, u16::MAX]);
         if self.dice.one_in(16) {
             qp.misnumber = index.into();

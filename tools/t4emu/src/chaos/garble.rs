@@ -83,7 +83,8 @@ impl Chaos {
             Name::Stid => tables.listeners.keys().next_back().copied(),
             Name::Atid | Name::Cq => Some(any % 16),
         };
-        let (other, ghost) = (other.unwrap_or(any), self.ghost(tables).unwrap_or(0));
+        let other = other.unwrap_or(any);
+        let ghost = self.ghost(tables).unwrap_or(0);
         let near = right ^ (1 << self.dice.below(14));
         let edge = self
             .dice

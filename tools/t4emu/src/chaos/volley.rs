@@ -91,7 +91,9 @@ impl Volley {
 
     /// One forgery, unless it is a CQE or the adapter knows too little of the object.
     fn message(&self, dice: &mut Dice, sge: &Sge, tables: &Tables) -> Option<Delivery> {
-        let (id, a, b) = (self.id, dice.word(), dice.word());
+        let id = self.id;
+        let a = dice.word();
+        let b = dice.word();
         let bytes: Vec<u8> = (0..4 + dice.below(36)).map(|_| dice.word() as u8).collect();
         let ghost = tables.tids.start + tables.tids.len() as u32 / 2 + dice.below(GHOSTS);
         let advice = status::RTX_NEG_ADVICE + dice.below(3) as u8;
@@ -107,7 +109,9 @@ impl Volley {
             }
             Shot::FilterHit => {
                 let syn = syn(listener?, dice)?;
-                let (cpl, frame, filter) = (cpl::rx_syn(0, &syn), syn.frame, Some(id));
+                let cpl = cpl::rx_syn(0, &syn);
+                let frame = syn.frame;
+                let filter = Some(id);
                 return Some(Delivery::Frame { cpl, frame, filter });
             }
             Shot::ActEstablish => cpl::establish(cpl::ACT_ESTABLISH, ghost, id, a as u16, a, b),

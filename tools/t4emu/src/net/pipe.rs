@@ -145,7 +145,8 @@ impl Pipe {
         }
         open.tries += 1;
         open.due = now + SYN_PATIENCE;
-        let (port, frame) = (open.port, open.syn.clone());
+        let port = open.port;
+        let frame = open.syn.clone();
         self.add_opening(id, open);
         Some(Event::Frame { port, frame })
     }
@@ -163,7 +164,8 @@ impl Network for Pipe {
     /// The route's port is the one on which the SYN arrives.
     fn connect(&mut self, id: StreamId, tuple: Tuple, route: Route) {
         let syn = Syn::build(tuple, &route, id.initial_sequence(), &[]);
-        let (port, due) = (route.port, Instant::now());
+        let port = route.port;
+        let due = Instant::now();
         self.add_opening(
             id,
             Opening {

@@ -50,13 +50,12 @@ impl FirmwareOpen {
 
 impl Offload<'_> {
     pub fn open(&mut self, request: &Request, refusal: Option<u8>) -> Result {
-        let (bytes, cookie) = (&request.bytes, request.id());
+        let bytes = &request.bytes;
+        let cookie = request.id();
         let (tuple, at) = parse_tuple(request);
         exact_length(bytes, at + 16 + self.chip.open_extra, "an active open")?;
-        let (options, iss) = (
-            Options(bytes.be64(at), bytes.be32(at + 12)),
-            bytes.be32(at + 8),
-        );
+        let options = Options(bytes.be64(at), bytes.be32(at + 12));
+        let iss = bytes.be32(at + 8);
         let queue = self.sge.offload_queue(cookie >> 14)?;
         self.check_open(tuple, cookie, options)?;
 
@@ -153,7 +152,8 @@ impl Offload<'_> {
         let connection = self.tables.get(tid)?;
         match connection.state {
             State::Opening { since, .. } if since.elapsed() < limit => {
-                let (options, iss) = (connection.options, connection.first_sent.wrapping_sub(1));
+                let options = connection.options;
+                let iss = connection.first_sent.wrapping_sub(1);
                 if let Some(stream) = connection.stream.take() {
                     self.tables.by_stream.remove(&stream.id);
                     self.switch.release(stream, false);

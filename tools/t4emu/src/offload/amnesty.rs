@@ -23,7 +23,8 @@ fn follows_from_lies(ask: Ask, rule: Rule) -> bool {
 impl Offload<'_> {
     /// Takes the `result` of a request, and returns what is left to complain of.
     pub fn excuse(&mut self, request: &Request, result: Result) -> Result {
-        let (ask, id) = (request.ask, request.id());
+        let ask = request.ask;
+        let id = request.id();
         let spares = |chaos: &Chaos| ask.names_tid() && chaos.spares(id);
         let Some(chaos) = self.chaos.as_mut().filter(|chaos| !spares(chaos)) else {
             return result;
@@ -44,7 +45,8 @@ impl Offload<'_> {
 
     /// Answers a forgiven request, if the driver must keep an id until it is answered.
     fn refuse(&mut self, request: &Request) -> Result {
-        let (id, cookie) = (request.id(), request.cookie());
+        let id = request.id();
+        let cookie = request.cookie();
         let (tell, message) = match request.ask {
             Ask::ActOpen => (
                 Tell::ActOpenRpl,

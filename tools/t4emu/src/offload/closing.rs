@@ -83,7 +83,8 @@ impl Offload<'_> {
         if let Some(qp) = &mut connection.qp {
             qp.stop(self.sge);
         }
-        let (tuple, stream) = (connection.tuple, connection.stream.take());
+        let tuple = connection.tuple;
+        let stream = connection.stream.take();
         match std::mem::replace(&mut connection.state, state) {
             State::Opening { cookie, .. } => _ = self.tables.atids.remove(&active::atid(cookie)),
             State::Offered { .. } => self.switch.pipe.lose_syn(tuple),
@@ -152,7 +153,8 @@ impl Offload<'_> {
     }
 
     pub(super) fn confirm_abort(&mut self, request: &Request, audible: bool) -> Result {
-        let (tid, command) = (request.id(), abort_command(request)?);
+        let tid = request.id();
+        let command = abort_command(request)?;
         let cached = self.reported_buffer(tid)?;
         self.end(tid, State::Aborted, command == SEND_RESET)?;
         if audible {
@@ -178,7 +180,8 @@ impl Offload<'_> {
 
     pub fn read_tcb(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 24, "a TCB read")?;
-        let (tid, control) = (request.id(), request.bytes.be16(20));
+        let tid = request.id();
+        let control = request.bytes.be16(20);
         let cached = self
             .tables
             .get(tid)?
@@ -199,7 +202,8 @@ impl Offload<'_> {
         let connection = self.tables.get(tid)?;
         let again = std::mem::replace(&mut connection.closing.released, true);
         require!(!again, Tid, "TID {tid} is released twice");
-        let (open, owed) = (connection.stream.is_some(), connection.closing.reply_owed);
+        let open = connection.stream.is_some();
+        let owed = connection.closing.reply_owed;
         self.end(tid, State::Aborted, true)?;
         // The reply to an abort comes by another queue, and may be behind.
         if !owed {

@@ -21,7 +21,8 @@ const FILTER_DELETED: u8 = 2;
 
 impl Offload<'_> {
     pub fn listen(&mut self, request: &Request, refusal: Option<u8>) -> Result {
-        let (stid, (tuple, at)) = (request.id(), parse_tuple(request));
+        let stid = request.id();
+        let (tuple, at) = parse_tuple(request);
         exact_length(&request.bytes, at + 16, "a listen request")?;
         let free =
             self.config.servers().contains(&stid) && !self.tables.listeners.contains_key(&stid);
@@ -63,7 +64,8 @@ impl Offload<'_> {
     /// The listener goes even if a test has the reply say otherwise.
     pub fn unlisten(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         exact_length(&request.bytes, 24, "a request to close a listener")?;
-        let (stid, control) = (request.id(), request.bytes.be16(20));
+        let stid = request.id();
+        let control = request.bytes.be16(20);
         let listener = self
             .tables
             .listeners
@@ -74,7 +76,8 @@ impl Offload<'_> {
             let reply = cpl::close_listsrv_rpl(stid, refusal.unwrap_or(status::NONE));
             self.tell(Tell::UnlistenRpl, None, bits(control, 0, 10), reply);
         }
-        let (address, as_ipv6) = (listener.address, bit(control, 14));
+        let address = listener.address;
+        let as_ipv6 = bit(control, 14);
         require!(
             address.is_ipv6() == as_ipv6,
             Listener,
@@ -92,7 +95,8 @@ impl Offload<'_> {
             "a filter has {} bytes",
             bytes.len()
         );
-        let (ftid, flags) = (bytes.be32(16) >> 12, bytes.be32(20));
+        let ftid = bytes.be32(16) >> 12;
+        let flags = bytes.be32(20);
         require!(
             self.config.filters().contains(&ftid),
             Listener,
@@ -148,7 +152,8 @@ impl Offload<'_> {
 
         self.switch.counters[usize::from(syn.tuple.local.is_ipv6())].received += 1;
         if filter {
-            let (cpl, frame) = (cpl::rx_syn(port, &syn), syn.frame.clone());
+            let cpl = cpl::rx_syn(port, &syn);
+            let frame = syn.frame.clone();
             self.remember_syn(link, syn);
             let filter = Some(stid);
             self.dispatch(Letter {
@@ -170,7 +175,8 @@ impl Offload<'_> {
     }
 
     fn offer(&mut self, tid: u32, stid: u32, queue: u32, arrival: Arrival) {
-        let (tuple, first_received) = (arrival.syn.tuple, arrival.syn.sequence.wrapping_add(1));
+        let tuple = arrival.syn.tuple;
+        let first_received = arrival.syn.sequence.wrapping_add(1);
         let state = State::Offered {
             stid,
             arrival: Box::new(arrival),
@@ -225,7 +231,8 @@ impl Offload<'_> {
     }
 
     pub fn accept(&mut self, request: &Request) -> Result {
-        let (bytes, tid) = (&request.bytes, request.id());
+        let bytes = &request.bytes;
+        let tid = request.id();
         exact_length(bytes, self.chip.accept_len, "an accept reply")?;
         let clean = bytes.tail(36).iter().all(|byte| *byte == 0);
         require!(clean, Malformed, "an accept reply is not padded with zeros");

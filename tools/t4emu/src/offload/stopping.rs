@@ -77,7 +77,8 @@ impl Offload<'_> {
 
     /// Gives `event` back unless it is data that is to be placed late, or must follow such data.
     pub(super) fn keep_in_flight(&mut self, tid: u32, event: Event) -> Result<Option<Event>> {
-        let (connection, delay) = (self.tables.get(tid)?, self.script.place_delay);
+        let connection = self.tables.get(tid)?;
+        let delay = self.script.place_delay;
         let placed = matches!(event, Event::Data(..)) && connection.running_qp().is_some();
         let own = (placed && !delay.is_zero()).then(|| Instant::now() + delay);
         let due = own.max(connection.in_flight.back().copied());

@@ -61,11 +61,9 @@ impl Offload<'_> {
             _ => return Ok(()),
         };
         connection.state = State::Established;
-        let (options, snd_nxt, rcv_nxt) = (
-            connection.options,
-            connection.snd_nxt(),
-            connection.rcv_nxt(),
-        );
+        let options = connection.options;
+        let snd_nxt = connection.snd_nxt();
+        let rcv_nxt = connection.rcv_nxt();
         if connection.active {
             self.tables.atids.remove(&active::atid(id));
         }
@@ -132,7 +130,8 @@ impl Offload<'_> {
         const REPLY_QUEUE: u8 = 3;
         const SND_NXT: u8 = 4;
         const RCV_NXT: u8 = 5;
-        let (bytes, tid) = (&request.bytes, request.id());
+        let bytes = &request.bytes;
+        let tid = request.id();
         let count = usize::from(bytes[3]);
         exact_length(bytes, 8 + 8 * count, "FLOWC")?;
         // The function, the channel, the port, the reply queue, the send buffer and the MSS.
@@ -197,7 +196,8 @@ impl Offload<'_> {
     }
 
     pub fn send_data(&mut self, request: &Request) -> Result {
-        let (bytes, tid) = (&request.bytes, request.id());
+        let bytes = &request.bytes;
+        let tid = request.id();
         let data = match &request.fetched {
             Some(data) => {
                 // The first piece takes two words, and each further pair three.
@@ -245,7 +245,8 @@ impl Offload<'_> {
 
     pub fn return_window(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 24, "a window update")?;
-        let (tid, credits) = (request.id(), bits(request.bytes.be32(20), 0, 26));
+        let tid = request.id();
+        let credits = bits(request.bytes.be32(20), 0, 26);
         let connection = self.tables.get(tid)?;
         let owed = connection.received.wrapping_sub(connection.window_returned);
         let fair = credits <= owed || connection.options.window_is_capped();
@@ -278,8 +279,10 @@ impl Offload<'_> {
         let connection = self.tables.get(tid)?;
         let fit = connection.qp.is_none() && !connection.closing.fin_sent;
         require!(fit, State, "TID {tid} has had RDMA init, or is closing");
-        let (mss, snd_nxt) = (connection.mss(), connection.snd_nxt());
-        let (first, received) = (connection.first_received, connection.received);
+        let mss = connection.mss();
+        let snd_nxt = connection.snd_nxt();
+        let first = connection.first_received;
+        let received = connection.received;
 
         let bind = |qp: &mut Option<Qp>, cx: &mut Context<'_>| {
             let init = Init::parse(&request.bytes, cx)?;

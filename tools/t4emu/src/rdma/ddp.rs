@@ -93,15 +93,19 @@ impl Header {
 
     /// Splits a ULPDU into its header and its payload.
     pub fn decode(ulpdu: &[u8]) -> Outcome<(Self, &[u8])> {
-        let (ddp, rdmap) = (ulpdu.byte(0), ulpdu.byte(1));
-        let (tagged, opcode) = (ddp & TAGGED != 0, rdmap & 0xf);
+        let ddp = ulpdu.byte(0);
+        let rdmap = ulpdu.byte(1);
+        let tagged = ddp & TAGGED != 0;
+        let opcode = rdmap & 0xf;
         let placement = if tagged {
             Placement::Tagged {
                 stag: ulpdu.be32(2),
                 to: ulpdu.be64(6),
             }
         } else {
-            let (invalidate, msn, offset) = (ulpdu.be32(2), ulpdu.be32(10), ulpdu.be32(14));
+            let invalidate = ulpdu.be32(2);
+            let msn = ulpdu.be32(10);
+            let offset = ulpdu.be32(14);
             Placement::Untagged {
                 invalidate,
                 msn,

@@ -126,13 +126,16 @@ impl Framing {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::Framing;
     use crate::rdma::Fault;
+    use crate::rdma::cqe::status;
 
     /// A Send of 24 zeros.
     fn send(msn: u8) -> [u8; 42] {
         let mut ulpdu = [0; 42];
-        (ulpdu[0], ulpdu[1], ulpdu[13]) = (0x41, 0x43, msn);
+        ulpdu[0] = 0x41;
+        ulpdu[1] = 0x43;
+        ulpdu[13] = msn;
         ulpdu
     }
 
@@ -154,7 +157,8 @@ mod tests {
     #[test]
     fn every_length_survives_and_is_awaited_whole() {
         for markers in [false, true] {
-            let (mut out, mut back) = (Framing::new(true, markers), Framing::new(true, markers));
+            let mut out = Framing::new(true, markers);
+            let mut back = Framing::new(true, markers);
             for len in 0..=out.capacity(1460) {
                 let ulpdu: Vec<u8> = (0..len).map(|index| (index * 7 + len) as u8).collect();
                 let fpdu = out.frame(&ulpdu);

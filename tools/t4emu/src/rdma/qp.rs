@@ -73,8 +73,11 @@ pub struct Init {
 impl Init {
     pub fn parse(request: &[u8], cx: &Context<'_>) -> Result<Self> {
         exact_length(request, 128, "RDMA init")?;
-        let (initiator, ready_type) = (bit(request[17], 7), request[17] & 0xf);
-        let (caps, ord, ird) = (request[21], request.be32(48), request.be32(52));
+        let initiator = bit(request[17], 7);
+        let ready_type = request[17] & 0xf;
+        let caps = request[21];
+        let ord = request.be32(48);
+        let ird = request.be32(52);
         require!(
             ord.max(ird) <= READS_PER_QP,
             Credits,
@@ -268,7 +271,10 @@ impl Qp {
     }
 
     fn take_buffers(&mut self, cx: &mut Context<'_>) -> Result {
-        let (true, Buffers::Own { ring, capacity }) = (self.running, self.init.buffers) else {
+        if !self.running {
+            return Ok(());
+        }
+        let Buffers::Own { ring, capacity } = self.init.buffers else {
             return Ok(());
         };
         while let Some(request) = cx.sge.fetch(ring)? {
@@ -288,11 +294,15 @@ impl Qp {
     /// unless it `keeps_buffer`.
     pub fn finish(&mut self, cx: &mut Context<'_>, keeps_buffer: bool) {
         self.transmit(cx, true);
-        if let (Buffers::Shared(index), false) = (self.init.buffers, keeps_buffer) {
-            let queue = cx.rdma.shared_queues.get_mut(&index);
-            if let (Some(queue), Some(buffer)) = (queue, self.receiver.current.take()) {
-                queue.buffers.push_front(buffer);
+        match self.init.buffers {
+            Buffers::Shared(index) if !keeps_buffer => {
+                let buffer = self.receiver.current.take();
+                let queue = cx.rdma.shared_queues.get_mut(&index);
+                if let Some((queue, buffer)) = queue.zip(buffer) {
+                    queue.buffers.push_front(buffer);
+                }
             }
+            _ => {}
         }
         self.stop(cx.sge);
     }

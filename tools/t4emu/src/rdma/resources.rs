@@ -111,7 +111,9 @@ impl Rdma {
     }
 
     fn create_shared(&mut self, sge: &mut Sge, chip: &Traits, resource: &[u8]) -> Result {
-        let (index, size, offset) = (resource.be32(32), resource.be32(40), resource.be32(44));
+        let index = resource.be32(32);
+        let size = resource.be32(40);
+        let offset = resource.be32(44);
         let free = index < self.shared_queue_limit && !self.shared_queues.contains_key(&index);
         require!(free, Queue, "SRQ {index} is in use, or out of range");
         check_table(self.sizes, offset, size)?;
@@ -234,7 +236,9 @@ impl Rdma {
 
 /// No request destroys a QP's rings: the next one with the same id replaces them.
 fn create_ring(sge: &mut Sge, chip: &Traits, kind: Kind, resource: &[u8]) -> Result {
-    let (id, flags, address) = (resource.be32(4), resource.be32(16), resource.be64(24));
+    let id = resource.be32(4);
+    let flags = resource.be32(16);
+    let address = resource.be64(24);
     let busy = |old: &Egress| old.tid.is_some() || matches!(old.kind, Kind::Shared(_));
     require!(
         !sge.egress.get(&id).is_some_and(busy),
@@ -258,7 +262,8 @@ fn create_ring(sge: &mut Sge, chip: &Traits, kind: Kind, resource: &[u8]) -> Res
 }
 
 fn create_cq(sge: &mut Sge, resource: &[u8]) -> Result {
-    let (id, parent) = (resource.be32(4), bits(resource.be32(16), 0, 12));
+    let id = resource.be32(4);
+    let parent = bits(resource.be32(16), 0, 12);
     require!(
         !sge.ingress.contains_key(&id),
         Queue,
@@ -271,11 +276,9 @@ fn create_cq(sge: &mut Sge, resource: &[u8]) -> Result {
         "CQ {id} cannot notify ingress queue {parent}"
     );
 
-    let (size_code, size, base) = (
-        bits(resource.be16(20), 0, 2),
-        resource.be16(22),
-        resource.be64(24),
-    );
+    let size_code = bits(resource.be16(20), 0, 2);
+    let size = resource.be16(22);
+    let base = resource.be64(24);
     let queue = Ingress::new(
         Role::Completion,
         base,

@@ -144,7 +144,8 @@ impl Work {
 
     /// The one or two operations of a request.
     pub fn parse(request: &[u8], chip: &Traits, host: &HostMemory) -> Result<Vec<Self>> {
-        let (flags, id) = (request.byte(1), request.be16(2));
+        let flags = request.byte(1);
+        let id = request.be16(2);
         let operation = match request.byte(0) {
             SEND => send(request)?,
             WRITE => {
@@ -170,7 +171,9 @@ impl Work {
             REGISTER => register(request, chip, host)?,
             REGISTER_ENTRY if chip.tpte_request => {
                 exact_length(request, 64, "a registration with its TPT entry")?;
-                let (stag, entry, pages) = (request.be32(12), request.array(16), request.array(48));
+                let stag = request.be32(12);
+                let entry = request.array(16);
+                let pages = request.array(48);
                 Operation::RegisterEntry { stag, entry, pages }
             }
             INVALIDATE => {

@@ -276,7 +276,8 @@ impl Ingress {
 
     pub(super) fn go_to_sleep(&mut self, id: u32, value: u32) -> Result {
         const CREDIT_ONLY: u32 = 7;
-        let (count, held) = (u64::from(bits(value, 0, 12)), self.written - self.returned);
+        let count = u64::from(bits(value, 0, 12));
+        let held = self.written - self.returned;
         require!(
             count <= held,
             Credits,

@@ -200,7 +200,8 @@ impl Connection {
 
     /// Checks that a request on the transmit queue comes after FLOWC, and by the same way.
     pub fn flow_of(&self, request: &Request) -> Result<Flow> {
-        let (ask, tid) = (request.ask, request.id());
+        let ask = request.ask;
+        let tid = request.id();
         let flow = self
             .flow
             .ok_or_else(|| violation!(Flowc, "{ask:?} precedes FLOWC on TID {tid}"))?;

@@ -43,7 +43,8 @@ fn in_chaos(command: &str) -> (Driver, [End; 2]) {
 
 /// Lets the ticks pass that forge all there is to forge.
 fn flood(driver: &mut Driver) -> Vec<Vec<u8>> {
-    let (mut all, start) = (Vec::new(), Instant::now());
+    let mut all = Vec::new();
+    let start = Instant::now();
     for second in 1..1000 {
         driver.adapter.send_due(start + Duration::from_secs(second));
         all.extend(messages(driver));
@@ -162,7 +163,8 @@ fn a_volley_names_its_target_and_waits_for_the_driver() {
 #[test]
 fn no_volley_reaches_what_is_spared() {
     let mut pair = Pair::new();
-    let (tid, qp) = (pair.ends[0].tid, 1026);
+    let tid = pair.ends[0].tid;
+    let qp = 1026;
     // An RDMA driver names the CQ when it makes the send queue.
     pair.driver.adapter.sge.egress_mut(qp).unwrap().updates = qp;
     pair.driver.t4ctl("chaos 1");

@@ -79,18 +79,18 @@ impl Driver {
         let host = &mut adapter.sge.memory.host;
         host.map(0, MEMORY, (file, 0), true).unwrap();
         adapter.write(Region::Config, 4, &[6]);
-        let [control, offload, ingress, free_list] = [Ring::default(); 4];
         let mut driver = Self {
             adapter,
-            control,
-            offload,
-            ingress,
-            free_list,
+            control: Ring::default(),
+            offload: Ring::default(),
+            ingress: Ring::default(),
+            free_list: Ring::default(),
             buffers_used: 0,
             rings: 0,
         };
 
-        let (ingress, list) = (driver.ring(0), driver.ring(0));
+        let ingress = driver.ring(0);
+        let list = driver.ring(0);
         let command = Builder::new()
             .be32(0x10 << 24)
             .be32(1 << 31)
@@ -119,7 +119,8 @@ impl Driver {
             );
         }
         driver.doorbell(driver.free_list.id, 32);
-        (driver.control, driver.offload) = (driver.egress(0x13), driver.egress(0x21));
+        driver.control = driver.egress(0x13);
+        driver.offload = driver.egress(0x21);
 
         let entry = Builder::new()
             .be16(0x8000)
@@ -152,7 +153,8 @@ impl Driver {
     }
 
     fn egress(&mut self, opcode: u8) -> Ring {
-        let (ring, queue) = (self.ring(0), self.ingress.id);
+        let ring = self.ring(0);
+        let queue = self.ingress.id;
         let command = Builder::new()
             .be32(u32::from(opcode) << 24)
             .be32(1 << 31)
@@ -282,7 +284,8 @@ impl Driver {
     /// Completes a handshake, and returns the active end and the passive one.
     pub fn handshake(&mut self) -> [End; 2] {
         self.send_control(&self.open_request(3, PORT));
-        let (offer, (opt0, opt2)) = (self.expect(0x44), self.options());
+        let offer = self.expect(0x44);
+        let (opt0, opt2) = self.options();
         let reply = Builder::new().be32(opt2).be64(opt0).finish();
         self.send_control(&cpl(0x02, offer.be32(0) & 0xff_ffff, &reply));
         let [passive, active] = [0x41, 0x40].map(|opcode| {

@@ -27,7 +27,9 @@ pub struct Pair {
 
 impl Qp {
     fn new(driver: &mut Driver, end: End, id: u32, initiator: bool) -> Self {
-        let (send, receive, cq) = (driver.ring(id), driver.ring(id + 1), driver.ring(id));
+        let send = driver.ring(id);
+        let receive = driver.ring(id + 1);
+        let cq = driver.ring(id);
         let mut request = Builder::new().be32((0x0c << 24) | 3).pad_to(16);
         for (kind, ring) in [(2, cq), (0, send), (1, receive)] {
             let resource = request
@@ -345,7 +347,8 @@ fn one_byte_is_corrupted_on_request_and_only_once() {
     pair.fill(0x101);
     let differences = |pair: &mut Pair| {
         pair.write(0x202, START, LEN);
-        let (sent, placed) = (pair.contents(0x101), pair.contents(0x202));
+        let sent = pair.contents(0x101);
+        let placed = pair.contents(0x202);
         Vec::from_iter((0..sent.len()).filter(|&at| sent[at] != placed[at]))
     };
     for (command, at) in [("corrupt", 0), ("corrupt 10000", 10_000)] {

@@ -152,7 +152,8 @@ fn mpa_frame(len: usize) -> Vec<u8> {
 
 /// Sends `frame` by a gather list, which `padding` follows.
 fn gathered(driver: &mut Driver, end: End, frame: &[u8], padding: &[u8]) {
-    let (address, len) = (1 << 20, frame.len() as u32);
+    let address = 1 << 20;
+    let len = frame.len() as u32;
     driver.poke(address, frame);
     let head = Builder::new().be32(0x0b << 24).be32(end.tid << 8);
     let list = head.be32(len).be32(1 << 17).be32((0x82 << 24) | 1);
@@ -162,7 +163,8 @@ fn gathered(driver: &mut Driver, end: End, frame: &[u8], padding: &[u8]) {
 #[test]
 fn a_frame_is_inline_up_to_255_bytes_and_else_in_a_gather_list() {
     for len in [20, 240, 241, 255, 256, 536] {
-        let (mut driver, frame) = (Driver::new(), mpa_frame(len));
+        let mut driver = Driver::new();
+        let frame = mpa_frame(len);
         let [active, _] = driver.connect();
         match len {
             ..=255 => driver.stream(active, &frame),

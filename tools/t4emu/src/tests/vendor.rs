@@ -28,8 +28,9 @@ impl Driver {
     }
 
     fn region(&mut self, first: u8) -> (u32, u32) {
-        let [first, last] = [first, first + 1].map(|name| self.parameter(FUNCTION, name, None));
-        (first, last + 1 - first)
+        let start = self.parameter(FUNCTION, first, None);
+        let last = self.parameter(FUNCTION, first + 1, None);
+        (start, last + 1 - start)
     }
 
     fn read_register(&mut self, at: usize) -> u32 {

@@ -136,7 +136,8 @@ impl Stream {
 
     /// Takes in a segment, then runs.
     pub(super) fn receive(&mut self, segment: &Segment<'_>, now: Instant) -> Output {
-        let (backlog, state) = (self.backlog(), self.socket().state());
+        let backlog = self.backlog();
+        let state = self.socket().state();
         let mut output = Output::default();
         self.exchange(Some(segment.packet), now, &mut output);
         self.unanswered_since = None;
@@ -186,8 +187,11 @@ impl Stream {
     }
 
     fn report(&mut self, events: &mut Vec<Event>) {
-        use State::*;
-        let (id, state) = (self.id, self.socket().state());
+        use State::{
+            CloseWait, Closed, Closing, FinWait2, LastAck, Listen, SynReceived, SynSent, TimeWait,
+        };
+        let id = self.id;
+        let state = self.socket().state();
         let mut data = vec![0; self.socket().recv_queue()];
         let received = self.socket().recv_slice(&mut data).unwrap_or(0);
 
@@ -240,8 +244,10 @@ impl Stream {
 
     /// Gives smoltcp `packet`, or else lets it send all that it can.
     fn exchange(&mut self, packet: Option<&[u8]>, now: Instant, output: &mut Output) {
-        let (now, mut link) = (self.clock(now), Link::new(&self.route, packet));
-        let (interface, sockets) = (&mut self.interface, &mut self.sockets);
+        let now = self.clock(now);
+        let mut link = Link::new(&self.route, packet);
+        let interface = &mut self.interface;
+        let sockets = &mut self.sockets;
         if packet.is_some() {
             interface.poll_ingress_single(now, &mut link, sockets);
         } else {

@@ -63,7 +63,9 @@ impl<'a> Reader<'a> {
             self.reply(record.line, m);
         } else if m.name == "L2T_WRITE_REQ" {
             // cxgb4 sends this or not, as its cache requires. Opens are compared by what it says.
-            let [port, vlan, mac] = ["port", "vlan", "dst_mac"].map(|name| m.taken(name));
+            let port = m.taken("port");
+            let vlan = m.taken("vlan");
+            let mac = m.taken("dst_mac");
             let entry = format!("port {port} vlan {vlan:#x} to {mac:012x}");
             self.l2_table.insert(m.taken("index"), entry);
         } else {

@@ -73,7 +73,8 @@ impl Adapter {
     }
 
     pub(super) fn inject_abort(&mut self, which: &str, status: &str) -> Output {
-        let (tids, status) = (self.select(which, |_| true)?, parse::cpl_status(status)?);
+        let tids = self.select(which, |_| true)?;
+        let status = parse::cpl_status(status)?;
         self.for_each_connection(tids, |adapter, tid| adapter.offload().abort(tid, status))
     }
 
@@ -83,10 +84,8 @@ impl Adapter {
     }
 
     pub(super) fn inject_data(&mut self, which: &str, hex: &str) -> Output {
-        let (tids, bytes) = (
-            self.select(which, Connection::is_established)?,
-            parse::hex(hex)?,
-        );
+        let tids = self.select(which, Connection::is_established)?;
+        let bytes = parse::hex(hex)?;
         self.for_each_connection(tids, |adapter, tid| {
             adapter.offload().take_data(tid, &bytes)
         })
@@ -140,7 +139,7 @@ impl Adapter {
     }
 
     pub(super) fn upset_doorbells(&mut self, action: &[&str]) -> Output {
-        use DoorbellLoss::*;
+        use DoorbellLoss::{Fifo, Latched};
         match (action, self.chip.doorbell_loss) {
             (["full"], Fifo) => self.fill_doorbell_fifo(true),
             (["empty"], Fifo) => self.fill_doorbell_fifo(false),
@@ -168,7 +167,8 @@ impl Adapter {
             [entry, buffer] => (parse::hex(entry)?, Some(parse::hex(buffer)?)),
             _ => return Err("send takes an entry, and perhaps a buffer".into()),
         };
-        let (queue, count) = (self.rdma_queue()?, parse::number::<u32>(count)?);
+        let queue = self.rdma_queue()?;
+        let count = parse::number::<u32>(count)?;
         let delivery = Delivery::forged(&entry, buffer.as_deref());
         if let Delivery::Frame { frame, .. } = &delivery {
             if let Some(syn) = Syn::parse(frame) {
@@ -213,7 +213,8 @@ impl Adapter {
             tos: 0,
             mtu: 1500,
         };
-        let (mut count, mut ip_options) = (1u32, Vec::new());
+        let mut count = 1u32;
+        let mut ip_options = Vec::new();
         for option in options {
             match option.split_once('=') {
                 Some(("count", value)) => count = parse::number(value)?,

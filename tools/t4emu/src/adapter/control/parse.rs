@@ -56,7 +56,7 @@ pub fn cpl_status(word: &str) -> Parsed<u8> {
 }
 
 pub fn answer(ask: Ask, word: &str) -> Parsed<Answer> {
-    use Ask::*;
+    use Ask::{ActOpen, FwActive, FwPassive, Listen, MemWrite, Resource, RiFini, RiInit, Unlisten};
     Ok(
         match (word.split_once(':').unwrap_or((word, "CONN_RESET")), ask) {
             (("ok", _), _) => Answer::Ok,

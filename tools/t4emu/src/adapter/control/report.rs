@@ -80,7 +80,8 @@ impl Adapter {
                 } else {
                     "passive"
                 };
-                let (state, tuple) = (connection.state_name(), connection.tuple);
+                let state = connection.state_name();
+                let tuple = connection.tuple;
                 let qp = connection
                     .running_qp()
                     .map_or(String::new(), |qp| format!(" qp {}", qp.id()));

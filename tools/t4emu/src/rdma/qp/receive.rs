@@ -91,7 +91,8 @@ impl Qp {
             Ok(segment) => segment,
             Err(fault) => return self.fail(cx, Cqe::inbound(opcode::SEND), fault, false),
         };
-        if let (opcode::READ_RESP, Some(deferred)) = (header.opcode, &mut self.receiver.deferred) {
+        let is_response = header.opcode == opcode::READ_RESP;
+        if let Some(deferred) = self.receiver.deferred.as_mut().filter(|_| is_response) {
             return deferred.push(ulpdu.to_vec());
         }
         let is_data = !matches!(
@@ -177,7 +178,8 @@ impl Qp {
             to: request.be64(at + 4),
             len: request.be32(12),
         };
-        let (sink, source) = (range(0), range(16));
+        let sink = range(0);
+        let source = range(16);
         self.init
             .domain
             .check(&cx.sge.memory, source, tpt::REMOTE_READ)?;
@@ -308,7 +310,8 @@ impl Qp {
     }
 
     fn fill(&mut self, cx: &Context<'_>, buffer: &Buffer, mut data: &[u8]) -> Outcome {
-        let (start, len) = (self.receiver.filled, data.len() as u32);
+        let start = self.receiver.filled;
+        let len = data.len() as u32;
         let end = start
             .checked_add(len)
             .filter(|end| u64::from(*end) <= tpt::total(&buffer.ranges));

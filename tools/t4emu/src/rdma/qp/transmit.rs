@@ -221,7 +221,8 @@ impl Qp {
 
     fn begin(&mut self, cx: &mut Context<'_>, work: Work) {
         let internal = std::mem::take(&mut self.sender.ready_message);
-        let (cqe, signalled) = (work.cqe(), work.is_signalled());
+        let cqe = work.cqe();
+        let signalled = work.is_signalled();
         match self.execute(cx, work, internal) {
             Err(fault) => self.fail(cx, cqe, fault, !internal),
             // A local operation makes no message, and is done already.
@@ -233,8 +234,11 @@ impl Qp {
     }
 
     fn execute(&mut self, cx: &mut Context<'_>, work: Work, internal: bool) -> Outcome {
-        let (domain, memory, sender) = (&self.init.domain, &mut cx.sge.memory, &mut self.sender);
-        let (cqe, solicited) = (work.cqe(), work.is_solicited());
+        let domain = &self.init.domain;
+        let memory = &mut cx.sge.memory;
+        let sender = &mut self.sender;
+        let cqe = work.cqe();
+        let solicited = work.is_solicited();
         let silent = Origin::Request { signalled: false };
         let origin = Origin::Request {
             signalled: work.is_signalled(),

@@ -16,9 +16,22 @@ mod tree;
 
 use anyhow::{Context, Result, bail};
 use check::Layers;
+use clap::Parser;
+use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{env, fs};
+
+/// Checks that the modules of Rust crates import each other one way.
+///
+/// Exits with 1 if they do not, and with 2 if they cannot be checked.
+#[derive(Parser)]
+struct Args {
+    /// The file of layers, with lines of the form "FILE: LOWEST ... HIGHEST"
+    layers: PathBuf,
+    /// The root file of each crate
+    #[arg(required = true, value_name = "CRATE-ROOT")]
+    roots: Vec<PathBuf>,
+}
 
 /// Reads lines of the form `FILE: LOWEST ... HIGHEST`.
 fn read_layers(text: &str) -> Result<Layers> {
@@ -36,16 +49,12 @@ fn read_layers(text: &str) -> Result<Layers> {
     Ok(layers)
 }
 
-fn run() -> Result<Vec<String>> {
-    let arguments: Vec<PathBuf> = env::args_os().skip(1).map(PathBuf::from).collect();
-    let Some((file, roots @ [_, ..])) = arguments.split_first() else {
-        bail!("usage: layers FILE-OF-LAYERS CRATE-ROOT...");
-    };
-    let name = || file.display().to_string();
-    let text = fs::read_to_string(file).with_context(name)?;
+fn run(args: &Args) -> Result<Vec<String>> {
+    let name = || args.layers.display().to_string();
+    let text = fs::read_to_string(&args.layers).with_context(name)?;
     let mut layers = read_layers(&text).with_context(name)?;
     let mut findings = Vec::new();
-    for root in roots {
+    for root in &args.roots {
         findings.extend(check::check(&parse::read_crate(root)?, &mut layers));
     }
     let unused = layers.keys().map(|file| file.display());
@@ -54,7 +63,7 @@ fn run() -> Result<Vec<String>> {
 }
 
 fn main() -> ExitCode {
-    match run() {
+    match run(&Args::parse()) {
         Ok(findings) => {
             findings.iter().for_each(|finding| println!("{finding}"));
             ExitCode::from(u8::from(!findings.is_empty()))

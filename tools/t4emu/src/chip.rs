@@ -2,27 +2,14 @@
 
 //! Everything that differs between T4, T5 and T6.
 
-use std::str::FromStr;
+use clap::ValueEnum;
 
 /// The adapter's generation.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
 pub enum Chip {
     T4,
     T5,
     T6,
-}
-
-impl FromStr for Chip {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name {
-            "t4" => Ok(Self::T4),
-            "t5" => Ok(Self::T5),
-            "t6" => Ok(Self::T6),
-            _ => Err("the chips are t4, t5 and t6"),
-        }
-    }
 }
 
 /// How the chip reports a doorbell that it has dropped.

@@ -2,13 +2,27 @@
 
 //! Hands its arguments to the emulator, from inside the guest, and prints the answer.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::process::{self, ExitCode};
 use std::time::{Duration, Instant};
 
+use clap::Parser;
+
 const PORT: &str = "/dev/t4ctl";
 const PATIENCE: Duration = Duration::from_secs(60);
+
+// The emulator knows the commands, so `--help` goes to it like any other word.
+#[derive(Parser)]
+#[command(name = "t4ctl", disable_help_flag = true)]
+struct Args {
+    /// The adapter's number
+    #[arg(short, default_value = "0")]
+    adapter: String,
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    command: Vec<OsString>,
+}
 
 /// The port admits one process at a time, which keeps conversations apart.
 fn open_port(path: &str) -> io::Result<File> {
@@ -47,18 +61,14 @@ fn converse(path: &str, command: &str) -> io::Result<u8> {
 }
 
 fn main() -> ExitCode {
-    let words = std::env::args_os()
-        .skip(1)
-        .map(|word| word.to_string_lossy().replace('\n', " "));
-    let words: Vec<String> = words.collect();
-    let (path, command) = match &words[..] {
-        [option, adapter, command @ ..] if option == "-a" && adapter == "0" => {
-            (PORT.into(), command)
-        }
-        [option, adapter, command @ ..] if option == "-a" => (format!("{PORT}{adapter}"), command),
-        command => (PORT.into(), command),
+    let args = Args::parse();
+    let path = match args.adapter.as_str() {
+        "0" => PORT.to_owned(),
+        number => format!("{PORT}{number}"),
     };
-    let status = converse(&path, &command.join(" ")).unwrap_or_else(|error| {
+    let command = args.command.join(" ".as_ref());
+    let command = command.to_string_lossy().replace('\n', " ");
+    let status = converse(&path, &command).unwrap_or_else(|error| {
         eprintln!("t4ctl: {path}: {error}");
         2
     });

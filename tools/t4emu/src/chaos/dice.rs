@@ -2,25 +2,25 @@
 
 //! Choices that follow from a seed.
 
+use fastrand::Rng;
+
 use crate::rdma::cqe::Cqe;
 
-/// A linear congruential generator, of which only the high bits are used.
-pub struct Dice(u64);
+/// The kinds of random choice that the chaos makes.
+pub struct Dice(Rng);
 
 impl Dice {
     pub fn new(seed: u64) -> Self {
-        let mut dice = Self(seed);
-        dice.word();
-        dice
+        Self(Rng::with_seed(seed))
     }
 
     pub fn word(&mut self) -> u32 {
-        self.0 = self.0.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
-        (self.0 >> 32) as u32
+        self.0.u32(..)
     }
 
+    /// A `limit` of 0 gives 0, so that an index into an empty collection just finds nothing.
     pub fn below(&mut self, limit: u32) -> u32 {
-        ((u64::from(self.word()) * u64::from(limit)) >> 32) as u32
+        self.0.u32(..limit.max(1))
     }
 
     pub fn one_in(&mut self, count: u32) -> bool {
@@ -35,9 +35,9 @@ impl Dice {
     /// The entry of some asynchronous error.
     pub fn error(&mut self) -> Cqe {
         Cqe {
-            outbound: self.one_in(2),
-            opcode: self.below(16) as u8,
-            status: self.below(32) as u8,
+            outbound: self.0.bool(),
+            opcode: self.0.u8(..16),
+            status: self.0.u8(..32),
             id: self.word(),
             ..Cqe::default()
         }

@@ -5,7 +5,6 @@
 //! Each has a smoltcp interface of its own, as each has its own addresses, MTU and next hop.
 
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use smoltcp::iface::{Config, Interface, PollResult, SocketHandle, SocketSet};
@@ -75,7 +74,7 @@ impl Stream {
 
     fn closed(id: StreamId, tuple: Tuple, route: Route, buffer_bytes: usize) -> Self {
         let mut config = Config::new(HardwareAddress::Ip);
-        config.random_seed = RandomState::new().hash_one(id);
+        config.random_seed = fastrand::u64(..);
         let zero = smoltcp::time::Instant::ZERO;
         let mut interface = Interface::new(config, &mut Link::new(&route, None), zero);
         let local = tuple.local.ip();

@@ -8,6 +8,7 @@ mod chaos;
 mod driver;
 mod measuring;
 mod memory;
+mod packets;
 mod rdma;
 mod rules;
 mod steering;

@@ -2,6 +2,8 @@
 
 //! The Ethernet ports.
 
+use smoltcp::wire::EthernetFrame;
+
 use super::Adapter;
 use super::mailbox::{ALLOC, INVALID, Reply, WRITE, put16, put32};
 use crate::bytes::{Builder, Fields, bit, bits, put};
@@ -16,7 +18,6 @@ const PORT_COMMAND: u8 = 0x1b;
 const GET_PORT_INFO: u16 = 0x0a;
 /// The id of port 0's virtual interface.
 const FIRST_INTERFACE: u16 = ((FUNCTION as u16) << 8) | 0x81;
-const ETHERNET_HEADER: usize = 14;
 
 #[derive(Clone, Default)]
 pub struct Port {
@@ -195,8 +196,11 @@ impl Adapter {
         let Some(&Port { enabled, queue, .. }) = self.ports.get(usize::from(port)) else {
             return;
         };
-        let ours = frame.array(0) == self.switch.macs[usize::from(port)];
-        if frame.len() < ETHERNET_HEADER || !ours && !bit(frame[0], 0) {
+        let Ok(destination) = EthernetFrame::new_checked(&frame).map(|it| it.dst_addr()) else {
+            return;
+        };
+        let ours = destination.0 == self.switch.macs[usize::from(port)];
+        if !ours && !destination.is_multicast() {
             return;
         }
         if ours && Syn::parse(&frame).is_some_and(|syn| self.offload().take_syn(link, port, syn)) {

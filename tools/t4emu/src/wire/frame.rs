@@ -4,13 +4,11 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use smoltcp::wire::{
-    EthernetFrame, EthernetProtocol, IpProtocol, Ipv4Packet, Ipv6Packet, TcpPacket,
-};
+use smoltcp::wire::{EthernetProtocol, IpProtocol, Ipv4Packet, Ipv6Packet, TcpPacket};
 
+use crate::net::packet::Ethernet;
 use crate::net::{Mac, Route, Tuple};
 
-const ETHERTYPE_VLAN: u16 = 0x8100;
 const VLAN_ID_MASK: u16 = 0x0fff;
 
 /// A TCP segment that has arrived.
@@ -26,26 +24,19 @@ pub(super) struct Segment<'a> {
 
 impl<'a> Segment<'a> {
     pub(super) fn parse(frame: &'a [u8]) -> Option<Self> {
-        let ethernet = EthernetFrame::new_checked(frame).ok()?;
-        let (vlan, protocol, packet) = match (ethernet.ethertype(), ethernet.payload()) {
-            (EthernetProtocol::Unknown(ETHERTYPE_VLAN), [a, b, c, d, packet @ ..]) => {
-                let [tag, inner] = [[*a, *b], [*c, *d]].map(u16::from_be_bytes);
-                (Some(tag), inner.into(), packet)
-            }
-            (protocol, packet) => (None, protocol, packet),
-        };
-        let (peer, local, payload) = tcp_payload(protocol, packet)?;
+        let ethernet = Ethernet::parse(frame)?;
+        let (peer, local, payload) = tcp_payload(ethernet.protocol, ethernet.payload)?;
         let tcp = TcpPacket::new_checked(payload).ok()?;
         Some(Self {
             tuple: Tuple {
                 local: SocketAddr::new(local, tcp.dst_port()),
                 peer: SocketAddr::new(peer, tcp.src_port()),
             },
-            source: ethernet.src_addr().0,
-            destination: ethernet.dst_addr().0,
-            vlan,
+            source: ethernet.source,
+            destination: ethernet.destination,
+            vlan: ethernet.vlan,
             reset: tcp.rst(),
-            packet,
+            packet: ethernet.payload,
         })
     }
 
@@ -82,12 +73,5 @@ pub(super) fn wrap(route: &Route, ipv6: bool, mut packet: Vec<u8>) -> Vec<u8> {
         ip.fill_checksum();
         EthernetProtocol::Ipv4
     };
-    let mut frame = [route.next_hop, route.source].concat();
-    if let Some(tag) = route.vlan {
-        frame.extend(ETHERTYPE_VLAN.to_be_bytes());
-        frame.extend(tag.to_be_bytes());
-    }
-    frame.extend(u16::from(protocol).to_be_bytes());
-    frame.extend(packet);
-    frame
+    Ethernet::build(route, protocol, &packet)
 }

@@ -13,7 +13,7 @@ import sys
 import unittest
 from collections.abc import Iterator
 
-from lib import adapter, driver
+from lib import abi, adapter, driver
 from lib.ktap import case, main, note
 from lib.util import cleanup, equal, read, run
 
@@ -85,6 +85,11 @@ def account(ours: bool) -> dict[str, list[str]]:
             always, _, exception = line.partition(", but ")
             outcomes = always.split(" or ") + ["failed"] * bool(exception and not ours)
     return allowed
+
+
+@case("lib/abi.py agrees with the headers of libibverbs and librdmacm")
+def layouts() -> None:
+    run("cc", "-fsyntax-only", "-x", "c", "-", stdin=abi.assertions())
 
 
 @case("ours does what the account says", "rust", seconds=1200)

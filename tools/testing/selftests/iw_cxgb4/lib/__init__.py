@@ -13,6 +13,7 @@ driver    the module: debugfs, tracepoints and parameters
 states    cxgb4's changes of state, without cxgb4
 kernel    the kernel's log and fault injection
 verbs     QPs of a kernel or a user consumer, on kernel_verbs, user_verbs and work
+abi       the structures of libibverbs and librdmacm
 commands  raw uverbs commands
 queues    the driver's view of its QPs, and what each chip can do
 mpa       a scripted MPA peer on the wire

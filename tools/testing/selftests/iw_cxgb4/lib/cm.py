@@ -16,14 +16,14 @@ import errno
 import os
 import select
 import socket
-import struct
 import time
 import zlib
-from ctypes import POINTER, Structure, byref, c_char_p, c_int, c_uint8, c_uint32, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_uint8, c_void_p
 from functools import cache
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from . import abi
 from .util import IPV4, PATIENCE, Failure, equal, needs_address
 
 EVENTS = (
@@ -44,48 +44,8 @@ EVENTS = (
     "ADDR_CHANGE",
     "TIMEWAIT_EXIT",
 )
-RDMA_PS_TCP = 0x106
-RDMA_OPTION_ID = 0
-RDMA_OPTION_ID_TOS = 0
-IBV_QPT_RC = 2
-IBV_QP_STATE = 1
-IBV_QP_ATTR_SIZE = 144
 QP_STATES = ("RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR")
 QUEUE_DEPTH = 4
-
-
-class _ConnParam(Structure):
-    _fields_ = (
-        ("private_data", c_void_p),
-        ("private_data_len", c_uint8),
-        ("responder_resources", c_uint8),
-        ("initiator_depth", c_uint8),
-        ("unused_on_iwarp", c_uint8 * 4),
-        ("qp_num", c_uint32),
-    )
-
-
-class _Event(Structure):
-    _fields_ = (
-        ("id", c_void_p),
-        ("listen_id", c_void_p),
-        ("event", c_int),
-        ("status", c_int),
-        ("conn", _ConnParam),
-    )
-
-
-class _IdHead(Structure):
-    _fields_ = tuple((name, c_void_p) for name in ("verbs", "channel", "context", "qp"))
-
-
-class _QpInitAttr(Structure):
-    _fields_ = (
-        ("context_cqs_and_srq", c_void_p * 4),
-        ("cap", c_uint32 * 5),
-        ("qp_type", c_int),
-        ("sq_sig_all", c_int),
-    )
 
 
 class Event(NamedTuple):
@@ -108,7 +68,7 @@ def _describe(name: str, code: int) -> str:
 def library() -> ctypes.CDLL:
     """librdmacm, and through it libibverbs."""
     lib = ctypes.CDLL("librdmacm.so.1", use_errno=True)
-    lib.rdma_create_event_channel.restype = POINTER(c_int)
+    lib.rdma_create_event_channel.restype = POINTER(abi.rdma_event_channel)
     lib.ibv_get_device_list.restype = c_void_p
     return lib
 
@@ -126,8 +86,8 @@ def _call(function: str, *args: object) -> None:
 
 
 @cache
-def _channel() -> "ctypes._Pointer[c_int]":
-    channel: ctypes._Pointer[c_int] = library().rdma_create_event_channel()
+def _channel() -> Any:
+    channel = library().rdma_create_event_channel()
     if not channel:
         raise OSError(ctypes.get_errno(), "rdma_create_event_channel")
     return channel
@@ -152,20 +112,24 @@ def _sockaddr(address: str, port: int) -> bytes:
     """A link-local address is followed by % and its interface."""
     needs_address(address)
     address, _, interface = address.partition("%")
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    head = struct.pack("=H", family) + struct.pack("!H", port)
-    flow_label = bytes(4 if family == socket.AF_INET6 else 0)
-    scope = struct.pack("=I", socket.if_nametoindex(interface) if interface else 0)
-    return (head + flow_label + socket.inet_pton(family, address) + scope).ljust(128, b"\0")
+    if ":" not in address:
+        ipv4 = abi.sockaddr_in(sin_family=socket.AF_INET, sin_port=socket.htons(port))
+        ipv4.sin_addr[:] = socket.inet_pton(socket.AF_INET, address)
+        return bytes(ipv4)
+    ipv6 = abi.sockaddr_in6(sin6_family=socket.AF_INET6, sin6_port=socket.htons(port))
+    ipv6.sin6_addr[:] = socket.inet_pton(socket.AF_INET6, address)
+    ipv6.sin6_scope_id = socket.if_nametoindex(interface) if interface else 0
+    return bytes(ipv6)
 
 
 def _receive(seconds: float) -> bool:
     """Moves one event from the channel to its id."""
-    if not select.select([_channel()[0]], [], [], max(seconds, 0))[0]:
+    if not select.select([_channel().contents.fd], [], [], max(seconds, 0))[0]:
         return False
-    pointer = POINTER(_Event)()
+    pointer = POINTER(abi.rdma_cm_event)()
     _call("rdma_get_cm_event", _channel(), byref(pointer))
-    raw, conn = pointer[0], pointer[0].conn
+    raw = pointer.contents
+    conn = raw.param.conn
     name = EVENTS[raw.event]
     data = ctypes.string_at(conn.private_data, conn.private_data_len) if conn.private_data else b""
     new_id = Id(c_void_p(raw.id)) if name == "CONNECT_REQUEST" else None
@@ -175,8 +139,15 @@ def _receive(seconds: float) -> bool:
     return True
 
 
-def _parameters(data: bytes, ird: int, ord_: int) -> _ConnParam:
-    return _ConnParam(ctypes.cast(c_char_p(data), c_void_p), len(data), ird, ord_)
+def parameters(data: bytes | None, ird: int, ord_: int, qp_number: int = 0) -> Any:
+    """An rdma_conn_param. It points into data, which the caller must keep alive."""
+    return abi.rdma_conn_param(
+        private_data=ctypes.cast(c_char_p(data), c_void_p),
+        private_data_len=len(data or b""),
+        responder_resources=ird,
+        initiator_depth=ord_,
+        qp_num=qp_number,
+    )
 
 
 class Id:
@@ -188,7 +159,7 @@ class Id:
         self.handle = handle or c_void_p()
         self.events: list[Event] = []
         if handle is None:
-            _call("rdma_create_id", _channel(), byref(self.handle), None, RDMA_PS_TCP)
+            _call("rdma_create_id", _channel(), byref(self.handle), None, abi.RDMA_PS_TCP)
         _ids[self.handle.value] = self
 
     @property
@@ -196,20 +167,25 @@ class Id:
         return socket.ntohs(library().rdma_get_src_port(self.handle) & 0xFFFF)
 
     @property
+    def _raw(self) -> Any:
+        return ctypes.cast(self.handle, POINTER(abi.rdma_cm_id)).contents
+
+    @property
     def address(self) -> str:
-        """The local address, which follows the head of the id."""
-        raw = ctypes.string_at((self.handle.value or 0) + ctypes.sizeof(_IdHead), 24)
-        family = struct.unpack_from("=H", raw)[0]
-        return socket.inet_ntop(family, raw[4:8] if family == socket.AF_INET else raw[8:])
+        """The local address."""
+        local = self._raw.route.addr
+        if local.src_sin.sin_family == socket.AF_INET:
+            return socket.inet_ntop(socket.AF_INET, bytes(local.src_sin.sin_addr))
+        return socket.inet_ntop(local.src_sin6.sin6_family, bytes(local.src_sin6.sin6_addr))
 
     @property
     def scope(self) -> int:
-        """That of a local IPv6 address."""
-        return c_uint32.from_address((self.handle.value or 0) + ctypes.sizeof(_IdHead) + 24).value
+        """The scope id of the local address, if that is IPv6."""
+        return int(self._raw.route.addr.src_sin6.sin6_scope_id)
 
     @property
     def qp(self) -> c_void_p:
-        return c_void_p(ctypes.cast(self.handle, POINTER(_IdHead))[0].qp)
+        return c_void_p(self._raw.qp)
 
     def event(self, seconds: float = PATIENCE) -> Event | None:
         """The next event, or None if none comes in that time."""
@@ -237,8 +213,8 @@ class Id:
         return event.new_id
 
     def set_tos(self, tos: int) -> None:
-        value = byref(c_uint8(tos))
-        _call("rdma_set_option", self.handle, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, value, 1)
+        option = abi.RDMA_OPTION_ID, abi.RDMA_OPTION_ID_TOS
+        _call("rdma_set_option", self.handle, *option, byref(c_uint8(tos)), 1)
 
     def bind(self, address: str, port: int = 0) -> None:
         _call("rdma_bind_addr", self.handle, _sockaddr(address, port))
@@ -258,26 +234,29 @@ class Id:
 
     def create_qp(self) -> None:
         if not self.qp:
-            capacity = (QUEUE_DEPTH, QUEUE_DEPTH, 1, 1, 0)
-            attributes = _QpInitAttr(cap=capacity, qp_type=IBV_QPT_RC)
+            capacity = abi.ibv_qp_cap(
+                max_send_wr=QUEUE_DEPTH, max_recv_wr=QUEUE_DEPTH, max_send_sge=1, max_recv_sge=1
+            )
+            attributes = abi.ibv_qp_init_attr(cap=capacity, qp_type=abi.IBV_QPT_RC)
             _call("rdma_create_qp", self.handle, None, byref(attributes))
 
     def qp_state(self) -> str:
-        attributes = (c_int * (IBV_QP_ATTR_SIZE // 4))()
-        _call("ibv_query_qp", self.qp, attributes, IBV_QP_STATE, byref(_QpInitAttr()))
-        return QP_STATES[int(attributes[0])]
+        attributes = abi.ibv_qp_attr()
+        initial = abi.ibv_qp_init_attr()
+        _call("ibv_query_qp", self.qp, byref(attributes), abi.IBV_QP_STATE, byref(initial))
+        return QP_STATES[int(attributes.qp_state)]
 
     def abort(self) -> None:
         """Moves the QP to the error state, which is how an application resets a connection."""
-        attributes = (c_int * (IBV_QP_ATTR_SIZE // 4))(QP_STATES.index("ERR"))
-        _call("ibv_modify_qp", self.qp, attributes, IBV_QP_STATE)
+        attributes = abi.ibv_qp_attr(qp_state=QP_STATES.index("ERR"))
+        _call("ibv_modify_qp", self.qp, byref(attributes), abi.IBV_QP_STATE)
 
     def connect(self, data: bytes = b"", ird: int = 1, ord: int = 1) -> None:
-        _call("rdma_connect", self.handle, byref(_parameters(data, ird, ord)))
+        _call("rdma_connect", self.handle, byref(parameters(data, ird, ord)))
 
     def accept(self, data: bytes = b"", ird: int = 1, ord: int = 1) -> None:
         self.create_qp()
-        _call("rdma_accept", self.handle, byref(_parameters(data, ird, ord)))
+        _call("rdma_accept", self.handle, byref(parameters(data, ird, ord)))
 
     def reject(self, data: bytes = b"") -> None:
         _call("rdma_reject", self.handle, data, len(data))

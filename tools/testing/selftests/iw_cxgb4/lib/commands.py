@@ -8,6 +8,7 @@ import struct
 from typing import NamedTuple
 
 from . import driver
+from .abi import IBV_QPT_RC
 
 GET_CONTEXT, ALLOC_PD, REG_MR, CREATE_CQ, DESTROY_CQ, CREATE_QP, CREATE_SRQ = (
     0,
@@ -20,7 +21,6 @@ GET_CONTEXT, ALLOC_PD, REG_MR, CREATE_CQ, DESTROY_CQ, CREATE_QP, CREATE_SRQ = (
 )
 CQE_64_BYTES = 1
 LONG_CQES = struct.pack("II", CQE_64_BYTES, 0)
-IBV_QPT_RC = 2
 
 
 class Command(NamedTuple):

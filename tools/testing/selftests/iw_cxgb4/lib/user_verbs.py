@@ -5,37 +5,15 @@ import ctypes
 import mmap
 import os
 import select
-import struct
 from collections.abc import Sequence
-from ctypes import CFUNCTYPE, byref, c_int, c_void_p, create_string_buffer
+from ctypes import addressof, byref, c_int, c_void_p, sizeof
 from functools import cache
+from itertools import pairwise
+from typing import Any
 
+from . import abi
 from .util import DEVICE
-from .work import Access, Completion, Event, QpShape, Receive, Request, Sge, completion, refused
-
-IBV_QPT_RC = 2
-IBV_QP_STATE = 1
-IBV_SRQ_LIMIT = 2
-IBV_WC_WITH_INV = 8
-QP_ATTR_SIZE = 144
-
-# The leading fields of libibverbs' structures, or all of them.
-CONTEXT = struct.Struct("P 32P iiii")
-CHANNEL = struct.Struct("Pi")
-CQ = struct.Struct("PPP Ii")
-MR = struct.Struct("PPPN III")
-QP = struct.Struct("6P II")
-QP_INIT_ATTR = struct.Struct("4P 5I ii 4x")
-SRQ_INIT_ATTR = struct.Struct("P III 4x")
-ASYNC_EVENT = struct.Struct("Pi 4x")
-SGE = struct.Struct("QII")
-SEND_WR = struct.Struct("QPP iiII QI 76x")
-RECV_WR = struct.Struct("QPP i 4x")
-WC = struct.Struct("Q iiIIII 4x I 8x")
-
-# The data path is inline in verbs.h, and calls through these members of ibv_context_ops.
-POLL_CQ, REQ_NOTIFY_CQ, POST_SRQ_RECV, POST_SEND, POST_RECV = 11, 12, 20, 25, 26
-_OPERATION = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
+from .work import Access, Completion, Event, QpShape, Receive, Request, completion, refused
 
 
 @cache
@@ -61,10 +39,6 @@ def _do(name: str, *arguments: object) -> None:
         raise OSError(code, f"{name}: {os.strerror(code)}")
 
 
-def _fields(layout: struct.Struct, pointer: int) -> tuple[int, ...]:
-    return layout.unpack(ctypes.string_at(pointer, layout.size))
-
-
 def _open() -> int:
     count = c_int()
     devices = _make("ibv_get_device_list", byref(count))
@@ -81,6 +55,31 @@ def _readable(fd: int) -> bool:
     return any(events & select.POLLIN for _, events in poll.poll(0))
 
 
+def _chain(layout: abi.Layout, requests: Sequence[Request | Receive]) -> Any:
+    """A linked array of ibv_send_wr or ibv_recv_wr, with the fields that the two share."""
+    chain = (layout * len(requests))()
+    for wr, request in zip(chain, requests, strict=True):
+        wr.wr_id = request.id
+        wr.num_sge = len(request.sges)
+        if request.sges:
+            wr.sg_list = (abi.ibv_sge * len(request.sges))(*request.sges)
+    for wr, following in pairwise(chain):
+        wr.next = addressof(following)
+    return chain
+
+
+def _post(operation: Any, queue: int, chain: Any) -> None:
+    first = addressof(chain)
+    bad = c_void_p(first)
+    if result := operation(queue, first, addressof(bad)):
+        raise refused(abs(result), ((bad.value or first) - first) // sizeof(chain._type_))
+
+
+def _completion(wc: Any) -> Completion:
+    words = wc.wr_id, wc.status, wc.opcode, wc.vendor_err, wc.byte_len, wc.imm_data, wc.qp_num
+    return completion((*words, wc.wc_flags), abi.IBV_WC_WITH_INV)
+
+
 class UserVerbs:
     """Objects are pointers. They go with the case's process."""
 
@@ -88,12 +87,14 @@ class UserVerbs:
 
     def __init__(self) -> None:
         self._context = _open()
-        _, *operations, self.command_fd, self._async_fd, _, _ = _fields(CONTEXT, self._context)
-        self._operations = [_OPERATION(address or 0) for address in operations]
+        context = abi.ibv_context.from_address(self._context)
+        self.command_fd: int = context.cmd_fd
+        self._async_fd: int = context.async_fd
+        self._ops = context.ops
         self._channel = _make("ibv_create_comp_channel", self._context)
         self._destructors: dict[int, str] = {}
         self._buffer = mmap.mmap(-1, self.size)
-        self.base = ctypes.addressof(ctypes.c_char.from_buffer(self._buffer))
+        self.base = addressof(ctypes.c_char.from_buffer(self._buffer))
 
     def _create(self, constructor: str, destructor: str, *arguments: object) -> int:
         pointer = _make(constructor, *arguments)
@@ -116,12 +117,12 @@ class UserVerbs:
     def events(self) -> list[tuple[int, Event]]:
         found = []
         while _readable(self._async_fd):
-            event = create_string_buffer(ASYNC_EVENT.size)
-            _do("ibv_get_async_event", self._context, event)
-            element, code = ASYNC_EVENT.unpack(event)
-            found.append((element if element in self._destructors else 0, Event(code)))
-            _library().ibv_ack_async_event(event)
-        while _readable(_fields(CHANNEL, self._channel)[1]):
+            event = abi.ibv_async_event()
+            _do("ibv_get_async_event", self._context, byref(event))
+            handle = event.element if event.element in self._destructors else 0
+            found.append((handle, Event(event.event_type)))
+            _library().ibv_ack_async_event(byref(event))
+        while _readable(abi.ibv_comp_channel.from_address(self._channel).fd):
             cq = c_void_p()
             _do("ibv_get_cq_event", self._channel, byref(cq), byref(c_void_p()))
             found.append((cq.value or 0, Event.COMPLETION))
@@ -141,72 +142,69 @@ class UserVerbs:
 
     def reg_mr(self, pd: int, address: int, length: int, access: Access) -> tuple[int, int]:
         mr = self._create("ibv_reg_mr", "ibv_dereg_mr", pd, address, length, int(access))
-        return mr, _fields(MR, mr)[-1]
+        return mr, abi.ibv_mr.from_address(mr).rkey
 
     def create_cq(self, entries: int, vector: int = 0) -> tuple[int, int]:
         arguments = (self._context, entries, None, self._channel, vector)
         cq = self._create("ibv_create_cq", "ibv_destroy_cq", *arguments)
-        return cq, _fields(CQ, cq)[-1]
+        return cq, abi.ibv_cq.from_address(cq).cqe
 
     def create_srq(self, pd: int, depth: int, sges: int) -> tuple[int, int]:
-        attributes = create_string_buffer(SRQ_INIT_ATTR.pack(0, depth, sges, 0))
-        srq = self._create("ibv_create_srq", "ibv_destroy_srq", pd, attributes)
-        return srq, SRQ_INIT_ATTR.unpack_from(attributes)[1]
+        initial = abi.ibv_srq_init_attr(attr=abi.ibv_srq_attr(max_wr=depth, max_sge=sges))
+        srq = self._create("ibv_create_srq", "ibv_destroy_srq", pd, byref(initial))
+        return srq, initial.attr.max_wr
 
     def limit_srq(self, srq: int, limit: int) -> None:
-        _do("ibv_modify_srq", srq, struct.pack("III", 0, 0, limit), IBV_SRQ_LIMIT)
+        _do("ibv_modify_srq", srq, byref(abi.ibv_srq_attr(srq_limit=limit)), abi.IBV_SRQ_LIMIT)
 
     def create_qp(self, pd: int, cqs: tuple[int, int], srq: int, shape: QpShape) -> list[int]:
-        *capacity, signal_all = shape
-        packed = QP_INIT_ATTR.pack(0, *cqs, srq, *capacity, IBV_QPT_RC, signal_all)
-        attributes = create_string_buffer(packed)
-        qp = self._create("ibv_create_qp", "ibv_destroy_qp", pd, attributes)
-        return [qp, _fields(QP, qp)[-1], *QP_INIT_ATTR.unpack_from(attributes)[4:6]]
+        initial = abi.ibv_qp_init_attr(
+            send_cq=cqs[0],
+            recv_cq=cqs[1],
+            srq=srq,
+            cap=abi.ibv_qp_cap(
+                max_send_wr=shape.send_depth,
+                max_recv_wr=shape.receive_depth,
+                max_send_sge=shape.send_sges,
+                max_recv_sge=shape.receive_sges,
+                max_inline_data=shape.inline,
+            ),
+            qp_type=abi.IBV_QPT_RC,
+            sq_sig_all=shape.signal_all,
+        )
+        qp = self._create("ibv_create_qp", "ibv_destroy_qp", pd, byref(initial))
+        number = abi.ibv_qp.from_address(qp).qp_num
+        return [qp, number, initial.cap.max_send_wr, initial.cap.max_recv_wr]
 
     def modify_qp(self, qp: int, state: int) -> None:
-        _do("ibv_modify_qp", qp, (c_int * (QP_ATTR_SIZE // 4))(state), IBV_QP_STATE)
+        _do("ibv_modify_qp", qp, byref(abi.ibv_qp_attr(qp_state=state)), abi.IBV_QP_STATE)
 
     def query_qp(self, qp: int) -> int:
-        attributes = (c_int * (QP_ATTR_SIZE // 4))()
-        _do("ibv_query_qp", qp, attributes, IBV_QP_STATE, create_string_buffer(QP_INIT_ATTR.size))
-        return int(attributes[0])
-
-    def _post(
-        self,
-        operation: int,
-        queue: int,
-        layout: struct.Struct,
-        requests: Sequence[tuple[int, Sequence[Sge], Sequence[int]]],
-    ) -> None:
-        """Each request is its id, its SGEs, and the fields that follow their number."""
-        chain = create_string_buffer(layout.size * len(requests))
-        first = ctypes.addressof(chain)
-        lists = []
-        for index, (id_, sges, rest) in enumerate(requests):
-            lists.append(create_string_buffer(b"".join(SGE.pack(*sge) for sge in sges)))
-            sg_list = ctypes.addressof(lists[-1]) if sges else 0
-            following = first + (index + 1) * layout.size if index + 1 < len(requests) else 0
-            layout.pack_into(chain, index * layout.size, id_, following, sg_list, len(sges), *rest)
-        bad = c_void_p(first)
-        if result := self._operations[operation](queue, first, ctypes.addressof(bad)):
-            raise refused(abs(result), ((bad.value or first) - first) // layout.size)
+        attributes = abi.ibv_qp_attr()
+        _do("ibv_query_qp", qp, byref(attributes), abi.IBV_QP_STATE, byref(abi.ibv_qp_init_attr()))
+        return int(attributes.qp_state)
 
     def post_send(self, qp: int, requests: Sequence[Request]) -> None:
-        fields = [(r.id, r.sges, (r.op, r.flags, r.extra, r.address, r.key)) for r in requests]
-        self._post(POST_SEND, qp, SEND_WR, fields)
+        chain = _chain(abi.ibv_send_wr, requests)
+        for wr, request in zip(chain, requests, strict=True):
+            wr.opcode = request.op
+            wr.send_flags = request.flags
+            wr.imm_data = request.extra
+            wr.wr.rdma.remote_addr = request.address
+            wr.wr.rdma.rkey = request.key
+        _post(self._ops.post_send, qp, chain)
 
     def post_recv(self, qp: int, srq: int, receives: Sequence[Receive]) -> None:
-        fields = [(receive.id, receive.sges, ()) for receive in receives]
-        self._post(POST_SRQ_RECV if srq else POST_RECV, srq or qp, RECV_WR, fields)
+        operation = self._ops.post_srq_recv if srq else self._ops.post_recv
+        _post(operation, srq or qp, _chain(abi.ibv_recv_wr, receives))
 
     def poll_cq(self, cq: int, count: int) -> list[Completion]:
-        entries = create_string_buffer(count * WC.size)
-        polled = self._operations[POLL_CQ](cq, count, ctypes.addressof(entries))
+        entries = (abi.ibv_wc * count)()
+        polled = self._ops.poll_cq(cq, count, addressof(entries))
         if polled < 0:
             raise OSError(-polled, f"ibv_poll_cq: {os.strerror(-polled)}")
-        found = WC.iter_unpack(entries.raw[: polled * WC.size])
-        return [completion(entry, IBV_WC_WITH_INV) for entry in found]
+        return [_completion(wc) for wc in entries[:polled]]
 
     def arm_cq(self, cq: int, solicited_only: bool) -> bool:
-        self._operations[REQ_NOTIFY_CQ](cq, int(solicited_only), None)
+        self._ops.req_notify_cq(cq, solicited_only)
         return False

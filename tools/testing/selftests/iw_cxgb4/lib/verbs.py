@@ -13,7 +13,6 @@ Both kinds are connected by their number, from the case's own rdma_cm ids.
 
 import ctypes
 import random
-import struct
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import count
@@ -285,8 +284,8 @@ class _BareId(cm.Id):
 
 def _offer(function: str, id_: cm.Id, qp: Qp, depth: int) -> None:
     qp.id = id_
-    parameters = struct.pack("P BBB 4x I", 0, 0, depth, depth, qp.number)
-    if getattr(cm.library(), function)(id_.handle, parameters):
+    parameters = cm.parameters(None, depth, depth, qp.number)
+    if getattr(cm.library(), function)(id_.handle, ctypes.byref(parameters)):
         raise OSError(ctypes.get_errno(), function)
 
 

@@ -12,7 +12,7 @@ MESSAGES = 1024
 LIVES = 50
 READS = 500
 SIZES = {"4k": 4 << 10, "2m": 2 << 20, "256m": 256 << 20}
-# Longer than it takes to send what one reply answers, so that every wait is a sleep.
+# Longer than sending the requests that one reply covers, so that the driver sleeps for each reply.
 REPLY_DELAY_MS = 20
 # Instructions between two looks at whether interrupts are on.
 WATCH_PERIOD = 20_000
@@ -24,7 +24,7 @@ def check_clock() -> None:
 
 
 def cost_of(lane: load.Lane, *command: object) -> int:
-    """Everything that the guest does meanwhile, less what it takes to look."""
+    """The guest's instructions during a command, less those of reading the clock."""
     first, start = lane.do("clock"), lane.do("clock")
     lane.do(*command)
     return lane.do("clock") - start - (start - first)
@@ -72,12 +72,12 @@ def firmware_life() -> Samples:
     lane.do("cycle", 5)
     before = sum(map(adapter.count, requests))
     yield "firmware-life", cost_of(lane, "cycle", LIVES) / LIVES
-    check(sum(map(adapter.count, requests)) - before == 2 * LIVES, "not all went by the firmware")
+    check(sum(map(adapter.count, requests)) - before == 2 * LIVES, "a hardware open was used")
 
 
 def registration() -> Samples:
     t4ctl("set", "delay", REPLY_DELAY_MS)
-    # The first is only to have the programs' pages read.
+    # The first size only faults the program's pages in, and is left out.
     rows = run("regwaits", 4096, *SIZES.values()).splitlines()[1:]
     for name, row in zip(SIZES, rows, strict=True):
         registering, releasing = map(int, row.split())

@@ -85,7 +85,7 @@ u64 clock_busy(void)
 	return get_cycles() - this_cpu_read(halted_for);
 }
 
-/* Shows what one instruction is worth. */
+/* A loop of a known number of instructions, for checking the clock. */
 u64 clock_known_loop(unsigned int turns)
 {
 	u64 start;

@@ -36,7 +36,7 @@ struct lane {
 	struct mutex lock;
 	struct sockaddr_storage address;
 	struct rdma_cm_id *listener;
-	/* The end that gets the next request. Whoever exchanges it for NULL has it. */
+	/* The end that gets the next request. Claim it with xchg(..., NULL). */
 	struct end *expectant;
 	wait_queue_head_t news;
 	struct list_head pairs;

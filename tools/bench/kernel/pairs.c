@@ -34,12 +34,12 @@ static int on_request(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	id->context = end;
 	id->event_handler = on_event;
 	end->id = id;
-	/* Whoever sees the event sees the id. */
+	/* Store end->id before the event's bit. Pairs with test_bit_acquire(). */
 	smp_mb__before_atomic();
 	return on_event(id, event);
 }
 
-/* Waits for an event of @end, or for bad news of @witness. */
+/* Waits for an event of @end, or until @witness has an event that means failure. */
 static int await(struct end *end, enum rdma_cm_event_type event, struct end *witness)
 {
 	long left = wait_event_killable_timeout(end->lane->news,
@@ -95,7 +95,7 @@ static int connect_pair(struct lane *lane, struct end *client, struct end *serve
 
 	xchg(&lane->expectant, server);
 	err = rdma_connect(id, &param) ?: await(server, RDMA_CM_EVENT_CONNECT_REQUEST, client);
-	/* A request that has taken the server's place is about to say so. */
+	/* If on_request() has claimed @server, wait until it has stored the id. */
 	if (!xchg(&lane->expectant, NULL))
 		wait_event(lane->news,
 			   test_bit_acquire(RDMA_CM_EVENT_CONNECT_REQUEST, &server->events));
@@ -135,12 +135,12 @@ int pair_open(struct lane *lane)
 	err = connect_pair(lane, &pair->client, &pair->server);
 	if (err)
 		destroy_pair(pair);
-	/* A handshake leaves entries that complete nothing, and they would fill the CQ. */
+	/* The ready-to-receive message leaves CQEs for no WQE, and they would fill the CQ. */
 	traffic_discard(lane);
 	return err;
 }
 
-/* The newest pair goes, even if it cannot be closed in good order. */
+/* Destroys the newest pair, even if its orderly close fails. */
 int pair_close(struct lane *lane)
 {
 	struct pair *pair = list_first_entry_or_null(&lane->pairs, struct pair, node);
@@ -155,7 +155,7 @@ int pair_close(struct lane *lane)
 	return err;
 }
 
-/* The drivers call it without looking whether there is one. */
+/* The drivers call a CQ's completion handler without checking for NULL. */
 static void on_completion(struct ib_cq *cq, void *context)
 {
 }

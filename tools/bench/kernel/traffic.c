@@ -101,7 +101,7 @@ static int collect(struct lane *lane)
 		if (more < 0)
 			return more;
 		completed += more;
-		/* Arming gives the adapter its entries back. */
+		/* Arming also tells the adapter the CQ's cidx, which frees the CQEs. */
 		ib_req_notify_cq(lane->cq, IB_CQ_NEXT_COMP);
 	}
 	return completed;
@@ -119,7 +119,7 @@ int traffic_trickle(struct lane *lane, unsigned int rounds)
 
 	if (!pair)
 		return -EINVAL;
-	/* What an earlier pair has left. */
+	/* Discard the CQEs of earlier pairs. */
 	traffic_discard(lane);
 	while (rounds-- && !err) {
 		prepare(lane, 1);

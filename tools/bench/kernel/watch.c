@@ -47,7 +47,7 @@ static enum hrtimer_restart expired(struct hrtimer *unused)
 	u64 gap = clock_busy() - last;
 
 	longest = max(longest, gap);
-	/* A short gap had a halt in it. */
+	/* Skip a short gap: the processor was halted for much of it. */
 	if (sampling && gap >= interval / 2)
 		take_sample(get_irq_regs());
 	hrtimer_set_expires(&timer, ktime_get() + interval);

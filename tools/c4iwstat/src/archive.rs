@@ -20,7 +20,7 @@ use std::{
 
 const TOP: &str = "c4iwstat-report/";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// It may hold memory keys, and what only root may read.
+/// The archive may hold memory keys, and files that only root may read.
 const MODE: u32 = 0o600;
 
 pub fn is_one(bytes: &[u8]) -> bool {
@@ -71,7 +71,7 @@ fn pack(path: &Path, files: &BTreeMap<String, String>, now: SystemTime) -> Resul
     Ok(archive.into_inner()?.finish()?.sync_all()?)
 }
 
-/// Writes it, and says what it holds. Returns whether everything could be read.
+/// Writes the archive, and says what it holds. Returns whether everything could be read.
 pub fn write(host: &Host, wanted: Option<&str>, options: &Archive) -> Result<bool> {
     let now = SystemTime::now();
     let time = humantime::format_rfc3339_seconds(now).to_string();

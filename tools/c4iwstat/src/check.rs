@@ -9,7 +9,7 @@ use crate::{
 use anyhow::Result;
 use std::process::ExitCode;
 
-/// A send queue that finds no room on the chip is put in the host's memory.
+/// Running out of this pool is harmless: the send queue is put in the host's memory instead.
 const MAY_FILL: &str = "OCQPMEM";
 
 /// From the best to the worst.
@@ -40,7 +40,7 @@ fn warnings(stats: &Stats, full: u8) -> Vec<String> {
     found
 }
 
-/// Their applications wait for a flush, and only the administrator can end that wait.
+/// The applications of such QPs wait for a flush, and only the administrator can end that wait.
 fn unstopped(stats: &Stats) -> Option<String> {
     let count = stats.figure("UNSTOPPED").filter(|&count| count > 0)?;
     Some(format!(
@@ -122,7 +122,7 @@ fn conclude(mut findings: Vec<Finding>, figures: &[String]) -> ExitCode {
         Some(Level::Unknown) | None => ("UNKNOWN", 3),
     };
     let texts: Vec<_> = findings.into_iter().map(|finding| finding.1).collect();
-    // A bar starts the figures.
+    // In a plugin's output, `|` starts the performance data.
     let text = texts
         .join("; ")
         .replace(|c: char| c == '|' || c.is_control(), " ");

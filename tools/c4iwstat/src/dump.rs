@@ -53,7 +53,7 @@ impl Dump {
             self.reports.len() - 1
         });
         let report = &mut self.reports[place];
-        // Before an indented row, a file's name looks like a host's. Other rows give it away.
+        // Before an indented row, a file's name looks like a host's. Other rows show which it is.
         report.host.take_if(|known| Some(&*known) != host.as_ref());
         report
     }

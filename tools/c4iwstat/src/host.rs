@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finds the driver and its adapters, or says what keeps it from that and what to do.
+//! Finds the driver and its adapters, or says why they cannot be found and what to do.
 
 use crate::files::{CM_IDS, Files};
 use anyhow::{Error, Result, anyhow, bail, ensure};
@@ -162,7 +162,7 @@ impl Host {
                 name,
             }
         };
-        // The functions that only manage virtual ones have an interface that is no port.
+        // A PCI function that only manages virtual functions has an interface, but no port.
         let names = self.names_in(&net).into_iter();
         let mut ports: Vec<_> = names
             .filter(|name| !name.starts_with("mgmtpf"))

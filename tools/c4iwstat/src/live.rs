@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reads what a view needs of each adapter of a machine. What cannot be read hides nothing else.
+//! Reads what a view needs of each adapter of a machine. If one file cannot be read, the others are
+//! still shown.
 
 mod counters;
 mod owners;
@@ -49,7 +50,7 @@ impl Reader<'_> {
 
     fn attempt(&mut self, part: impl FnOnce(&mut Self) -> Result<()>) {
         if let Err(error) = part(self) {
-            // Whatever closes all of debugfs is said once.
+            // If debugfs as a whole cannot be read, report that once, and not for each file.
             let text = format!("{error:#}");
             if !self.report.errors.contains(&text) {
                 self.report.errors.push(text);

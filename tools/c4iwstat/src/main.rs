@@ -96,7 +96,7 @@ fn print(options: &Options, reports: &[Report]) -> Result<bool> {
     Ok(all_read)
 }
 
-/// A collector never sees half of the file.
+/// Replaces the file in one step, so that a collector never reads half of it.
 fn replace(path: &Path, text: &str) -> Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(text.as_bytes())?;

@@ -44,7 +44,8 @@ fn stats_changes(changes: &mut Rates, now: &Stats, before: &Stats) {
 }
 
 fn endpoint_changes(changes: &mut Rates, now: &[Endpoint], before: &[Endpoint]) {
-    // Memory is reused, and an address reads as zero once the application has let go.
+    // Identify an endpoint by `ep` and its mapped ports: `ep` alone is reused, and the addresses
+    // read as zero once the application has destroyed its cm_id.
     let identity = |row: &Endpoint| {
         let peer_port = row.peer().map(|end| end.mapped_port);
         (row.ep.clone(), row.local.mapped_port, peer_port)

@@ -64,7 +64,7 @@ pub struct Endpoint {
 pub struct TcpSocket {
     pub ip: IpAddr,
     pub port: u16,
-    /// It is on `::`, and hears IPv4 too.
+    /// It is on `::`, and accepts IPv4 too.
     pub dual_stack: bool,
     /// The device that it is bound to.
     pub interface: Option<String>,
@@ -255,7 +255,7 @@ impl fmt::Display for Unreadable {
 /// Changes per second, by name.
 pub type Rates = BTreeMap<String, f64>;
 
-/// A part that is `None` was not asked for, or is not to be had.
+/// A part that is `None` was not asked for, or could not be read.
 #[derive(Default, Serialize)]
 pub struct Report {
     /// The host that a dump's prefix names.

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The plain TCP connection over which the two ends keep in step. It owes nothing to RDMA, so each
-//! end learns of the other's failures.
+//! The plain TCP connection over which the two ends keep in step. It does not use RDMA, so each end
+//! can still report a failure of RDMA to the other.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -25,7 +25,7 @@ pub type Outcome = Result<String, String>;
 #[derive(Serialize, Deserialize)]
 enum Message {
     Meet(Value),
-    /// Nothing, if this end only stopped because the other had.
+    /// `None` if the sender stopped only because the other end had.
     Finished(Option<Outcome>),
 }
 
@@ -76,7 +76,7 @@ pub fn call(from: IpAddr, to: SocketAddr, wait: Duration) -> Result<TcpStream> {
 impl Control {
     pub fn new(stream: TcpStream, patience: Duration) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        // The other end may first have to run out of patience itself, and then clean up.
+        // Before it answers, the other end may have to reach its own timeout, and then clean up.
         stream.set_read_timeout(Some(4 * patience))?;
         Ok(Self {
             stream: BufReader::new(stream),
@@ -92,7 +92,7 @@ impl Control {
             .context("the other end has gone")
     }
 
-    /// Returns nothing once the other end has finished the step.
+    /// Returns `None` once the other end has finished the step.
     fn receive(&mut self) -> Result<Option<Value>> {
         let mut line = String::new();
         let read = self
@@ -111,14 +111,15 @@ impl Control {
         Ok(None)
     }
 
-    /// Waits until the other end has come as far, and swaps news with it.
+    /// Waits until the other end has reached the same point, and exchanges a value with it.
     pub fn meet<T: Serialize + DeserializeOwned>(&mut self, news: T) -> Result<T> {
         self.send(&Message::Meet(serde_json::to_value(news)?))?;
         let theirs = self.receive()?.context(Left)?;
         serde_json::from_value(theirs).context("the other end is out of step")
     }
 
-    /// Ends a step. Returns how it went here and there, unless that end only stopped for the other.
+    /// Ends a step. Returns our outcome and the other end's. An end that stopped only because the
+    /// other had has `None`.
     pub fn finish(&mut self, result: Result<String>) -> [Option<Outcome>; 2] {
         let ours = match result {
             Err(error) if error.is::<Left>() => None,

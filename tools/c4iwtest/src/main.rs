@@ -26,7 +26,8 @@ use record::{Figures, Record};
 use station::Station;
 use std::{path::PathBuf, process::ExitCode, time::SystemTime};
 
-/// The test could not begin, or left no archive. clap has the same for a wrong command line.
+/// The test could not begin, or left no archive. clap exits with the same status after a wrong
+/// command line.
 const NO_VERDICT: u8 = 2;
 
 fn archive_path(options: &Options) -> Result<PathBuf> {
@@ -39,7 +40,7 @@ fn archive_path(options: &Options) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Returns whether it has passed.
+/// Returns whether the test has passed.
 fn test(options: &Options) -> Result<bool> {
     if let Some(conflict) = options.conflict() {
         bail!("{conflict}");

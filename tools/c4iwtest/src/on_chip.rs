@@ -38,7 +38,7 @@ fn would_be_used(station: &Station) -> bool {
     }
 }
 
-/// Fails, with the cure, if a QP of the test could get such a queue.
+/// Fails, and says what to change, if a QP of the test could get such a queue.
 pub fn refuse_with_c_driver(station: &Station) -> Result<()> {
     ensure!(
         !would_be_used(station),

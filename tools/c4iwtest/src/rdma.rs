@@ -63,7 +63,7 @@ fn await_readable(fd: c_int, deadline: Instant, what: &str) -> Result<()> {
     }
 }
 
-/// An object of either library, which is destroyed with this.
+/// Owns an object of libibverbs or librdmacm, and destroys it when dropped.
 struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T) -> c_int);
 
 impl<T> Drop for Owned<T> {

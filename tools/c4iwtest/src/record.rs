@@ -49,10 +49,11 @@ pub struct Record {
 }
 
 impl Record {
-    /// Shows `text` at once. It may be from the other host, so it is kept from steering a terminal.
+    /// Shows `text` at once. It may be from the other host, so its control characters are not
+    /// passed to the terminal.
     pub fn say(&mut self, text: &str) {
         let text = text.replace(|c: char| c.is_control() && c != '\n', "?");
-        // The test and its archive go on without a reader.
+        // Ignore a closed standard output: the test must still finish and write its archive.
         _ = write!(io::stdout(), "{text}").and_then(|()| io::stdout().flush());
         self.log += &text;
     }
@@ -86,7 +87,7 @@ impl Record {
             fs::write(&file, text)?;
             command.arg("--add").arg(file);
         }
-        // It fails, too, if it had to leave something out; it has then said what.
+        // c4iwstat also fails if it had to leave a file out, and has then said which.
         let status = command
             .arg("--")
             .arg(path)

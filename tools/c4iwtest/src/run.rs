@@ -18,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-/// A step that takes so many times the patience of one wait is not waiting, but stuck.
+/// A step counts as stuck once it has taken this many times `--timeout`.
 const STUCK: u32 = 6;
 
 /// What an end tells the main thread, which calls nothing that can get stuck.
@@ -31,11 +31,11 @@ enum News {
 struct End {
     options: Options,
     control: Control,
-    /// On one host, only one end is listened to.
+    /// On one host, only one of the two ends reports to the main thread.
     news: Option<Sender<News>>,
     peer: IpAddr,
     alike: bool,
-    /// The latest that a step has used.
+    /// The last port that a step has used.
     port: u16,
     passed: usize,
     not_tried: usize,

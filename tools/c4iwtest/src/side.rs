@@ -37,7 +37,7 @@ pub struct Side<'a> {
     /// Whether the two adapters are of one generation.
     pub alike: bool,
     pub speeds: &'a mut Speeds,
-    /// The follower's, once the step has wanted a connection.
+    /// The follower's listener, once the step has needed a connection.
     pub listener: Option<Id>,
 }
 

@@ -64,7 +64,7 @@ impl fmt::Display for Station {
             firmware,
             driver,
         } = self;
-        // As a version, the firmware's would be masked like an address.
+        // The `v` keeps `--mask` from taking the firmware's version for an IPv4 address.
         write!(
             f,
             "{device}, T{generation}, firmware v{firmware}, driver {driver}"

@@ -15,7 +15,7 @@ pub const NOT_TRIED: &str = "not tried";
 /// Returns the leader's remark.
 pub type Step = fn(&mut Side) -> Result<String>;
 
-/// Each leans on those before it.
+/// Each step relies on what the earlier ones have tested.
 pub const ALL: [(&str, Step); 18] = [
     ("connect", connections::connect),
     ("private data", connections::private_data),

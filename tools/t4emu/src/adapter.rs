@@ -63,7 +63,7 @@ pub struct Adapter {
     registers: Registers,
     doorbells: Doorbells,
     ports: Vec<Port>,
-    /// Something has happened that may have left the networks with work.
+    /// A doorbell or a mailbox command may have queued frames or data, so `settle` must run.
     stirred: bool,
 }
 
@@ -112,7 +112,7 @@ impl Adapter {
         self.restart_firmware();
     }
 
-    /// Forgets all that a driver has set up.
+    /// Drops every queue, connection and table entry that the driver has set up.
     fn restart_firmware(&mut self) {
         for stream in std::mem::replace(&mut self.tables, Tables::new(&self.config)).streams() {
             self.switch.release(stream, true);
@@ -131,7 +131,7 @@ impl Adapter {
         self.update_dma();
     }
 
-    /// DMA needs a bus master and an enabled SGE. No QP survives a time without it.
+    /// DMA needs a bus master and an enabled SGE. Losing either stops every QP for good.
     fn update_dma(&mut self) {
         self.sge.halted = !(self.pci.is_bus_master() && self.registers.sge_is_enabled());
         if self.sge.halted {
@@ -158,7 +158,7 @@ impl Adapter {
         }
     }
 
-    /// A write by the guest. All that follows from it is done when this returns.
+    /// A write by the guest. The requests that it starts have been handled when this returns.
     pub fn write(&mut self, region: Region, offset: usize, data: &[u8]) {
         self.meters.writes += u64::from(region.is_mmio());
         match region {
@@ -205,7 +205,8 @@ impl Adapter {
         self.offload().send_due(now);
     }
 
-    /// Takes what has been kept in flight until `now`, or without a time all of it.
+    /// Handles the stream events that `t4ctl set place-delay` has delayed: those due by `now`, or
+    /// with `None` all of them.
     fn land(&mut self, now: Option<Instant>) {
         while let Some(due) = now.or(self.tables.in_flight.deadline()) {
             let Some(event) = self.tables.in_flight.take_due(due) else {

@@ -54,16 +54,16 @@ const UPSETS: [Fault; 9] = [
     Fault::WrongIndex,
 ];
 
-/// A connection has about six messages. Forgeries in bulk leave it alone for up to so many, so
-/// that they meet connections in every state and most connections complete.
+/// A connection has about six messages. Bulk forgeries skip it for a random number of messages
+/// below this, so that they meet connections in every state and most connections complete.
 const GRACE: u32 = 24;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub seed: u64,
-    /// One true message in so many is upset.
+    /// One true message in this many gets a fault.
     pub one_in: u32,
-    /// How many messages to forge besides, and the most in a second.
+    /// How many further messages to forge, and the most of them in a second.
     pub bulk: u64,
     pub rate: u32,
 }
@@ -77,25 +77,26 @@ pub struct Letter {
     pub delivery: Delivery,
 }
 
-/// A message that waits for its time.
+/// A message that is delivered after a delay.
 enum Late {
     True(Letter),
     Repeat(Letter),
 }
 
 pub struct Chaos {
-    /// Once this is false, only the amnesty is left.
+    /// False after `chaos off`. No more faults are made, but requests that earlier forgeries have
+    /// caused are still forgiven.
     raging: bool,
     one_in: u32,
     dice: Dice,
     spared: Spared,
     bulk: Bulk,
     volley: Option<Volley>,
-    /// How many more messages each connection has before it is fair game.
+    /// For each TID, how many more true messages it gets before bulk forgeries may name it.
     grace: BTreeMap<u32, u32>,
     dropped: Vec<Letter>,
     late: Timeline<Late>,
-    /// It waits for the next message to pass it.
+    /// A reordered message, which is delivered after the next one.
     overtaken: Option<Letter>,
     pub faults: BTreeMap<Fault, u64>,
     /// Forgeries that named something which the adapter held at the time.
@@ -147,7 +148,7 @@ impl Chaos {
         self.grace.remove(&tid);
     }
 
-    /// Takes a true message to the driver, sooner or later.
+    /// Delivers a true message to the driver, or gives it a fault and delivers it later.
     pub fn carry(&mut self, letter: Letter, sge: &mut Sge, tables: &mut Tables) {
         if !self.raging || letter.tid.is_some_and(|tid| self.spared.has_tid(tid)) {
             return sge.deliver(letter.queue, letter.delivery);
@@ -191,7 +192,7 @@ impl Chaos {
                 sge.deliver(letter.queue, letter.delivery.clone());
                 self.late.add(due, Late::Repeat(letter));
             }
-            // The garbled message comes first, and so has its chance to be believed.
+            // Send the garbled copy before the true message, while the driver still expects one.
             _ => {
                 if let Some(forgery) = self.garble(fault, &letter, tables) {
                     self.forge(fault, forgery, false, sge, tables);
@@ -201,7 +202,7 @@ impl Chaos {
         }
     }
 
-    /// Does what is due.
+    /// Sends the delayed messages and the forgeries that are due.
     pub fn tick(&mut self, now: Instant, sge: &mut Sge, tables: &mut Tables) {
         while let Some(late) = self.late.take_due(now) {
             match late {
@@ -215,7 +216,7 @@ impl Chaos {
         }
     }
 
-    /// Stops upsetting messages, and delivers every true one that is still owed.
+    /// Stops making faults, and delivers every true message that was dropped or delayed.
     pub fn calm_down(&mut self, sge: &mut Sge) {
         self.raging = false;
         self.volley = None;

@@ -22,7 +22,7 @@ pub enum DoorbellLoss {
     Never,
 }
 
-/// What a generation does its own way.
+/// The properties of one generation.
 pub struct Traits {
     pub name: &'static str,
     pub trace: t4msg::Chip,
@@ -36,18 +36,18 @@ pub struct Traits {
     /// The width of a doorbell's increment.
     pub increment_bits: u32,
     pub doorbell_loss: DoorbellLoss,
-    /// How much longer than T4's an active open is.
+    /// How many bytes longer than T4's its CPL_ACT_OPEN_REQ is.
     pub open_extra: usize,
-    /// The length of an accept reply.
+    /// The length of CPL_PASS_ACCEPT_RPL.
     pub accept_len: usize,
     /// The driver may choose the initial sequence number, which moves `opt2` of an active open.
     pub chosen_iss: bool,
-    /// Where an accept request has the lengths of the Ethernet, IP and TCP headers.
+    /// Where CPL_PASS_ACCEPT_REQ has the lengths of the Ethernet, IP and TCP headers.
     pub header_length_shifts: [u32; 3],
     /// Bit 23 of a memory write means that the data is in the request.
     pub immediate_flag: bool,
     pub on_chip_queues: bool,
-    /// Memory writes and page lists may be fetched by DMA.
+    /// The data of a memory write, and a fast registration's PBL, may be fetched by DMA.
     pub dsgl: bool,
     /// A fast registration may carry a whole TPT entry.
     pub tpte_request: bool,

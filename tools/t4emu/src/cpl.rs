@@ -57,12 +57,12 @@ pub mod status {
         IWARP_FLM = 50,
     }
 
-    /// It warns that the peer is slow, and ends nothing.
+    /// Negative advice warns that the peer is slow to answer. The connection goes on.
     pub fn is_advice(status: u8) -> bool {
         (RTX_NEG_ADVICE..=KEEPALV_NEG_ADVICE).contains(&status)
     }
 
-    /// An open that fails so has already been given a TID.
+    /// Whether CPL_ACT_OPEN_RPL with this status carries a TID that the driver must release.
     pub fn holds_tid(status: u8) -> bool {
         !matches!(
             status,
@@ -134,7 +134,7 @@ pub fn close_listsrv_rpl(stid: u32, status: u8) -> Vec<u8> {
     with_status(CLOSE_LISTSRV_RPL, stid, 0, status)
 }
 
-/// `cookie` is the atid, under the queue that the request named.
+/// `cookie` has the atid in its low 14 bits, and above them the request's ingress queue.
 pub fn act_open_rpl(tid: u32, cookie: u32, status: u8) -> Vec<u8> {
     with_status(ACT_OPEN_RPL, tid, cookie, status)
 }
@@ -159,7 +159,7 @@ pub fn filter_rpl(ftid: u32, result: u8) -> Vec<u8> {
         .finish()
 }
 
-/// `id` is an atid or a stid, under the type of service.
+/// CPL_ACT_ESTABLISH or CPL_PASS_ESTABLISH. `id` is the atid or stid, with the TOS in its top byte.
 pub fn establish(
     opcode: u8,
     tid: u32,
@@ -213,7 +213,7 @@ pub fn rdma_terminate(tid: u32, message: &[u8]) -> Vec<u8> {
         .finish()
 }
 
-/// The control block comes last word first. Only word 30, the cached buffer, is filled in.
+/// The TCB is sent last word first. Only word 30, the cached SRQ buffer's index, is filled in.
 pub fn get_tcb_rpl(tid: u32, cookie: u8, cached_buffer: u32) -> Vec<u8> {
     const TCB_LEN: usize = 128;
     let header = head(GET_TCB_RPL, tid)
@@ -302,7 +302,7 @@ fn fw6(kind: u8, data: &[u8]) -> Vec<u8> {
         .finish()
 }
 
-/// News in the form of a mailbox reply.
+/// FW6_TYPE_CMD_RPL: an unsolicited event, such as a link change, laid out as a mailbox reply.
 pub fn command_event(reply: &[u8]) -> Vec<u8> {
     fw6(0, reply)
 }

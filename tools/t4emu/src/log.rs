@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The trace and the complaints.
+//! The trace of messages, and the record of the rules that the driver has broken.
 
 use std::collections::HashSet;
 use std::fs::File;

@@ -82,7 +82,7 @@ impl HostMemory {
         }
     }
 
-    /// Makes two of a window that reaches across `address`.
+    /// Splits the window that spans `address` in two, if there is one.
     fn split(&mut self, address: u64) {
         let Some((start, window)) = self.windows.range_mut(..address).next_back() else {
             return;
@@ -191,7 +191,7 @@ impl HostMemory {
     }
 }
 
-/// Both memories.
+/// The guest's memory and the adapter's.
 pub struct Memory {
     pub host: HostMemory,
     pub card: Vec<u8>,

@@ -61,7 +61,8 @@ pub struct Route {
 /// Something that a network reports.
 #[derive(Debug, Eq, PartialEq)]
 pub enum Event {
-    /// A frame that belongs to no stream, with its VLAN tag if it has one. SYNs arrive so.
+    /// A frame that belongs to no stream, with its VLAN tag if it has one. This is how a SYN
+    /// arrives.
     Frame { port: u8, frame: Vec<u8> },
     /// The handshake is complete, on either side.
     Established(StreamId),

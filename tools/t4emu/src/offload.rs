@@ -28,7 +28,7 @@ use crate::script::{Request, Script, Tell};
 use crate::sge::Sge;
 use crate::tables::{Neighbour, Options, Tables};
 
-/// The engine, as the parts of the adapter that it works with.
+/// The parts of the adapter that the offload engine borrows for one operation.
 pub struct Offload<'a> {
     pub config: &'a Config,
     pub chip: &'static Traits,
@@ -90,7 +90,8 @@ impl Offload<'_> {
         Ok(())
     }
 
-    /// Checks a connection's options, and finds the way that they describe.
+    /// Checks a connection's `opt0` and `opt2`, and finds the route from their channel and L2T
+    /// entry.
     fn route(&mut self, options: Options) -> Result<(Link, Route)> {
         let index = bits(options.0, 36, 12);
         let port = bits(options.0, 2, 2) as u8;

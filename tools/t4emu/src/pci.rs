@@ -99,7 +99,7 @@ impl ConfigSpace {
         }
     }
 
-    /// Finishes at once, which the flag shows by changing. The data is read-only.
+    /// Completes a VPD access at once, and toggles the flag to say so. Writes are ignored.
     fn access_vpd(&mut self) {
         let address = u16::from_le_bytes(self.bytes.array(VPD + 2));
         let data: [u8; 4] = self.vpd.array(usize::from(address) % VPD_SIZE);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The resources that the firmware gives the driver, and the habits that go with them.
+//! The resources that the firmware gives the driver, and how it behaves in each profile.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub struct Config {
     pub sizes: &'static Sizes,
     /// How much of the TID table to report.
     pub tids: u32,
-    /// Tells this adapter's Ethernet addresses from those of others on the wire.
+    /// A byte of the Ethernet addresses, so that adapters on one wire differ.
     pub station: u8,
     /// The size of the host's pages, for which the firmware has been initialised.
     pub page_size: usize,
@@ -91,7 +91,7 @@ fn after(region: Range<u32>, len: u32) -> Range<u32> {
     region.end..region.end + len
 }
 
-/// How many of some kind of message.
+/// Whether none, some or all of the messages of a kind are affected.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Share {
     None,
@@ -105,7 +105,7 @@ pub struct Profile {
     pub ports: u8,
     /// The first TID. The high-priority filters lie below it.
     pub tid_base: u32,
-    /// The last TID and the first are the first to be used. Otherwise TID 0 never is.
+    /// Hand out the highest and the lowest TID first. If false, TID 0 is never used.
     pub edges_first: bool,
     pub servers: u32,
     pub l2t_entries: u32,
@@ -117,7 +117,7 @@ pub struct Profile {
     pub buffered_replies: Share,
     /// What arrives after an RDMA fini goes to the driver, and is not discarded.
     pub data_after_fini: bool,
-    /// An active open is tried again until it has lasted so long.
+    /// How long an active open retransmits its SYN.
     pub syn_timeout: Duration,
 }
 
@@ -135,7 +135,7 @@ const SMALL_PROFILE: Profile = Profile {
     syn_timeout: Duration::ZERO,
 };
 
-/// The factory lets a SYN's timer double 6 times. It is taken to start at 1 s.
+/// The factory's configuration doubles a SYN's timer 6 times. We assume that it starts at 1 s.
 const VENDOR_T4_T5: Profile = Profile {
     ports: 4,
     tid_base: 0,
@@ -150,7 +150,7 @@ const VENDOR_T4_T5: Profile = Profile {
     syn_timeout: Duration::from_secs(127),
 };
 
-/// Here it may double 14 times, and is taken to stop at 64 s.
+/// On T6 a SYN's timer doubles up to 14 times. We assume that it is capped at 64 s.
 const VENDOR_T6: Profile = Profile {
     ports: 2,
     tid_base: 64,
@@ -166,7 +166,7 @@ pub struct Sizes {
     pub tids: u32,
     /// The ids of send, receive and completion queues.
     pub rdma_queues: Range<u32>,
-    /// The table of receive buffers. Only its addresses exist: the QPs keep the buffers.
+    /// The RQT. Only its addresses are emulated: each QP keeps its own receive buffers.
     pub rq_memory: Range<u32>,
     pub reads: u32,
     /// BAR2 has a page for every few queues, and then the on-chip queues.
@@ -181,7 +181,7 @@ const SMALL: Sizes = Sizes {
     doorbell_bar: 8 << 20,
 };
 
-/// The factory's TIDs and queue ids, with receive tables and IRD to match.
+/// The factory's TIDs and queue ids, with an RQT and IRD to match.
 const VENDOR: Sizes = Sizes {
     tids: 12288,
     rdma_queues: 1024..13312,

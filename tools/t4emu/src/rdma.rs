@@ -45,7 +45,8 @@ impl Rdma {
         }
     }
 
-    /// Returns a copy of `payload` with one byte inverted, if it holds the byte that is to be.
+    /// Returns a copy of `payload` with one byte inverted, if the byte that `t4ctl corrupt` chose
+    /// is in it.
     fn corrupt(&mut self, payload: &[u8]) -> Option<Vec<u8>> {
         let offset = self.corrupt_after?;
         self.corrupt_after = offset.checked_sub(payload.len());

@@ -13,7 +13,7 @@ pub enum Rule {
     Queue,
     /// No queue or window is given more than it holds, or gets back more than it gave.
     Credits,
-    /// The adapter is sent only to memory that exists and is meant for the purpose.
+    /// Every DMA address is mapped, and every address in the adapter is within its region.
     Dma,
     /// A request names a TID that is held. This catches a second release.
     Tid,

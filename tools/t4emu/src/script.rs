@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a test has told the adapter to do out of the ordinary.
+//! The answers, holds, stalls and delays that a test has set with `t4ctl`.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
@@ -55,7 +55,7 @@ kinds! {
 }
 
 impl Ask {
-    /// It belongs on its connection's transmit queue.
+    /// Whether the request must come on the offload queue that its connection's FLOWC came on.
     pub fn is_on_flow(self) -> bool {
         use Ask::{Abort, AbortRpl, Close, Flowc, RiFini, RiInit, RiTerminate, TxData};
         matches!(
@@ -64,7 +64,7 @@ impl Ask {
         )
     }
 
-    /// It names a connection by its TID.
+    /// Whether the request names a connection by its TID.
     pub fn names_tid(self) -> bool {
         self.is_on_flow()
             || matches!(
@@ -99,13 +99,14 @@ kinds! {
 }
 
 impl Tell {
-    /// It is the firmware's reply to a work request, where the others are the hardware's news.
+    /// Whether the message is a CPL_FW6_MSG that answers a work request.
     pub fn is_reply(self) -> bool {
         use Tell::{FwOpenRpl, MemWrite, Resource, RiFini, RiInit};
         matches!(self, FwOpenRpl | RiInit | RiFini | Resource | MemWrite)
     }
 
-    /// It begins or ends a TID's life, so nothing about that TID may pass it.
+    /// Whether the message begins or ends a TID's life. While such a one is held, so is every later
+    /// message for that TID.
     pub fn is_barrier(self) -> bool {
         matches!(self, Self::ActEstablish | Self::AcceptReq | Self::AbortReq)
     }
@@ -210,7 +211,7 @@ impl Script {
         self.tallies.entry(ask).or_default()
     }
 
-    /// Forgets everything but the history.
+    /// Undoes the script, but keeps the counts of requests.
     pub fn clear(&mut self) {
         let mut tallies = std::mem::take(self).tallies;
         for tally in tallies.values_mut() {

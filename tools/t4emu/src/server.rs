@@ -107,7 +107,7 @@ impl ServerBackend for Device {
         size: u64,
         file: Option<File>,
     ) -> io::Result<()> {
-        // What has no file is a ROM or a BAR, where DMA has no business.
+        // A region without a file is a ROM or a BAR, which DMA must not reach.
         let Some(file) = file else { return Ok(()) };
         let writable = flags.contains(DmaMapFlags::WRITE);
         let memory = &mut self.lock().adapter.sge.memory.host;
@@ -208,7 +208,7 @@ pub fn serve(
     let timed = device.clone();
     thread::spawn(move || {
         for stream in listener.incoming().map_while(Result::ok) {
-            // A failure means that the other end has gone, and the next may come.
+            // An error means that the client has disconnected. Wait for the next.
             let _ = controlled.converse(&stream);
         }
     });
@@ -222,7 +222,7 @@ pub fn serve(
         Server::new(socket, true, irqs, regions).and_then(|server| server.run(&mut device));
     let _ = fs::remove_file(control);
     match result {
-        // QEMU may go in the middle of an access.
+        // QEMU may exit in the middle of an access.
         Ok(()) | Err(vfio_user::Error::StreamWrite(_) | vfio_user::Error::ReceiveWithFd(_)) => {
             Ok(())
         }

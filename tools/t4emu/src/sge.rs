@@ -22,7 +22,7 @@ use crate::memory::Memory;
 use crate::profile::{CORE_CLOCK_KHZ, Config, NIC_QUEUES};
 use crate::rules::{Result, require, violation};
 
-/// The lowest ids handed out. They differ, and are not 0, so that a mix-up shows.
+/// The lowest ids handed out. They differ and are not 0, to catch a driver that mixes them up.
 const FIRST_INGRESS: u32 = 9;
 const FIRST_EGRESS: u32 = 67;
 
@@ -141,7 +141,7 @@ impl Sge {
     }
 
     fn enqueue(&mut self, id: u32, delivery: Delivery) {
-        // A queue can be freed while the adapter still has something to say.
+        // The driver may free a queue while a message for it is still delayed.
         let Some(queue) = self.ingress.get_mut(&id) else {
             return self
                 .log
@@ -151,7 +151,7 @@ impl Sge {
         self.flush(id);
     }
 
-    /// Writes what waits for a queue, as far as its entries and buffers reach.
+    /// Writes a queue's waiting messages, until it runs out of entries or free-list buffers.
     pub fn flush(&mut self, id: u32) {
         let now = self.timestamp();
         let Some(queue) = self.ingress.get_mut(&id).filter(|_| !self.halted) else {
@@ -173,7 +173,8 @@ impl Sge {
 
     /// Overruns a completion queue with two laps of copies of `cqe`.
     ///
-    /// The first lap is only counted. A consumer that could see it might keep up with it.
+    /// The first lap only advances pidx. If its CQEs were written, a fast consumer might poll them
+    /// in time, and there would be no overrun.
     pub fn overrun(&mut self, id: u32, cqe: &[u8]) -> Result {
         for _ in 0..self.ingress_mut(id)?.skip_lap() {
             self.write_cqe(id, cqe, Urgency::Solicited)?;

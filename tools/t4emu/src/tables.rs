@@ -17,7 +17,8 @@ use crate::rules::{Result, require, violation};
 use crate::script::{Ask, Request, Tell};
 use crate::timeline::Timeline;
 
-/// The first TID that the small profile hands out. Its two bytes differ, so that a swap shows.
+/// The first TID that the small profile hands out. Its two bytes differ, to catch a wrong byte
+/// order.
 const FIRST_TID: u32 = 0x123;
 /// How many filtered SYNs are remembered for the firmware opens that may follow.
 const REMEMBERED_SYNS: usize = 1 << 14;
@@ -60,11 +61,11 @@ impl Filtered {
 pub struct Stop {
     pub request: Request,
     pub retval: u8,
-    /// A test holds it back if there is no time.
+    /// When it takes effect, or `None` while `t4ctl hold` keeps it back.
     pub due: Option<Instant>,
     /// The requests to terminate or to close that wait behind a fini, oldest first.
     pub followers: Vec<Request>,
-    /// It waits behind an earlier stop of its connection, whatever its own time.
+    /// An earlier stop of the same connection is pending, so this one waits even if it is due.
     pub blocked: bool,
 }
 
@@ -112,7 +113,7 @@ pub struct Tables {
     pub clip: BTreeSet<Ipv6Addr>,
     /// Oldest first.
     pub stops: Vec<Stop>,
-    /// What has arrived for the connections, and is taken late.
+    /// The stream events that `t4ctl set place-delay` has delayed.
     pub in_flight: Timeline<Event>,
     pub l2t: HashMap<u32, Neighbour>,
     /// The TIDs of the connections that have not ended.
@@ -121,7 +122,8 @@ pub struct Tables {
     /// The atids of the opens whose SYN is out.
     pub atids: BTreeSet<u32>,
     pub filtered: Filtered,
-    /// The place in `tids` to try next. They are used in turn, so a stale one stays wrong for long.
+    /// The place in `tids` to try next. TIDs are used round robin, so that a request with a stale
+    /// TID is caught instead of naming a new connection.
     next_tid: u32,
 }
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Things that wait for their time.
+//! A queue of items, ordered by when each is due.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-/// Those that are due at the same time keep their order.
+/// Items that are due at the same time keep their order.
 pub struct Timeline<T> {
     items: BTreeMap<(Instant, u64), T>,
     added: u64,

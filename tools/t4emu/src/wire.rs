@@ -139,7 +139,8 @@ impl Network for Wire {
 
     fn poll(&mut self, now: Instant) -> Option<Event> {
         while self.events.is_empty() {
-            // An answer that has arrived must be seen before the timer that waits for it.
+            // Take frames before timers, or a segment would be retransmitted though its ACK is
+            // here.
             if let Some(frame) = self.cable.receive() {
                 self.arrived(frame, now);
             } else {

@@ -22,7 +22,7 @@ pub struct Profile {
     pub chip: Chip,
     /// The addresses of the TPT entries in adapter memory.
     pub stags: Range<u32>,
-    /// The addresses of the page lists in adapter memory.
+    /// The addresses of the PBLs in adapter memory.
     pub pbls: Range<u32>,
 }
 
@@ -64,9 +64,9 @@ pub enum Queue {
     Control(u32),
     /// An offload transmit queue. A message is one work request.
     Offload(u32),
-    /// A QP's send queue. A message is one entry.
+    /// A QP's send queue. A message is one WQE.
     Send(u32),
-    /// A QP's receive queue, or a shared one. A message is one entry.
+    /// A QP's receive queue, or an SRQ. A message is one WQE.
     Receive(u32),
     /// An ingress queue. A message is a CPL and its payload, without the RSS header.
     Ingress(u32),

@@ -14,7 +14,7 @@ use crate::flow::{Flow, Request, Value, flows};
 use crate::ids::Object;
 use crate::{Masks, Profile, Span};
 
-/// How far a fingerprint looks along the objects that flows share.
+/// How many steps a fingerprint follows from flow to flow, through the objects that they share.
 const FINGERPRINT_DEPTH: usize = 4;
 
 /// Compares the requests of two spans.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Message layouts. A field's name is also its meaning to the comparison: see [`crate::ids`].
+//! Message layouts. A field's name also decides how it is compared: see [`crate::ids`].
 
 mod connection;
 mod memory;

@@ -18,7 +18,7 @@ use crate::{Masks, Span};
 pub(crate) enum Value {
     /// Must be the same on both sides.
     Number(u64),
-    /// The same, for what is too wide or no number.
+    /// Must be the same on both sides, but is text: it is too wide for a number, or is none.
     Exact(String),
     /// Must be the same object, whatever its number.
     Id(Object),

@@ -26,7 +26,7 @@ pub(crate) enum Kind {
     PeerStag,
 }
 
-/// One life of an id.
+/// What an id stands for, from the message that creates it until the id is reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Object {
     pub(crate) kind: Kind,
@@ -41,7 +41,7 @@ pub(crate) struct Facts {
     /// A connection's first sequence numbers. For a port, `rcv_isn` is that of its SYN.
     pub(crate) snd_isn: u64,
     pub(crate) rcv_isn: u64,
-    /// An stag's first key, and its page list.
+    /// An stag's first key, and its PBL.
     pub(crate) key: u64,
     pub(crate) pbl: u64,
     /// The PD that this object keeps alive, or the port of an active open.

@@ -65,7 +65,7 @@ impl Collector<'_> {
         None
     }
 
-    /// For a file with no addresses. A firmware's version would be taken for one.
+    /// Adds a file that has no addresses, unmasked: a firmware's version would be taken for one.
     fn copy(&mut self, path: String) {
         if let Some(text) = self.read(&path) {
             self.found.files.insert(path, text);

@@ -28,7 +28,7 @@ impl Address {
         text.parse().ok().map(Self::Ip)
     }
 
-    /// The longest that `text` starts with, and its length. It may not end within a word.
+    /// The longest address that `text` starts with, and its length. It may not end within a word.
     fn starting(text: &str) -> Option<(Self, usize)> {
         let fits = |byte: &u8| byte.is_ascii_hexdigit() || b":.".contains(byte);
         let length = text.bytes().take(LONGEST).take_while(fits).count();

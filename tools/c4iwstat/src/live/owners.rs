@@ -37,7 +37,8 @@ fn specific(ip: IpAddr) -> Option<IpAddr> {
     Some(ip).filter(|ip| !ip.is_unspecified())
 }
 
-/// An endpoint has no owner before its application has heard of it, or after that has let go.
+/// An endpoint has no owner before its connect request reaches the application, or after the
+/// application has destroyed its cm_id.
 pub fn add(host: &Host, adapter: &Adapter, rows: &mut [Endpoint]) -> Result<()> {
     if rows.is_empty() {
         return Ok(());

@@ -209,7 +209,7 @@ impl Id {
     pub fn resolve(&self, from: IpAddr, to: SocketAddr) -> Result<()> {
         let from = SockAddr::from(SocketAddr::new(from, 0));
         let to = SockAddr::from(to);
-        // The library's own verdict says more than our deadline would.
+        // Let librdmacm time out before we do, since its error says more.
         let milliseconds = (self.channel.patience / 2).as_millis().try_into()?;
         // SAFETY: The id is alive, and the addresses are only read.
         done("rdma_resolve_addr", unsafe {

@@ -17,7 +17,7 @@ use std::{
 pub struct Request<'a> {
     pub opcode: sys::ibv_wr_opcode,
     pub flags: c_uint,
-    /// Its buffers, in the region.
+    /// Its SGEs, as ranges of the region.
     pub parts: &'a [Range<usize>],
     /// The address and the key at the peer, for a write or a read.
     pub remote: (u64, u32),
@@ -45,7 +45,7 @@ unsafe extern "C" fn destroy_qp(id: *mut sys::rdma_cm_id) -> c_int {
 impl Queue {
     /// How many requests each of its two queues holds.
     pub const DEPTH: u32 = 16;
-    /// How many buffers a send or a receive can have.
+    /// How many SGEs a send or a receive can have.
     pub const PARTS: u32 = 4;
     pub const INLINE: u32 = 128;
 
@@ -167,7 +167,7 @@ impl Queue {
         done("ibv_post_recv", result.abs())
     }
 
-    /// Posts them as one chain.
+    /// Posts the requests as one chain.
     pub fn post(&self, requests: &[Request]) -> Result<()> {
         let mut lists: Vec<_> = requests.iter().map(|one| self.list(one.parts)).collect();
         let mut chain = vec![sys::ibv_send_wr::default(); requests.len()];

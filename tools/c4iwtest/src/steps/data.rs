@@ -10,7 +10,7 @@ use crate::{
 use anyhow::{Result, ensure};
 use std::{io, ops::Range};
 
-/// On either side of a packet and of a page, and many of both.
+/// Lengths around the size of a packet and of a page, and much longer than both.
 const LENGTHS: [usize; 7] = [1, 17, 1459, 4097, 9001, 65_536, (1 << 20) + 3];
 /// Where the data goes, which is aligned to nothing, and how much follows it.
 const MARGIN: usize = 61;
@@ -22,7 +22,7 @@ const IMMEDIATE: u32 = 0x0102_0304;
 struct Transfer<'a> {
     queue: &'a Queue,
     part: [Range<usize>; 1],
-    /// That place at the other end.
+    /// The transfer's place in the other end's region.
     remote: (u64, u32),
 }
 
@@ -57,7 +57,7 @@ impl Transfer<'_> {
 
 /// What each end does for one transfer.
 struct Roles {
-    /// The follower, first.
+    /// What the follower does before the leader starts.
     prepare: fn(&Transfer) -> Result<()>,
     lead: fn(&Transfer) -> Result<()>,
     /// It returns once the data must be there.
@@ -120,7 +120,7 @@ const SEND: Roles = Roles {
     follow: |t| t.expect_whole_message(),
 };
 
-/// A write tells its target nothing, so a send follows it.
+/// An RDMA write makes no completion at its target, so a send follows it.
 const WRITE: Roles = Roles {
     prepare: |t| t.queue.receive(&[NOTE]),
     lead: |t| {
@@ -202,7 +202,8 @@ pub fn chained_writes(side: &mut Side) -> Result<String> {
     )
 }
 
-/// No attribute tells, but the library refuses the request unless the firmware has it.
+/// No device attribute reports a write with immediate data, but libcxgb4 refuses the request unless
+/// the firmware supports it.
 fn offers_immediate(side: &mut Side) -> Result<bool> {
     let queue = side.connect(MARGIN)?;
     queue.receive(&[])?;

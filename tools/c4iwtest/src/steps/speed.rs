@@ -16,7 +16,7 @@ const SMALL: usize = 8;
 /// How many connections are made together.
 const BATCH: u16 = 8;
 
-/// The leader's figure counts at both ends.
+/// Records the speed that the leader has measured, at both ends.
 fn record(side: &mut Side, name: &str, unit: &str, amount: f64, start: Instant) -> Result<String> {
     let ours = amount / start.elapsed().as_secs_f64();
     let theirs = side.control.meet(ours)?;
@@ -111,7 +111,7 @@ fn stream(side: &mut Side, name: &str, opcode: u32, completion: u32) -> Result<S
         complete(&queue, completion)?;
         done += 1;
     }
-    // The time is up when a send has come through behind the last block.
+    // The measurement ends when a send that was posted after the last block has arrived.
     if side.leads {
         queue.post(&[send(&[])])?;
         complete(&queue, sys::IBV_WC_SEND)?;

@@ -81,13 +81,15 @@ impl Adapter {
         }
     }
 
-    /// A whole slot written to a queue's segment stands for a doorbell.
+    /// Takes a write-combined WQE. Once all 64 bytes are there, it counts as a doorbell for one
+    /// slot.
     fn combine(&mut self, id: u32, at: usize, data: &[u8]) -> Result {
         put(&mut self.sge.egress_mut(id)?.combined, at, data);
         if at + data.len() < SLOT {
             return Ok(());
         }
-        // The ring of an unbound QP may be freed at any time, and a drop upsets the index.
+        // Compare the WQE with the ring only when that is safe: the ring of a QP with no connection
+        // may be freed at any time, and after a dropped doorbell pidx is behind.
         let queue = &self.sge.egress[&id];
         let unbound = matches!(queue.kind, Kind::Send | Kind::Receive) && queue.tid.is_none();
         if !unbound && self.doorbells.dropped == 0 && !self.sge.halted {
@@ -120,7 +122,7 @@ impl Adapter {
     }
 
     fn drop_doorbell(&mut self, id: u32, slots: u32) {
-        // The one register that names a dropped doorbell must not be overwritten.
+        // T5 records one dropped doorbell in SGE_DROPPED_DOORBELL. A second would overwrite it.
         let latched = self.chip.doorbell_loss == DoorbellLoss::Latched;
         self.doorbells.to_drop = if latched {
             0

@@ -22,7 +22,7 @@ const FIRST_INTERFACE: u16 = ((FUNCTION as u16) << 8) | 0x81;
 #[derive(Clone, Default)]
 pub struct Port {
     enabled: bool,
-    /// Where its frames go.
+    /// The ingress queue for its frames.
     queue: u32,
     mac_filters: u16,
 }
@@ -89,7 +89,7 @@ impl Adapter {
         Ok(())
     }
 
-    /// The firmware follows it with news of the port.
+    /// FW_VI_ENABLE_CMD. The firmware then posts the port's link state to its event queue.
     pub(super) fn enable_command(&mut self, command: &[u8]) -> Reply {
         const BLINK: u32 = 29;
         let port = self.port_of_interface(command)?;
@@ -120,7 +120,7 @@ impl Adapter {
 
     fn port_info(port: u8) -> Vec<u8> {
         // The link is up before its interface is enabled. If it rose at that moment, cxgb4 could
-        // overwrite the news with the state that it had read just before.
+        // overwrite the link event with the state that it had read just before.
         const LINK_UP: u32 = 1 << 31;
         const NO_DCBX: u32 = 1 << 27;
         const SFP_WITH_COPPER: u32 = (9 << 13) | (4 << 8);

@@ -18,7 +18,7 @@ const QUEUE: u8 = 4;
 /// Linux takes a temperature of 0 for a broken sensor, and then keeps asking.
 const SENSORS: [u32; 3] = [55, 900, 125];
 
-/// A range that the driver finds to have no members.
+/// Reported as first = 1 and last = 0, from which the driver computes a size of 0.
 const EMPTY: Range<u32> = 1..1;
 
 impl Adapter {

@@ -50,7 +50,7 @@ const MESSAGE_VALID: u32 = 8;
 const GLOBAL_ENABLE: u32 = 1;
 /// In PL_INT_CAUSE.
 const SGE_INTERRUPT: u32 = 1 << 26;
-/// The vector of everything but queues.
+/// The MSI-X vector for errors and other interrupts that come from no queue.
 const SLOW_VECTOR: u32 = 0;
 const EGRESS_CONTEXT_SIZE: usize = 24;
 
@@ -172,7 +172,7 @@ impl Adapter {
         if !EGRESS_CONTEXTS.contains(&(address as u32)) {
             return self.sge.memory.card.array(address);
         }
-        // Of a queue's context, only the word with its indices is there.
+        // Of an egress queue's context, only the word with cidx and pidx is emulated.
         let offset = address - EGRESS_CONTEXTS.start as usize;
         let queue = self
             .sge
@@ -202,7 +202,7 @@ impl Adapter {
             SGE_INT_CAUSE1 | SGE_INT_CAUSE3 => registers.set(at, registers.get(at) & !value),
             PL_INT_CAUSE => {
                 registers.set(at, registers.get(at) & !value);
-                // A cause that came while the handler ran has not been seen.
+                // Interrupt again if a cause was set while the driver's handler ran.
                 self.raise_sge_interrupt(SGE_INT_CAUSE3, 0);
             }
             _ => registers.set(at, value),
@@ -231,8 +231,7 @@ impl Adapter {
         }
     }
 
-    /// Reports a parity error, which the driver takes as the end of the adapter. DMA goes on
-    /// until the driver stops it.
+    /// Reports a parity error, which cxgb4 treats as fatal. DMA goes on until the driver stops it.
     pub(crate) fn fail_fatally(&mut self) {
         self.raise_sge_interrupt(SGE_INT_CAUSE1, 1);
     }

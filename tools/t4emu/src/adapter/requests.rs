@@ -35,7 +35,7 @@ const TID_RELEASE: u8 = 0x1a;
 const PASS_OPEN_REQ6: u8 = 0x81;
 const ACT_OPEN_REQ6: u8 = 0x83;
 
-/// In a request's second word: report when it has been fetched.
+/// FW_WR_EQUIQ, in a request's second word: send CPL_SGE_EGR_UPDATE once it has been fetched.
 const WANTS_UPDATE: u32 = 31;
 
 fn classify(request: &[u8]) -> Result<Ask> {
@@ -72,7 +72,7 @@ fn classify(request: &[u8]) -> Result<Ask> {
 }
 
 impl Adapter {
-    /// Takes what a queue holds.
+    /// Handles what the driver has posted to an egress queue.
     pub(crate) fn serve_queue(&mut self, id: u32) -> Result {
         let queue = self.sge.egress_mut(id)?;
         let kind = queue.kind;
@@ -150,11 +150,12 @@ impl Adapter {
             require!(
                 request.flow_id() == request.id(),
                 Malformed,
-                "{ask:?} has another's flow id"
+                "{ask:?} has a flow id that is not its TID"
             );
         }
         let tally = self.script.tally(ask);
-        // A write that gets no reply is only the first part of one that does.
+        // A long memory write is several requests, and only the last asks for a reply. Count and
+        // script that one alone.
         let answer = if ask == Ask::MemWrite && !request.wants_reply() {
             Answer::Ok
         } else {
@@ -182,7 +183,7 @@ impl Adapter {
             }
             Answer::Refuse(code) => {
                 self.execute(&request, Some(code))?;
-                // Advice is not the open's last word.
+                // Negative advice does not end an active open, so the request stays pending.
                 if request.ask != Ask::ActOpen || !status::is_advice(code) {
                     return Ok(());
                 }

@@ -24,7 +24,7 @@ struct Args {
     command: Vec<OsString>,
 }
 
-/// The port admits one process at a time, which keeps conversations apart.
+/// Waits while another process has the port open. That keeps two commands from interleaving.
 fn open_port(path: &str) -> io::Result<File> {
     let start = Instant::now();
     loop {

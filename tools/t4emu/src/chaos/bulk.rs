@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Forgeries by the thousand, as fast as the driver takes them.
+//! Bulk forgeries: garbled copies of recent true messages, as fast as the driver takes them.
 
 use std::time::{Duration, Instant};
 
@@ -87,7 +87,7 @@ impl Chaos {
         if fault == Fault::WrongIndex {
             return self.forge_cqe(sge, tables).is_some();
         }
-        // These two kinds of message are too rare, or too plain, to be among the models.
+        // Asynchronous errors and CQ notifications are not among the models, so make them up.
         match self.dice.below(32) {
             0 => model.delivery = Delivery::message(cpl::async_error(&self.dice.error().encode(0))),
             1 => model.delivery = Delivery::Notification(self.dice.below(4096)),
@@ -107,10 +107,11 @@ impl Chaos {
         forgery.is_some_and(|forgery| self.forge(fault, forgery, true, sge, tables))
     }
 
-    /// Only the kernel's CQs get one: a user's is read by its library, and not by the driver.
+    /// Forges a send CQE. Only a kernel CQ gets one: libcxgb4 reads a user's, and the driver does
+    /// not.
     ///
-    /// No receive is made up, since its consumer would free a buffer that is yet to be filled.
-    /// Instead the next true entry is given a wrong index.
+    /// No receive CQE is forged, since the consumer would free a buffer that is yet to be filled.
+    /// Instead the QP's next true CQE is sometimes given a wrong index.
     fn forge_cqe(&mut self, sge: &mut Sge, tables: &mut Tables) -> Option<()> {
         let tid = self.victim(tables).filter(|tid| self.is_past_grace(*tid))?;
         let qp = tables.connections.get_mut(&tid)?.qp.as_mut()?;

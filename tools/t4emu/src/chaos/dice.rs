@@ -32,7 +32,7 @@ impl Dice {
         choices[self.below(choices.len() as u32) as usize]
     }
 
-    /// The entry of some asynchronous error.
+    /// The CQE of a random asynchronous error.
     pub fn error(&mut self) -> Cqe {
         Cqe {
             outbound: self.0.bool(),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Makes wrong messages out of right ones.
+//! Makes a forgery from a true message, by changing its length, opcode, cookie or an id.
 
 use super::names::{self, Name};
 use super::{Chaos, Fault, Letter};
@@ -41,7 +41,7 @@ impl Chaos {
         let mut forgery = letter.clone();
         match (fault, &mut forgery.delivery) {
             (Fault::Repeated, _) => {}
-            // An entry has no length, so what is cut from one reads as zeros.
+            // An ingress entry has no length field, so the bytes cut from a CPL read as zeros.
             (Fault::Truncated, Inline(bytes) | Buffered(bytes) | Frame { frame: bytes, .. }) => {
                 bytes.truncate(1 + self.dice.below(bytes.len() as u32 - 1) as usize);
             }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a driver takes a message to name, whatever it was meant to be.
+//! Finds the ids that a driver will read from a message. It goes by the opcode, which may be
+//! forged.
 
 use crate::bytes::{Fields, bits, put};
 use crate::cpl::{self, SYN_SENT};
@@ -81,7 +82,7 @@ pub fn write(delivery: &mut Delivery, index: usize, id: u32) {
     }
 }
 
-/// Where a message has the eight bytes that the driver gave its request.
+/// The offset of the cookie, which a reply echoes from the driver's request.
 pub fn cookie_offset(message: &[u8]) -> Option<usize> {
     match (message.byte(0), message.byte(1)) {
         (cpl::FW6_MSG, REQUEST_REPLY) => Some(16),

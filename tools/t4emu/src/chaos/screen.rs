@@ -16,7 +16,7 @@ const GHOSTS: usize = 256;
 /// Forgeries in bulk would leave no open and no listener working, so few of them name one.
 const OPENS_ONE_IN: u32 = 256;
 
-/// What was there when the chaos began.
+/// The connections, listeners, QPs and CQs that existed when the chaos began. No forgery names one.
 pub struct Spared {
     tids: BTreeSet<u32>,
     stids: BTreeSet<u32>,
@@ -44,7 +44,7 @@ impl Spared {
                 .collect(),
             cqs: cqs.map(|(id, _)| *id).collect(),
         };
-        // No victim may come to have one of them.
+        // Never reuse a spared TID, or a later connection would be spared by mistake.
         tables.reserved.extend(&spared.tids);
         spared
     }
@@ -64,7 +64,8 @@ impl Spared {
     }
 }
 
-/// A driver that is told of a failure rightly never releases what the request was about.
+/// Whether a forgery would cause a leak: when told that a request has failed, a correct driver
+/// never undoes it, though the adapter has carried it out.
 fn is_lasting(delivery: &Delivery) -> bool {
     let (Delivery::Inline(message) | Delivery::Buffered(message)) = delivery else {
         return false;
@@ -121,7 +122,8 @@ impl Chaos {
         true
     }
 
-    /// A driver that already has a TID must refuse it when the true message brings it.
+    /// Whether a forgery may give the driver this TID. Not if a true message may be about to: the
+    /// driver would have to refuse that one as a duplicate.
     fn may_hand_out(&self, tid: u32, tables: &Tables) -> bool {
         let awaited = tables.connections.get(&tid).is_some_and(|it| !it.known);
         let room = tables.reserved.len() < self.spared.tids.len() + GHOSTS;

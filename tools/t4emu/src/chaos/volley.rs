@@ -50,7 +50,7 @@ kinds! {
 
 /// How many TIDs the volleys hand to the driver.
 const GHOSTS: u32 = 8;
-/// No listener has it.
+/// An stid that no listener has.
 const NO_STID: u32 = 0xff_ffff;
 
 #[derive(Clone, Copy)]
@@ -164,7 +164,8 @@ impl Chaos {
         self.volley.filter(|it| it.left > 0).map(|it| it.next)
     }
 
-    /// Sends as much of the volley as the driver has room for. The first refusal ends it.
+    /// Sends as much of the volley as the driver has room for. It ends at the first forgery that
+    /// cannot be made, or that the screen keeps back.
     pub(super) fn fire(&mut self, now: Instant, sge: &mut Sge, tables: &mut Tables) {
         let Some(mut volley) = self.volley.filter(|volley| volley.next <= now) else {
             return;
@@ -194,7 +195,8 @@ impl Chaos {
         })
     }
 
-    /// No receive is made up, since its consumer would free a buffer that is yet to be filled.
+    /// Forges only send CQEs. After a receive CQE the consumer would free a buffer that is yet to
+    /// be filled.
     fn fire_cqe(&mut self, qp: u32, cq: u32, sge: &mut Sge) -> bool {
         let opcode = self
             .dice

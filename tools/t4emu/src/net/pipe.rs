@@ -91,7 +91,7 @@ impl Pipe {
         Some(open)
     }
 
-    /// Sends a SYN that its receiver has dropped again soon.
+    /// Notes that the receiver has dropped a SYN, so that it is retransmitted sooner.
     pub fn lose_syn(&mut self, tuple: Tuple) {
         let Some(id) = self.opener(tuple) else {
             return;
@@ -123,8 +123,8 @@ impl Pipe {
         }
     }
 
-    /// Sends what a stream can. If its other end has gone without a word, that answers with a
-    /// reset.
+    /// Sends as much as the window allows. If the other end was released without a reset, this end
+    /// gets one now, as it would from a closed TCP port.
     fn transmit_from(&mut self, id: StreamId) {
         let Some(other) = self.ends.get(&id).map(|end| end.other) else {
             return;

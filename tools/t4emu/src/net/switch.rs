@@ -71,7 +71,8 @@ impl Switch {
         }
     }
 
-    /// The way from `port` to `next_hop`, and the port to name to that network.
+    /// The network that leads from `port` to `next_hop`, and the port to pass to it. For the
+    /// loopback, that is the receiving port.
     pub fn path(&self, port: u8, next_hop: Mac) -> (Link, u8) {
         match self.macs.iter().position(|mac| *mac == next_hop) {
             Some(own) => (Link::Loopback, own as u8),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port with nobody behind it.
+//! A port with no cable.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

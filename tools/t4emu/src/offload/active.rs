@@ -13,7 +13,7 @@ use crate::rules::{Result, exact_length, require};
 use crate::script::{Request, Tell};
 use crate::tables::{Connection, Options, State};
 
-/// The atid is the low part of what an open's answers bring back.
+/// The atid in the cookie that CPL_ACT_OPEN_RPL and CPL_ACT_ESTABLISH echo.
 pub(super) fn atid(cookie: u32) -> u32 {
     bits(cookie, 0, 14)
 }
@@ -70,7 +70,7 @@ impl Offload<'_> {
             (Some(tid), Some(status)) => (tid, status),
             (None, _) => (0, status::TCAM_FULL),
         };
-        // Otherwise the reply names a TID that is not held, so that releasing it shows.
+        // For any other status the reply names a free TID, so a driver that releases it is caught.
         if status::holds_tid(status) && !status::is_advice(status) {
             self.tables.add(
                 tid,
@@ -136,14 +136,15 @@ impl Offload<'_> {
         let since = Instant::now();
         let mut connection =
             Connection::new(tuple, State::Opening { cookie, since }, options.queue());
-        // The peer's own number stays inside its network.
+        // A `Network` does not report the peer's initial sequence number, so make one up.
         connection.first_received = tid.wrapping_mul(0x85eb_ca6b);
         self.tables.add(tid, connection);
         self.tables.atids.insert(atid(cookie));
         self.send_syn(tid, options, iss)
     }
 
-    /// Takes a network's timeout. An active open that has time left starts anew, with a warning.
+    /// Takes a network's timeout. An active open that has time left sends its SYN again, and the
+    /// driver gets negative advice.
     pub(super) fn time_out(&mut self, tid: u32) -> Result {
         let limit = self
             .script

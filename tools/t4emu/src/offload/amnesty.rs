@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Forgives what a driver does because it has been lied to.
+//! Forgives the rules that a driver breaks because it has believed a forged message.
 
 use super::Offload;
 use super::active::FirmwareOpen;
@@ -21,7 +21,7 @@ fn follows_from_lies(ask: Ask, rule: Rule) -> bool {
 }
 
 impl Offload<'_> {
-    /// Takes the `result` of a request, and returns what is left to complain of.
+    /// Returns the `result` of a request, less any violation that a forgery can explain.
     pub fn excuse(&mut self, request: &Request, result: Result) -> Result {
         let ask = request.ask;
         let id = request.id();

@@ -66,7 +66,7 @@ impl Offload<'_> {
         Ok(())
     }
 
-    /// Lets go of the peer and the QP. Only the TID is left.
+    /// Stops the QP and releases the stream. The TID stays allocated until the driver releases it.
     fn end(&mut self, tid: u32, state: State, reset: bool) -> Result {
         if self.tables.get(tid)?.has_ended() {
             return Ok(());
@@ -98,7 +98,7 @@ impl Offload<'_> {
         Ok(())
     }
 
-    /// Frees a TID without a word to the driver.
+    /// Frees a TID, and sends the driver no CPL.
     pub fn write_off(&mut self, tid: u32) {
         if self.end(tid, State::Aborted, true).is_ok() {
             self.tables.remove(tid);
@@ -113,7 +113,8 @@ impl Offload<'_> {
             .map_or(0, Qp::cached_buffer))
     }
 
-    /// Ends a connection against the driver's will, and tells it.
+    /// Ends a connection that the driver has not asked to end, and sends CPL_ABORT_REQ_RSS, or
+    /// CPL_ACT_OPEN_RPL if it was still opening. Negative advice is sent alike, but ends nothing.
     pub(super) fn lose(&mut self, tid: u32, status: u8, reset: bool) -> Result {
         let cached = self.reported_buffer(tid)?;
         let connection = self.tables.get(tid)?;
@@ -135,12 +136,14 @@ impl Offload<'_> {
         Ok(())
     }
 
-    /// Aborts a connection of the adapter's own accord. Advice only warns.
+    /// Aborts a connection from the adapter's side, and resets the peer. Negative advice ends
+    /// nothing.
     pub fn abort(&mut self, tid: u32, status: u8) -> Result {
         self.lose(tid, status, true)
     }
 
-    /// It is answered even if it has crossed the adapter's own abort, or the last close.
+    /// CPL_ABORT_REQ. It gets its CPL_ABORT_RPL_RSS even if the connection has already ended, by
+    /// the adapter's own abort or by a close.
     pub fn abort_by_driver(&mut self, request: &Request) -> Result {
         abort_command(request)?;
         let tid = request.id();
@@ -170,7 +173,7 @@ impl Offload<'_> {
         require!(
             std::mem::take(&mut closing.reply_owed),
             State,
-            "TID {tid} replies to no abort"
+            "TID {tid} has CPL_ABORT_RPL without CPL_ABORT_REQ_RSS"
         );
         if closing.released {
             self.tables.remove(tid);
@@ -195,7 +198,7 @@ impl Offload<'_> {
         Ok(())
     }
 
-    /// Releasing the TID of an offer drops its SYN.
+    /// CPL_TID_RELEASE. In answer to CPL_PASS_ACCEPT_REQ, it drops the SYN.
     pub fn release_tid(&mut self, request: &Request) -> Result {
         exact_length(&request.bytes, 24, "a TID release")?;
         let tid = request.id();
@@ -205,7 +208,7 @@ impl Offload<'_> {
         let open = connection.stream.is_some();
         let owed = connection.closing.reply_owed;
         self.end(tid, State::Aborted, true)?;
-        // The reply to an abort comes by another queue, and may be behind.
+        // Keep the TID while CPL_ABORT_RPL is owed: that comes on another queue, and may be later.
         if !owed {
             self.tables.remove(tid);
         }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The way of a message to the driver: past a test's holds, the firmware's delay and the chaos.
+//! Sends CPLs to the driver, through `t4ctl hold`, then `t4ctl set delay`, then the chaos.
 
 use std::collections::HashMap;
 use std::time::Instant;

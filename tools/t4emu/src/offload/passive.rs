@@ -61,7 +61,7 @@ impl Offload<'_> {
         Ok(())
     }
 
-    /// The listener goes even if a test has the reply say otherwise.
+    /// CPL_CLOSE_LISTSRV_REQ. The listener is removed even if a test scripts an error as the reply.
     pub fn unlisten(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         exact_length(&request.bytes, 24, "a request to close a listener")?;
         let stid = request.id();
@@ -142,7 +142,7 @@ impl Offload<'_> {
             .filter(|(_, listener)| listener.matches(syn.tuple.local));
         let best = listeners.min_by_key(|(_, listener)| listener.address.ip().is_unspecified());
         let Some((&stid, &Listener { filter, queue, .. })) = best else {
-            // The host has no part in an offloaded connection that loops back.
+            // Reset a looped-back SYN of our own here. The host's TCP must not answer it.
             let ours = self.tables.by_tuple.contains_key(&syn.tuple.reversed());
             if ours {
                 self.switch.network(link).refuse(syn.tuple, &syn.frame);
@@ -246,7 +246,7 @@ impl Offload<'_> {
             _ => {
                 return Err(violation!(
                     State,
-                    "TID {tid} is accepted, but is not on offer"
+                    "TID {tid} has CPL_PASS_ACCEPT_RPL, but no CPL_PASS_ACCEPT_REQ is waiting"
                 ));
             }
         };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The time between a request to stop a QP and its confirmation, in which the QP runs on.
+//! Delays a *stop*, which is FW_RI_TYPE_FINI or CPL_ABORT_REQ. The QP runs until it takes effect.
 //!
 //! The requests on a connection's transmit queue take effect in order, so none passes a fini.
 
@@ -51,7 +51,7 @@ impl Offload<'_> {
         }
     }
 
-    /// Lets the `chosen` stops take effect now. Unless `audible`, their confirmations are lost.
+    /// Lets the `chosen` stops take effect now. Unless `audible`, the driver gets no reply to them.
     pub fn confirm_now(&mut self, chosen: impl Fn(&Stop) -> bool, audible: bool) {
         while let Some(index) = self.tables.stops.iter().position(&chosen) {
             self.confirm(index, audible);
@@ -75,7 +75,8 @@ impl Offload<'_> {
         self.tables.unblock_next_stop(stop.tid());
     }
 
-    /// Gives `event` back unless it is data that is to be placed late, or must follow such data.
+    /// Returns `event` if it can be handled now. Otherwise queues it: `t4ctl set place-delay`
+    /// delays a QP's data, and a connection's later events must not pass that.
     pub(super) fn keep_in_flight(&mut self, tid: u32, event: Event) -> Result<Option<Event>> {
         let connection = self.tables.get(tid)?;
         let delay = self.script.place_delay;

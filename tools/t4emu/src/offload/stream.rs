@@ -97,7 +97,7 @@ impl Offload<'_> {
         Ok(())
     }
 
-    /// Runs `action` on a connection's place for a QP, if it still has its stream.
+    /// Runs `action` on a connection's optional QP, if it still has its stream.
     fn with_context<T>(
         &mut self,
         tid: u32,
@@ -143,12 +143,12 @@ impl Offload<'_> {
                 .take(count)
                 .find(|pair| pair[0] == name);
             pair.map(|pair| pair.be32(4))
-                .ok_or_else(|| violation!(Flowc, "it lacks parameter {name}"))
+                .ok_or_else(|| violation!(Flowc, "FLOWC lacks parameter {name}"))
         };
         require!(
             value(FUNCTION_NUMBER)? == FUNCTION << 8,
             Flowc,
-            "it names another function"
+            "FLOWC names another PCI function"
         );
 
         let replies = self.sge.offload_queue(value(REPLY_QUEUE)?)?;
@@ -156,7 +156,7 @@ impl Offload<'_> {
         require!(
             connection.flow.is_none(),
             Flowc,
-            "TID {tid} gets a second one"
+            "TID {tid} gets a second FLOWC"
         );
         connection.flow = Some(Flow {
             transmit: request.queue,
@@ -164,17 +164,21 @@ impl Offload<'_> {
             short,
         });
         if short {
-            // The handshake may have ended before the driver has heard of it.
+            // Allow it even on an established connection: CPL_PASS_ESTABLISH may be on its way.
             require!(
                 !connection.active,
                 Flowc,
-                "TID {tid} is active, and gets a short one"
+                "TID {tid} is an active open, but its FLOWC has no sequence numbers"
             );
             return Ok(());
         }
         let given = (value(SND_NXT)?, value(RCV_NXT)?);
         let right = given == (connection.first_sent, connection.first_received);
-        require!(right, Sequence, "FLOWC has {given:?} for TID {tid}");
+        require!(
+            right,
+            Sequence,
+            "FLOWC has the wrong SNDNXT and RCVNXT {given:?} for TID {tid}"
+        );
         Ok(())
     }
 
@@ -211,7 +215,7 @@ impl Offload<'_> {
                 require!(
                     len == bytes.be32(8),
                     Malformed,
-                    "{len} bytes are sent as {}",
+                    "FW_OFLD_TX_DATA_WR has immdlen {len}, but plen {}",
                     bytes.be32(8)
                 );
                 exact_length(bytes, 16 + len as usize, "a request with stream data")?;
@@ -250,7 +254,11 @@ impl Offload<'_> {
         let connection = self.tables.get(tid)?;
         let owed = connection.received.wrapping_sub(connection.window_returned);
         let fair = credits <= owed || connection.options.window_is_capped();
-        require!(fair, Credits, "TID {tid} returns {credits} bytes of {owed}");
+        require!(
+            fair,
+            Credits,
+            "TID {tid} returns {credits} RX credits, but has only {owed} to return"
+        );
         connection.window_returned = connection.window_returned.wrapping_add(credits.min(owed));
         Ok(())
     }
@@ -292,7 +300,7 @@ impl Offload<'_> {
             require!(
                 right,
                 Sequence,
-                "RDMA init has {} and {} for TID {tid}",
+                "RDMA init has the wrong iss {} or irs {} for TID {tid}",
                 init.iss,
                 init.irs
             );
@@ -349,7 +357,8 @@ impl Offload<'_> {
             State,
             "TID {tid} has a Terminate without init"
         );
-        // A close can overtake it, since the two come from different threads of the driver.
+        // CPL_CLOSE_CON_REQ can overtake the Terminate, since the two come from different threads
+        // of the driver.
         if connection.closing.fin_sent {
             return Ok(());
         }

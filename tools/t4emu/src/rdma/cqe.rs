@@ -56,7 +56,7 @@ pub mod status {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cqe {
-    /// It concerns what the QP sends, not what it receives.
+    /// CQE_TYPE: true for the send queue, and false for the receive queue.
     pub outbound: bool,
     pub opcode: u8,
     pub status: u8,
@@ -65,7 +65,7 @@ pub struct Cqe {
     /// The id of a send request, or the sequence number of a received message.
     pub id: u32,
     pub immediate: u32,
-    /// Where a shared receive queue's buffer was in the adapter's table.
+    /// The RQT index of an SRQ's buffer.
     pub buffer_index: u32,
 }
 
@@ -86,7 +86,7 @@ impl Cqe {
         }
     }
 
-    /// The 24 bytes that entries of both sizes start with.
+    /// The 24 bytes that both 32-byte and 64-byte CQEs start with.
     pub fn encode(&self, qpid: u32) -> Vec<u8> {
         let header = (qpid << 12)
             | (u32::from(self.status & 0x1f) << 5)

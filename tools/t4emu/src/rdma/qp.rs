@@ -27,7 +27,7 @@ use crate::sge::{Kind, Role, Sge, Urgency};
 
 const NO_READY_MESSAGE: u8 = 0xf;
 
-/// What a QP works with.
+/// The parts of the adapter that a QP borrows for one operation.
 pub struct Context<'a> {
     pub chip: &'static Traits,
     pub sge: &'a mut Sge,
@@ -35,13 +35,13 @@ pub struct Context<'a> {
     pub switch: &'a mut Switch,
     pub stream: Stream,
     pub tid: u32,
-    /// The ingress queue that hears of errors.
+    /// The ingress queue for asynchronous errors and CPL_RDMA_TERMINATE.
     pub queue: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Buffers {
-    /// A ring, and how many of its buffers the adapter can hold.
+    /// The QP's own RQ, and how many RQT entries it has.
     Own {
         ring: u32,
         capacity: u32,
@@ -49,7 +49,7 @@ enum Buffers {
     Shared(u32),
 }
 
-/// The contents of an RDMA init request.
+/// The contents of FW_RI_WR with FW_RI_TYPE_INIT.
 pub struct Init {
     pub qpid: u32,
     pub iss: u32,
@@ -290,8 +290,8 @@ impl Qp {
         Ok(())
     }
 
-    /// Ends in good order: sends what has been posted, and gives a shared buffer back
-    /// unless it `keeps_buffer`.
+    /// Ends in good order: sends what has been posted, and gives a cached SRQ buffer back unless it
+    /// `keeps_buffer`.
     pub fn finish(&mut self, cx: &mut Context<'_>, keeps_buffer: bool) {
         self.transmit(cx, true);
         match self.init.buffers {
@@ -307,7 +307,7 @@ impl Qp {
         self.stop(cx.sge);
     }
 
-    /// Lets go of the queues.
+    /// Stops the QP, and unbinds its SQ and RQ from the connection.
     pub fn stop(&mut self, sge: &mut Sge) {
         if std::mem::take(&mut self.running) {
             for (id, _) in self.init.rings() {
@@ -316,7 +316,7 @@ impl Qp {
         }
     }
 
-    /// The table index of the shared buffer that the QP has taken and not filled, or 0.
+    /// The RQT index of the SRQ buffer that the QP has taken and not filled, or 0.
     pub fn cached_buffer(&self) -> u32 {
         self.receiver
             .current

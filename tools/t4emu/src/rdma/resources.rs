@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests that create queues, and that write the TPT and the page lists.
+//! Requests that create queues, and that write the TPT and the PBLs.
 
 use std::collections::VecDeque;
 
@@ -25,7 +25,7 @@ const SHARED_QUEUE: u8 = 3;
 const CREATE: u8 = 0;
 const RESET: u8 = 1;
 
-/// The size of an entry in the adapter's table of receive buffers.
+/// The size of an RQT entry.
 const TABLE_ENTRY: u32 = 64;
 /// The unit of addresses and lengths in a memory write.
 const MEMORY_UNIT: usize = 32;
@@ -36,11 +36,11 @@ pub struct SharedQueue {
     ring: u32,
     first_index: u32,
     size: u32,
-    /// Where the next buffer goes in the queue's part of the table.
+    /// Where the next buffer goes in the SRQ's part of the RQT.
     next: u32,
 }
 
-/// Checks a receive queue's part of the table of buffers.
+/// Checks a receive queue's part of the RQT.
 pub(super) fn check_table(sizes: &Sizes, offset: u32, entries: u32) -> Result {
     let start = u64::from(sizes.rq_memory.start) + u64::from(offset);
     let fits = holds(
@@ -51,12 +51,12 @@ pub(super) fn check_table(sizes: &Sizes, offset: u32, entries: u32) -> Result {
     require!(
         fits,
         Dma,
-        "{entries} receive buffers at {offset:#x} leave their region"
+        "{entries} RQT entries at {offset:#x} do not fit in the RQT"
     );
     require!(
         entries.is_power_of_two(),
         Malformed,
-        "a table has {entries} receive buffers"
+        "a queue has {entries} RQT entries, which is not a power of two"
     );
     Ok(())
 }
@@ -211,7 +211,7 @@ impl Rdma {
         require!(
             fits,
             Dma,
-            "{len} bytes at {address:#x} are neither TPT nor page list"
+            "{len} bytes at {address:#x} are in neither the TPT nor the PBL region"
         );
         put(&mut sge.memory.card, address, data);
         if within(&STAG_MEMORY) {

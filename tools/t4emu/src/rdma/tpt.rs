@@ -61,7 +61,7 @@ impl Entry {
         (u64::from(self.bytes.be32(28)) << 32) | u64::from(self.bytes.be32(12))
     }
 
-    /// The adapter's address of `len` bytes of the page list, from page `first` on.
+    /// The adapter's address of `len` bytes of the PBL, from page `first` on.
     fn pages(&self, first: u64, len: usize) -> Outcome<usize> {
         let index = u64::from(bits(self.bytes.be32(8), 0, 29)) + first;
         let address = u64::from(PBL_MEMORY.start) + index * 8;
@@ -81,7 +81,7 @@ impl Entry {
     }
 }
 
-/// What a QP may reach.
+/// A QP's protection domain and privileges.
 #[derive(Clone, Copy, Debug)]
 pub struct Domain {
     pub pdid: u32,
@@ -118,7 +118,7 @@ impl Domain {
             range.to.checked_add(range.len.into()).is_some(),
             status::WRAP,
         )?;
-        // An entry without bounds has no page list either: its offsets are DMA addresses.
+        // The DMA MR has no bounds and no PBL: its offsets are DMA addresses.
         if entry.len() == u64::MAX {
             return Ok(None);
         }
@@ -208,7 +208,7 @@ impl Domain {
         Self::install(memory, &entry, pages)
     }
 
-    /// A fast registration that brings the whole entry.
+    /// FW_RI_FR_NSMR_TPTE_WR: a fast registration that carries the whole TPT entry.
     pub fn replace(
         &self,
         memory: &mut Memory,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The work requests of send and receive queues.
+//! Parses the WQEs of send and receive queues.
 
 use super::cqe::opcode;
 use super::tpt::{self, Range, Registration};
@@ -122,7 +122,7 @@ pub enum Operation {
 
 /// One operation of a send queue.
 pub struct Work {
-    /// Comes back in the CQE byte for byte.
+    /// The WQE's wrid, which the CQE echoes byte for byte.
     pub id: u16,
     flags: u8,
     pub operation: Operation,
@@ -137,12 +137,12 @@ impl Work {
         self.flags & SOLICITED != 0
     }
 
-    /// It waits until all earlier reads have finished.
+    /// Whether the WQE must wait until all earlier reads have finished.
     pub fn is_fenced(&self) -> bool {
         self.flags & FENCES != 0
     }
 
-    /// The one or two operations of a request.
+    /// The operations of a WQE. FW_RI_RDMA_WRITE_CMPL_WR has two, and the others one.
     pub fn parse(request: &[u8], chip: &Traits, host: &HostMemory) -> Result<Vec<Self>> {
         let flags = request.byte(1);
         let id = request.be16(2);
@@ -298,7 +298,7 @@ fn register(request: &[u8], chip: &Traits, host: &HostMemory) -> Result<Operatio
 /// A buffer for one incoming message.
 pub struct Buffer {
     pub ranges: Vec<Range>,
-    /// Its place in the adapter's table, if it comes from a shared queue.
+    /// Its RQT index, if it comes from an SRQ.
     pub index: u32,
 }
 

@@ -10,7 +10,7 @@ use crate::rules::{Result, require};
 /// The unit of a ring, and of its doorbell.
 pub const SLOT: usize = 64;
 const BUFFERS_PER_SLOT: u32 = 8;
-/// Where the status page has the consumer index.
+/// Where the status page has cidx.
 const STATUS_CIDX: u64 = 4;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -18,7 +18,7 @@ pub enum Kind {
     Ethernet,
     Control,
     Offload,
-    /// The buffers of this ingress queue.
+    /// The free list of the ingress queue with this id.
     FreeList(u32),
     Send,
     Receive,
@@ -40,7 +40,7 @@ pub enum Location {
 
 pub struct Egress {
     pub kind: Kind,
-    /// The ingress queue that hears of progress.
+    /// The ingress queue for CPL_SGE_EGR_UPDATE or, for a QP's queue, its CQ.
     pub updates: u32,
     /// The ingress queue that gets the replies to a control queue's requests.
     pub replies: u32,
@@ -103,7 +103,7 @@ impl Egress {
         require!(
             slots <= room,
             Credits,
-            "egress queue {id} has room for {room}, not {slots}"
+            "egress queue {id} has room for {room} slots, but a doorbell adds {slots}"
         );
         self.announced += slots;
         Ok(())
@@ -154,7 +154,7 @@ impl Egress {
         Ok(Some(request))
     }
 
-    /// Tells the driver which slots it may use again.
+    /// Writes cidx to the status page, which tells the driver what slots it may use again.
     pub fn publish_cidx(&self, memory: &Memory) -> Result {
         let Location::Host(base) = self.base else {
             return Ok(());

@@ -44,7 +44,7 @@ pub enum Target {
     Queue(u32),
 }
 
-/// Which kinds of arming an entry answers.
+/// Decides whether a new entry interrupts, given how the queue was armed.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Urgency {
     Quiet,
@@ -77,7 +77,8 @@ impl Delivery {
         }
     }
 
-    /// What a test has spelt out: an RSS header and a CPL, and perhaps a frame's whole buffer.
+    /// A message given byte for byte to `t4ctl send`: an RSS header and a CPL, and perhaps a
+    /// frame's whole buffer.
     pub fn forged(entry: &[u8], buffer: Option<&[u8]>) -> Self {
         let cpl = entry.tail(RSS_HEADER).to_vec();
         let Some(buffer) = buffer else {
@@ -199,7 +200,8 @@ impl Ingress {
         self.written - self.returned >= self.entries - 1
     }
 
-    /// Writes an entry, and returns its last word. That has the generation, so it goes last.
+    /// Writes an entry, and returns its last word. That word has the generation bit, so it is
+    /// written last.
     fn write(&mut self, body: &[u8], last: u64, urgency: Urgency, memory: &Memory) -> Result<u64> {
         let offset = self.written % self.entries * self.entry_size as u64;
         let address = self.base.saturating_add(offset);
@@ -281,7 +283,7 @@ impl Ingress {
         require!(
             count <= held,
             Credits,
-            "ingress queue {id} gets {count} entries back of {held}"
+            "GTS returns {count} entries to ingress queue {id}, but the driver has only {held}"
         );
         self.returned += count;
 
@@ -299,8 +301,8 @@ impl Ingress {
 
     /// Disarms the queue if it is due to interrupt.
     ///
-    /// Any entry that has not been returned counts, not only a new one: the write that arms is
-    /// posted, and can arrive after an entry that its author did not see.
+    /// Any entry beyond cidx counts, not only a new one: the GTS write that arms the queue is
+    /// posted, so it can arrive after an entry that the driver has not seen.
     pub(super) fn take_interrupt(&mut self) -> Option<Target> {
         let last = match self.armed? {
             Urgency::Solicited => self.last_solicited,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The other forms in which a CPL that fits in its entry can come.
+//! Delivers some short CPLs inside CPL_FW4_MSG or in a free-list buffer, as the profile asks.
 
 use super::ingress::INLINE;
 use super::{Delivery, Ingress, Role};
@@ -19,7 +19,7 @@ pub struct Packing {
     replies: u64,
 }
 
-/// One in three, so that the two ends of a connection take turns.
+/// Chooses every third message. An even period could always fall on the same end of a connection.
 fn is_chosen(count: &mut u64) -> bool {
     *count += 1;
     *count % 3 == 0

@@ -52,7 +52,7 @@ impl Options {
     }
 }
 
-/// A SYN that has come in, and how.
+/// A received SYN, and the network that it came from.
 #[derive(Clone)]
 pub struct Arrival {
     pub syn: Syn,
@@ -65,7 +65,7 @@ pub enum State {
         cookie: u32,
         since: Instant,
     },
-    /// The driver has been asked whether to accept.
+    /// The SYN waits for the driver's CPL_PASS_ACCEPT_RPL.
     Offered {
         stid: u32,
         arrival: Box<Arrival>,
@@ -88,7 +88,7 @@ pub struct Flow {
     pub transmit: u32,
     /// The ingress queue for their replies.
     pub replies: u32,
-    /// It has no sequence numbers, and serves only to abort a passive handshake.
+    /// The FLOWC had no sequence numbers. Such a flow serves only to abort a passive handshake.
     pub short: bool,
 }
 
@@ -101,9 +101,9 @@ pub struct Progress {
     pub fin_acked: bool,
     pub fin_received: bool,
     pub driver_aborted: bool,
-    /// The driver has been told of an abort, and has not replied.
+    /// CPL_ABORT_REQ_RSS has been sent, and the driver's CPL_ABORT_RPL has not come.
     pub reply_owed: bool,
-    /// The TID has been released, and only that reply is missing.
+    /// The TID has been released, and stays only until that CPL_ABORT_RPL comes.
     pub released: bool,
 }
 
@@ -113,12 +113,12 @@ impl Progress {
     }
 }
 
-/// What a TID stands for.
+/// The state that the adapter keeps for one TID.
 pub struct Connection {
     pub tuple: Tuple,
     pub active: bool,
     pub qp: Option<Qp>,
-    /// A request of the driver has named it.
+    /// A request has named this TID, which proves that the driver knows of it.
     pub known: bool,
     pub state: State,
     pub options: Options,
@@ -198,7 +198,7 @@ impl Connection {
             .into()
     }
 
-    /// Checks that a request on the transmit queue comes after FLOWC, and by the same way.
+    /// Checks that a request on the transmit queue comes after FLOWC, and on the same queue.
     pub fn flow_of(&self, request: &Request) -> Result<Flow> {
         let ask = request.ask;
         let tid = request.id();
@@ -208,13 +208,13 @@ impl Connection {
         require!(
             flow.transmit == request.queue,
             Queue,
-            "{ask:?} left the queue of TID {tid}"
+            "{ask:?} is not on the queue that carried the FLOWC of TID {tid}"
         );
         let nothing_sent = ask == Ask::Abort && request.bytes.byte(24) == 1;
         require!(
             !flow.short || nothing_sent,
             Flowc,
-            "TID {tid} has a short one, which suits only an abort that says nothing was sent"
+            "TID {tid} has a short FLOWC, which allows only an abort that says nothing was sent"
         );
         let credits = request.bytes.len() as u32 / 16;
         require!(

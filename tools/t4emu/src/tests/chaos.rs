@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the chaos promises: its seed decides, it spares, it pays its debts, and it forgives.
+//! The chaos: a seed repeats it, it leaves older connections alone, every true message arrives in
+//! the end, and it forgives the requests that its forgeries cause.
 
 use std::time::{Duration, Instant};
 
@@ -36,12 +37,12 @@ fn in_chaos(command: &str) -> (Driver, [End; 2]) {
     let later = Instant::now() + Duration::from_millis(900);
     driver.adapter.send_due(later);
     refused_opens(&mut driver, 11..20);
-    // A refusal is not repeated while its TID is yet to be heard of.
+    // The screen keeps back a repeated CPL_ACT_OPEN_RPL until its TID has been released.
     (1..=5).for_each(|n| driver.send_control(&cpl(0x1a, ends[1].tid + n, &[0; 4])));
     (driver, ends)
 }
 
-/// Lets the ticks pass that forge all there is to forge.
+/// Advances the time until every forgery has been sent, and returns all messages.
 fn flood(driver: &mut Driver) -> Vec<Vec<u8>> {
     let mut all = Vec::new();
     let start = Instant::now();

@@ -25,7 +25,7 @@ fn messages_wait_for_free_buffers() {
     let [active, _] = driver.connect();
     driver.t4ctl("set split 1");
     (0..2).for_each(|_| driver.stream(active, &[0; 130]));
-    // The offer took one of the 256 buffers.
+    // CPL_PASS_ACCEPT_REQ took one of the 256 buffers.
     assert_eq!(std::iter::from_fn(|| driver.message()).count(), 255);
     driver.doorbell(driver.control.id - 1, 1);
     assert_eq!(std::iter::from_fn(|| driver.message()).count(), 5);

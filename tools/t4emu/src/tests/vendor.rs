@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The vendor profile's tables and habits, beside the small one's.
+//! The vendor profile's tables and behaviour, beside the small one's.
 
 use super::driver::{Driver, PORT, cpl};
 use super::measuring::acknowledged_write;

@@ -21,7 +21,7 @@ const QUEUE_FRAMES: usize = 16384;
 /// The most that a capture file can hold of one frame, and more than any MTU.
 const MAX_FRAME: usize = 65535;
 
-/// The way to the thread that writes to the far end, while there is one.
+/// The channel to the thread that writes to the far end, while there is one.
 type Outgoing = Arc<Mutex<Option<SyncSender<Vec<u8>>>>>;
 
 pub(super) struct Cable {
@@ -67,7 +67,7 @@ impl Cable {
         self.record(frame);
         let packet = [&(frame.len() as u32).to_be_bytes(), frame].concat();
         if let Some(writer) = &*self.outgoing.lock().unwrap() {
-            // A cable loses what its far end does not take.
+            // Drop the frame if the far end is too slow, as a real link would.
             let _ = writer.try_send(packet);
         }
     }
@@ -101,7 +101,7 @@ struct Plug {
 }
 
 impl Plug {
-    /// Carries frames until the far end goes, which is not an error.
+    /// Carries frames until the far end disconnects, which is not an error.
     fn serve(&self, far_end: UnixStream) {
         let far_end = Arc::new(far_end);
         let (sender, packets) = sync_channel::<Vec<u8>>(QUEUE_FRAMES);

@@ -23,14 +23,14 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(40);
 const CLOCK_DIVISOR: u32 = 8;
 const MINIMUM_MTU: u16 = 576;
 
-/// What a stream has to say to the wire and to the adapter.
+/// The frames that a stream has produced for the wire, and its events for the adapter.
 #[derive(Default)]
 pub(super) struct Output {
     pub(super) frames: Vec<Vec<u8>>,
     pub(super) events: Vec<Event>,
 }
 
-/// The events that happen once.
+/// Which of the events that happen only once have been reported.
 #[derive(Default)]
 struct Reported {
     established: bool,

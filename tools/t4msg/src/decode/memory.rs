@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Writes to adapter memory: TPT entries and page lists.
+//! Writes to adapter memory: TPT entries and PBLs.
 
 use super::{cookie, header};
 use crate::{Message, Profile};
@@ -43,7 +43,7 @@ pub(super) fn tpt_entry(m: &mut Message<'_>) {
     );
 }
 
-/// A page list, in which an address of zero is padding.
+/// A PBL, in which an address of zero is padding.
 pub(super) fn pages(m: &mut Message<'_>, count: u64) {
     for _ in 0..count {
         match m.rest().get(..8) {

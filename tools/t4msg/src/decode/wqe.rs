@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Entries of send and receive queues.
+//! The WQEs of send and receive queues.
 
 use super::memory;
 use crate::Message;

@@ -16,7 +16,7 @@ const TCP_SYN_RECV: u64 = 3;
 /// The statuses of `ACT_OPEN_RPL` that come without a TID.
 const NO_TID: [u64; 9] = [0, 1, 2, 3, 21, 22, 35, 36, 37];
 
-/// A piece of a page list that no TPT entry has claimed yet.
+/// A piece of a PBL that no TPT entry has claimed yet.
 struct PageWrite {
     queue: Queue,
     unit: u64,
@@ -62,7 +62,8 @@ impl<'a> Reader<'a> {
         if !record.queue.carries_requests() {
             self.reply(record.line, m);
         } else if m.name == "L2T_WRITE_REQ" {
-            // cxgb4 sends this or not, as its cache requires. Opens are compared by what it says.
+            // cxgb4 writes an L2T entry only if its cache lacks it, so the write is not compared.
+            // An open is compared by the contents of the entry that it names.
             let port = m.taken("port");
             let vlan = m.taken("vlan");
             let mac = m.taken("dst_mac");
@@ -279,8 +280,8 @@ impl<'a> Reader<'a> {
         m.taken("unit").wrapping_sub(first)
     }
 
-    /// Moves the page list that a TPT entry points to into the flow of its stag, with addresses
-    /// that count from the start of the list.
+    /// Moves the PBL that a TPT entry points to into the flow of its stag, with addresses that
+    /// count from the start of the list.
     fn claim_page_list(&mut self, m: &Message<'_>, stag: Option<Object>, entry: &mut Request) {
         let pbl = m.taken("pbl");
         let first = u64::from(self.profile.pbls.start) / UNIT + pbl / PAGES_PER_UNIT;
@@ -306,7 +307,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The number of pages that a TPT entry covers. The DMA MR has no end, and no list.
+/// The number of pages that a TPT entry covers. The DMA MR has no end, and no PBL.
 fn page_count(m: &Message<'_>) -> u64 {
     let page = 4096 << m.taken("page_shift");
     let length = (m.taken("len_hi") << 32) | m.taken("len_lo");

@@ -100,7 +100,7 @@ impl Adapter {
     }
 
     /// Whether the driver may never have learnt of a connection, having believed a forged answer
-    /// to its open. One that any request has named is still the driver's to release.
+    /// to its open. Once a request has named the TID, the driver knows it and must release it.
     pub(super) fn is_orphan(&self, connection: &Connection) -> bool {
         let answers_an_open = connection.active || self.config.fw_offload;
         self.chaos.is_some() && answers_an_open && !connection.known
@@ -112,7 +112,8 @@ impl Adapter {
         orphans.map(|(tid, _)| *tid).collect()
     }
 
-    /// Brings back every rule.
+    /// Ends the chaos, frees the TIDs that the driver never learnt of, and enforces every rule
+    /// again.
     pub(super) fn end_chaos(&mut self) {
         let orphans = self.orphans();
         if let Some(mut chaos) = self.chaos.take() {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands that make something happen to the driver.
+//! Commands that inject aborts, errors, CPLs and frames.
 
 use std::net::SocketAddr;
 
@@ -43,7 +43,9 @@ impl Adapter {
             connections.filter(|(tid, connection)| chosen(**tid, connection) && fit(connection));
         let tids: Vec<u32> = connections.map(|(tid, _)| *tid).collect();
         if tids.is_empty() {
-            Err(format!("{which} names no fit connection"))
+            Err(format!(
+                "{which} names no connection in a state that this command needs"
+            ))
         } else {
             Ok(tids)
         }
@@ -114,7 +116,7 @@ impl Adapter {
         DONE
     }
 
-    /// The entries that overrun the CQ are of a kind that consumers skip.
+    /// Overruns the CQ with TERMINATE CQEs, because a poll skips those and completes no WQE.
     pub(super) fn inject_overrun(&mut self, which: &str) -> Output {
         let overrun = |qp: &mut Qp, cx: &mut Context<'_>| {
             cx.sge.overrun(
@@ -129,13 +131,13 @@ impl Adapter {
         DONE
     }
 
-    /// Prints the index of each buffer.
+    /// Makes each QP take a buffer from its SRQ, and prints that buffer's RQT index.
     pub(super) fn cache_buffers(&mut self, which: &str) -> Output {
         let cache = |qp: &mut Qp, cx: &mut Context<'_>| {
             qp.cache_buffer(cx).then(|| qp.cached_buffer().to_string())
         };
         let indices: Option<Vec<_>> = self.for_each_qp(which, cache)?.into_iter().collect();
-        indices.ok_or_else(|| "there is no buffer to take".into())
+        indices.ok_or_else(|| "the QP has no posted receive buffer to take".into())
     }
 
     pub(super) fn upset_doorbells(&mut self, action: &[&str]) -> Output {

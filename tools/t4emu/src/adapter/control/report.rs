@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands that only look.
+//! Commands that report the adapter's state and change nothing.
 
 use super::{Output, parse};
 use crate::adapter::Adapter;

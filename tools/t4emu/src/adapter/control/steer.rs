@@ -24,7 +24,8 @@ impl Adapter {
         DONE
     }
 
-    /// The request may have been overtaken, so a rule that it breaks is not the driver's fault.
+    /// Answers a pending request. Its connection may have changed while it waited, so a rule that
+    /// it now breaks is an error of the command, and not of the driver.
     pub(super) fn answer_late(&mut self, kind: &str, word: &str) -> Output {
         let ask = parse::name(Ask::NAMES, kind)?;
         let answer = parse::answer(ask, word)?;
@@ -125,7 +126,7 @@ impl Adapter {
         match name {
             "split" if value == "off" => self.script.split = None,
             "split" => {
-                let size = NonZero::new(parse::number(value)?).ok_or("a piece cannot be empty")?;
+                let size = NonZero::new(parse::number(value)?).ok_or("split cannot be 0 bytes")?;
                 self.script.split = Some(size.get());
             }
             "srq-kept" => self.script.fini_keeps_buffer = parse::switch(value)?,

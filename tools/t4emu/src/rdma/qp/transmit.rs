@@ -20,7 +20,7 @@ use crate::sge::Urgency;
 /// The sender pauses while this many bytes are unacknowledged.
 const WINDOW: usize = 128 << 10;
 
-/// Whose message it is.
+/// Whether a message comes from a WQE, or answers the peer's read.
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Origin {
     Request { signalled: bool },
@@ -42,7 +42,7 @@ pub(super) struct Sender {
     capacity: usize,
     /// Operations that have been fetched, but not begun.
     fetched: VecDeque<Work>,
-    /// The first of those is the ready-to-receive message.
+    /// The first of `fetched` is the ready-to-receive message.
     ready_message: bool,
     messages: VecDeque<Message>,
     /// The sequence number last used on each untagged queue.

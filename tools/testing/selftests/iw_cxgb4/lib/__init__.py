@@ -10,7 +10,7 @@ forge     messages and frames for the emulator to deliver
 network   neighbours, routes and VLANs
 sharing   the host's TCP sockets on the ports of RDMA listeners
 driver    the module: debugfs, tracepoints and parameters
-states    cxgb4's changes of state, without cxgb4
+states    calls of the driver's state_change handler, as cxgb4 would make them
 kernel    the kernel's log and fault injection
 verbs     QPs of a kernel or a user consumer, on kernel_verbs, user_verbs and work
 abi       the structures of libibverbs and librdmacm
@@ -22,7 +22,7 @@ stations  two guests on one wire
 compare   the messages of both drivers
 nvme      an NVMe target and host
 load      many connections, from the programs of tools/bench
-siege     forgeries aimed at objects that are kept in each of their states
+siege     forged CPLs, sent to endpoints and QPs that are held in each state
 mpi       an MPI job with verified data
 programs  stock clients and servers, such as rping
 """

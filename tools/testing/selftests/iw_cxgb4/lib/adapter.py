@@ -49,7 +49,7 @@ def count(request: str) -> int:
 
 
 def await_pending(request: str, number: int = 1) -> None:
-    """Waits until the adapter has left so many such requests unanswered."""
+    """Waits until at least number requests of this kind are unanswered."""
     wait_for(lambda: int(t4ctl("pending", request)) >= number, f"{number} pending {request}")
 
 

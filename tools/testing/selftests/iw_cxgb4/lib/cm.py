@@ -7,8 +7,8 @@
     server.reject(b"no")
     client.expect("REJECTED", ECONNREFUSED).data
 
-No call waits for an event but those that return one. A call that fails raises
-OSError. Ids that are left go with the case's process.
+Only the calls that return an event wait for one. A call that fails raises
+OSError. Ids that are left are destroyed when the case's process exits.
 """
 
 import ctypes
@@ -74,7 +74,7 @@ def library() -> ctypes.CDLL:
 
 
 def load_providers() -> None:
-    """Does the slow part of opening a device once, ahead of the forks."""
+    """Loads libibverbs' providers, which is slow, before the cases' processes are forked."""
     if devices := library().ibv_get_device_list(None):
         library().ibv_free_device_list(c_void_p(devices))
 
@@ -272,7 +272,7 @@ class Id:
 
 
 def destroy_all(*but: Id) -> None:
-    """Also the ids of requests that nobody has looked at."""
+    """Destroys every id but these, even those of connect requests that were never taken."""
     while _receive(0):
         pass
     for id_ in reversed(list(_ids.values())):

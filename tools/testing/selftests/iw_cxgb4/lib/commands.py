@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Commands of uverbs' write() interface, as libraries of any age or quality send them."""
+"""Commands of uverbs' write() interface, for acting as an old or a faulty library."""
 
 import ctypes
 import mmap

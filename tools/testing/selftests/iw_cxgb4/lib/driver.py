@@ -18,7 +18,7 @@ TRACEFS = "/sys/kernel/tracing"
 POOLS = ("PDID", "QID", "SRQS", "TPTMEM", "PBLMEM", "RQTMEM", "OCQPMEM")
 COUNTERS = ("TCAM_FULL", "ACT_OFLD_CONN_FAILS", "PAS_OFLD_CONN_FAILS", "NEG_ADV_RCVD")
 
-# What the C driver leaves standing when stats is cleared.
+# The counters that the C driver does not reset when stats is cleared.
 _uncleared: dict[str, int] = {}
 
 
@@ -207,7 +207,7 @@ def load(**parameters: int) -> None:
     """Loads the driver anew. With the C driver, no process may have the device open."""
     util.needs_guest()
     if util.OURS and present() and int(read("/sys/module/iw_cxgb4/refcnt")):
-        # A library never closes the device. This takes it away, and does not reset the adapter.
+        # librdmacm keeps the device open. DOWN removes it, without resetting the adapter.
         from . import states
 
         states.change_state(states.DOWN)

@@ -40,7 +40,7 @@ STRANGER_MAC = "02:00:00:00:00:4d"
 
 
 def send(message: bytes) -> None:
-    """Posts a CPL of which the adapter's own state knows nothing."""
+    """Delivers a CPL to the driver, without changing the adapter's state."""
     t4ctl("send", (struct.pack("!B7x", message[0]) + message).hex())
 
 
@@ -110,5 +110,5 @@ def syn(
 
 
 def knock(source: str, port: int, count: int = 1, destination: str = IPV4[0]) -> None:
-    """SYNs from so many of the source's ports come in on port 0. Nothing follows them."""
+    """Delivers count SYNs on port 0, each from another port. No handshake is completed."""
     t4ctl("syn", f"{source}:5000", f"{destination}:{port}", f"count={count}")

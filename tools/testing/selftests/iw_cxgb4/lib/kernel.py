@@ -50,7 +50,7 @@ class Log:
 
 
 def wait_for_room_in_log() -> None:
-    """The driver logs ten lines of a kind in five seconds, which earlier cases may have used."""
+    """Waits out the driver's rate limit of ten lines of a kind in five seconds."""
 
     def most_of_a_kind() -> int:
         # A second more, as the log has a clock of its own.
@@ -108,7 +108,7 @@ def failures_injected() -> int:
 
 @contextmanager
 def starving(bounds: tuple[int, int]) -> Iterator[None]:
-    """In the body, every allocation below that code fails."""
+    """In the body, every allocation fails that has a caller within these addresses."""
     aim(bounds)
     for injector in FAILSLAB, FAIL_PAGES:
         for name, value in {"interval": 1, "times": MANY, "probability": 100}.items():

@@ -115,11 +115,11 @@ class KernelVerbs:
         return self._call("resolve", int(IPv4Address(address)), port)[0]
 
     def create_id_qp(self, id_: int, pd: int, cq: int) -> int:
-        """The number of a QP that belongs to the id, and goes with it."""
+        """The number of a QP that belongs to the id, and is destroyed with it."""
         return self._call("create_id_qp", id_, pd, cq)[0]
 
     def connect(self, id_: int, number: int, in_worker: bool) -> None:
-        """The number counts only if the id has no QP."""
+        """The QP number is used only if the id has no QP of its own."""
         self._call("connect", id_, number, in_worker)
 
     def query_qp(self, qp: int) -> int:

@@ -79,7 +79,7 @@ def _report(error: BaseException) -> None:
 
 
 def _finish(*steps: Callable[[], object]) -> NoReturn:
-    """The rest of a child process's life."""
+    """Runs the steps and the clean-up in a child process, which then exits."""
     status = 0
     for step in (*steps, util.cleanup.close):
         try:
@@ -103,7 +103,7 @@ class Process:
             _finish(partial(os.setuid, user), body)
 
     def wait_until_stopped(self) -> None:
-        """For a body that has called pause()."""
+        """Waits until the body has called pause()."""
         status = os.waitpid(self.pid, os.WUNTRACED)[1]
         util.check(os.WIFSTOPPED(status), f"the other process ended early: {status:#x}")
 
@@ -119,7 +119,7 @@ class Process:
         util.equal(os.waitpid(self.pid, 0)[1], 0, "the other process's status")
 
     def kill(self) -> None:
-        """It must not have ended by itself."""
+        """Kills the process, and fails if it had already ended."""
         os.kill(self.pid, signal.SIGKILL)
         util.equal(os.waitpid(self.pid, 0)[1], signal.SIGKILL, "the other process's status")
 
@@ -129,7 +129,7 @@ def pause() -> None:
 
 
 def _end_connections() -> None:
-    """At the process's exit both ends would abort, in either order."""
+    """Aborts the active ends first. At exit the order would vary, and so would the trace."""
     if driver.present() and driver.eps(driver.State.FPDU_MODE):
         adapter.t4ctl("abort", "active")
         util.wait_for(lambda: all(row.listens for row in driver.eps()), "the connections to end")
@@ -176,7 +176,7 @@ def _run(item: Case, held: list[str]) -> bool:
 
 
 def _start_afresh() -> None:
-    """What one case has leaked must not fail the next."""
+    """Probes the adapter again, so that one case's leak does not fail the next."""
     driver.probe_again()
     driver.bring_up()
 

@@ -40,7 +40,7 @@ def route(description: str) -> None:
 
 def arp_gives_up_after(seconds: float, device: str = "eth0") -> None:
     needs_guest()
-    # A VLAN's settings go with it.
+    # A VLAN's settings need no restoring, as they are deleted with it.
     change = override if device == "eth0" else write
     change(f"/proc/sys/net/ipv4/neigh/{device}/mcast_solicit", 1)
     change(f"/proc/sys/net/ipv4/neigh/{device}/retrans_time_ms", int(seconds * 1000))

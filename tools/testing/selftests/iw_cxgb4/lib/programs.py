@@ -10,7 +10,7 @@ from .util import IPV4, PATIENCE, check, cleanup, equal, needs_address, run, wai
 
 
 class Background:
-    """A program that runs beside the case, and not beyond it."""
+    """A program that runs in the background, and is killed when the case ends."""
 
     def __init__(self, *argv: object) -> None:
         self._output = open(os.memfd_create("output"), errors="replace")  # noqa: SIM115

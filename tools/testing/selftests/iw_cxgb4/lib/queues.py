@@ -56,7 +56,7 @@ def wait_until_unbound(qp: Qp) -> None:
 
 
 def use_kernel_queue_ids() -> None:
-    """The kernel keeps the queue ids that it has once taken. As a set-up, this takes enough."""
+    """A set-up: the driver never frees kernel queue ids, so take enough before leaks count."""
     pd = Pd(KERNEL)
     for _ in range(12):
         Qp(KERNEL, pd=pd, cq=Cq(KERNEL, 1))

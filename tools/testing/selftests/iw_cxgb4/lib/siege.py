@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Keeps an object in each of its states, and aims at it every message that can name it.
+"""Holds an endpoint or QP in each of its states, and forges every message that can name it.
 
-The driver says what state a message has met: eps or qps is read before and after. A message is
-first sent once. If the state survives that, a volley follows, and counts if it survives that too.
+eps or qps is read before and after, to learn which state a message has met. Each message is first
+sent once. If the state is unchanged, a volley follows, and counts if that changes nothing either.
 """
 
 from collections import Counter
@@ -32,7 +32,7 @@ STATES = (
     *(state.name for state in State if state not in (State.IDLE, State.MPA_REP_SENT)),
     *(f"QP {state}" for state in QP_STATES),
 )
-# No deadline passes during a volley.
+# Long enough that no endpoint times out during a volley.
 TIMEOUT_SECONDS = 300
 
 
@@ -126,12 +126,12 @@ class Stage:
         qp.move_to("ERR")
 
     def ids(self, state: str, kind: str) -> list[int]:
-        """Those of the objects on the stage that are in that state."""
+        """The ids of this stage's objects that are in that state."""
         now = (_qps() if kind == "qp" else _objects()) - self._before
         return sorted(id_ for *what, id_ in now if what == [state, kind])
 
     def aim(self, message: str, id_: int, count: int) -> None:
-        """Returns once the driver has taken them all."""
+        """Sends count forgeries to that id, and waits until the driver has taken them all."""
 
         def is_over() -> bool:
             over = not int(t4ctl("chaos", "aiming"))
@@ -144,7 +144,7 @@ class Stage:
         wait_for(is_over, f"the driver to take {count} of {message}", 4 * PATIENCE)
 
     def _end_connections(self) -> bool:
-        """Some have a TID that only a forgery has brought, so only a forgery can end them."""
+        """Forges the aborts, since the adapter does not know a TID that a forgery brought."""
         left = [it for it in _objects() - self._before if it[1] != "stid"]
         for _, kind, id_ in left:
             if kind == "hwtid":

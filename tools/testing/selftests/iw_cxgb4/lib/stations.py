@@ -12,7 +12,7 @@ SECONDS = 600
 
 
 def meet(step: str, news: str = "here") -> str:
-    """Waits until the other guest has reached the step too, and returns its news."""
+    """Waits until the other guest has reached the step too, and returns what it sent."""
     mine, theirs = (f"{SHARE}/{step}.{station}" for station in (STATION, OTHER))
     write(f"{mine}.new", news)
     os.rename(f"{mine}.new", mine)

@@ -49,7 +49,7 @@ def _open() -> int:
 
 
 def _readable(fd: int) -> bool:
-    """The file of a device that has gone hangs up once it is empty."""
+    """Tests for POLLIN only: after the device's removal an empty file reports POLLHUP."""
     poll = select.poll()
     poll.register(fd, select.POLLIN)
     return any(events & select.POLLIN for _, events in poll.poll(0))
@@ -81,7 +81,7 @@ def _completion(wc: Any) -> Completion:
 
 
 class UserVerbs:
-    """Objects are pointers. They go with the case's process."""
+    """Objects are pointers. Those that are left are freed when the case's process exits."""
 
     size = 1 << 21
 

@@ -50,7 +50,7 @@ class Failure(Exception):
 
 
 class Skip(BaseException):
-    """The case needs what this host lacks. In the guest, nothing is lacking."""
+    """The case needs what this host lacks. It is never raised in the guest."""
 
 
 def needs_guest() -> None:
@@ -158,7 +158,7 @@ def namespace(name: str) -> Iterator[None]:
 
 
 class Call(threading.Thread):
-    """A call that blocks, made beside the case."""
+    """A blocking call, made in a thread of its own while the case goes on."""
 
     def __init__(self, function: Callable[[], object]) -> None:
         super().__init__(daemon=True)

@@ -77,7 +77,7 @@ class Consumer:
         return self.verbs
 
     def allocate(self, length: int, alignment: int) -> int:
-        """The address of bytes that hold noise."""
+        """Takes bytes of the buffer, fills them at random, and returns their address."""
         start = -(-self._used // alignment) * alignment
         self._used = start + length
         check(self._used <= self.verbs.size, "the consumer's buffer is used up")
@@ -159,7 +159,7 @@ class Pd:
         self.handle, self.key = self.owner.verbs.alloc_pd()
 
     def buffer(self, length: int, alignment: int = 8) -> Span:
-        """Noise, for local access."""
+        """A buffer of random bytes, for local access."""
         address = self.owner.allocate(length, alignment)
         return Span(self.owner, address, Sge(address, length, self.key), next(_ids))
 
@@ -255,7 +255,7 @@ class Qp:
         return span
 
     def region(self, length: int, access: Access = Access.ALL, pd: Pd | None = None) -> Span:
-        """Noise with a key of its own. A kernel QP must be connected, and its CQ empty."""
+        """Random bytes in an MR of their own. A kernel QP must be connected, its CQ empty."""
         span, pd = self.buffer(length), pd or self.pd
         if self.kind == USER:
             return span.with_key(self.owner.user.reg_mr(pd.handle, span.start, length, access)[1])
@@ -279,7 +279,7 @@ class Qp:
 
 class _BareId(cm.Id):
     def create_qp(self) -> None:
-        """The QP is not librdmacm's."""
+        """Makes none: the caller brings its own QP, by number."""
 
 
 def _offer(function: str, id_: cm.Id, qp: Qp, depth: int) -> None:

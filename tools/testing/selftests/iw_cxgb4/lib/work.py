@@ -126,7 +126,7 @@ def completion(words: tuple[int, ...], with_invalidate: int) -> Completion:
 
 
 class QpShape(NamedTuple):
-    """What a QP is asked to hold."""
+    """The capacities that a new QP is asked for."""
 
     send_depth: int = 16
     receive_depth: int = 16

@@ -75,7 +75,7 @@ impl Dump {
                 bail!("the row follows {before:?}, which is no quotation mark, host or file")
             }
             _ if !has_piece && (is_prompt(line) || Prefix::is_only_marks(line)) => Ok(()),
-            _ => bail!(NO_ROW),
+            _ => bail!("{NO_ROW}"),
         }
     }
 

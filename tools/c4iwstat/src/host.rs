@@ -221,7 +221,7 @@ impl Host {
         let debugfs = self.debugfs();
         ensure!(
             debugfs.is_ok() || self.files.list(MODULE).is_ok(),
-            NOT_LOADED
+            "{NOT_LOADED}"
         );
         let mut adapters = self.all_adapters();
         if adapters.is_empty() {

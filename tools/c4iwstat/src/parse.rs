@@ -99,7 +99,7 @@ impl<'a> Row<'a> {
                 report.failures.get_or_insert_default().push(row);
             }
             Self::Status(_) => {
-                ensure!(report.status.is_none(), stats::REPEATED);
+                ensure!(report.status.is_none(), "{}", stats::REPEATED);
                 report.status = Some(status(text)?);
             }
             Self::Stats(_) => stats::add(report.stats.get_or_insert_default(), text)?,
@@ -115,7 +115,7 @@ pub fn add_file(report: &mut Report, file: &str, text: &str) {
         let added = match Row::find(line) {
             Some(("", row)) => row.add_to(report),
             _ if line.is_empty() => Ok(()),
-            _ => Err(anyhow!(NO_ROW)),
+            _ => Err(anyhow!("{NO_ROW}")),
         };
         if let Err(reason) = added {
             (report.unreadable).push(Unreadable::new(file, index, &reason, line));

@@ -29,7 +29,7 @@ fn joined(name: &str) -> String {
 }
 
 fn insert(map: &mut BTreeMap<String, u64>, name: &str, text: &str) -> Result<()> {
-    ensure!(!map.contains_key(name), REPEATED);
+    ensure!(!map.contains_key(name), "{REPEATED}");
     map.insert(name.to_owned(), value(name, text)?);
     Ok(())
 }
@@ -56,7 +56,10 @@ pub fn add(stats: &mut Stats, row: &str) -> Result<()> {
         ("Object", _) => bail!("expected the columns Total, Current, Max and Fail"),
         ("DB_State", _) => add_doorbells(stats, &words),
         (_, [total, current, max, fail]) => {
-            ensure!(stats.pools.iter().all(|pool| pool.name != name), REPEATED);
+            ensure!(
+                stats.pools.iter().all(|pool| pool.name != name),
+                "{REPEATED}"
+            );
             stats.pools.push(Pool {
                 name: name.to_owned(),
                 total: value("Total", total)?,

@@ -126,7 +126,7 @@ def _receive(seconds: float) -> bool:
     """Moves one event from the channel to its id."""
     if not select.select([_channel().contents.fd], [], [], max(seconds, 0))[0]:
         return False
-    pointer = POINTER(abi.rdma_cm_event)()
+    pointer: Any = POINTER(abi.rdma_cm_event)()
     _call("rdma_get_cm_event", _channel(), byref(pointer))
     raw = pointer.contents
     conn = raw.param.conn
@@ -168,7 +168,7 @@ class Id:
 
     @property
     def _raw(self) -> Any:
-        return ctypes.cast(self.handle, POINTER(abi.rdma_cm_id)).contents
+        return abi.rdma_cm_id.from_address(self.handle.value)
 
     @property
     def address(self) -> str:

@@ -40,6 +40,8 @@ rustflags-$(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST) += --cfg CONFIG_INFINIBAND_
 # $(call probe,OPTION,FILE,TEXT) gives OPTION if the kernel's rust/FILE holds TEXT.
 probe = $(if $(shell grep -lsF '$(3)' $(srctree)/rust/$(2)),$(1))
 features := $(call probe,HAS_ALL_ERROR_CODES,kernel/error.rs,EHOSTUNREACH) \
+	$(call probe,HAS_MB,kernel/sync/barrier.rs,pub fn dma_mb) \
+	$(call probe,HAS_RCU_WAITS,kernel/sync/rcu.rs,pub fn rcu_barrier) \
 	$(call probe,HAS_SRCU,kernel/sync.rs,mod srcu)
 rustflags-y += $(addprefix --cfg ,$(features))
 ccflags-y += $(addprefix -D,$(features))

@@ -40,4 +40,9 @@
 #pragma GCC diagnostic ignored "-Wmissing-declarations"
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
+/* Fails the build unless a field of another module's private structure has this type. */
+#define C4_ASSERT_FIELD(structure, field, type)					\
+	static_assert(__builtin_types_compatible_p(typeof_member(structure, field), type),	\
+		      #structure "." #field " has changed: review the helpers that use it")
+
 #endif /* IW_CXGB4_BINDINGS_H */

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A software RDMA device for consumers in the kernel. Each queue pair receives what it sends.
+//!
+//! Everything happens in the consumer's call, under the QP's spinlock and then a CQ's.
 
 #![forbid(unsafe_code)]
 
 use abstractions::{
+    compat::errors::EOPNOTSUPP,
     new_lock,
     sync::SpinLockIrq, //
 };
@@ -57,7 +60,7 @@ module! {
 type User<'a> = rdma::user::User<'a, Unsupported>;
 
 const GUID: [u8; 8] = [2, 0, 0, 0, 0, 0, 0, 1];
-/// The key of all memory.
+/// The lkey of the one region, which covers all memory.
 const LKEY: u32 = 1;
 const MAX_ENTRIES: u32 = 1024;
 const MAX_SEND_BUFFERS: u32 = 16;
@@ -147,22 +150,27 @@ impl rdma::mr::MemoryRegion<Device> for Mr {
         LKEY
     }
 
-    /// No peer has a use for it.
+    /// No peer can access the region, so it needs no rkey.
     fn rkey(&self) -> u32 {
         0
     }
 }
 
-fn keys_are_right(buffers: &[Sge]) -> bool {
+fn has_valid_lkeys(buffers: &[Sge]) -> bool {
     buffers.iter().all(|buffer| buffer.key() == LKEY)
+}
+
+struct Cqe {
+    qp: qp::Handle,
+    completion: cq::Completion,
 }
 
 #[derive(Clone)]
 struct Cq {
     consumer: cq::Handle,
     entries: u32,
-    /// The oldest first.
-    done: Arc<SpinLockIrq<KVec<(qp::Handle, cq::Completion)>>>,
+    /// The completions that have not been polled, the oldest first.
+    done: Arc<SpinLockIrq<KVec<Cqe>>>,
 }
 
 #[vtable]
@@ -183,7 +191,7 @@ impl cq::CompletionQueue<Device> for Cq {
     fn poll(&self, completions: &mut cq::Completions) -> Result {
         let mut done = self.done.lock();
         while !completions.is_full() {
-            let Ok((qp, completion)) = done.remove(0) else {
+            let Ok(Cqe { qp, completion }) = done.remove(0) else {
                 break;
             };
             completions.push(&qp, completion);
@@ -192,17 +200,35 @@ impl cq::CompletionQueue<Device> for Cq {
     }
 
     /// Any completion notifies, solicited or not.
-    fn arm(&self, _solicited_only: bool) -> bool {
+    fn arm(&self, _: cq::Notify) -> bool {
         !self.done.lock().is_empty()
+    }
+}
+
+/// The calls that a CQ's consumer is to get once the QP's lock has been released.
+#[derive(Default)]
+struct PendingEvents {
+    completed: bool,
+    overflowed: bool,
+}
+
+impl PendingEvents {
+    fn deliver(self, cq: &Cq) {
+        if self.overflowed {
+            cq.consumer.report_error();
+        }
+        if self.completed {
+            cq.consumer.notify();
+        }
     }
 }
 
 struct Queues {
     state: State,
-    /// The oldest first. Sends are done as they are posted, and need no queue.
+    /// The posted receives, the oldest first. Sends finish as they are posted, and need no queue.
     receives: KVec<Inbox>,
-    /// For each queue's CQ: whether its consumer is owed a notification, and an error.
-    owed: [(bool, bool); 2],
+    send_events: PendingEvents,
+    receive_events: PendingEvents,
 }
 
 struct Qp {
@@ -210,13 +236,14 @@ struct Qp {
     number: u32,
     capacity: qp::Capacity,
     signal_all: bool,
-    /// Of the sends, and of the receives.
-    cqs: [Cq; 2],
+    send_cq: Cq,
+    receive_cq: Cq,
     queues: Pin<KBox<SpinLockIrq<Queues>>>,
 }
 
 impl Qp {
-    /// Calls `f` under the lock, and then the consumer, whose handlers may post again.
+    /// Calls `f` under the lock. The consumer's handlers are called afterwards, because they may
+    /// post again.
     fn locked(&self, f: impl FnOnce(&mut Queues) -> Result) -> Result {
         let mut queues = self.queues.lock();
         let result = f(&mut queues);
@@ -227,22 +254,19 @@ impl Qp {
             let id = inbox.into_id();
             self.complete(&mut queues, id, Kind::Receive, Status::Flushed, 0);
         }
-        let owed = mem::take(&mut queues.owed);
+        let send_events = mem::take(&mut queues.send_events);
+        let receive_events = mem::take(&mut queues.receive_events);
         drop(queues);
-
-        for (cq, (completed, overflowed)) in self.cqs.iter().zip(owed) {
-            if overflowed {
-                cq.consumer.report_error();
-            }
-            if completed {
-                cq.consumer.notify();
-            }
-        }
+        send_events.deliver(&self.send_cq);
+        receive_events.deliver(&self.receive_cq);
         result
     }
 
     fn complete(&self, queues: &mut Queues, id: WrId, kind: Kind, status: Status, length: u32) {
-        let side = usize::from(matches!(kind, Kind::Receive));
+        let (cq, events) = match kind {
+            Kind::Receive => (&self.receive_cq, &mut queues.receive_events),
+            _ => (&self.send_cq, &mut queues.send_events),
+        };
         let completion = cq::Completion {
             id,
             kind,
@@ -250,16 +274,16 @@ impl Qp {
             vendor_error: 0,
             length,
         };
-        let mut done = self.cqs[side].done.lock();
-        match done.push_within_capacity((self.consumer.clone(), completion)) {
-            Ok(()) => queues.owed[side].0 = true,
-            Err(_) => queues.owed[side].1 = true,
+        let qp = self.consumer.clone();
+        match cq.done.lock().push_within_capacity(Cqe { qp, completion }) {
+            Ok(()) => events.completed = true,
+            Err(_) => events.overflowed = true,
         }
     }
 
     /// Moves a message to the oldest receive, and returns how the send has ended.
     fn deliver(&self, queues: &mut Queues, send: &Front<'_, SendRequest<Device>>) -> Status {
-        if send.inline_data().is_none() && !keys_are_right(send.buffers()) {
+        if send.inline_data().is_none() && !has_valid_lkeys(send.buffers()) {
             return Status::LocalProtectionError;
         }
         let Ok(mut inbox) = queues.receives.remove(0) else {
@@ -291,14 +315,16 @@ impl qp::QueuePair<Device> for Qp {
         let queues = Queues {
             state: State::Reset,
             receives: KVec::with_capacity(wanted.max_recv_wr as usize, GFP_KERNEL)?,
-            owed: Default::default(),
+            send_events: PendingEvents::default(),
+            receive_events: PendingEvents::default(),
         };
         Ok(Self {
             consumer: request.handle,
             number: device.next_qp.fetch_add(1, Relaxed).try_into()?,
             capacity: wanted,
             signal_all: request.signal_all,
-            cqs: [request.send_cq.clone(), request.receive_cq.clone()],
+            send_cq: request.send_cq.clone(),
+            receive_cq: request.receive_cq.clone(),
             queues: KBox::pin_init(new_lock!(queues, "Qp::queues"), GFP_KERNEL)?,
         })
     }
@@ -336,7 +362,8 @@ impl qp::QueuePair<Device> for Qp {
                     }
                     _ => return Err(EINVAL),
                 };
-                let (failed, signalled) = (status != Status::Success, send.signalled());
+                let failed = status != Status::Success;
+                let signalled = send.signalled();
                 let id = send.accept();
                 if failed {
                     queues.state = State::Error;
@@ -354,7 +381,7 @@ impl qp::QueuePair<Device> for Qp {
             while let Some(receive) = requests.front() {
                 if queues.state == State::Error {
                     self.complete(queues, receive.accept(), Kind::Receive, Status::Flushed, 0);
-                } else if queues.state == State::Reset || !keys_are_right(receive.buffers()) {
+                } else if queues.state == State::Reset || !has_valid_lkeys(receive.buffers()) {
                     return Err(EINVAL);
                 } else if queues.receives.len() == queues.receives.capacity() {
                     return Err(ENOMEM);

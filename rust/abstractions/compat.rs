@@ -2,9 +2,12 @@
 
 //! What differs between the supported series of Linux.
 //!
-//! Kbuild sets each `HAS_` option by looking for the feature in the kernel's source.
+//! Kbuild sets each `HAS_` option by looking for the feature in the kernel's source. Where the
+//! kernel crate has the feature, this module only re-exports it.
 
+pub mod barrier;
 pub mod errors;
+pub mod rcu;
 #[cfg(not(HAS_SRCU))]
 mod srcu;
 
@@ -40,7 +43,8 @@ pub const fn this_module() -> &'static ThisModule {
     #[cfg(not(MODULE))]
     const RAW: *mut sys::module = core::ptr::null_mut();
 
-    // SAFETY: That is how C defines `THIS_MODULE`.
+    // SAFETY: C defines `THIS_MODULE` as the address of `__this_module` in a module, and as null in
+    // code that is built in.
     const THIS: ThisModule = unsafe { ThisModule::from_ptr(RAW) };
     &THIS
 }
@@ -53,24 +57,4 @@ pub fn device_limit<T: TryFrom<u32> + Default>(limit: u32) -> T {
 /// Undoes [`device_limit`].
 pub fn from_device_limit(limit: impl TryInto<u32>) -> u32 {
     limit.try_into().unwrap_or_default()
-}
-
-/// Sleeps until every section of RCU that has begun has ended.
-pub fn synchronize_rcu() {
-    // SAFETY: It has no preconditions but that of sleeping.
-    unsafe { sys::synchronize_rcu() }
-}
-
-/// Orders earlier writes before later ones, those to a device's registers included.
-#[inline]
-pub fn wmb() {
-    // SAFETY: A barrier has no preconditions.
-    unsafe { sys::wmb() }
-}
-
-/// Orders earlier reads before later ones, of memory that a device writes.
-#[inline]
-pub fn dma_rmb() {
-    // SAFETY: A barrier has no preconditions.
-    unsafe { sys::dma_rmb() }
 }

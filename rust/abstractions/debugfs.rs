@@ -5,6 +5,9 @@
 //! The files of [`kernel::debugfs`] are formatted whole into one buffer, which does not suit a
 //! table of ten thousand rows that change while it is read.
 //!
+//! Everything here runs in process context. A reader's position is guarded by the mutex of its
+//! `seq_file`.
+//!
 //! C headers: `include/linux/debugfs.h`, `include/linux/seq_file.h`
 
 use crate::compat::this_module;
@@ -66,7 +69,8 @@ impl Dir {
     ) -> Result {
         let data = data.clone();
         let file = Arc::new(File { data, row, clear }, GFP_KERNEL)?;
-        let (name, raw) = (name.as_char_ptr(), Arc::as_ptr(&file).cast_mut().cast());
+        let name = name.as_char_ptr();
+        let raw = Arc::as_ptr(&file).cast_mut().cast();
         self.files.push(file, GFP_KERNEL)?;
         let operations = Reader::<T>::OPERATIONS;
         // SAFETY: The directory is live. The operations expect a `File<T>`, and debugfs calls none

@@ -2,6 +2,8 @@
 
 //! Coherent DMA memory.
 //!
+//! Allocating and freeing may sleep. Reading and writing the memory is possible in any context.
+//!
 //! [`kernel::dma::Coherent`] cannot serve: it cannot be mapped to a user, and it frees its memory
 //! through the device even when the device's driver, which is not this module, has gone.
 //!
@@ -11,8 +13,8 @@ mod ballast;
 
 use self::ballast::Ballast;
 use crate::{
-    gate::Gate,
-    pages::Pages, //
+    pages::Pages,
+    revocable::RevocablePtr, //
 };
 use core::{
     mem::{
@@ -35,12 +37,13 @@ use kernel::{
     warn_on, //
 };
 
-/// Whose memory a buffer counts as.
+/// Who is charged for the memory of a buffer.
 #[derive(Clone, Copy)]
 pub enum Payer {
-    /// Nobody's.
+    /// No memory cgroup is charged.
     Kernel,
-    /// That of the calling task's memory cgroup, whose limit gives `ENOMEM` and kills nothing.
+    /// The calling task's memory cgroup is charged. At its limit the allocation fails with
+    /// `ENOMEM`, and no task is killed.
     User,
 }
 
@@ -48,9 +51,9 @@ pub enum Payer {
 ///
 /// # Invariants
 ///
-/// What the gate gives out is such a device.
+/// While the pointer can be accessed, it points to such a device.
 #[derive(Clone)]
-pub struct DmaDevice(Arc<Gate<sys::device>>);
+pub struct DmaDevice(Arc<RevocablePtr<sys::device>>);
 
 /// Revokes a device when it is dropped.
 struct Revoker(DmaDevice);
@@ -62,7 +65,7 @@ impl Drop for Revoker {
 }
 
 impl DmaDevice {
-    /// For the device's own driver. It is revoked when that is unbound.
+    /// Creates the handle for the device's own driver. It is revoked when that driver is unbound.
     pub fn of(device: &Device<kernel::device::Bound>) -> Result<Self> {
         // SAFETY: A `Device` is a transparent wrapper. It is bound now, and before it is unbound
         // its managed resources are dropped. If registering fails, that drops the revoker at once.
@@ -71,23 +74,23 @@ impl DmaDevice {
         Ok(this)
     }
 
-    /// For a device that another driver lends.
+    /// Creates the handle for a device that is bound to another driver.
     ///
     /// # Safety
     ///
     /// `device` stays bound and set up for DMA until [`Self::revoke`] has returned, or until this
     /// value and all that came from it are gone.
     pub unsafe fn new(device: *mut sys::device) -> Result<Self> {
-        let gate = Gate::allocate()?;
-        // SAFETY: By the caller's promise; `revoke` closes the gate.
-        unsafe { gate.open(device) };
-        // INVARIANT: Likewise.
-        Ok(Self(gate))
+        let pointer = RevocablePtr::allocate()?;
+        // SAFETY: The caller keeps the device valid until `revoke` has revoked the pointer.
+        unsafe { pointer.publish(device) };
+        // INVARIANT: The caller also keeps the device bound and set up for DMA until then.
+        Ok(Self(pointer))
     }
 
     /// Ends all use of the device, and sleeps until the last one under way has finished.
     pub fn revoke(&self) {
-        self.0.close();
+        self.0.revoke();
     }
 
     /// Allocates at least `len` bytes of zeros, on the device's NUMA node if there is room.
@@ -99,7 +102,7 @@ impl DmaDevice {
         };
         let mut address = 0;
         // SAFETY: By the invariant the device can do DMA.
-        let start = self.0.with(|device| unsafe {
+        let start = self.0.try_access_with(|device| unsafe {
             sys::dma_alloc_attrs(device, len, &mut address, gfp | sys::__GFP_NOWARN, 0)
         });
         let start = NonNull::new(start.ok_or(ENODEV)?.cast()).ok_or(ENOMEM)?;
@@ -146,10 +149,11 @@ impl DmaBuffer {
     ///
     /// The buffer is not dropped while any process has a page table entry that came from this.
     pub unsafe fn map_into(&self, vma: &VmaNew) -> Result {
-        let (start, len) = (self.pages.as_ptr().cast(), self.pages.len());
+        let start = self.pages.as_ptr().cast();
+        let len = self.pages.len();
         // SAFETY: By the invariants this is an allocation for the device. The function refuses an
         // area that reaches beyond it.
-        let mapped = self.device.0.with(|device| unsafe {
+        let mapped = self.device.0.try_access_with(|device| unsafe {
             sys::dma_mmap_attrs(device, vma.as_ptr(), start, self.address, len, 0)
         });
         // SAFETY: The area is being set up, so its address space is locked.
@@ -171,12 +175,14 @@ impl Deref for DmaBuffer {
 
 impl Drop for DmaBuffer {
     fn drop(&mut self) {
-        // Freeing sleeps only on some hosts. This finds a wrong caller on all.
+        // Freeing really sleeps only on some hosts. This check finds a caller in atomic context on
+        // all of them.
         kernel::task::might_sleep();
-        let (start, len) = (self.pages.as_ptr().cast(), self.pages.len());
+        let start = self.pages.as_ptr().cast();
+        let len = self.pages.len();
         // SAFETY: By the invariants this is our allocation for the device, and `map_into` demands
         // that no user has it mapped.
-        let freed = self.device.0.with(|device| unsafe {
+        let freed = self.device.0.try_access_with(|device| unsafe {
             sys::dma_free_attrs(device, len, start, self.address, 0);
         });
         warn_on!(freed.is_none());
@@ -185,7 +191,8 @@ impl Drop for DmaBuffer {
 
 /// Memory, and whatever else a device has been told of and may be using.
 ///
-/// No path that forgets to stop the device can free it: dropping this leaks it, with a warning.
+/// Dropping this leaks the contents, with a warning. So a path that forgets to stop the device
+/// cannot free memory that the device still writes to.
 ///
 /// # Examples
 ///
@@ -197,26 +204,33 @@ impl Drop for DmaBuffer {
 ///     Ok(())
 /// }
 /// ```
-pub struct InUse<T>(ManuallyDrop<T>, Alarm);
+pub struct InUse<T> {
+    contents: ManuallyDrop<T>,
+    warning: WarnOnDrop,
+}
 
-struct Alarm;
+struct WarnOnDrop;
 
-impl Drop for Alarm {
+impl Drop for WarnOnDrop {
     fn drop(&mut self) {
         warn_on!(true);
     }
 }
 
 impl<T> InUse<T> {
-    /// To be called before the device is told.
-    pub fn new(held: T) -> Self {
-        Self(ManuallyDrop::new(held), Alarm)
+    /// Wraps `contents`. Call this before the device is told of them.
+    pub fn new(contents: T) -> Self {
+        Self {
+            contents: ManuallyDrop::new(contents),
+            warning: WarnOnDrop,
+        }
     }
 
-    /// For whoever has seen the device refuse it or let go of it, or keeps it until then.
+    /// Unwraps the contents. The caller has seen the device refuse them or stop using them, or
+    /// else keeps them until it does.
     pub fn into_inner(self) -> T {
-        mem::forget(self.1);
-        ManuallyDrop::into_inner(self.0)
+        mem::forget(self.warning);
+        ManuallyDrop::into_inner(self.contents)
     }
 }
 
@@ -225,6 +239,6 @@ impl<T> Deref for InUse<T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        &self.0
+        &self.contents
     }
 }

@@ -2,6 +2,9 @@
 
 //! An allocator for ranges of a device's address space.
 //!
+//! Ranges are allocated and freed without a lock, in any context. Creating and destroying a pool
+//! needs process context.
+//!
 //! C header: `include/linux/genalloc.h`
 
 use core::ptr::{
@@ -43,7 +46,8 @@ impl GenPool {
         // A partial granule at the end would be searched, though the bitmap has no bit for it.
         let size = (size >> order) << order;
         if size != 0 {
-            let (first, size) = (BIAS | start as usize, size as usize);
+            let first = BIAS | start as usize;
+            let size = size as usize;
             // SAFETY: The pool is valid. It only does arithmetic on the addresses.
             to_result(unsafe {
                 sys::gen_pool_add_owner(raw, first, !0, size, sys::NUMA_NO_NODE, ptr::null_mut())

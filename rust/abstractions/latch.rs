@@ -2,6 +2,9 @@
 
 //! A completion that can be reused, and waited for with a deadline.
 //!
+//! The kernel crate's `Completion` has neither a timeout nor a reset. Signalling is possible in any
+//! context, and waiting needs process context.
+//!
 //! C header: `include/linux/completion.h`
 
 use kernel::{
@@ -42,14 +45,14 @@ impl Latch {
         unsafe { Self::signal_raw(self) }
     }
 
-    /// Does the same for a latch that its waiter frees as soon as it wakes.
+    /// Signals a latch that its waiter frees as soon as it wakes, which rules out a reference.
     ///
     /// # Safety
     ///
     /// `this` is valid until a wait for it has returned.
     pub unsafe fn signal_raw(this: *const Self) {
-        // SAFETY: The completion is initialised. A wait returns only once this has let go of the
-        // completion's lock, which is its last access.
+        // SAFETY: The completion is initialised. A wait returns only once `complete_all()` has
+        // released the completion's lock, which is its last access.
         unsafe { sys::complete_all(Opaque::cast_into(&raw const (*this).completion)) }
     }
 
@@ -60,13 +63,21 @@ impl Latch {
         unsafe { sys::reinit_completion(self.completion.get()) }
     }
 
-    /// Sleeps, deaf to signals, until the latch is signalled. The task is not reported as hung.
+    /// Sleeps until the latch is signalled, and ignores signals. The task is never reported as
+    /// hung.
     pub fn wait_forever(&self) {
         // SAFETY: The completion is initialised.
         unsafe { sys::wait_for_completion_idle(self.completion.get()) }
     }
 
-    /// Sleeps, deaf to signals, until the latch is signalled (`true`) or `timeout` has passed.
+    /// Like [`Self::wait_forever`], but the hung task detector reports a wait that lasts too long.
+    pub fn wait_uninterruptible(&self) {
+        // SAFETY: The completion is initialised.
+        unsafe { sys::wait_for_completion(self.completion.get()) }
+    }
+
+    /// Sleeps until the latch is signalled or `timeout` has passed, and ignores signals. Returns
+    /// whether the latch was signalled.
     pub fn wait(&self, timeout: Delta) -> bool {
         let nanoseconds = u64::try_from(timeout.as_nanos()).unwrap_or(0);
         // SAFETY: The completion is initialised.

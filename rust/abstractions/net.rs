@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Routes, neighbours and network devices of the initial namespace.
+//!
+//! Each type owns one reference to its C object. The look-ups take RCU themselves and do not sleep,
+//! so they may be used in a softirq.
 
 pub mod address;
 pub mod notifier;
 pub mod tcp;
 
+use self::address::Family;
 use crate::compat::errors::EHOSTUNREACH;
 use core::{
     net::{
@@ -41,7 +45,7 @@ pub struct Route {
 
 // SAFETY: A route is counted atomically, and made to be read and released by any task.
 unsafe impl Send for Route {}
-// SAFETY: As above.
+// SAFETY: Shared references only read the route, which any task may do.
 unsafe impl Sync for Route {}
 
 impl Route {
@@ -53,12 +57,14 @@ impl Route {
         };
         let route = match (local, peer) {
             (SocketAddr::V4(local), SocketAddr::V4(peer)) => {
-                let (from, to) = (local.port().to_be(), peer.port().to_be());
+                let from = local.port().to_be();
+                let to = peer.port().to_be();
                 // SAFETY: The arguments are plain values.
                 unsafe { sys::route4(be32(local.ip()), be32(peer.ip()), from, to, tos) }
             }
             (SocketAddr::V6(local), SocketAddr::V6(peer)) => {
-                let (from, to) = (local.ip().octets(), peer.ip().octets());
+                let from = local.ip().octets();
+                let to = peer.ip().octets();
                 // SAFETY: Both addresses are the 16 bytes that the helper reads.
                 unsafe { sys::route6(from.as_ptr(), to.as_ptr(), link) }
             }
@@ -87,9 +93,9 @@ impl Route {
     pub fn next_hop(&self) -> Result<Neighbour> {
         /// Room for either kind of address, aligned as the kernel reads it.
         #[repr(C, align(8))]
-        struct Key([u8; 16]);
+        struct AlignedAddress([u8; 16]);
 
-        let key = Key(match self.peer {
+        let key = AlignedAddress(match self.peer {
             IpAddr::V4(peer) => (u128::from(peer.to_bits()) << 96).to_be_bytes(),
             IpAddr::V6(peer) => peer.octets(),
         });
@@ -176,7 +182,7 @@ impl NetDevice {
         self.0 == lower.0 || unsafe { sys::netdev_is_above(self.as_raw(), lower.as_raw()) }
     }
 
-    /// The device beneath a VLAN device; any other is its own.
+    /// Returns the real device beneath a VLAN device, or the device itself if it is not a VLAN.
     pub fn physical(&self) -> Result<Self> {
         // SAFETY: The device is alive by the invariant, and the helper returns a reference.
         unsafe { Self::adopt(sys::netdev_physical(self.as_raw())) }
@@ -226,16 +232,19 @@ impl NetDevice {
     }
 
     /// The device's primary IPv4 address, or its link-local IPv6 address.
-    pub fn address(&self, ipv6: bool) -> Option<IpAddr> {
-        if ipv6 {
-            let mut octets = [0; 16];
-            // SAFETY: The device is alive, and `octets` is the 16 bytes that the helper writes.
-            let found = unsafe { sys::netdev_address6(self.as_raw(), octets.as_mut_ptr()) };
-            found.then(|| octets.into())
-        } else {
-            // SAFETY: The device is alive by the invariant.
-            let address = unsafe { sys::netdev_address4(self.as_raw()) };
-            (address != 0).then(|| address.to_ne_bytes().into())
+    pub fn address(&self, family: Family) -> Option<IpAddr> {
+        match family {
+            Family::Inet => {
+                // SAFETY: The device is alive by the invariant.
+                let address = unsafe { sys::netdev_address4(self.as_raw()) };
+                (address != 0).then(|| address.to_ne_bytes().into())
+            }
+            Family::Inet6 => {
+                let mut octets = [0; 16];
+                // SAFETY: The device is alive, and `octets` is the 16 bytes that the helper writes.
+                let found = unsafe { sys::netdev_address6(self.as_raw(), octets.as_mut_ptr()) };
+                found.then(|| octets.into())
+            }
         }
     }
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Memory that the kernel shares with a device, with userspace, or with both.
+//!
+//! Nothing here takes a lock. Pages are read and written in any context, by volatile accesses.
 
 use core::{
     ops::Deref,
@@ -22,27 +24,29 @@ use kernel::{
     sync::Arc, //
 };
 
-/// Eight bytes of [`Pages`]. A slice of them needs one check of an index, and none of alignment.
+/// Eight bytes of [`Pages`]. An access through a slice of words checks only the index, and not the
+/// alignment, which makes it cheaper than [`Pages::read`].
 #[repr(transparent)]
 pub struct Word(core::cell::UnsafeCell<u64>);
 
 impl Word {
-    /// Reads it.
+    /// Reads the word.
     #[inline]
     pub fn get(&self) -> u64 {
         // SAFETY: The reference makes the place valid, and any bytes are a `u64`.
         unsafe { self.0.get().read_volatile() }
     }
 
-    /// Writes it.
+    /// Writes the word.
     #[inline]
     pub fn set(&self, value: u64) {
-        // SAFETY: The reference makes the place valid, and nobody takes it to be constant.
+        // SAFETY: The reference makes the place valid, and the `UnsafeCell` permits writing to it.
         unsafe { self.0.get().write_volatile(value) }
     }
 }
 
-/// Pages that others may write at any time. Their owner only ever lends this.
+/// Pages that a device or a user may write at any time. Their owner gives out only references to
+/// this type.
 ///
 /// No reference to their bytes is ever made: values are copied in and out.
 ///
@@ -60,6 +64,8 @@ unsafe impl Send for Pages {}
 unsafe impl Sync for Pages {}
 
 impl Pages {
+    /// Describes the `len` bytes at `start`.
+    ///
     /// # Safety
     ///
     /// The arguments satisfy the type's invariants.
@@ -114,7 +120,8 @@ impl Pages {
     }
 }
 
-/// One page for users to map. It is counted, so a mapping of it may outlive this and the module.
+/// One page for users to map. Each mapping holds a reference to the page, and so may outlive this
+/// value and the module.
 pub struct SharedPage {
     bytes: Pages,
     page: Page,
@@ -164,26 +171,40 @@ impl Bar {
         Ok(Self(bar.start..bar.end.checked_add(1).ok_or(EINVAL)?))
     }
 
-    /// Returns the first address, and the size in bytes.
-    pub fn extent(&self) -> (u64, u64) {
-        (self.0.start, self.0.end.abs_diff(self.0.start))
+    /// Returns the first address.
+    pub fn start(&self) -> u64 {
+        self.0.start
+    }
+
+    /// Returns the size in bytes.
+    pub fn size(&self) -> u64 {
+        self.0.end.abs_diff(self.0.start)
     }
 
     /// Takes `len` bytes at `offset`, both in whole pages.
-    pub fn range(&self, offset: u64, len: usize, write_combining: bool) -> Result<IoRange> {
+    pub fn range(&self, offset: u64, len: usize, caching: Caching) -> Result<IoRange> {
         let start = self.0.start.checked_add(offset).ok_or(EINVAL)?;
         let end = start.checked_add(len as u64).ok_or(EINVAL)?;
         let start = usize::try_from(start)?;
         if end > self.0.end || start % PAGE_SIZE != 0 || len % PAGE_SIZE != 0 {
             return Err(EINVAL);
         }
-        // INVARIANT: Checked above.
+        // INVARIANT: The range has just been checked against the BAR.
         Ok(IoRange {
             pfn: start / PAGE_SIZE,
             len,
-            write_combining,
+            caching,
         })
     }
+}
+
+/// How the processor treats accesses to a mapping of a BAR.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caching {
+    /// Each access reaches the device by itself, and in order.
+    Uncached,
+    /// Writes may be combined and reordered.
+    WriteCombining,
 }
 
 /// Pages of a device's BAR that are fit to be mapped to a user.
@@ -195,12 +216,22 @@ impl Bar {
 pub struct IoRange {
     pfn: usize,
     len: usize,
-    write_combining: bool,
+    caching: Caching,
 }
 
 impl IoRange {
-    /// Returns the number of the first page, the size in bytes, and whether writes may be combined.
-    pub fn parts(&self) -> (usize, usize, bool) {
-        (self.pfn, self.len, self.write_combining)
+    /// Returns the frame number of the first page.
+    pub fn pfn(&self) -> usize {
+        self.pfn
+    }
+
+    /// Returns the size in bytes.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    /// Returns how the pages are to be mapped.
+    pub fn caching(&self) -> Caching {
+        self.caching
     }
 }

@@ -1,43 +1,70 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Log lines that the adapter, a peer or a user can cause, but must not flood the log with.
+//! Rate limiting for log lines that a device, a peer or a user can cause at will.
+//!
+//! It never waits for a lock, and may be used in any context.
+//!
+//! C header: `include/linux/ratelimit.h`
 
-use kernel::sync::atomic::{
-    ordering::Relaxed,
-    Atomic, //
+use kernel::{
+    str::CStrExt,
+    sync::atomic::{
+        ordering::{
+            Acquire,
+            Relaxed,
+            Release, //
+        },
+        Atomic, //
+    },
+    types::Opaque, //
 };
 
-/// Allows ten events in five seconds, as the C macros do.
+/// The values of [`Ratelimit::stage`]. Only C can initialise the lock in a `ratelimit_state`, so a
+/// limit in a static is initialised by its first event.
+const UNINITIALISED: u32 = 0;
+const INITIALISING: u32 = 1;
+const INITIALISED: u32 = 2;
+
+/// Allows ten events in five seconds, as `printk_ratelimited()` does.
 ///
-/// It takes no lock, so racing callers may get an event or two more.
+/// # Invariants
+///
+/// `state` is initialised if `stage` is `INITIALISED`. Until then, only the caller that has set
+/// `INITIALISING` accesses it.
 pub struct Ratelimit {
-    window_end: Atomic<i64>,
-    events: Atomic<u64>,
+    stage: Atomic<u32>,
+    state: Opaque<sys::ratelimit_state>,
 }
 
-impl Ratelimit {
-    const WINDOW: i64 = 5 * kernel::time::NSEC_PER_SEC;
-    const BURST: u64 = 10;
+// SAFETY: Once `state` is initialised, only `___ratelimit()` accesses it, which does its own
+// locking.
+unsafe impl Sync for Ratelimit {}
 
+impl Ratelimit {
     /// Creates a limit that has seen no event.
     #[expect(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self {
-            window_end: Atomic::new(0),
-            events: Atomic::new(0),
+            stage: Atomic::new(UNINITIALISED),
+            state: Opaque::uninit(),
         }
     }
 
     /// Counts an event, and tells whether it is within the limit.
-    pub fn allow(&self) -> bool {
-        // SAFETY: The function has no requirements.
-        let now = unsafe { sys::ktime_get() };
-        if now >= self.window_end.load(Relaxed) {
-            self.window_end
-                .store(now.saturating_add(Self::WINDOW), Relaxed);
-            self.events.store(0, Relaxed);
+    pub fn allow(&'static self) -> bool {
+        match self.stage.cmpxchg(UNINITIALISED, INITIALISING, Relaxed) {
+            Ok(_) => {
+                // SAFETY: By the invariant only this caller accesses `state`, which never moves.
+                unsafe { sys::ratelimit_init_quiet(self.state.get()) };
+                // INVARIANT: `state` has just been initialised.
+                self.stage.store(INITIALISED, Release);
+            }
+            // An event that races with the very first one is let through without being counted.
+            Err(_) if self.stage.load(Acquire) != INITIALISED => return true,
+            Err(_) => {}
         }
-        self.events.fetch_add(1, Relaxed) < Self::BURST
+        // SAFETY: `state` is initialised, and the name is a C string.
+        unsafe { sys::___ratelimit(self.state.get(), c"ratelimited".as_char_ptr()) != 0 }
     }
 }
 

@@ -2,6 +2,9 @@
 
 //! References that are given up one RCU grace period late, with no allocation and no work item.
 //!
+//! Readers need only a read section of RCU. References may be cloned and dropped in any context,
+//! and the value may be freed in a softirq.
+//!
 //! C header: `include/linux/rcupdate.h`
 
 use core::{
@@ -16,28 +19,26 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{
-            ordering::{
-                Full,
-                Relaxed, //
-            },
+            ordering::Relaxed,
             Atomic, //
         },
-        Arc, //
+        Arc,
+        Refcount, //
     },
     types::Opaque, //
 };
 
-/// What a value must contain to have [`Anchor`]s. It serves once.
+/// The part of a value that its [`RcuArc`]s use. It serves one [`RcuArc::new`] only.
 #[repr(C)]
 pub struct RcuHead {
     raw: Opaque<sys::callback_head>,
-    anchors: Atomic<u64>,
+    references: Refcount,
     value: Atomic<*mut c_void>,
 }
 
 // SAFETY: Only RCU uses `raw`, and the rest is atomic.
 unsafe impl Send for RcuHead {}
-// SAFETY: As above.
+// SAFETY: Only RCU uses `raw`, and the other fields are atomic.
 unsafe impl Sync for RcuHead {}
 
 impl Default for RcuHead {
@@ -45,7 +46,7 @@ impl Default for RcuHead {
     fn default() -> Self {
         Self {
             raw: Opaque::uninit(),
-            anchors: Atomic::new(1),
+            references: Refcount::new(1),
             value: Atomic::new(ptr::null_mut()),
         }
     }
@@ -53,31 +54,35 @@ impl Default for RcuHead {
 
 /// A value with an [`RcuHead`]. It may be dropped in softirq context.
 pub trait HasRcuHead: Send + Sync + 'static {
-    /// Returns that.
+    /// Returns the value's head.
     fn rcu_head(&self) -> &RcuHead;
 }
 
-/// Keeps a value alive until a grace period after the last clone has been dropped.
+/// An [`Arc`] that keeps its value alive until a grace period after the last clone has been
+/// dropped.
 ///
-/// Call [`barrier`] before the module goes.
+/// Call [`rcu_barrier`](crate::compat::rcu::rcu_barrier) before the module is unloaded, because the
+/// callback that ends the grace period is the module's code.
 ///
 /// # Invariants
 ///
-/// The anchors of a value share one reference, which `head` records, and `head` counts them.
-pub struct Anchor<T: HasRcuHead> {
+/// All `RcuArc`s of a value share one reference of its `Arc`. `head` records that reference, and
+/// counts the `RcuArc`s.
+pub struct RcuArc<T: HasRcuHead> {
     value: ManuallyDrop<Arc<T>>,
     head: NonNull<RcuHead>,
 }
 
 // SAFETY: It stands for an `Arc<T>` and a reference to a head, which are both `Send`.
-unsafe impl<T: HasRcuHead> Send for Anchor<T> {}
-// SAFETY: They are `Sync` too.
-unsafe impl<T: HasRcuHead> Sync for Anchor<T> {}
+unsafe impl<T: HasRcuHead> Send for RcuArc<T> {}
+// SAFETY: It stands for an `Arc<T>` and a reference to a head, which are both `Sync`.
+unsafe impl<T: HasRcuHead> Sync for RcuArc<T> {}
 
-impl<T: HasRcuHead> Anchor<T> {
-    /// Makes the first anchor of `value`, or fails with `EBUSY` if it has ever had one.
+impl<T: HasRcuHead> RcuArc<T> {
+    /// Makes the first `RcuArc` of `value`, or fails with `EBUSY` if it has ever had one.
     pub fn new(value: Arc<T>) -> Result<Self> {
-        let (head, raw) = (value.rcu_head(), Arc::as_ptr(&value).cast_mut().cast());
+        let head = value.rcu_head();
+        let raw = Arc::as_ptr(&value).cast_mut().cast();
         (head.value.cmpxchg(ptr::null_mut(), raw, Relaxed)).map_err(|_| EBUSY)?;
         // INVARIANT: The head was unused, and starts with a count of one.
         Ok(Self {
@@ -87,32 +92,32 @@ impl<T: HasRcuHead> Anchor<T> {
     }
 
     fn head(&self) -> &RcuHead {
-        // SAFETY: It was borrowed from the value, which is alive and has not moved.
+        // SAFETY: The head was borrowed from the value, which is alive and has not moved.
         unsafe { self.head.as_ref() }
     }
 
     /// # Safety
     ///
-    /// Only RCU may call this, for the head of the last anchor.
+    /// Only RCU may call this, for the head that the last `RcuArc` has passed to `call_rcu()`.
     unsafe extern "C" fn release(head: *mut sys::callback_head) {
         // SAFETY: `raw` is the first field of a head, whose reference has passed to us.
         drop(unsafe { Arc::<T>::from_raw((*head.cast::<RcuHead>()).value.load(Relaxed).cast()) });
     }
 }
 
-impl<T: HasRcuHead> Clone for Anchor<T> {
+impl<T: HasRcuHead> Clone for RcuArc<T> {
     fn clone(&self) -> Self {
-        self.head().anchors.add(1, Relaxed);
-        // INVARIANT: Counted just above.
+        self.head().references.inc();
+        // INVARIANT: The new `RcuArc` has just been counted.
         Self {
-            // SAFETY: The copy is never dropped.
+            // SAFETY: The copy of the `Arc` is never dropped, so it needs no reference of its own.
             value: unsafe { ptr::read(&self.value) },
             head: self.head,
         }
     }
 }
 
-impl<T: HasRcuHead> Deref for Anchor<T> {
+impl<T: HasRcuHead> Deref for RcuArc<T> {
     type Target = Arc<T>;
 
     #[inline]
@@ -121,9 +126,9 @@ impl<T: HasRcuHead> Deref for Anchor<T> {
     }
 }
 
-impl<T: HasRcuHead> Drop for Anchor<T> {
+impl<T: HasRcuHead> Drop for RcuArc<T> {
     fn drop(&mut self) {
-        if self.head().anchors.fetch_sub(1, Full) == 1 {
+        if self.head().references.dec_and_test() {
             // SAFETY: This happens once for a head, which lives until `release` has run.
             unsafe { sys::call_rcu(self.head.as_ptr().cast(), Some(Self::release)) }
         }
@@ -131,32 +136,30 @@ impl<T: HasRcuHead> Drop for Anchor<T> {
 }
 
 /// Gives any value an [`RcuHead`].
-pub struct Rcu<T>(RcuHead, T);
+pub struct WithRcuHead<T> {
+    head: RcuHead,
+    value: T,
+}
 
-impl<T: Send + Sync + 'static> Rcu<T> {
-    /// Moves `value` to the heap.
-    pub fn anchor(value: T) -> Result<Anchor<Self>> {
-        Anchor::new(Arc::new(Self(RcuHead::default(), value), GFP_KERNEL)?)
+impl<T: Send + Sync + 'static> RcuArc<WithRcuHead<T>> {
+    /// Moves a `value` that has no head of its own to the heap.
+    pub fn wrap(value: T) -> Result<Self> {
+        let head = RcuHead::default();
+        Self::new(Arc::new(WithRcuHead { head, value }, GFP_KERNEL)?)
     }
 }
 
-impl<T: Send + Sync + 'static> HasRcuHead for Rcu<T> {
+impl<T: Send + Sync + 'static> HasRcuHead for WithRcuHead<T> {
     fn rcu_head(&self) -> &RcuHead {
-        &self.0
+        &self.head
     }
 }
 
-impl<T> Deref for Rcu<T> {
+impl<T> Deref for WithRcuHead<T> {
     type Target = T;
 
     #[inline]
     fn deref(&self) -> &T {
-        &self.1
+        &self.value
     }
-}
-
-/// Sleeps until every value whose last anchor has gone has been let go.
-pub fn barrier() {
-    // SAFETY: The function has no requirements.
-    unsafe { sys::rcu_barrier() }
 }

@@ -85,26 +85,32 @@ macro_rules! backend {
 }
 
 backend! {
-    /// The way of `spin_lock_irqsave`.
+    /// The backend that locks with `spin_lock_irqsave()`.
     IrqSave, sys::lock_irqsave, sys::trylock_irqsave, sys::unlock_irqrestore
 }
 
 backend! {
-    /// The way of `spin_lock_bh`, which has nothing to save.
+    /// The backend that locks with `spin_lock_bh()`, which has no flags to save.
     BottomHalf, sys::lock_bh, sys::trylock_bh, sys::unlock_bh
 }
 
 /// Keeps interrupt handlers off this processor as a [`SpinLockIrq`] does. With `PREEMPT_RT`, where
 /// they are threads, it does nothing.
-pub struct InterruptsOff(c_ulong, NotThreadSafe);
+pub struct InterruptsOff {
+    flags: c_ulong,
+    _task: NotThreadSafe,
+}
 
 impl InterruptsOff {
-    /// Begins that, until the value is dropped.
+    /// Disables interrupts until the value is dropped.
     #[inline]
     #[expect(clippy::new_without_default)]
     pub fn new() -> Self {
-        // SAFETY: The function has no requirements.
-        Self(unsafe { sys::irq_save_unless_rt() }, NotThreadSafe)
+        Self {
+            // SAFETY: The function has no requirements.
+            flags: unsafe { sys::irq_save_unless_rt() },
+            _task: NotThreadSafe,
+        }
     }
 }
 
@@ -112,6 +118,6 @@ impl Drop for InterruptsOff {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: The flags were saved by this task.
-        unsafe { sys::irq_restore_unless_rt(self.0) }
+        unsafe { sys::irq_restore_unless_rt(self.flags) }
     }
 }

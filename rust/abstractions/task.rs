@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the kernel crate does not say of the current task.
+//! Queries of the current task that the kernel crate lacks. They need process context.
 //!
 //! C header: `include/linux/sched/signal.h`
 

@@ -2,6 +2,8 @@
 
 //! A timer that is part of a counted value, and can be armed and cancelled without sleeping.
 //!
+//! Arming and cancelling are possible in any context. The timer's function runs in a softirq.
+//!
 //! C header: `include/linux/timer.h`
 
 use core::ptr;
@@ -43,7 +45,7 @@ pub trait Expire: Send + Sync + Sized + 'static {
     /// Returns the timer.
     fn timer(&self) -> &Timer<Self>;
 
-    /// Runs in softirq context. It may already be on its way when the timer is cancelled.
+    /// Handles the expiry, in a softirq. A call that has begun is not stopped by [`Timer::cancel`].
     fn expired(self: Arc<Self>);
 }
 
@@ -78,7 +80,8 @@ impl<T: Expire> Timer<T> {
 
     /// Has `owner` expire at `deadline`, unless its timer is armed for an earlier one.
     pub fn arm(owner: &Arc<T>, deadline: Deadline) {
-        let (this, raw) = (owner.timer(), Arc::as_ptr(owner).cast_mut());
+        let this = owner.timer();
+        let raw = Arc::as_ptr(owner).cast_mut();
         let known = this.owner.cmpxchg(ptr::null_mut(), raw, Relaxed);
         if warn_on!(known.is_err_and(|known| known != raw)) {
             return;
@@ -86,7 +89,7 @@ impl<T: Expire> Timer<T> {
         let reference = owner.clone();
         // SAFETY: The timer is initialised, and lives as long as the owner that lent it.
         if unsafe { sys::timer_reduce(this.raw.get(), deadline.0) } == 0 {
-            // INVARIANT: It has become pending.
+            // INVARIANT: The timer has become pending, and keeps this reference.
             let _ = Arc::into_raw(reference);
         }
     }

@@ -6,9 +6,11 @@
 //! [`Workqueue::shut_down`] has returned, nothing that went through this queue is pending or
 //! running, and nothing more is accepted.
 //!
+//! Work may be queued from any context. Creating and shutting down a queue sleep.
+//!
 //! C header: `include/linux/workqueue.h`
 
-use crate::gate::Gate;
+use crate::revocable::RevocablePtr;
 use core::{
     mem::ManuallyDrop,
     ops::Deref,
@@ -23,9 +25,10 @@ use kernel::{
 /// Whether a queue keeps a thread in reserve, to make progress when memory is short.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reclaim {
-    /// It does, as storage needs. Its work must not flush queues that do not.
+    /// The queue has `WQ_MEM_RECLAIM`, as storage needs. Its work must not flush a queue without
+    /// that flag.
     Needed,
-    /// It does not.
+    /// The queue has no thread in reserve.
     NotNeeded,
 }
 
@@ -36,12 +39,13 @@ impl Workqueue {
     /// Creates a queue.
     pub fn new(name: &CStr, reclaim: Reclaim) -> Result<Self> {
         // Allocated first, so that nothing can fail once the queue exists.
-        let (gate, reserve) = (Gate::allocate()?, reclaim == Reclaim::Needed);
+        let queue = RevocablePtr::allocate()?;
+        let reserve = reclaim == Reclaim::Needed;
         // SAFETY: `name` is a C string, and is copied.
         let raw = unsafe { sys::alloc_unbound_workqueue(name.as_char_ptr(), reserve) };
-        // SAFETY: The queue is destroyed only when the gate has been closed.
-        unsafe { gate.open(NonNull::new(raw).ok_or(ENOMEM)?.as_ptr()) };
-        Ok(Self(Handle(gate)))
+        // SAFETY: `shut_down` destroys the queue only after it has revoked the pointer.
+        unsafe { queue.publish(NonNull::new(raw).ok_or(ENOMEM)?.as_ptr()) };
+        Ok(Self(Handle(queue)))
     }
 
     /// Returns a handle through which work is queued.
@@ -51,14 +55,15 @@ impl Workqueue {
 
     /// Waits for all work, and destroys the queue. Drop does this too.
     ///
-    /// Work that other work queues meanwhile may be refused, so bring its users to rest first. It
-    /// must not be called from the queue itself.
+    /// Work that is queued meanwhile may be refused, so stop the queue's users first. This must not
+    /// be called from the queue itself.
     pub fn shut_down(&self) {
-        let Handle(gate) = &self.0;
-        // SAFETY: The gate keeps the queue.
-        gate.with(|raw| unsafe { sys::__flush_workqueue(raw) });
-        if let Some(raw) = NonNull::new(gate.close()) {
-            // SAFETY: It has no users and can have no more, and only one caller gets it.
+        let Handle(queue) = &self.0;
+        // SAFETY: The queue is valid during the access.
+        queue.try_access_with(|raw| unsafe { sys::__flush_workqueue(raw) });
+        if let Some(raw) = NonNull::new(queue.revoke()) {
+            // SAFETY: The queue has no users and can get no more, and `revoke` returns it only
+            // once.
             unsafe { sys::destroy_workqueue(raw.as_ptr()) }
         }
     }
@@ -70,36 +75,40 @@ impl Drop for Workqueue {
     }
 }
 
-/// A way to queue work on a [`Workqueue`], which it may outlive.
+/// A handle through which work is queued on a [`Workqueue`]. It may outlive the queue.
 #[derive(Clone)]
-pub struct Handle(Arc<Gate<sys::workqueue_struct>>);
+pub struct Handle(Arc<RevocablePtr<sys::workqueue_struct>>);
 
 impl Handle {
     /// Queues `item`. Callable from any context.
     ///
     /// If it is pending already, or the queue has been shut down, `item` is dropped instead.
     pub fn enqueue<W: workqueue::RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, item: W) {
-        // SAFETY: The gate keeps the queue. Destroying it runs what it has accepted.
-        (self.0).with(|raw| unsafe { workqueue::Queue::from_raw(raw) }.enqueue(item));
+        self.0.try_access_with(|raw| {
+            // SAFETY: The queue is valid during the access, and runs all of its work before it is
+            // destroyed.
+            unsafe { workqueue::Queue::from_raw(raw) }.enqueue(item)
+        });
     }
 }
 
 /// A value whose destructor may sleep, with a work item that does nothing but hold a reference.
 pub trait DropLater: Send + Sync + Sized + 'static {
-    /// Queues that item.
+    /// Queues that work item, so that the worker drops the last reference.
     fn drop_later(self: Arc<Self>);
 }
 
-/// A reference that may be dropped in atomic context: if it is the last, a worker frees the value.
-pub struct AtomicRef<T: DropLater>(ManuallyDrop<Arc<T>>);
+/// An [`Arc`] that may be dropped in atomic context: if it is the last one, a worker frees the
+/// value.
+pub struct DeferredDropArc<T: DropLater>(ManuallyDrop<Arc<T>>);
 
-impl<T: DropLater> From<Arc<T>> for AtomicRef<T> {
+impl<T: DropLater> From<Arc<T>> for DeferredDropArc<T> {
     fn from(value: Arc<T>) -> Self {
         Self(ManuallyDrop::new(value))
     }
 }
 
-impl<T: DropLater> Deref for AtomicRef<T> {
+impl<T: DropLater> Deref for DeferredDropArc<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -107,7 +116,7 @@ impl<T: DropLater> Deref for AtomicRef<T> {
     }
 }
 
-impl<T: DropLater> Drop for AtomicRef<T> {
+impl<T: DropLater> Drop for DeferredDropArc<T> {
     fn drop(&mut self) {
         // SAFETY: The field is not used again.
         let value = unsafe { ManuallyDrop::take(&mut self.0) };

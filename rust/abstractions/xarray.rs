@@ -3,14 +3,16 @@
 //! An XArray of counted references that can be iterated, and used from interrupts.
 //!
 //! Unlike in [`kernel::xarray`], a slot is owned, by an [`Entry`], and is emptied when that is
-//! dropped. And if the array holds [`Anchor`]s, readers take no lock.
+//! dropped. And if the array holds [`RcuArc`]s, readers take no lock.
+//!
+//! Writers take the array's spinlock with interrupts off, so the array may be used in any context.
 //!
 //! C header: `include/linux/xarray.h`
 
 use crate::{
     rcu::{
-        Anchor,
-        HasRcuHead, //
+        HasRcuHead,
+        RcuArc, //
     },
     sync::SpinLockIrq, //
 };
@@ -33,10 +35,10 @@ use kernel::{
 ///
 /// # Safety
 ///
-/// `arc` always returns the same value. With `OUTLASTS_READERS`, that lives for a grace period
-/// after `self` has been dropped.
+/// `arc` always returns the same value. If `OUTLASTS_READERS` is set, the value lives for a grace
+/// period after `self` has been dropped.
 pub unsafe trait Reference: Send + Sync + 'static {
-    /// What it refers to.
+    /// The type of the value that is referred to.
     type Value: Send + Sync;
 
     /// Whether a read section of RCU keeps the value alive. If not, readers lock the array.
@@ -46,7 +48,7 @@ pub unsafe trait Reference: Send + Sync + 'static {
     fn arc(&self) -> &Arc<Self::Value>;
 }
 
-// SAFETY: It is its own value.
+// SAFETY: `arc` returns `self`, and `OUTLASTS_READERS` is not set.
 unsafe impl<T: Send + Sync + 'static> Reference for Arc<T> {
     type Value = T;
     const OUTLASTS_READERS: bool = false;
@@ -56,8 +58,8 @@ unsafe impl<T: Send + Sync + 'static> Reference for Arc<T> {
     }
 }
 
-// SAFETY: That is what an anchor is for.
-unsafe impl<T: HasRcuHead> Reference for Anchor<T> {
+// SAFETY: An `RcuArc` never changes its value, and keeps it for a grace period after it is dropped.
+unsafe impl<T: HasRcuHead> Reference for RcuArc<T> {
     type Value = T;
     const OUTLASTS_READERS: bool = true;
 
@@ -106,9 +108,10 @@ impl<R: Reference> XArray<R> {
 
     /// Stores `value` at `index`, or fails with `EBUSY` if that is taken.
     pub fn insert(&self, index: usize, value: R, flags: kernel::alloc::Flags) -> Result<Entry<R>> {
-        let (raw, gfp) = (Arc::as_ptr(value.arc()).cast_mut(), crate::raw_gfp(flags));
-        // SAFETY: The array is initialised. A value follows its count of four bytes, which leaves
-        // the pointer's tag bits clear.
+        let raw = Arc::as_ptr(value.arc()).cast_mut();
+        let gfp = crate::raw_gfp(flags);
+        // SAFETY: The array is initialised. In an `Arc` the value follows a count of four bytes, so
+        // the pointer's two low bits, which the XArray uses as tags, are clear.
         to_result(unsafe { sys::xa_insert_irqsave(self.0.raw.get(), index, raw.cast(), gfp) })?;
         // INVARIANT: The slot points to the value.
         Ok(Entry {
@@ -131,8 +134,9 @@ impl<R: Reference> XArray<R> {
         let _locked = (!R::OUTLASTS_READERS).then(|| lock.lock());
         let _section = R::OUTLASTS_READERS.then(rcu::read_lock);
         let raw = load(array);
-        // SAFETY: It is the value of an entry. The lock keeps that from ending, or the section
-        // keeps the value alive. The reference is only lent.
+        // SAFETY: `raw` is the value of an `Entry`. Either the lock keeps that entry from being
+        // dropped, or the read section keeps the value alive. The `Arc` is not dropped, so it needs
+        // no reference of its own.
         (!raw.is_null()).then(|| f(&ManuallyDrop::new(unsafe { Arc::from_raw(raw.cast()) })))
     }
 
@@ -148,8 +152,9 @@ impl<R: Reference> XArray<R> {
         self.with(index, Arc::clone)
     }
 
-    /// Yields, by rising index from `from`, what `f` makes of every value that is present
-    /// throughout. `f` must not sleep, but the caller may.
+    /// Calls `f` for each value from index `from` upwards, and yields the index with the result. A
+    /// value that is inserted or removed meanwhile may be missed. `f` must not sleep, but the
+    /// caller may sleep between items.
     pub fn map_from<'a, O>(
         &'a self,
         from: usize,
@@ -166,13 +171,13 @@ impl<R: Reference> XArray<R> {
         })
     }
 
-    /// Yields every value that is present throughout.
+    /// Yields each value. One that is inserted or removed meanwhile may be missed.
     pub fn values(&self) -> impl Iterator<Item = Arc<R::Value>> + '_ {
         self.map_from(0, Arc::clone).map(|(_, value)| value)
     }
 }
 
-/// A value's place in an [`XArray`]. Dropping it empties the slot, and does not sleep for that.
+/// The owner of a slot of an [`XArray`]. Dropping it empties the slot, which does not sleep.
 ///
 /// # Invariants
 ///

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A handle on an adapter that cxgb4 can take back.
+//!
+//! Every call into cxgb4 is made under an [`Lld`], which is a read section of SRCU. So it is
+//! possible in any context that the called function allows, and [`Adapter::revoke`] can wait for
+//! it.
 
 mod tid_release;
 
@@ -18,7 +22,7 @@ use abstractions::{
     compat::{
         errors::ENOBUFS,
         new_srcu,
-        synchronize_rcu,
+        rcu::synchronize_rcu,
         Srcu, //
     },
     dma,
@@ -33,6 +37,7 @@ use core::{
     ptr, //
 };
 use kernel::{
+    bitmap::BitmapVec,
     device::Device,
     error::to_result,
     prelude::*,
@@ -48,11 +53,44 @@ use kernel::{
 };
 
 /// Converts what one of cxgb4's send functions returns.
-pub(super) fn sent(code: c_int) -> Result {
+pub(super) fn xmit_result(code: c_int) -> Result {
     (code != sys::XMIT_DROPPED).then_some(()).ok_or(ENOBUFS)
 }
 
-/// An adapter, from when it came up. Dropping the last reference needs process context.
+/// The adapter's TCP counters for one address family.
+#[derive(Clone, Copy, Default)]
+pub struct TcpCounters {
+    /// The segments received.
+    pub in_segs: u64,
+    /// The segments sent.
+    pub out_segs: u64,
+    /// The segments retransmitted.
+    pub retrans_segs: u64,
+    /// The resets sent.
+    pub out_rsts: u64,
+}
+
+impl From<sys::tp_tcp_stats> for TcpCounters {
+    fn from(raw: sys::tp_tcp_stats) -> Self {
+        Self {
+            in_segs: raw.tcp_in_segs,
+            out_segs: raw.tcp_out_segs,
+            retrans_segs: raw.tcp_retrans_segs,
+            out_rsts: raw.tcp_out_rsts.into(),
+        }
+    }
+}
+
+/// The adapter's TCP counters.
+#[derive(Clone, Copy, Default)]
+pub struct TcpStats {
+    /// The counters of IPv4.
+    pub v4: TcpCounters,
+    /// The counters of IPv6.
+    pub v6: TcpCounters,
+}
+
+/// An adapter that cxgb4 has reported as up. Dropping the last reference needs process context.
 ///
 /// # Invariants
 ///
@@ -68,6 +106,10 @@ pub struct Adapter {
     attached: AtomicFlag,
     #[pin]
     users: Srcu,
+    /// A bit for each atid that an [`Atid`](crate::Atid) owns. The lock is also held while an atid
+    /// is allocated or freed, so that an owned atid is never mistaken for an orphan.
+    #[pin]
+    pub(crate) owned_atids: SpinLockBh<BitmapVec>,
     #[pin]
     tid_releases: SpinLockBh<TidReleases>,
     /// Runs while the release of a TID waits for a buffer.
@@ -85,26 +127,32 @@ impl Adapter {
     ///
     /// `lld` is from cxgb4, and stays valid until the caller has called [`Adapter::revoke`].
     pub(super) unsafe fn new(lld: &sys::cxgb4_lld_info) -> Result<Arc<Self>> {
-        // SAFETY: By the caller's promise, the adapter is attached and its PCI device is valid.
-        let (info, dev) = unsafe { (Info::new(lld)?, &raw mut (*lld.pdev).dev) };
-        // SAFETY: The adapter is attached, as above.
+        // SAFETY: By the caller's promise, `lld` is cxgb4's and the adapter is attached.
+        let info = unsafe { Info::new(lld) }?;
+        // SAFETY: The PCI device of an attached adapter is valid.
+        let dev = unsafe { &raw mut (*lld.pdev).dev };
+        // SAFETY: `lld.tids` is the table of an attached adapter.
         let tid_releases = unsafe { TidReleases::new(lld.tids) }?;
+        // SAFETY: That table is valid, and its bounds never change.
+        let atid_end = unsafe { (*lld.tids).atid_base }.checked_add(info.natids);
+        let owned_atids = BitmapVec::new(atid_end.ok_or(EINVAL)? as usize, GFP_KERNEL)?;
         // INVARIANT: By the caller's promise; `revoke` waits for both kinds of reader.
         let adapter = try_pin_init!(Self {
-            // SAFETY: The PCI device is valid, and cxgb4 has claimed its BARs.
-            bars: unsafe { bars::Bars::new(lld.pdev, info.chip) }?,
-            info,
-            // SAFETY: The device is valid.
-            device: unsafe { Device::get_device(dev) },
-            // SAFETY: cxgb4 has set the DMA mask, and is bound until `revoke` has returned.
-            dma: unsafe { dma::DmaDevice::new(dev) }?,
-            // SAFETY: It is plain data, with no destructor.
-            lld: unsafe { ptr::read(lld) },
-            attached: AtomicFlag::new(true),
-            users <- new_srcu!("Adapter::users"),
-            tid_releases <- abstractions::new_lock!(tid_releases, "Adapter::tid_releases"),
-            tid_release_timer <- Timer::new(),
-        });
+                    // SAFETY: The PCI device is valid, and cxgb4 has claimed its BARs.
+                    bars: unsafe { bars::Bars::new(lld.pdev, info.chip) }?,
+                    info,
+                    // SAFETY: The device is valid.
+                    device: unsafe { Device::get_device(dev) },
+                    // SAFETY: cxgb4 has set the DMA mask, and is bound until `revoke` has returned.
+                    dma: unsafe { dma::DmaDevice::new(dev) }?,
+                    // SAFETY: `cxgb4_lld_info` is plain data, with no destructor.
+                    lld: unsafe { ptr::read(lld) },
+                    attached: AtomicFlag::new(true),
+                    users <- new_srcu!("Adapter::users"),
+        owned_atids <- abstractions::new_lock!(owned_atids, "Adapter::owned_atids"),
+                    tid_releases <- abstractions::new_lock!(tid_releases, "Adapter::tid_releases"),
+                    tid_release_timer <- Timer::new(),
+                });
         Arc::pin_init(adapter, GFP_KERNEL)
     }
 
@@ -116,7 +164,8 @@ impl Adapter {
         self.attached.store(false, Relaxed);
         self.dma.revoke();
         self.users.synchronize_expedited();
-        // Nothing can arm the timer any more, and the grace period sees out a run that has begun.
+        // Nothing can arm the timer any more. The grace period waits for a run of the timer that
+        // has begun, and for doorbells that are being rung.
         self.tid_release_timer.cancel();
         synchronize_rcu();
         // SAFETY: The adapter was attached when this call began, so by the promise made to `new`
@@ -124,7 +173,7 @@ impl Adapter {
         unsafe { self.release_owed_tids(port) };
     }
 
-    /// Returns the fixed facts about the adapter.
+    /// Returns the adapter's properties, which never change.
     #[inline]
     pub fn info(&self) -> &Info {
         &self.info
@@ -140,21 +189,23 @@ impl Adapter {
         &self.device
     }
 
-    /// Keeps cxgb4 from taking the adapter away, if it has not yet. The holder may sleep briefly.
+    /// Keeps cxgb4 from detaching the adapter while the result is held, or fails with `ENODEV` if
+    /// it is detached already. The holder may sleep briefly.
     #[inline]
     pub(crate) fn lld(&self) -> Result<Lld<'_>> {
         let section = self.users.read_lock();
         if !self.attached.load(Relaxed) {
             return Err(ENODEV);
         }
-        // INVARIANT: Found attached inside the section.
+        // INVARIANT: `attached` was found set inside the read section.
         Ok(Lld {
             lld: &self.lld,
             _section: section,
         })
     }
 
-    /// Like [`Adapter::lld`], but free of barriers. A yes holds for the caller's section of RCU.
+    /// Tells whether the adapter is attached, without the barriers of [`Adapter::lld`]. If so, it
+    /// stays attached until the caller's read section of RCU ends.
     #[inline]
     pub(super) fn is_attached(&self) -> bool {
         self.attached.load(Relaxed)
@@ -166,28 +217,30 @@ impl Adapter {
     #[inline]
     pub(crate) fn prepare(&self, queue: Queue, request: Request) -> Result<*mut sys::sk_buff> {
         let info = self.info();
-        let (control, index, queues, longest) = match queue {
-            Queue::Control(index) => (true, index, info.nports.into(), sys::MAX_CONTROL_REQUEST),
-            Queue::Offload(index) if request.has_payload => (false, index, info.ntxq, usize::MAX),
-            Queue::Offload(index) => (false, index, info.ntxq, sys::MAX_OFFLOAD_REQUEST),
+        let (queues, longest) = match queue {
+            Queue::Control(_) => (info.nports.into(), sys::MAX_CONTROL_REQUEST),
+            Queue::Offload(_) if request.has_payload => (info.ntxq, usize::MAX),
+            Queue::Offload(_) => (info.ntxq, sys::MAX_OFFLOAD_REQUEST),
         };
+        let index = queue.index();
         if index >= queues || !(request::HEADER..=longest).contains(&request.len) {
             return Err(EINVAL);
         }
         let skb = request.into_raw();
         // SAFETY: The skb is ours.
-        unsafe { sys::set_wr_txq(skb, control, index.into()) };
+        unsafe { sys::set_wr_txq(skb, queue.is_control(), index.into()) };
         Ok(skb)
     }
 
     /// Sends `request`. It does not sleep, but interrupts must be on.
     ///
-    /// A congested queue keeps the request for later; one that drops it gives `ENOBUFS`.
+    /// A congested queue keeps the request and sends it later. If the queue drops the request, this
+    /// fails with `ENOBUFS`.
     pub fn send(&self, queue: Queue, request: Request) -> Result {
         let lld = self.lld()?;
         let skb = self.prepare(queue, request)?;
         // SAFETY: The port is cxgb4's while `lld` is held. The skb is checked, and is given away.
-        sent(unsafe { sys::cxgb4_ofld_send(lld.first_port(), skb) })
+        xmit_result(unsafe { sys::cxgb4_ofld_send(lld.first_port(), skb) })
     }
 
     /// Allocates at least `len` bytes of zeros that the adapter can read and write.
@@ -195,7 +248,8 @@ impl Adapter {
         self.dma.allocate(len, payer)
     }
 
-    /// Bars the function from all DMA, Ethernet's included, until cxgb4 next enables it.
+    /// Switches off the PCI function's bus mastering. That stops all of its DMA, Ethernet's
+    /// included, until cxgb4 next enables it.
     pub fn stop_dma(&self) {
         if let Ok(lld) = self.lld() {
             // SAFETY: The device is cxgb4's while `lld` is held.
@@ -203,19 +257,20 @@ impl Adapter {
         }
     }
 
-    /// Counts the TCP segments received, sent and sent again, and the resets sent: IPv4, then IPv6.
+    /// Reads the adapter's TCP counters.
     ///
     /// cxgb4 spins for the firmware's mailbox, so the caller must be free to sleep.
-    pub fn tcp_stats(&self) -> Result<[[u64; 4]; 2]> {
+    pub fn tcp_stats(&self) -> Result<TcpStats> {
         might_sleep();
         let lld = self.lld()?;
-        let (mut v4, mut v6) = Default::default();
+        let mut v4 = sys::tp_tcp_stats::default();
+        let mut v6 = sys::tp_tcp_stats::default();
         // SAFETY: The device is cxgb4's while `lld` is held, and the results are valid for writes.
         unsafe { sys::cxgb4_get_tcp_stats(lld.pdev, &mut v4, &mut v6) };
-        Ok([v4, v6].map(|tcp: sys::tp_tcp_stats| {
-            let (again, resets) = (tcp.tcp_retrans_segs, tcp.tcp_out_rsts.into());
-            [tcp.tcp_in_segs, tcp.tcp_out_segs, again, resets]
-        }))
+        Ok(TcpStats {
+            v4: v4.into(),
+            v6: v6.into(),
+        })
     }
 
     /// Reads the clock that stamps CQEs.
@@ -225,14 +280,16 @@ impl Adapter {
         Ok(unsafe { sys::cxgb4_read_sge_timestamp(lld.first_port()) })
     }
 
-    /// Reads the table entry of `stag` back from the adapter, in its byte order.
+    /// Reads the TPT entry of `stag` back from the adapter, in the adapter's byte order.
     pub fn read_tpte(&self, stag: u32) -> Result<[u32; 8]> {
         if stag >> 8 >= self.info.stag.size / 32 {
             return Err(EINVAL);
         }
         let lld = self.lld()?;
         let mut entry = [0; 8];
-        // cxgb4 also takes the lock of its memory window inside one that its interrupt takes.
+        // cxgb4 takes the lock of its memory window here without disabling interrupts. Elsewhere it
+        // takes that lock inside one that its interrupt handler takes, so an interrupt here could
+        // deadlock.
         let _interrupts = InterruptsOff::new();
         // SAFETY: The port is cxgb4's while `lld` is held, and the function writes 32 bytes.
         to_result(unsafe { sys::cxgb4_read_tpte(lld.first_port(), stag, entry.as_mut_ptr()) })?;
@@ -240,7 +297,7 @@ impl Adapter {
     }
 }
 
-/// cxgb4's description of an adapter.
+/// Access to cxgb4's `cxgb4_lld_info` of an adapter, which keeps the adapter attached.
 ///
 /// # Invariants
 ///

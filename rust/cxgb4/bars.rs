@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where an adapter's registers are.
+//! Finds the adapter's BARs, and maps the kernel's doorbells. Both need process context.
 
 use crate::info::Chip;
 use abstractions::pages::Bar;
@@ -28,17 +28,19 @@ impl Bars {
     pub(super) unsafe fn new(pdev: *mut sys::pci_dev, chip: Chip) -> Result<Self> {
         // SAFETY: The device is valid, and a `pci::Device` is a transparent wrapper of one.
         let device = unsafe { &*pdev.cast::<pci::Device>() };
-        let (registers, doorbells) = (Bar::new(device, 0)?, Bar::new(device, 2)?);
+        let registers = Bar::new(device, 0)?;
+        let doorbells = Bar::new(device, 2)?;
         // On T4 only users ring doorbells in BAR2.
         let mapped = if chip == Chip::T4 {
             None
         } else {
-            let (start, len) = doorbells.extent();
+            let start = doorbells.start();
+            let len = doorbells.size();
             // SAFETY: The range is a memory BAR, which cxgb4 too maps with write combining.
             let mapped = unsafe { sys::ioremap_wc(start, len.try_into()?) };
             Some(NonNull::new(mapped).ok_or(ENOMEM)?.cast())
         };
-        // INVARIANT: Mapped above.
+        // INVARIANT: `mapped` is the mapping that was made above.
         Ok(Self {
             registers,
             doorbells,
@@ -47,7 +49,7 @@ impl Bars {
     }
 
     pub(super) fn doorbells_len(&self) -> u64 {
-        self.doorbells.extent().1
+        self.doorbells.size()
     }
 }
 

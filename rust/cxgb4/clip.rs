@@ -7,6 +7,9 @@
 //! table is safe in a softirq or under a spinlock. This module counts the driver's uses of each
 //! address itself, and takes or returns one count of cxgb4's from a context that may sleep.
 //!
+//! Claiming and dropping an address take only the `addresses` spinlock, in a task or a softirq.
+//! Calls into cxgb4 are made under the `calls` mutex, by the worker or by [`Clip::enter`].
+//!
 //! C header: `drivers/net/ethernet/chelsio/cxgb4/clip_tbl.h`
 
 use crate::{
@@ -58,22 +61,23 @@ use pin_init::{
     pin_init, //
 };
 
-/// So many addresses can be in use before claiming another allocates. T4 and T5 have no more.
+/// The table has room for this many addresses before a claim has to allocate. The CLIP of a T4 or
+/// T5 holds no more.
 const USUAL_ADDRESSES: usize = 32;
 
 /// How long the worker puts off freeing addresses while the mailbox is busy.
-const MAILBOX_PATIENCE: Delta = Delta::from_secs(2);
+const MAILBOX_TIMEOUT: Delta = Delta::from_secs(2);
 /// The pause between looks at the mailbox, which a busy user leaves free only briefly.
 const MAILBOX_POLL: Delta = Delta::from_micros(50);
 
-/// What cxgb4 has been asked about an address.
+/// Whether an address is in cxgb4's table.
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
-    /// The worker has yet to enter it.
+enum ClipState {
+    /// The worker has yet to call `cxgb4_clip_get()`.
     Wanted,
-    /// The driver owns one count of it.
+    /// The driver owns one of cxgb4's references to the address.
     Entered,
-    /// cxgb4 could not enter it. Only [`Clip::enter`] tries again.
+    /// `cxgb4_clip_get()` has failed. Only [`Clip::enter`] tries again.
     Refused,
 }
 
@@ -81,18 +85,18 @@ struct Address {
     ip: Ipv6Addr,
     /// The number of [`Clip`]s. The worker removes an address that has none.
     users: usize,
-    standing: Standing,
+    state: ClipState,
 }
 
 /// The addresses that the driver uses on one adapter.
 ///
-/// A worker returns those that are no longer used. So the queue must be flushed after the last
+/// A worker gives unused addresses back to cxgb4. So the workqueue must be flushed after the last
 /// [`Clip`] has been dropped, and while the adapter is attached.
 #[pin_data]
 pub struct ClipTable {
     adapter: Arc<Adapter>,
     queue: Handle,
-    /// Held for each call into cxgb4, and to remove an address or change its standing.
+    /// Held for each call into cxgb4, and to remove an address or change its state.
     #[pin]
     calls: Mutex<()>,
     #[pin]
@@ -131,7 +135,7 @@ impl ClipTable {
             let address = Address {
                 ip,
                 users: 1,
-                standing: Standing::Wanted,
+                state: ClipState::Wanted,
             };
             addresses.push(address, GFP_ATOMIC)?;
             self.queue.enqueue(self.clone());
@@ -145,13 +149,13 @@ impl ClipTable {
     fn is_entered(&self, ip: Ipv6Addr) -> bool {
         let addresses = self.addresses.lock();
         let found = addresses.iter().find(|address| address.ip == ip);
-        found.is_some_and(|address| address.standing == Standing::Entered)
+        found.is_some_and(|address| address.state == ClipState::Entered)
     }
 
     fn next_wanted(&self) -> Option<Ipv6Addr> {
         let addresses = self.addresses.lock();
         let mut all = addresses.iter();
-        let wanted = all.find(|address| address.standing == Standing::Wanted)?;
+        let wanted = all.find(|address| address.state == ClipState::Wanted)?;
         Some(wanted.ip)
     }
 
@@ -168,8 +172,10 @@ impl ClipTable {
 
     /// Sleeps until nobody uses the mailbox or waits for it, or until `deadline`.
     ///
-    /// cxgb4 spins with softirqs off. If it does so behind a user of the mailbox who sleeps, it can
-    /// keep that one's timer from firing, and then both are stuck for seconds.
+    /// `cxgb4_clip_release()` spins for the mailbox with softirqs off. If the mailbox's current
+    /// user is sleeping on a timer of the same processor, that timer cannot fire, and both are
+    /// stuck for seconds. cxgb4 exports no way to ask, so `rust/helpers/offload.c` reads its list
+    /// of the mailbox's users.
     fn await_idle_mailbox(&self, deadline: Deadline) {
         let is_busy = || {
             // SAFETY: `lld` keeps the port valid.
@@ -188,10 +194,11 @@ impl ClipTable {
         let Some(address) = self.take_unused() else {
             return false;
         };
-        if let (Standing::Entered, Ok(lld)) = (address.standing, self.adapter.lld()) {
+        if let (ClipState::Entered, Ok(lld)) = (address.state, self.adapter.lld()) {
             let words = words(address.ip);
-            // SAFETY: `lld` keeps the port valid, and `words` is the 16 bytes that cxgb4 reads.
-            // The standing says that the count is ours, and it has just left the list.
+            // SAFETY: `lld` keeps the port valid, and `words` is the 16 bytes that cxgb4 reads. An
+            // entered address owns a reference, which is given up only once because the address has
+            // just left the list.
             unsafe { sys::cxgb4_clip_release(lld.first_port(), words.as_ptr(), 1) };
         }
         true
@@ -209,7 +216,8 @@ impl ClipTable {
         true
     }
 
-    /// Takes a count of `ip`, which is listed and not entered. The caller holds `calls`.
+    /// Takes a reference to `ip` in cxgb4's table. The address is in our list and is not entered
+    /// yet. The caller holds `calls`.
     fn enter(&self, ip: Ipv6Addr) -> Result {
         might_sleep();
         let words = words(ip);
@@ -219,10 +227,10 @@ impl ClipTable {
         });
         let mut addresses = self.addresses.lock();
         if let Some(address) = addresses.iter_mut().find(|address| address.ip == ip) {
-            address.standing = if result.is_ok() {
-                Standing::Entered
+            address.state = if result.is_ok() {
+                ClipState::Entered
             } else {
-                Standing::Refused
+                ClipState::Refused
             };
         }
         result
@@ -242,7 +250,7 @@ impl WorkItem for ClipTable {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        let deadline = Deadline::after(MAILBOX_PATIENCE);
+        let deadline = Deadline::after(MAILBOX_TIMEOUT);
         loop {
             while this.enter_wanted() {}
             if !this.has_unused() {
@@ -272,7 +280,8 @@ impl Clip {
         if self.table.is_entered(self.ip) {
             return Ok(());
         }
-        // An address that only waits for the worker must not keep this one out of a full table.
+        // Free the unused addresses that the worker has not reached yet, so that they cannot keep
+        // this one out of a full table.
         while self.table.release_unused() {}
         self.table.enter(self.ip)
     }

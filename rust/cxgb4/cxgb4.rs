@@ -6,7 +6,7 @@
 //! up it is given an [`Adapter`], through which everything else is reached. An `Adapter` can be
 //! kept for any time: once cxgb4 has taken the hardware away, its methods fail with `ENODEV`.
 //!
-//! What a request makes the adapter do is beyond these types. As with any device that masters
+//! These types cannot check what a request makes the adapter do. As with any device that masters
 //! DMA, a driver that names the wrong memory in a request can have it overwritten.
 //!
 //! C header: `drivers/net/ethernet/chelsio/cxgb4/cxgb4_uld.h`
@@ -33,7 +33,11 @@ pub mod trace;
 mod uld;
 
 pub use self::{
-    adapter::Adapter,
+    adapter::{
+        Adapter,
+        TcpCounters,
+        TcpStats, //
+    },
     clip::{
         Clip,
         ClipTable, //

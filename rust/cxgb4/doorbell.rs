@@ -1,14 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Doorbells: the registers by which a queue's owner tells the adapter about progress.
+//!
+//! Ringing takes no lock and is possible in any context: a read section of RCU keeps the register
+//! mapped.
 
 use crate::{
     adapter::Adapter,
     info::Chip, //
 };
 use abstractions::{
-    compat::wmb,
-    pages::IoRange,
+    compat::barrier::{
+        mb,
+        Write, //
+    },
+    pages::{
+        Caching,
+        IoRange, //
+    },
     sync::InterruptsOff, //
 };
 use core::ptr::NonNull;
@@ -43,7 +52,24 @@ pub enum QueueKind {
     Ingress,
 }
 
-/// The doorbell of a queue that the kernel drives. It is silent once the adapter has gone.
+/// Who rings a doorbell.
+#[derive(Clone, Copy, PartialEq)]
+enum Ringer {
+    Kernel,
+    User,
+}
+
+/// A queue's doorbell segment in BAR2.
+struct Bar2Segment {
+    /// The segment's offset in the BAR.
+    offset: u64,
+    /// The number that names the queue within the segment. It is 0 for a queue that has the
+    /// segment to itself.
+    qid: u32,
+}
+
+/// The doorbell of a queue that the kernel drives. Ringing does nothing once the adapter is
+/// detached.
 ///
 /// # Invariants
 ///
@@ -53,7 +79,7 @@ pub struct Doorbell {
     adapter: Arc<Adapter>,
     register: *mut c_void,
     window: Option<NonNull<u64>>,
-    combining: bool,
+    caching: Caching,
     /// The number by which the words given to [`Doorbell::ring`] must name the queue.
     pub queue: u32,
 }
@@ -72,7 +98,8 @@ impl Doorbell {
         unsafe { self.write(word) }
     }
 
-    /// Does the same with less work, for a caller that holds a spinlock.
+    /// Like [`Doorbell::ring`], but cheaper, because the caller's spinlock is the read section of
+    /// RCU.
     #[inline]
     pub fn ring_locked<T>(&self, word: u32, _lock: &abstractions::sync::SpinLockIrqGuard<'_, T>) {
         // SAFETY: Holding any spinlock is a read section of RCU, also with `PREEMPT_RT`.
@@ -88,17 +115,18 @@ impl Doorbell {
             return;
         }
         // `writel` orders itself after earlier stores only if the mapping is uncached.
-        if self.combining {
-            wmb();
+        if self.caching == Caching::WriteCombining {
+            mb(Write);
         }
         // SAFETY: By the invariant the register is mapped, until the caller's section ends.
         unsafe { sys::writel(word, self.register) };
-        if self.combining {
-            wmb();
+        if self.caching == Caching::WriteCombining {
+            mb(Write);
         }
     }
 
-    /// Hands the adapter a request of one slot directly, in place of ringing for it.
+    /// Writes a WQE of one slot directly to the adapter's write-combining window, in place of
+    /// ringing for it.
     ///
     /// Returns `false`, having done nothing, if this queue has no window for that.
     #[inline]
@@ -108,35 +136,37 @@ impl Doorbell {
         };
         let _section = rcu::read_lock();
         if self.adapter.is_attached() {
-            wmb();
+            mb(Write);
             for (index, word) in slot.iter().enumerate() {
                 // SAFETY: By the invariant these eight words are mapped, until the section ends.
                 unsafe { sys::writeq_relaxed(word.to_le(), window.as_ptr().add(index).cast()) };
             }
-            wmb();
+            mb(Write);
         }
         true
     }
 }
 
 impl Adapter {
-    /// Returns the offset of a queue's segment in BAR2, and the number that names the queue there.
-    fn locate(&self, queue: u32, kind: QueueKind, user: bool) -> Result<(u64, u32)> {
+    /// Finds the segment of BAR2 through which `ringer` rings for `queue`.
+    fn bar2_segment(&self, queue: u32, kind: QueueKind, ringer: Ringer) -> Result<Bar2Segment> {
         let lld = self.lld()?;
         let kind = match kind {
             QueueKind::Egress => sys::CXGB4_BAR2_QTYPE_EGRESS,
             QueueKind::Ingress => sys::CXGB4_BAR2_QTYPE_INGRESS,
         };
-        let (mut offset, mut name) = (0, 0);
+        let user = ringer == Ringer::User;
+        let mut offset = 0;
+        let mut qid = 0;
         let port = lld.first_port();
         // SAFETY: The port is cxgb4's while `lld` is held, and the results are valid for writes.
         to_result(unsafe {
-            sys::cxgb4_bar2_sge_qregs(port, queue, kind, user.into(), &mut offset, &mut name)
+            sys::cxgb4_bar2_sge_qregs(port, queue, kind, user.into(), &mut offset, &mut qid)
         })?;
         if offset.saturating_add(sys::SGE_UDB_SIZE.into()) > self.bars.doorbells_len() {
             return Err(EINVAL);
         }
-        Ok((offset, name))
+        Ok(Bar2Segment { offset, qid })
     }
 
     /// Returns the kernel's doorbell for `queue`.
@@ -151,34 +181,40 @@ impl Adapter {
                     QueueKind::Ingress => lld.gts_reg,
                 },
                 window: None,
-                combining: false,
+                caching: Caching::Uncached,
                 queue,
             });
         };
-        let (offset, queue) = self.locate(queue, kind, false)?;
+        let Bar2Segment { offset, qid } = self.bar2_segment(queue, kind, Ringer::Kernel)?;
         let segment = bar.as_ptr().wrapping_add(usize::try_from(offset)?);
         let at = |offset: u32| segment.wrapping_add(offset as usize);
-        // The window cannot name a queue, so it serves only one that has the segment to itself.
-        let (register, window) = match kind {
-            QueueKind::Egress => (sys::SGE_UDB_KDOORBELL, queue == 0),
-            QueueKind::Ingress => (sys::SGE_UDB_GTS, false),
+        let register = match kind {
+            QueueKind::Egress => sys::SGE_UDB_KDOORBELL,
+            QueueKind::Ingress => sys::SGE_UDB_GTS,
         };
-        // INVARIANT: `locate` has checked that the segment lies within the adapter's own mapping.
+        // A write to the window cannot name a queue, so only one that has the segment to itself
+        // can use it.
+        let has_window = kind == QueueKind::Egress && qid == 0;
+        // INVARIANT: `bar2_segment` has checked that the segment lies within our mapping of BAR2.
         Ok(Doorbell {
             adapter: self.clone(),
             register: at(register).cast(),
-            window: NonNull::new(at(sys::SGE_UDB_WCDOORBELL).cast()).filter(|_| window),
-            combining: true,
-            queue,
+            window: NonNull::new(at(sys::SGE_UDB_WCDOORBELL).cast()).filter(|_| has_window),
+            caching: Caching::WriteCombining,
+            queue: qid,
         })
     }
 
     /// Returns the page that holds a user's doorbell for `queue`, and those of its neighbours.
     pub fn user_doorbell(&self, queue: u32, kind: QueueKind) -> Result<IoRange> {
-        let (offset, _) = self.locate(queue, kind, true)?;
-        let page = offset & PAGE_MASK as u64;
-        let combining = USERS_COMBINE_WRITES && self.info().chip != Chip::T4;
-        self.bars.doorbells.range(page, PAGE_SIZE, combining)
+        let segment = self.bar2_segment(queue, kind, Ringer::User)?;
+        let page = segment.offset & PAGE_MASK as u64;
+        let caching = if USERS_COMBINE_WRITES && self.info().chip != Chip::T4 {
+            Caching::WriteCombining
+        } else {
+            Caching::Uncached
+        };
+        self.bars.doorbells.range(page, PAGE_SIZE, caching)
     }
 
     /// Returns the pages through which `len` bytes of on-chip queue memory at `address` are seen.
@@ -189,15 +225,19 @@ impl Adapter {
         let offset = (self.bars.doorbells_len().checked_sub(window))
             .zip(address.checked_sub(region.start))
             .and_then(|(window, within)| window.checked_add(within.into()));
-        self.bars.doorbells.range(offset.ok_or(EINVAL)?, len, true)
+        self.bars
+            .doorbells
+            .range(offset.ok_or(EINVAL)?, len, Caching::WriteCombining)
     }
 
     /// Returns the register page that the owner of an on-chip queue needs.
     ///
-    /// It holds other registers too, so it is only for those who may drive the adapter anyway.
+    /// The page holds other registers too, so give it only to a user with `CAP_SYS_RAWIO`.
     pub fn onchip_sync_page(&self) -> Result<IoRange> {
         let page = ONCHIP_SYNC & PAGE_MASK as u64;
-        self.bars.registers.range(page, PAGE_SIZE, false)
+        self.bars
+            .registers
+            .range(page, PAGE_SIZE, Caching::Uncached)
     }
 
     /// Returns how many doorbells of RDMA queues wait in the adapter's FIFO.
@@ -214,11 +254,11 @@ impl Adapter {
         to_result(unsafe { sys::cxgb4_flush_eq_cache(lld.first_port()) })
     }
 
-    /// Rings for whatever the adapter has missed of `queue`, whose producer is at slot `producer`
-    /// of `slots`. Its context must have been written back.
+    /// Rings for the WQEs of `queue` whose doorbells the adapter has dropped. `producer` is the
+    /// host's pidx, and `slots` is the queue's size. Call [`Adapter::flush_egress_contexts`] first.
     pub fn resync_doorbell(&self, queue: u16, producer: u16, slots: u16) -> Result {
         let lld = self.lld()?;
-        // This reads through the memory window, as `read_tpte` does.
+        // This reads through the memory window, so interrupts must be off as in `read_tpte`.
         let _interrupts = InterruptsOff::new();
         // SAFETY: The port is cxgb4's while `lld` is held.
         to_result(unsafe { sys::cxgb4_sync_txq_pidx(lld.first_port(), queue, producer, slots) })

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What cxgb4 says about an adapter, copied so that it stays readable after the adapter has gone.
+//! The properties of an adapter, copied from `cxgb4_lld_info` so that they stay readable after the
+//! adapter has been detached. They never change, and so need no lock.
 
 use core::slice;
-use kernel::prelude::*;
+use kernel::{
+    bitfield,
+    prelude::*, //
+};
 
 /// An adapter's generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +18,14 @@ pub enum Chip {
     T5,
     /// Terminator 6.
     T6,
+}
+
+bitfield! {
+    /// cxgb4's `enum chip_type`, as `CHELSIO_CHIP_CODE()` builds it.
+    struct ChipCode(u8) {
+        7:4 version;
+        3:0 release;
+    }
 }
 
 /// A span of ids or of adapter memory that the firmware has set aside. It may be empty.
@@ -34,7 +46,7 @@ impl From<&sys::cxgb4_range> for Region {
     }
 }
 
-/// The fixed facts about an adapter.
+/// The properties of an adapter. Most fields have the names that they have in `cxgb4_lld_info`.
 pub struct Info {
     /// The generation.
     pub chip: Chip,
@@ -65,8 +77,6 @@ pub struct Info {
     pub mtus: [u16; sys::NMTUS as usize],
     /// The transmit scheduler's queue for each channel.
     pub tx_modq: [u16; sys::NCHAN as usize],
-    /// The 16-byte credits that a connection has for work requests.
-    pub wr_cred: u8,
     /// The bytes of padding before a received frame.
     pub sge_pktshift: u32,
     /// The size of an egress queue's status page.
@@ -80,11 +90,11 @@ pub struct Info {
     /// The fill level at which the doorbell FIFO interrupts.
     pub dbfifo_int_thresh: u32,
 
-    /// The translation and protection table.
+    /// Memory for the translation and protection table (TPT).
     pub stag: Region,
-    /// Memory for page lists.
+    /// Memory for physical buffer lists (PBLs).
     pub pbl: Region,
-    /// Memory for receive queue tables.
+    /// Memory for receive queue tables (RQTs).
     pub rq: Region,
     /// Indices of shared receive queues.
     pub srq: Region,
@@ -125,19 +135,23 @@ impl Info {
             list.extend_from_slice(ids, GFP_KERNEL)?;
             Ok(list)
         };
-        // SAFETY: While the adapter is attached, these are valid and do not change.
-        let (regions, mtus, vendor, device) = unsafe {
-            let mtus = lld.mtus.cast::<[u16; sys::NMTUS as usize]>().read();
-            (&*lld.vr, mtus, (*lld.pdev).vendor, (*lld.pdev).device)
-        };
+        // SAFETY: While the adapter is attached, its ranges are valid and do not change.
+        let regions = unsafe { &*lld.vr };
+        // SAFETY: So is its table of MTUs, which has `NMTUS` entries.
+        let mtus = unsafe { lld.mtus.cast::<[u16; sys::NMTUS as usize]>().read() };
+        // SAFETY: So is its PCI device.
+        let vendor = unsafe { (*lld.pdev).vendor };
+        // SAFETY: As for `vendor`.
+        let device = unsafe { (*lld.pdev).device };
+        let chip_code = ChipCode::from(lld.adapter_type);
         Ok(Self {
-            chip: match u32::from(lld.adapter_type >> 4) {
+            chip: match u32::from(chip_code.version().get()) {
                 sys::CHELSIO_T4 => Chip::T4,
                 sys::CHELSIO_T5 => Chip::T5,
                 sys::CHELSIO_T6 => Chip::T6,
                 _ => return Err(ENODEV),
             },
-            chip_release: lld.adapter_type & 0xf,
+            chip_release: chip_code.release().get(),
             vendor,
             device,
             fw_vers: lld.fw_vers,
@@ -150,7 +164,6 @@ impl Info {
             ciq_ids: copy(lld.ciq_ids, lld.nciq)?,
             mtus,
             tx_modq: lld.tx_modq,
-            wr_cred: lld.wr_cred,
             sge_pktshift: lld.sge_pktshift,
             sge_egrstatuspagesize: lld.sge_egrstatuspagesize,
             sge_host_page_size: lld.sge_host_page_size,

@@ -84,18 +84,19 @@ mod tests {
         Reusable, //
     };
     use abstractions::{
-        compat::synchronize_rcu,
+        compat::rcu::{
+            rcu_barrier,
+            synchronize_rcu, //
+        },
         gen_pool::GenPool,
         pages::SharedPage,
         ratelimit::Ratelimit,
-        rcu::{
-            barrier,
-            Anchor, //
-        },
+        rcu::RcuArc,
         timer::{
             Deadline,
             Timer, //
         },
+        use_count::UseCount,
         xarray::XArray, //
     };
     use kernel::{
@@ -127,16 +128,17 @@ mod tests {
     }
 
     #[test]
-    fn anchors_keep_their_value_for_a_grace_period() -> Result {
+    fn rcu_arc_keeps_its_value_for_a_grace_period() -> Result {
         let array = XArray::new()?;
-        let (watched, other) = (Target::new()?, Target::new()?);
-        let anchor = Anchor::new(other.clone())?;
+        let watched = Target::new()?;
+        let other = Target::new()?;
+        let shared = RcuArc::new(other.clone())?;
         let entries = [
-            array.insert(1, Anchor::new(watched.clone())?, GFP_KERNEL)?,
-            array.insert(2, anchor.clone(), GFP_KERNEL)?,
-            array.insert(3, anchor, GFP_KERNEL)?,
+            array.insert(1, RcuArc::new(watched.clone())?, GFP_KERNEL)?,
+            array.insert(2, shared.clone(), GFP_KERNEL)?,
+            array.insert(3, shared, GFP_KERNEL)?,
         ];
-        assert!(Anchor::new(other.clone()).is_err());
+        assert!(RcuArc::new(other.clone()).is_err());
 
         let section = rcu::read_lock();
         drop(entries);
@@ -144,8 +146,21 @@ mod tests {
         drop(section);
         assert!(!released_early);
 
-        barrier();
+        rcu_barrier();
         assert!(is_last(other));
+        Ok(())
+    }
+
+    #[test]
+    fn use_count_refuses_new_uses_and_waits_for_old_ones() -> Result {
+        let count = UseCount::allocate()?;
+        // Reaching zero before it is closed must not end a later wait.
+        drop(count.try_use());
+        let last = count.try_use().ok_or(ENODEV)?;
+        assert!(!count.close_and_wait_timeout(Delta::ZERO));
+        assert!(count.is_closed() && count.try_use().is_none());
+        drop(last);
+        assert!(count.close_and_wait_timeout(Delta::ZERO));
         Ok(())
     }
 
@@ -165,7 +180,8 @@ mod tests {
 
     #[test]
     fn timer_lets_go_when_cancelled() -> Result {
-        let (target, deadline) = (Target::new()?, Deadline::after(AN_HOUR));
+        let target = Target::new()?;
+        let deadline = Deadline::after(AN_HOUR);
 
         Timer::arm(&target, deadline);
         target.timer.cancel();
@@ -190,7 +206,8 @@ mod tests {
     #[test]
     fn pool_starts_at_zero_and_uses_whole_granules() -> Result {
         let pool = GenPool::new(0, 600, 8)?;
-        let (first, second) = (pool.alloc(1).ok_or(ENOMEM)?, pool.alloc(256).ok_or(ENOMEM)?);
+        let first = pool.alloc(1).ok_or(ENOMEM)?;
+        let second = pool.alloc(256).ok_or(ENOMEM)?;
 
         assert_eq!((first.address(), second.address()), (0, 256));
         assert!(pool.alloc(1).is_none());
@@ -204,7 +221,7 @@ mod tests {
     fn reusable_buffer_is_lent_once_at_a_time_and_comes_back_empty() -> Result {
         let mut buffer = Reusable::new(256, GFP_KERNEL)?;
 
-        // More in all than the skb could take.
+        // Together these pushes exceed the skb's size, so they fit only if each loan starts empty.
         for _ in 0..8 {
             let mut request = buffer.lend().ok_or(EBUSY)?;
             request.push(&[1; 256])?;
@@ -218,7 +235,8 @@ mod tests {
 
     #[test]
     fn ratelimit_allows_a_burst_of_ten() {
-        let limit = Ratelimit::new();
-        assert_eq!((0..100).filter(|_| limit.allow()).count(), 10);
+        static LIMIT: Ratelimit = Ratelimit::new();
+
+        assert_eq!((0..100).filter(|_| LIMIT.allow()).count(), 10);
     }
 }

@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The adapter's table of next hops, and messages that wait for one to resolve.
+//! The adapter's L2 table (L2T) of next hops, and the messages that wait for one to resolve.
+//!
+//! Entries may be taken, used and dropped in a task or a softirq. cxgb4 guards each entry's queue
+//! of waiting messages with the entry's own spinlock.
 //!
 //! C header: `drivers/net/ethernet/chelsio/cxgb4/l2t.h`
 
-mod lingering;
+mod delayed_release;
 
-use super::{
-    adapter::sent,
-    l2t::lingering::Lingering, //
-};
+use self::delayed_release::DelayedReleases;
 use crate::{
-    adapter::Adapter,
+    adapter::{
+        xmit_result,
+        Adapter, //
+    },
     port::Port,
     request::{
         Queue,
@@ -19,7 +22,7 @@ use crate::{
     }, //
 };
 use abstractions::{
-    compat::synchronize_rcu,
+    compat::rcu::synchronize_rcu,
     net::Neighbour, //
 };
 use core::{
@@ -27,6 +30,7 @@ use core::{
     ptr::NonNull, //
 };
 use kernel::{
+    bitfield,
     prelude::*,
     sync::{
         atomic::{
@@ -38,7 +42,14 @@ use kernel::{
     }, //
 };
 
-/// Is told of messages that were dropped because their next hop did not resolve.
+bitfield! {
+    /// The tag control information of a VLAN header.
+    struct VlanTci(u16) {
+        15:13 priority;
+    }
+}
+
+/// The handler for messages that cxgb4 has dropped because their next hop did not resolve.
 pub trait Unresolved: Send + Sync + 'static {
     /// Takes the tag that the message was sent with, in softirq context. That may happen
     /// within any call that looks up or uses a neighbour.
@@ -50,14 +61,14 @@ pub struct L2Table<H: Unresolved> {
     adapter: Arc<Adapter>,
     handler: H,
     entries_made: Atomic<u64>,
-    lingering: Arc<Lingering>,
+    delayed_releases: Arc<DelayedReleases>,
 }
 
 impl<H: Unresolved> L2Table<H> {
     /// Creates a view of the table, whose failures go to `handler`.
     pub fn new(adapter: Arc<Adapter>, handler: H) -> Result<Arc<Self>> {
         let table = Self {
-            lingering: Lingering::new(adapter.clone())?,
+            delayed_releases: DelayedReleases::new(adapter.clone())?,
             adapter,
             handler,
             entries_made: Atomic::new(0),
@@ -65,10 +76,10 @@ impl<H: Unresolved> L2Table<H> {
         Ok(Arc::new(table, GFP_KERNEL)?)
     }
 
-    /// Gives back the entries that outlast their users, which may take a second. Call it after the
-    /// last [`L2Entry`] has been dropped, and while the adapter is attached.
+    /// Releases the entries whose release has been delayed, which may take a second. Call this
+    /// after the last [`L2Entry`] has been dropped, and while the adapter is attached.
     pub fn drain(&self) {
-        self.lingering.drain();
+        self.delayed_releases.drain();
     }
 
     /// Returns the entry for reaching `neighbour` through `port` with the type of service `tos`.
@@ -79,9 +90,11 @@ impl<H: Unresolved> L2Table<H> {
         // neighbour.
         let raw = unsafe { sys::l2t_get(lld.l2t, neighbour.as_raw(), port, tos) };
         let raw = NonNull::new(raw).ok_or(ENOMEM)?;
-        // SAFETY: These fields do not change while the entry has a reference.
-        let (index, vlan) = unsafe { ((*raw.as_ptr()).idx, (*raw.as_ptr()).vlan) };
-        // INVARIANT: The reference is new, and so is the number.
+        // SAFETY: The entry is valid, and its index does not change while it has a reference.
+        let index = unsafe { (*raw.as_ptr()).idx };
+        // SAFETY: Nor does its VLAN.
+        let vlan = unsafe { (*raw.as_ptr()).vlan };
+        // INVARIANT: The reference is new, and no other `L2Entry` has this `owner`.
         Ok(L2Entry {
             raw: Some(raw),
             table: self.clone(),
@@ -98,9 +111,11 @@ impl<H: Unresolved> L2Table<H> {
     ///
     /// Only cxgb4 may call this, for a message of [`L2Entry::send`].
     unsafe extern "C" fn unresolved(this: *mut c_void, skb: *mut sys::sk_buff) {
-        // SAFETY: cxgb4 hands the message over. It took it off the entry's queue within the
-        // section with softirqs off that it is still in, so the table's drop is waiting for us.
-        let (this, tag) = unsafe { (&*this.cast::<Self>(), sys::l2t_discard(skb)) };
+        // SAFETY: `this` is the table that `L2Entry::send` has named. cxgb4 has had softirqs off
+        // since it took the message off the entry's queue, and dropping the table waits for that.
+        let this = unsafe { &*this.cast::<Self>() };
+        // SAFETY: The message is one of `L2Entry::send`, and cxgb4 hands it over.
+        let tag = unsafe { sys::l2t_discard(skb) };
         this.handler.unresolved(tag);
     }
 }
@@ -140,8 +155,10 @@ unsafe impl<H: Unresolved> Sync for L2Entry<H> {}
 impl<H: Unresolved> L2Entry<H> {
     /// Returns the priority in the VLAN tag, if frames have one.
     pub fn vlan_priority(&self) -> Option<u8> {
-        let [high, _] = self.vlan.to_be_bytes();
-        (u32::from(self.vlan) != sys::CPL_L2T_VLAN_NONE).then_some(high >> 5)
+        if u32::from(self.vlan) == sys::CPL_L2T_VLAN_NONE {
+            return None;
+        }
+        VlanTci::from(self.vlan).priority().get().try_into().ok()
     }
 
     fn handle(&self) -> *mut c_void {
@@ -155,19 +172,26 @@ impl<H: Unresolved> L2Entry<H> {
             return adapter.send(queue, request);
         };
         let lld = adapter.lld()?;
-        let (port, skb) = (lld.first_port(), adapter.prepare(queue, request)?);
+        let port = lld.first_port();
+        let skb = adapter.prepare(queue, request)?;
         let handle = self.handle();
         let handler: sys::arp_err_handler_t = Some(L2Table::<H>::unresolved);
         // SAFETY: `lld` keeps the port and the entry valid, and cxgb4 takes the skb over. The
         // handle stays valid until a grace period after `release` has withdrawn the message.
-        sent(unsafe { sys::l2t_send(port, skb, raw.as_ptr(), handler, handle, self.owner, tag) })
+        xmit_result(unsafe {
+            sys::l2t_send(port, skb, raw.as_ptr(), handler, handle, self.owner, tag)
+        })
     }
 
     /// Drops the requests that still wait, and tells whether there were any.
     ///
-    /// They can wait for good: cxgb4 does not try again if it has no memory to write the entry.
+    /// Requests can wait for ever, because cxgb4 does not try again if it has no memory for the
+    /// CPL_L2T_WRITE_REQ.
     pub fn withdraw(&self) -> bool {
-        let (Some(raw), Ok(_lld)) = (self.raw, self.table.adapter.lld()) else {
+        let Some(raw) = self.raw else {
+            return false;
+        };
+        let Ok(_lld) = self.table.adapter.lld() else {
             return false;
         };
         // SAFETY: `_lld` keeps the entry valid.
@@ -178,14 +202,16 @@ impl<H: Unresolved> L2Entry<H> {
         found
     }
 
-    /// Withdraws what waits, and gives the entry back with its neighbour and that one's device.
-    /// Later requests go straight to the adapter. Tells whether any were waiting.
+    /// Withdraws the waiting requests, and releases the entry, which holds a neighbour and its
+    /// network device. Later requests go straight to the adapter. Returns whether any request was
+    /// waiting.
     pub fn release(&mut self) -> bool {
         let Some(raw) = self.raw.take() else {
             return false;
         };
         let Ok(_lld) = self.table.adapter.lld() else {
-            // The messages cannot be withdrawn any more, so what they point to must stay.
+            // The adapter is detached, so the messages cannot be withdrawn. They point to the
+            // table, which therefore must never be freed.
             mem::forget(self.table.clone());
             return false;
         };
@@ -193,7 +219,7 @@ impl<H: Unresolved> L2Entry<H> {
         unsafe {
             let found = sys::l2t_withdraw(raw.as_ptr(), self.handle(), self.owner);
             if found || self.withdrew.load(Relaxed) {
-                self.table.lingering.keep(raw);
+                self.table.delayed_releases.add(raw);
             } else {
                 sys::cxgb4_l2t_release(raw.as_ptr());
             }

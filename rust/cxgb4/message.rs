@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What arrives from the adapter. It is lent to the driver, so receiving allocates nothing.
+//! The entries of the adapter's ingress queues: CPL messages and CQ notifications.
+//!
+//! They exist only during cxgb4's `rx_handler`, in its NAPI softirq. They are lent to the driver,
+//! so receiving allocates nothing.
 
 use core::slice;
 use kernel::{
@@ -49,7 +52,8 @@ impl<'a> Ingress<'a> {
         // The last page stays on cxgb4's free list, which may put more into it.
         if let Some([others @ .., _]) = message.buffer.as_ref().map(Buffer::fragments) {
             for fragment in others {
-                // SAFETY: Returning 0 makes the reference to each of the other pages ours.
+                // SAFETY: When the `rx_handler` returns 0, cxgb4 leaves it the reference to each
+                // page but the last.
                 unsafe { sys::page_frag_put(fragment) };
             }
         }
@@ -81,7 +85,7 @@ impl Message<'_> {
             return self.inline;
         };
         let mut start = [0; 40];
-        // Whatever there is has been copied when this fails.
+        // If the buffer is shorter, `read` fails after it has copied all that there is.
         let _ = buffer.read(0, &mut start);
         start
     }
@@ -107,7 +111,8 @@ impl Buffer<'_> {
     }
 
     fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        // SAFETY: By the invariant these bytes are readable, and the adapter is done with them.
+        // SAFETY: By the invariant these bytes are readable, and the adapter no longer writes to
+        // them.
         self.fragments().iter().map(|fragment| unsafe {
             let start = sys::page_frag_address(fragment);
             slice::from_raw_parts(start.cast(), fragment.size as usize)

@@ -3,7 +3,10 @@
 //! The kernel's rare accesses to send queues in a T4's own memory. All of them sleep.
 
 use crate::adapter::Adapter;
-use abstractions::compat::wmb;
+use abstractions::compat::barrier::{
+    mb,
+    Write, //
+};
 use kernel::{
     page::PAGE_SHIFT,
     prelude::*, //
@@ -13,7 +16,7 @@ impl Adapter {
     /// Calls `f` with a mapping of the `len` bytes of on-chip queue memory at `address`.
     fn with_onchip<R>(&self, address: u32, len: usize, f: impl FnOnce(*mut u8) -> R) -> Result<R> {
         let _attached = self.lld()?;
-        let (pfn, ..) = self.onchip_queue(address, len)?.parts();
+        let pfn = self.onchip_queue(address, len)?.pfn();
         // SAFETY: An `IoRange` is part of a memory BAR. Users map it with write combining too.
         let mapped = unsafe { sys::ioremap_wc((pfn as u64) << PAGE_SHIFT, len) };
         if mapped.is_null() {
@@ -32,7 +35,7 @@ impl Adapter {
                 // SAFETY: `len` is whole pages, which are mapped at `queue`.
                 unsafe { sys::writeq_relaxed(0, queue.add(offset).cast()) };
             }
-            wmb();
+            mb(Write);
         })
     }
 

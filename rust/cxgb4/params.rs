@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The module's parameters, which `rust/helpers/params.c` defines, describes and keeps in range.
+//!
+//! They are read atomically, without a lock, in any context.
 
 use kernel::{
     macros::paste,

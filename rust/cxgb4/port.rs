@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The adapter's ports.
+//! The adapter's ports: their network devices, channels, MTUs and speeds. Nothing here sleeps or
+//! takes the RTNL.
 
 use crate::adapter::Adapter;
 use abstractions::{
@@ -16,7 +17,7 @@ pub struct Port {
     pub index: u8,
     /// The channel that it sends on.
     pub channel: u8,
-    /// Its entry in the source MAC table.
+    /// The index of its entry in the source MAC table (SMT).
     pub source_mac: u8,
 }
 
@@ -28,8 +29,9 @@ impl Adapter {
         let index = (0..self.info().nports).find(|&index| lld.port(index.into()) == Some(raw));
         let index = index.ok_or(EHOSTUNREACH)?;
         // SAFETY: The device is one of cxgb4's ports, which `lld` keeps valid.
-        let (channel, source_mac) =
-            unsafe { (sys::cxgb4_port_chan(raw), sys::port_source_mac(raw)) };
+        let channel = unsafe { sys::cxgb4_port_chan(raw) };
+        // SAFETY: As for `channel`.
+        let source_mac = unsafe { sys::port_source_mac(raw) };
         Ok(Port {
             index,
             channel: channel.try_into()?,
@@ -45,11 +47,13 @@ impl Adapter {
         unsafe { NetDevice::adopt(sys::netdev_physical(port)) }
     }
 
-    /// Returns the entry of the MTU table that best carries `mtu` bytes with `headers` among them.
+    /// Returns the index of the entry of the MTU table that best fits a path of `mtu` bytes, of
+    /// which `headers` are headers.
     ///
     /// It prefers one whose payload is a multiple of eight bytes, as FPDUs are.
     pub fn mtu_index(&self, mtu: u16, headers: u16) -> u32 {
-        let (table, payload) = (self.info().mtus.as_ptr(), mtu.saturating_sub(headers));
+        let table = self.info().mtus.as_ptr();
+        let payload = mtu.saturating_sub(headers);
         let mut index = 0;
         // SAFETY: The table has the `NMTUS` entries that cxgb4 reads.
         unsafe { sys::cxgb4_best_aligned_mtu(table, headers, payload, 8, &mut index) };

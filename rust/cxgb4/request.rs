@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Work requests on their way to the adapter.
+//! The skbs in which work requests are given to cxgb4.
+//!
+//! A buffer has one owner, and so needs no lock. It may be filled and dropped in any context.
 
 use core::{
     mem::ManuallyDrop,
@@ -26,7 +28,22 @@ pub enum Queue {
     Offload(u16),
 }
 
-/// A buffer for one work request. Making it early lets a later send go without allocating.
+impl Queue {
+    #[inline]
+    pub(crate) fn is_control(self) -> bool {
+        matches!(self, Self::Control(_))
+    }
+
+    /// Returns the queue's number among those of its kind.
+    #[inline]
+    pub(crate) fn index(self) -> u16 {
+        match self {
+            Self::Control(index) | Self::Offload(index) => index,
+        }
+    }
+}
+
+/// An skb for one work request. Allocating it early lets a later send succeed without memory.
 ///
 /// # Invariants
 ///
@@ -60,7 +77,8 @@ impl Request {
 
     /// Creates an empty request with room for `capacity` bytes.
     pub fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
-        let (size, gfp) = (capacity.try_into()?, abstractions::raw_gfp(flags));
+        let size = capacity.try_into()?;
+        let gfp = abstractions::raw_gfp(flags);
         // SAFETY: The skb is new.
         unsafe { Self::new(sys::alloc_request(size, gfp), capacity, false) }
     }
@@ -68,8 +86,9 @@ impl Request {
     /// Creates a request whose `payload` the adapter fetches, if it is too long for cxgb4 to copy.
     pub fn with_payload(header: &[u8; HEADER], payload: &[u8], flags: Flags) -> Result<Self> {
         let len = payload.len().checked_add(HEADER).ok_or(EMSGSIZE)?;
-        let (size, gfp) = (len.try_into()?, abstractions::raw_gfp(flags));
-        // SAFETY: The skb is new, and is from that helper.
+        let size = len.try_into()?;
+        let gfp = abstractions::raw_gfp(flags);
+        // SAFETY: The skb is new, and `alloc_payload_request` has prepared it for a gather list.
         let mut request = unsafe { Self::new(sys::alloc_payload_request(size, gfp), len, true) }?;
         request.push(header)?;
         request.push(payload).map(|()| request)
@@ -108,11 +127,12 @@ impl Drop for Request {
     }
 }
 
-/// A buffer for one request after another.
+/// An skb that is used for one request after another, so that sending does not allocate.
 ///
 /// # Invariants
 ///
-/// The inner request only keeps the skb. Any other reference is the one that was lent last.
+/// The inner request is never filled or sent, and only holds a reference to the skb. If the skb has
+/// another reference, it is that of the request that was lent last.
 pub struct Reusable(Request);
 
 impl Reusable {
@@ -121,14 +141,15 @@ impl Reusable {
         Request::with_capacity(capacity, flags).map(Self)
     }
 
-    /// Returns an empty request, unless the last one has been neither dropped nor copied to the
-    /// adapter. cxgb4 copies a request at once, unless its queue is full or its next hop unknown.
+    /// Returns an empty request, or `None` if the previous one is still held by its user or by
+    /// cxgb4. cxgb4 copies a request to the adapter and frees it at once, unless its queue is full
+    /// or its next hop is unknown.
     #[inline]
     pub fn lend(&mut self) -> Option<Request> {
         // SAFETY: We have a reference, and `&mut self` keeps anyone from taking another meanwhile.
         let lent = unsafe { sys::lend_request(self.0.skb.as_ptr()) };
-        // INVARIANT: The skb is empty. Its second reference is new, and we leave it alone until
-        // that has gone.
+        // INVARIANT: The skb is empty. Its second reference is new, and `self` does not touch the
+        // skb until that reference has been dropped.
         lent.then(|| Request { ..self.0 })
     }
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The adapter's listeners.
+//! The adapter's listeners: their stids, and CPL_PASS_OPEN_REQ and CPL_CLOSE_LISTSRV_REQ, which
+//! cxgb4 builds.
+//!
+//! Creating, starting and stopping a listener need process context.
 
 use crate::{
     adapter::Adapter,
@@ -12,7 +15,7 @@ use crate::{
 use abstractions::{
     compat::errors::ENOBUFS,
     net::{
-        address::family,
+        address::Family,
         be32, //
     }, //
 };
@@ -26,13 +29,13 @@ use kernel::{
 /// How far a request to start or stop a [`Server`] has got.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Progress {
-    /// cxgb4 sees to the rest.
+    /// The listener is a filter, whose reply cxgb4 handles itself.
     Done,
-    /// The adapter's answer will arrive as a message.
+    /// The adapter will answer with CPL_PASS_OPEN_RPL or CPL_CLOSE_LISTSRV_RPL.
     AwaitingAnswer,
 }
 
-/// A listener's id, and its address. Stop it before dropping it.
+/// A listener's stid, and its address. Stop the listener before dropping this.
 ///
 /// Where the firmware makes passive connections, an IPv4 listener is a filter that passes SYNs to
 /// the host as plain frames.
@@ -51,7 +54,7 @@ pub struct Server {
 }
 
 /// Converts what cxgb4 returns, which is positive if the queue dropped the request.
-fn sent(code: c_int, progress: Progress) -> Result<Progress> {
+fn request_result(code: c_int, progress: Progress) -> Result<Progress> {
     to_result(code)?;
     (code == 0).then_some(progress).ok_or(ENOBUFS)
 }
@@ -75,12 +78,19 @@ impl Server {
         // SAFETY: `lld` keeps the table valid, and its sizes never change.
         let filters_work = unsafe { (*lld.tids).nhpftids } == 0;
         let is_filter = adapter.info().enable_fw_ofld_conn && address.is_ipv4() && filters_work;
-        let allocate = match is_filter {
-            true => sys::cxgb4_alloc_sftid,
-            false => sys::cxgb4_alloc_stid,
+        let allocate = if is_filter {
+            sys::cxgb4_alloc_sftid
+        } else {
+            sys::cxgb4_alloc_stid
         };
         // SAFETY: `lld` keeps the table valid. cxgb4 only stores the data.
-        let id = unsafe { allocate(lld.tids, family(address.is_ipv6()).into(), lld.tids.cast()) };
+        let id = unsafe {
+            allocate(
+                lld.tids,
+                Family::of(&address).as_raw().into(),
+                lld.tids.cast(),
+            )
+        };
         // INVARIANT: Anything but -1 is an id.
         Ok(Self {
             id: id.try_into().map_err(|_| ENOMEM)?,
@@ -92,7 +102,7 @@ impl Server {
         })
     }
 
-    /// Returns the id.
+    /// Returns the stid.
     pub fn id(&self) -> u32 {
         self.id
     }
@@ -100,7 +110,9 @@ impl Server {
     /// Has the adapter listen. `EBUSY` means that the filter's last change is still under way.
     pub fn start(&mut self) -> Result<Progress> {
         let lld = self.adapter.lld()?;
-        let (device, id, queue) = (lld.first_port(), self.id, self.queue);
+        let device = lld.first_port();
+        let id = self.id;
+        let queue = self.queue;
         let port = self.address.port().to_be();
         match self.address {
             SocketAddr::V4(address) if self.is_filter => {
@@ -110,20 +122,20 @@ impl Server {
                 let code = unsafe {
                     sys::cxgb4_create_server_filter(device, id, ip, port, 0, queue, 0, 0)
                 };
-                sent(code, Progress::Done)
+                request_result(code, Progress::Done)
             }
             SocketAddr::V4(address) => {
                 let ip = be32(address.ip());
                 // SAFETY: `lld` keeps the port valid, and the queue is one that cxgb4 gave us.
                 let code = unsafe { sys::cxgb4_create_server(device, id, ip, port, 0, queue) };
-                sent(code, Progress::AwaitingAnswer)
+                request_result(code, Progress::AwaitingAnswer)
             }
             SocketAddr::V6(address) => {
                 let ip: [u64; 2] = zerocopy::transmute!(address.ip().octets());
                 let ip = ip.as_ptr().cast();
                 // SAFETY: As above, and `ip` points to the 16 aligned bytes of an `in6_addr`.
                 let code = unsafe { sys::cxgb4_create_server6(device, id, ip, port, queue) };
-                sent(code, Progress::AwaitingAnswer)
+                request_result(code, Progress::AwaitingAnswer)
             }
         }
     }
@@ -131,16 +143,18 @@ impl Server {
     /// Has the adapter stop listening. `EBUSY` is as for [`Server::start`].
     pub fn stop(&mut self) -> Result<Progress> {
         let lld = self.adapter.lld()?;
-        let (device, ipv6) = (lld.first_port(), self.address.is_ipv6());
+        let device = lld.first_port();
+        let ipv6 = self.address.is_ipv6();
         if self.is_filter {
-            // SAFETY: As for starting a filter.
+            // SAFETY: `lld` keeps the port valid. The id is a filter's by the invariant, and `&mut
+            // self` makes us that filter's only user.
             let code =
                 unsafe { sys::cxgb4_remove_server_filter(device, self.id, self.queue, ipv6) };
-            sent(code, Progress::Done)
+            request_result(code, Progress::Done)
         } else {
             // SAFETY: `lld` keeps the port valid.
             let code = unsafe { sys::cxgb4_remove_server(device, self.id, self.queue, ipv6) };
-            sent(code, Progress::AwaitingAnswer)
+            request_result(code, Progress::AwaitingAnswer)
         }
     }
 }
@@ -148,7 +162,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         if let Ok(lld) = self.adapter.lld() {
-            let family = family(self.address.is_ipv6());
+            let family = Family::of(&self.address).as_raw();
             // SAFETY: `lld` keeps the table valid, and the id is ours by the invariant.
             unsafe { sys::cxgb4_free_stid(lld.tids, self.id, family.into()) }
         }

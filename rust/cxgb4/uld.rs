@@ -3,27 +3,36 @@
 //! Registration as cxgb4's RDMA driver, and the callbacks that follow from it.
 //!
 //! cxgb4 goes on calling with an adapter's handle after it has detached the adapter, and calls
-//! with a null handle while it unregisters. So a handle is no pointer but a number that is never
-//! used twice, and one that names nothing is ignored.
+//! with a null handle while it unregisters. So a handle is not a pointer but a number that is never
+//! used twice, and a call whose handle names no device is ignored.
+//!
+//! `add` and `state_change` run in process context, under cxgb4's `uld_mutex` and then our `slots`
+//! mutex. `receive` runs in cxgb4's NAPI softirq, and finds its device under RCU. `control` and the
+//! VLAN notifier may sleep, so they are counted in the device's `callbacks`.
 
 use crate::{
     adapter::Adapter,
     message::Ingress, //
 };
 use abstractions::{
-    compat::{
-        new_srcu,
-        synchronize_rcu,
-        Srcu, //
+    compat::rcu::{
+        rcu_barrier,
+        synchronize_rcu, //
     },
     latch::Latch,
     net::notifier::VlanNotifier,
     rcu::{
-        barrier,
-        Anchor,
-        Rcu, //
+        RcuArc,
+        WithRcuHead, //
     },
-    xarray::XArray, //
+    use_count::{
+        Use,
+        UseCount, //
+    },
+    xarray::{
+        Entry,
+        XArray, //
+    }, //
 };
 use core::{
     mem,
@@ -61,15 +70,16 @@ pub struct Queues {
 /// Why a device must stop.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
-    /// The driver is unregistering. The adapter runs on.
+    /// The driver is unregistering. The adapter keeps running.
     Unload,
-    /// cxgb4 is letting go of the adapter, which may or may not still answer.
+    /// cxgb4 is detaching the adapter, which may or may not still answer.
     Detach,
     /// The adapter is about to be reset. It still answers, and may come up again.
     Down,
-    /// The adapter has failed, and has been barred from DMA.
+    /// The adapter has had a fatal error. Its bus mastering has been switched off.
     Fatal,
-    /// Its PCI link has. It has been barred likewise, and may come up again.
+    /// The PCI link has had an error. Bus mastering has been switched off, and the adapter may come
+    /// up again after the recovery.
     Recovery,
 }
 
@@ -80,7 +90,7 @@ impl Stop {
     }
 }
 
-/// News of the doorbell FIFO, which on T4 can overflow.
+/// A change of the doorbell FIFO, which on T4 can overflow.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DoorbellEvent {
     /// Stop ringing. This arrives in interrupt context.
@@ -107,13 +117,13 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// [`Adapter`] still works.
     type Device: Send + Sync + 'static;
 
-    /// What is kept of a device until its adapter comes up again or goes.
+    /// What the driver keeps of a stopped device, until its adapter comes up again or is detached.
     type Remains: Send;
 
     /// Sets up for an adapter that has come up. On failure the adapter is left alone.
     fn create(&self, adapter: Arc<Adapter>) -> Result<Self::Device>;
 
-    /// Says that the adapter's messages now reach `device`.
+    /// Is called once the adapter's messages are being delivered to `device`.
     fn start(device: &Self::Device);
 
     /// Ends the use of the adapter. Its messages are delivered until this returns.
@@ -124,15 +134,51 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// An error, which should mean lack of memory, has the entry presented again a little later.
     fn receive(device: &Self::Device, ingress: &Ingress<'_>) -> Result;
 
-    /// Takes news of the doorbell FIFO.
+    /// Handles a change of the doorbell FIFO.
     fn doorbell(device: &Self::Device, event: DoorbellEvent);
 
-    /// Says, under the RTNL, that the VLAN device with this index is going. It cannot go while an
-    /// [`L2Entry`] leads through it.
-    fn vlan_departing(device: &Self::Device, index: u32);
+    /// Is called, under the RTNL, when the VLAN device with this index is being unregistered. That
+    /// cannot finish while an [`L2Entry`](crate::L2Entry) leads through the device.
+    fn vlan_unregistering(device: &Self::Device, index: u32);
 }
 
-/// An adapter that cxgb4 has offered.
+/// A driver's device, as cxgb4's callbacks find it.
+struct ListedDevice<T: Driver> {
+    device: T::Device,
+    /// Counts the callbacks that use `device` outside a read section of RCU, because they may
+    /// sleep.
+    callbacks: Arc<UseCount>,
+}
+
+type DeviceRef<T> = Arc<WithRcuHead<ListedDevice<T>>>;
+type DeviceRcuRef<T> = RcuArc<WithRcuHead<ListedDevice<T>>>;
+
+/// Keeps a device for a callback that may sleep.
+struct CallbackGuard<T: Driver> {
+    /// Dropped before `_use`. So it is never the last reference: [`Registry::drop_device`] holds
+    /// another one until all uses have ended.
+    listed: DeviceRef<T>,
+    _use: Use,
+}
+
+impl<T: Driver> CallbackGuard<T> {
+    /// Returns `None` if the device is being dropped.
+    fn new(listed: &DeviceRef<T>) -> Option<Self> {
+        let counted = listed.callbacks.try_use()?;
+        Some(Self {
+            listed: listed.clone(),
+            _use: counted,
+        })
+    }
+}
+
+/// An adapter that is up, and its device's place in [`Registry::devices`].
+struct RunningAdapter<T: Driver> {
+    adapter: Arc<Adapter>,
+    entry: Entry<DeviceRcuRef<T>>,
+}
+
+/// An adapter that cxgb4 has passed to `add`.
 ///
 /// # Invariants
 ///
@@ -140,11 +186,9 @@ pub trait Driver: Send + Sync + Sized + 'static {
 struct Slot<T: Driver> {
     handle: usize,
     lld: sys::cxgb4_lld_info,
-    up: Option<(Arc<Adapter>, abstractions::xarray::Entry<Listed<T>>)>,
+    running: Option<RunningAdapter<T>>,
     remains: Option<T::Remains>,
 }
-
-type Listed<T> = Anchor<Rcu<<T as Driver>::Device>>;
 
 // SAFETY: The pointers in `lld` belong to no task.
 unsafe impl<T: Driver> Send for Slot<T> {}
@@ -152,6 +196,7 @@ unsafe impl<T: Driver> Send for Slot<T> {}
 struct Slots<T: Driver> {
     list: KVec<Slot<T>>,
     last_handle: usize,
+    /// Set when the driver begins to unregister.
     closed: bool,
 }
 
@@ -160,16 +205,15 @@ struct Registry<T: Driver> {
     driver: T,
     #[pin]
     slots: Mutex<Slots<T>>,
-    devices: XArray<Listed<T>>,
-    /// Covers the callbacks that may sleep, and that do not come under cxgb4's lock.
+    /// The devices of the adapters that are up, by handle.
+    devices: XArray<DeviceRcuRef<T>>,
+    /// Signalled when unregistering has stopped all devices.
     #[pin]
-    controls: Srcu,
-    /// Signalled when the slots that were taken out on closing have gone.
-    #[pin]
-    emptied: Latch,
+    all_stopped: Latch,
 }
 
-/// The `Registry<T>` of the one live [`Registration`], or null; `add` is given no context.
+/// The `Registry<T>` of the one live [`Registration`], or null. It is a static because cxgb4 passes
+/// no context to `add`.
 ///
 /// It is set during all of cxgb4's registration, and is freed a grace period after it is cleared.
 static REGISTRY: Atomic<*mut c_void> = Atomic::new(ptr::null_mut());
@@ -177,66 +221,72 @@ static REGISTRY: Atomic<*mut c_void> = Atomic::new(ptr::null_mut());
 impl<T: Driver> Registry<T> {
     /// # Safety
     ///
-    /// The caller is a callback of a `Registration<T>`. For all of `'a` it is under cxgb4's lock
-    /// for ULDs, or in a read section of RCU, or in one of `controls` that began inside such.
+    /// The caller is a callback of a `Registration<T>`. For all of `'a` it holds cxgb4's
+    /// `uld_mutex`, or is in a read section of RCU, or is the registration's VLAN notifier.
     unsafe fn get<'a>() -> Option<&'a Self> {
         // SAFETY: `Registration::drop` waits for each of those before it frees the registry.
         unsafe { REGISTRY.load(Acquire).cast::<Self>().as_ref() }
     }
 
-    /// Calls `f`, which may sleep, with the devices. No reference that it takes is the last:
-    /// `retire` keeps one until it has returned.
-    ///
-    /// # Safety
-    ///
-    /// The caller is a callback of a `Registration<T>`.
-    unsafe fn with_devices<R>(f: impl FnOnce(&XArray<Listed<T>>) -> R) -> Option<R> {
-        let finding = rcu::read_lock();
-        // SAFETY: The section of `controls` begins inside that of RCU, and outlasts `this`.
-        let this = unsafe { Self::get() }?;
-        let _section = this.controls.read_lock();
-        drop(finding);
-        Some(f(&this.devices))
-    }
-
+    /// Creates and starts the device of an adapter that has come up, unless it has one.
     fn bring_up(&self, slot: &mut Slot<T>) -> Result {
-        if slot.up.is_some() {
+        if slot.running.is_some() {
             return Ok(());
         }
         slot.remains = None;
+        let callbacks = UseCount::allocate()?;
         // SAFETY: The slot's `lld` is valid, and the adapter is revoked below or by `take_down`,
         // which precedes the removal of a slot.
         let adapter = unsafe { Adapter::new(&slot.lld) }?;
-        let anchor = (self.driver.create(adapter.clone()))
-            .and_then(Rcu::anchor)
+        let listed = (self.driver.create(adapter.clone()))
+            .and_then(|device| RcuArc::wrap(ListedDevice { device, callbacks }))
             .inspect_err(|_| adapter.revoke())?;
-        let device = Arc::clone(&anchor);
-        let entry = (self.devices.insert(slot.handle, anchor, GFP_KERNEL))
-            .inspect_err(|_| self.retire(device, &adapter))?;
-        T::start(entry.value());
-        slot.up = Some((adapter, entry));
+        let device = Arc::clone(&listed);
+        let entry = (self.devices.insert(slot.handle, listed, GFP_KERNEL))
+            .inspect_err(|_| Self::drop_device(device, &adapter))?;
+        T::start(&entry.value().device);
+        slot.running = Some(RunningAdapter { adapter, entry });
         Ok(())
     }
 
-    /// Drops a device that is not in the array, once no callback can be using it.
-    fn retire(&self, device: Arc<Rcu<T::Device>>, adapter: &Adapter) {
-        // This also sees out whatever the driver's own anchors have held.
-        barrier();
-        self.controls.synchronize_expedited();
-        drop(device);
+    /// Drops a device that is not in `devices`, once no callback can be using it, and then revokes
+    /// its adapter.
+    fn drop_device(listed: DeviceRef<T>, adapter: &Adapter) {
+        // This waits for the device's `RcuArc`, and so for `receive`. It also waits until the
+        // `RcuArc`s that the driver has dropped have released their values.
+        rcu_barrier();
+        listed.callbacks.close_and_wait();
+        drop(listed);
         adapter.revoke();
     }
 
+    /// Stops and drops the device of an adapter, if it has one.
     fn take_down(&self, slot: &mut Slot<T>, why: Stop) {
-        if let Some((adapter, entry)) = slot.up.take() {
-            // Before a recovery cxgb4 leaves the function running until we have returned.
+        if let Some(RunningAdapter { adapter, entry }) = slot.running.take() {
+            // Before a recovery, cxgb4 leaves the function's DMA on until we have returned.
             if why.is_failure() {
                 adapter.stop_dma();
             }
-            let device = entry.value().clone();
-            slot.remains = T::stop(&device, why);
+            let listed = entry.value().clone();
+            slot.remains = T::stop(&listed.device, why);
             drop(entry);
-            self.retire(device, &adapter);
+            Self::drop_device(listed, &adapter);
+        }
+    }
+
+    /// Tells each device that the VLAN device with this index is being unregistered.
+    ///
+    /// # Safety
+    ///
+    /// Only the VLAN notifier of a `Registration<T>` may call this.
+    unsafe fn vlan_unregistering(index: u32) {
+        // SAFETY: The caller is the registration's VLAN notifier.
+        let Some(this) = (unsafe { Self::get() }) else {
+            return;
+        };
+        let guards = this.devices.map_from(0, CallbackGuard::<T>::new);
+        for guard in guards.filter_map(|(_handle, guard)| guard) {
+            T::vlan_unregistering(&guard.listed.device, index);
         }
     }
 
@@ -245,7 +295,7 @@ impl<T: Driver> Registry<T> {
     /// Only cxgb4 may call this, for a `Registration<T>`.
     unsafe extern "C" fn add(lld: *const sys::cxgb4_lld_info) -> *mut c_void {
         let add = || -> Result<usize> {
-            // SAFETY: cxgb4 holds its lock.
+            // SAFETY: cxgb4 holds `uld_mutex` during this callback.
             let mut slots = unsafe { Self::get() }.ok_or(ENODEV)?.slots.lock();
             if slots.closed {
                 return Err(ENODEV);
@@ -255,9 +305,9 @@ impl<T: Driver> Registry<T> {
             // INVARIANT: What `lld` points to is valid until the adapter is detached.
             let slot = Slot {
                 handle,
-                // SAFETY: It is plain data on cxgb4's stack.
+                // SAFETY: `lld` points to plain data on cxgb4's stack.
                 lld: unsafe { lld.read() },
-                up: None,
+                running: None,
                 remains: None,
             };
             slots.list.push(slot, GFP_KERNEL)?;
@@ -271,14 +321,15 @@ impl<T: Driver> Registry<T> {
     /// Only cxgb4 may call this, for a `Registration<T>`.
     unsafe extern "C" fn state_change(handle: *mut c_void, state: sys::cxgb4_state) -> c_int {
         from_result(|| {
-            // SAFETY: cxgb4 holds its lock.
+            // SAFETY: cxgb4 holds `uld_mutex` during this callback.
             let this = unsafe { Self::get() }.ok_or(ENODEV)?;
             let mut slots = this.slots.lock();
             if slots.closed {
                 drop(slots);
-                // INVARIANT: cxgb4 may take the adapter away once we return.
+                // INVARIANT: cxgb4 may free the adapter once we return, so wait until
+                // `Registration::drop` has removed its slot.
                 if state != sys::CXGB4_STATE_UP {
-                    this.emptied.wait_forever();
+                    this.all_stopped.wait_forever();
                 }
                 return Err(ENODEV);
             }
@@ -308,9 +359,12 @@ impl<T: Driver> Registry<T> {
     ) -> c_int {
         // SAFETY: These are the callback's arguments, and `ingress` ends with it.
         let ingress = unsafe { Ingress::decode(entry, list) };
-        // SAFETY: cxgb4 calls from its NAPI poll, with softirqs off, which is a read section of RCU.
-        let taken = unsafe { Self::get() }
-            .and_then(|this| (this.devices).with(handle.addr(), |dev| T::receive(dev, &ingress)));
+        // SAFETY: cxgb4 calls from its NAPI poll, with softirqs off, which is a read section of
+        // RCU.
+        let taken = unsafe { Self::get() }.and_then(|this| {
+            this.devices
+                .with(handle.addr(), |listed| T::receive(&listed.device, &ingress))
+        });
         if let Some(Err(error)) = taken {
             return error.to_errno();
         }
@@ -330,12 +384,14 @@ impl<T: Driver> Registry<T> {
                 sys::CXGB4_CONTROL_DB_DROP => DoorbellEvent::Dropped,
                 _ => return Err(EINVAL),
             };
-            let tell = |devices: &XArray<Listed<T>>| {
-                (devices.get(handle.addr())).map(|device| T::doorbell(&device, event))
-            };
-            // SAFETY: By the caller's promise.
-            let told = unsafe { Self::with_devices(tell) };
-            told.flatten().map(|()| 0).ok_or(ENODEV)
+            let section = rcu::read_lock();
+            // SAFETY: `this` is used only inside the read section.
+            let this = unsafe { Self::get() }.ok_or(ENODEV)?;
+            let guard = this.devices.with(handle.addr(), CallbackGuard::<T>::new);
+            drop(section);
+            let guard = guard.flatten().ok_or(ENODEV)?;
+            T::doorbell(&guard.listed.device, event);
+            Ok(0)
         })
     }
 }
@@ -374,12 +430,11 @@ impl<T: Driver> Registration<T> {
             closed: false,
         };
         let registry = try_pin_init!(Registry {
-            driver,
-            slots <- new_mutex!(slots, "Registry::slots"),
-            devices: XArray::new()?,
-            controls <- new_srcu!("Registry::controls"),
-            emptied <- Latch::new(),
-        });
+                    driver,
+                    slots <- new_mutex!(slots, "Registry::slots"),
+                    devices: XArray::new()?,
+        all_stopped <- Latch::new(),
+                });
         let registry = KBox::pin_init(registry, GFP_KERNEL)?;
 
         let address = ptr::from_ref::<Registry<T>>(&registry).cast_mut().cast();
@@ -391,15 +446,14 @@ impl<T: Driver> Registration<T> {
             sys::uld_info_set_forwarded(&mut info);
             sys::cxgb4_register_uld(sys::CXGB4_ULD_RDMA, &info);
         }
-        // INVARIANT: Both have just been done.
-        let vlans = None;
-        let mut this = Self { registry, vlans };
+        // INVARIANT: `REGISTRY` has been set, and the callbacks have been registered.
+        let mut this = Self {
+            registry,
+            vlans: None,
+        };
         this.vlans = Some(VlanNotifier::new(|index| {
-            let tell = |devices: &XArray<Listed<T>>| {
-                (devices.values()).for_each(|device| T::vlan_departing(&device, index));
-            };
-            // SAFETY: The notifier is this registration's, and ends before it.
-            unsafe { Registry::<T>::with_devices(tell) };
+            // SAFETY: This is the registration's VLAN notifier.
+            unsafe { Registry::<T>::vlan_unregistering(index) }
         })?);
         Ok(this)
     }
@@ -407,23 +461,25 @@ impl<T: Driver> Registration<T> {
 
 impl<T: Driver> Drop for Registration<T> {
     fn drop(&mut self) {
-        // Unregistering frees our queues and sends no detach, so the devices go first.
+        // `cxgb4_unregister_uld()` frees our queues and reports no detach, so the devices must be
+        // stopped first.
         let mut slots = self.registry.slots.lock();
         slots.closed = true;
         let mut list = mem::take(&mut slots.list);
-        // A port that comes up wants this lock under the RTNL, which stopping may wait for.
+        // Stopping a device may wait for the RTNL, and a port that comes up takes this lock under
+        // the RTNL. So the lock is released first.
         drop(slots);
         while let Some(mut slot) = list.pop() {
             self.registry.take_down(&mut slot, Stop::Unload);
         }
-        self.registry.emptied.signal();
-        // Only now, since it then reports every VLAN as going.
+        self.registry.all_stopped.signal();
+        // Unregistering the notifier reports every VLAN device as unregistered, so it must wait
+        // until the devices have stopped.
         self.vlans = None;
 
-        // SAFETY: By the invariant, the slot is ours.
+        // SAFETY: By the invariant, the RDMA ULD that cxgb4 has is ours.
         unsafe { sys::cxgb4_unregister_uld(sys::CXGB4_ULD_RDMA) };
         REGISTRY.store(ptr::null_mut(), Release);
         synchronize_rcu();
-        self.registry.controls.synchronize_expedited();
     }
 }

@@ -46,8 +46,11 @@ use abstractions::{
         EHOSTUNREACH,
         EPROTO, //
     },
-    latch::Latch,
-    rcu::Anchor,
+    rcu::RcuArc,
+    use_count::{
+        Use,
+        UseCount, //
+    },
     xarray::XArray, //
 };
 use cxgb4::{
@@ -58,10 +61,7 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{
-            ordering::{
-                Full,
-                Relaxed, //
-            },
+            ordering::Relaxed,
             Atomic,
             AtomicFlag, //
         },
@@ -75,10 +75,10 @@ use t4::names;
 /// The endpoints, by the ids under which the adapter knows them.
 #[derive(Clone)]
 pub(crate) struct Endpoints {
-    pub(crate) hwtids: XArray<Anchor<Endpoint>>,
-    pub(crate) atids: XArray<Anchor<Endpoint>>,
+    pub(crate) hwtids: XArray<RcuArc<Endpoint>>,
+    pub(crate) atids: XArray<RcuArc<Endpoint>>,
     /// SYNs that have no id yet, by their cookie.
-    queries: XArray<Anchor<Endpoint>>,
+    queries: XArray<RcuArc<Endpoint>>,
 }
 
 impl Endpoints {
@@ -113,21 +113,17 @@ pub(crate) struct Cm {
     hw: Arc<Hw>,
     qps: Qps,
     pub(crate) endpoints: Endpoints,
-    pub(crate) stids: XArray<Anchor<Listener>>,
+    pub(crate) stids: XArray<RcuArc<Listener>>,
     next_hops: Arc<cxgb4::L2Table<Endpoints>>,
     clips: Arc<cxgb4::ClipTable>,
     pub(crate) failures: Arc<Failures>,
-    /// Set when removal begins. From then on no endpoint or listener is made.
-    closing: AtomicFlag,
+    /// Counts the endpoints and listeners that may hold something of cxgb4's. It is closed when
+    /// removal begins, so that no more are made.
+    users: Arc<UseCount>,
     /// Set when removal begins to abort connections.
     removal: SetOnce<Stop>,
     /// Set when removal no longer waits for the adapter.
     given_up: AtomicFlag,
-    /// The [`RemovalGuard`]s, and one more until removal begins.
-    guards: Atomic<u64>,
-    /// Signalled when that count is 0.
-    #[pin]
-    deserted: Latch,
 }
 
 impl Cm {
@@ -145,11 +141,9 @@ impl Cm {
             endpoints,
             stids: XArray::new()?,
             failures: Failures::new()?,
-            closing: AtomicFlag::new(false),
+            users: UseCount::allocate()?,
             removal: SetOnce::new(),
             given_up: AtomicFlag::new(false),
-            guards: Atomic::new(1),
-            deserted <- Latch::new(),
         });
         Arc::pin_init(cm, GFP_KERNEL)
     }
@@ -162,40 +156,20 @@ impl Cm {
 
     /// Tells whether the device is being removed.
     pub(crate) fn is_closing(&self) -> bool {
-        self.closing.load(Relaxed)
+        self.users.is_closed()
     }
 
-    fn drop_guard(&self) {
-        if self.guards.fetch_sub(1, Full) == 1 {
-            self.deserted.signal();
-        }
-    }
-}
-
-/// Holds removal up for as long as an endpoint or a listener may have something of cxgb4's.
-struct RemovalGuard {
-    cm: Arc<Cm>,
-    /// Tells its owner from all others that have had the same ids, on any adapter.
-    serial: u32,
-}
-
-impl RemovalGuard {
-    /// Fails once the device is being removed.
-    fn new(cm: &Arc<Cm>) -> Result<Self> {
-        static LAST_SERIAL: Atomic<u32> = Atomic::new(0);
-        cm.guards.fetch_add(1, Full);
-        let guard = Self {
-            cm: cm.clone(),
-            serial: LAST_SERIAL.fetch_add(1, Relaxed).wrapping_add(1),
-        };
-        (!cm.is_closing()).then_some(guard).ok_or(ENODEV)
+    /// Holds removal up until the result is dropped, or fails if removal has begun.
+    fn delay_removal(&self) -> Result<Use> {
+        self.users.try_use().ok_or(ENODEV)
     }
 }
 
-impl Drop for RemovalGuard {
-    fn drop(&mut self) {
-        self.cm.drop_guard();
-    }
+/// Returns a number that tells an endpoint or a listener from all others that have had the same
+/// ids, on any adapter.
+fn next_serial() -> u32 {
+    static LAST_SERIAL: Atomic<u32> = Atomic::new(0);
+    LAST_SERIAL.fetch_add(1, Relaxed).wrapping_add(1)
 }
 
 /// How long any state may wait.

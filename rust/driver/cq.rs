@@ -28,8 +28,8 @@ use abstractions::{
     dma::DmaBuffer,
     new_lock,
     rcu::{
-        Anchor,
-        Rcu, //
+        RcuArc,
+        WithRcuHead, //
     },
     sync::SpinLockIrq,
     xarray::Entry, //
@@ -140,7 +140,10 @@ impl<M: Member> Cq<M> {
         let doorbell = (self.hw.adapter).user_doorbell(self.id, cxgb4::QueueKind::Ingress)?;
         let response = abi::CqResponse {
             key: udata.offer(Mapping::Shared(self.ring.clone()))?,
-            gts_key: udata.offer(Mapping::Io(doorbell, None))?,
+            gts_key: udata.offer(Mapping::Io {
+                range: doorbell,
+                owner: None,
+            })?,
             memsize: self.ring.len() as u64,
             cqid: self.id,
             size: self.shape.usable.into(),
@@ -157,7 +160,7 @@ impl<M: Member> Cq<M> {
 /// A completion queue, as its consumer owns it.
 pub(crate) struct CqObject<M: Member> {
     pub(crate) cq: Arc<Cq<M>>,
-    entry: Entry<Anchor<Rcu<Handle>>>,
+    entry: Entry<RcuArc<WithRcuHead<Handle>>>,
     pub(crate) queue: FwQueue,
 }
 

@@ -86,7 +86,11 @@ impl Device {
 
     #[inline(never)]
     fn firmware_reply(&self, raw: u64, status: u8) {
-        let describe = || (c"WR_RPL", 0, names::detail(Detail::Retval(status)));
+        let describe = || trace::MessageSummary {
+            name: c"WR_RPL",
+            id: 0,
+            status: names::detail(Detail::Retval(status)),
+        };
         trace::message(&self.hw.adapter, describe);
         let cookie = cookie::Cookie::from(raw);
         let due = match cookie.is(cookie::Kind::FwRequest) {

@@ -201,7 +201,7 @@ impl cxgb4::Driver for Uld {
         db_flow::handle(&running.device.hw, &running.device.qps, event);
     }
 
-    fn vlan_departing(running: &Running, index: u32) {
+    fn vlan_unregistering(running: &Running, index: u32) {
         running.device.cm.leave_vlan(index);
     }
 }

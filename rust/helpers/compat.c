@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What the kernel crate of some series lacks. */
 
+/*
+ * Wrappers that only some series need, because their kernel crate lacks the
+ * feature. See rust/abstractions/compat.rs.
+ */
+
+#ifndef HAS_MB
 void c4_helper_wmb(void)
 {
 	/* The caller says what this orders. */
@@ -12,6 +18,7 @@ void c4_helper_dma_rmb(void)
 	/* The caller says what this orders. */
 	dma_rmb();
 }
+#endif
 
 #ifndef HAS_SRCU
 int c4_helper_srcu_init_in_class(struct srcu_struct *domain, const char *name,

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* As helpers.c, for this driver alone and the crate cxgb4_sys. */
 
+/*
+ * What Rust cannot call or define itself, for the cxgb4 crate. This file is also
+ * bindgen's input for cxgb4_sys, as helpers.c is for sys.
+ */
+
 #include "bindings.h"
 #include <rdma/cxgb4-abi.h>
 

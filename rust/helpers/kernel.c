@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Inline functions and macros of the core kernel. */
 
+/*
+ * Wrappers of the core kernel's inline functions and macros: XArrays, timers,
+ * completions, pages and shmem. Each runs in its Rust caller's context.
+ */
+
 const unsigned int C4_HELPER_XA_ANY = (__force unsigned int)XA_PRESENT;
 
 /* If gfp allows sleeping, the XArray turns interrupts back on while it allocates. */
@@ -24,7 +29,10 @@ void c4_helper_xa_erase_irqsave(struct xarray *xa, unsigned long index)
 	xa_unlock_irqrestore(xa, flags);
 }
 
-/* A lock class apart from that of the kernel crate's XArrays, which leave interrupts on. */
+/*
+ * The array gets a lock class apart from that of the kernel crate's XArrays,
+ * which are locked with interrupts on.
+ */
 void c4_helper_xa_init_irq(struct xarray *xa)
 {
 	static struct lock_class_key key;
@@ -69,6 +77,13 @@ bool c4_helper_wait_for_completion_ns(struct completion *completion, u64 nanosec
 	return wait_for_completion_timeout(completion, nsecs_to_jiffies(nanoseconds));
 }
 
+/* The limit of printk_ratelimited(), but without its "callbacks suppressed" line. */
+void c4_helper_ratelimit_init_quiet(struct ratelimit_state *state)
+{
+	ratelimit_default_init(state);
+	ratelimit_set_flags(state, RATELIMIT_MSG_ON_RELEASE);
+}
+
 const gfp_t C4_HELPER_GFP_CHARGED_OR_FAIL = GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL;
 const fmode_t C4_HELPER_FILE_READABLE = FMODE_READ;
 
@@ -82,7 +97,10 @@ struct file *c4_helper_shmem_sparse_file(const char *name, loff_t size)
 	return shmem_kernel_file_setup(name, size, mk_vma_flags(VMA_NORESERVE_BIT));
 }
 
-/* Neither the calling task's cgroup, nor its cpuset, nor its being killed makes this fail. */
+/*
+ * Returns a page that is charged to no cgroup. This succeeds even if the
+ * calling task's cgroup or cpuset is full, or the task has been killed.
+ */
 struct page *c4_helper_shmem_uncharged_page(struct address_space *mapping, pgoff_t index)
 {
 	struct mem_cgroup *previous = set_active_memcg(root_mem_cgroup);

@@ -1,14 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Whom a listener's cm_id serves. Call these only from iw_create_listen. */
 
+/*
+ * Reads rdma_cm's private struct rdma_id_private, to learn who is listening.
+ * Both helpers run inside iw_create_listen, in process context. rdma_cm is the
+ * caller, so its id is alive.
+ *
+ * The driver refuses a user's listener on a port on which another user's TCP
+ * socket listens, because the adapter would take that socket's connections.
+ * For that it needs two facts which no public header gives:
+ *
+ * - Whether the id is a user's or a kernel consumer's, and which task made it.
+ *   The calling task does not tell: a kernel consumer listens in the task that
+ *   configures it.
+ * - Whether rdma_cm is extending a wildcard listener to a new device. An error
+ *   then makes rdma_cm give up the device for all consumers.
+ *
+ * If iw_cm_id carried the owner's task and an "inherited" flag, as it carries
+ * tos, this file would go.
+ */
+
 #include <rdma/ib_cm.h>
 #include <rdma/ib_sa.h>
 
-/*
- * No public header tells a user's id from a kernel consumer's. The calling task
- * does not either: a kernel consumer listens in the task that configures it.
- */
 #include "cma_priv.h"
+
+/* The build fails if a field that is read below changes its type or its place. */
+static_assert(offsetof(struct rdma_id_private, id) == 0);
+C4_ASSERT_FIELD(struct rdma_id_private, res, struct rdma_restrack_entry);
+C4_ASSERT_FIELD(struct rdma_id_private, internal_id, int);
+C4_ASSERT_FIELD(struct rdma_restrack_entry, task, struct task_struct *);
+C4_ASSERT_FIELD(struct ib_device, client_data_rwsem, struct rw_semaphore);
+C4_ASSERT_FIELD(struct iw_cm_id, context, void *);
 
 /* iw_cm has no client but rdma_cm, which makes its own id the context. */
 static const struct rdma_id_private *listening_id(const struct iw_cm_id *id)
@@ -16,7 +39,10 @@ static const struct rdma_id_private *listening_id(const struct iw_cm_id *id)
 	return id->context;
 }
 
-/* The task that made the id, which the id keeps, or NULL for a kernel consumer. */
+/*
+ * Returns the task that made the id, or NULL for a kernel consumer. The id
+ * holds a reference to the task.
+ */
 struct task_struct *c4_helper_listener_creator(const struct iw_cm_id *id)
 {
 	const struct rdma_restrack_entry *resource = &listening_id(id)->res;
@@ -25,8 +51,9 @@ struct task_struct *c4_helper_listener_creator(const struct iw_cm_id *id)
 }
 
 /*
- * Whether rdma_cm is extending a wildcard listener to a device that is new to
- * it. The core holds this lock while it gives a device to a client.
+ * Tells whether rdma_cm is extending a wildcard listener to a device that is
+ * new to it. The core holds client_data_rwsem while it gives a device to a
+ * client.
  */
 bool c4_helper_listener_is_inherited(const struct iw_cm_id *id)
 {

@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Routes, neighbours, network devices and sockets, which are opaque to Rust. */
 
+/*
+ * Routes, neighbours, network devices and TCP listeners of the initial
+ * namespace, for rust/abstractions/net. Each helper takes RCU or the lock that
+ * it needs itself, and none sleeps.
+ */
+
 struct dst_entry *c4_helper_route4(__be32 local, __be32 peer, __be16 local_port,
 				   __be16 peer_port, u8 tos)
 {
@@ -67,7 +73,7 @@ struct net_device *c4_helper_netdev_owning4(__be32 address)
 	return ip_dev_find(&init_net, address);
 }
 
-/* With a scope, only the device of that index counts. */
+/* If the scope is not 0, only the device with that index is searched. */
 struct net_device *c4_helper_netdev_owning6(const u8 *octets, u32 scope)
 {
 	struct net_device *dev = NULL;
@@ -110,7 +116,7 @@ u32 c4_helper_netdev_index(const struct net_device *dev)
 }
 
 /* The index of the VLAN device that a notifier's event unregisters, or 0. */
-u32 c4_helper_netdev_departing_vlan(unsigned long event, void *info)
+u32 c4_helper_netdev_unregistering_vlan(unsigned long event, void *info)
 {
 	struct net_device *dev = netdev_notifier_info_to_dev(info);
 
@@ -151,7 +157,7 @@ __be32 c4_helper_netdev_address4(const struct net_device *dev)
 	return entry ? entry->ifa_local : 0;
 }
 
-/* Stores the address with which the device would speak on its own link. */
+/* Stores the source address that the device would use on its own link. */
 bool c4_helper_netdev_address6(const struct net_device *dev, u8 *octets)
 {
 	const struct in6_addr all_nodes = IN6ADDR_LINKLOCAL_ALLNODES_INIT;
@@ -178,7 +184,7 @@ bool c4_helper_netdev_is_above(struct net_device *dev, struct net_device *lower)
 
 /* What rust/abstractions/net/tcp.rs knows of a listening socket. */
 struct c4_tcp_listener {
-	/* An IPv4 address is mapped. */
+	/* An IPv4 address is stored as an IPv4-mapped IPv6 address. */
 	u8 address[16];
 	u32 device;
 	u32 uid;

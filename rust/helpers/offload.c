@@ -2,8 +2,50 @@
 /* cxgb4's tables of TIDs and next hops, its ports and its mailbox. */
 
 /*
- * With no memory for another ULD's release, cxgb4 links the TID's slot into a
- * list, whose last slot looks free. Claiming that one would cut the list.
+ * Every access to cxgb4's private state is in this file.
+ *
+ * cxgb4 exports no function for any of these. Each section says why the access
+ * is needed and which export would replace it, and asserts the types of the
+ * fields that it touches, so that the build fails if cxgb4 changes one. The
+ * assertions cannot see a change of meaning or of locking: compare this file
+ * with cxgb4_main.c, l2t.c and t4_hw.c for each new series.
+ *
+ * The helpers run in a task or a softirq, and take cxgb4's own lock for what
+ * they touch. The caller keeps the adapter attached.
+ */
+
+/*
+ * The table of TIDs (written).
+ *
+ * A TID is entered with cxgb4_insert_tid(), as every ULD does, so that cxgb4
+ * counts the connection: its "tids" file shows the count, and it refuses to
+ * enable kTLS on the adapter for as long as there are any. The only export
+ * that undoes this is cxgb4_remove_tid(), which also sends CPL_TID_RELEASE from
+ * an atomic allocation. If that fails, its worker leaves tid_base out and
+ * releases the wrong TID. So the entry is removed here, and the driver sends
+ * the release from a buffer of its own.
+ *
+ * A cxgb4_remove_tid() that takes the caller's skb would replace
+ * c4_helper_tid_unclaim(), and a cxgb4_insert_tid() that refuses a TID in use
+ * would replace c4_helper_tid_claim().
+ */
+C4_ASSERT_FIELD(struct adapter, tids, struct tid_info);
+C4_ASSERT_FIELD(struct adapter, tid_release_head, void **);
+C4_ASSERT_FIELD(struct adapter, tid_release_lock, spinlock_t);
+C4_ASSERT_FIELD(struct tid_info, tid_tab, void **);
+C4_ASSERT_FIELD(struct tid_info, tid_base, unsigned int);
+C4_ASSERT_FIELD(struct tid_info, hash_base, unsigned int);
+C4_ASSERT_FIELD(struct tid_info, conns_in_use, atomic_t);
+C4_ASSERT_FIELD(struct tid_info, tids_in_use, atomic_t);
+C4_ASSERT_FIELD(struct tid_info, hash_tids_in_use, atomic_t);
+/* A link of the release list has the channel in its low bits. */
+static_assert(sizeof(void *) >= NCHAN);
+
+/*
+ * Tells whether the slot is on cxgb4's list of TIDs that wait to be released.
+ * cxgb4 links a slot into that list when it has no memory for another ULD's
+ * release. The last slot of the list holds NULL and so looks free, but claiming
+ * it would corrupt the list.
  */
 static bool awaits_release(struct adapter *adapter, void **slot)
 {
@@ -34,7 +76,7 @@ int c4_helper_tid_claim(struct tid_info *tids, u32 tid, u16 family)
 	return 0;
 }
 
-/* Undoes a claim. The adapter keeps the TID until it is released. */
+/* Undoes a claim. The adapter still counts the TID as taken until it gets CPL_TID_RELEASE. */
 void c4_helper_tid_unclaim(struct tid_info *tids, u32 tid, u16 family)
 {
 	bool hashed = tids->hash_base && tid >= tids->hash_base;
@@ -45,55 +87,40 @@ void c4_helper_tid_unclaim(struct tid_info *tids, u32 tid, u16 family)
 		   hashed ? &tids->hash_tids_in_use : &tids->tids_in_use);
 }
 
-/* Has the empty skb tell the adapter that the TID is free. */
-void c4_helper_tid_release(struct net_device *port, u32 tid, struct sk_buff *skb)
-{
-	cxgb_mk_tid_release(skb, sizeof(struct cpl_tid_release), tid, 0);
-	cxgb4_ofld_send(port, skb);
-}
-
-/* The same, with an allocation that cannot fail, for which Rust has no flag. */
-void c4_helper_tid_release_waiting(struct net_device *port, u32 tid)
-{
-	gfp_t gfp = GFP_KERNEL | __GFP_NOFAIL;
-
-	c4_helper_tid_release(port, tid, alloc_skb(sizeof(struct cpl_tid_release), gfp));
-}
-
 /*
- * An atid that an unloaded driver has left behind keeps its slot, marked with
- * an address that outlives the module and that no free slot holds.
+ * The list of the mailbox's users (read).
+ *
+ * cxgb4_clip_release() spins for the firmware's mailbox with softirqs off. If
+ * the mailbox's current user is sleeping on a timer of the same processor, both
+ * are stuck for seconds. So the CLIP worker in rust/cxgb4/clip.rs waits until
+ * the list is empty. It is read without its lock, because the answer is only a
+ * hint: a wrong one costs time and nothing else.
+ *
+ * A cxgb4_clip_release() that sleeps for the mailbox would replace this.
  */
-static void *orphan_mark(struct tid_info *tids)
-{
-	return &tids->atid_lock;
-}
+C4_ASSERT_FIELD(struct adapter, mlist, struct mbox_list);
+C4_ASSERT_FIELD(struct mbox_list, list, struct list_head);
 
-void c4_helper_atid_orphan(struct tid_info *tids, u32 atid)
-{
-	guard(spinlock_bh)(&tids->atid_lock);
-	tids->atid_tab[atid - tids->atid_base].data = orphan_mark(tids);
-}
-
-/* Takes the mark off, and tells whether it was there. The atid may be any number. */
-bool c4_helper_atid_adopt(struct tid_info *tids, u32 atid)
-{
-	u32 index = atid - tids->atid_base;
-
-	guard(spinlock_bh)(&tids->atid_lock);
-	if (index >= tids->natids || tids->atid_tab[index].data != orphan_mark(tids))
-		return false;
-	tids->atid_tab[index].data = tids;
-	return true;
-}
-
-/* Whether a command is in the firmware's mailbox, or waits for it. This is only a hint. */
+/* Tells whether a command is in the firmware's mailbox, or waits for it. */
 bool c4_helper_mailbox_is_busy(const struct net_device *port)
 {
 	return !list_empty(&netdev2adap(port)->mlist.list);
 }
 
-/* In Mb/s, or 0 with no link. */
+/*
+ * A port's struct port_info (read).
+ *
+ * ethtool gives the speed only under the RTNL, which cxgb4 may hold while it
+ * waits for the caller. Each open needs the port's SMT index, which the other
+ * ULDs read in the same way.
+ *
+ * cxgb4_port_speed() and cxgb4_port_smt_idx(), beside cxgb4_port_chan(), would
+ * replace these.
+ */
+C4_ASSERT_FIELD(struct port_info, link_cfg.speed, unsigned int);
+C4_ASSERT_FIELD(struct port_info, smt_idx, u8);
+
+/* Returns the speed in Mb/s, or 0 if the port has no link. */
 u32 c4_helper_port_speed(const struct net_device *port)
 {
 	return netif_carrier_ok(port) ? READ_ONCE(netdev2pinfo(port)->link_cfg.speed) : 0;
@@ -104,24 +131,38 @@ u8 c4_helper_port_source_mac(const struct net_device *port)
 	return netdev2pinfo(port)->smt_idx;
 }
 
-struct l2t_entry *c4_helper_l2t_get(struct l2t_data *table,
-				    struct neighbour *neighbour,
-				    const struct net_device *port, u8 tos)
-{
-	guard(rcu)();
-	return cxgb4_l2t_get(table, neighbour, port, rt_tos2priority(tos));
-}
+/*
+ * An L2T entry's queue of waiting messages (written), and its state (read).
+ *
+ * A message that waits for its next hop holds a pointer to a handler in this
+ * module. cxgb4 offers no way to take the message back, and it can wait for
+ * ever, so it would be sent for a connection that has gone or would call into
+ * an unloaded module. c4_helper_l2t_withdraw() therefore unlinks it. The entry
+ * must then stay in use until the adapter has confirmed its write, which only
+ * its state shows: cxgb4_check_l2t_valid() is also false for an entry that will
+ * never resolve.
+ *
+ * A cxgb4_l2t_cancel(entry, handle), and a cxgb4 that holds a reference of its
+ * own during a write, would replace these.
+ */
+C4_ASSERT_FIELD(struct l2t_entry, lock, spinlock_t);
+C4_ASSERT_FIELD(struct l2t_entry, arpq, struct sk_buff_head);
+C4_ASSERT_FIELD(struct l2t_entry, state, u16);
+C4_ASSERT_FIELD(struct l2t_skb_cb, handle, void *);
+/* A new state might be another one in which a write is under way. */
+static_assert(L2T_STATE_SYNC_WRITE == 3 && L2T_STATE_UNUSED == 6);
 
-/* What a message carries while it waits for its next hop to resolve. */
+/* The control block of a message that waits for its next hop. cxgb4 uses only the first field. */
 struct unresolved_cb {
 	struct l2t_skb_cb l2t;
 	u64 owner;
 	u64 tag;
 };
 
+static_assert(sizeof(struct unresolved_cb) <= sizeof_field(struct sk_buff, cb));
+
 static struct unresolved_cb *unresolved_cb(struct sk_buff *skb)
 {
-	BUILD_BUG_ON(sizeof(struct unresolved_cb) > sizeof(skb->cb));
 	return (struct unresolved_cb *)skb->cb;
 }
 

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The module's parameters. Those of Rust's module! are set once and are not in
- * sysfs; administrators change these while the module runs.
+ * The module's parameters. They are defined in C because those of Rust's
+ * module! are not in sysfs, and administrators change these while the module
+ * runs. The kernel's parameter lock serialises writers, and Rust reads a value
+ * without a lock.
  */
 
 #include <linux/moduleparam.h>
@@ -9,7 +11,7 @@
 /* The C driver has no version, so this also tells which of the two is loaded. */
 MODULE_VERSION(DRIVER_VERSION "-rust");
 
-/* What the C driver makes of a negative number. */
+/* How the C driver interprets a negative number. */
 enum c4_param_kind {
 	C4_PARAM_SIGNED,
 	/* A negative number counts as a very large one. */
@@ -17,7 +19,7 @@ enum c4_param_kind {
 };
 
 struct c4_param {
-	/* What the driver goes by, which is always in range. */
+	/* The value that the driver uses, which is always in range. */
 	int value;
 	/* What the administrator wrote, and reads back. */
 	int written;
@@ -27,8 +29,9 @@ struct c4_param {
 };
 
 /*
- * The C driver takes any int. Refusing one would keep the module from loading
- * with a file of options that has worked so far.
+ * A value out of range is clamped, not refused. The C driver accepts any int,
+ * so refusing one would keep the module from loading with options that have
+ * worked so far.
  */
 static int c4_param_set(const char *text, const struct kernel_param *kp)
 {

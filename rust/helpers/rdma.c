@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
 /*
+ * Wrappers of the RDMA core's inline functions and macros, for rust/rdma. They
+ * take no lock, and run in their caller's context.
+ */
+
+/*
  * The operations that take an enum. A Rust function cannot have such a type for
  * CFI, so the core calls C, which finds the driver's function after the device.
  */

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Spinlocks. Both kinds have the same signatures, so that one macro serves them in Rust. */
 
+/*
+ * The spinlock and interrupt macros, for rust/abstractions/sync.rs. The _bh
+ * helpers have unused flags so that both kinds of lock have one signature.
+ */
+
 unsigned long c4_helper_lock_irqsave(spinlock_t *lock)
 {
 	unsigned long flags;

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The tracepoints. Defining them redefines macros, so this file comes last. */
 
+/*
+ * Defines the tracepoints, and a function for each that rust/cxgb4/trace.rs
+ * can call in any context.
+ */
+
 #ifndef __BINDGEN__
 #define CREATE_TRACE_POINTS
 #endif

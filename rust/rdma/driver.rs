@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A device, and what it tells about itself and its ports.
+//! The trait of a device, and the attributes of the device and its ports.
+//!
+//! The core calls these methods in process context, and holds no lock that a driver may rely on.
 
 use crate::{
     types::Objects,
@@ -76,7 +78,8 @@ pub trait Driver:
         Ok(())
     }
 
-    /// Says that a verb is refused because it asks for `wanted` where `limit` allows `most`.
+    /// Is called when this layer refuses a verb because it asks for `wanted`, and the attribute
+    /// `limit` allows only `most`.
     fn exceeded(&self, _limit: &str, _wanted: u64, _most: u64) {}
 }
 
@@ -99,8 +102,8 @@ pub struct DeviceAttributes {
     pub hw_ver: u32,
     /// Fast registration, invalidation and send-with-invalidate are supported.
     pub memory_management_extensions: bool,
-    /// The key that lets consumers in the kernel use DMA addresses without a memory region is
-    /// valid.
+    /// The device has a local DMA lkey, with which consumers in the kernel use DMA addresses
+    /// without a memory region.
     pub local_dma_lkey: bool,
     pub max_mr_size: u64,
     pub page_size_cap: u64,

@@ -2,15 +2,19 @@
 
 //! The provider's side of the iWARP connection manager.
 //!
-//! iw_cm answers an event that comes out of order with `BUG()`, and waits for ever for one that
-//! does not come. So a cm_id has one type for each of its states here, each upcall consumes it,
-//! and dropping it sends the event that is still owed.
+//! iw_cm calls `BUG()` for an event that comes out of order, and waits for ever for one that does
+//! not come. So a cm_id has one type for each of its states here, each upcall consumes that type,
+//! and dropping it sends the event that iw_cm still expects.
 //!
-//! A provider finds its own state through a cookie. iw_cm can drop a connect request without a
-//! word, so a cookie owns nothing, and may come back when what it named has gone.
+//! A provider finds its own state through a cookie. iw_cm can drop a connect request without
+//! telling the provider, so a cookie owns nothing, and may be passed in after the object that it
+//! named has been freed.
 //!
 //! A connect or an accept that names somebody else's QP fails with `EINVAL`, like one that names
 //! none, and the provider does not see it. Such an accept rejects its request.
+//!
+//! iw_cm calls a provider in process context. The upcalls do not sleep, and may be made under a
+//! spinlock.
 //!
 //! C header: [`include/rdma/iw_cm.h`](srctree/include/rdma/iw_cm.h)
 
@@ -43,8 +47,8 @@ use core::{
     slice, //
 };
 use id::{
-    Id,
-    Verdict, //
+    AcceptResult,
+    Id, //
 };
 use kernel::{
     device::Device,
@@ -55,8 +59,8 @@ use kernel::{
 
 /// What a consumer connects or accepts with.
 pub struct Parameters<'a> {
-    /// The number of a QP of the consumer's own. It names no other QP until the call returns,
-    /// though that one may be on its way to destruction.
+    /// The number of a QP that belongs to the consumer. It names the same QP until the call
+    /// returns, though that QP's destruction may have begun.
     pub qpn: u32,
     /// How many reads the consumer will serve.
     pub ird: u32,
@@ -73,7 +77,8 @@ pub struct Parameters<'a> {
 /// A device whose listeners are in a table, so that a cookie is only a key.
 ///
 /// ```
-/// # use rdma::iwarp::Listening;
+/// # use kernel::rbtree::RBTree;
+/// # use {abstractions::compat::errors::EADDRINUSE, rdma::iwarp::Listening};
 /// fn listen(table: &mut RBTree<u64, Listening>, id: Listening) -> Result<u64> {
 ///     let cookie = id.address.port().into();
 ///     table.get(&cookie).map_or(Ok(()), |_| Err(EADDRINUSE))?;
@@ -81,7 +86,7 @@ pub struct Parameters<'a> {
 /// }
 /// ```
 pub trait Provider: Driver {
-    /// Begins to connect. An error counts only until `call` is committed.
+    /// Begins to connect. Once `call` has been committed, an error that this returns is ignored.
     fn connect(this: &Arc<Self>, call: Connect<'_>, parameters: &Parameters<'_>) -> Result;
 
     /// Begins to accept the request that was made with `cookie`.
@@ -128,28 +133,30 @@ unsafe fn parameters<'a>(raw: *const sys::iw_cm_conn_param) -> Parameters<'a> {
     }
 }
 
+/// Returns the device of the cm_id `raw`, and a reference to the cm_id.
+///
 /// # Safety
 ///
 /// `raw` is the argument of an operation of a device of type `D` that outlasts `'a`.
-unsafe fn open<'a, D: Driver>(raw: *mut sys::iw_cm_id) -> (&'a Arc<D>, Id) {
+unsafe fn device_and_id<'a, D: Driver>(raw: *mut sys::iw_cm_id) -> (&'a Arc<D>, Id) {
     // SAFETY: The cm_id is alive during the operation, and its device is the one that is called.
     unsafe { (from_raw((*raw).device), Id::get(raw)) }
 }
 
 /// Fails unless the QP with the number `qpn` belongs to the consumer that is calling.
 ///
-/// iw_cm holds that QP through [`find_and_hold`], from before the operation until after it. A QP
-/// is not destroyed while it is held, so the number cannot pass to another meanwhile. If the
-/// operation fails, iw_cm only lets go: it changes the state of a QP only once it is connected.
+/// iw_cm holds that QP through [`get_qp`], from before the operation until after it. A QP is not
+/// destroyed while it is held, so its number cannot pass to another QP meanwhile. If the operation
+/// fails, iw_cm only drops its reference: it changes the state of a QP only once that is connected.
 ///
 /// # Safety
 ///
 /// `raw` is the argument of the `iw_connect` or `iw_accept` of `device` that is running.
 unsafe fn check_owner<D: Driver>(device: &D, raw: *mut sys::iw_cm_id, qpn: u32) -> Result {
     let handle = D::Qp::find(device, qpn).ok_or(EINVAL)?;
-    // SAFETY: The cm_id is live during the operation, and the QP inside its gate.
-    let admits = |qp| unsafe { handle.0.owner.admits(raw, qp) };
-    if handle.0.gate.with(admits).ok_or(EINVAL)? {
+    // SAFETY: The cm_id is live during the operation, and the QP during `try_access_with`.
+    let may_connect = |qp| unsafe { handle.0.owner.may_connect(raw, qp) };
+    if handle.0.ib_qp.try_access_with(may_connect).ok_or(EINVAL)? {
         return Ok(());
     }
     // SAFETY: The cm_id is live, and keeps its RDMA device and so the `struct device` in that.
@@ -174,16 +181,16 @@ unsafe extern "C" fn connect<D: Provider>(
     // SAFETY: These are the operation's arguments. The cm_id waits for a connect reply exactly if
     // we return 0, which we do if the call is committed.
     let result = unsafe {
-        let (device, id) = open::<D>(raw);
+        let (device, id) = device_and_id::<D>(raw);
         let parameters = parameters(given);
         check_owner::<D>(device, raw, parameters.qpn)
             .and_then(|()| D::connect(device, Connect::new(id, &mut committed), &parameters))
     };
-    match result {
-        _ if committed => 0,
-        Ok(()) => EINVAL.to_errno(),
-        Err(error) => error.to_errno(),
+    if committed {
+        return 0;
     }
+    // A provider that returns success without committing would never send a connect reply.
+    result.err().unwrap_or(EINVAL).to_errno()
 }
 
 /// # Safety
@@ -193,23 +200,23 @@ unsafe extern "C" fn accept<D: Provider>(
     raw: *mut sys::iw_cm_id,
     given: *mut sys::iw_cm_conn_param,
 ) -> c_int {
-    pin_init::stack_pin_init!(let verdict = Verdict::new());
-    // SAFETY: These are the operation's arguments. We wait for the verdict before it goes out of
+    pin_init::stack_pin_init!(let result = AcceptResult::new());
+    // SAFETY: These are the operation's arguments. We wait for `result` before it goes out of
     // scope, and return it.
     unsafe {
-        let (device, id) = open::<D>(raw);
+        let (device, id) = device_and_id::<D>(raw);
         let cookie = id.cookie();
         let parameters = parameters(given);
         if let Err(error) = check_owner::<D>(device, raw, parameters.qpn) {
-            // iw_cm passes on no reject after an accept has failed, so the peer is answered here.
-            // That fails only if the request has ended already.
+            // iw_cm does not pass a reject on after an accept has failed, so the peer is rejected
+            // here. That fails only if the request has ended already.
             let _ = D::reject(device, cookie, &[]);
             return error.to_errno();
         }
-        let id = Accepting::new(id, verdict.as_ref());
+        let id = Accepting::new(id, result.as_ref());
         D::accept(device, cookie, id, &parameters);
     }
-    verdict.wait()
+    result.wait()
 }
 
 /// # Safety
@@ -220,8 +227,10 @@ unsafe extern "C" fn reject<D: Provider>(
     data: *const c_void,
     len: u8,
 ) -> c_int {
-    // SAFETY: These are the operation's arguments.
-    let ((device, id), private) = unsafe { (open::<D>(raw), bytes(data, len.into())) };
+    // SAFETY: `raw` is the operation's argument.
+    let (device, id) = unsafe { device_and_id::<D>(raw) };
+    // SAFETY: The consumer lends `len` bytes at `data`, or passes null, until we return.
+    let private = unsafe { bytes(data, len.into()) };
     from_result(|| D::reject(device, id.cookie(), private).map(|()| 0))
 }
 
@@ -230,7 +239,7 @@ unsafe extern "C" fn reject<D: Provider>(
 /// Only iw_cm may call this, as the `iw_create_listen` of a device of type `D`.
 unsafe extern "C" fn create_listen<D: Provider>(raw: *mut sys::iw_cm_id, backlog: c_int) -> c_int {
     // SAFETY: This is the operation's argument.
-    let (device, id) = unsafe { open::<D>(raw) };
+    let (device, id) = unsafe { device_and_id::<D>(raw) };
     from_result(|| {
         let backlog = backlog.try_into()?;
         // SAFETY: iw_cm has made the cm_id a listener.
@@ -245,7 +254,7 @@ unsafe extern "C" fn create_listen<D: Provider>(raw: *mut sys::iw_cm_id, backlog
 /// Only iw_cm may call this, as the `iw_destroy_listen` of a device of type `D`.
 unsafe extern "C" fn destroy_listen<D: Provider>(raw: *mut sys::iw_cm_id) -> c_int {
     // SAFETY: This is the operation's argument.
-    let (device, id) = unsafe { open::<D>(raw) };
+    let (device, id) = unsafe { device_and_id::<D>(raw) };
     from_result(|| D::stop_listening(device, id.cookie()).map(|()| 0))
 }
 
@@ -262,7 +271,8 @@ unsafe extern "C" fn describe<D: Provider>(
         if raw.is_null() {
             return 0;
         }
-        let (device, cookie) = (from_raw::<D>((*id).device), id::cookie(raw));
+        let device = from_raw::<D>((*id).device);
+        let cookie = id::cookie(raw);
         DriverDetails::fill(message, |details| D::describe(device, cookie, details))
     }
 }
@@ -273,7 +283,7 @@ unsafe extern "C" fn describe<D: Provider>(
 /// # Safety
 ///
 /// Only the core calls this, as `iw_get_qp` of a device of `D`.
-unsafe extern "C" fn find_and_hold<D: Driver>(
+unsafe extern "C" fn get_qp<D: Driver>(
     device: *mut sys::ib_device,
     number: c_int,
 ) -> *mut sys::ib_qp {
@@ -281,12 +291,12 @@ unsafe extern "C" fn find_and_hold<D: Driver>(
     let driver = unsafe { from_raw::<D>(device) };
     let held = || {
         let handle = D::Qp::find(driver, number.try_into().ok()?)?;
-        let raw = handle.0.gate.enter()?;
-        // SAFETY: We are inside the gate. Only a queue pair of this device is sure to be one that
-        // `let_go::<D>` can be given, so for any other we leave again.
+        let raw = handle.0.ib_qp.begin_access()?;
+        // SAFETY: The access keeps the queue pair live. `rem_ref::<D>` can be given only a queue
+        // pair of this device, so for any other the access ends here, and `raw` is not used again.
         unsafe {
             if (*raw).device != device {
-                handle.0.gate.leave();
+                handle.0.ib_qp.end_access();
                 return None;
             }
         }
@@ -295,32 +305,39 @@ unsafe extern "C" fn find_and_hold<D: Driver>(
     held().unwrap_or(ptr::null_mut())
 }
 
-extern "C" fn already_held(_raw: *mut sys::ib_qp) {}
+/// Does nothing, because [`get_qp`] has taken the reference already.
+extern "C" fn add_ref(_raw: *mut sys::ib_qp) {}
 
 /// # Safety
 ///
 /// Only the core calls this, as `iw_rem_ref` of a device of `D`.
-unsafe extern "C" fn let_go<D: Driver>(raw: *mut sys::ib_qp) {
-    // SAFETY: The call pairs with a `find_and_hold`, which keeps the queue pair live until the
-    // gate is left. The clone keeps the gate itself beyond that.
+unsafe extern "C" fn rem_ref<D: Driver>(raw: *mut sys::ib_qp) {
+    // SAFETY: The call pairs with a `get_qp`, whose access keeps the queue pair live until it ends
+    // here. The clone of the handle keeps the `RevocablePtr` itself alive beyond that.
     unsafe {
         let handle = QpObject::<D>::borrow(raw).extra.clone();
-        handle.0.gate.leave();
+        handle.0.ib_qp.end_access();
     }
 }
 
 /// The operations of an iWARP device.
 pub(crate) const fn ops<D: Provider>() -> Ops {
     assert!(D::Qp::HAS_FIND && D::Qp::HAS_DISCONNECT);
-    let Ops(mut ops, through_c) = Ops::new::<D>();
+    let Ops {
+        core: mut ops,
+        with_enums,
+    } = Ops::new::<D>();
     ops.iw_connect = Some(connect::<D>);
     ops.iw_accept = Some(accept::<D>);
     ops.iw_reject = Some(reject::<D>);
     ops.iw_create_listen = Some(create_listen::<D>);
     ops.iw_destroy_listen = Some(destroy_listen::<D>);
     ops.fill_res_cm_id_entry = Some(describe::<D>);
-    ops.iw_get_qp = Some(find_and_hold::<D>);
-    ops.iw_add_ref = Some(already_held);
-    ops.iw_rem_ref = Some(let_go::<D>);
-    Ops(ops, through_c)
+    ops.iw_get_qp = Some(get_qp::<D>);
+    ops.iw_add_ref = Some(add_ref);
+    ops.iw_rem_ref = Some(rem_ref::<D>);
+    Ops {
+        core: ops,
+        with_enums,
+    }
 }

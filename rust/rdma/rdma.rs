@@ -8,8 +8,8 @@
 //!
 //! The RDMA core allocates contexts, protection domains and queues itself. The driver's part of
 //! each lies in that allocation, and is dropped exactly when the core is about to free an object
-//! whose creation succeeded. What the driver may keep for longer, such as a [`cq::Handle`], turns
-//! inert at that point.
+//! whose creation succeeded. What the driver may keep for longer, such as a [`cq::Handle`], does
+//! nothing from then on.
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 

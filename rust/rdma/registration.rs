@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Registering a device with the RDMA core.
+//! Registers a device with the RDMA core. Registering and unregistering sleep, and the core takes
+//! the RTNL for them.
 
 use crate::{
     driver::Driver,
@@ -48,22 +49,25 @@ pub struct Description<'a> {
 
 /// What the core allocates for a device.
 #[repr(C)]
-struct Layout<D: Driver>(DeviceObject<D>, Opaque<Group<D>>);
+struct DeviceLayout<D: Driver> {
+    object: DeviceObject<D>,
+    sysfs_group: Opaque<Group<D>>,
+}
 
 /// # Invariants
 ///
 /// The pointer is to a device that we own, whose `DeviceObject` is initialised.
-struct Allocation<D: Driver>(NonNull<Layout<D>>);
+struct Allocation<D: Driver>(NonNull<DeviceLayout<D>>);
 
 impl<D: Driver> Allocation<D> {
     fn new(driver: Arc<D>) -> Result<Self> {
         // SAFETY: The size covers an `ib_device` at the start.
-        let raw = unsafe { sys::ib_alloc_device(size_of::<Layout<D>>()) };
-        let layout = NonNull::new(raw.cast::<Layout<D>>()).ok_or(ENOMEM)?;
+        let raw = unsafe { sys::ib_alloc_device(size_of::<DeviceLayout<D>>()) };
+        let layout = NonNull::new(raw.cast::<DeviceLayout<D>>()).ok_or(ENOMEM)?;
 
         // SAFETY: The field is within the new allocation, which nothing else knows yet.
-        unsafe { (&raw mut (*layout.as_ptr()).0.driver).write(driver) };
-        // INVARIANT: Established above.
+        unsafe { (&raw mut (*layout.as_ptr()).object.driver).write(driver) };
+        // INVARIANT: The device is new, and its `DeviceObject` has just been initialised.
         Ok(Self(layout))
     }
 
@@ -77,7 +81,7 @@ impl<D: Driver> Drop for Allocation<D> {
         // SAFETY: The device is not registered, so no operation runs that could use the driver. By
         // the type's invariants that and the device are ours to drop.
         unsafe {
-            (&raw mut (*self.0.as_ptr()).0).drop_in_place();
+            (&raw mut (*self.0.as_ptr()).object).drop_in_place();
             sys::ib_dealloc_device(self.raw());
         }
     }
@@ -92,6 +96,7 @@ impl<D: Driver> Drop for Allocation<D> {
 /// # Examples
 ///
 /// ```
+/// # use kernel::sync::Arc;
 /// # use {core::num::NonZeroU16, rdma::{Description, Driver, Registration}};
 /// fn add<D: Driver>(module: &'static ThisModule, device: Arc<D>) -> Result<Registration<D>> {
 ///     let description = Description {
@@ -166,10 +171,10 @@ impl<D: Driver> Registration<D> {
         // device. The core takes its own references to the ports, and keeps the parent while the
         // device is registered.
         unsafe {
-            sys::ib_set_device_ops(raw, &ops.0);
-            sys::ib_set_enum_ops(raw.cast(), &ops.1);
+            sys::ib_set_device_ops(raw, &ops.core);
+            sys::ib_set_enum_ops(raw.cast(), &ops.with_enums);
             (*raw).ops.owner = description.module.as_ptr();
-            (*raw).ops.device_group = Group::init((*device.0.as_ptr()).1.get());
+            (*raw).ops.device_group = Group::init((*device.0.as_ptr()).sysfs_group.get());
             (*raw).node_type = node.try_into()?;
             (*raw).node_desc = text;
             (*raw).node_guid = u64::from_ne_bytes(description.node_guid);
@@ -184,7 +189,7 @@ impl<D: Driver> Registration<D> {
             }
             to_result(sys::ib_register_child(raw, name.as_char_ptr(), parent))?;
         }
-        // INVARIANT: Registered just above.
+        // INVARIANT: The device has just been registered.
         Ok(Self(device))
     }
 
@@ -204,8 +209,9 @@ impl<D: Driver> Drop for Registration<D> {
     fn drop(&mut self) {
         // SAFETY: The device is registered by the type's invariants.
         unsafe { sys::ib_unregister_device(self.0.raw()) };
-        // The task that let go of the device last may have been preempted since. It, and then
-        // whatever it queues for the core, finish before the device is freed.
+        // The task that dropped the last reference to the device may have been preempted right
+        // afterwards, and may still touch the device. Wait for that task, and then for the work
+        // that it queues for the core, before the device is freed.
         // SAFETY: We may sleep, and the core's workqueue exists for as long as we link to the core.
         unsafe {
             sys::synchronize_rcu_tasks();

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What all parts of the layer name.
+//! The types that all parts of the layer share: a driver's objects, access rights and netlink
+//! details. None of them has a lock.
 
 use core::ptr;
 use kernel::{
@@ -108,7 +109,8 @@ impl DriverDetails {
                 return Err(EMSGSIZE);
             }
         }
-        // SAFETY: Likewise. Each function that is passed as `put` only copies `name`.
+        // SAFETY: `message` is valid and ours by the type's invariants. Each function that is
+        // passed as `put` only copies `name`.
         to_result(unsafe { put(self.message, name.as_char_ptr(), value) })
     }
 
@@ -117,7 +119,7 @@ impl DriverDetails {
         self.put(sys::rdma_nl_put_driver_u32, name, value)
     }
 
-    /// Adds several such, each of which must fit 32 bits.
+    /// Adds several numbers that are shown in decimal. Each must fit 32 bits.
     pub fn numbers(&mut self, all: &[(&CStr, usize)]) -> Result {
         (all.iter()).try_for_each(|&(name, value)| self.u32(name, value.try_into()?))
     }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a driver has to do with a process: its commands, its memory and its mappings.
+//! A driver's dealings with a process: its commands, its memory and its mappings. All of them need
+//! process context.
 
 pub(crate) mod mmap;
 mod udata;

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The verbs objects, as a driver sees them.
+//!
+//! A method may sleep unless its description says otherwise. The layer holds no lock when it calls
+//! one.
 
 pub mod context;
 pub mod cq;

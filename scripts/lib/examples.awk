@@ -19,7 +19,7 @@ BEGIN {
 	if (inside)
 		print "}"
 	else
-		printf "// %s:%d\nmod example%d {\nuse abstractions::prelude::*;\n", FILENAME, FNR, ++count
+		printf "// %s:%d\nmod example%d {\nuse kernel::prelude::*;\n", FILENAME, FNR, ++count
 	inside = !inside
 	next
 }

@@ -34,7 +34,7 @@ TRACE_EVENT(iw_cxgb4_ep_request,
 		  __entry->control ? "ctrl" : "tx", __entry->queue, __entry->id)
 );
 
-/* An endpoint has ended, and the consumer has been told. */
+/* An endpoint has ended, and its consumer has had the last event. */
 TRACE_EVENT(iw_cxgb4_ep_done,
 	TP_PROTO(u32 ep, bool active, int error, u32 history, u16 lport,
 		 u16 rport),

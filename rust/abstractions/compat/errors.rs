@@ -2,6 +2,7 @@
 
 //! The error codes that the kernel crate of some series lacks.
 
+/// Re-exports each code from the kernel crate, or defines it if that crate lacks it.
 macro_rules! error_codes {
     ($($name:ident)*) => {$(
         #[cfg(HAS_ALL_ERROR_CODES)]

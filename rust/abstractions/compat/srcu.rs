@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sleepable RCU, where the kernel crate has none.
+//! Sleepable RCU, for a series whose kernel crate has none.
 //!
 //! C header: `include/linux/srcu.h`
 
@@ -17,7 +17,7 @@ macro_rules! new_srcu {
     };
 }
 
-/// A domain of readers who may sleep. Dropping it sleeps.
+/// An SRCU domain, whose readers may sleep. Dropping it sleeps.
 ///
 /// # Invariants
 ///
@@ -30,7 +30,7 @@ pub struct Srcu {
 
 // SAFETY: A domain belongs to no task.
 unsafe impl Send for Srcu {}
-// SAFETY: It is made to be used by all tasks at once.
+// SAFETY: The SRCU functions may be called on one domain by any number of tasks at once.
 unsafe impl Sync for Srcu {}
 
 impl Srcu {
@@ -39,7 +39,8 @@ impl Srcu {
         name: &'static CStr,
         class: Pin<&'static kernel::sync::LockClassKey>,
     ) -> impl PinInit<Self, Error> {
-        let (name, class) = (name.as_char_ptr(), class.as_ptr());
+        let name = name.as_char_ptr();
+        let class = class.as_ptr();
         // INVARIANT: The value exists only if C has succeeded.
         try_pin_init!(Self {
             raw <- types::Opaque::try_ffi_init(|raw| {
@@ -54,7 +55,7 @@ impl Srcu {
         // INVARIANT: The section has just begun.
         SrcuGuard {
             domain: self,
-            // SAFETY: By the invariant.
+            // SAFETY: By the invariant, the domain is initialised.
             index: unsafe { sys::srcu_read_lock(self.raw.get()) },
             _task: types::NotThreadSafe,
         }
@@ -62,7 +63,7 @@ impl Srcu {
 
     /// Sleeps until every section that has begun has ended.
     pub fn synchronize_expedited(&self) {
-        // SAFETY: By the invariant.
+        // SAFETY: By the invariant, the domain is initialised.
         unsafe { sys::synchronize_srcu_expedited(self.raw.get()) }
     }
 }
@@ -70,7 +71,8 @@ impl Srcu {
 #[pinned_drop]
 impl PinnedDrop for Srcu {
     fn drop(self: Pin<&mut Self>) {
-        // With a forgotten guard C would refuse to clean up, and go on using this memory.
+        // If a guard has been forgotten, `cleanup_srcu_struct()` returns without cleaning up, and
+        // the kernel goes on using this memory. Waiting for all readers rules that out.
         self.synchronize_expedited();
         // SAFETY: It is initialised, has no readers, and is not used again.
         unsafe { sys::cleanup_srcu_struct(self.raw.get()) }
@@ -90,7 +92,7 @@ pub struct SrcuGuard<'a> {
 
 impl Drop for SrcuGuard<'_> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
+        // SAFETY: By the invariant, this task is in the section that `index` names.
         unsafe { sys::srcu_read_unlock(self.domain.raw.get(), self.index) }
     }
 }

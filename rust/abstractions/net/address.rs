@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Socket addresses as C holds them.
+//! Converts between Rust's socket addresses and C's `sockaddr_storage`, in any context.
 
 use core::{
     net::SocketAddr,
@@ -17,7 +17,7 @@ type Storage = sys::__kernel_sockaddr_storage;
 /// A `sockaddr_in6`. A `sockaddr_in` ends after `ipv4_or_flow`.
 #[derive(zerocopy_derive::FromBytes)]
 #[repr(C)]
-struct Raw {
+struct RawSockaddr {
     family: u16,
     port: big_endian::U16,
     ipv4_or_flow: big_endian::U32,
@@ -25,14 +25,35 @@ struct Raw {
     scope: u32,
 }
 
-static_assert!(size_of::<Raw>() <= size_of::<Storage>());
-static_assert!(align_of::<Raw>() <= align_of::<Storage>());
+static_assert!(size_of::<RawSockaddr>() <= size_of::<Storage>());
+static_assert!(align_of::<RawSockaddr>() <= align_of::<Storage>());
 
-/// The number of an address's family.
-pub fn family(ipv6: bool) -> u16 {
-    match ipv6 {
-        true => INET6,
-        false => INET,
+/// An address family.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    /// `AF_INET`: IPv4.
+    Inet,
+    /// `AF_INET6`: IPv6.
+    Inet6,
+}
+
+impl Family {
+    /// Returns the family of `address`.
+    #[inline]
+    pub fn of(address: &SocketAddr) -> Self {
+        match address {
+            SocketAddr::V4(_) => Self::Inet,
+            SocketAddr::V6(_) => Self::Inet6,
+        }
+    }
+
+    /// Returns the value of the family's `AF_` constant.
+    #[inline]
+    pub fn as_raw(self) -> u16 {
+        match self {
+            Self::Inet => INET,
+            Self::Inet6 => INET6,
+        }
     }
 }
 
@@ -46,9 +67,11 @@ static_assert!(INET as u32 == sys::AF_INET && INET6 as u32 == sys::AF_INET6);
 ///
 /// `storage` must be valid for reads and initialised, and not be written meanwhile.
 pub unsafe fn read(storage: *const Storage) -> Option<SocketAddr> {
-    // SAFETY: `Raw` fits in the storage, which the caller vouches for, and takes any bytes.
-    let raw = unsafe { storage.cast::<Raw>().read() };
-    let (port, flow) = (raw.port.get(), raw.ipv4_or_flow.get());
+    // SAFETY: The caller promises that the storage is readable. A `RawSockaddr` fits in it, and any
+    // bytes are a valid one.
+    let raw = unsafe { storage.cast::<RawSockaddr>().read() };
+    let port = raw.port.get();
+    let flow = raw.ipv4_or_flow.get();
     match raw.family {
         INET => Some((raw.ipv4_or_flow.to_bytes(), port).into()),
         INET6 => Some(core::net::SocketAddrV6::new(raw.ipv6.into(), port, flow, raw.scope).into()),
@@ -58,8 +81,8 @@ pub unsafe fn read(storage: *const Storage) -> Option<SocketAddr> {
 
 /// Stores `address`.
 pub fn write(storage: &mut Storage, address: &SocketAddr) {
-    let mut raw = Raw::new_zeroed();
-    raw.family = family(address.is_ipv6());
+    let mut raw = RawSockaddr::new_zeroed();
+    raw.family = Family::of(address).as_raw();
     raw.port.set(address.port());
     match address {
         SocketAddr::V4(address) => raw.ipv4_or_flow.set(address.ip().to_bits()),
@@ -69,6 +92,7 @@ pub fn write(storage: &mut Storage, address: &SocketAddr) {
             raw.scope = address.scope_id();
         }
     }
-    // SAFETY: `Raw` fits in the storage and has no padding, and the storage takes any bytes.
-    unsafe { ptr::from_mut(storage).cast::<Raw>().write(raw) }
+    // SAFETY: A `RawSockaddr` fits in the storage and has no padding, and any bytes are valid
+    // there.
+    unsafe { ptr::from_mut(storage).cast::<RawSockaddr>().write(raw) }
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! News of VLAN devices that are being unregistered.
+//! A netdevice notifier that reports the VLAN devices that are being unregistered.
+//!
+//! Its callback runs in process context, under the RTNL.
 
 use kernel::{
     error::to_result,
@@ -9,17 +11,18 @@ use kernel::{
 };
 
 #[repr(C)]
-struct Block {
+struct NotifierBlock {
     block: Opaque<sys::notifier_block>,
-    departing: fn(u32),
+    on_unregister: fn(u32),
 }
 
-/// Calls a function until it is dropped. Making and dropping it take the RTNL.
+/// Calls a function for each VLAN device that is unregistered. Creating and dropping the notifier
+/// take the RTNL.
 ///
 /// # Invariants
 ///
 /// The block is registered.
-pub struct VlanNotifier(Pin<KBox<Block>>);
+pub struct VlanNotifier(Pin<KBox<NotifierBlock>>);
 
 // SAFETY: A notifier block belongs to no task.
 unsafe impl Send for VlanNotifier {}
@@ -27,35 +30,41 @@ unsafe impl Send for VlanNotifier {}
 unsafe impl Sync for VlanNotifier {}
 
 impl VlanNotifier {
-    /// Has `departing` called, under the RTNL, with the index of each VLAN device that leaves the
-    /// initial namespace. The kernel repeats that every second while the device has references.
-    pub fn new(departing: fn(u32)) -> Result<Self> {
+    /// Has `on_unregister` called, under the RTNL, with the index of each VLAN device that leaves
+    /// the initial namespace. The kernel repeats the call every second while the device has
+    /// references.
+    pub fn new(on_unregister: fn(u32)) -> Result<Self> {
         let block = Opaque::new(sys::notifier_block {
             notifier_call: Some(Self::call),
             ..Default::default()
         });
-        let this = KBox::pin(Block { block, departing }, GFP_KERNEL)?;
+        let this = KBox::pin(
+            NotifierBlock {
+                block,
+                on_unregister,
+            },
+            GFP_KERNEL,
+        )?;
         // SAFETY: The block is pinned, and is unregistered before it is freed.
         to_result(unsafe { sys::register_netdevice_notifier(this.block.get()) })?;
-        // INVARIANT: That has just been done.
+        // INVARIANT: The block has just been registered.
         Ok(Self(this))
     }
 
     /// # Safety
     ///
-    /// Only the chain of network devices may call this, for the `block` of a [`Block`].
+    /// Only the netdevice notifier chain may call this, for the `block` of a [`NotifierBlock`].
     unsafe extern "C" fn call(
         block: *mut sys::notifier_block,
         event: c_ulong,
         info: *mut c_void,
     ) -> c_int {
-        // SAFETY: These are the chain's arguments, and `block` is the first field of a `Block`.
-        let (index, departing) = unsafe {
-            let index = sys::netdev_departing_vlan(event, info);
-            (index, (*block.cast::<Block>()).departing)
-        };
+        // SAFETY: `event` and `info` are the chain's arguments.
+        let index = unsafe { sys::netdev_unregistering_vlan(event, info) };
+        // SAFETY: `block` is the first field of a `NotifierBlock`, which is alive while registered.
+        let on_unregister = unsafe { (*block.cast::<NotifierBlock>()).on_unregister };
         if index != 0 {
-            departing(index);
+            on_unregister(index);
         }
         // NOTIFY_DONE
         0

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The sockets on which the host's own TCP listens, in the initial namespace.
+//!
+//! Listing them needs process context, and briefly takes the lock of the port's bind bucket.
 
 use core::net::{
     IpAddr,
@@ -40,7 +42,7 @@ impl TcpListener {
         Ipv6Addr::from(self.0.address).to_canonical()
     }
 
-    /// Whether the socket hears IPv4 clients.
+    /// Whether the socket accepts IPv4 clients.
     pub fn hears_ipv4(&self) -> bool {
         match self.address() {
             IpAddr::V4(_) => true,

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Telling the adapter that a TID is free, even when there is no memory for the request.
+//! Sends CPL_TID_RELEASE, which tells the adapter that a TID is free, even when there is no memory
+//! for the request.
 //!
-//! `cxgb4_remove_tid` is of no use here: it allocates, and its way out of a failure does not allow
-//! for a table that starts above TID 0.
+//! `cxgb4_remove_tid()` is of no use here. It allocates, and when that fails it later releases the
+//! wrong TID if the table starts above TID 0.
+//!
+//! This runs in tasks and softirqs, under the adapter's `tid_releases` spinlock.
 
 use crate::{
     adapter::Lld,
@@ -38,7 +41,7 @@ const RETRY_PAUSE: Delta = Delta::from_millis(100);
 
 /// What an adapter needs to release its TIDs.
 pub(super) struct TidReleases {
-    /// Serves every release, except while a full control queue keeps it.
+    /// The buffer for every release. It is unavailable only while a full control queue holds it.
     spare: Reusable,
     /// A bit for each TID whose release has found no buffer. The adapter still counts those as
     /// taken, and so does not hand them out.
@@ -74,7 +77,7 @@ impl TidReleases {
 
 impl Adapter {
     /// Releases `tid`, which is in range, now or as soon as there is a buffer for the request.
-    /// Tells whether that was now.
+    /// Returns whether the request was sent now.
     ///
     /// The timer is armed only here, while `lld` is held, so that revoking can cancel it for good.
     pub(crate) fn release_tid(self: &Arc<Self>, lld: &Lld<'_>, tid: u32) -> bool {

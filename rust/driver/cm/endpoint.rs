@@ -16,10 +16,10 @@ use super::{
     errno,
     failures,
     listener::BacklogSlot,
+    next_serial,
     path::Buffers,
     timeout,
-    Cm,
-    RemovalGuard, //
+    Cm, //
 };
 use crate::hw::{
     cookie::{
@@ -33,8 +33,8 @@ use crate::hw::{
 use abstractions::{
     new_lock,
     rcu::{
-        Anchor,
         HasRcuHead,
+        RcuArc,
         RcuHead, //
     },
     sync::{
@@ -45,7 +45,8 @@ use abstractions::{
         Deadline,
         Expire,
         Timer, //
-    }, //
+    },
+    use_count::Use, //
 };
 use actions::Actions;
 use cxgb4::{
@@ -105,10 +106,10 @@ pub(super) enum Due {
 
 /// What an endpoint has from its first event until it has let go of everything.
 pub(super) struct Life {
-    pub(super) anchor: Anchor<Endpoint>,
+    pub(super) anchor: RcuArc<Endpoint>,
     /// The local IPv6 address, which thus stays in the adapter from one attempt to the next.
     clip: Option<cxgb4::Clip>,
-    _guard: RemovalGuard,
+    _guard: Use,
 }
 
 /// What the adapter has said of a connection. The ids stay in view after their release.
@@ -213,8 +214,8 @@ impl Endpoint {
         syn: Option<Syn>,
         flags: Flags,
     ) -> Result<Life> {
-        let (guard, policy, buffers) = (RemovalGuard::new(cm)?, policy(cm)?, Buffers::new(flags)?);
-        let serial = guard.serial;
+        let (guard, policy, buffers) = (cm.delay_removal()?, policy(cm)?, Buffers::new(flags)?);
+        let serial = next_serial();
         let inner = init!(Inner {
             machine: endpoint::Endpoint::new(policy),
             context: Context::default(),
@@ -234,7 +235,7 @@ impl Endpoint {
             work <- new_work!("Endpoint::work"),
         });
         Ok(Life {
-            anchor: Anchor::new(Arc::pin_init(endpoint, flags)?)?,
+            anchor: RcuArc::new(Arc::pin_init(endpoint, flags)?)?,
             clip: cm.clips.claim(ends.local.ip())?,
             _guard: guard,
         })

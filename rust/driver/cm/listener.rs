@@ -11,9 +11,9 @@ pub(super) use backlog::{
 
 use super::{
     errno,
+    next_serial,
     timeout,
-    Cm,
-    RemovalGuard, //
+    Cm, //
 };
 use crate::hw::{
     cookie::{
@@ -26,8 +26,8 @@ use abstractions::{
     latch::Latch,
     new_lock,
     rcu::{
-        Anchor,
         HasRcuHead,
+        RcuArc,
         RcuHead, //
     },
     sync::SpinLockBh,
@@ -36,6 +36,7 @@ use abstractions::{
         Expire,
         Timer, //
     },
+    use_count::Use,
     xarray::Entry, //
 };
 use backlog::{
@@ -97,12 +98,12 @@ struct State {
 }
 
 /// What a listener holds of cxgb4's, until the adapter has let go of it.
-struct Held {
-    _entry: Entry<Anchor<Listener>>,
+struct ServerResources {
+    _entry: Entry<RcuArc<Listener>>,
     server: Server,
     /// Set when the consumer has stopped waiting for the adapter to confirm.
     quarantined: Option<Quarantined>,
-    _guard: RemovalGuard,
+    _guard: Use,
 }
 
 #[pin_data]
@@ -118,7 +119,7 @@ pub(crate) struct Listener {
     pub(super) tos: Option<u8>,
     /// cxgb4 sleeps in a server's requests. This lock comes first.
     #[pin]
-    held: Mutex<Option<Held>>,
+    held: Mutex<Option<ServerResources>>,
     #[pin]
     state: SpinLockBh<State>,
     #[pin]
@@ -135,10 +136,10 @@ pub(crate) struct Listener {
 impl Listener {
     /// Starts to listen, and sleeps until the adapter does.
     pub(crate) fn start(cm: &Arc<Cm>, id: Listening, backlog: u32) -> Result<Cookie> {
-        let guard = RemovalGuard::new(cm)?;
+        let guard = cm.delay_removal()?;
         let (address, identity, tos) = (id.address, id.identity(), id.tos);
         let server = Server::new(&cm.hw.adapter, &cm.clips, address)?;
-        let (serial, stid) = (guard.serial, server.id());
+        let (serial, stid) = (next_serial(), server.id());
         let state = State {
             id: Some(id),
             start: Request::Due,
@@ -170,10 +171,10 @@ impl Listener {
         Ok(Cookie::new(Kind::Stid, stid, serial))
     }
 
-    fn send_start(self: &Arc<Self>, server: Server, guard: RemovalGuard) -> Result<Progress> {
+    fn send_start(self: &Arc<Self>, server: Server, guard: Use) -> Result<Progress> {
         let (mut held, deadline) = (self.held.lock(), Deadline::after(timeout()));
-        let anchor = Anchor::new(self.clone())?;
-        let held = held.insert(Held {
+        let anchor = RcuArc::new(self.clone())?;
+        let held = held.insert(ServerResources {
             _entry: (self.cm.stids).insert(self.stid as usize, anchor, GFP_KERNEL)?,
             server,
             quarantined: None,

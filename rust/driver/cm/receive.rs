@@ -21,7 +21,10 @@ use crate::hw::cookie::{
     Cookie,
     Kind, //
 };
-use abstractions::stack::in_own_frame;
+use abstractions::{
+    net::address::Family,
+    stack::in_own_frame, //
+};
 use cxgb4::trace;
 use iwarp::{
     endpoint::{
@@ -154,7 +157,7 @@ fn answered_with<'a>(
 
 /// Gives a TID straight back, unless it is out of range or some connection's.
 fn release_tid(cm: &Cm, tid: u32) {
-    drop(cxgb4::Tid::claim(&cm.hw.adapter, tid, false));
+    drop(cxgb4::Tid::claim(&cm.hw.adapter, tid, Family::Inet));
 }
 
 /// Handles a message of `len` bytes that starts with `head`.
@@ -166,7 +169,11 @@ fn cpl(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
     trace::message(&cm.hw.adapter, || {
         let (id, detail) = inbound.as_ref().map_or((0, Detail::None), Inbound::subject);
         let name = names::opcode(opcode).unwrap_or(c"unknown");
-        (name, id, names::detail(detail))
+        trace::MessageSummary {
+            name,
+            id,
+            status: names::detail(detail),
+        }
     });
     let (atids, hwtids) = (&cm.endpoints.atids, &cm.endpoints.hwtids);
     match *inbound.as_ref().ok_or(Stray)? {
@@ -378,7 +385,11 @@ fn syn_with_tid(
 #[inline(never)]
 fn filtered_frame(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Delivery {
     let frame = inbound::FilteredFrame::parse(&message.rss, &message.inline).ok_or(Stray)?;
-    trace::message(&cm.hw.adapter, || (c"RX_PKT", frame.stid, c"-"));
+    trace::message(&cm.hw.adapter, || trace::MessageSummary {
+        name: c"RX_PKT",
+        id: frame.stid,
+        status: c"-",
+    });
     let listener = cm.stids.get(frame.stid as usize).ok_or(Stray)?;
     let buffer = message.buffer.as_ref().ok_or(Stray)?;
     let padding = cm.hw.adapter.info().sge_pktshift as usize;

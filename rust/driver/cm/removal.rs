@@ -35,7 +35,7 @@ impl Cm {
     /// A lock is a read section of RCU. So whichever endpoint the walk misses, because it is new or
     /// changes its id, takes its next step after the news, and acts on that by itself.
     fn spread_news(&self) {
-        abstractions::compat::synchronize_rcu();
+        abstractions::compat::rcu::synchronize_rcu();
         (self.endpoints.all()).for_each(|endpoint| endpoint.lock().follow_removal());
     }
 
@@ -56,25 +56,24 @@ impl Cm {
     /// Ends every connection and listener. Afterwards all terminal events have been delivered, and
     /// nothing of cxgb4's is held.
     pub(crate) fn shut_down(&self, why: Stop) {
-        self.closing.store(true, Relaxed);
+        self.users.close();
         if why == Stop::Unload {
             self.close_all();
         }
         self.given_up.store(why.is_failure(), Relaxed);
         self.removal.populate(why);
-        self.drop_guard();
 
         // An adapter that runs on should be left with no connection, and the peers be told.
         if !why.is_failure() {
             self.spread_news();
             self.stids.values().for_each(|listener| listener.stop());
-            self.deserted.wait(patience(why));
+            self.users.close_and_wait_timeout(patience(why));
             self.given_up.store(true, Relaxed);
         }
         self.spread_news();
         self.stids.values().for_each(|listener| listener.release());
         // All that can be left are calls that are about to fail.
-        self.deserted.wait_forever();
+        self.users.close_and_wait();
         self.next_hops.drain();
     }
 

@@ -14,7 +14,13 @@ use super::{
     backlog::Backlog,
     Cq, //
 };
-use abstractions::pages::Word;
+use abstractions::{
+    compat::barrier::{
+        dma_mb,
+        Read, //
+    },
+    pages::Word, //
+};
 use core::mem;
 use kernel::{
     impl_has_work,
@@ -238,7 +244,7 @@ impl<M: Member> Cq<M> {
                 break;
             }
             // The adapter writes the stamp last.
-            abstractions::compat::dma_rmb();
+            dma_mb(Read);
             let cqe = place.entry();
             if !matches!(current, Some((number, _)) if number == cqe.qp()) {
                 drop(current.take());

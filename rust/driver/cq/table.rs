@@ -4,8 +4,8 @@
 
 use abstractions::{
     rcu::{
-        Anchor,
-        Rcu, //
+        RcuArc,
+        WithRcuHead, //
     },
     xarray::{
         Entry,
@@ -28,7 +28,7 @@ use rdma::cq::Handle;
 
 /// The consumers of a device's completion queues, by the queue's id.
 pub(crate) struct Cqs {
-    consumers: XArray<Anchor<Rcu<Handle>>>,
+    consumers: XArray<RcuArc<WithRcuHead<Handle>>>,
     first_id: u32,
     /// Whether each id has ever been a CQ's. Notifications and the firmware's replies come by
     /// different ingress queues, so nothing tells when a destroyed CQ's last one has arrived.
@@ -54,11 +54,15 @@ impl Cqs {
     }
 
     /// Has `consumer` notified for CQ `id`, until the entry is dropped.
-    pub(super) fn insert(&self, id: u32, consumer: Handle) -> Result<Entry<Anchor<Rcu<Handle>>>> {
+    pub(super) fn insert(
+        &self,
+        id: u32,
+        consumer: Handle,
+    ) -> Result<Entry<RcuArc<WithRcuHead<Handle>>>> {
         if let Some(used) = self.used(id) {
             used.store(true, Relaxed);
         }
-        let consumer = Rcu::anchor(consumer)?;
+        let consumer = RcuArc::wrap(consumer)?;
         self.consumers.insert(id as usize, consumer, GFP_KERNEL)
     }
 

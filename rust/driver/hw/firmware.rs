@@ -46,9 +46,7 @@ use kernel::{
 };
 
 /// Ids and memory that the adapter may be using.
-pub(crate) trait Held: Send + Sync {}
-
-impl<T: Send + Sync> Held for T {}
+pub(crate) type IdsAndMemory = dyn Send + Sync;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -74,7 +72,7 @@ struct Slot {
     /// Signalled when the outcome or the mode changes.
     news: Arc<Latch>,
     /// Set when the request has ended in quarantine.
-    held: Option<(Arc<dyn Held>, stats::Quarantined)>,
+    held: Option<(Arc<IdsAndMemory>, stats::Quarantined)>,
     /// The domain whose QPs can reach the object, if that is a region.
     domain: Option<Arc<Domain>>,
 }
@@ -311,7 +309,7 @@ impl FwRequest {
     ///
     /// This sleeps for the reply, unless the firmware still owes one. Without a good reply, `held`
     /// goes into quarantine.
-    pub(crate) fn release(mut self, held: Arc<dyn Held>, send: impl FnOnce(u64) -> Result) {
+    pub(crate) fn release(mut self, held: Arc<IdsAndMemory>, send: impl FnOnce(u64) -> Result) {
         if !self.confirm(send) {
             self.abandon(held);
         }
@@ -321,7 +319,7 @@ impl FwRequest {
     /// adapter is not trusted to have let go of the region before it has stopped that QP too.
     pub(crate) fn release_region(
         mut self,
-        held: Arc<dyn Held>,
+        held: Arc<IdsAndMemory>,
         domain: Arc<Domain>,
         send: impl FnOnce(u64) -> Result,
     ) {
@@ -337,7 +335,7 @@ impl FwRequest {
     }
 
     /// Keeps `held` in quarantine until the last request has had a good reply.
-    pub(crate) fn abandon(self, held: Arc<dyn Held>) {
+    pub(crate) fn abandon(self, held: Arc<IdsAndMemory>) {
         let held = (held, stats::Quarantined::new(&self.firmware.stats));
         self.with_slot(|slot, _| slot.held = Some(held));
         // The reply may have come meanwhile.

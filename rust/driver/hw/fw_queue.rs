@@ -31,7 +31,11 @@ fn send(hw: &Hw, mut request: cxgb4::Request, resources: &[Resource], cookie: u6
 
 /// Creates the queues of a queue pair. They need no undoing: only a connection makes the adapter
 /// use them, and it forgets them when that ends.
-pub(crate) fn create_pair(hw: &Hw, queues: &[Resource], held: Arc<dyn firmware::Held>) -> Result {
+pub(crate) fn create_pair(
+    hw: &Hw,
+    queues: &[Resource],
+    held: Arc<firmware::IdsAndMemory>,
+) -> Result {
     let (mut fw_request, request) = (hw.firmware.request()?, allocate(queues.len())?);
     let result = fw_request.call(|cookie| send(hw, request, queues, cookie));
     if fw_request.unanswered() {
@@ -42,7 +46,7 @@ pub(crate) fn create_pair(hw: &Hw, queues: &[Resource], held: Arc<dyn firmware::
 
 /// A queue that the adapter knows, with all that it takes to have it forgotten.
 pub(crate) struct FwQueue {
-    held: InUse<Arc<dyn firmware::Held>>,
+    held: InUse<Arc<firmware::IdsAndMemory>>,
     fw_request: firmware::FwRequest,
     request: cxgb4::Request,
     reset: Resource,
@@ -54,7 +58,7 @@ impl FwQueue {
         hw: &Hw,
         queue: Resource,
         reset: Resource,
-        held: Arc<dyn firmware::Held>,
+        held: Arc<firmware::IdsAndMemory>,
     ) -> Result<Self> {
         let request = allocate(1)?;
         let mut this = Self {
@@ -77,7 +81,7 @@ impl FwQueue {
     }
 
     /// Returns a hold on the queue's ids and memory, which keeps them beyond [`Self::release`].
-    pub(crate) fn hold(&self) -> Arc<dyn firmware::Held> {
+    pub(crate) fn hold(&self) -> Arc<firmware::IdsAndMemory> {
         Arc::clone(&self.held)
     }
 

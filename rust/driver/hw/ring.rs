@@ -201,10 +201,16 @@ impl Ring {
             Memory::Host(buffer) => Mapping::Shared(buffer.clone()),
             Memory::Onchip(range) => {
                 let window = hw.adapter.onchip_queue(range.address(), self.shape.bytes)?;
-                Mapping::Io(window, Some(range.clone()))
+                Mapping::Io {
+                    range: window,
+                    owner: Some(range.clone()),
+                }
             }
         };
-        let doorbell = Mapping::Io(hw.adapter.user_doorbell(self.id, QueueKind::Egress)?, None);
+        let doorbell = Mapping::Io {
+            range: hw.adapter.user_doorbell(self.id, QueueKind::Egress)?,
+            owner: None,
+        };
         Ok((udata.offer(ring)?, udata.offer(doorbell)?))
     }
 

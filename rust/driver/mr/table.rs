@@ -23,8 +23,8 @@ use abstractions::{
     },
     random,
     rcu::{
-        Anchor,
-        Rcu, //
+        RcuArc,
+        WithRcuHead, //
     },
     xarray::{
         Entry,
@@ -56,7 +56,7 @@ use t4::{
 
 /// The regions of a device by index, each with whether it may be registered in the adapter now.
 #[derive(Clone)]
-pub(crate) struct Regions(XArray<Anchor<Rcu<AtomicFlag>>>);
+pub(crate) struct Regions(XArray<RcuArc<WithRcuHead<AtomicFlag>>>);
 
 impl Regions {
     pub(crate) fn new() -> Result<Self> {
@@ -109,7 +109,7 @@ pub(crate) struct Stag {
     /// Of the entry, in the adapter's memory.
     address: u32,
     /// Before `holdings`, so that it is dropped before its index is free again.
-    listing: Entry<Anchor<Rcu<AtomicFlag>>>,
+    listing: Entry<RcuArc<WithRcuHead<AtomicFlag>>>,
     holdings: InUse<Arc<Holdings>>,
     fw_request: FwRequest,
     /// Kept for clearing the entry, which must not fail for lack of memory.
@@ -144,7 +144,7 @@ impl Stag {
             staging: SetOnce::new(),
         };
         let holdings = Arc::new(holdings, GFP_KERNEL)?;
-        let registered = Rcu::anchor(AtomicFlag::new(region.registered))?;
+        let registered = RcuArc::wrap(AtomicFlag::new(region.registered))?;
         let index = holdings.index.get() as usize;
         let offset = holdings.index.get().checked_mul(TPT_ENTRY).ok_or(EINVAL)?;
         Ok(Self {

@@ -85,6 +85,8 @@ pub(super) fn read(device: &Device, values: &mut [u64]) -> Result {
         true => device.hw.adapter.tcp_stats()?,
         false => Default::default(),
     };
+    let tcp =
+        [tcp.v4, tcp.v6].map(|tcp| [tcp.in_segs, tcp.out_segs, tcp.retrans_segs, tcp.out_rsts]);
     let pools = device.hw.resources.usage();
     let pools = pools.map(|(_, usage)| [usage.total, usage.current.get(), usage.fail.get()]);
     let causes = device.cm.failures.by_cause.iter().map(|count| count.get());

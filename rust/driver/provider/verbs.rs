@@ -83,8 +83,8 @@ impl cq::CompletionQueue<Device> for CqObject<Qp> {
     }
 
     #[inline]
-    fn arm(&self, solicited_only: bool) -> bool {
-        self.cq.arm(solicited_only)
+    fn arm(&self, notify: rdma::cq::Notify) -> bool {
+        self.cq.arm(notify == rdma::cq::Notify::Solicited)
     }
 
     fn describe(&self, details: &mut DriverDetails) -> Result {

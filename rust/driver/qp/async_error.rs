@@ -7,7 +7,7 @@ use super::{
     Qps, //
 };
 use crate::hw::Hw;
-use abstractions::workqueue::AtomicRef;
+use abstractions::workqueue::DeferredDropArc;
 use cxgb4::trace;
 use iwarp::mpa::Terminate;
 use kernel::{
@@ -26,9 +26,14 @@ use t4::cqe::{
 pub(crate) fn async_error(hw: &Hw, qps: &Qps, entry: &[u8; 32]) {
     let cqe = &Cqe::from_bytes(entry);
     let (number, opcode, status) = (cqe.qp(), cqe.opcode().name(), cqe.status().name());
-    trace::async_error(&hw.adapter, number, cqe.is_send_side(), opcode, status);
+    let direction = if cqe.is_send_side() {
+        trace::Direction::Outgoing
+    } else {
+        trace::Direction::Incoming
+    };
+    trace::async_error(&hw.adapter, number, direction, opcode, status);
     let error = Described(cqe);
-    let Some(qp) = qps.get(number as usize).map(AtomicRef::<Qp>::from) else {
+    let Some(qp) = qps.get(number as usize).map(DeferredDropArc::<Qp>::from) else {
         hw.stats.stray.bump();
         return log_ratelimited!(dev_err, hw.adapter, "error on unknown QP {number}: {error}");
     };

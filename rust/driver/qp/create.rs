@@ -260,7 +260,10 @@ impl Qp {
         }
         if self.sends.is_onchip() {
             let page = hw.adapter.onchip_sync_page()?;
-            response.ma_sync_key = udata.offer(Mapping::Io(page, None))?;
+            response.ma_sync_key = udata.offer(Mapping::Io {
+                range: page,
+                owner: None,
+            })?;
             response.flags |= abi::QP_ONCHIP;
         }
         if hw.limits.write_with_immediate {

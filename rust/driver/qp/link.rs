@@ -20,8 +20,14 @@ use super::{
     Receives, //
 };
 use abstractions::{
-    compat::errors::ECONNABORTED,
-    workqueue::AtomicRef, //
+    compat::{
+        barrier::{
+            mb,
+            Write, //
+        },
+        errors::ECONNABORTED, //
+    },
+    workqueue::DeferredDropArc, //
 };
 use core::{
     mem,
@@ -46,13 +52,13 @@ use t4::{
 pub(crate) struct Binding {
     /// First, so that it is the queue pair that frees the rings' memory.
     claims: Arc<Claims>,
-    qp: AtomicRef<Qp>,
+    qp: DeferredDropArc<Qp>,
 }
 
 impl Binding {
     /// Binds queue pair `qpn`, which must be idle, unbound and never have been flushed.
     pub(crate) fn new(qps: &Qps, qpn: u32, connection: Arc<dyn Connection>) -> Result<Self> {
-        let qp = AtomicRef::from(qps.get(qpn as usize).ok_or(EINVAL)?);
+        let qp = DeferredDropArc::from(qps.get(qpn as usize).ok_or(EINVAL)?);
         let mut inner = qp.inner.lock();
         if inner.state != State::Idle || inner.ended || inner.connection.is_some() {
             return Err(EINVAL);
@@ -211,7 +217,7 @@ impl Binding {
             Receives::Shared(_) if entry != 0 && self.qp.of_user => {
                 self.qp.sends.set_status(ring_status::SRQ_INDEX, entry);
                 // The library reads the index once it has seen the error.
-                abstractions::compat::wmb();
+                mb(Write);
             }
             Receives::Shared(srq) if entry != 0 => self.qp.flush_shared(srq, entry),
             _ => {}

@@ -18,6 +18,10 @@ use super::{
     Receives,
     Side, //
 };
+use abstractions::compat::barrier::{
+    mb,
+    Write, //
+};
 use core::mem;
 use cxgb4::trace;
 use iwarp::mpa::Terminate;
@@ -113,7 +117,7 @@ impl Qp {
     fn flush_user(&self) {
         let inner = self.inner.lock();
         self.status_ring().set_status(ring_status::ERROR, 1u8);
-        abstractions::compat::wmb();
+        mb(Write);
         self.send_cq.set_error_flag();
         self.receive_cq.set_error_flag();
         drop(inner);

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::hw::{
     domain::Domain,
-    firmware::Held,
+    firmware::IdsAndMemory,
     stats::Quarantined,
     Hw, //
 };
@@ -73,8 +73,8 @@ impl Drop for Unstopped {
 ///
 /// These can be dropped in a softirq as long as the [`Qp`] exists, because that has the rings.
 pub(super) struct SharedQueues {
-    pub(super) _cqs: [Arc<dyn Held>; 2],
-    pub(super) _srq: Option<Arc<dyn Held>>,
+    pub(super) _cqs: [Arc<IdsAndMemory>; 2],
+    pub(super) _srq: Option<Arc<IdsAndMemory>>,
 }
 
 impl Qp {

@@ -2,8 +2,10 @@
 
 //! A cm_id in each of its states.
 //!
-//! iw_cm sets entries aside for the events of a connection, so only one with private data, which
-//! it must copy, can fail to be queued.
+//! iw_cm preallocates the work items for a connection's events. So queueing an event can fail only
+//! if the event has private data, which iw_cm must copy.
+//!
+//! The upcalls do not sleep, and take only iw_cm's own spinlock.
 
 use abstractions::{
     compat::errors::{
@@ -62,7 +64,7 @@ pub struct FourTuple {
     pub peer: SocketAddr,
 }
 
-/// What is worth showing of a cm_id.
+/// The addresses of a cm_id, for debugfs.
 #[derive(Clone, Copy)]
 pub struct Identity {
     /// Its address in memory, to be printed only hashed.
@@ -90,7 +92,7 @@ pub(super) struct Id(NonNull<sys::iw_cm_id>);
 
 // SAFETY: iw_cm counts references atomically and queues events under a lock.
 unsafe impl Send for Id {}
-// SAFETY: As above.
+// SAFETY: Shared references only count references, queue events, and access the cookie atomically.
 unsafe impl Sync for Id {}
 
 impl Id {
@@ -101,7 +103,7 @@ impl Id {
         // SAFETY: By the caller's promise; iw_cm sets its functions when it makes a cm_id.
         unsafe {
             (*raw).add_ref.unwrap_unchecked()(raw);
-            // INVARIANT: Counted just above.
+            // INVARIANT: The reference has just been taken.
             Self(NonNull::new_unchecked(raw))
         }
     }
@@ -126,7 +128,7 @@ impl Id {
             address: raw.addr(),
             // SAFETY: The cm_id is alive. Its consumer sets this before it calls the provider.
             local: unsafe { address::read(&raw const (*raw).local_addr) },
-            // SAFETY: Likewise.
+            // SAFETY: As for `local`.
             peer: unsafe { address::read(&raw const (*raw).remote_addr) },
         }
     }
@@ -136,6 +138,8 @@ impl Id {
         unsafe { (*self.raw()).tos }
     }
 
+    /// Queues an event with iw_cm.
+    ///
     /// # Safety
     ///
     /// The cm_id's state allows the event.
@@ -150,7 +154,7 @@ impl Id {
             address::write(&mut raw.remote_addr, &ends.peer);
         }
         if let Some(peer) = peer {
-            // iw_cm has a byte for each. A consumer that is told too little stays within it.
+            // iw_cm has one byte for each depth. Reporting less than the peer allows is harmless.
             raw.ird = peer.ird.try_into().unwrap_or(u8::MAX);
             raw.ord = peer.ord.try_into().unwrap_or(u8::MAX);
             raw.private_data_len = peer.private.len().try_into()?;
@@ -215,11 +219,10 @@ impl Listening {
     ///
     /// This is called from `iw_create_listen` for `id`.
     pub(super) unsafe fn new(id: Id) -> Result<Self> {
-        // SAFETY: The cm_id is alive, and nothing writes to it during that operation.
-        let (address, tos_set) = unsafe {
-            let address = address::read(&raw const (*id.raw()).m_local_addr);
-            (address, sys::iw_cm_id::tos_set_raw(id.raw()))
-        };
+        // SAFETY: The cm_id is alive, and nothing writes to it during `iw_create_listen`.
+        let address = unsafe { address::read(&raw const (*id.raw()).m_local_addr) };
+        // SAFETY: As for `address`.
+        let tos_set = unsafe { sys::iw_cm_id::tos_set_raw(id.raw()) };
         // SAFETY: rdma_cm is making this call, so its id, which is the cm_id's context, is alive.
         let inherited = unsafe { sys::listener_is_inherited(id.raw()) };
         // SAFETY: As above. That id holds a reference to the task, if it has one, and a `Task` is
@@ -227,7 +230,8 @@ impl Listening {
         let creator = unsafe { sys::listener_creator(id.raw()).cast::<Task>().as_ref() };
         let user = match creator {
             Some(creator) if inherited => Some(ARef::from(creator)),
-            // The creator may have forked and exited, as a daemon does.
+            // The creator may have forked and exited, as a daemon does, so the task that listens is
+            // used.
             Some(_) => Some(ARef::from(&**current!())),
             None => None,
         };
@@ -250,12 +254,13 @@ impl Listening {
 
     /// Whether a consumer that already listens on every device is being extended to this one.
     ///
-    /// That consumer hears nothing of an error. Instead, rdma_cm gives the device up for everyone.
+    /// That consumer is not told of an error. Instead, rdma_cm stops using the device for all
+    /// consumers.
     pub fn is_inherited(&self) -> bool {
         self.inherited
     }
 
-    /// What is worth showing of the cm_id.
+    /// Returns the addresses of the cm_id, for debugfs.
     pub fn identity(&self) -> Identity {
         self.id.identity()
     }
@@ -314,7 +319,7 @@ impl<'a> Connect<'a> {
         self.id.tos()
     }
 
-    /// What is worth showing of the cm_id.
+    /// Returns the addresses of the cm_id, for debugfs.
     pub fn identity(&self) -> Identity {
         self.id.identity()
     }
@@ -322,7 +327,8 @@ impl<'a> Connect<'a> {
     /// Makes the call succeed, so that the result must come as an event.
     pub fn commit(self) -> Connecting {
         *self.committed = true;
-        // INVARIANT: By that of `Connect`.
+        // INVARIANT: `committed` is now set, so by the invariant of `Connect` the cm_id is owed a
+        // reply.
         Connecting { id: self.id }
     }
 }
@@ -347,7 +353,8 @@ impl Connecting {
     /// If this succeeds, `self` sends nothing more.
     unsafe fn reply(&self, result: Result, ends: &FourTuple, peer: Option<&Peer<'_>>) -> Result {
         let mut event = event(sys::IW_CM_EVENT_CONNECT_REPLY, result);
-        // SAFETY: By the invariant, and the caller sees that it is the only reply.
+        // SAFETY: By the invariant the cm_id is owed a reply, and the caller promises that this is
+        // the only one.
         unsafe { self.id.post(&mut event, Some(ends), peer) }
     }
 
@@ -361,9 +368,11 @@ impl Connecting {
         Ok(Connected(Disconnected { id: leave!(self) }))
     }
 
-    /// Reports failure, with what a rejecting `peer` said if there is memory for it.
+    /// Reports failure. The private data of a rejecting `peer` is passed on if there is memory for
+    /// it.
     pub fn fail(self, error: Error, ends: &FourTuple, peer: Option<&Peer<'_>>) {
-        // SAFETY: The second is tried only if the first fails, and then we leave this state.
+        // SAFETY: The second reply is tried only if the first was not queued, and `self` sends
+        // nothing afterwards.
         let _ = unsafe {
             self.reply(Err(error), ends, peer)
                 .or_else(|_| self.reply(Err(error), ends, None))
@@ -375,54 +384,55 @@ impl Connecting {
 impl Drop for Connecting {
     fn drop(&mut self) {
         let mut event = event(sys::IW_CM_EVENT_CONNECT_REPLY, Err(ECONNRESET));
-        // SAFETY: By the invariant, and this is our last event.
+        // SAFETY: By the invariant the cm_id is owed a reply, and this is our last event.
         let _ = unsafe { self.id.post(&mut event, None, None) };
     }
 }
 
-/// Where the task that called accept sleeps for the result.
+/// The result of an accept, for which the task that called `iw_accept` sleeps.
 #[pin_data]
-pub(super) struct Verdict {
+pub(super) struct AcceptResult {
     errno: Atomic<c_int>,
     #[pin]
-    given: Latch,
+    ready: Latch,
 }
 
-impl Verdict {
+impl AcceptResult {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             errno: Atomic::new(0),
-            given <- Latch::new(),
+            ready <- Latch::new(),
         })
     }
 
+    /// Sleeps until the [`AcceptWaker`] has been dropped, and returns its errno.
     pub(super) fn wait(&self) -> c_int {
-        self.given.wait_forever();
+        self.ready.wait_forever();
         self.errno.load(Relaxed)
     }
 }
 
-/// Gives a [`Verdict`] when it is dropped.
+/// Stores `errno` in an [`AcceptResult`] and wakes its task, when it is dropped.
 ///
 /// # Invariants
 ///
-/// `verdict` stays valid until this value gives it.
-struct Giver {
-    verdict: NonNull<Verdict>,
+/// `result` stays valid until this value signals it.
+struct AcceptWaker {
+    result: NonNull<AcceptResult>,
     errno: c_int,
 }
 
-// SAFETY: A verdict is an atomic and a completion, which any task may use.
-unsafe impl Send for Giver {}
+// SAFETY: An `AcceptResult` is an atomic and a completion, which any task may use.
+unsafe impl Send for AcceptWaker {}
 
-impl Drop for Giver {
+impl Drop for AcceptWaker {
     fn drop(&mut self) {
-        let verdict = self.verdict.as_ptr();
-        // SAFETY: The verdict is valid by the invariant. Its owner cannot return from its wait
-        // before the signal has let go of the completion's lock, after which we do not touch it.
+        let result = self.result.as_ptr();
+        // SAFETY: `result` is valid by the invariant. Its owner cannot return from its wait before
+        // the signal has released the completion's lock, after which we do not touch it.
         unsafe {
-            (*verdict).errno.store(self.errno, Relaxed);
-            Latch::signal_raw(&raw const (*verdict).given);
+            (*result).errno.store(self.errno, Relaxed);
+            Latch::signal_raw(&raw const (*result).ready);
         }
     }
 }
@@ -431,27 +441,27 @@ impl Drop for Giver {
 ///
 /// # Invariants
 ///
-/// That call returns what `giver` gives, which is 0 only after the established event.
+/// That call returns the errno of `waker`, which is 0 only after the established event.
 pub struct Accepting {
     /// Dropped first. A consumer whose accept has failed may destroy the cm_id on iw_cm's worker,
     /// which would then flush its own queue if it found another reference.
     id: Id,
-    giver: Giver,
+    waker: AcceptWaker,
 }
 
 impl Accepting {
     /// # Safety
     ///
-    /// This is called from `iw_accept` for `id`, which waits for `verdict` and returns it.
-    pub(super) unsafe fn new(id: Id, verdict: Pin<&Verdict>) -> Self {
-        let giver = Giver {
-            verdict: NonNull::from(verdict.get_ref()),
+    /// This is called from `iw_accept` for `id`, which waits for `result` and returns it.
+    pub(super) unsafe fn new(id: Id, result: Pin<&AcceptResult>) -> Self {
+        let waker = AcceptWaker {
+            result: NonNull::from(result.get_ref()),
             errno: ECONNRESET.to_errno(),
         };
-        Self { id, giver }
+        Self { id, waker }
     }
 
-    /// What is worth showing of the cm_id.
+    /// Returns the addresses of the cm_id, for debugfs.
     pub fn identity(&self) -> Identity {
         self.id.identity()
     }
@@ -465,14 +475,14 @@ impl Accepting {
             self.id
                 .post(&mut event, None, Some(&Peer { ird, ord, private }))
         };
-        self.giver.errno = 0;
+        self.waker.errno = 0;
         // INVARIANT: That event establishes the connection.
         Connected(Disconnected { id: self.id })
     }
 
     /// Makes the call fail.
     pub fn fail(mut self, error: Error) {
-        self.giver.errno = error.to_errno();
+        self.waker.errno = error.to_errno();
     }
 }
 
@@ -488,7 +498,7 @@ impl Connected {
         self.0
     }
 
-    /// Moves on without that report.
+    /// Moves to the next state without reporting a disconnect.
     pub fn skip_disconnect(self) -> Disconnected {
         self.0
     }
@@ -507,7 +517,8 @@ impl Disconnected {
     /// Reports how the connection ended.
     pub fn close(self, result: Result) {
         let id = leave!(self);
-        // SAFETY: By the invariant, and we have left this state.
+        // SAFETY: By the invariant the connection is established, and `leave!` has ruled out a
+        // second close.
         let _ = unsafe { id.post(&mut event(sys::IW_CM_EVENT_CLOSE, result), None, None) };
     }
 }
@@ -515,7 +526,7 @@ impl Disconnected {
 impl Drop for Disconnected {
     fn drop(&mut self) {
         let mut event = event(sys::IW_CM_EVENT_CLOSE, Err(ECONNRESET));
-        // SAFETY: By the invariant, and this is our last event.
+        // SAFETY: By the invariant the connection is established, and this is our last event.
         let _ = unsafe { self.id.post(&mut event, None, None) };
     }
 }

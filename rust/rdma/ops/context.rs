@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core's calls for user contexts.
+//! The core's calls for user contexts. All of them run in process context.
 
-use super::object;
+use super::object::{
+    self,
+    Teardown, //
+};
 use crate::{
     driver::Driver,
     types::Objects,
@@ -37,7 +40,7 @@ pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
 }
 
 /// A context keeps the driver's module loaded, so that unloading it cannot end a running job. The
-/// core sees to that only for a driver that has no `disassociate_ucontext`.
+/// core takes that reference itself only for a driver that has no `disassociate_ucontext`.
 ///
 /// The reference is given up in the module's own code. That is safe within an operation: the
 /// module's exit unregisters the device, which waits for every operation to return.
@@ -58,9 +61,12 @@ unsafe extern "C" fn create<D: Driver>(
             return Err(ENODEV);
         }
         let reference = ScopeGuard::new(|| sys::module_release(module));
-        ContextObject::<D>::init(raw, mmap::Table::new()?, false, |table, offers| {
-            D::Context::create(device, user::Udata::new(udata, table, offers))
-        })?;
+        ContextObject::<D>::init(
+            raw,
+            mmap::Table::new()?,
+            Teardown::Immediate,
+            |table, offers| D::Context::create(device, user::Udata::new(udata, table, offers)),
+        )?;
         reference.dismiss();
         Ok(0)
     })
@@ -73,8 +79,7 @@ unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_ucontext) {
     // SAFETY: The core destroys a context once, after `create` has succeeded and after every
     // command on it has ended. `create` has left a reference to the module.
     unsafe {
-        // Only making copies can fail.
-        let _ = ContextObject::<D>::borrow(raw).extra.close(false);
+        ContextObject::<D>::borrow(raw).extra.close();
         ContextObject::<D>::finish(raw, drop);
         sys::module_release((*(*raw).device).ops.owner);
     }
@@ -89,8 +94,8 @@ unsafe extern "C" fn begin_closing<D: Driver>(file: *mut sys::ib_uverbs_file) {
     context.extra.begin_closing();
 }
 
-/// That this operation exists tells the core to take the device away from processes rather than
-/// wait for them. It has revoked their I/O mappings by now.
+/// Because this operation exists, the core takes the device away from processes instead of waiting
+/// for them to close it. It has revoked their I/O mappings before this call.
 ///
 /// # Safety
 ///
@@ -98,10 +103,13 @@ unsafe extern "C" fn begin_closing<D: Driver>(file: *mut sys::ib_uverbs_file) {
 unsafe extern "C" fn disassociate<D: Driver>(raw: *mut sys::ib_ucontext) {
     // SAFETY: The context is live until `destroy`.
     let context = unsafe { ContextObject::<D>::borrow(raw) };
-    if let Err(error) = context.extra.close(true) {
+    if let Err(error) = context.extra.close_leaving_copies() {
         // SAFETY: A context's device is valid for as long as the context.
         let device: &Device = unsafe { Device::from_raw(sys::ib_device_dev((*raw).device)) };
-        dev_warn!(device, "cannot leave a user its completions: {error:?}\n");
+        dev_warn!(
+            device,
+            "cannot copy the rings of a user context, which loses its last completions: {error:?}\n"
+        );
     }
 }
 

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core's calls for completion queues.
+//! The core's calls for completion queues. Polling and arming run in any context, and the rest in
+//! process context.
 
 use super::{
     context,
     object::{
         self,
-        from_raw, //
+        from_raw,
+        Teardown, //
     }, //
 };
 use crate::{
@@ -22,7 +24,7 @@ use crate::{
 };
 use abstractions::{
     compat::errors::EOPNOTSUPP,
-    gate::Gate, //
+    revocable::RevocablePtr, //
 };
 use kernel::{
     error::from_result,
@@ -30,6 +32,7 @@ use kernel::{
     sync::{
         atomic::{
             ordering::Release,
+            Atomic,
             AtomicFlag, //
         },
         Arc, //
@@ -41,7 +44,7 @@ pub(crate) type CqObject<D> = object::Object<sys::ib_cq, <D as Objects>::Cq, cq:
 pub(crate) const fn fill_ops<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_cq = CqObject::<D>::SIZE;
     ops.create_cq = Some(create::<D>);
-    ops.pre_destroy_cq = Some(silence::<D>);
+    ops.pre_destroy_cq = Some(pre_destroy::<D>);
     ops.destroy_cq = Some(destroy::<D>);
     ops.poll_cq = Some(poll::<D>);
     ops.fill_res_cq_entry = Some(describe::<D>);
@@ -55,15 +58,18 @@ unsafe extern "C" fn create<D: Driver>(
     wanted: *const sys::ib_cq_init_attr,
     command: *mut sys::uverbs_attr_bundle,
 ) -> c_int {
-    // SAFETY: The core has set the device, whose limits are fixed by now, and lends `wanted`.
-    let (core, wanted) = unsafe { ((*raw).device, &*wanted) };
+    // SAFETY: The core has set the queue's device.
+    let core = unsafe { (*raw).device };
+    // SAFETY: The core lends `wanted` for the call.
+    let wanted = unsafe { &*wanted };
     // SAFETY: `command` is null or valid.
     let udata = unsafe { sys::uverbs_driver_udata(command) };
-    // SAFETY: Likewise.
-    let (device, max_entries, vectors) = unsafe {
-        let most = abstractions::compat::from_device_limit((*core).attrs.max_cqe);
-        (from_raw::<D>(core), most, (*core).num_comp_vectors)
-    };
+    // SAFETY: The device is one of `D`, and is registered during the operation.
+    let device = unsafe { from_raw::<D>(core) };
+    // SAFETY: The device is valid, and its limits were fixed when it was registered.
+    let max_entries = abstractions::compat::from_device_limit(unsafe { (*core).attrs.max_cqe });
+    // SAFETY: As for `max_entries`.
+    let vectors = unsafe { (*core).num_comp_vectors };
 
     from_result(|| {
         if wanted.flags != 0 {
@@ -76,10 +82,11 @@ unsafe extern "C" fn create<D: Driver>(
             return Err(EINVAL);
         }
         let shared = pin_init!(cq::Shared {
-            gate <- Gate::new(),
-            of_user: !udata.is_null(),
-            armed: AtomicFlag::new(false),
-        });
+        ib_cq <- RevocablePtr::new(),
+                    of_user: !udata.is_null(),
+                    armed: AtomicFlag::new(false),
+        notifications: Atomic::new(0),
+                });
         let handle = cq::Handle(Arc::pin_init(shared, GFP_KERNEL)?);
         let request = cq::Request {
             entries: wanted.cqe,
@@ -88,14 +95,15 @@ unsafe extern "C" fn create<D: Driver>(
         };
 
         // SAFETY: The core has allocated the size that it was told, and `udata` is this
-        // operation's. After a success it frees the queue only after `destroy` has closed the gate.
+        // operation's. After a success it frees the queue only after `destroy` has revoked `ib_cq`.
         unsafe {
-            let object = CqObject::<D>::init(raw, handle, !udata.is_null(), |_, offers| {
-                D::Cq::create(device, request, context::user::<D>(udata, offers))
-            })?;
+            let object =
+                CqObject::<D>::init(raw, handle, Teardown::of_queue(udata), |_, offers| {
+                    D::Cq::create(device, request, context::user::<D>(udata, offers))
+                })?;
             let entries = c_int::try_from(object.data.entries());
             (*raw).cqe = entries.inspect_err(|_| CqObject::<D>::finish(raw, D::Cq::destroy))?;
-            object.extra.0.gate.open(raw);
+            object.extra.0.ib_cq.publish(raw);
         }
         Ok(0)
     })
@@ -106,9 +114,9 @@ unsafe extern "C" fn create<D: Driver>(
 /// # Safety
 ///
 /// Only the core calls this, as `pre_destroy_cq` of a device of `D`.
-unsafe extern "C" fn silence<D: Driver>(raw: *mut sys::ib_cq) -> c_int {
+unsafe extern "C" fn pre_destroy<D: Driver>(raw: *mut sys::ib_cq) -> c_int {
     // SAFETY: The queue is live until `destroy`.
-    unsafe { CqObject::<D>::borrow(raw) }.extra.0.gate.close();
+    unsafe { CqObject::<D>::borrow(raw) }.extra.0.ib_cq.revoke();
     0
 }
 
@@ -117,9 +125,9 @@ unsafe extern "C" fn silence<D: Driver>(raw: *mut sys::ib_cq) -> c_int {
 /// Only the core calls this, as `destroy_cq` of a device of `D`.
 unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_cq, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: The core destroys a queue once, after `create` has succeeded. Its only user by then
-    // is a handler that is still running, and `silence` waits for that.
+    // is a handler that is still running, and `pre_destroy` waits for that.
     unsafe {
-        silence::<D>(raw);
+        pre_destroy::<D>(raw);
         CqObject::<D>::finish(raw, D::Cq::destroy);
     }
     0
@@ -164,8 +172,12 @@ pub(crate) unsafe extern "C" fn arm<D: Driver>(raw: *mut sys::ib_cq, flags: c_ui
     let object = unsafe { CqObject::<D>::borrow(raw) };
 
     object.extra.0.armed.store(true, Release);
-    let solicited_only = flags & sys::IB_CQ_SOLICITED_MASK == sys::IB_CQ_SOLICITED;
-    let waiting = object.data.arm(solicited_only);
+    let notify = if flags & sys::IB_CQ_SOLICITED_MASK == sys::IB_CQ_SOLICITED {
+        cq::Notify::Solicited
+    } else {
+        cq::Notify::NextCompletion
+    };
+    let waiting = object.data.arm(notify);
     (waiting && flags & sys::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core's calls for memory regions.
+//! The core's calls for memory regions. `map_mr_sg` runs in any context, and the rest in process
+//! context.
 
 use super::{
     object,
@@ -46,7 +47,7 @@ unsafe fn create<D: Driver>(
 ) -> *mut sys::ib_mr {
     // SAFETY: By the safety requirements.
     let pd = unsafe { &PdObject::<D>::borrow(pd).data };
-    // The allocation comes first, so that a region that the hardware knows is never just dropped.
+    // Allocate first: once the hardware knows the region, a failure could not simply drop it.
     let Ok(memory) = KBox::<mr::MrObject<D>>::new_uninit(GFP_KERNEL) else {
         return ENOMEM.to_ptr();
     };
@@ -54,12 +55,16 @@ unsafe fn create<D: Driver>(
         Ok(data) => data,
         Err(error) => return error.to_ptr(),
     };
-    let keys = (data.lkey(), data.rkey());
+    let lkey = data.lkey();
+    let rkey = data.rkey();
     let core = Opaque::zeroed();
     let raw = KBox::into_raw(KBox::write(memory, mr::MrObject { core, data })).cast::<sys::ib_mr>();
 
     // SAFETY: `raw` is the start of the new object, which nothing else knows yet.
-    unsafe { ((*raw).lkey, (*raw).rkey) = keys };
+    unsafe {
+        (*raw).lkey = lkey;
+        (*raw).rkey = rkey;
+    }
     raw
 }
 
@@ -83,12 +88,15 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     handle: *mut sys::ib_dmah,
     _udata: *mut sys::ib_udata,
 ) -> *mut sys::ib_mr {
-    // SAFETY: The core passes a live domain, which keeps its device.
-    let (device, software) = unsafe { ((*pd).device, object::is_software((*pd).device)) };
+    // SAFETY: The core passes a live domain.
+    let device = unsafe { (*pd).device };
+    // SAFETY: The domain keeps its device registered.
+    let software = unsafe { object::is_software(device) };
     if software || !handle.is_null() {
         return EOPNOTSUPP.to_ptr();
     }
-    // INVARIANT: Checked above, and `memory` does not outlive this operation.
+    // INVARIANT: The device is not a software one, so it has a DMA device. `memory` does not
+    // outlive this operation.
     let memory = mr::UserMemory {
         start,
         length,

@@ -1,12 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The driver's part of what the RDMA core allocates.
+//!
+//! Objects are created and destroyed in process context. The core makes sure that nothing else uses
+//! an object meanwhile, so there is no lock.
 
 use crate::user::mmap::Offers;
+use core::mem::MaybeUninit;
 use kernel::{
     prelude::*,
     sync::Arc,
-    types::Opaque, //
+    types::{
+        Opaque,
+        ScopeGuard, //
+    }, //
 };
 
 /// The start of what the core allocates for a device.
@@ -38,16 +45,29 @@ pub(crate) unsafe fn is_software(raw: *mut sys::ib_device) -> bool {
     unsafe { (*raw).dma_device }.is_null()
 }
 
-/// Calls the function with the object, if there is one, when it is dropped.
-struct Ending<T>(Option<(T, fn(T))>);
+/// When the driver's part of an object is destroyed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Teardown {
+    /// In [`Object::finish`].
+    Immediate,
+    /// Once the object's mappings have been withdrawn. If the core is ending the user's context,
+    /// that is only when the user has lost its doorbells, after `finish` has returned.
+    AfterMappings,
+}
 
-impl<T> Drop for Ending<T> {
-    fn drop(&mut self) {
-        if let Some((data, destroy)) = self.0.take() {
-            destroy(data);
+impl Teardown {
+    /// Returns the teardown of a CQ or an SRQ that is created with `udata`.
+    pub(crate) fn of_queue(udata: *mut sys::ib_udata) -> Self {
+        if udata.is_null() {
+            Self::Immediate
+        } else {
+            Self::AfterMappings
         }
     }
 }
+
+/// The driver's part of an object, with the function that destroys it when this is dropped.
+type DestroyOnDrop<T> = ScopeGuard<T, fn(T)>;
 
 /// The core's structure `C`, followed by the driver's `T` and by the `X` that this module keeps
 /// about that kind of object.
@@ -60,8 +80,9 @@ pub(crate) struct Object<C, T, X = ()> {
     pub(crate) data: T,
     pub(crate) extra: X,
     offers: Offers,
-    /// Room for `data` to wait in until its offers have lapsed, since destroying cannot fail.
-    ending: Option<KBox<Ending<T>>>,
+    /// With [`Teardown::AfterMappings`], the memory to which `finish` moves `data`. It is allocated
+    /// in advance, because destroying cannot fail.
+    delayed_destroy: Option<KBox<MaybeUninit<DestroyOnDrop<T>>>>,
 }
 
 impl<C, T: Send + 'static, X> Object<C, T, X> {
@@ -75,27 +96,28 @@ impl<C, T: Send + 'static, X> Object<C, T, X> {
 
     /// Makes the object live, unless `create` fails; then nothing is left to clean up.
     ///
-    /// If it `outlasts_offers`, [`Object::finish`] may leave it to the end of its user's context.
-    ///
     /// # Safety
     ///
     /// `raw` points to [`Self::SIZE`] bytes that stay valid for `'a`, and the object is not live.
     pub(crate) unsafe fn init<'a>(
         raw: *mut C,
         extra: X,
-        outlasts_offers: bool,
+        teardown: Teardown,
         create: impl FnOnce(&X, &mut Offers) -> Result<T>,
     ) -> Result<&'a Self> {
-        let (this, mut offers) = (raw.cast::<Self>(), Offers::default());
-        let ending = outlasts_offers.then(|| KBox::new(Ending(None), GFP_KERNEL));
-        let ending = ending.transpose()?;
+        let this = raw.cast::<Self>();
+        let mut offers = Offers::default();
+        let delayed_destroy = match teardown {
+            Teardown::Immediate => None,
+            Teardown::AfterMappings => Some(KBox::new_uninit(GFP_KERNEL)?),
+        };
         let data = create(&extra, &mut offers)?;
         // SAFETY: The fields are inside the allocation. They have no old value and no reader.
         unsafe {
             (&raw mut (*this).data).write(data);
             (&raw mut (*this).extra).write(extra);
             (&raw mut (*this).offers).write(offers);
-            (&raw mut (*this).ending).write(ending);
+            (&raw mut (*this).delayed_destroy).write(delayed_destroy);
             Ok(&*this)
         }
     }
@@ -112,7 +134,7 @@ impl<C, T: Send + 'static, X> Object<C, T, X> {
         unsafe { &*raw.cast::<Self>() }
     }
 
-    /// Ends the object's life: withdraws its mappings, calls `destroy`, and drops the rest.
+    /// Destroys the object: withdraws its mappings, calls `destroy`, and drops the other fields.
     ///
     /// # Safety
     ///
@@ -124,9 +146,9 @@ impl<C, T: Send + 'static, X> Object<C, T, X> {
         unsafe {
             let mut offers = (&raw mut (*this).offers).read();
             let data = (&raw mut (*this).data).read();
-            if let Some(mut ending) = (&raw mut (*this).ending).read() {
-                ending.0 = Some((data, destroy));
-                offers.withdraw(Some(ending));
+            if let Some(memory) = (&raw mut (*this).delayed_destroy).read() {
+                let guard = KBox::write(memory, ScopeGuard::new_with_data(data, destroy));
+                offers.withdraw(Some(guard));
             } else {
                 drop(offers);
                 destroy(data);

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core's calls for protection domains.
+//! The core's calls for protection domains. Both run in process context.
 
 use super::{
     context,
     object::{
         self,
-        from_raw, //
+        from_raw,
+        Teardown, //
     }, //
 };
 use crate::{
@@ -35,7 +36,7 @@ unsafe extern "C" fn create<D: Driver>(raw: *mut sys::ib_pd, udata: *mut sys::ib
     // this operation's.
     from_result(|| unsafe {
         let device = from_raw::<D>((*raw).device);
-        PdObject::<D>::init(raw, (), false, |(), offers| {
+        PdObject::<D>::init(raw, (), Teardown::Immediate, |(), offers| {
             D::Pd::create(device, context::user::<D>(udata, offers))
         })?;
         Ok(0)

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core's calls for queue pairs.
+//! The core's calls for queue pairs. Posting runs in any context, and the rest in process context.
 
 use super::{
     context,
     cq,
     object::{
         self,
-        from_raw, //
+        from_raw,
+        Teardown, //
     },
     pd,
     srq, //
@@ -34,7 +35,7 @@ use crate::{
 };
 use abstractions::{
     compat::errors::EOPNOTSUPP,
-    gate::Gate, //
+    revocable::RevocablePtr, //
 };
 use kernel::{
     error::from_result,
@@ -75,9 +76,9 @@ unsafe fn request<'a, D: Driver>(
     // SAFETY: By the safety requirements; a domain keeps its device.
     let software = unsafe { object::is_software((*pd).device) };
     let shared = pin_init!(qp::Shared {
-        gate <- Gate::new(),
-        sends: qp::Source(QueueId::new(), wanted.send_cq.addr()),
-        receives: qp::Source(receives, wanted.recv_cq.addr()),
+        ib_qp <- RevocablePtr::new(),
+        sends: qp::QueueBinding { queue: QueueId::new(), cq: wanted.send_cq.addr() },
+        receives: qp::QueueBinding { queue: receives, cq: wanted.recv_cq.addr() },
         software,
         owner,
     });
@@ -107,18 +108,21 @@ unsafe extern "C" fn create<D: Driver>(
 ) -> c_int {
     // SAFETY: The core has allocated the size that it was told, has set the device, lends `wanted`
     // and keeps the objects that both name. `udata` is this operation's. After a success it frees
-    // the queue pair only after `destroy` has closed the gate.
+    // the queue pair only after `destroy` has revoked `ib_qp`.
     from_result(|| unsafe {
         let device = from_raw::<D>((*raw).device);
         let request = request::<D>((*raw).pd, &*wanted, Owner::creator(udata))?;
 
-        let object = QpObject::<D>::init(raw, request.handle.clone(), false, |_, offers| {
-            D::Qp::create(device, request, context::user::<D>(udata, offers))
-        })?;
+        let object = QpObject::<D>::init(
+            raw,
+            request.handle.clone(),
+            Teardown::Immediate,
+            |_, offers| D::Qp::create(device, request, context::user::<D>(udata, offers)),
+        )?;
         let attributes = object.data.attributes();
         (*raw).qp_num = attributes.number;
         attributes.capacity.store(&mut (*wanted).cap);
-        object.extra.0.gate.open(raw);
+        object.extra.0.ib_qp.publish(raw);
         Ok(0)
     })
 }
@@ -128,11 +132,11 @@ unsafe extern "C" fn create<D: Driver>(
 /// Only the core calls this, as `destroy_qp` of a device of `D`.
 unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_qp, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: The core destroys a queue pair once, after `create` has succeeded. Its only users by
-    // then are the connection manager and running handlers, and closing the gate waits for those.
+    // then are the connection manager and running handlers, and revoking `ib_qp` waits for those.
     unsafe {
         let object = QpObject::<D>::borrow(raw);
         object.data.disconnect();
-        object.extra.0.gate.close();
+        object.extra.0.ib_qp.revoke();
         QpObject::<D>::finish(raw, D::Qp::destroy);
     }
     0
@@ -155,19 +159,21 @@ unsafe extern "C" fn modify<D: Driver>(
         if has(!STANDARD) {
             return Err(EOPNOTSUPP);
         }
-        // SAFETY: The queue pair is live, and the fields of `wanted` that `mask` names are set.
-        let (qp, change) = unsafe {
+        // SAFETY: The consumer has set the fields of `wanted` that `mask` names.
+        let change = unsafe {
             let state = has(sys::IB_QP_STATE).then(|| (*wanted).qp_state.try_into());
             let access = has(sys::IB_QP_ACCESS_FLAGS).then(|| (*wanted).qp_access_flags);
-            let change = qp::Change {
+            qp::Change {
                 state: state.transpose()?,
                 access: access.map(Access),
                 send_psn: has(sys::IB_QP_SQ_PSN).then(|| (*wanted).sq_psn),
                 receive_psn: has(sys::IB_QP_RQ_PSN).then(|| (*wanted).rq_psn),
-            };
-            (QpObject::<D>::borrow(raw), change)
+            }
         };
-        // It would give the consumer its buffers back while the driver may still write to them.
+        // SAFETY: The core keeps the queue pair live during the call.
+        let qp = unsafe { QpObject::<D>::borrow(raw) };
+        // A reset would give the consumer its buffers back while a software driver may still write
+        // to them.
         if qp.extra.0.software && change.state == Some(State::Reset) {
             return Err(EOPNOTSUPP);
         }
@@ -184,20 +190,25 @@ unsafe extern "C" fn query<D: Driver>(
     _mask: c_int,
     initial: *mut sys::ib_qp_init_attr,
 ) -> c_int {
-    // SAFETY: The queue pair is live. The caller lends both structures, for which all zeroes is
-    // a valid value.
-    let (attributes, current, initial) = unsafe {
+    // SAFETY: The caller lends the structure, for which all zeroes is a valid value.
+    let current = unsafe {
         current.write_bytes(0, 1);
-        initial.write_bytes(0, 1);
-        let attributes = QpObject::<D>::borrow(raw).data.attributes();
-        (attributes, &mut *current, &mut *initial)
+        &mut *current
     };
+    // SAFETY: As for `current`.
+    let initial = unsafe {
+        initial.write_bytes(0, 1);
+        &mut *initial
+    };
+    // SAFETY: The core keeps the queue pair live during the call.
+    let attributes = unsafe { QpObject::<D>::borrow(raw) }.data.attributes();
     current.qp_state = attributes.state as u32;
     current.cur_qp_state = attributes.state as u32;
     attributes.capacity.store(&mut initial.cap);
-    initial.sq_sig_type = match attributes.signal_all {
-        true => sys::IB_SIGNAL_ALL_WR,
-        false => sys::IB_SIGNAL_REQ_WR,
+    initial.sq_sig_type = if attributes.signal_all {
+        sys::IB_SIGNAL_ALL_WR
+    } else {
+        sys::IB_SIGNAL_REQ_WR
     };
     0
 }
@@ -213,7 +224,7 @@ unsafe extern "C" fn post_send<D: Driver>(
     // SAFETY: A consumer posts only to a live queue pair, and the arguments are this operation's.
     unsafe {
         let qp = QpObject::<D>::borrow(raw);
-        let qp::Source(queue, _) = qp.extra.0.sends;
+        let queue = qp.extra.0.sends.queue;
         Chain::post(first, rejected, queue, |chain| qp.data.post_send(chain))
     }
 }
@@ -229,8 +240,9 @@ unsafe extern "C" fn post_receive<D: Driver>(
     // SAFETY: A consumer posts only to a live queue pair, and the arguments are this operation's.
     unsafe {
         let qp = QpObject::<D>::borrow(raw);
-        let qp::Source(queue, _) = qp.extra.0.receives;
-        // Such a request could complete on any other queue pair of the shared queue.
+        let queue = qp.extra.0.receives.queue;
+        // A queue pair with an SRQ has no receive queue of its own. A request that was posted here
+        // could be completed on any other queue pair of that SRQ.
         if !(*raw).srq.is_null() {
             rejected.write(first);
             return EINVAL.to_errno();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core's calls for a device and its ports.
+//! The core's calls that query a device and its ports. All of them run in process context.
 
 use super::object::from_raw;
 use crate::driver::Driver;
@@ -51,8 +51,10 @@ unsafe extern "C" fn query_device<D: Driver>(
     from_result(|| {
         // SAFETY: `udata` is null or the running command's.
         to_result(unsafe { sys::ib_no_udata_io(udata) })?;
-        // SAFETY: The device is one of `D`, and the core lends the zeroed `attributes`.
-        let (driver, attributes) = unsafe { (from_raw::<D>(device), &mut *attributes) };
+        // SAFETY: The device is one of `D`.
+        let driver = unsafe { from_raw::<D>(device) };
+        // SAFETY: The core lends the zeroed `attributes`.
+        let attributes = unsafe { &mut *attributes };
         driver.attributes().store(attributes);
         Ok(0)
     })
@@ -67,8 +69,10 @@ unsafe extern "C" fn query_port<D: Driver>(
     raw: *mut sys::ib_port_attr,
 ) -> c_int {
     from_result(|| {
-        // SAFETY: The device is one of `D`, and the core lends the initialised `raw`.
-        let (driver, raw) = unsafe { (from_raw::<D>(device), &mut *raw) };
+        // SAFETY: The device is one of `D`.
+        let driver = unsafe { from_raw::<D>(device) };
+        // SAFETY: The core lends the initialised `raw`.
+        let raw = unsafe { &mut *raw };
         let attributes = driver.port_attributes(port_index(port)?)?;
         raw.port_cap_flags = attributes.capabilities;
         raw.max_msg_sz = attributes.max_message_size;
@@ -77,10 +81,12 @@ unsafe extern "C" fn query_port<D: Driver>(
         if raw.state == sys::IB_PORT_NOP {
             raw.state = sys::IB_PORT_ACTIVE;
             raw.phys_state = sys::IB_PORT_PHYS_STATE_LINK_UP.try_into()?;
-            (raw.max_mtu, raw.active_mtu) = (sys::IB_MTU_4096, sys::IB_MTU_4096);
+            raw.max_mtu = sys::IB_MTU_4096;
+            raw.active_mtu = sys::IB_MTU_4096;
         }
         let (width, speed) = attributes.lanes();
-        (raw.active_width, raw.active_speed) = (width.try_into()?, speed.try_into()?);
+        raw.active_width = width.try_into()?;
+        raw.active_speed = speed.try_into()?;
         Ok(0)
     })
 }
@@ -111,8 +117,10 @@ unsafe extern "C" fn port_immutable(
     _port: u32,
     raw: *mut sys::ib_port_immutable,
 ) -> c_int {
-    // SAFETY: The device is valid, and the core lends the zeroed `raw`.
-    let (node, raw) = unsafe { ((*device).node_type, &mut *raw) };
+    // SAFETY: The device is valid during the operation.
+    let node = unsafe { (*device).node_type };
+    // SAFETY: The core lends the zeroed `raw`.
+    let raw = unsafe { &mut *raw };
     if u32::from(node) == sys::RDMA_NODE_RNIC {
         raw.core_cap_flags = sys::RDMA_CORE_PORT_IWARP;
     }

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core's calls for shared receive queues.
+//! The core's calls for shared receive queues. Posting runs in any context, and the rest in process
+//! context.
 
 use super::{
     context,
     object::{
         self,
-        from_raw, //
+        from_raw,
+        Teardown, //
     },
     pd, //
 };
@@ -26,7 +28,7 @@ use crate::{
 };
 use abstractions::{
     compat::errors::EOPNOTSUPP,
-    gate::Gate, //
+    revocable::RevocablePtr, //
 };
 use kernel::{
     error::from_result,
@@ -50,18 +52,19 @@ unsafe extern "C" fn create<D: Driver>(
     wanted: *mut sys::ib_srq_init_attr,
     udata: *mut sys::ib_udata,
 ) -> c_int {
-    // SAFETY: The core has set the device and a live domain of it, and lends `wanted`.
-    let (device, pd, wanted) = unsafe {
-        let pd = &pd::PdObject::<D>::borrow((*raw).pd).data;
-        (from_raw::<D>((*raw).device), pd, &mut *wanted)
-    };
+    // SAFETY: The core has set the queue's device, which is one of `D`.
+    let device = unsafe { from_raw::<D>((*raw).device) };
+    // SAFETY: The core has set the queue's domain, which is a live one of that device.
+    let pd = unsafe { &pd::PdObject::<D>::borrow((*raw).pd).data };
+    // SAFETY: The core lends `wanted` for the call.
+    let wanted = unsafe { &mut *wanted };
 
     from_result(|| {
         if wanted.srq_type != sys::IB_SRQT_BASIC {
             return Err(EOPNOTSUPP);
         }
         let handle = srq::Handle {
-            gate: Gate::allocate()?,
+            ib_srq: RevocablePtr::allocate()?,
             queue: QueueId::new(),
         };
         let request = srq::Request {
@@ -72,13 +75,15 @@ unsafe extern "C" fn create<D: Driver>(
         };
 
         // SAFETY: The core has allocated the size that it was told, and `udata` is this
-        // operation's. After a success it frees the queue only after `destroy` has closed the gate.
+        // operation's. After a success it frees the queue only after `destroy` has revoked
+        // `ib_srq`.
         unsafe {
-            let object = SrqObject::<D>::init(raw, handle, !udata.is_null(), |_, offers| {
-                D::Srq::create(device, request, context::user::<D>(udata, offers))
-            })?;
+            let object =
+                SrqObject::<D>::init(raw, handle, Teardown::of_queue(udata), |_, offers| {
+                    D::Srq::create(device, request, context::user::<D>(udata, offers))
+                })?;
             wanted.attr.max_wr = object.data.max_requests();
-            object.extra.gate.open(raw);
+            object.extra.ib_srq.publish(raw);
         }
         Ok(0)
     })
@@ -89,9 +94,9 @@ unsafe extern "C" fn create<D: Driver>(
 /// Only the core calls this, as `destroy_srq` of a device of `D`.
 unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_srq, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: The core destroys a queue once, after `create` has succeeded. Its only user by then
-    // is a handler that is still running, and closing the gate waits for that.
+    // is a handler that is still running, and revoking `ib_srq` waits for that.
     unsafe {
-        SrqObject::<D>::borrow(raw).extra.gate.close();
+        SrqObject::<D>::borrow(raw).extra.ib_srq.revoke();
         SrqObject::<D>::finish(raw, D::Srq::destroy);
     }
     0
@@ -105,14 +110,15 @@ pub(crate) unsafe extern "C" fn modify<D: Driver>(
     wanted: *mut sys::ib_srq_attr,
     mask: c_uint,
 ) -> c_int {
-    // SAFETY: The queue is live, and the fields of `wanted` that `mask` names are set.
-    let (queue, change) = unsafe {
-        let change = srq::Change {
+    // SAFETY: The consumer has set the fields of `wanted` that `mask` names.
+    let change = unsafe {
+        srq::Change {
             max_requests: (mask & sys::IB_SRQ_MAX_WR != 0).then(|| (*wanted).max_wr),
             limit: (mask & sys::IB_SRQ_LIMIT != 0).then(|| (*wanted).srq_limit),
-        };
-        (&SrqObject::<D>::borrow(raw).data, change)
+        }
     };
+    // SAFETY: The core keeps the queue live during the call.
+    let queue = unsafe { &SrqObject::<D>::borrow(raw).data };
     from_result(|| queue.modify(change).map(|()| 0))
 }
 

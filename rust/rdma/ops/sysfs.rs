@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core's calls for a device's files in sysfs.
+//! A device's files in sysfs. They are read in the reader's task, without a lock.
 
 use super::object::from_raw;
 use crate::driver::{
@@ -68,13 +68,12 @@ unsafe extern "C" fn show<D: Driver>(
     raw: *mut sys::device_attribute,
     page: *mut c_char,
 ) -> isize {
-    // SAFETY: `raw` is the start of a `File<D>`, on a registered device of `D`. sysfs lends a
-    // zeroed page, of which the last byte has to stay unused.
-    let (driver, attribute, page) = unsafe {
-        let attribute = &*(*raw.cast::<File<D>>()).attribute;
-        let page = slice::from_raw_parts_mut(page.cast::<u8>(), PAGE_SIZE - 1);
-        (from_raw::<D>(sys::ib_device_of(dev)), attribute, page)
-    };
+    // SAFETY: The file belongs to a registered device of `D`.
+    let driver = unsafe { from_raw::<D>(sys::ib_device_of(dev)) };
+    // SAFETY: `raw` is the start of a `File<D>`, whose attribute is static.
+    let attribute = unsafe { &*(*raw.cast::<File<D>>()).attribute };
+    // SAFETY: sysfs lends a zeroed page, of which the last byte has to stay unused.
+    let page = unsafe { slice::from_raw_parts_mut(page.cast::<u8>(), PAGE_SIZE - 1) };
     let mut text = kernel::str::Formatter::new(page);
 
     match (attribute.show)(driver, &mut text).and_then(|()| text.write_char('\n')) {

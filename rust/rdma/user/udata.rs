@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What a driver and its library in userspace tell each other when an object is created.
+//!
+//! The data is copied from and to the calling process, so this runs in the command's own task.
 
 use super::mmap::{
     self,
@@ -67,7 +69,8 @@ impl<'a> Udata<'a> {
     pub fn input<T: FromBytes + IntoBytes>(&self, least: usize) -> Result<T> {
         let mut input = T::new_zeroed();
         let bytes = input.as_mut_bytes();
-        let (start, len) = (bytes.as_mut_ptr().cast(), bytes.len());
+        let start = bytes.as_mut_ptr().cast();
+        let len = bytes.len();
         // SAFETY: `raw` is valid and the command is running, by the type's invariants; the
         // function writes no more than `bytes`.
         to_result(unsafe { sys::_ib_copy_validate_udata_in(self.raw, start, len, least) })?;
@@ -92,7 +95,8 @@ impl<'a> Udata<'a> {
 
     /// Lets this user map `mapping` once, and returns the offset to pass to `mmap`.
     ///
-    /// The offer lapses when the object that is being created is destroyed, or fails to be.
+    /// The offer is withdrawn when the object that is being created is destroyed, or if its
+    /// creation fails.
     pub fn offer(&mut self, mapping: Mapping) -> Result<u64> {
         self.offers.add(self.table, mapping)
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory of a process, pinned and mapped for DMA.
+//! Memory of a process, pinned and mapped for DMA. Pinning and unpinning need process context.
 
 use crate::types::Access;
 use core::ptr::NonNull;
@@ -40,13 +40,13 @@ impl Umem {
         length: u64,
         access: Access,
     ) -> Result<Self> {
-        let (start, length) = (start.try_into()?, length.try_into()?);
-
-        // SAFETY: By the safety requirements all three devices are valid.
-        let (devices, raw) = unsafe {
-            let devices = [sys::ib_device_dev(device), (*device).dma_device];
-            let raw = sys::ib_umem_get_va(device, start, length, access.0);
-            (devices.map(|dev| Device::get_device(dev)), raw)
+        let start = start.try_into()?;
+        let length = length.try_into()?;
+        // SAFETY: By the safety requirements the device is valid, and runs this process's command.
+        let raw = unsafe { sys::ib_umem_get_va(device, start, length, access.0) };
+        // SAFETY: By the safety requirements the RDMA device and its DMA device are valid.
+        let devices = unsafe {
+            [sys::ib_device_dev(device), (*device).dma_device].map(|dev| Device::get_device(dev))
         };
         // INVARIANT: The call has given us `raw`.
         Ok(Self {
@@ -57,7 +57,8 @@ impl Umem {
 
     /// The DMA address of each page that the memory touches, in order.
     pub fn pages(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
-        let (mut iter, mut address) = (sys::ib_block_iter::default(), 0);
+        let mut iter = sys::ib_block_iter::default();
+        let mut address = 0;
         // SAFETY: `raw` is valid by the type's invariants, and neither function changes it.
         let count = unsafe {
             sys::rdma_umem_block_iter_start(&mut iter, self.raw.as_ptr(), PAGE_SIZE);

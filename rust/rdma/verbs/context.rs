@@ -20,6 +20,7 @@ use kernel::{
 /// # Examples
 ///
 /// ```
+/// # use kernel::sync::Arc;
 /// # use rdma::{context::UserContext, user::Udata, Objects};
 /// struct Context;
 ///

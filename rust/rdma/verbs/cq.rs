@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Completion queues.
+//! Completion queues: the driver's trait, the handle that notifies the consumer, and completions.
+//!
+//! Polling, arming and the handle work in any context, and take no lock.
 
 use super::{
     qp,
@@ -13,15 +15,20 @@ use crate::{
     },
     user::User, //
 };
-use abstractions::gate::Gate;
+use abstractions::{
+    revocable::RevocablePtr,
+    sync::InterruptsOff, //
+};
 use kernel::{
     prelude::*,
     sync::{
         atomic::{
             ordering::{
+                Acquire,
                 Full,
                 Relaxed, //
             },
+            Atomic,
             AtomicFlag, //
         },
         Arc, //
@@ -35,8 +42,17 @@ pub struct Request {
     pub entries: u32,
     /// The completion vector, which the device has.
     pub vector: u32,
-    /// The way to the consumer, once the queue has been created.
+    /// The handle that reaches the consumer, once the queue has been created.
     pub handle: Handle,
+}
+
+/// Which completion a consumer wants to be notified of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Notify {
+    /// `IB_CQ_NEXT_COMP`: the next one.
+    NextCompletion,
+    /// `IB_CQ_SOLICITED`: the next one that is solicited or has failed.
+    Solicited,
 }
 
 /// The driver's part of a completion queue.
@@ -44,7 +60,8 @@ pub struct Request {
 /// # Examples
 ///
 /// ```
-/// # use rdma::{cq::*, user::User, Objects};
+/// # use kernel::sync::Arc;
+/// # use rdma::{cq::{CompletionQueue, Completions, Notify, Request}, user::User, Objects};
 /// struct AlwaysEmpty(Request);
 ///
 /// #[vtable]
@@ -55,7 +72,7 @@ pub struct Request {
 ///     }
 ///     fn entries(&self) -> u32 { self.0.entries }
 ///     fn poll(&self, _: &mut Completions) -> Result { Ok(()) }
-///     fn arm(&self, _solicited_only: bool) -> bool { false }
+///     fn arm(&self, _: Notify) -> bool { false }
 /// }
 /// ```
 #[vtable]
@@ -70,8 +87,9 @@ pub trait CompletionQueue<D: Objects>: Send + Sync + Sized {
     /// How many completions the queue holds.
     fn entries(&self) -> u32;
 
-    /// Takes the queue away from the hardware. If the core is ending a user's context, this comes
-    /// when the user has lost its doorbells, after the other kinds of object have gone.
+    /// Destroys the queue in the hardware. If the core is ending a user's context, this is called
+    /// only when the user has lost its doorbells, after the other kinds of object have been
+    /// destroyed.
     fn destroy(self) {}
 
     /// Moves completions to `completions`. Must not sleep.
@@ -79,9 +97,9 @@ pub trait CompletionQueue<D: Objects>: Send + Sync + Sized {
     /// The consumer sees an error only if no completion was moved.
     fn poll(&self, completions: &mut Completions) -> Result;
 
-    /// Has the hardware report the next completion, or the next solicited or failed one. Returns
-    /// whether completions are waiting already. Must not sleep.
-    fn arm(&self, solicited_only: bool) -> bool;
+    /// Has the hardware report the completion that `notify` selects. Returns whether completions
+    /// are waiting already. Must not sleep.
+    fn arm(&self, notify: Notify) -> bool;
 
     /// Adds the driver's details to the queue's netlink description.
     fn describe(&self, _details: &mut DriverDetails) -> Result {
@@ -92,14 +110,37 @@ pub trait CompletionQueue<D: Objects>: Send + Sync + Sized {
 #[pin_data]
 pub(crate) struct Shared {
     #[pin]
-    pub(crate) gate: Gate<sys::ib_cq>,
-    /// Userspace arms its queues without the kernel's knowledge.
+    pub(crate) ib_cq: RevocablePtr<sys::ib_cq>,
+    /// Whether the queue is a user's. Userspace arms its queues without the kernel's knowledge, so
+    /// `armed` does not apply to them.
     pub(crate) of_user: bool,
     pub(crate) armed: AtomicFlag,
+    /// The notifications since the completion handler was last idle. Whoever raises this from zero
+    /// calls the handler, for the others too.
+    pub(crate) notifications: Atomic<u64>,
 }
 
-/// The way to a queue's consumer. It may be used in any context, and does nothing before the
-/// queue has been created or once it is being destroyed.
+impl Shared {
+    /// Calls `handler`, but never twice at once, as the verbs promise a consumer. A call that finds
+    /// the handler running returns at once, and makes the running call repeat it.
+    fn serialise(&self, handler: impl Fn()) {
+        // The caller runs the handler for other processors too, and so must not be preempted.
+        let _interrupts = InterruptsOff::new();
+        if self.notifications.fetch_add(1, Full) != 0 {
+            return;
+        }
+        loop {
+            let handled = self.notifications.load(Acquire);
+            handler();
+            if self.notifications.cmpxchg(handled, 0, Full).is_ok() {
+                return;
+            }
+        }
+    }
+}
+
+/// A handle that reaches a queue's consumer. It may be used in any context, and does nothing before
+/// the queue has been created or once it is being destroyed.
 #[derive(Clone)]
 pub struct Handle(pub(crate) Arc<Shared>);
 
@@ -109,19 +150,22 @@ impl Handle {
         if !self.0.of_user && !self.0.armed.xchg(false, Full) {
             return;
         }
-        // SAFETY: The gate keeps the queue. Its consumer has set the handler before arming it,
-        // and calls of the handler are serialised as the verbs promise.
-        self.0.gate.serialised(|raw| unsafe {
-            if let Some(handler) = (*raw).comp_handler {
-                handler(raw, (*raw).cq_context);
-            }
+        self.0.ib_cq.try_access_with(|raw| {
+            // SAFETY: The queue is valid during the access. Its consumer has set the handler before
+            // arming it, and calls of the handler are serialised as the verbs promise.
+            self.0.serialise(|| unsafe {
+                if let Some(handler) = (*raw).comp_handler {
+                    handler(raw, (*raw).cq_context);
+                }
+            });
         });
     }
 
     /// Raises `IB_EVENT_CQ_ERR`.
     pub fn report_error(&self) {
-        // SAFETY: The gate keeps the queue, whose handler was set before it was created.
-        self.0.gate.with(|raw| unsafe {
+        // SAFETY: The queue is valid during the access, and its handler was set before its
+        // creation.
+        self.0.ib_cq.try_access_with(|raw| unsafe {
             let mut event = sys::ib_event {
                 device: (*raw).device,
                 element: sys::ib_event__bindgen_ty_1 { cq: raw },
@@ -193,19 +237,19 @@ pub enum Kind {
 
 /// The outcome of a work request.
 pub struct Completion {
-    /// Which request.
+    /// The request that has completed.
     pub id: wr::WrId,
-    /// What it was.
+    /// The request's operation.
     pub kind: Kind,
-    /// How it ended.
+    /// How the request has ended.
     pub status: Status,
-    /// The hardware's own code for that.
+    /// The hardware's own code for the status.
     pub vendor_error: u32,
     /// How many bytes were received or read.
     pub length: u32,
 }
 
-/// A consumer's room for completions.
+/// The array of `ib_wc` that a consumer has passed to `ib_poll_cq()`.
 ///
 /// # Examples
 ///
@@ -245,15 +289,15 @@ impl Completions {
 
     /// Delivers a completion of `qp`.
     ///
-    /// It is discarded if `qp` has been destroyed, or if the request is not due on this queue.
-    /// There must be room for it.
+    /// The completion is discarded if `qp` has been destroyed, or if the request does not complete
+    /// on this queue. The array must not be full.
     #[inline(always)]
     pub fn push(&mut self, qp: &qp::Handle, completion: Completion) {
         const INVALIDATE: c_int = sys::IB_WC_WITH_INVALIDATE as c_int;
         const IMMEDIATE: c_int = sys::IB_WC_WITH_IMM as c_int;
 
         let due_here = qp.completes(completion.id.queue, self.queue);
-        let qp = qp.0.gate.address();
+        let qp = qp.0.ib_qp.address();
         if self.is_full() {
             return overflow();
         }

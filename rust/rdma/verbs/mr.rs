@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory regions.
+//! Memory regions. Filling the page list of a fast registration works in any context, and the rest
+//! needs process context.
 
 use crate::{
     types::{
@@ -103,7 +104,7 @@ pub trait MemoryRegion<D: Objects>: Send + Sync + Sized {
         Err(EOPNOTSUPP)
     }
 
-    /// Takes the region away from the hardware.
+    /// Deregisters the region in the hardware.
     fn deregister(self) {}
 
     /// Adds the driver's details to the region's netlink description.

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whose a queue pair is.
+//! Decides whether the caller of a connect or an accept owns the queue pair that it names.
 //!
 //! A connect or an accept names its queue pair by a number, which a user can choose freely and the
-//! RDMA core does not check. The core calls the driver in the task that made the call, so that
-//! task tells who is asking.
+//! RDMA core does not check. The core calls the driver in the task that made the call, so the
+//! current task is the one to check. Its descriptors are searched under the lock of its file table.
 
 use core::{
     mem::offset_of,
@@ -52,20 +52,21 @@ impl Owner {
         Self::User { file: file.addr() }
     }
 
-    /// Tells whether the current task may connect `qp`, whose owner this is, to `id`.
+    /// Tells whether the current task may connect `qp` to `id`. `self` is the owner of `qp`.
     ///
     /// # Safety
     ///
     /// `id` and `qp` are live. The queue pair keeps the address of its file from being reused.
-    pub(crate) unsafe fn admits(&self, id: *mut sys::iw_cm_id, qp: *mut sys::ib_qp) -> bool {
+    pub(crate) unsafe fn may_connect(&self, id: *mut sys::iw_cm_id, qp: *mut sys::ib_qp) -> bool {
         match self {
             Self::User { file } => has_open(*file),
             Self::Kernel { process } => {
                 // SAFETY: `id` is live, and its consumer sets the context before it uses the id.
                 let context = unsafe { (*id).context };
-                // A consumer that has not used `rdma_create_qp()` passes a number, as a user does.
-                // It cannot be a user's call if it is made in a kernel thread. Elsewhere the two
-                // look alike, so the process must be the creator, and trusted with the hardware.
+                // A kernel consumer that has not used `rdma_create_qp()` passes a QP number, just
+                // as a user does. A call in a kernel thread cannot be a user's. In any other task
+                // the two look alike, so the process must be the QP's creator, and have
+                // `CAP_SYS_RAWIO`.
                 is_qp_of(context, qp) || is_kernel_thread() || is_privileged(process)
             }
         }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Protection domains.
+//! Protection domains. They are created and dropped in process context.
 
 use crate::{
     types::Objects,
@@ -16,6 +16,7 @@ use kernel::{
 /// # Examples
 ///
 /// ```
+/// # use kernel::sync::Arc;
 /// # use rdma::{pd::ProtectionDomain, user::User, Objects};
 /// struct Pd {
 ///     privileged: bool,

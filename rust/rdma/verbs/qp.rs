@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue pairs of the reliable, connected kind.
+//! Reliable, connected queue pairs: the driver's trait, and the handle that reports events.
+//!
+//! Posting and the handle work in any context, and take no lock.
 
 use super::{
     owner::Owner,
@@ -14,7 +16,7 @@ use crate::{
     },
     user::User, //
 };
-use abstractions::gate::Gate;
+use abstractions::revocable::RevocablePtr;
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -92,15 +94,16 @@ pub struct Request<'a, D: Objects> {
     pub receive_cq: &'a D::Cq,
     /// What it receives from, in place of a queue of its own.
     pub srq: Option<&'a D::Srq>,
-    /// The least that it must hold.
+    /// The smallest sizes that the queue pair may have.
     pub capacity: Capacity,
     /// Every request counts as signalled.
     pub signal_all: bool,
-    /// The way to the consumer, once the queue pair has been created.
+    /// The handle that reaches the consumer, once the queue pair has been created.
     pub handle: Handle,
 }
 
-/// What a consumer wants changed, of the attributes that mean something without a path.
+/// The attributes that a consumer wants changed. Those that describe an InfiniBand path are left
+/// out.
 pub struct Change {
     /// The next state.
     pub state: Option<State>,
@@ -118,7 +121,7 @@ pub struct Attributes {
     pub number: u32,
     /// Its state.
     pub state: State,
-    /// What it holds.
+    /// The sizes of its queues.
     pub capacity: Capacity,
     /// Every request counts as signalled.
     pub signal_all: bool,
@@ -129,7 +132,9 @@ pub struct Attributes {
 /// # Examples
 ///
 /// ```
-/// # use rdma::{qp::*, user::User, wr::*, Objects};
+/// # use kernel::sync::Arc;
+/// # use rdma::qp::{Attributes, Capacity, Change, QueuePair, Request, State};
+/// # use rdma::{user::User, wr::{Chain, ReceiveRequest, SendRequest}, Objects};
 /// struct NeverReady(Capacity);
 ///
 /// #[vtable]
@@ -162,10 +167,11 @@ pub trait QueuePair<D: Objects>: Send + Sync + Sized {
 
     /// Begins the destruction: ends the connection, or the attempt to make one.
     ///
-    /// [`Self::destroy`] follows when the connection manager has heard of that end and has let go.
+    /// [`Self::destroy`] follows once the connection manager has had the last event, and has
+    /// dropped its reference to the queue pair.
     fn disconnect(&self) {}
 
-    /// Takes the queue pair away from the hardware.
+    /// Destroys the queue pair in the hardware.
     fn destroy(self) {}
 
     /// Describes the queue pair.
@@ -174,10 +180,12 @@ pub trait QueuePair<D: Objects>: Send + Sync + Sized {
     /// Changes the queue pair.
     fn modify(&self, change: Change) -> Result;
 
-    /// Accepts all of `requests`, or says why not the first that is left. Must not sleep.
+    /// Accepts all of `requests`, or returns the error of the first one that it leaves. Must not
+    /// sleep.
     fn post_send(&self, requests: &mut wr::Chain<wr::SendRequest<D>>) -> Result;
 
-    /// Accepts all of `requests`, or says why not the first that is left. Must not sleep.
+    /// Accepts all of `requests`, or returns the error of the first one that it leaves. Must not
+    /// sleep.
     fn post_receive(&self, requests: &mut wr::Chain<wr::ReceiveRequest>) -> Result;
 
     /// Adds the driver's details to the queue pair's netlink description.
@@ -198,32 +206,37 @@ pub enum Event {
     LastWqeReached = sys::IB_EVENT_QP_LAST_WQE_REACHED,
 }
 
-/// A queue of requests, and the address of the completion queue that they are due on.
+/// A send or receive queue, and the completion queue on which its requests complete.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Source(pub(crate) wr::QueueId, pub(crate) usize);
+pub(crate) struct QueueBinding {
+    pub(crate) queue: wr::QueueId,
+    /// The address of the `ib_cq`, which is only compared.
+    pub(crate) cq: usize,
+}
 
 #[pin_data]
 pub(crate) struct Shared {
     #[pin]
-    pub(crate) gate: Gate<sys::ib_qp>,
-    pub(crate) sends: Source,
-    pub(crate) receives: Source,
+    pub(crate) ib_qp: RevocablePtr<sys::ib_qp>,
+    pub(crate) sends: QueueBinding,
+    pub(crate) receives: QueueBinding,
     /// The device has no parent. It then has no regions but those that cover all addresses, which
     /// are the kernel's own, and its queue pairs cannot be reset.
     pub(crate) software: bool,
     pub(crate) owner: Owner,
 }
 
-/// The way to a queue pair's consumer. It may be used in any context, and does nothing before the
-/// queue pair has been created or once it is being destroyed.
+/// A handle that reaches a queue pair's consumer. It may be used in any context, and does nothing
+/// before the queue pair has been created or once it is being destroyed.
 #[derive(Clone)]
 pub struct Handle(pub(crate) Arc<Shared>);
 
 impl Handle {
     /// Raises an event.
     pub fn report(&self, event: Event) {
-        // SAFETY: The gate keeps the queue pair, whose handler was set before it was created.
-        self.0.gate.with(|raw| unsafe {
+        // SAFETY: The queue pair is valid during the access, and its handler was set before its
+        // creation.
+        self.0.ib_qp.try_access_with(|raw| unsafe {
             let mut event = sys::ib_event {
                 device: (*raw).device,
                 element: sys::ib_event__bindgen_ty_1 { qp: raw },
@@ -240,6 +253,7 @@ impl Handle {
     /// The address is that of one completion queue only as long as the queue pair is live.
     #[inline]
     pub(crate) fn completes(&self, queue: wr::QueueId, cq: usize) -> bool {
-        self.0.sends == Source(queue, cq) || self.0.receives == Source(queue, cq)
+        let binding = QueueBinding { queue, cq };
+        self.0.sends == binding || self.0.receives == binding
     }
 }

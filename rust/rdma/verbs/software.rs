@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Moving data for a device that has no hardware to do it.
+//! Copies a send into a receive, for a device that has no hardware. It works in any context.
 
 use super::{
     qp,
@@ -27,7 +27,8 @@ impl Inbox {
         let [buffer] = request.buffers() else {
             return Err(EINVAL);
         };
-        let (address, room) = (buffer.address().try_into()?, buffer.length());
+        let address = buffer.address().try_into()?;
+        let room = buffer.length();
         // INVARIANT: All three come from `request`.
         Ok(Self {
             id: request.accept(),
@@ -38,15 +39,18 @@ impl Inbox {
 
     /// Copies the message of `send` here, and returns its length, or `EMSGSIZE` if it is too long.
     ///
-    /// That must be a send. Both must have been posted to `qp`, on a device that has no parent.
+    /// `send` must be a send operation. It and this receive must have been posted to `qp`, on a
+    /// device that has no parent.
     pub fn fill<D: Objects>(
         &mut self,
         qp: &qp::Handle,
         send: &wr::Front<'_, wr::SendRequest<D>>,
     ) -> Result<u32> {
-        let (qp, queue) = (&qp.0, self.id.queue);
+        let qp = &qp.0;
+        let queue = self.id.queue;
         let is_send = matches!(send.operation(), wr::Operation::Send { .. });
-        if !is_send || !qp.software || qp.sends.0 != send.queue() || qp.receives.0 != queue {
+        if !is_send || !qp.software || qp.sends.queue != send.queue() || qp.receives.queue != queue
+        {
             return Err(EINVAL);
         }
         let mut filled = 0u32;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared receive queues.
+//! Shared receive queues: the driver's trait, and the handle that reports the limit event.
+//!
+//! Posting and the handle work in any context, and take no lock.
 
 use super::wr;
 use crate::{
@@ -12,7 +14,7 @@ use crate::{
 };
 use abstractions::{
     compat::errors::EOPNOTSUPP,
-    gate::Gate, //
+    revocable::RevocablePtr, //
 };
 use kernel::{
     prelude::*,
@@ -27,7 +29,7 @@ pub struct Request<'a, D: Objects> {
     pub max_requests: u32,
     /// How many buffers each of them may have.
     pub max_buffers: u32,
-    /// The way to the consumer, once the queue has been created.
+    /// The handle that reaches the consumer, once the queue has been created.
     pub handle: Handle,
 }
 
@@ -44,7 +46,9 @@ pub struct Change {
 /// # Examples
 ///
 /// ```
-/// # use rdma::{srq::*, user::User, wr::*, Objects};
+/// # use kernel::sync::Arc;
+/// # use rdma::srq::{Change, Request, SharedReceiveQueue};
+/// # use rdma::{user::User, wr::{Chain, ReceiveRequest}, Objects};
 /// struct AlwaysFull;
 ///
 /// impl<D: Objects> SharedReceiveQueue<D> for AlwaysFull {
@@ -72,14 +76,16 @@ pub trait SharedReceiveQueue<D: Objects>: Send + Sync + Sized {
     /// How many requests the queue holds.
     fn max_requests(&self) -> u32;
 
-    /// Takes the queue away from the hardware. If the core is ending a user's context, this comes
-    /// when the user has lost its doorbells, after the other kinds of object have gone.
+    /// Destroys the queue in the hardware. If the core is ending a user's context, this is called
+    /// only when the user has lost its doorbells, after the other kinds of object have been
+    /// destroyed.
     fn destroy(self) {}
 
     /// Changes the queue.
     fn modify(&self, change: Change) -> Result;
 
-    /// Accepts all of `requests`, or says why not the first that is left. Must not sleep.
+    /// Accepts all of `requests`, or returns the error of the first one that it leaves. Must not
+    /// sleep.
     fn post(&self, requests: &mut wr::Chain<wr::ReceiveRequest>) -> Result;
 }
 
@@ -103,19 +109,20 @@ impl<D: Objects> SharedReceiveQueue<D> for Unsupported {
     }
 }
 
-/// The way to a queue's consumer. It may be used in any context, and does nothing before the
-/// queue has been created or once it is being destroyed.
+/// A handle that reaches a queue's consumer. It may be used in any context, and does nothing before
+/// the queue has been created or once it is being destroyed.
 #[derive(Clone)]
 pub struct Handle {
-    pub(crate) gate: Arc<Gate<sys::ib_srq>>,
+    pub(crate) ib_srq: Arc<RevocablePtr<sys::ib_srq>>,
     pub(crate) queue: wr::QueueId,
 }
 
 impl Handle {
     /// Raises `IB_EVENT_SRQ_LIMIT_REACHED`.
     pub fn report_limit_reached(&self) {
-        // SAFETY: The gate keeps the queue, whose handler was set before it was created.
-        self.gate.with(|raw| unsafe {
+        // SAFETY: The queue is valid during the access, and its handler was set before its
+        // creation.
+        self.ib_srq.try_access_with(|raw| unsafe {
             let mut event = sys::ib_event {
                 device: (*raw).device,
                 element: sys::ib_event__bindgen_ty_1 { srq: raw },

@@ -2,7 +2,8 @@
 
 //! Work requests of consumers in the kernel.
 //!
-//! Userspace cannot get here: a device does not offer the commands that post through the kernel.
+//! The requests exist only during the consumer's call, which may be in any context. Userspace
+//! cannot get here, because a device does not offer the commands that post through the kernel.
 
 use super::mr;
 use crate::types::{
@@ -24,7 +25,7 @@ use kernel::{
     }, //
 };
 
-/// Names a send or receive queue. Unlike an address, it never names another.
+/// Identifies a send or receive queue. Unlike an address, an id is never reused.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct QueueId(NonZeroU64);
 
@@ -43,7 +44,7 @@ impl QueueId {
 /// # Invariants
 ///
 /// `id` is that of a request which was posted to `queue`, was accepted, and has not been completed.
-// A driver keeps thousands, each beside a few bytes of its own.
+// The type is packed because a driver keeps thousands, each beside a few bytes of its own.
 #[repr(Rust, packed(4))]
 pub struct WrId {
     pub(crate) id: u64,
@@ -177,7 +178,7 @@ impl<D: Objects> SendRequest<D> {
     #[inline]
     pub fn buffers(&self) -> &[Sge] {
         match self.0.opcode {
-            // Consumers leave the list of these uninitialised.
+            // Consumers leave `sg_list` uninitialised for these two opcodes.
             sys::IB_WR_REG_MR | sys::IB_WR_LOCAL_INV => &[],
             // SAFETY: By the type's invariants.
             _ => unsafe { buffers(self.0.sg_list, self.0.num_sge) },
@@ -220,12 +221,14 @@ impl<D: Objects> SendRequest<D> {
         // SAFETY: Both members of the union are 32-bit integers.
         let extra = || unsafe { self.0.ex.invalidate_rkey };
         let remote = || {
+            let outer = raw.cast::<sys::ib_rdma_wr>();
             // SAFETY: Only called for reads and writes, which are embedded in an `ib_rdma_wr`.
-            let (address, key) = unsafe {
-                let outer = raw.cast::<sys::ib_rdma_wr>();
-                ((*outer).remote_addr, (*outer).rkey)
-            };
-            Remote { address, key }
+            unsafe {
+                Remote {
+                    address: (*outer).remote_addr,
+                    key: (*outer).rkey,
+                }
+            }
         };
 
         match self.0.opcode {
@@ -285,25 +288,38 @@ impl ReceiveRequest {
 mod sealed {
     /// A transparent wrapper of a link in a chain of work requests.
     pub trait Link {
-        /// The request's identifier, and the next link or null.
-        fn parts(&self) -> (u64, *const Self);
+        /// The request's `wr_id`.
+        fn wr_id(&self) -> u64;
+
+        /// The next link, or null.
+        fn next(&self) -> *const Self;
     }
 }
 use sealed::Link;
 
 impl<D> Link for SendRequest<D> {
     #[inline]
-    fn parts(&self) -> (u64, *const Self) {
+    fn wr_id(&self) -> u64 {
         // SAFETY: Any bits of the union are a valid integer.
-        (unsafe { self.0.__bindgen_anon_1.wr_id }, self.0.next.cast())
+        unsafe { self.0.__bindgen_anon_1.wr_id }
+    }
+
+    #[inline]
+    fn next(&self) -> *const Self {
+        self.0.next.cast()
     }
 }
 
 impl Link for ReceiveRequest {
     #[inline]
-    fn parts(&self) -> (u64, *const Self) {
+    fn wr_id(&self) -> u64 {
         // SAFETY: Any bits of the union are a valid integer.
-        (unsafe { self.0.__bindgen_anon_1.wr_id }, self.0.next.cast())
+        unsafe { self.0.__bindgen_anon_1.wr_id }
+    }
+
+    #[inline]
+    fn next(&self) -> *const Self {
+        self.0.next.cast()
     }
 }
 
@@ -365,7 +381,7 @@ impl<R: Link> Chain<R> {
     /// The first request, if any is left.
     #[inline]
     pub fn front(&mut self) -> Option<Front<'_, R>> {
-        // INVARIANT: Checked here.
+        // INVARIANT: A `Front` is made only if the chain is not empty.
         (!self.front.is_null()).then_some(Front(self))
     }
 }
@@ -382,12 +398,14 @@ impl<R: Link> Front<'_, R> {
         self.0.queue
     }
 
-    /// Takes on the duty to complete the request, unless it is unsignalled and succeeds.
+    /// Accepts the request. The driver must then complete it, unless it is unsignalled and
+    /// succeeds.
     ///
     /// This ends the borrow, since the consumer may free a request as soon as it has completed.
     #[inline]
     pub fn accept(self) -> WrId {
-        let (id, next) = self.parts();
+        let id = self.wr_id();
+        let next = self.next();
 
         // INVARIANT: The accepted request leaves the chain, so there is only this `WrId` for it.
         self.0.front = next;

@@ -35,7 +35,7 @@ use crate::{
 };
 use abstractions::{
     random,
-    rcu::Anchor,
+    rcu::RcuArc,
     stack::in_own_frame,
     timer::{
         Deadline,
@@ -306,7 +306,7 @@ impl Host<Owned> for Actions<'_> {
     #[inline(never)]
     fn query_firmware(
         &mut self,
-        query: &Entry<Anchor<Endpoint>>,
+        query: &Entry<RcuArc<Endpoint>>,
         slot: &BacklogSlot,
     ) -> iwarp::Result {
         let Endpoint { cm, ends, syn, .. } = &**self.endpoint;

@@ -19,9 +19,12 @@ use crate::{
         link::Binding, //
     }, //
 };
-use abstractions::compat::errors::{
-    EADDRNOTAVAIL,
-    ECONNRESET, //
+use abstractions::{
+    compat::errors::{
+        EADDRNOTAVAIL,
+        ECONNRESET, //
+    },
+    net::address::Family, //
 };
 use iwarp::{
     endpoint::{
@@ -50,7 +53,7 @@ impl Endpoint {
         if ends.peer.ip().is_unspecified() {
             // The wildcard stands for this host, and the adapter needs an address of its own.
             let port = cm.hw.adapter.net_device(0)?;
-            let own = port.address(ends.peer.is_ipv6()).ok_or(EADDRNOTAVAIL)?;
+            let own = port.address(Family::of(&ends.peer)).ok_or(EADDRNOTAVAIL)?;
             ends.local.set_ip(own);
             ends.peer.set_ip(own);
             scope::set(&mut ends, port.index());

@@ -13,7 +13,8 @@ use crate::{
     qp::link::Binding, //
 };
 use abstractions::{
-    rcu::Anchor,
+    net::address::Family,
+    rcu::RcuArc,
     xarray::Entry, //
 };
 use iwarp::endpoint::Resources;
@@ -38,7 +39,7 @@ impl Resources for Owned {
     type Handshake = Handshake;
     type Link = Link;
     type Slot = BacklogSlot;
-    type Query = Entry<Anchor<Endpoint>>;
+    type Query = Entry<RcuArc<Endpoint>>;
     type Qp = Binding;
     type ConnectingId = Connecting;
     type AcceptingId = Accepting;
@@ -51,7 +52,7 @@ impl Resources for Owned {
 /// They are boxed because every event moves the state: that costs more than the allocation, and
 /// takes room on the softirq's stack. The box of an [`Attempt`] goes on to serve its [`Link`].
 struct Holdings {
-    atid: Option<(Entry<Anchor<Endpoint>>, cxgb4::Atid)>,
+    atid: Option<(Entry<RcuArc<Endpoint>>, cxgb4::Atid)>,
     tid: Option<Tid>,
     path: Path,
 }
@@ -82,7 +83,7 @@ pub(in crate::cm) struct Attempt {
 }
 
 impl Attempt {
-    pub(super) fn new(endpoint: &Anchor<Endpoint>, flags: Flags) -> Result<Self> {
+    pub(super) fn new(endpoint: &RcuArc<Endpoint>, flags: Flags) -> Result<Self> {
         let cm = &endpoint.cm;
         let mut holdings = Holdings::new(endpoint, flags)?;
         let owned = cxgb4::Atid::new(&cm.hw.adapter)?;
@@ -118,17 +119,17 @@ impl Attempt {
 }
 
 pub(in crate::cm) struct Tid {
-    _entry: Entry<Anchor<Endpoint>>,
+    _entry: Entry<RcuArc<Endpoint>>,
     id: cxgb4::Tid,
 }
 
 impl Tid {
     /// Enters `endpoint` under `id`. If this fails, `id` has not been released.
-    pub(in crate::cm) fn claim(endpoint: &Anchor<Endpoint>, id: u32) -> Result<Self> {
+    pub(in crate::cm) fn claim(endpoint: &RcuArc<Endpoint>, id: u32) -> Result<Self> {
         let cm = &endpoint.cm;
         Ok(Self {
             _entry: (cm.endpoints.hwtids).insert(id as usize, endpoint.clone(), GFP_ATOMIC)?,
-            id: cxgb4::Tid::claim(&cm.hw.adapter, id, endpoint.ends.local.is_ipv6())?,
+            id: cxgb4::Tid::claim(&cm.hw.adapter, id, Family::of(&endpoint.ends.local))?,
         })
     }
 }

@@ -88,19 +88,27 @@ impl Traced {
             trace::ep_retry(serial, now.retries, names::detail(self.refusal));
         }
         if let (true, Some(offered)) = (terms.offered != self.terms.offered, terms.offered) {
-            trace::ep_mpa(serial, false, &offered);
+            trace::ep_mpa(serial, trace::MpaStage::Offered, &offered);
         }
         if let (None, Some(agreed)) = (self.terms.agreed, terms.agreed) {
-            trace::ep_mpa(serial, true, &agreed);
+            trace::ep_mpa(serial, trace::MpaStage::Agreed, &agreed);
         }
         if now.phase == self.summary.phase {
             return;
         }
         trace::ep_state(serial, self.summary.phase.name(), now.phase.name());
         if now.phase == Phase::Dead {
-            let ports = (endpoint.ends.local.port(), endpoint.ends.peer.port());
-            let (active, error) = (endpoint.syn.is_none(), now.error.map(errno));
-            trace::ep_done(serial, active, error, now.history, ports);
+            let end = trace::EndpointEnd {
+                side: match endpoint.syn {
+                    Some(_) => trace::Side::Passive,
+                    None => trace::Side::Active,
+                },
+                error: now.error.map(errno),
+                history: now.history,
+                local_port: endpoint.ends.local.port(),
+                peer_port: endpoint.ends.peer.port(),
+            };
+            trace::ep_done(serial, &end);
         }
     }
 }

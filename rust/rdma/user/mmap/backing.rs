@@ -3,6 +3,8 @@
 //! The file whose pages a process finds where a ring used to be.
 //!
 //! All of the file's operations are shmem's, so its areas need neither the device nor this module.
+//!
+//! Everything here runs in process context. The file's areas are walked under its `i_mmap_rwsem`.
 
 use abstractions::pages::Pages;
 use core::ptr::{
@@ -56,7 +58,7 @@ impl Backing {
             sys::init_special_inode((*raw).f_inode, character_device, 0);
             sys::set_nlink((*raw).f_inode, 1);
         }
-        // SAFETY: The reference of a new file is ours, and its position is never used.
+        // SAFETY: We own the reference to the new file, and the file's position is never used.
         Ok(Self(unsafe { ARef::from_raw(file.cast()) }))
     }
 
@@ -74,7 +76,7 @@ impl Backing {
         let first_page = (offset >> PAGE_SHIFT).try_into()?;
         let raw = vma.as_ptr();
         // SAFETY: An `mmap` operation may hand its area over to another file. The system call has a
-        // reference of its own to the first.
+        // reference of its own to the original file.
         unsafe {
             (*raw).vm_pgoff = first_page;
             sys::vma_set_file(raw, self.0.as_ptr());
@@ -127,8 +129,8 @@ impl Backing {
         let owner = |area: *mut sys::vm_area_struct| unsafe { Mm::from_raw((*area).vm_mm) };
         while let Some(space) = self.find_special(|area| owner(area).mmget_not_zero()) {
             let space = MmWithUser::into_mmput_async(space);
-            // This keeps out `mprotect`, and whatever copies an area. A copy that was made earlier
-            // is in the file by now, and this turn or a later one finds it.
+            // The lock keeps out `mprotect`, and whatever copies an area. A copy that was made
+            // earlier is linked to the file by now, and this iteration or a later one finds it.
             let _unchanging = space.mmap_read_lock();
             self.find_special(|area| {
                 if owner(area).as_raw() == space.as_raw() {
@@ -148,9 +150,10 @@ impl Backing {
 
     /// Copies `pages` into the file at `offset`.
     ///
-    /// The calling task is whoever happens to remove the device, so nothing of it may matter. A
-    /// write would heed its signals and its limit on the size of files. The pages are charged to no
-    /// cgroup: the caller's may be full, and in the user's they could cost the user its life.
+    /// The calling task is whichever one removes the device, so the result must not depend on it. A
+    /// `write()` would heed that task's signals and its limit on the size of files. The pages are
+    /// charged to no cgroup: the caller's may be full, and charging the user's could get the user
+    /// killed for lack of memory.
     pub(super) fn store(&self, offset: i64, pages: &Pages) -> Result {
         let first_page = usize::try_from(offset >> PAGE_SHIFT)?;
         let starts = (0..pages.len()).step_by(PAGE_SIZE);

@@ -10,6 +10,8 @@
 //! mapping of a part of a [`Backing`] that no other loan ever gets. The kernel keeps track of a
 //! file's areas through `fork`, `mremap` and splitting, and can empty them all. From then on they
 //! fault, and are ordinary shared memory, which needs neither the device nor this module.
+//!
+//! A loan is made inside `mmap`, under the address space's write lock. Ending one sleeps.
 
 use super::backing::Backing;
 use abstractions::dma::DmaBuffer;
@@ -34,19 +36,38 @@ use kernel::{
 /// users write to their old mappings is kept until all of the file's have gone.
 const FILE_SIZE: i64 = 4 << 20;
 
-/// A file, and where its unused part begins.
+/// How the DMA API has mapped a buffer.
+#[derive(Clone, Copy, PartialEq)]
+enum Protection {
+    /// Like ordinary memory.
+    Ordinary,
+    /// Uncached or unencrypted. Such a buffer has a file to itself.
+    Special,
+}
+
+/// The file that loans currently share.
+struct SharedFile {
+    backing: Backing,
+    /// The offset from which no loan has ever used the file.
+    unused_from: i64,
+}
+
+/// Makes the loans of one context.
 #[derive(Default)]
-pub(super) struct Lender(Option<(Backing, i64)>);
+pub(super) struct Lender(Option<SharedFile>);
 
 impl Lender {
     /// Returns a file, and the offset of `size` bytes of it that have never been used.
     fn take_part(&mut self, size: i64) -> Result<(Backing, i64)> {
         let fits = |offset: i64| offset.checked_add(size).is_some_and(|end| end <= FILE_SIZE);
         let (backing, offset) = match self.0.take() {
-            Some((backing, offset)) if fits(offset) => (backing, offset),
+            Some(file) if fits(file.unused_from) => (file.backing, file.unused_from),
             _ => (Backing::new(size.max(FILE_SIZE))?, 0),
         };
-        self.0 = offset.checked_add(size).map(|end| (backing.clone(), end));
+        self.0 = offset.checked_add(size).map(|unused_from| SharedFile {
+            backing: backing.clone(),
+            unused_from,
+        });
         Ok((backing, offset))
     }
 
@@ -66,18 +87,27 @@ impl Lender {
         vma.set_dontdump();
 
         // SAFETY: The area is ours alone. It is emptied below if there is no loan, and otherwise by
-        // the loan before that lets go of the buffer.
-        let special = unsafe {
+        // the loan before that drops the buffer.
+        let protection = unsafe {
             let ordinary = (*raw).vm_page_prot.pgprot;
             (*raw).vm_pgoff = 0;
             buffer.map_into(vma)?;
-            (*raw).vm_page_prot.pgprot != ordinary
+            if (*raw).vm_page_prot.pgprot == ordinary {
+                Protection::Ordinary
+            } else {
+                Protection::Special
+            }
         };
         // SAFETY: By the safety requirements. The address space is locked during `mmap`.
         unsafe {
-            self.record(buffer.clone(), vma, special).inspect_err(|_| {
-                sys::zap_special_vma_range(raw, vma.start(), vma.end().wrapping_sub(vma.start()))
-            })
+            self.record(buffer.clone(), vma, protection)
+                .inspect_err(|_| {
+                    sys::zap_special_vma_range(
+                        raw,
+                        vma.start(),
+                        vma.end().wrapping_sub(vma.start()),
+                    )
+                })
         }
     }
 
@@ -90,12 +120,12 @@ impl Lender {
         &mut self,
         buffer: Arc<DmaBuffer>,
         vma: &VmaNew,
-        special: bool,
+        protection: Protection,
     ) -> Result<Loan> {
         let size = i64::try_from(buffer.len())?;
         // The area keeps the buffer's protection, since `mprotect` rebuilds the entries from it.
         // If that would be wrong for a file's pages, the area gets a file that has none yet.
-        let (backing, offset) = if special {
+        let (backing, offset) = if protection == Protection::Special {
             (Backing::new(0)?, 0)
         } else {
             self.take_part(size)?
@@ -103,7 +133,7 @@ impl Lender {
         // SAFETY: By the safety requirements, and the file of a special area is empty.
         unsafe {
             backing.adopt(vma, offset)?;
-            if special {
+            if protection == Protection::Special {
                 Backing::mark_special(vma);
             }
         }
@@ -115,7 +145,7 @@ impl Lender {
             backing,
             offset,
             size,
-            special,
+            protection,
             borrower: ARef::from(&**vma.mm()),
             mapper: Task::current_raw().addr(),
         })
@@ -128,16 +158,15 @@ impl Lender {
 ///
 /// # Invariants
 ///
-/// Each page table entry that came from this loan is in an area of the `size` bytes of `backing` at
-/// `offset`, or in one that the task at address `mapper`, which then holds the write lock of
-/// `borrower`, is about to make one.
+/// Each page table entry that came from this loan is in an area that maps the `size` bytes of
+/// `backing` at `offset`. The one exception is the area that `mmap` is still setting up: until that
+/// is linked to `backing`, the task at address `mapper` holds the write lock of `borrower`.
 pub(super) struct Loan {
     buffer: Arc<DmaBuffer>,
     backing: Backing,
     offset: i64,
     size: i64,
-    /// The buffer is uncached or unencrypted, unlike ordinary memory, and has `backing` to itself.
-    special: bool,
+    protection: Protection,
     borrower: ARef<Mm>,
     mapper: usize,
 }
@@ -145,15 +174,16 @@ pub(super) struct Loan {
 impl Loan {
     /// Makes sure that the file knows all areas of the loan, and can give them its pages.
     fn prepare_to_end(&self) {
-        // Another thread's `mmap` may not have added its area to the file yet. If the address space
-        // has no users, there is no such thread. A task with the mapper's address is the mapper, or
-        // was made after that had gone: it need not queue behind every other thread's `mmap`.
+        // Another thread's `mmap` may not have linked its area to the file yet, so wait for the
+        // address space's lock. If the address space has no users, there is no such thread. Nor is
+        // there if this task has the mapper's address: it is then the mapper, or was created after
+        // the mapper had exited, and need not queue behind every other thread's `mmap`.
         if Task::current_raw().addr() != self.mapper {
             if let Some(borrower) = self.borrower.mmget_not_zero() {
                 drop(MmWithUser::into_mmput_async(borrower).mmap_read_lock());
             }
         }
-        if self.special {
+        if self.protection == Protection::Special {
             self.backing.make_ordinary(self.size);
         }
     }

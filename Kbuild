@@ -14,7 +14,7 @@ uses-abstractions := sys
 uses-rdma := abstractions sys
 uses-cxgb4_sys := sys
 uses-cxgb4 := abstractions cxgb4_sys
-uses-t4 := cxgb4 cxgb4_sys iwarp
+uses-t4 := cxgb4_sys iwarp
 uses-driver := abstractions cxgb4 iwarp queues rdma t4
 
 # A panic is a kernel BUG, so what can panic is refused where the values of the
@@ -22,6 +22,10 @@ uses-driver := abstractions cxgb4 iwarp queues rdma t4
 checked-crates := $(filter-out %sys,$(crates))
 panic-lints := arithmetic_side_effects cast_possible_truncation expect_used \
 	indexing_slicing panic unreachable unwrap_used
+
+# A reader must see where each name comes from. Only the kernel's prelude is imported by a glob.
+style-lints := enum_glob_use match_bool wildcard_imports
+clippy-flags := $(addprefix -Dclippy::,$(panic-lints) $(style-lints))
 
 crate-object = rust/$(1)/$(1).o
 crate-metadata = $(obj)/rust/$(1)/lib$(1).rmeta
@@ -50,7 +54,7 @@ define crate-rules
 RUSTFLAGS_$(call crate-object,$(1)) += --emit=metadata=$(call crate-metadata,$(1)) \
 	$(foreach used,$(uses-$(1)),--extern $(used)=$(call crate-metadata,$(used))) \
 	$(foreach other,$(crates),-L dependency=$(obj)/rust/$(other)) \
-	$(if $(filter $(1),$(checked-crates)),$(addprefix -Dclippy::,$(panic-lints)),--cap-lints=allow)
+	$(if $(filter $(1),$(checked-crates)),$(clippy-flags),--cap-lints=allow)
 $(obj)/$(call crate-object,$(1)): $(foreach used,$(uses-$(1)),$(obj)/$(call crate-object,$(used)))
 endef
 $(foreach crate,$(crates),$(eval $(call crate-rules,$(crate))))

@@ -18,12 +18,12 @@ mod scope;
 
 pub(crate) use endpoint::{
     Endpoint,
-    Facts, //
+    TcpInfo, //
 };
 pub(crate) use failures::Failures;
 pub(crate) use listener::Listener;
 pub(crate) use receive::{
-    firmware_reply,
+    fw_ri_wr_rpl,
     receive, //
 };
 
@@ -46,6 +46,7 @@ use abstractions::{
         EHOSTUNREACH,
         EPROTO, //
     },
+    net::address::Family,
     rcu::RcuArc,
     use_count::{
         Use,
@@ -70,39 +71,42 @@ use kernel::{
     },
     time::Delta, //
 };
-use t4::names;
+use t4::retval;
 
 /// The endpoints, by the ids under which the adapter knows them.
 #[derive(Clone)]
 pub(crate) struct Endpoints {
     pub(crate) hwtids: XArray<RcuArc<Endpoint>>,
     pub(crate) atids: XArray<RcuArc<Endpoint>>,
-    /// SYNs that have no id yet, by their cookie.
-    queries: XArray<RcuArc<Endpoint>>,
+    /// The SYNs that await their TID from the firmware, by the index in their cookie.
+    awaiting_tid: XArray<RcuArc<Endpoint>>,
 }
 
 impl Endpoints {
     /// Returns the endpoint that `cookie` names, if that still has the id.
     pub(crate) fn find(&self, cookie: Cookie) -> Option<Arc<Endpoint>> {
-        let table = match () {
-            () if cookie.is(Kind::Atid) => &self.atids,
-            () if cookie.is(Kind::Query) => &self.queries,
-            () => &self.hwtids,
+        let table = if cookie.is(Kind::Atid) {
+            &self.atids
+        } else if cookie.is(Kind::OfldConn) {
+            &self.awaiting_tid
+        } else {
+            &self.hwtids
         };
         let found = table.get(cookie.id() as usize);
         found.filter(|endpoint| endpoint.serial == cookie.generation)
     }
 
     fn all(&self) -> impl Iterator<Item = Arc<Endpoint>> + '_ {
-        let tables = [&self.queries, &self.atids, &self.hwtids];
+        let tables = [&self.awaiting_tid, &self.atids, &self.hwtids];
         tables.into_iter().flat_map(XArray::values)
     }
 }
 
 impl cxgb4::Unresolved for Endpoints {
     fn unresolved(&self, tag: u64) {
-        if let Some(endpoint) = self.find(tag.into()) {
-            endpoint.unresolved(Cookie::from(tag).is(Kind::Abort));
+        let cookie = Cookie::from(tag);
+        if let Some(endpoint) = self.find(cookie) {
+            endpoint.note_arp_failure(cookie);
         }
     }
 }
@@ -131,7 +135,7 @@ impl Cm {
         let endpoints = Endpoints {
             hwtids: XArray::new()?,
             atids: XArray::new()?,
-            queries: XArray::new()?,
+            awaiting_tid: XArray::new()?,
         };
         let cm = try_pin_init!(Self {
             hw: hw.clone(),
@@ -172,6 +176,11 @@ fn next_serial() -> u32 {
     LAST_SERIAL.fetch_add(1, Relaxed).wrapping_add(1)
 }
 
+/// Sends `CPL_TID_RELEASE` for `tid`, unless that is out of range or some connection's.
+fn release_tid(hw: &Hw, tid: u32) {
+    drop(cxgb4::Tid::claim(&hw.adapter, tid, Family::Inet));
+}
+
 /// How long any state may wait.
 fn timeout() -> Delta {
     Delta::from_secs(params::EP_TIMEOUT_SECS.get().into())
@@ -192,13 +201,13 @@ fn errno(error: iwarp::Error) -> Error {
         Cause::Reset => ECONNRESET,
         Cause::TimedOut => ETIMEDOUT,
         Cause::Unreachable => EHOSTUNREACH,
-        Cause::Firmware(retval) => names::errno(retval),
+        Cause::Firmware(retval) => Error::from_errno(retval::errno(retval)),
         Cause::Host(errno) => Error::from_errno(errno),
     }
 }
 
 /// A kernel error as the state machine carries it. `ECONNABORTED` says that the consumer has gone.
-fn cause(error: Error) -> iwarp::Error {
+fn machine_error(error: Error) -> iwarp::Error {
     if error == ECONNABORTED {
         iwarp::Error::Aborted
     } else {

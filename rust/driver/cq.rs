@@ -49,13 +49,16 @@ use rdma::{
     }, //
 };
 use t4::{
-    abi::{
-        self,
-        ring_status, //
+    abi,
+    cqe::T4Cqe,
+    fw_wr::{
+        FwRiRes,
+        IngressQueue, //
     },
-    cqe,
-    queue::MAX_RING,
-    resource::Resource, //
+    queue::{
+        status_page,
+        MAX_RING, //
+    }, //
 };
 
 /// The size of a ring.
@@ -92,9 +95,10 @@ impl Shape {
     }
 
     fn bytes_of(&self, entries: u16) -> usize {
-        let each = match self.long_entries {
-            true => cqe::SIZE,
-            false => cqe::SIZE / 2,
+        let each = if self.long_entries {
+            size_of::<T4Cqe>()
+        } else {
+            size_of::<T4Cqe>() / 2
         };
         usize::from(entries).wrapping_mul(each)
     }
@@ -120,7 +124,7 @@ pub(crate) struct Cq<M: Member> {
 impl<M: Member> Cq<M> {
     /// Has a user's library look, at its next poll, for queue pairs that it has to flush.
     pub(crate) fn set_error_flag(&self) {
-        let flag = (self.shape.bytes_of(self.shape.usable)).wrapping_add(ring_status::ERROR);
+        let flag = (self.shape.bytes_of(self.shape.usable)).wrapping_add(status_page::QP_ERR);
         warn_on!(self.ring.write(flag, 1u8).is_none());
     }
 
@@ -138,7 +142,7 @@ impl<M: Member> Cq<M> {
 
     fn offer(&self, udata: &mut Udata<'_>) -> Result {
         let doorbell = (self.hw.adapter).user_doorbell(self.id, cxgb4::QueueKind::Ingress)?;
-        let response = abi::CqResponse {
+        let response = abi::CreateCqResp {
             key: udata.offer(Mapping::Shared(self.ring.clone()))?,
             gts_key: udata.offer(Mapping::Io {
                 range: doorbell,
@@ -148,9 +152,10 @@ impl<M: Member> Cq<M> {
             cqid: self.id,
             size: self.shape.usable.into(),
             qid_mask: self.hw.limits.page_mask,
-            flags: match self.shape.long_entries {
-                true => abi::CQ_LONG_ENTRIES,
-                false => 0,
+            flags: if self.shape.long_entries {
+                abi::C4IW_64B_CQE
+            } else {
+                0
             },
         };
         udata.respond(&response)
@@ -180,7 +185,8 @@ impl<M: Member> CqObject<M> {
         let id = context::queue_ids(hw, user.as_ref()).cq()?;
         let memory = context::ring(hw, shape.bytes_of(shape.entries), of_user)?;
         let held = Arc::new((id, memory), GFP_KERNEL)?;
-        let (id, memory) = (held.0.get(), &held.1);
+        let id = held.0.get();
+        let memory = &held.1;
 
         let state = poll::State::new(shape.usable, of_user)?;
         let doorbell = hw.adapter.doorbell(id, cxgb4::QueueKind::Ingress)?;
@@ -203,14 +209,14 @@ impl<M: Member> CqObject<M> {
         let entry = cqs.insert(id, cq.consumer.clone())?;
 
         // The firmware comes last, so that nothing can fail that would need it undone.
-        let create = Resource::completion_queue(&t4::resource::Ingress {
-            id,
-            entries: shape.entries,
-            long_entries: shape.long_entries,
-            address: memory.address(),
-            notify,
+        let create = FwRiRes::write_cq(&IngressQueue {
+            iqid: id,
+            iqsize: shape.entries,
+            cqe_64b: shape.long_entries,
+            iqaddr: memory.address(),
+            iqandstindex: notify,
         });
-        let reset = Resource::reset_completion_queue(id);
+        let reset = FwRiRes::reset_cq(id);
         let queue = FwQueue::new(hw, create, reset, held.clone())?;
         Ok(Self { cq, entry, queue })
     }

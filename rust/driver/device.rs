@@ -33,7 +33,10 @@ use kernel::{
     }, //
 };
 use t4::{
-    firmware::Notice,
+    cpl::{
+        opcode::CPL_FW6_MSG,
+        Cpl, //
+    },
     names, //
 };
 
@@ -50,7 +53,8 @@ pub(crate) struct Device {
 
 impl Device {
     pub(crate) fn new(adapter: &Arc<Adapter>, work: &workqueue::Handle) -> Result<Arc<Self>> {
-        let (hw, qps) = (Hw::new(adapter, work)?, XArray::new()?);
+        let hw = Hw::new(adapter, work)?;
+        let qps = XArray::new()?;
         let device = Self {
             regions: Regions::new()?,
             cqs: Cqs::new(adapter.info().cq)?,
@@ -73,13 +77,13 @@ impl Device {
             }
             cxgb4::Ingress::Message(message) => message,
         };
-        if message.opcode() != Notice::OPCODE {
+        if message.opcode() != CPL_FW6_MSG {
             return cm::receive(&self.cm, message);
         }
-        match Notice::parse(&message.start()) {
-            Some(Notice::Reply { cookie, status }) => self.firmware_reply(cookie, status),
-            Some(Notice::Error(cqe)) => qp::async_error(&self.hw, &self.qps, cqe),
-            None => return cm::receive(&self.cm, message),
+        match Cpl::parse_fw6_msg(&message.start()) {
+            Some(Cpl::Fw6WrRpl { cookie, retval }) => self.firmware_reply(cookie, retval),
+            Some(Cpl::Fw6Cqe(cqe)) => qp::async_error(&self.hw, &self.qps, &cqe),
+            _ => return cm::receive(&self.cm, message),
         }
         Ok(())
     }
@@ -93,9 +97,10 @@ impl Device {
         };
         trace::message(&self.hw.adapter, describe);
         let cookie = cookie::Cookie::from(raw);
-        let due = match cookie.is(cookie::Kind::FwRequest) {
-            true => self.hw.firmware.reply(cookie, status),
-            false => cm::firmware_reply(&self.cm, cookie, status),
+        let due = if cookie.is(cookie::Kind::FwRequest) {
+            self.hw.firmware.reply(cookie, status)
+        } else {
+            cm::fw_ri_wr_rpl(&self.cm, cookie, status)
         };
         if !due {
             in_own_frame(|| (self.hw).stray(fmt!("reply of the firmware, with cookie {raw:#x}")));

@@ -22,8 +22,7 @@ use abstractions::{
 };
 use cxgb4::{
     params,
-    Adapter,
-    Chip, //
+    Adapter, //
 };
 use doorbells::Doorbells;
 use firmware::Firmware;
@@ -36,7 +35,10 @@ use leftovers::Leftovers;
 use limits::Limits;
 use resource::Resources;
 use stats::Stats;
-use t4::abi;
+use t4::{
+    abi,
+    Chip, //
+};
 use wr_log::WrLog;
 
 /// The memory for the records of a queue.
@@ -62,7 +64,7 @@ pub(crate) struct Hw {
     pub(crate) firmware: Arc<Firmware>,
     pub(crate) leftovers: Arc<Leftovers>,
     pub(crate) stats: Arc<Stats>,
-    /// The [`abi::DeviceStatus`] that users map.
+    /// The [`abi::T4DevStatusPage`] that users map.
     pub(crate) status: Arc<SharedPage>,
     pub(crate) wr_log: Option<Pin<KBox<WrLog>>>,
     #[pin]
@@ -71,9 +73,10 @@ pub(crate) struct Hw {
 
 impl Hw {
     pub(crate) fn new(adapter: &Arc<Adapter>, work: &workqueue::Handle) -> Result<Arc<Self>> {
-        let (info, status) = (adapter.info(), SharedPage::zeroed()?);
+        let info = adapter.info();
+        let status = SharedPage::zeroed()?;
         let limits = Limits::new(info)?;
-        let content = abi::DeviceStatus {
+        let content = abi::T4DevStatusPage {
             write_cmpl_supported: info.write_cmpl_support.into(),
             qp_start: info.qp.start.into(),
             qp_size: info.qp.size.into(),
@@ -100,7 +103,11 @@ impl Hw {
     }
 
     pub(crate) fn chip(&self) -> Chip {
-        self.adapter.info().chip
+        match self.adapter.info().chip {
+            cxgb4::Chip::T4 => Chip::T4,
+            cxgb4::Chip::T5 => Chip::T5,
+            cxgb4::Chip::T6 => Chip::T6,
+        }
     }
 
     /// Counts and logs something from the adapter that is dropped.
@@ -112,7 +119,8 @@ impl Hw {
 
     /// Tells whether a verb asks for more than the limit `name` allows, and if so logs that.
     pub(crate) fn exceeds(&self, name: &str, wanted: impl Into<u64>, most: impl Into<u64>) -> bool {
-        let (wanted, most) = (wanted.into(), most.into());
+        let wanted = wanted.into();
+        let most = most.into();
         if wanted > most {
             self.log_refusal(name, wanted, most);
         }

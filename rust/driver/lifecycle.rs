@@ -109,7 +109,8 @@ impl Running {
         let device = Device::new(adapter, work.handle())?;
         let publisher =
             workqueue::Workqueue::new(c"iw_cxgb4_register", workqueue::Reclaim::NotNeeded)?;
-        let (published, done) = (device.clone(), Arc::pin_init(Latch::new(), GFP_KERNEL)?);
+        let published = device.clone();
+        let done = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
         let debugfs = Some(debugfs::create(&uld.debugfs, &device)?);
         let debugfs = KBox::pin_init(new_mutex!(debugfs, "Running::debugfs"), GFP_KERNEL)?;
         let mut latest = uld.latest.lock();
@@ -165,7 +166,8 @@ impl cxgb4::Driver for Uld {
     /// Unregistering waits for the core's consumers, and they for their connections and queues.
     /// So all of those are ended first, in ways that need no answer from the adapter.
     fn stop(running: &Running, why: Stop) -> Option<Dir> {
-        let (device, adapter) = (&running.device, &running.device.hw.adapter);
+        let device = &running.device;
+        let adapter = &running.device.hw.adapter;
         let reason = match why {
             Stop::Unload => "unloading",
             Stop::Detach => "detached",
@@ -182,7 +184,7 @@ impl cxgb4::Driver for Uld {
             registration.report_fatal_error();
         }
         device.cm.shut_down(why);
-        device.qps.values().for_each(|qp| qp.fail());
+        device.qps.values().for_each(|qp| qp.move_to_error());
         drop(registration);
         device.hw.firmware.end_removal(why);
         running.work.shut_down();

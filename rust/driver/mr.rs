@@ -42,28 +42,32 @@ use rdma::{
     DriverDetails,
     Objects, //
 };
-use t4::tpt::{
-    Region,
-    Rights,
-    MIN_PAGE_SHIFT, //
+use t4::{
+    tpt::{
+        self,
+        TptAttributes,
+        MIN_PAGE_SHIFT, //
+    },
+    Chip, //
 };
 use table::Backing;
 
 /// Returns the most pages of a fast registration.
 pub(crate) fn max_fast_pages(info: &Info) -> u32 {
-    match can_fetch(info) {
-        true => 128,
-        false => 32,
+    if can_fetch(info) {
+        128
+    } else {
+        32
     }
 }
 
 /// Translates a consumer's access flags.
-pub(crate) fn rights(access: rdma::Access) -> Rights {
-    Rights::new(
-        access.local_write(),
-        access.remote_read(),
-        access.remote_write(),
-    )
+pub(crate) fn rights(access: rdma::Access) -> u8 {
+    let bit = |wanted, bit| if wanted { bit } else { 0 };
+    tpt::FW_RI_MEM_ACCESS_LOCAL_READ
+        | bit(access.local_write(), tpt::FW_RI_MEM_ACCESS_LOCAL_WRITE)
+        | bit(access.remote_read(), tpt::FW_RI_MEM_ACCESS_REM_READ)
+        | bit(access.remote_write(), tpt::FW_RI_MEM_ACCESS_REM_WRITE)
 }
 
 /// The pages that a consumer has chosen for the next fast registration of a region.
@@ -106,20 +110,26 @@ impl Mr {
         Some((addresses.words().get(..padded)?, addresses.address()))
     }
 
-    fn new(pd: &Pd, region: Region, backing: Backing, pages: Option<PageList>) -> Result<Self> {
-        let (hw, stag) = (pd.hw.clone(), Stag::new(pd, region, backing)?);
+    fn new(
+        pd: &Pd,
+        region: TptAttributes,
+        backing: Backing,
+        pages: Option<PageList>,
+    ) -> Result<Self> {
+        let hw = pd.hw.clone();
+        let stag = Stag::new(pd, region, backing)?;
         Ok(Self { hw, stag, pages })
     }
 }
 
 /// A region that allows `access` to all addresses.
-fn open(access: rdma::Access) -> Region {
-    Region {
-        registered: true,
-        rights: rights(access),
-        windows: access.window_bind(),
-        length: u64::MAX,
-        ..Region::default()
+fn open(access: rdma::Access) -> TptAttributes {
+    TptAttributes {
+        stagstate: true,
+        perm: rights(access),
+        mwbinden: access.window_bind(),
+        len: u64::MAX,
+        ..TptAttributes::default()
     }
 }
 
@@ -131,8 +141,8 @@ impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
 
     fn for_user(pd: &Pd, memory: &rdma::mr::UserMemory<'_>) -> Result<Self> {
         let longest = match pd.hw.chip() {
-            cxgb4::Chip::T4 | cxgb4::Chip::T5 => (8 << 30) - 1,
-            cxgb4::Chip::T6 => u64::MAX - 1,
+            Chip::T4 | Chip::T5 => (8 << 30) - 1,
+            Chip::T6 => u64::MAX - 1,
         };
         if (pd.hw).exceeds("the most bytes of a region", memory.length, longest)
             || memory.start.checked_add(memory.length).is_none()
@@ -140,19 +150,20 @@ impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
             return Err(EINVAL);
         }
         let mut region = open(memory.access);
-        region.page_order = const { PAGE_SHIFT.to_le_bytes()[0] as u32 - MIN_PAGE_SHIFT };
-        region.iova = memory.iova;
+        region.ps = const { PAGE_SHIFT.to_le_bytes()[0] as u32 - MIN_PAGE_SHIFT };
+        region.va = memory.iova;
         match memory.length {
             // The table cannot say "empty"; a region that allows nothing is as good.
-            0 => region.rights = Rights::default(),
-            length => region.length = length,
+            0 => region.perm = 0,
+            length => region.len = length,
         }
         let pinned = memory.pin().map_err(|_| ENOMEM)?;
         Self::new(pd, region, Backing::User(pinned), None)
     }
 
     fn for_fast_registration(pd: &Pd, max_pages: u32) -> Result<Self> {
-        let (adapter, capacity) = (&pd.hw.adapter, max_pages as usize);
+        let adapter = &pd.hw.adapter;
+        let capacity = max_pages as usize;
         let most = max_fast_pages(adapter.info());
         if (pd.hw).exceeds("max_fast_reg_page_list_len", max_pages, most) {
             return Err(EINVAL);
@@ -168,7 +179,7 @@ impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
             len: Atomic::new(0),
             capacity,
         };
-        Self::new(pd, Region::default(), backing, Some(pages))
+        Self::new(pd, TptAttributes::default(), backing, Some(pages))
     }
 
     fn lkey(&self) -> u32 {
@@ -212,11 +223,11 @@ impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
         details.u32_hex(c"idx", stag >> 8)?;
         details.u32(c"valid", region.valid.into())?;
         details.u32_hex(c"key", stag & 0xff)?;
-        details.u32(c"state", region.registered.into())?;
-        details.u32(c"pdid", region.pd)?;
-        details.u32_hex(c"perm", region.rights.bits().into())?;
-        details.u32(c"ps", region.page_order)?;
-        details.u64(c"len", region.length)?;
-        details.u32_hex(c"pbl_addr", region.page_list)
+        details.u32(c"state", region.stagstate.into())?;
+        details.u32(c"pdid", region.pdid)?;
+        details.u32_hex(c"perm", region.perm.into())?;
+        details.u32(c"ps", region.ps)?;
+        details.u64(c"len", region.len)?;
+        details.u32_hex(c"pbl_addr", region.pbladdr)
     }
 }

@@ -87,8 +87,8 @@ impl crate::qp::Dev for Device {}
 
 #[vtable]
 impl rdma::Driver for Device {
-    const ID: u32 = abi::DRIVER_ID;
-    const ABI_VERSION: u32 = abi::VERSION;
+    const ID: u32 = abi::RDMA_DRIVER_CXGB4;
+    const ABI_VERSION: u32 = abi::C4IW_UVERBS_ABI_VERSION;
 
     const ATTRIBUTES: &'static [driver::Attribute<Self>] = &[
         driver::Attribute {
@@ -111,7 +111,8 @@ impl rdma::Driver for Device {
     const COUNTERS: &'static [Counter] = &counters::NAMES;
 
     fn attributes(&self) -> driver::DeviceAttributes {
-        let (info, limits) = (self.hw.adapter.info(), &self.hw.limits);
+        let info = self.hw.adapter.info();
+        let limits = &self.hw.limits;
         let count = |count: usize| count.try_into().unwrap_or(u32::MAX);
         let guid = self.hw.adapter.net_device(0).map(|port| port.eui64());
 
@@ -127,8 +128,8 @@ impl rdma::Driver for Device {
             page_size_cap: PAGE_SIZES,
             max_qp: info.qp.size / 2,
             max_qp_wr: limits.max_receives,
-            max_send_sge: count(wqe::MAX_SEND_BUFFERS),
-            max_recv_sge: count(wqe::MAX_RECEIVE_BUFFERS),
+            max_send_sge: count(wqe::T4_MAX_SEND_SGE),
+            max_recv_sge: count(wqe::T4_MAX_RECV_SGE),
             max_sge_rd: 1,
             max_cq: info.cq.size,
             max_cqe: limits::MAX_COMPLETIONS,
@@ -139,7 +140,7 @@ impl rdma::Driver for Device {
             max_qp_init_rd_atom: limits.max_read_depth(),
             max_srq: info.srq.size,
             max_srq_wr: limits.max_receives,
-            max_srq_sge: count(wqe::MAX_RECEIVE_BUFFERS),
+            max_srq_sge: count(wqe::T4_MAX_RECV_SGE),
             max_fast_reg_page_list_len: mr::max_fast_pages(info),
         }
     }

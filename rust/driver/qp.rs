@@ -2,23 +2,37 @@
 
 //! Queue pairs.
 //!
-//! A user's library fills the rings and keeps track of requests by itself, so for its queue pairs
-//! only [`state`] and [`link`] matter after they have been created.
+//! What a QP does next is decided by [`iwarp::qp`], and carried out by [`state`]. A consumer in
+//! the kernel posts to the [`send_queue`] and the [`receive_queue`]. libcxgb4 fills a user's rings
+//! and keeps track of the WQEs by itself, so those two stay empty in a user's QP.
+//!
+//! All that changes about a QP is under one spinlock, which is taken after its endpoint's and its
+//! CQs'.
 
 mod async_error;
-mod complete;
+pub(crate) mod binding;
+mod completion;
 mod create;
 pub(crate) mod db_flow;
 mod details;
 mod doorbells;
-pub(crate) mod link;
-mod post;
+mod receive_queue;
+mod send_queue;
 mod state;
 mod stop;
 mod timing;
+mod wc;
 
 pub(crate) use async_error::async_error;
 
+use self::{
+    receive_queue::Rq,
+    send_queue::Sq,
+    stop::{
+        SharedQueues,
+        Unstopped, //
+    }, //
+};
 use crate::{
     cq::{
         self,
@@ -33,8 +47,7 @@ use crate::{
             Ring,
             Table, //
         },
-        Hw,
-        Slots, //
+        Hw, //
     },
     mr::{
         Mr,
@@ -59,7 +72,11 @@ use abstractions::{
     }, //
 };
 use core::net::SocketAddr;
-use iwarp::mpa::Terminate;
+use iwarp::{
+    endpoint::Phase,
+    mpa::Terminate,
+    qp::QpMachine, //
+};
 use kernel::{
     impl_has_work,
     prelude::*,
@@ -72,130 +89,99 @@ use kernel::{
         WorkItem, //
     }, //
 };
-use queues::{
-    ReceiveQueue,
-    SendQueue,
-    Sent, //
-};
 use rdma::{
     qp::{
         self,
         Capacity,
         Handle, //
     },
-    wr::WrId,
     Objects, //
 };
-use state::State;
-use stop::{
-    Activity,
-    SharedQueues,
-    Unstopped, //
-};
-use t4::cqe::Opcode;
-use timing::Timing;
 
-/// A device's queue pairs, by number.
+/// A device's QPs, by number.
 pub(crate) type Qps = XArray<Arc<Qp>>;
 
 type Cq = cq::Cq<Qp>;
 
-/// A device whose objects are ours.
+/// A device whose objects are ours. The device's own type is in a layer above this one.
 pub(crate) trait Dev:
     Objects<Pd = Pd, Cq = cq::CqObject<Qp>, Srq = SrqObject, Mr = Mr>
 {
 }
 
-/// A connection, as `qps` shows it.
-pub(crate) struct Description {
-    pub(crate) tid: u32,
-    pub(crate) state: u32,
-    /// Our end as the application knows it, and its port on the wire.
-    pub(crate) local: (SocketAddr, u16),
-    /// Likewise the peer's.
-    pub(crate) remote: (SocketAddr, u16),
+/// One end of a connection, as `qps` shows it.
+pub(crate) struct MappedAddress {
+    /// The address as the application knows it.
+    pub(crate) address: SocketAddr,
+    /// The port that the port mapper has given it on the wire.
+    pub(crate) wire_port: u16,
 }
 
-/// A queue pair's connection. It is called in a task or a softirq, with no queue's lock held.
-pub(crate) trait Connection: Send + Sync {
-    /// The consumer has begun to close: leave RDMA mode, then close gracefully.
+/// A connection, as `qps` shows it.
+pub(crate) struct ConnectionInfo {
+    pub(crate) hwtid: u32,
+    pub(crate) phase: Phase,
+    pub(crate) local: MappedAddress,
+    pub(crate) remote: MappedAddress,
+}
+
+/// A QP's endpoint. It is called in a task or a softirq, with no lock of a QP or a CQ held.
+pub(crate) trait QpEndpoint: Send + Sync {
+    /// Leaves RDMA mode, and then closes in order.
     fn close(self: ArcBorrow<'_, Self>);
 
-    /// The queue pair has failed or is being destroyed, while it was connecting or ready.
+    /// Aborts the connection, unless it has begun to close.
     fn abort(self: ArcBorrow<'_, Self>);
 
-    /// The queue pair has met an error: tell the peer, then close gracefully.
+    /// Sends the peer a Terminate message, and then closes.
     fn terminate(self: ArcBorrow<'_, Self>, cause: Terminate);
 
     /// Describes the connection, if it has a TID.
-    fn describe(&self) -> Option<Description>;
+    fn describe(&self) -> Option<ConnectionInfo>;
 }
 
-/// One of the two queues of a pair.
+/// One of the two work queues of a QP.
 #[derive(Clone, Copy)]
 pub(crate) enum Side {
     Send,
     Receive,
 }
 
-/// Where a queue pair's receives come from.
+/// Where a QP's receives come from.
 pub(crate) enum Receives {
+    /// Its own ring, and the RQT into which the adapter fetches the WQEs.
     Own(Ring, Table),
     Shared(Arc<Srq>),
 }
 
-/// The ids and memory that the adapter uses while the queue pair has a connection.
+/// The ids and memory that the adapter uses while the QP has a connection.
 struct Claims {
     domain: Arc<Domain>,
-    _sends: Claim,
-    _receives: Option<(Claim, resource::Range)>,
+    _sq: Claim,
+    /// These two are `None` for a QP on an SRQ.
+    _rq: Option<Claim>,
+    _rqt: Option<resource::Range>,
 }
 
-/// The record of a request in the send queue.
-struct PostedSend {
-    id: WrId,
-    opcode: Opcode,
-    /// The length of a read, or the key of a fast registration.
-    detail: u32,
-}
-
-/// What changes about a queue pair.
+/// The part of a QP that is under its lock.
 struct Inner {
-    state: State,
-    connection: Option<Arc<dyn Connection>>,
+    machine: QpMachine,
+    sq: Sq,
+    rq: Rq,
+    endpoint: Option<Arc<dyn QpEndpoint>>,
+    /// The connection's share of the adapter's incoming reads.
     ird: Option<resource::Ird>,
-    /// `None` once the consumer is destroying the queue pair. A connection has its own reference.
+    /// `None` once the consumer is destroying the QP. An endpoint has a reference of its own.
     claims: Option<Arc<Claims>>,
-    activity: Activity,
-    /// The adapter has not confirmed the connection's abort by the deadline.
-    overdue: bool,
-    /// Set from then on for as long as the queue pair is running.
+    /// Set for as long as [`QpMachine::is_stop_overdue`].
     unstopped: Option<Unstopped>,
-    /// Set if the connection has outlived the consumer's queue pair.
+    /// Set if the endpoint has outlived the consumer's QP.
     leftover: Option<Leftover>,
-    /// The adapter gets no more requests, and a flush is due. There is no way back from that.
-    ended: bool,
-    /// That flush has begun.
-    flushed: bool,
-    /// The consumer has had its one event about an error, or will have it with the stop.
-    reported: bool,
-    postponed: Option<qp::Event>,
-    last_wqe_reported: bool,
-    sends: SendQueue<Slots<Sent<PostedSend>>>,
-    receives: ReceiveQueue<Slots<WrId>>,
-    timing: Option<KBox<Timing>>,
-    /// The slots at which the kernel puts the next send and the next receive.
-    send_producer: u16,
-    receive_producer: u16,
-    /// For sends and for receives.
-    debts: [doorbells::Debt; 2],
-    /// The sequence number that the next message must have.
-    sequence: u32,
 }
 
 type Locked<'a> = SpinLockIrqGuard<'a, Inner>;
 
-/// A queue pair, as its CQs, its connection and the device's table share it.
+/// A QP, as its CQs, its endpoint and the device's table share it.
 #[pin_data]
 pub(crate) struct Qp {
     hw: Arc<Hw>,
@@ -204,16 +190,16 @@ pub(crate) struct Qp {
     of_user: bool,
     signal_all: bool,
     capacity: Capacity,
-    pub(crate) sends: Ring,
+    pub(crate) sq_ring: Ring,
     pub(crate) receives: Receives,
     send_cq: Arc<Cq>,
     receive_cq: Arc<Cq>,
     #[pin]
     inner: SpinLockIrq<Inner>,
-    /// Signalled while [`Inner::activity`] is [`Activity::Stopped`], and no flush is under way.
+    /// Signalled while [`QpMachine::is_stopped`], once the flush that the stop brought is over.
     #[pin]
     stopped: Latch,
-    /// Frees the queue pair if its connection outlives it, since freeing a ring may sleep.
+    /// Frees the QP if its endpoint outlives it, because freeing a ring may sleep.
     #[pin]
     last_reference: Work<Self>,
 }
@@ -235,17 +221,17 @@ impl workqueue::DropLater for Qp {
 }
 
 impl Qp {
-    /// The number by which everyone knows the queue pair: the id of its send queue.
+    /// Returns the QP's number, which is the id of its send queue.
     #[inline]
     pub(crate) fn number(&self) -> u32 {
-        self.sends.id
+        self.sq_ring.id
     }
 
-    /// The ring of `side`, unless that is a shared one.
+    /// Returns the ring of `side`, unless that is an SRQ's.
     #[inline]
     pub(crate) fn ring(&self, side: Side) -> Option<&Ring> {
         match (side, &self.receives) {
-            (Side::Send, _) => Some(&self.sends),
+            (Side::Send, _) => Some(&self.sq_ring),
             (Side::Receive, Receives::Own(ring, _)) => Some(ring),
             (Side::Receive, Receives::Shared(_)) => None,
         }
@@ -254,30 +240,30 @@ impl Qp {
     pub(crate) fn attributes(&self) -> qp::Attributes {
         qp::Attributes {
             number: self.number(),
-            state: self.inner.lock().state.into(),
+            state: state::to_ib_state(self.inner.lock().machine.state()),
             capacity: self.capacity,
             signal_all: self.signal_all,
         }
     }
 
-    /// The ring whose status a user's library watches.
+    /// Returns the ring whose status page libcxgb4 watches.
     pub(crate) fn status_ring(&self) -> &Ring {
-        self.ring(Side::Receive).unwrap_or(&self.sends)
+        self.ring(Side::Receive).unwrap_or(&self.sq_ring)
     }
 }
 
-/// A queue pair, as its consumer owns it.
+/// A QP, as its consumer owns it.
 pub(crate) struct QpObject {
     pub(crate) qp: Arc<Qp>,
     _memberships: [Option<Membership<Qp>>; 2],
     _entry: Entry<Arc<Qp>>,
     shared_queues: SharedQueues,
-    /// Last, because the fields above use the number that this holds.
+    /// This is dropped last, because the fields above use the QP number that it holds.
     _claims: Arc<Claims>,
 }
 
 impl QpObject {
-    /// Ends the destruction that [`Qp::give_up`] has begun. It sleeps for the adapter.
+    /// Ends the destruction that [`Qp::begin_destruction`] has begun. It sleeps for the adapter.
     pub(crate) fn release(self) {
         self.qp.finish_destruction(self.shared_queues);
     }

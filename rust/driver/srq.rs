@@ -42,12 +42,15 @@ use rdma::{
 };
 use t4::{
     abi,
-    resource::Resource,
+    fw_wr::{
+        FwRiRes,
+        SrqAttributes, //
+    },
     wqe, //
 };
 
 /// The buffers of a request that is kept back, and how many of them are in use.
-type Buffers = ([wqe::Buffer; wqe::MAX_RECEIVE_BUFFERS], usize);
+type Buffers = ([wqe::FwRiSge; wqe::T4_MAX_RECV_SGE], usize);
 
 struct State {
     requests: queues::SharedQueue<Slots<Option<WrId>>, Slots<(WrId, Buffers)>>,
@@ -75,7 +78,7 @@ impl Srq {
     fn feed(&self, state: &mut SpinLockIrqGuard<'_, State>) -> Result {
         let mut writer = self.ring.writer(state.producer)?;
         while let Some((index, (list, count))) = state.requests.next_to_post() {
-            wqe::receive(&mut writer, index.try_into()?, list.into_iter().take(count));
+            wqe::fw_ri_recv_wr(&mut writer, index.try_into()?, list.into_iter().take(count));
             writer.end_request();
         }
         let written = writer.finish(&mut state.producer);
@@ -102,7 +105,7 @@ impl Srq {
     fn offer(&self, hw: &Hw, udata: &mut Udata<'_>) -> Result {
         let shape = self.ring.shape;
         let (srq_key, srq_db_gts_key) = self.ring.offer(hw, udata)?;
-        udata.respond(&abi::SrqResponse {
+        udata.respond(&abi::CreateSrqResp {
             srq_key,
             srq_db_gts_key,
             srq_memsize: shape.bytes as u64,
@@ -118,7 +121,7 @@ impl Srq {
 impl State {
     fn accept(&mut self, requests: &mut Chain<ReceiveRequest>) -> Result {
         while let Some(request) = requests.front() {
-            wqe::check_receive(ring::buffers(request.buffers()))?;
+            wqe::check_recv_sges(ring::buffers(request.buffers()))?;
             if self.requests.is_full() {
                 return Err(ENOMEM);
             }
@@ -144,23 +147,23 @@ fn shape(hw: &Hw, request: &srq::Request<'_, impl Objects>, of_user: bool) -> Re
     if !limits.shared_queues {
         return Err(EINVAL);
     }
-    let (requests, buffers) = (request.max_requests, request.max_buffers);
+    let requests = request.max_requests;
+    let buffers = request.max_buffers;
     if hw.exceeds("max_srq_wr", requests, limits.max_receives)
-        || hw.exceeds("max_srq_sge", buffers, wqe::MAX_RECEIVE_BUFFERS as u64)
+        || hw.exceeds("max_srq_sge", buffers, wqe::T4_MAX_RECV_SGE as u64)
     {
         return Err(E2BIG);
     }
     // Completions name a request by its place in the table, so the ring has the same size.
     let entries = requests.checked_add(1).ok_or(E2BIG)?;
-    let entries = entries
-        .max(t4::queue::MIN_RECEIVE_TABLE)
-        .next_power_of_two();
+    let entries = entries.max(t4::queue::MIN_RQT_ENTRIES).next_power_of_two();
     ring::Shape::for_receives(hw, entries, of_user)
 }
 
 impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqObject {
     fn create(_: &Arc<D>, request: srq::Request<'_, D>, user: Option<User<'_>>) -> Result<Self> {
-        let (hw, of_user) = (&request.pd.hw, user.is_some());
+        let hw = &request.pd.hw;
+        let of_user = user.is_some();
         let shape = shape(hw, &request, of_user)?;
         let index = hw.resources.srqs.take()?;
         let id = context::queue_ids(hw, user.as_ref()).qp()?;
@@ -173,17 +176,17 @@ impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqO
             producer: 0,
             limit: 0,
         };
-        let shared = t4::resource::Shared {
-            index: index.get(),
-            pd: request.pd.domain.pdid(),
-            table_entries: table.entries,
-            table_offset: table.offset,
+        let shared = SrqAttributes {
+            srqid: index.get(),
+            pdid: request.pd.domain.pdid(),
+            hwsrqsize: table.entries,
+            hwsrqaddr: table.offset,
         };
 
-        let create = Resource::shared_queue(&ring.describe(), &shared);
-        let reset = Resource::reset_shared_queue(ring.id, shared.index);
+        let create = FwRiRes::write_srq(&ring.describe(), &shared);
+        let reset = FwRiRes::reset_srq(ring.id, shared.srqid);
         let srq = pin_init!(Srq {
-            index: shared.index,
+            index: shared.srqid,
             ring,
             first_entry: table.offset / RQT_ENTRY,
             consumer: request.handle,

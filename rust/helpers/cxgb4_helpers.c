@@ -21,6 +21,7 @@
 #include "t4_values.h"
 #include "t4fw_api.h"
 #include "t4fw_ri_api.h"
+#include "t4.h"
 
 #include "cxgb4.c"
 #include "offload.c"

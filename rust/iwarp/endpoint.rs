@@ -1,23 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The life of one connection, from the first SYN to the release of its TID.
+//! The state machine of one connection, from the first SYN to the release of its TID.
 //!
-//! [`Endpoint::handle`] takes a state and an [`Event`] to the next state. It decides everything
-//! and does nothing: each action is a call on a [`Host`], which never blocks on the adapter or
-//! the peer. A state owns the [`Resources`] that it needs, so leaving it releases them.
+//! [`Endpoint::handle`] takes a state and an [`Event`] to the next state. The machine only decides:
+//! each action is a call on a [`Host`], which never waits for the adapter or the peer. A state owns
+//! the [`Resources`] that it needs, so leaving the state releases them. The caller's lock orders
+//! the events of an endpoint.
+//!
+//! The transitions are grouped by the part of a connection's life that they belong to:
+//!
+//! | File | States | Messages of the adapter |
+//! |---|---|---|
+//! | `active_open.rs` | `Connecting`, `Abandoned` | ACT_OPEN_RPL, ACT_ESTABLISH, FW6_MSG |
+//! | `passive_open.rs` | `AwaitingTid`, `SynReceived` | PASS_ACCEPT_REQ, PASS_ESTABLISH, FW6_MSG |
+//! | `mpa_exchange.rs` | `MpaReqSent`, `MpaReqWait`, `MpaReqRcvd` | RX_DATA |
+//! | `rdma_mode.rs` | `RiInitSent`, `FpduMode`, `RiFiniSent` | FW6_MSG, FW4_ACK, RDMA_TERMINATE |
+//! | `close.rs` | `Closing`, `Lingering` | PEER_CLOSE, CLOSE_CON_RPL |
+//! | `abort.rs` | `Aborting` | ABORT_REQ_RSS, ABORT_RPL_RSS, GET_TCB_RPL |
 
 mod abort;
-mod active;
+mod active_open;
 mod close;
 mod event;
 mod failure;
 mod host;
-mod passive;
+mod mpa_exchange;
+mod passive_open;
 mod phase;
+mod rdma_mode;
 mod record;
-mod session;
 mod state;
 
+pub use active_open::Retries;
 pub use event::{
     Event,
     Tcb, //
@@ -29,22 +43,33 @@ pub use failure::{
     Party, //
 };
 pub use host::{
+    AbortCmd,
+    Adapter,
+    BoundQp,
+    Diagnostic,
     Host,
+    IwCm,
     Resource,
-    Resources, //
+    Resources,
+    Supervisor,
+    TcpState, //
 };
 pub use phase::Phase;
 pub use record::{
-    Flag,
-    Milestone,
+    FlagBit,
+    HistoryBit,
     Negotiation,
     Summary, //
 };
 
-use self::state::{
-    Awaited,
-    State,
-    Wait, //
+use self::{
+    failure::Trigger,
+    record::Record,
+    state::{
+        AbortStage,
+        Awaited,
+        EndpointState, //
+    }, //
 };
 use crate::{
     mpa::{
@@ -52,48 +77,53 @@ use crate::{
         Depths,
         Frame, //
     },
-    open::Retries,
     Error,
     Result, //
 };
-use core::mem;
-use failure::Trigger;
-use record::Record;
+use core::{
+    marker::PhantomData,
+    mem, //
+};
 
-/// Whether an event made sense in the state that it met.
+/// What became of an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Outcome {
-    /// It was acted on, or was overtaken in a way that the protocol allows.
-    Taken,
-    /// It should not have happened, and changed nothing.
+    /// The event was acted on, or was overtaken in a way that the protocol allows.
+    Handled,
+    /// The event should not have happened in this state, and changed nothing.
     Stray,
+    /// There is no memory for the TID that the event brings. Nothing has changed, so the caller
+    /// can present the event again.
+    NoMemory,
 }
 
-/// What an endpoint remembers across states, none of which needs releasing.
-#[cfg_attr(feature = "host", derive(Debug))]
-struct Memory {
+/// The fields that all states share. None of them needs releasing.
+#[cfg_attr(feature = "host", derive(Clone, Debug, Hash))]
+struct Common {
     policy: mpa::Policy,
     depths: Depths,
+    /// Our consumer's private data, until its MPA frame has been sent.
     private: mpa::PrivateData,
+    /// The peer's MPA frame.
     inbound: mpa::Reassembler,
     retries: Retries,
     record: Record,
 }
 
 /// One end of a connection.
-#[cfg_attr(feature = "host", derive(Debug))]
+#[cfg_attr(feature = "host", derive(Clone, Debug, Hash))]
 pub struct Endpoint<R: Resources> {
-    state: State<R>,
-    memory: Memory,
+    state: EndpointState<R>,
+    common: Common,
 }
 
 impl<R: Resources> Endpoint<R> {
-    /// An idle endpoint, whose first event makes it active or passive.
+    /// Makes an idle endpoint, whose first event makes it active or passive.
     pub fn new(policy: mpa::Policy) -> Self {
         Self {
-            state: State::Idle,
-            memory: Memory {
+            state: EndpointState::Idle,
+            common: Common {
                 policy,
                 depths: Depths::default(),
                 private: mpa::PrivateData::default(),
@@ -104,174 +134,231 @@ impl<R: Resources> Endpoint<R> {
         }
     }
 
-    /// Checks and notes what the consumer asks for, ahead of [`Event::Connect`].
-    pub fn prepare(&mut self, ird: u32, ord: u32, private: &[u8]) -> Result {
-        let memory = &mut self.memory;
-        if private.len() > Frame::max_private(memory.policy.is_enhanced()) {
+    /// Checks and keeps what the consumer asks for, ahead of [`Event::Connect`].
+    pub fn prepare_connect(&mut self, ird: u32, ord: u32, private: &[u8]) -> Result {
+        let common = &mut self.common;
+        if private.len() > Frame::max_private(common.policy.is_enhanced()) {
             return Err(Error::Invalid);
         }
-        let wanted = memory.policy.depths(ird, ord)?;
-        memory.depths = memory.policy.initiator_depths(wanted);
-        memory.private.clear();
-        memory.private.push(private)
+        let wanted = common.policy.depths(ird, ord)?;
+        common.depths = common.policy.initiator_depths(wanted);
+        common.private.clear();
+        common.private.push(private)
     }
 
     /// Moves on by one event.
     pub fn handle<H: Host<R>>(&mut self, event: Event<'_, R>, host: &mut H) -> Outcome {
-        let (before, stage) = (self.state.wait(), record::phase(&self.state));
-        let mut step = Step {
+        let wait_before = self.state.wait();
+        let phase_before = self.state.phase();
+        let mut transition = Transition {
             host,
-            trigger: Trigger::of(&event, before.map(Into::into)),
-            memory: &mut self.memory,
-            outcome: Outcome::Taken,
-            found: Detail::None,
-            resources: core::marker::PhantomData,
+            trigger: Trigger::of(&event, wait_before.map(Awaited::from)),
+            common: &mut self.common,
+            outcome: Outcome::Handled,
+            detail: Detail::None,
+            resources: PhantomData,
         };
-        self.state = step.run(mem::replace(&mut self.state, State::Dead), event);
-        let (outcome, trigger, found) = (step.outcome, step.trigger, step.found);
-        self.memory.record.explain(trigger, stage, found);
+        let state = mem::replace(&mut self.state, EndpointState::Dead);
+        self.state = transition.run(state, event);
+        let Transition {
+            outcome,
+            trigger,
+            detail,
+            ..
+        } = transition;
+        self.common
+            .record
+            .explain_first_error(trigger, phase_before, detail);
 
-        // No transition touches the timer, so none can forget to.
+        // The deadline follows from the state, so that no transition can forget it.
         match self.state.wait() {
-            after if after == before => {}
+            wait if wait == wait_before => {}
             Some(_) => host.start_deadline(),
             None => host.stop_deadline(),
         }
         outcome
     }
 
-    /// Whether the endpoint holds nothing any more, not even in quarantine.
+    /// Tells whether the endpoint holds nothing any more, not even in quarantine.
     pub fn is_released(&self) -> bool {
-        matches!(self.state, State::Dead)
+        matches!(self.state, EndpointState::Dead)
     }
 
-    /// The cm_id of a consumer that is still waiting for its connect reply.
+    /// Returns the cm_id of a consumer that is still waiting for its connect reply.
     pub fn connecting_id(&self) -> Option<&R::ConnectingId> {
         match &self.state {
-            State::Opening(state) => Some(&state.caller.id),
-            State::AwaitingReply(state) => Some(&state.caller.id),
+            EndpointState::Connecting(state) => Some(&state.initiator.id),
+            EndpointState::MpaReqSent(state) => Some(&state.initiator.id),
             _ => None,
         }
     }
 
-    /// The QP, for as long as the endpoint holds it.
+    /// Returns the QP, for as long as the endpoint holds it.
     pub fn qp(&self) -> Option<&R::Qp> {
         self.state.qp()
     }
 
-    /// The open that the adapter has yet to answer.
-    pub fn attempt_mut(&mut self) -> Option<&mut R::Attempt> {
-        self.state.attempt_mut()
+    /// Returns the active open that the adapter has yet to answer.
+    pub fn active_open_mut(&mut self) -> Option<&mut R::ActiveOpen> {
+        self.state.active_open_mut()
     }
 
-    /// The TCP connection.
-    pub fn link_mut(&mut self) -> Option<&mut R::Link> {
-        self.state.link_mut()
+    /// Returns the TCP connection.
+    pub fn tcp_mut(&mut self) -> Option<&mut R::Tcp> {
+        self.state.tcp_mut()
     }
 
-    /// Whether the running deadline is one that the adapter must meet, whatever the peer does.
+    /// Tells whether the endpoint has a TCP connection, and is therefore known by its hwtid.
+    pub fn has_tcp(&self) -> bool {
+        self.state.has_tcp()
+    }
+
+    /// Tells whether the running deadline is one that the adapter must meet, whatever the peer does.
     pub fn awaits_adapter(&self) -> bool {
         self.state.wait().map(Awaited::from) == Some(Awaited::Adapter)
     }
 
-    /// Whether the running deadline is that of an abort with a reset, which needs the next hop.
-    pub fn awaits_reset(&self) -> bool {
-        self.state.wait() == Some(Wait::Abort)
-    }
-
-    /// Whether a FIN is out, or will be once the firmware has left RDMA mode.
+    /// Tells whether our FIN is out, or will be once the firmware has left RDMA mode.
     pub fn is_closing_in_order(&self) -> bool {
         matches!(self.phase(), Phase::Closing | Phase::Moribund)
     }
 
-    /// Whether the endpoint is in quarantine for an answer that is overdue. That to an open never
-    /// is, since it depends on the peer.
+    /// Tells whether the endpoint is in quarantine for an answer that is overdue. The answer to an
+    /// active open never counts as overdue, because it depends on the peer.
     pub fn is_overdue(&self) -> bool {
-        let over = record::phase(&self.state) == Phase::Dead;
-        over && !matches!(self.state, State::Abandoned(_) | State::Dead)
-    }
-
-    /// Where the endpoint stands.
-    pub fn phase(&self) -> Phase {
-        record::phase(&self.state)
-    }
-
-    /// What `eps`, netlink and the tracepoints show.
-    pub fn summary(&self) -> Summary {
-        let memory = &self.memory;
-        (memory.record).summary(&self.state, memory.depths, memory.retries.used())
-    }
-
-    /// The first thing that went wrong.
-    pub fn failure(&self) -> Option<&Failure> {
-        self.memory.record.failure.as_ref()
-    }
-
-    /// How far the MPA exchange has got.
-    pub fn negotiation(&self) -> &Negotiation {
-        &self.memory.record.negotiation
-    }
-}
-
-/// The context of one transition.
-struct Step<'a, R, H> {
-    host: &'a mut H,
-    memory: &'a mut Memory,
-    outcome: Outcome,
-    trigger: Trigger,
-    /// What explains an error that this transition raises.
-    found: Detail,
-    resources: core::marker::PhantomData<R>,
-}
-
-impl<R: Resources, H: Host<R>> Step<'_, R, H> {
-    /// The handlers of the states are not inlined, because each then takes only its own share of
-    /// the softirq's stack.
-    fn run(&mut self, state: State<R>, mut event: Event<'_, R>) -> State<R> {
-        self.memory.record.note_event(&state, &event);
-        // Until RDMA mode, an eviction ends the state's wait as its deadline would.
-        if let Event::Evicted = event {
-            match state {
-                State::Aborting(_) => return state,
-                State::Starting(_) | State::Finishing(_) => {}
-                State::Closing(_) | State::Lingering(_) => {}
-                State::Established(_) => event = Event::Abort,
-                _ => event = Event::Deadline,
-            }
+        match &self.state {
+            EndpointState::TidOverdue(_) => true,
+            EndpointState::Aborting(state) => state.stage.is_quarantine(),
+            _ => false,
         }
+    }
+
+    /// Returns the state as administrators see it.
+    pub fn phase(&self) -> Phase {
+        self.state.phase()
+    }
+
+    /// Returns what `eps`, netlink and the tracepoints show.
+    pub fn summary(&self) -> Summary {
+        let common = &self.common;
+        common
+            .record
+            .summary(&self.state, common.depths, common.retries.used())
+    }
+
+    /// Returns the first thing that went wrong.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.common.record.failure.as_ref()
+    }
+
+    /// Returns how far the MPA exchange has got.
+    pub fn negotiation(&self) -> &Negotiation {
+        &self.common.record.negotiation
+    }
+}
+
+/// The context of one transition. Each file of transitions adds its methods.
+struct Transition<'a, R, H> {
+    host: &'a mut H,
+    common: &'a mut Common,
+    outcome: Outcome,
+    /// What the event says about the cause of an error that this transition raises.
+    trigger: Trigger,
+    /// What the transition itself has found out about that cause.
+    detail: Detail,
+    resources: PhantomData<R>,
+}
+
+impl<R: Resources, H: Host<R>> Transition<'_, R, H> {
+    fn run(&mut self, state: EndpointState<R>, event: Event<'_, R>) -> EndpointState<R> {
+        self.common.record.note_event(&state, &event);
+        match event {
+            Event::Deadline => self.deadline(state),
+            Event::Evicted => self.evict(state),
+            event => self.dispatch(state, event),
+        }
+    }
+
+    /// Passes `event` to the handler of `state`. The handlers are not inlined, so that each takes
+    /// only its own share of the softirq's stack.
+    fn dispatch(&mut self, state: EndpointState<R>, event: Event<'_, R>) -> EndpointState<R> {
         match state {
-            State::Idle => self.idle(event),
-            State::Opening(state) => self.opening(state, event),
-            State::Abandoned(attempt) => self.abandoned(attempt, event),
-            State::AwaitingReply(state) => self.awaiting_reply(state, event),
-            State::Querying(state) => self.querying(state, event),
-            State::Answered(state) => self.answered(state, event),
-            State::AwaitingRequest(state) => self.awaiting_request(state, event),
-            State::Offered(state) => self.offered(state, event),
-            State::Starting(state) => self.starting(state, event),
-            State::Established(state) => self.established(state, event),
-            State::Finishing(state) => self.finishing(state, event),
-            State::Closing(state) => self.closing(state, event),
-            State::Lingering(state) => self.lingering(state, event),
-            State::Aborting(state) => self.aborting(state, event),
-            State::Dead => self.unmoved(State::Dead, event),
+            EndpointState::Idle => self.in_idle(event),
+            EndpointState::Connecting(state) => self.in_connecting(state, event),
+            EndpointState::Abandoned(open) => self.in_abandoned(open, event),
+            EndpointState::AwaitingTid(state) => self.in_awaiting_tid(state, event),
+            EndpointState::TidOverdue(cookie) => self.in_tid_overdue(cookie, event),
+            EndpointState::SynReceived(state) => self.in_syn_received(state, event),
+            EndpointState::MpaReqSent(state) => self.in_mpa_req_sent(state, event),
+            EndpointState::MpaReqWait(state) => self.in_mpa_req_wait(state, event),
+            EndpointState::MpaReqRcvd(state) => self.in_mpa_req_rcvd(state, event),
+            EndpointState::RiInitSent(state) => self.in_ri_init_sent(state, event),
+            EndpointState::FpduMode(state) => self.in_fpdu_mode(state, event),
+            EndpointState::RiFiniSent(state) => self.in_ri_fini_sent(state, event),
+            EndpointState::Closing(state) => self.in_closing(state, event),
+            EndpointState::Lingering(state) => self.in_lingering(state, event),
+            EndpointState::Aborting(state) => self.in_aborting(state, event),
+            EndpointState::Dead => self.stay(EndpointState::Dead, event),
         }
     }
 
     #[inline(never)]
-    fn idle(&mut self, event: Event<'_, R>) -> State<R> {
+    fn in_idle(&mut self, event: Event<'_, R>) -> EndpointState<R> {
         match event {
-            Event::Connect { attempt, id, qp } => self.connect(attempt, id, qp),
-            Event::Syn { tid, slot } => self.answer(tid, slot),
-            Event::FilteredSyn { query, slot } => self.query(query, slot),
-            Event::Removed => State::Dead,
-            event => self.unmoved(State::Idle, event),
+            Event::Connect { open, id, qp } => self.connect(open, id, qp),
+            Event::PassAcceptReq { tid, slot } => self.pass_accept_req(tid, slot),
+            Event::RxPkt { cookie, slot } => self.rx_pkt(cookie, slot),
+            Event::Removed => EndpointState::Dead,
+            event => self.stay(EndpointState::Idle, event),
         }
     }
 
-    /// Deals with an event for which `state` has no transition.
+    /// Handles [`Event::Deadline`]. In two states it does not mean that the wait has failed.
+    #[cold]
+    #[inline(never)]
+    fn deadline(&mut self, state: EndpointState<R>) -> EndpointState<R> {
+        match state {
+            EndpointState::Connecting(state) => self.active_open_deadline(state),
+            // An ABORT_REQ that still waits for its next hop has not reached the adapter.
+            EndpointState::Aborting(state)
+                if state.stage == AbortStage::SentWithRst
+                    && self.host.withdraw_abort_req(&state.tcp) =>
+            {
+                self.in_aborting(state, Event::AbortArpFailure)
+            }
+            state => {
+                if let Some(wait) = state.wait() {
+                    self.record_timeout();
+                    if Awaited::from(wait) == Awaited::Adapter {
+                        self.host.report(Diagnostic::Unanswered(state.phase()));
+                    }
+                }
+                self.dispatch(state, Event::Deadline)
+            }
+        }
+    }
+
+    /// Handles [`Event::Evicted`].
+    #[cold]
+    #[inline(never)]
+    fn evict(&mut self, state: EndpointState<R>) -> EndpointState<R> {
+        let event = match state {
+            EndpointState::Aborting(_) => return state,
+            EndpointState::FpduMode(_) => Event::Abort,
+            EndpointState::Connecting(_)
+            | EndpointState::RiInitSent(_)
+            | EndpointState::RiFiniSent(_)
+            | EndpointState::Closing(_)
+            | EndpointState::Lingering(_) => Event::Evicted,
+            // In the handshake and the MPA exchange, the wait ends as it would at its deadline.
+            _ => Event::Deadline,
+        };
+        self.dispatch(state, event)
+    }
+
+    /// Stays in `state`, which has no transition for `event`.
     #[inline(always)]
-    fn unmoved(&mut self, state: State<R>, event: Event<'_, R>) -> State<R> {
+    fn stay(&mut self, state: EndpointState<R>, event: Event<'_, R>) -> EndpointState<R> {
         self.ignore(event);
         state
     }
@@ -280,26 +367,41 @@ impl<R: Resources, H: Host<R>> Step<'_, R, H> {
     fn ignore(&mut self, event: Event<'_, R>) {
         match event {
             Event::Accept { id, .. } => self.host.accept_failed(id, Error::Reset),
-            // The consumer and the timer cannot know what has happened meanwhile, and an
-            // acknowledgement may trail the frame's answer.
+            // The consumer and the timer cannot know that the connection has moved on, and the
+            // FW4_ACK for our MPA frame may come after the peer's answer to that frame.
             Event::Close
             | Event::Abort
             | Event::Terminate(_)
             | Event::Deadline
             | Event::Displaced
             | Event::Removed
-            | Event::Unresolved
-            | Event::Sent => {}
+            | Event::ArpFailure
+            | Event::Fw4Ack => {}
             _ => self.outcome = Outcome::Stray,
         }
     }
 
-    fn mark(&mut self, milestone: Milestone) {
-        self.memory.record.mark(milestone);
+    /// Takes the TID that a message brings. If that fails, the caller must change nothing.
+    fn claim_tid(&mut self, tid: u32) -> Option<R::Tid> {
+        match self.host.claim_tid(tid) {
+            Ok(tid) => return Some(tid),
+            Err(Error::NoMemory) => self.outcome = Outcome::NoMemory,
+            Err(_) => self.outcome = Outcome::Stray,
+        }
+        None
     }
 
-    /// Notes why the connection ends, and returns the earliest cause that is known.
-    fn blame(&mut self, error: Error) -> Error {
-        self.memory.record.blame(error)
+    fn set_history(&mut self, bit: HistoryBit) {
+        self.common.record.set_history(bit);
+    }
+
+    /// Records why the connection ends, and returns the earliest error that is known.
+    fn record_error(&mut self, error: Error) -> Error {
+        self.common.record.record_error(error)
+    }
+
+    fn record_timeout(&mut self) {
+        self.set_history(HistoryBit::TimedOut);
+        self.record_error(Error::TimedOut);
     }
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! iWARP connection set-up and teardown, free of the kernel and of the adapter.
+//! The state machines of an iWARP connection and of its QP, free of the kernel and of the
+//! adapter's formats.
 //!
 //! Everything here is computation on values, so the code that ships in the module is the code
-//! that the host's tests explore and the fuzzers feed.
+//! that the host's tests search and the fuzzers feed.
 
 // Kbuild makes every crate `no_std` by itself.
 #![cfg_attr(feature = "host", no_std)]
@@ -11,11 +12,12 @@
 
 pub mod endpoint;
 pub mod mpa;
-pub mod open;
+pub mod qp;
+pub mod status;
 pub mod syn;
 
 /// Why a connection, or a step towards one, failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Error {
     /// The consumer gave the connection up (`ECONNABORTED`).
     Aborted,

@@ -5,10 +5,11 @@
 use core::ops::DerefMut;
 
 /// A ring whose indices are those that the adapter uses. As there, one slot stays empty,
-/// unless it is filled by [`Fifo::push_to_brim`].
+/// unless it is filled by [`Fifo::push_into_any_slot`].
+#[cfg_attr(feature = "host", derive(Clone, Hash))]
 pub struct Fifo<S> {
     slots: S,
-    head: usize,
+    cidx: usize,
     len: usize,
 }
 
@@ -17,7 +18,7 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
     pub fn new(slots: S) -> Self {
         Self {
             slots,
-            head: 0,
+            cidx: 0,
             len: 0,
         }
     }
@@ -46,44 +47,44 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
         self.size().saturating_sub(self.len.wrapping_add(1))
     }
 
-    /// The index of the oldest value.
+    /// The consumer index: that of the oldest value.
     #[inline]
-    pub fn head(&self) -> usize {
-        self.head
+    pub fn cidx(&self) -> usize {
+        self.cidx
     }
 
-    /// The index that the next value will have.
+    /// The producer index: the one that the next value will have.
     #[inline]
-    pub fn tail(&self) -> usize {
+    pub fn pidx(&self) -> usize {
         self.index(self.len)
     }
 
-    /// The index of what is `age` places behind the head, for an `age` up to the size.
+    /// The index that is `offset` slots after cidx, for an `offset` up to the size.
     #[inline]
-    pub fn index(&self, age: usize) -> usize {
-        let index = self.head.wrapping_add(age);
+    pub fn index(&self, offset: usize) -> usize {
+        let index = self.cidx.wrapping_add(offset);
         index.checked_sub(self.size()).unwrap_or(index)
     }
 
-    /// How many places behind the head the value at `index` is, if there is one.
+    /// How many slots after cidx the value at `index` is, if there is one.
     #[inline]
-    pub fn place_of(&self, index: usize) -> Option<usize> {
-        let wrapped = || index.wrapping_add(self.size()).wrapping_sub(self.head);
-        let place = index.checked_sub(self.head).unwrap_or_else(wrapped);
-        (index < self.size() && place < self.len).then_some(place)
+    pub fn offset_of(&self, index: usize) -> Option<usize> {
+        let wrapped = || index.wrapping_add(self.size()).wrapping_sub(self.cidx);
+        let offset = index.checked_sub(self.cidx).unwrap_or_else(wrapped);
+        (index < self.size() && offset < self.len).then_some(offset)
     }
 
-    /// The value that is `place` places behind the head.
+    /// The value that is `offset` slots after cidx.
     #[inline]
-    pub fn get(&self, place: usize) -> Option<&T> {
-        let index = (place < self.len).then(|| self.index(place))?;
+    pub fn get(&self, offset: usize) -> Option<&T> {
+        let index = (offset < self.len).then(|| self.index(offset))?;
         self.slots.get(index)?.as_ref()
     }
 
-    /// The value that is `place` places behind the head.
+    /// The value that is `offset` slots after cidx.
     #[inline]
-    pub fn get_mut(&mut self, place: usize) -> Option<&mut T> {
-        let index = (place < self.len).then(|| self.index(place))?;
+    pub fn get_mut(&mut self, offset: usize) -> Option<&mut T> {
+        let index = (offset < self.len).then(|| self.index(offset))?;
         self.slots.get_mut(index)?.as_mut()
     }
 
@@ -92,8 +93,8 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
     where
         T: 'a,
     {
-        let places = [0, self.len.saturating_sub(1)].into_iter().take(self.len);
-        places.filter_map(|place| Some((self.index(place), self.get(place)?)))
+        let offsets = [0, self.len.saturating_sub(1)].into_iter().take(self.len);
+        offsets.filter_map(|offset| Some((self.index(offset), self.get(offset)?)))
     }
 
     /// Appends `value`, or gives it back if there is no room.
@@ -102,23 +103,23 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
         if self.room() == 0 {
             return Err(value);
         }
-        self.push_to_brim(value)
+        self.push_into_any_slot(value)
     }
 
     /// Whether every slot has a value, even the one that usually stays empty.
     #[inline]
-    pub fn is_brimful(&self) -> bool {
+    pub fn is_completely_full(&self) -> bool {
         self.len == self.size()
     }
 
     /// Like [`Self::push`], but uses the last slot too. The adapter would take such a ring for an
     /// empty one, so this is for values that it never sees.
     #[inline]
-    pub fn push_to_brim(&mut self, value: T) -> Result<(), T> {
-        let tail = self.tail();
-        let brimful = self.is_brimful();
-        match self.slots.get_mut(tail) {
-            Some(slot) if !brimful => *slot = Some(value),
+    pub fn push_into_any_slot(&mut self, value: T) -> Result<(), T> {
+        let pidx = self.pidx();
+        let full = self.is_completely_full();
+        match self.slots.get_mut(pidx) {
+            Some(slot) if !full => *slot = Some(value),
             _ => return Err(value),
         }
         self.len = self.len.wrapping_add(1);
@@ -134,14 +135,14 @@ impl<T, S: DerefMut<Target = [Option<T>]>> Fifo<S> {
     /// Takes the oldest value if it is `wanted`.
     #[inline(always)]
     pub fn pop_if(&mut self, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
-        // The slots without a value are empty.
-        let slot = self.slots.get_mut(self.head)?;
+        // In an empty ring the slot at cidx is `None`, so `len` need not be checked.
+        let slot = self.slots.get_mut(self.cidx)?;
         if !wanted(slot.as_ref()?) {
             return None;
         }
         let value = slot.take()?;
-        let next = self.head.wrapping_add(1);
-        self.head = if next < self.size() { next } else { 0 };
+        let next = self.cidx.wrapping_add(1);
+        self.cidx = if next < self.size() { next } else { 0 };
         self.len = self.len.wrapping_sub(1);
         Some(value)
     }

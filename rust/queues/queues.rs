@@ -27,13 +27,15 @@ pub use cursor::Cursor;
 pub use fifo::Fifo;
 pub use receive::ReceiveQueue;
 pub use send::{
+    Completed,
     SendQueue,
-    Sent, //
+    SendWqe,
+    WqeKind, //
 };
 pub use shared::SharedQueue;
 
 /// How a request has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
     /// The adapter has carried it out.
     Done,

@@ -9,6 +9,7 @@ use crate::{
 use core::ops::DerefMut;
 
 /// The outstanding requests of a receive queue.
+#[cfg_attr(feature = "host", derive(Clone, Hash))]
 pub struct ReceiveQueue<S> {
     requests: Fifo<S>,
     flushed: bool,
@@ -39,7 +40,7 @@ impl<R, S: DerefMut<Target = [Option<R>]>> ReceiveQueue<S> {
     /// needs [`Fifo::room`].
     #[inline]
     pub fn push(&mut self, request: R) -> Result<(), R> {
-        self.requests.push_to_brim(request)
+        self.requests.push_into_any_slot(request)
     }
 
     /// Hands back the request that a message has used up. After a flush, reports are ignored.

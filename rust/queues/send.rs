@@ -13,24 +13,46 @@ use crate::{
 };
 use core::ops::DerefMut;
 
-/// A request in a send queue.
-pub struct Sent<R> {
+/// How the adapter reports the end of a WQE.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WqeKind {
+    /// By the CQE of the read response, which does not name the WQE, and comes even if the WQE is
+    /// unsignalled.
+    Read,
+    /// By a CQE with the WQE's index, if the WQE is signalled or fails.
+    Other,
+}
+
+/// A request that the consumer is to be given a completion for.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Completed<R> {
+    /// The caller's record.
+    pub request: R,
+    /// The index that the request had in the queue.
+    pub index: usize,
+    /// How it has ended.
+    pub outcome: Outcome,
+}
+
+/// The driver's record of a WQE in a send queue.
+#[cfg_attr(feature = "host", derive(Clone, Hash))]
+pub struct SendWqe<R> {
     /// The caller's record.
     pub request: R,
     /// Whether the consumer is told of its success.
     pub signalled: bool,
-    read: bool,
+    kind: WqeKind,
     outcome: Option<Outcome>,
 }
 
-impl<R> Sent<R> {
+impl<R> SendWqe<R> {
     /// Describes a request that is about to be posted.
     #[inline]
-    pub fn new(request: R, signalled: bool, read: bool) -> Self {
+    pub fn new(request: R, signalled: bool, kind: WqeKind) -> Self {
         Self {
             request,
             signalled,
-            read,
+            kind,
             outcome: None,
         }
     }
@@ -41,16 +63,17 @@ impl<R> Sent<R> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Running,
+#[derive(Clone, Copy, PartialEq, Hash)]
+enum FlushStage {
+    NotFlushed,
     /// Requests that had ended in order before the flush still go out as they ended.
-    Stopped,
+    Begun,
     /// One request has gone out as flushed, so no later one may seem to have succeeded.
     Flushing,
 }
 
 /// The outstanding requests of a send queue.
+#[cfg_attr(feature = "host", derive(Clone, Hash))]
 pub struct SendQueue<S> {
     requests: Fifo<S>,
     /// So many of the oldest requests hold nothing up and, as far as is known, need no completion.
@@ -59,10 +82,10 @@ pub struct SendQueue<S> {
     answered: usize,
     /// Only so many of the oldest requests can have an outcome.
     reported: usize,
-    phase: Phase,
+    flush_stage: FlushStage,
 }
 
-impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
+impl<R, S: DerefMut<Target = [Option<SendWqe<R>>]>> SendQueue<S> {
     /// Makes an empty queue.
     pub fn new(slots: S) -> Self {
         Self {
@@ -70,7 +93,7 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
             silent: 0,
             answered: 0,
             reported: 0,
-            phase: Phase::Running,
+            flush_stage: FlushStage::NotFlushed,
         }
     }
 
@@ -83,14 +106,14 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
     /// Whether the queue has been flushed. The adapter must then get no more requests.
     #[inline]
     pub fn is_flushed(&self) -> bool {
-        self.phase != Phase::Running
+        self.flush_stage != FlushStage::NotFlushed
     }
 
     /// Appends a request, or gives it back if every slot is taken. One that the adapter is to see
     /// needs [`Fifo::room`].
     #[inline]
-    pub fn push(&mut self, sent: Sent<R>) -> Result<(), Sent<R>> {
-        self.requests.push_to_brim(sent)
+    pub fn push(&mut self, wqe: SendWqe<R>) -> Result<(), SendWqe<R>> {
+        self.requests.push_into_any_slot(wqe)
     }
 
     /// Notes the adapter's report on the request at `index`. After a flush, reports are ignored.
@@ -99,20 +122,20 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
         if self.is_flushed() {
             return Ok(());
         }
-        self.settle(self.requests.place_of(index).ok_or(Unexpected)?, outcome)
+        self.record_outcome(self.requests.offset_of(index).ok_or(Unexpected)?, outcome)
     }
 
     /// Does what [`Self::report`] of a success and then [`Self::pop`] would, if that hands back
     /// just the oldest request, as it mostly does. Otherwise it does nothing.
     #[inline(always)]
     pub fn pop_if_next(&mut self, index: usize) -> Option<R> {
-        let plain = self.phase == Phase::Running && self.reported == 0;
-        if !plain || index != self.requests.head() {
+        let plain = self.flush_stage == FlushStage::NotFlushed && self.reported == 0;
+        if !plain || index != self.requests.cidx() {
             return None;
         }
-        let sent = self.requests.pop_if(|sent| sent.signalled)?;
+        let wqe = self.requests.pop_if(|wqe| wqe.signalled)?;
         self.answered = self.answered.saturating_sub(1);
-        Some(sent.request)
+        Some(wqe.request)
     }
 
     /// Notes the response to the oldest read that has had none.
@@ -122,41 +145,41 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
             return Ok(());
         }
         loop {
-            let place = self.answered;
-            let sent = self.requests.get(place).ok_or(Unexpected)?;
-            self.answered = place.wrapping_add(1);
-            if sent.read && sent.outcome.is_none() {
-                return self.settle(place, outcome);
+            let offset = self.answered;
+            let wqe = self.requests.get(offset).ok_or(Unexpected)?;
+            self.answered = offset.wrapping_add(1);
+            if wqe.kind == WqeKind::Read && wqe.outcome.is_none() {
+                return self.record_outcome(offset, outcome);
             }
         }
     }
 
     #[inline]
-    fn settle(&mut self, place: usize, outcome: Outcome) -> Result<(), Unexpected> {
-        let sent = self.requests.get_mut(place).ok_or(Unexpected)?;
-        if sent.outcome.is_some() {
+    fn record_outcome(&mut self, offset: usize, outcome: Outcome) -> Result<(), Unexpected> {
+        let wqe = self.requests.get_mut(offset).ok_or(Unexpected)?;
+        if wqe.outcome.is_some() {
             return Err(Unexpected);
         }
-        sent.outcome = Some(outcome);
-        self.reported = self.reported.max(place.wrapping_add(1));
+        wqe.outcome = Some(outcome);
+        self.reported = self.reported.max(offset.wrapping_add(1));
         // An unsignalled request that was passed over may just have failed.
-        self.silent = self.silent.min(place);
+        self.silent = self.silent.min(offset);
         Ok(())
     }
 
     /// Ends all requests that the adapter has not, and all that are pushed from now on.
     pub fn flush(&mut self) {
-        if self.phase == Phase::Running {
-            self.phase = Phase::Stopped;
+        if self.flush_stage == FlushStage::NotFlushed {
+            self.flush_stage = FlushStage::Begun;
         }
     }
 
-    /// Hands back the next request that the consumer is to hear of, with its index.
+    /// Hands back the next request that the consumer is to hear of.
     ///
     /// The unsignalled requests before it are dropped, unless they are flushed too.
     #[inline]
-    pub fn pop(&mut self) -> Option<(R, usize, Outcome)> {
-        if self.phase != Phase::Flushing {
+    pub fn pop(&mut self) -> Option<Completed<R>> {
+        if self.flush_stage != FlushStage::Flushing {
             if let Some(outcome) = self.next_in_order() {
                 let passed = core::mem::take(&mut self.silent);
                 for _ in 0..passed {
@@ -164,30 +187,37 @@ impl<R, S: DerefMut<Target = [Option<Sent<R>>]>> SendQueue<S> {
                 }
                 self.answered = self.answered.saturating_sub(passed.wrapping_add(1));
                 self.reported = self.reported.saturating_sub(passed.wrapping_add(1));
-                let index = self.requests.head();
-                return Some((self.requests.pop()?.request, index, outcome));
+                let index = self.requests.cidx();
+                let request = self.requests.pop()?.request;
+                return Some(Completed {
+                    request,
+                    index,
+                    outcome,
+                });
             }
-            if self.phase == Phase::Running {
+            if self.flush_stage == FlushStage::NotFlushed {
                 return None;
             }
-            self.phase = Phase::Flushing;
+            self.flush_stage = FlushStage::Flushing;
         }
-        let index = self.requests.head();
-        let sent = self.requests.pop()?;
-        let failure = sent.outcome.filter(|outcome| *outcome != Outcome::Done);
-        Some((sent.request, index, failure.unwrap_or(Outcome::Flushed)))
+        let index = self.requests.cidx();
+        let wqe = self.requests.pop()?;
+        let failure = wqe.outcome.filter(|outcome| *outcome != Outcome::Done);
+        Some(Completed {
+            request: wqe.request,
+            index,
+            outcome: failure.unwrap_or(Outcome::Flushed),
+        })
     }
 
     /// Advances `silent`, and returns the outcome of the request there if it can go out.
     #[inline]
     fn next_in_order(&mut self) -> Option<Outcome> {
         loop {
-            let sent = self.requests.get(self.silent)?;
-            match sent.outcome {
-                Some(outcome) if sent.signalled || outcome != Outcome::Done => {
-                    return Some(outcome)
-                }
-                None if sent.signalled || sent.read => return None,
+            let wqe = self.requests.get(self.silent)?;
+            match wqe.outcome {
+                Some(outcome) if wqe.signalled || outcome != Outcome::Done => return Some(outcome),
+                None if wqe.signalled || wqe.kind == WqeKind::Read => return None,
                 _ => self.silent = self.silent.wrapping_add(1),
             }
         }

@@ -63,14 +63,14 @@ where
     /// the request carries. It is to be called until it returns `None`, after every change.
     pub fn next_to_post(&mut self) -> Option<(usize, B)> {
         if self.holes != 0 {
-            self.held_at = Some(self.posted.tail());
+            self.held_at = Some(self.posted.pidx());
             return None;
         }
         let Some((request, buffers)) = self.waiting.pop() else {
             self.held_at = None;
             return None;
         };
-        let index = self.held_at.unwrap_or(self.posted.tail());
+        let index = self.held_at.unwrap_or(self.posted.pidx());
         // Without holes, all that is outstanding fits.
         self.posted.push(Some(request)).ok()?;
         Some((index, buffers))
@@ -78,8 +78,8 @@ where
 
     /// Hands back the request at `index`.
     pub fn take(&mut self, index: usize) -> Result<R, Unexpected> {
-        let place = self.posted.place_of(index).ok_or(Unexpected)?;
-        let request = self.posted.get_mut(place).and_then(Option::take);
+        let offset = self.posted.offset_of(index).ok_or(Unexpected)?;
+        let request = self.posted.get_mut(offset).and_then(Option::take);
         let request = request.ok_or(Unexpected)?;
 
         self.holes = self.holes.saturating_add(1);

@@ -1,65 +1,64 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The sizes of rings, and the words that their doorbells take.
+//! The sizes of rings and of RQTs, and the status page at the end of each ring.
 
-/// The bytes in which an egress ring is counted.
-pub const SLOT: usize = 64;
+use crate::header::{
+    constants,
+    structs, //
+};
+use zerocopy::big_endian::{
+    U16,
+    U32, //
+};
 
-/// The slots that are set aside for each request of a send queue.
-pub const SEND_SLOTS: u16 = 5;
+constants! {
+    /// The bytes of a slot, which is the unit of an egress ring and of its pidx.
+    pub const T4_EQ_ENTRY_SIZE: usize = 64;
+    /// The slots that are set aside for each WQE of an SQ.
+    pub const T4_SQ_NUM_SLOTS: u16 = 5;
+    /// The slots that are set aside for each WQE of an RQ or SRQ.
+    pub const T4_RQ_NUM_SLOTS: u16 = 2;
+}
 
-/// The slots that are set aside for each request of a receive queue.
-pub const RECEIVE_SLOTS: u16 = 2;
-
-/// The most slots or entries of any ring, with its status entries.
+/// The most slots or CQEs of any ring, with its status page.
 pub const MAX_RING: u32 = 65520;
 
-/// The most entries of a receive queue table.
-pub const MAX_RECEIVE_TABLE: u32 = 8192;
+/// The most entries of an RQT, the table in which the adapter keeps the receives it has fetched.
+pub const MAX_RQT_ENTRIES: u32 = 8192;
 
-/// The fewest entries of a receive queue table, whose size is a power of two.
-pub const MIN_RECEIVE_TABLE: u32 = 16;
+/// The fewest entries of an RQT, whose size is a power of two.
+pub const MIN_RQT_ENTRIES: u32 = 16;
 
-/// Marks the index of a shared receive queue where the id of a receive queue is expected.
-pub const SHARED_QUEUE: u32 = sys::FW_RI_INIT_RQEQID_SRQ as u32;
-
-/// The most slots that one doorbell can announce on every chip.
-pub const MAX_INCREMENT: u16 = 0x1fff;
-
-/// The most entries that one doorbell can give back to a CQ.
-pub const MAX_CREDITS: u16 = 0xfff;
-
-kernel::static_assert!(MAX_INCREMENT as u32 == sys::PIDX_T5_M);
-kernel::static_assert!(MAX_CREDITS as u32 == sys::CIDXINC_M);
-kernel::static_assert!(sys::PIDX_S == 0 && sys::PIDX_T5_S == 0 && sys::CIDXINC_S == 0);
-
-/// The word that announces `slots` more slots of egress queue `queue`.
-#[inline]
-pub fn announce(queue: u32, slots: u16) -> u32 {
-    (queue << sys::QID_S) | u32::from(slots & MAX_INCREMENT)
+structs! {
+    /// `struct t4_status_page`. The adapter owns its first 8 bytes, and the host the rest.
+    pub struct T4StatusPage = t4_status_page {
+        rsvd1: U32,
+        rsvd2: U16,
+        qid: U16,
+        cidx: U16,
+        pidx: U16,
+        qp_err: u8,
+        db_off: u8,
+        pad: [u8; 2],
+        host_wq_pidx: u16,
+        host_cidx: u16,
+        host_pidx: u16,
+        pad2: u16,
+        srqidx: u32,
+    }
 }
 
-/// What a CQ's doorbell asks for, besides giving entries back.
-#[derive(Clone, Copy)]
-pub enum Arm {
-    /// Nothing.
-    No,
-    /// A notification of the next entry.
-    Next,
-    /// A notification of the next solicited or failed entry.
-    Solicited,
-}
+/// The offsets of those fields of [`T4StatusPage`] that the driver shares with `libcxgb4`.
+pub mod status_page {
+    use super::T4StatusPage;
+    use core::mem::offset_of;
 
-/// The word that gives `credits` entries back to CQ `queue`.
-#[inline]
-pub fn give_back(queue: u32, credits: u16, arm: Arm) -> u32 {
-    const AT_ONCE: u32 = 6 << sys::TIMERREG_S;
-    const NEVER: u32 = 7 << sys::TIMERREG_S;
-
-    let arm = match arm {
-        Arm::No => NEVER,
-        Arm::Next => AT_ONCE,
-        Arm::Solicited => AT_ONCE | (1 << sys::SEINTARM_S),
-    };
-    (queue << sys::INGRESSQID_S) | arm | u32::from(credits & MAX_CREDITS)
+    /// A byte: a QP has failed, and the library is to flush it.
+    pub const QP_ERR: usize = offset_of!(T4StatusPage, qp_err);
+    /// A byte: the library is to leave ringing this QP's doorbells to the kernel.
+    pub const DB_OFF: usize = offset_of!(T4StatusPage, db_off);
+    /// 16 bits: the slot at which the library will put its next WQE.
+    pub const HOST_WQ_PIDX: usize = offset_of!(T4StatusPage, host_wq_pidx);
+    /// 32 bits: the RQT index of an SRQ's receive that the library is to flush.
+    pub const SRQIDX: usize = offset_of!(T4StatusPage, srqidx);
 }

@@ -4,7 +4,7 @@
 # usage: tools/testing/faults.sh [WORD]
 #
 # Puts the faults of faults.txt into a copy of the tree, one at a time, and
-# checks that a selftest fails. With WORD, only those whose names contain it.
+# checks that a test fails. With WORD, only those whose names contain it.
 # Everything must be built.
 set -eu -o pipefail
 # shellcheck source=scripts/lib/common.sh
@@ -24,9 +24,23 @@ seed() {
 	echo "${text/"$2"/"$3"}" >"$COPY/$1"
 }
 
-# noticed SELFTEST-ARGUMENT...
+# Succeeds if the host's search of the state machines fails, which a failed build does not.
+noticed_by_search() {
+	local output
+	output=$(in_root cargo test --locked --manifest-path "$COPY/rust/iwarp/Cargo.toml" \
+		--target-dir "$COPY/build/search" --test explore exhaustively 2>&1) || true
+	echo "$output"
+	grep -q '^test result: FAILED' <<<"$output" &&
+		echo "not ok search: $(grep -m 1 -A 1 'panicked at' <<<"$output" | tail -n 1)"
+}
+
+# noticed search | noticed SELFTEST-ARGUMENT...
 noticed() {
 	local kernel=stock output
+	[ "$*" != search ] || {
+		noticed_by_search
+		return
+	}
 	[[ $* != *"--kernel debug"* ]] || kernel=debug
 	"$COPY/scripts/module" "$kernel" || return
 	ln -sfn "$BUILD/cargo" "$COPY/build/cargo"

@@ -51,7 +51,7 @@ use cxgb4::{
 };
 use iwarp::{
     endpoint::Phase,
-    open::Status, //
+    status::Status, //
 };
 use kernel::{
     impl_has_work,
@@ -81,19 +81,28 @@ const BUSY_PAUSE: Delta = Delta::from_millis(1);
 /// The pause before trying again to send a stop request.
 const RETRY_PAUSE: Delta = Delta::from_millis(100);
 
+/// The requests that cxgb4 sends for a listener.
+#[derive(Clone, Copy)]
+pub(super) enum ServerRequest {
+    /// `CPL_PASS_OPEN_REQ`, which is answered by `CPL_PASS_OPEN_RPL`.
+    Start,
+    /// `CPL_CLOSE_LISTSRV_REQ`, which is answered by `CPL_CLOSE_LISTSRV_RPL`.
+    Stop,
+}
+
 /// How far a request to start or to stop has got.
 #[derive(Clone, Copy, PartialEq)]
-enum Request {
+enum RequestProgress {
     Unsent,
     Due,
     Answered(Status),
 }
 
-struct State {
+struct ListenerState {
     /// `None` once it has stopped listening.
     id: Option<Listening>,
-    start: Request,
-    stop: Request,
+    start: RequestProgress,
+    stop: RequestProgress,
     backlog: Backlog,
 }
 
@@ -121,7 +130,7 @@ pub(crate) struct Listener {
     #[pin]
     held: Mutex<Option<ServerResources>>,
     #[pin]
-    state: SpinLockBh<State>,
+    state: SpinLockBh<ListenerState>,
     #[pin]
     started: Latch,
     #[pin]
@@ -137,13 +146,16 @@ impl Listener {
     /// Starts to listen, and sleeps until the adapter does.
     pub(crate) fn start(cm: &Arc<Cm>, id: Listening, backlog: u32) -> Result<Cookie> {
         let guard = cm.delay_removal()?;
-        let (address, identity, tos) = (id.address, id.identity(), id.tos);
+        let address = id.address;
+        let identity = id.identity();
+        let tos = id.tos;
         let server = Server::new(&cm.hw.adapter, &cm.clips, address)?;
-        let (serial, stid) = (next_serial(), server.id());
-        let state = State {
+        let serial = next_serial();
+        let stid = server.id();
+        let state = ListenerState {
             id: Some(id),
-            start: Request::Due,
-            stop: Request::Unsent,
+            start: RequestProgress::Due,
+            stop: RequestProgress::Unsent,
             backlog: Backlog::new(backlog),
         };
         let listener = pin_init!(Self {
@@ -172,7 +184,8 @@ impl Listener {
     }
 
     fn send_start(self: &Arc<Self>, server: Server, guard: Use) -> Result<Progress> {
-        let (mut held, deadline) = (self.held.lock(), Deadline::after(timeout()));
+        let mut held = self.held.lock();
+        let deadline = Deadline::after(timeout());
         let anchor = RcuArc::new(self.clone())?;
         let held = held.insert(ServerResources {
             _entry: (self.cm.stids).insert(self.stid as usize, anchor, GFP_KERNEL)?,
@@ -181,7 +194,7 @@ impl Listener {
             _guard: guard,
         });
         // Under a spinlock, either removal finds the entry or this sees it coming.
-        let wanted = |state: &State| state.id.is_some() && !self.cm.is_closing();
+        let wanted = |state: &ListenerState| state.id.is_some() && !self.cm.is_closing();
         while wanted(&self.state.lock()) {
             trace::request(&self.cm.hw.adapter, c"listen", self.stid);
             match held.server.start() {
@@ -197,8 +210,8 @@ impl Listener {
         let woken = self.started.wait(timeout());
         let start = self.state.lock().start;
         match start {
-            Request::Answered(Status::NONE) => Ok(()),
-            Request::Answered(status) => {
+            RequestProgress::Answered(Status::NONE) => Ok(()),
+            RequestProgress::Answered(status) => {
                 self.release();
                 Err(errno(status.error()))
             }
@@ -211,20 +224,20 @@ impl Listener {
         }
     }
 
-    /// Takes the adapter's answer, in softirq context. Returns whether one was due.
-    pub(super) fn answered(self: &Arc<Self>, stopping: bool, status: Status) -> bool {
+    /// Takes the adapter's reply to `replied_to`, in the softirq, and tells whether it was due.
+    pub(super) fn take_reply(self: &Arc<Self>, replied_to: ServerRequest, status: Status) -> bool {
         let state = &mut *self.state.lock();
-        let request = match stopping {
-            true => &mut state.stop,
-            false => &mut state.start,
+        let request = match replied_to {
+            ServerRequest::Start => &mut state.start,
+            ServerRequest::Stop => &mut state.stop,
         };
-        if *request != Request::Due {
+        if *request != RequestProgress::Due {
             return false;
         }
-        *request = Request::Answered(status);
-        match stopping {
-            true => self.cm.hw.work.enqueue(self.clone()),
-            false => self.started.signal(),
+        *request = RequestProgress::Answered(status);
+        match replied_to {
+            ServerRequest::Start => self.started.signal(),
+            ServerRequest::Stop => self.cm.hw.work.enqueue(self.clone()),
         }
         true
     }
@@ -235,14 +248,14 @@ impl Listener {
         let mut state = self.state.lock();
         state.id = None;
         let done = match (state.stop, &mut *held) {
-            (Request::Unsent, Some(held)) => {
-                state.stop = Request::Due;
+            (RequestProgress::Unsent, Some(held)) => {
+                state.stop = RequestProgress::Due;
                 drop(state);
                 self.send_stop(&mut held.server)
             }
             (stop, _) => {
                 drop(state);
-                stop != Request::Due
+                stop != RequestProgress::Due
             }
         };
         drop(held);
@@ -260,7 +273,7 @@ impl Listener {
             Err(error) if error == EBUSY => BUSY_PAUSE,
             Err(_) => RETRY_PAUSE,
         };
-        self.state.lock().stop = Request::Unsent;
+        self.state.lock().stop = RequestProgress::Unsent;
         Timer::arm(self, Deadline::after(pause));
         false
     }
@@ -268,9 +281,10 @@ impl Listener {
     /// Stops, and sleeps until the address can be listened on again.
     pub(crate) fn stop_and_wait(self: &Arc<Self>) -> Result {
         self.stop();
-        match self.released.wait(timeout()) {
-            true => Ok(()),
-            false => self.quarantine(),
+        if self.released.wait(timeout()) {
+            Ok(())
+        } else {
+            self.quarantine()
         }
     }
 

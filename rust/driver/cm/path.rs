@@ -20,8 +20,8 @@ use kernel::{
 };
 use rdma::iwarp::FourTuple;
 use t4::{
-    cpl::open::Options,
-    request::WorkRequest, //
+    cpl::ConnectionOptions,
+    WorkRequest, //
 };
 
 /// The length of a segment's IP and TCP headers.
@@ -95,13 +95,13 @@ impl NextHop {
     }
 }
 
-/// Whether a connection can do without a request.
+/// Whether a request may take one of the buffers that a connection keeps in reserve.
 #[derive(Clone, Copy)]
-pub(super) enum Need {
-    /// It can be aborted instead.
-    Ordinary,
-    /// It cannot end without it, even if there is no memory.
-    Vital,
+pub(super) enum Reserve {
+    /// No: if there is no memory for the request, the connection can be aborted instead.
+    Keep,
+    /// Yes: the connection cannot end without the request.
+    Use,
 }
 
 /// A connection's buffers for requests.
@@ -117,10 +117,14 @@ impl Buffers {
     }
 
     /// Returns a buffer that holds `request`.
-    pub(super) fn fill(&mut self, need: Need, request: &WorkRequest) -> Result<cxgb4::Request> {
-        let lent = match (need, &mut self.0) {
-            (Need::Ordinary, [first, ..]) => first.lend(),
-            (Need::Vital, all) => all.iter_mut().find_map(cxgb4::Reusable::lend),
+    pub(super) fn fill(
+        &mut self,
+        reserve: Reserve,
+        request: &WorkRequest,
+    ) -> Result<cxgb4::Request> {
+        let lent = match (reserve, &mut self.0) {
+            (Reserve::Keep, [first, ..]) => first.lend(),
+            (Reserve::Use, all) => all.iter_mut().find_map(cxgb4::Reusable::lend),
         };
         let Some(mut buffer) = lent else {
             return cxgb4::Request::from_bytes(request.as_bytes(), GFP_ATOMIC);
@@ -145,7 +149,13 @@ impl Path {
     }
 
     /// The options for opening on this path, or for answering `syn`, which limits them.
-    pub(super) fn options(&self, hw: &Hw, ends: &FourTuple, tos: u8, syn: Option<&Syn>) -> Options {
+    pub(super) fn options(
+        &self,
+        hw: &Hw,
+        ends: &FourTuple,
+        tos: u8,
+        syn: Option<&Syn>,
+    ) -> ConnectionOptions {
         let offered = |option: fn(&Syn) -> bool| syn.is_none_or(option);
         let timestamps =
             params::ENABLE_TCP_TIMESTAMPS.enabled() && offered(|syn| syn.options.timestamps);
@@ -153,19 +163,19 @@ impl Path {
         let stated = syn.map(|syn| syn.options.mss).filter(|mss| *mss != 0);
         let peers = stated.and_then(|mss| mss.checked_add(headers));
         let mtu = peers.map_or(self.hop.mtu, |mtu| mtu.min(self.hop.mtu));
-        Options {
-            mtu_index: hw.adapter.mtu_index(mtu, headers),
-            l2t_index: self.hop.entry.index,
-            channel: self.hop.port.channel,
-            source_mac: self.hop.port.source_mac,
-            rx_queue: self.hop.rx_queue,
+        ConnectionOptions {
+            mss_idx: hw.adapter.mtu_index(mtu, headers),
+            l2t_idx: self.hop.entry.index,
+            tx_chan: self.hop.port.channel,
+            smac_sel: self.hop.port.source_mac,
+            rss_queue: self.hop.rx_queue,
             tos,
-            receive_window: self.receive_window,
-            no_congestion: params::NOCONG.enabled(),
-            ecn: params::ENABLE_ECN.enabled() && offered(|syn| syn.ecn),
-            timestamps,
-            sack: params::ENABLE_TCP_SACK.enabled() && offered(|syn| syn.options.sack),
-            window_scaling: params::ENABLE_TCP_WINDOW_SCALING.enabled(),
+            rcv_win: self.receive_window,
+            no_cong: params::NOCONG.enabled(),
+            cctrl_ecn: params::ENABLE_ECN.enabled() && offered(|syn| syn.ecn),
+            tstamps_en: timestamps,
+            sack_en: params::ENABLE_TCP_SACK.enabled() && offered(|syn| syn.options.sack),
+            wnd_scale_en: params::ENABLE_TCP_WINDOW_SCALING.enabled(),
         }
     }
 }

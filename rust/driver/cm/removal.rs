@@ -34,7 +34,7 @@ impl Cm {
     ///
     /// A lock is a read section of RCU. So whichever endpoint the walk misses, because it is new or
     /// changes its id, takes its next step after the news, and acts on that by itself.
-    fn spread_news(&self) {
+    fn notify_endpoints(&self) {
         abstractions::compat::rcu::synchronize_rcu();
         (self.endpoints.all()).for_each(|endpoint| endpoint.lock().follow_removal());
     }
@@ -65,12 +65,12 @@ impl Cm {
 
         // An adapter that runs on should be left with no connection, and the peers be told.
         if !why.is_failure() {
-            self.spread_news();
+            self.notify_endpoints();
             self.stids.values().for_each(|listener| listener.stop());
             self.users.close_and_wait_timeout(patience(why));
             self.given_up.store(true, Relaxed);
         }
-        self.spread_news();
+        self.notify_endpoints();
         self.stids.values().for_each(|listener| listener.release());
         // All that can be left are calls that are about to fail.
         self.users.close_and_wait();

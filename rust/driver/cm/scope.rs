@@ -9,7 +9,7 @@ use abstractions::net::{
 use core::net::SocketAddr;
 use cxgb4::Adapter;
 use rdma::iwarp::FourTuple;
-use t4::cpl::inbound::Interface;
+use t4::cpl::Interface;
 
 fn is_link_local(address: &SocketAddr) -> bool {
     matches!(address, SocketAddr::V6(address) if address.ip().is_unicast_link_local())
@@ -46,7 +46,8 @@ pub(super) fn of_syn(
     if !is_link_local(&ends.local) && !is_link_local(&ends.peer) {
         return Some(ends);
     }
-    let (came_by, bound) = (ingress(adapter, interface)?, net::scope(listener));
+    let came_by = ingress(adapter, interface)?;
+    let bound = net::scope(listener);
     let owner = |end: SocketAddr, link| NetDevice::owning(end.ip(), link).ok();
     let addressed_here = match bound {
         0 => !is_link_local(&ends.local) || owner(ends.local, came_by).is_some(),

@@ -16,24 +16,25 @@ use rdma::{
 };
 use t4::cqe::{
     Cqe,
+    CqeType,
     Opcode, //
 };
 
 /// The bit of `flags` that says that the CQ is armed.
 const ARMED: u64 = 1 << 1;
 
-/// Whether a completion is of the send side, and its opcode.
-fn origin(kind: Kind) -> (bool, Opcode) {
+/// The type and the opcode that the CQE of a completion had.
+fn origin(kind: Kind) -> (CqeType, Opcode) {
     match kind {
-        Kind::Send => (true, Opcode::SEND),
-        Kind::SendWithInvalidate => (true, Opcode::SEND_INVALIDATE),
-        Kind::Write => (true, Opcode::WRITE),
-        Kind::Read => (true, Opcode::READ_REQUEST),
-        Kind::Register => (true, Opcode::FAST_REGISTER),
-        Kind::Invalidate => (true, Opcode::LOCAL_INVALIDATE),
-        Kind::Receive => (false, Opcode::SEND),
-        Kind::ReceiveWithInvalidate(_) => (false, Opcode::SEND_INVALIDATE),
-        Kind::ReceiveWithImmediate(_) => (false, Opcode::WRITE_IMMEDIATE),
+        Kind::Send => (CqeType::Sq, Opcode::SEND),
+        Kind::SendWithInvalidate => (CqeType::Sq, Opcode::SEND_WITH_INV),
+        Kind::Write => (CqeType::Sq, Opcode::RDMA_WRITE),
+        Kind::Read => (CqeType::Sq, Opcode::READ_REQ),
+        Kind::Register => (CqeType::Sq, Opcode::FAST_REGISTER),
+        Kind::Invalidate => (CqeType::Sq, Opcode::LOCAL_INV),
+        Kind::Receive => (CqeType::Rq, Opcode::SEND),
+        Kind::ReceiveWithInvalidate(_) => (CqeType::Rq, Opcode::SEND_WITH_INV),
+        Kind::ReceiveWithImmediate(_) => (CqeType::Rq, Opcode::WRITE_IMMEDIATE),
     }
 }
 
@@ -52,18 +53,18 @@ impl Shown {
         Self {
             index: index.into(),
             header: cqe.header(),
-            length: cqe.length(),
-            id: [cqe.key(), cqe.sequence()],
+            length: cqe.len(),
+            id: [cqe.stag(), cqe.msn()],
             stamp: cq.stamp(index),
         }
     }
 
     fn of_backlog(qp: u32, completion: &Completion, index: usize, generation: bool) -> Self {
-        let (send_side, opcode) = origin(completion.kind);
+        let (cqe_type, opcode) = origin(completion.kind);
         let status = t4::cqe::Status(completion.vendor_error.try_into().unwrap_or(0));
         Self {
             index,
-            header: Cqe::software_header(qp, send_side, opcode, status),
+            header: Cqe::software_header(qp, cqe_type, opcode, status),
             length: completion.length,
             id: [0; 2],
             stamp: u64::from(generation) << 63,
@@ -86,8 +87,10 @@ impl<M: Member> Cq<M> {
         let state = self.state.lock();
         let all = state.backlog.completions.iter();
         let ours = all.filter(|(owner, _)| *owner == qp);
-        let sends = ours.clone().filter(|(_, each)| origin(each.kind).0);
-        let receives = ours.filter(|(_, each)| !origin(each.kind).0);
+        let sends = ours
+            .clone()
+            .filter(|(_, each)| origin(each.kind).0 == CqeType::Sq);
+        let receives = ours.filter(|(_, each)| origin(each.kind).0 == CqeType::Rq);
         (sends.count(), receives.count())
     }
 

@@ -44,7 +44,7 @@ use t4::{
         self,
         Cqe, //
     },
-    queue, //
+    doorbell, //
 };
 
 /// A queue pair, as a CQ knows it.
@@ -84,7 +84,7 @@ impl<M> State<M> {
     pub(super) fn new(entries: u16, of_user: bool) -> Result<Self> {
         let backlog = if of_user { 0 } else { entries.into() };
         Ok(Self {
-            cursor: queues::Cursor::new(entries, queue::MAX_CREDITS),
+            cursor: queues::Cursor::new(entries, doorbell::CIDXINC_M),
             backlog: Backlog::new(backlog)?,
             members: RBTree::new(),
             starved: false,
@@ -182,25 +182,25 @@ impl<M: Member> Parts<'_, M> {
 
 /// Where the adapter writes one entry.
 #[derive(Clone, Copy)]
-struct Place<'a>(&'a [Word; cqe::SIZE / 8]);
+struct Place<'a>(&'a [Word; cqe::CQE_FLITS]);
 
 impl<'a> Place<'a> {
     #[inline(always)]
     fn of(ring: &'a [Word], index: u16) -> Option<Self> {
-        let start = usize::from(index).wrapping_mul(cqe::SIZE / 8);
-        let words = ring.get(start..start.wrapping_add(cqe::SIZE / 8))?;
+        let start = usize::from(index).wrapping_mul(cqe::CQE_FLITS);
+        let words = ring.get(start..start.wrapping_add(cqe::CQE_FLITS))?;
         words.try_into().ok().map(Self)
     }
 
     #[inline(always)]
     fn stamp(self) -> u64 {
-        u64::from_be(self.0[cqe::STAMP / 8].get())
+        u64::from_be(self.0[cqe::BITS_TYPE_TS_FLIT].get())
     }
 
     #[inline(always)]
     fn entry(self) -> Cqe {
         let [a, b, c, ..] = self.0;
-        Cqe(zerocopy::transmute!([a.get(), b.get(), c.get()]))
+        Cqe::from_flits([a.get(), b.get(), c.get()])
     }
 }
 
@@ -211,12 +211,12 @@ impl<M: Member> Cq<M> {
     }
 
     pub(super) fn entry(&self, index: u16) -> Cqe {
-        Place::of(self.ring.words(), index).map_or(Cqe([0; 6]), Place::entry)
+        Place::of(self.ring.words(), index).map_or(Cqe::default(), Place::entry)
     }
 
     #[inline]
-    fn give_back(&self, entries: u16, arm: queue::Arm) {
-        let word = queue::give_back(self.doorbell.queue, entries, arm);
+    fn give_back(&self, entries: u16, arm: doorbell::Arm) {
+        let word = doorbell::gts(self.doorbell.queue, entries, arm);
         self.doorbell.ring(word);
     }
 
@@ -228,12 +228,14 @@ impl<M: Member> Cq<M> {
     /// Gives the ring's entries to their queue pairs, each of which is locked once for a run.
     #[inline(always)]
     fn harvest(this: &Arc<Self>, parts: &mut Parts<'_, M>) {
-        let (cursor, sink) = (&mut *parts.cursor, &mut parts.sink);
+        let cursor = &mut *parts.cursor;
+        let sink = &mut parts.sink;
         if this.is_overrun(cursor) {
             *parts.overrun = true;
             return Self::recover(this, cursor);
         }
-        let (ring, mut current) = (this.ring.words(), None);
+        let ring = this.ring.words();
+        let mut current = None;
         // An adapter that keeps writing entries that finish nothing must not keep us here.
         for _ in 0..this.shape.usable {
             let place = Place::of(ring, cursor.index()).filter(|_| !sink.is_satisfied());
@@ -246,10 +248,10 @@ impl<M: Member> Cq<M> {
             // The adapter writes the stamp last.
             dma_mb(Read);
             let cqe = place.entry();
-            if !matches!(current, Some((number, _)) if number == cqe.qp()) {
+            if !matches!(current, Some((number, _)) if number == cqe.qpid()) {
                 drop(current.take());
-                let member = parts.members.get(&cqe.qp());
-                current = member.map(|qp| (cqe.qp(), qp.completer()));
+                let member = parts.members.get(&cqe.qpid());
+                current = member.map(|qp| (cqe.qpid(), qp.completer()));
             }
             // An entry of a queue pair that has been destroyed is of no interest.
             if let Some((_, completer)) = &mut current {
@@ -257,7 +259,7 @@ impl<M: Member> Cq<M> {
                 completer.complete(cqe, sink);
             }
             if let Some(entries) = cursor.advance(stamp) {
-                this.give_back(entries, queue::Arm::No);
+                this.give_back(entries, doorbell::Arm::No);
             }
         }
     }
@@ -265,13 +267,14 @@ impl<M: Member> Cq<M> {
     /// Makes the ring usable again, as a pooled CQ outlives the connections that it has failed.
     #[cold]
     fn recover(this: &Arc<Self>, cursor: &mut queues::Cursor) {
-        let (id, size) = (this.id, this.shape.usable);
+        let id = this.id;
+        let size = this.shape.usable;
         log_ratelimited!(
             dev_err,
             this.hw.adapter,
             "CQ {id} overrun: more than {size} completions were left unpolled"
         );
-        let give_back = |entries| this.give_back(entries, queue::Arm::No);
+        let give_back = |entries| this.give_back(entries, doorbell::Arm::No);
         cursor.catch_up(|index| this.stamp(index), give_back);
         this.hw.work.enqueue(this.clone());
     }
@@ -296,9 +299,10 @@ impl<M: Member> Cq<M> {
     #[inline]
     pub(crate) fn arm(&self, solicited_only: bool) -> bool {
         let mut state = self.state.lock();
-        let arm = match solicited_only {
-            true => queue::Arm::Solicited,
-            false => queue::Arm::Next,
+        let arm = if solicited_only {
+            doorbell::Arm::Solicited
+        } else {
+            doorbell::Arm::Next
         };
         self.give_back(state.cursor.take_unreported(), arm);
 

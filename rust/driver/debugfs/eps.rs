@@ -6,8 +6,8 @@ use super::Mapped;
 use crate::{
     cm::{
         Endpoint,
-        Facts,
-        Listener, //
+        Listener,
+        TcpInfo, //
     },
     device::Device, //
 };
@@ -52,7 +52,7 @@ impl fmt::Display for Hashed {
 fn print_endpoint(endpoint: &Endpoint, by_hwtid: bool, out: &SeqFile) -> bool {
     let view = endpoint.view();
     let summary = &view.summary;
-    if view.facts.has_tid != by_hwtid || summary.phase == Phase::Idle {
+    if view.has_hwtid != by_hwtid || summary.phase == Phase::Idle {
         return false;
     }
     seq_print!(
@@ -62,7 +62,7 @@ fn print_endpoint(endpoint: &Endpoint, by_hwtid: bool, out: &SeqFile) -> bool {
         Hashed(view.cm_id),
         Hashed(view.qp)
     );
-    print_progress(summary, &view.facts, out);
+    print_progress(summary, &view.info, out);
     seq_print!(
         out,
         " {} <-> {}\n",
@@ -74,22 +74,24 @@ fn print_endpoint(endpoint: &Endpoint, by_hwtid: bool, out: &SeqFile) -> bool {
 
 /// Prints the middle of an endpoint's row. In one frame, all of its arguments take too much stack.
 #[inline(never)]
-fn print_progress(summary: &Summary, facts: &Facts, out: &SeqFile) {
+fn print_progress(summary: &Summary, info: &TcpInfo, out: &SeqFile) {
     seq_print!(
         out,
         "state {} flags {:#x} history {:#x} hwtid {} atid {} conn_na {} abort_na {}",
         summary.phase as u32,
         summary.flags,
         summary.history,
-        facts.hwtid,
-        facts.atid,
-        facts.connect_advice,
-        facts.abort_advice
+        info.hwtid,
+        info.atid,
+        info.connect_neg_adv,
+        info.abort_neg_adv
     );
 }
 
 fn print_listener(listener: &Listener, out: &SeqFile) -> bool {
-    let (phase, id, address) = (listener.phase(), &listener.identity, listener.address);
+    let phase = listener.phase();
+    let id = &listener.identity;
+    let address = listener.address;
     let cm_id = (phase == Phase::Listen).then_some(id.address);
     seq_print!(
         out,
@@ -121,7 +123,8 @@ fn first_row<R: Reference>(
 }
 
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
-    let (endpoints, stids) = (&device.cm.endpoints, &device.cm.stids);
+    let endpoints = &device.cm.endpoints;
+    let stids = &device.cm.stids;
     let by_hwtid = |endpoint: &Endpoint| print_endpoint(endpoint, true, out);
     let by_atid = |endpoint: &Endpoint| print_endpoint(endpoint, false, out);
     let listener = |listener: &Listener| print_listener(listener, out);

@@ -10,7 +10,7 @@ use crate::{
 use cxgb4::Stop;
 use iwarp::{
     endpoint::Detail,
-    open, //
+    status::Status, //
 };
 use kernel::{
     seq_file::SeqFile,
@@ -32,7 +32,8 @@ pub(crate) struct Health {
 }
 
 fn print_time(out: &SeqFile, nanoseconds: u64) {
-    let (seconds, rest) = (nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000);
+    let seconds = nanoseconds / 1_000_000_000;
+    let rest = nanoseconds % 1_000_000_000;
     seq_print!(out, "time={seconds}.{:06}", rest / 1000);
 }
 
@@ -84,9 +85,10 @@ impl Health {
     pub(super) fn failure(&self, from: u64, out: &SeqFile) -> Option<u64> {
         let (serial, failed) = self.failures.next(from)?;
         let failure = failed.failure;
-        let (by, cause) = match failed.backlog_full {
-            true => (c"consumer", c"backlog_full"),
-            false => (failure.by.name(), failure.cause.name()),
+        let (by, cause) = if failed.backlog_full {
+            (c"consumer", c"backlog_full")
+        } else {
+            (failure.by.name(), failure.cause.name())
         };
         print_time(out, failed.time);
         seq_print!(
@@ -100,15 +102,16 @@ impl Health {
             names::detail(failure.detail)
         );
         let (code, terminate) = match failure.detail {
-            Detail::Status(open::Status(code)) | Detail::Retval(code) => (Some(code), None),
+            Detail::Status(Status(code)) | Detail::Retval(code) => (Some(code), None),
             Detail::Sent(cause) | Detail::Received(cause) => (None, Some(cause)),
             Detail::None | Detail::Malformed(_) => (None, None),
         };
         print_field(out, "code", code);
         let errno = failed.error.to_errno().unsigned_abs();
-        let kind = match failed.is_ending() {
-            true => "ending",
-            false => "fault",
+        let kind = if failed.is_ending() {
+            "ending"
+        } else {
+            "fault"
         };
         seq_print!(out, " retries={} errno={errno} kind={kind}", failed.retries);
         print_field(out, "offered", failed.negotiation.offered);

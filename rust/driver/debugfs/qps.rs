@@ -16,9 +16,10 @@ use kernel::{
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     let from = from.try_into().ok()?;
     let (number, qp) = device.qps.map_from(from, Arc::clone).next()?;
-    let (state, connection) = qp.connection();
-    let (state, onchip) = (state as u32, u8::from(qp.sends.is_onchip()));
-    let ipv4 = matches!(&connection, Some(link) if link.local.0.is_ipv4());
+    let (state, connection) = qp.state_and_connection();
+    let state = state as u32;
+    let onchip = u8::from(qp.sq_ring.is_onchip());
+    let ipv4 = matches!(&connection, Some(info) if info.local.address.is_ipv4());
     let (kind, id) = match &qp.receives {
         Receives::Own(ring, _) => ("rq", ring.id),
         Receives::Shared(srq) if ipv4 => ("srq", srq.index),
@@ -28,9 +29,11 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     let prefix = if connection.is_some() { "rc " } else { "" };
     seq_print!(out, "{prefix}qp sq id {number} {kind} id {id}");
     seq_print!(out, " state {state} onchip {onchip}");
-    if let Some(link) = connection {
-        let [local, remote] = [link.local, link.remote].map(|(end, port)| Mapped(end, port));
-        let (tid, state) = (link.tid, link.state);
+    if let Some(info) = connection {
+        let [local, remote] =
+            [info.local, info.remote].map(|end| Mapped(end.address, end.wire_port));
+        let tid = info.hwtid;
+        let state = info.phase as u32;
         seq_print!(out, " ep tid {tid} state {state} {local}->{remote}");
     }
     seq_print!(out, "\n");

@@ -20,13 +20,13 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
         "stag: idx {stag:#x} valid {} key {:#x} state {} pdid {} \
          perm {:#x} ps {} len {:#x} va {:#x}\n",
         u8::from(region.valid),
-        region.key,
-        u8::from(region.registered),
-        region.pd,
-        region.rights.bits(),
-        region.page_order,
-        region.length,
-        region.iova
+        region.stagkey,
+        u8::from(region.stagstate),
+        region.pdid,
+        region.perm,
+        region.ps,
+        region.len,
+        region.va
     );
     Some(index.into())
 }

@@ -37,7 +37,7 @@ impl Context {
     pub(crate) fn new(hw: &Hw, mut udata: Udata<'_>) -> Result<Self> {
         if udata.output_len() >= abi::STATUS_PAGE_OUTPUT {
             let status = &hw.status;
-            let response = abi::ContextResponse {
+            let response = abi::AllocUcontextResp {
                 status_page_key: udata.offer(Mapping::ReadOnly(status.clone()))?,
                 status_page_size: status.len().try_into()?,
                 reserved: 0,
@@ -52,7 +52,7 @@ impl Context {
 
     /// Tells from a command that creates a CQ, and from all before, whether its entries are long.
     pub(crate) fn wants_long_entries(&self, udata: &Udata<'_>) -> bool {
-        if udata.input_len() < abi::CREATE_CQ_INPUT {
+        if udata.input_len() < size_of::<abi::CreateCq>() {
             self.short_entries.store(true, Relaxed);
         }
         !self.short_entries.load(Relaxed)

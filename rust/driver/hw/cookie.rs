@@ -11,15 +11,15 @@ pub(crate) enum Kind {
     FwRequest = 1,
     Atid,
     Hwtid,
-    /// A hwtid, on an ABORT_REQ.
-    Abort,
-    /// A hwtid, on the request to enter RDMA mode.
-    Init,
-    /// A hwtid, on the request to leave it.
-    Fini,
+    /// A hwtid, on a `CPL_ABORT_REQ`.
+    AbortReq,
+    /// A hwtid, on a `FW_RI_TYPE_INIT`.
+    RiInit,
+    /// A hwtid, on a `FW_RI_TYPE_FINI`.
+    RiFini,
     Stid,
-    /// A place among the SYNs that await the firmware.
-    Query,
+    /// An index among the SYNs that await their TID, on a passive `FW_OFLD_CONNECTION_WR`.
+    OfldConn,
 }
 
 /// An id, and a generation that tells its present owner from earlier ones.
@@ -37,7 +37,8 @@ impl Cookie {
 
     pub(crate) fn new(kind: Kind, id: u32, generation: u32) -> Self {
         kernel::warn_on!(id > Self::MAX_ID);
-        let ([id @ .., _], kind) = (id.to_le_bytes(), kind as u8);
+        let [id @ .., _] = id.to_le_bytes();
+        let kind = kind as u8;
         Self {
             id,
             kind,

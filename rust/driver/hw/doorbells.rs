@@ -23,7 +23,7 @@ use kernel::{
         AtomicFlag, //
     }, //
 };
-use t4::abi::DeviceStatus;
+use t4::abi::T4DevStatusPage;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DbState {
@@ -88,7 +88,7 @@ impl Hw {
         *state = next;
         let deferring = next != DbState::Normal;
         if self.doorbells.deferring.xchg(deferring, Relaxed) != deferring {
-            (self.status).write(offset_of!(DeviceStatus, db_off), u8::from(deferring));
+            (self.status).write(offset_of!(T4DevStatusPage, db_off), u8::from(deferring));
             tell(deferring);
         }
         true

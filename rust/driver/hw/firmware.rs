@@ -202,9 +202,10 @@ impl Firmware {
 
     /// Stops relying on the firmware: it gets little time to answer, or none if it has failed.
     pub(crate) fn begin_removal(&self, why: Stop) {
-        match why.is_failure() {
-            true => self.enter(Mode::Silent),
-            false => self.enter(Mode::Removing),
+        if why.is_failure() {
+            self.enter(Mode::Silent)
+        } else {
+            self.enter(Mode::Removing)
         }
     }
 
@@ -252,7 +253,8 @@ impl FwRequest {
     /// Fails with `EIO` if the firmware has been given up on.
     pub(crate) fn post(&self, send: impl FnOnce(u64) -> Result) -> Result {
         let mut table = self.firmware.table.lock();
-        let (mode, generation) = (table.mode, table.last_generation.wrapping_add(1));
+        let mode = table.mode;
+        let generation = table.last_generation.wrapping_add(1);
         table.last_generation = generation;
         let slot = table.slots.get_mut(&self.number).ok_or(EIO)?;
         slot.generation = generation;

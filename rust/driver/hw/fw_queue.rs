@@ -12,19 +12,19 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use t4::resource::{
-    Header,
-    Resource, //
+use t4::fw_wr::{
+    FwRiRes,
+    FwRiResWr, //
 };
 
 fn allocate(resources: usize) -> Result<cxgb4::Request> {
-    cxgb4::Request::with_capacity(Header::size(resources), GFP_KERNEL)
+    cxgb4::Request::with_capacity(FwRiResWr::size(resources), GFP_KERNEL)
 }
 
-fn send(hw: &Hw, mut request: cxgb4::Request, resources: &[Resource], cookie: u64) -> Result {
-    request.push(Header::new(resources, cookie).as_bytes())?;
+fn send(hw: &Hw, mut request: cxgb4::Request, resources: &[FwRiRes], cookie: u64) -> Result {
+    request.push(FwRiResWr::new(resources, cookie).as_bytes())?;
     request.push(resources.as_bytes())?;
-    let id = resources.first().map_or(0, Resource::id);
+    let id = resources.first().map_or(0, FwRiRes::qid);
     trace::request(&hw.adapter, c"resource", id);
     hw.adapter.send(cxgb4::Queue::Control(0), request)
 }
@@ -33,10 +33,11 @@ fn send(hw: &Hw, mut request: cxgb4::Request, resources: &[Resource], cookie: u6
 /// use them, and it forgets them when that ends.
 pub(crate) fn create_pair(
     hw: &Hw,
-    queues: &[Resource],
+    queues: &[FwRiRes],
     held: Arc<firmware::IdsAndMemory>,
 ) -> Result {
-    let (mut fw_request, request) = (hw.firmware.request()?, allocate(queues.len())?);
+    let mut fw_request = hw.firmware.request()?;
+    let request = allocate(queues.len())?;
     let result = fw_request.call(|cookie| send(hw, request, queues, cookie));
     if fw_request.unanswered() {
         fw_request.abandon(held);
@@ -49,15 +50,15 @@ pub(crate) struct FwQueue {
     held: InUse<Arc<firmware::IdsAndMemory>>,
     fw_request: firmware::FwRequest,
     request: cxgb4::Request,
-    reset: Resource,
+    reset: FwRiRes,
 }
 
 impl FwQueue {
     /// Creates `queue`, which uses `held` and is undone by `reset`.
     pub(crate) fn new(
         hw: &Hw,
-        queue: Resource,
-        reset: Resource,
+        queue: FwRiRes,
+        reset: FwRiRes,
         held: Arc<firmware::IdsAndMemory>,
     ) -> Result<Self> {
         let request = allocate(1)?;
@@ -71,9 +72,10 @@ impl FwQueue {
         match this.fw_request.call(create) {
             Ok(()) => Ok(this),
             Err(error) => {
-                match this.fw_request.unanswered() {
-                    true => this.release(hw),
-                    false => drop(this.held.into_inner()),
+                if this.fw_request.unanswered() {
+                    this.release(hw)
+                } else {
+                    drop(this.held.into_inner())
                 }
                 Err(error)
             }

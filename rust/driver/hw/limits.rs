@@ -13,8 +13,8 @@ use kernel::{
 };
 use t4::queue::{
     MAX_RING,
-    SEND_SLOTS,
-    SLOT, //
+    T4_EQ_ENTRY_SIZE,
+    T4_SQ_NUM_SLOTS, //
 };
 
 /// The most completions of a CQ: one entry is its status, and one tells full from empty.
@@ -55,7 +55,8 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub(crate) fn new(info: &Info) -> Result<Self> {
-        let status_slots: u16 = (info.sge_egrstatuspagesize as usize / SLOT).try_into()?;
+        let status_slots: u16 =
+            (info.sge_egrstatuspagesize as usize / T4_EQ_ENTRY_SIZE).try_into()?;
         let status = u32::from(status_slots);
         let send_slots = MAX_RING.checked_sub(status).ok_or(EINVAL)?;
         let one_less =
@@ -63,8 +64,8 @@ impl Limits {
 
         Ok(Self {
             status_slots,
-            max_sends: one_less(send_slots.checked_div(SEND_SLOTS.into()))?,
-            max_receives: one_less(t4::queue::MAX_RECEIVE_TABLE.checked_sub(status))?,
+            max_sends: one_less(send_slots.checked_div(T4_SQ_NUM_SLOTS.into()))?,
+            max_receives: one_less(t4::queue::MAX_RQT_ENTRIES.checked_sub(status))?,
             page_mask: one_less(queues_per_page(info))?,
             rings_for_users: info.chip == Chip::T4,
             direct_requests: info.chip >= Chip::T5,

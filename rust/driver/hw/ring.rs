@@ -27,34 +27,31 @@ use rdma::{
     wr::Sge, //
 };
 use t4::{
-    abi::ring_status,
+    doorbell,
+    fw_wr::EgressQueue,
     queue::{
         self,
-        SEND_SLOTS,
-        SLOT, //
+        status_page,
+        T4_EQ_ENTRY_SIZE,
+        T4_SQ_NUM_SLOTS, //
     },
-    resource::Egress,
     wqe, //
 };
 
 /// What `libcxgb4` may write beyond the status of a send queue.
 const SEND_SLACK: usize = 128;
 
-const SLOT_WORDS: usize = SLOT / size_of::<Word>();
+const SLOT_WORDS: usize = T4_EQ_ENTRY_SIZE / size_of::<Word>();
 
 /// Translates a consumer's buffer.
 #[inline]
-pub(crate) fn buffer(sge: &Sge) -> wqe::Buffer {
-    wqe::Buffer {
-        key: sge.key(),
-        length: sge.length(),
-        address: sge.address(),
-    }
+pub(crate) fn buffer(sge: &Sge) -> wqe::FwRiSge {
+    wqe::FwRiSge::new(sge.key(), sge.length(), sge.address())
 }
 
 /// Translates a list of them.
 #[inline]
-pub(crate) fn buffers(list: &[Sge]) -> impl ExactSizeIterator<Item = wqe::Buffer> + Clone + '_ {
+pub(crate) fn buffers(list: &[Sge]) -> impl ExactSizeIterator<Item = wqe::FwRiSge> + Clone + '_ {
     list.iter().map(buffer)
 }
 
@@ -77,7 +74,9 @@ impl Shape {
     fn new(hw: &Hw, entries: u32, each: u16, slack: usize, user: bool) -> Option<Self> {
         let entries = u16::try_from(entries).ok()?;
         let with_status = usize::from(entries.checked_add(hw.limits.status_slots)?);
-        let bytes = with_status.checked_mul(each.into())?.checked_mul(SLOT)?;
+        let bytes = with_status
+            .checked_mul(each.into())?
+            .checked_mul(T4_EQ_ENTRY_SIZE)?;
         let unit = if user { PAGE_SIZE } else { 1 };
         let slots = entries.checked_mul(each)?;
         Some(Self {
@@ -91,17 +90,17 @@ impl Shape {
     }
 
     pub(crate) fn for_sends(hw: &Hw, entries: u32, user: bool) -> Result<Self> {
-        Self::new(hw, entries, SEND_SLOTS, SEND_SLACK, user).ok_or(E2BIG)
+        Self::new(hw, entries, T4_SQ_NUM_SLOTS, SEND_SLACK, user).ok_or(E2BIG)
     }
 
     pub(crate) fn for_receives(hw: &Hw, entries: u32, user: bool) -> Result<Self> {
-        Self::new(hw, entries, queue::RECEIVE_SLOTS, 0, user).ok_or(E2BIG)
+        Self::new(hw, entries, queue::T4_RQ_NUM_SLOTS, 0, user).ok_or(E2BIG)
     }
 
     /// Where `field` of the status is.
     #[inline]
     fn status(&self, field: usize) -> usize {
-        (usize::from(self.slots).wrapping_mul(SLOT)).wrapping_add(field)
+        (usize::from(self.slots).wrapping_mul(T4_EQ_ENTRY_SIZE)).wrapping_add(field)
     }
 }
 
@@ -118,11 +117,12 @@ pub(crate) struct Table {
 impl Table {
     /// Takes memory for a table that holds `entries` receives.
     pub(crate) fn new(hw: &Hw, entries: u16) -> Result<(Self, resource::Range)> {
-        let entries = u32::from(entries).max(queue::MIN_RECEIVE_TABLE);
+        let entries = u32::from(entries).max(queue::MIN_RQT_ENTRIES);
         let entries = entries.next_power_of_two();
         let range =
             (hw.resources.rqt).take(entries.checked_mul(resource::RQT_ENTRY).ok_or(E2BIG)?)?;
-        let (address, start) = (range.address(), hw.adapter.info().rq.start);
+        let address = range.address();
+        let start = hw.adapter.info().rq.start;
         let table = Self {
             entries,
             address,
@@ -163,7 +163,8 @@ impl Ring {
             doorbell: hw.adapter.doorbell(id.get(), QueueKind::Egress)?,
             direct_requests: hw.limits.direct_requests,
         };
-        let (_id, _memory) = (id, memory);
+        let _id = id;
+        let _memory = memory;
         Ok((ring, Claim { _id, _memory }))
     }
 
@@ -183,11 +184,11 @@ impl Ring {
     }
 
     /// Describes the ring to the firmware.
-    pub(crate) fn describe(&self) -> Egress {
-        Egress {
-            id: self.id,
-            slots: self.shape.all_slots,
-            address: match &self.memory {
+    pub(crate) fn describe(&self) -> EgressQueue {
+        EgressQueue {
+            eqid: self.id,
+            eqsize: self.shape.all_slots,
+            eqaddr: match &self.memory {
                 Memory::Host(buffer) => buffer.address(),
                 Memory::Onchip(range) => range.address().into(),
             },
@@ -227,7 +228,7 @@ impl Ring {
 
     /// The slot at which a user's library says that it will put its next request.
     pub(crate) fn user_producer(&self, hw: &Hw) -> Result<u16> {
-        let offset = self.shape.status(ring_status::PRODUCER);
+        let offset = self.shape.status(status_page::HOST_WQ_PIDX);
         let said = match &self.memory {
             Memory::Host(pages) => pages.read(offset).ok_or(EINVAL)?,
             Memory::Onchip(range) => {
@@ -259,7 +260,7 @@ impl Ring {
             return;
         }
         match written.slots {
-            slots @ 1..=queue::MAX_INCREMENT => self.doorbell.ring_locked(self.word(slots), lock),
+            slots @ 1..=doorbell::PIDX_T5_M => self.doorbell.ring_locked(self.word(slots), lock),
             slots => self.ring_doorbell(slots),
         }
     }
@@ -272,14 +273,14 @@ impl Ring {
 
     #[inline(always)]
     fn word(&self, slots: u16) -> u32 {
-        queue::announce(self.doorbell.queue, slots)
+        doorbell::pidx_increment(self.doorbell.queue, slots)
     }
 
     /// Tells the adapter of `slots` more slots.
     #[inline(never)]
     pub(crate) fn ring_doorbell(&self, mut slots: u16) {
         while slots != 0 {
-            let step = slots.min(queue::MAX_INCREMENT);
+            let step = slots.min(doorbell::PIDX_T5_M);
             self.doorbell.ring(self.word(step));
             slots = slots.wrapping_sub(step);
         }
@@ -328,9 +329,10 @@ impl<'a> Writer<'a> {
         // A ring's slots are counted in 16 bits.
         #[expect(clippy::cast_possible_truncation)]
         let slots = |words: usize| (words / SLOT_WORDS) as u16;
-        let lap = match self.next < self.start {
-            true => self.ring.len(),
-            false => 0,
+        let lap = if self.next < self.start {
+            self.ring.len()
+        } else {
+            0
         };
 
         *producer = slots(self.next);
@@ -342,12 +344,12 @@ impl<'a> Writer<'a> {
     }
 }
 
-impl wqe::Ring for Writer<'_> {
+impl wqe::WqeWriter for Writer<'_> {
     #[inline(always)]
     fn start<const N: usize>(&mut self, words: [u64; N]) {
         if let Some(places) = self.ring.get(self.next..).and_then(<[_]>::first_chunk::<N>) {
             for (place, word) in places.iter().zip(&words) {
-                place.set(word.to_be());
+                place.set(*word);
             }
             self.next = self.next.wrapping_add(N);
         } else {
@@ -361,7 +363,7 @@ impl wqe::Ring for Writer<'_> {
             self.next = 0;
         }
         if let Some(place) = self.ring.get(self.next) {
-            place.set(word.to_be());
+            place.set(word);
             self.next = self.next.wrapping_add(1);
         } else {
             overran();

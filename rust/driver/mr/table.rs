@@ -47,10 +47,10 @@ use kernel::{
     }, //
 };
 use t4::{
-    memory::Write,
+    fw_wr::ulp_mem_io::MemWrite,
     tpt::{
         self,
-        Region, //
+        TptAttributes, //
     }, //
 };
 
@@ -77,9 +77,9 @@ impl Regions {
 }
 
 /// Reads what the adapter holds for `stag`.
-pub(crate) fn read_back(hw: &Hw, stag: u32) -> Result<Region> {
-    let entry: tpt::Entry = zerocopy::transmute!(hw.adapter.read_tpte(stag)?);
-    Ok(Region::from(&entry))
+pub(crate) fn read_back(hw: &Hw, stag: u32) -> Result<TptAttributes> {
+    let entry: tpt::FwRiTpte = zerocopy::transmute!(hw.adapter.read_tpte(stag)?);
+    Ok(TptAttributes::from(&entry))
 }
 
 /// The host memory behind a region.
@@ -105,7 +105,7 @@ struct Holdings {
 /// An entry that the adapter may hold. It ends with [`Stag::release`].
 pub(crate) struct Stag {
     /// As it was created.
-    pub(crate) region: Region,
+    pub(crate) region: TptAttributes,
     /// Of the entry, in the adapter's memory.
     address: u32,
     /// Before `holdings`, so that it is dropped before its index is free again.
@@ -119,8 +119,9 @@ pub(crate) struct Stag {
 impl Stag {
     /// Takes a free entry of `pd` for `region`, with a key and a page list of its own.
     #[inline(never)]
-    fn reserve(pd: &Pd, mut region: Region, backing: Backing) -> Result<Self> {
-        let (hw, info) = (&*pd.hw, pd.hw.adapter.info());
+    fn reserve(pd: &Pd, mut region: TptAttributes, backing: Backing) -> Result<Self> {
+        let hw = &*pd.hw;
+        let info = pd.hw.adapter.info();
         let pages = match &backing {
             Backing::Everything => 0,
             Backing::User(memory) => memory.pages().len(),
@@ -131,10 +132,11 @@ impl Stag {
         let page_list = (bytes != 0).then(|| hw.resources.pbl.take(bytes));
         let page_list = page_list.transpose()?;
         if let Some(list) = &page_list {
-            region.page_list = list.address().checked_sub(info.pbl.start).ok_or(EINVAL)? / 8;
+            region.pbladdr = list.address().checked_sub(info.pbl.start).ok_or(EINVAL)? / 8;
         }
-        (region.valid, region.pd) = (true, pd.domain.pdid());
-        region.key = random::u32().to_le_bytes()[0];
+        region.valid = true;
+        region.pdid = pd.domain.pdid();
+        region.stagkey = random::u32().to_le_bytes()[0];
 
         let holdings = Holdings {
             index: hw.resources.stags.take()?,
@@ -144,7 +146,7 @@ impl Stag {
             staging: SetOnce::new(),
         };
         let holdings = Arc::new(holdings, GFP_KERNEL)?;
-        let registered = RcuArc::wrap(AtomicFlag::new(region.registered))?;
+        let registered = RcuArc::wrap(AtomicFlag::new(region.stagstate))?;
         let index = holdings.index.get() as usize;
         let offset = holdings.index.get().checked_mul(TPT_ENTRY).ok_or(EINVAL)?;
         Ok(Self {
@@ -152,13 +154,13 @@ impl Stag {
             address: offset.checked_add(info.stag.start).ok_or(EINVAL)?,
             listing: pd.regions.0.insert(index, registered, GFP_KERNEL)?,
             fw_request: hw.firmware.request()?,
-            dereg_request: Request::with_capacity(Write::ONE_UNIT_LEN, GFP_KERNEL)?,
+            dereg_request: Request::with_capacity(MemWrite::ONE_UNIT_LEN, GFP_KERNEL)?,
             holdings: InUse::new(holdings),
         })
     }
 
     /// Writes `region` into such an entry.
-    pub(super) fn new(pd: &Pd, region: Region, backing: Backing) -> Result<Self> {
+    pub(super) fn new(pd: &Pd, region: TptAttributes, backing: Backing) -> Result<Self> {
         let hw = &*pd.hw;
         let mut stag = Self::reserve(pd, region, backing)?;
         let mut upload = upload::Upload::new(hw);
@@ -181,12 +183,12 @@ impl Stag {
         if let (Backing::User(memory), Some(list)) = (&holdings.backing, &holdings.page_list) {
             upload.page_list(&mut self.fw_request, list.address(), memory.pages())?;
         }
-        let entry = tpt::Entry::from(&self.region);
+        let entry = tpt::FwRiTpte::from(&self.region);
         upload.bytes(&mut self.fw_request, self.address, entry.as_bytes())
     }
 
     pub(super) fn get(&self) -> u32 {
-        (self.holdings.index.get() << 8) | u32::from(self.region.key)
+        (self.holdings.index.get() << 8) | u32::from(self.region.stagkey)
     }
 
     /// Notes that a fast registration is being posted, and tells whether the region was free.
@@ -202,8 +204,9 @@ impl Stag {
         let holdings = self.holdings.into_inner();
         let domain = holdings.domain.clone();
         self.fw_request.release_region(holdings, domain, |cookie| {
-            let (cookie, free) = (Some(cookie), tpt::Entry::default());
-            let write = Write { address, cookie }.inline(hw.chip(), free.as_bytes());
+            let cookie = Some(cookie);
+            let free = tpt::FwRiTpte::default();
+            let write = MemWrite { address, cookie }.immediate(hw.chip(), free.as_bytes());
             trace::request(&hw.adapter, c"mem-write", address);
             request.push(write.as_bytes())?;
             hw.adapter.send(upload::QUEUE, request)

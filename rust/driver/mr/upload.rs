@@ -26,9 +26,10 @@ use kernel::{
     page::PAGE_SIZE,
     prelude::*, //
 };
-use t4::memory::{
-    Write,
-    MAX_INLINE,
+use t4::fw_wr::ulp_mem_io::{
+    MemWrite,
+    MAX_DSGL,
+    MAX_IMMEDIATE,
     UNIT, //
 };
 
@@ -136,21 +137,21 @@ impl<'a> Upload<'a> {
         let staged = staged.zip(hw.adapter.info().rxq_ids.first());
 
         // All requests are made before any is sent, so that running out of memory sends nothing.
-        let mut requests = KVec::with_capacity(data.len().div_ceil(MAX_INLINE), GFP_KERNEL)?;
+        let mut requests = KVec::with_capacity(data.len().div_ceil(MAX_IMMEDIATE), GFP_KERNEL)?;
         let mut done = 0;
         while let Some(rest) = data.get(done..).filter(|rest| !rest.is_empty()) {
             let fetch = staged.filter(|_| rest.len() > threshold);
             let len = match fetch {
-                Some(_) => rest.len().min(t4::memory::MAX_FETCHED) & !(UNIT - 1),
-                None => rest.len().min(MAX_INLINE),
+                Some(_) => rest.len().min(MAX_DSGL) & !(UNIT - 1),
+                None => rest.len().min(MAX_IMMEDIATE),
             };
-            let write = Write {
+            let write = MemWrite {
                 address: address.checked_add(done.try_into()?).ok_or(EINVAL)?,
                 cookie: (len == rest.len()).then_some(cookie),
             };
             let request = match fetch {
-                Some((from, &queue)) => write.fetched(queue, from.wrapping_add(done as u64), len),
-                None => write.inline(hw.chip(), rest),
+                Some((from, &queue)) => write.dsgl(queue, from.wrapping_add(done as u64), len),
+                None => write.immediate(hw.chip(), rest),
             };
             let request = Request::from_bytes(request.as_bytes(), GFP_KERNEL)?;
             requests.push(request, GFP_KERNEL)?;

@@ -13,7 +13,7 @@ use crate::{
 };
 use abstractions::compat::errors::ECONNRESET;
 use host_port::Admission;
-use iwarp::endpoint::Milestone;
+use iwarp::endpoint::HistoryBit;
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -66,7 +66,7 @@ impl Provider for Device {
         if let Some(listener) = self.cm.listener(cookie.into()) {
             details.u32(c"state", listener.phase() as u32)?;
             details.u64_hex(c"flags", 0)?;
-            details.u64_hex(c"history", Milestone::CmIdRefed.mask().into())?;
+            details.u64_hex(c"history", HistoryBit::CmIdRefed.mask().into())?;
             details.u32(c"stid", listener.stid)?;
             return details.u32(c"backlog", listener.backlog);
         }
@@ -77,12 +77,12 @@ impl Provider for Device {
         details.u32(c"state", view.summary.phase as u32)?;
         details.u64_hex(c"flags", view.summary.flags.into())?;
         details.u64_hex(c"history", view.summary.history.into())?;
-        details.u32(c"hwtid", view.facts.hwtid)?;
+        details.u32(c"hwtid", view.info.hwtid)?;
         details.u32(c"ord", view.summary.depths.ord.into())?;
         details.u32(c"ird", view.summary.depths.ird.into())?;
-        details.u32(c"emss", view.facts.mss.into())?;
+        details.u32(c"emss", view.info.emss.into())?;
         if endpoint.syn.is_none() {
-            details.u32(c"atid", view.facts.atid)?;
+            details.u32(c"atid", view.info.atid)?;
         }
         Ok(())
     }

@@ -81,9 +81,10 @@ pub(super) fn read(device: &Device, values: &mut [u64]) -> Result {
     // cxgb4 spins for the mailbox to read these, and so does a port that is coming up. Two such can
     // keep the mailbox's sleeping owner off the processors for half a minute. So the core's first
     // reads, which nobody has asked for, get zeros.
-    let tcp = match device.registered.load(Relaxed) {
-        true => device.hw.adapter.tcp_stats()?,
-        false => Default::default(),
+    let tcp = if device.registered.load(Relaxed) {
+        device.hw.adapter.tcp_stats()?
+    } else {
+        Default::default()
     };
     let tcp =
         [tcp.v4, tcp.v6].map(|tcp| [tcp.in_segs, tcp.out_segs, tcp.retrans_segs, tcp.out_rsts]);

@@ -53,7 +53,7 @@ impl rdma::pd::ProtectionDomain<Device> for mr::Pd {
         // Applications know this error from the C driver.
         let id = device.hw.resources.pds.take().map_err(|_| EINVAL)?;
         if let Some(mut user) = user {
-            user.udata.respond(&abi::PdResponse { pdid: id.get() })?;
+            user.udata.respond(&abi::AllocPdResp { pdid: id.get() })?;
         }
         Ok(Self {
             hw: device.hw.clone(),
@@ -107,7 +107,7 @@ impl qp::QueuePair<Device> for QpObject {
     }
 
     fn disconnect(&self) {
-        self.qp.give_up();
+        self.qp.begin_destruction();
     }
 
     fn destroy(self) {

@@ -3,50 +3,54 @@
 //! Errors that the adapter reports of its own accord, in softirq context.
 
 use super::{
+    state::QpError,
     Qp,
     Qps, //
 };
 use crate::hw::Hw;
 use abstractions::workqueue::DeferredDropArc;
 use cxgb4::trace;
-use iwarp::mpa::Terminate;
-use kernel::{
-    fmt,
-    prelude::*, //
-};
+use iwarp::qp::QpMachine;
+use kernel::fmt;
 use rdma::qp::Event;
 use t4::cqe::{
+    terminate_cause,
     Cqe,
-    Status,
-    Subject, //
+    CqeKind,
+    CqeType,
+    Status, //
 };
 
-/// An operation of a queue pair has failed.
+/// Handles a `CPL_FW6_MSG` of type `FW6_TYPE_CQE`: the adapter has halted a QP for an error.
 #[inline(never)]
-pub(crate) fn async_error(hw: &Hw, qps: &Qps, entry: &[u8; 32]) {
-    let cqe = &Cqe::from_bytes(entry);
-    let (number, opcode, status) = (cqe.qp(), cqe.opcode().name(), cqe.status().name());
-    let direction = if cqe.is_send_side() {
-        trace::Direction::Outgoing
-    } else {
-        trace::Direction::Incoming
+pub(crate) fn async_error(hw: &Hw, qps: &Qps, cqe: &Cqe) {
+    let number = cqe.qpid();
+    let direction = match cqe.cqe_type() {
+        CqeType::Sq => trace::Direction::Outgoing,
+        CqeType::Rq => trace::Direction::Incoming,
     };
-    trace::async_error(&hw.adapter, number, direction, opcode, status);
+    trace::async_error(
+        &hw.adapter,
+        number,
+        direction,
+        cqe.opcode().name(),
+        cqe.status().name(),
+    );
     let error = Described(cqe);
     let Some(qp) = qps.get(number as usize).map(DeferredDropArc::<Qp>::from) else {
         hw.stats.stray.bump();
         return log_ratelimited!(dev_err, hw.adapter, "error on unknown QP {number}: {error}");
     };
 
-    let cq = match cqe.is_send_side() {
-        true => &qp.send_cq,
-        false => &qp.receive_cq,
+    let cq = match cqe.cqe_type() {
+        CqeType::Sq => &qp.send_cq,
+        CqeType::Rq => &qp.receive_cq,
     };
     let id = cq.id;
     log_ratelimited!(dev_err, hw.adapter, "error on QP {number} CQ {id}: {error}");
     if let Some(event) = event(cqe) {
-        let (layer_etype, ecode) = cqe.terminate_code();
-        qp.terminate(Terminate { layer_etype, ecode }, event);
+        let cause = terminate_cause(cqe);
+        qp.run(QpError { event, cause }, QpMachine::async_error);
         cq.wake_if_armed();
     }
 }
@@ -54,7 +58,7 @@ pub(crate) fn async_error(hw: &Hw, qps: &Qps, entry: &[u8; 32]) {
 /// Returns what the consumer is told of an error.
 fn event(cqe: &Cqe) -> Option<Event> {
     Some(match cqe.status() {
-        _ if cqe.subject() == Subject::PeerAccess => Event::RequestError,
+        _ if cqe.kind() == CqeKind::PeerAccess => Event::RequestError,
         Status::SUCCESS => return None,
         Status::STAG
         | Status::PDID
@@ -74,13 +78,15 @@ struct Described<'a>(&'a Cqe);
 impl fmt::Display for Described<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cqe = self.0;
-        let (opcode, status) = (cqe.opcode(), cqe.status());
-        let direction = match cqe.is_send_side() {
-            true => "outgoing",
-            false => "incoming",
+        let opcode = cqe.opcode();
+        let status = cqe.status();
+        let direction = match cqe.cqe_type() {
+            CqeType::Sq => "outgoing",
+            CqeType::Rq => "incoming",
         };
-        let (high, low) = (cqe.key(), cqe.sequence());
-        f.write_fmt(fmt!(
+        let high = cqe.stag();
+        let low = cqe.msn();
+        f.write_fmt(format_args!(
             "{direction} {opcode}, status {status}, wrid {high:#010x}:{low:#010x}"
         ))
     }

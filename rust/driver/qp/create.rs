@@ -3,12 +3,9 @@
 //! Creating a queue pair.
 
 use super::{
-    state::State,
-    stop::{
-        Activity,
-        SharedQueues, //
-    },
-    timing::Timing,
+    receive_queue::Rq,
+    send_queue::Sq,
+    stop::SharedQueues,
     Claims,
     Cq,
     Dev,
@@ -26,7 +23,6 @@ use crate::{
             self,
             User, //
         },
-        empty_slots,
         fw_queue,
         ring::{
             Claim,
@@ -42,14 +38,15 @@ use abstractions::{
     latch::Latch,
     new_lock, //
 };
+use iwarp::qp::{
+    Owner,
+    QpMachine,
+    ReceiveSource, //
+};
 use kernel::{
     new_work,
     prelude::*,
     sync::Arc, //
-};
-use queues::{
-    ReceiveQueue,
-    SendQueue, //
 };
 use rdma::{
     qp::{
@@ -63,8 +60,8 @@ use rdma::{
 };
 use t4::{
     abi,
-    resource::Resource,
-    wqe::MAX_INLINE, //
+    fw_wr::FwRiRes,
+    wqe::T4_MAX_SEND_INLINE, //
 };
 
 /// The fewest entries of a ring.
@@ -81,7 +78,11 @@ fn entries(hw: &Hw, limit: &str, requests: u32, most: u32) -> Result<u32> {
 fn shapes(request: &qp::Request<'_, impl Dev>, of_user: bool) -> Result<(Shape, Option<Shape>)> {
     let hw = &*request.pd.hw;
     let wanted = &request.capacity;
-    if hw.exceeds("max_inline_data", wanted.max_inline_data, MAX_INLINE as u64) {
+    if hw.exceeds(
+        "max_inline_data",
+        wanted.max_inline_data,
+        T4_MAX_SEND_INLINE as u64,
+    ) {
         return Err(EINVAL);
     }
     let receives = if request.srq.is_none() {
@@ -128,13 +129,15 @@ fn claim_receives(
     let hw = &*request.pd.hw;
     let mut claims = Claims {
         domain: request.pd.domain.clone(),
-        _sends: sends,
-        _receives: None,
+        _sq: sends,
+        _rq: None,
+        _rqt: None,
     };
     let receives = if let Some(shape) = shape {
         let (ring, claim) = Ring::on_host(hw, context::queue_ids(hw, user).qp()?, shape)?;
         let (table, range) = Table::new(hw, shape.entries)?;
-        claims._receives = Some((claim, range));
+        claims._rq = Some(claim);
+        claims._rqt = Some(range);
         Receives::Own(ring, table)
     } else {
         Receives::Shared(request.srq.ok_or(EINVAL)?.srq.clone())
@@ -143,35 +146,27 @@ fn claim_receives(
 }
 
 impl Inner {
-    /// Allocates the records for so many requests. The rest is made in place, to spare the stack.
+    /// Allocates the records of the WQEs. The rest is made in place, to spare the stack.
     #[inline(never)]
-    fn new(sends: u16, receives: u16, logged: bool) -> Result<impl Init<Self>> {
-        let sends = usize::from(sends);
-        let receives = usize::from(receives);
-        let timing = logged.then(|| Timing::new(sends, receives)).transpose()?;
-        let send_slots = empty_slots(sends)?;
-        let receive_slots = empty_slots(receives)?;
+    fn new(hw: &Hw, owner: Owner, sq_ring: &Ring, receives: &Receives) -> Result<impl Init<Self>> {
+        let records = |ring: &Ring| match owner {
+            Owner::Kernel => ring.shape.entries,
+            Owner::User => 0,
+        };
+        let sq = Sq::new(hw, sq_ring.id, records(sq_ring))?;
+        let (rq, source) = match receives {
+            Receives::Own(ring, _) => (Rq::new(hw, ring.id, records(ring))?, ReceiveSource::Rq),
+            Receives::Shared(_) => (Rq::new(hw, 0, 0)?, ReceiveSource::Srq),
+        };
         Ok(init!(Self {
-            state: State::Idle,
-            connection: None,
+            machine: QpMachine::new(owner, source),
+            sq,
+            rq,
+            endpoint: None,
             ird: None,
             claims: None,
-            activity: Activity::Stopped,
-            overdue: false,
             unstopped: None,
             leftover: None,
-            ended: false,
-            flushed: false,
-            reported: false,
-            postponed: None,
-            last_wqe_reported: false,
-            sends: SendQueue::new(send_slots),
-            receives: ReceiveQueue::new(receive_slots),
-            timing,
-            send_producer: 0,
-            receive_producer: 0,
-            debts: Default::default(),
-            sequence: 1,
         }))
     }
 }
@@ -195,13 +190,10 @@ impl Qp {
             max_recv_wr: own.map_or(0, |shape| shape.capacity),
             max_send_sge: request.capacity.max_send_sge,
             max_recv_sge: own.map_or(0, |_| request.capacity.max_recv_sge),
-            max_inline_data: MAX_INLINE.try_into()?,
+            max_inline_data: T4_MAX_SEND_INLINE.try_into()?,
         };
-        let receive_entries = own.map_or(0, |shape| shape.entries);
-        let inner = match of_user {
-            true => Inner::new(0, 0, false)?,
-            false => Inner::new(sends.shape.entries, receive_entries, hw.wr_log.is_some())?,
-        };
+        let owner = if of_user { Owner::User } else { Owner::Kernel };
+        let inner = Inner::new(hw, owner, &sends, &receives)?;
         let qp = pin_init!(Self {
             hw: hw.clone(),
             regions: regions.clone(),
@@ -209,7 +201,7 @@ impl Qp {
             of_user,
             signal_all: request.signal_all,
             capacity,
-            sends,
+            sq_ring: sends,
             receives,
             send_cq: request.send_cq.cq.clone(),
             receive_cq: request.receive_cq.cq.clone(),
@@ -222,32 +214,33 @@ impl Qp {
         Ok(qp)
     }
 
-    /// Tells the firmware about the rings.
+    /// Sends the `FW_RI_RES_WR` that creates the rings in the adapter, and sleeps for the reply.
     #[inline(never)]
-    fn introduce(&self, claims: &Arc<Claims>) -> Result {
+    fn create_in_adapter(&self, claims: &Arc<Claims>) -> Result {
         // Each ring names the other's CQ, as in the C driver. That has no effect on completions,
         // whose CQs are given when a connection starts.
-        let sends = Resource::send_queue(&self.sends.describe(), self.receive_cq.id);
+        let sends = FwRiRes::write_sq(&self.sq_ring.describe(), self.receive_cq.id);
         // The firmware has only ever been sent these with room for one more queue.
         let queues: &[_] = match self.ring(Side::Receive) {
             Some(ring) => {
-                let receives = Resource::receive_queue(&ring.describe(), self.send_cq.id);
-                &[sends, receives, Resource::NONE]
+                let receives = FwRiRes::write_rq(&ring.describe(), self.send_cq.id);
+                &[sends, receives, FwRiRes::PADDING]
             }
-            None => &[sends, Resource::NONE],
+            None => &[sends, FwRiRes::PADDING],
         };
         fw_queue::create_pair(&self.hw, queues, claims.clone())
     }
 
     #[inline(never)]
     fn offer(&self, udata: &mut Udata<'_>) -> Result {
-        let (hw, shape) = (&*self.hw, self.sends.shape);
-        let (sq_key, sq_db_gts_key) = self.sends.offer(hw, udata)?;
-        let mut response = abi::QpResponse {
+        let hw = &*self.hw;
+        let shape = self.sq_ring.shape;
+        let (sq_key, sq_db_gts_key) = self.sq_ring.offer(hw, udata)?;
+        let mut response = abi::CreateQpResp {
             sq_key,
             sq_db_gts_key,
             sq_memsize: shape.bytes as u64,
-            sqid: self.sends.id,
+            sqid: self.sq_ring.id,
             sq_size: shape.entries.into(),
             qid_mask: hw.limits.page_mask,
             ..Default::default()
@@ -258,16 +251,16 @@ impl Qp {
             response.rqid = ring.id;
             response.rq_size = ring.shape.entries.into();
         }
-        if self.sends.is_onchip() {
+        if self.sq_ring.is_onchip() {
             let page = hw.adapter.onchip_sync_page()?;
             response.ma_sync_key = udata.offer(Mapping::Io {
                 range: page,
                 owner: None,
             })?;
-            response.flags |= abi::QP_ONCHIP;
+            response.flags |= abi::C4IW_QPF_ONCHIP;
         }
         if hw.limits.write_with_immediate {
-            response.flags |= abi::QP_WRITE_WITH_IMMEDIATE;
+            response.flags |= abi::C4IW_QPF_WRITE_W_IMM;
         }
         udata.respond(&response)
     }
@@ -305,7 +298,7 @@ impl QpObject {
         if let Some(mut user) = user {
             qp.offer(&mut user.udata)?;
         }
-        qp.introduce(&claims)?;
+        qp.create_in_adapter(&claims)?;
 
         let join = |cq: &Arc<Cq>, needed: bool| {
             let needed = needed && !qp.of_user;

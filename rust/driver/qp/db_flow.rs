@@ -82,7 +82,7 @@ fn resume(hw: &Hw, qps: &Qps) {
         hw.stats.db_state_transitions.bump();
         // Those that posted after their turn, and before they could see the new state.
         for qp in qps.values() {
-            qp.settle_doorbells();
+            qp.stop_deferring();
         }
     } else {
         hw.stats.db_fc_interruptions.bump();
@@ -91,15 +91,20 @@ fn resume(hw: &Hw, qps: &Qps) {
 
 /// Rings for every queue pair that owes it. Returns `false` if the FIFO has filled again.
 fn pay_debts(hw: &Hw, qps: &Qps) -> bool {
-    let (start, level) = (Instant::now(), hw.adapter.info().dbfifo_int_thresh.max(1));
-    for (count, qp) in qps.values().filter(|qp| qp.owes_doorbells()).enumerate() {
+    let start = Instant::now();
+    let level = hw.adapter.info().dbfifo_int_thresh.max(1);
+    for (count, qp) in qps
+        .values()
+        .filter(|qp| qp.has_deferred_doorbells())
+        .enumerate()
+    {
         if count % BATCH == 0 {
             await_room(hw, level, start);
         }
         if hw.doorbells.state() != DbState::FlowControl {
             return false;
         }
-        qp.pay_doorbells();
+        qp.ring_deferred();
     }
     true
 }

@@ -3,7 +3,7 @@
 //! What `rdma res show qp -dd` says of a kernel consumer's queue pair, under the C driver's names.
 
 use super::{
-    complete,
+    wc,
     Inner,
     Qp,
     Receives, //
@@ -12,6 +12,7 @@ use crate::hw::{
     ring::Table,
     Slots, //
 };
+use iwarp::qp::Posting;
 use kernel::prelude::*;
 use rdma::DriverDetails;
 
@@ -36,38 +37,39 @@ impl Qp {
     }
 
     fn describe_sends(&self, inner: &Inner, done: usize, details: &mut DriverDetails) -> Result {
-        let queue = inner.sends.requests();
+        let queue = inner.sq.wqes();
         let (oldest, in_use) = unpolled(queue, done);
+        let flushed = inner.machine.posting() == Posting::FlushNow;
         // Where a flush would start, which is "nowhere" until the first completion.
-        let flush_start = Some(queue.head()).filter(|&head| head != 0 || inner.flushed);
+        let flush_start = Some(queue.cidx()).filter(|&cidx| cidx != 0 || flushed);
         details.numbers(&[
             (c"sqid", self.number() as usize),
-            (c"flushed", inner.flushed.into()),
-            (c"memsize", self.sends.shape.bytes),
+            (c"flushed", flushed.into()),
+            (c"memsize", self.sq_ring.shape.bytes),
             (c"cidx", oldest),
-            (c"pidx", queue.tail()),
-            (c"wq_pidx", inner.send_producer.into()),
+            (c"pidx", queue.pidx()),
+            (c"wq_pidx", inner.sq.producer.wq_pidx.into()),
             (c"flush_cidx", flush_start.unwrap_or(u32::MAX as usize)),
             (c"in_use", in_use),
             (c"size", queue.size()),
         ])?;
-        details.u32_hex(c"flags", self.sends.is_onchip().into())?;
+        details.u32_hex(c"flags", self.sq_ring.is_onchip().into())?;
 
         for (index, sent) in queue.ends() {
             details.u32(c"idx", index.try_into()?)?;
             details.u32(c"opcode", sent.request.opcode.0.into())?;
             details.u32(c"complete", sent.outcome().is_some().into())?;
             if let Some(outcome) = sent.outcome() {
-                details.u32(c"cqe_status", complete::status(outcome).0.into())?;
+                details.u32(c"cqe_status", wc::cqe_status(outcome).0.into())?;
             }
             details.u32(c"signaled", sent.signalled.into())?;
-            details.u32(c"flushed", inner.sends.is_flushed().into())?;
+            details.u32(c"flushed", inner.sq.is_flushed().into())?;
         }
         Ok(())
     }
 
     fn describe_receives(&self, inner: &Inner, done: usize, details: &mut DriverDetails) -> Result {
-        let queue = inner.receives.requests();
+        let queue = inner.rq.wqes();
         let (oldest, in_use) = unpolled(queue, done);
         let (id, bytes, table) = match &self.receives {
             Receives::Own(ring, table) => (ring.id, ring.shape.bytes, *table),
@@ -77,9 +79,9 @@ impl Qp {
             (c"rqid", id as usize),
             (c"memsize", bytes),
             (c"cidx", oldest),
-            (c"pidx", queue.tail()),
-            (c"wq_pidx", inner.receive_producer.into()),
-            (c"msn", (inner.sequence as usize).wrapping_sub(done)),
+            (c"pidx", queue.pidx()),
+            (c"wq_pidx", inner.rq.producer.wq_pidx.into()),
+            (c"msn", (inner.rq.msn as usize).wrapping_sub(done)),
         ])?;
         details.u32_hex(c"rqt_hwaddr", table.address)?;
         details.u32(c"rqt_size", table.entries)?;

@@ -1,33 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The states of a queue pair, and flushing it.
+//! Steps a QP's state machine under the QP's lock, and carries out what it decides afterwards.
 //!
-//! A state changes under the queue pair's lock. A flush needs the CQs' locks first, and so follows
-//! once that has been dropped. Only the consumer's own calls sleep.
-//!
-//! A flush hands buffers back, so it waits until the adapter has stopped. So does the error flag of
-//! a user's ring, on seeing which the library flushes by itself.
+//! Only the consumer's own calls sleep.
 
 use super::{
-    stop::Activity,
-    Connection,
-    Description,
+    ConnectionInfo,
     Inner,
     Locked,
     Qp,
-    Receives,
     Side, //
 };
 use abstractions::compat::barrier::{
     mb,
     Write, //
 };
-use core::mem;
 use cxgb4::trace;
-use iwarp::mpa::Terminate;
+use iwarp::{
+    mpa::Terminate,
+    qp::{
+        Effects,
+        EndpointCall,
+        ModifyError,
+        QpMachine,
+        QpState, //
+    }, //
+};
 use kernel::{
     prelude::*,
-    sync::Arc,
     time::Delta, //
 };
 use rdma::qp::{
@@ -35,88 +35,110 @@ use rdma::qp::{
     Change,
     Event, //
 };
-use t4::abi::ring_status;
+use t4::queue::status_page;
 
-/// How long a user's move to the error state waits for the stop, from which on the library refuses
-/// requests. Nothing is handed back when this runs out.
-const USER_PATIENCE: Delta = Delta::from_secs(1);
+/// How long a user's move to ERROR waits for the adapter to stop, which is when libcxgb4 begins to
+/// refuse work requests. Nothing is flushed when this runs out.
+const USER_STOP_TIMEOUT: Delta = Delta::from_secs(1);
 
-/// The states of RDMA Consortium's verbs, numbered as `qps` shows them.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum State {
-    Idle = 0,
-    Ready = 1,
-    Error = 2,
-    Terminate = 3,
-    Closing = 4,
-}
-
-impl From<State> for qp::State {
-    fn from(state: State) -> Self {
-        match state {
-            State::Idle => Self::Init,
-            State::Ready => Self::ReadyToSend,
-            State::Error => Self::Error,
-            State::Terminate => Self::SendQueueError,
-            State::Closing => Self::SendQueueDrained,
-        }
+pub(super) fn to_ib_state(state: QpState) -> qp::State {
+    match state {
+        QpState::Idle => qp::State::Init,
+        QpState::Rts => qp::State::ReadyToSend,
+        QpState::Error => qp::State::Error,
+        QpState::Terminate => qp::State::SendQueueError,
+        QpState::Closing => qp::State::SendQueueDrained,
     }
 }
 
-impl State {
-    fn name(self) -> &'static CStr {
-        match self {
-            Self::Idle => c"IDLE",
-            Self::Ready => c"RTS",
-            Self::Error => c"ERROR",
-            Self::Terminate => c"TERMINATE",
-            Self::Closing => c"CLOSING",
-        }
-    }
-
-    /// Returns the state that a consumer means. iWARP has none for "ready to receive".
-    fn wanted(state: qp::State) -> Option<Self> {
-        match state {
-            qp::State::Reset | qp::State::Init => Some(Self::Idle),
-            qp::State::ReadyToReceive => None,
-            qp::State::ReadyToSend => Some(Self::Ready),
-            qp::State::SendQueueDrained => Some(Self::Closing),
-            qp::State::SendQueueError => Some(Self::Terminate),
-            qp::State::Error => Some(Self::Error),
-        }
+/// Returns the state that a consumer means. iWARP has none for "ready to receive".
+fn from_ib_state(state: qp::State) -> Option<QpState> {
+    match state {
+        qp::State::Reset | qp::State::Init => Some(QpState::Idle),
+        qp::State::ReadyToReceive => None,
+        qp::State::ReadyToSend => Some(QpState::Rts),
+        qp::State::SendQueueDrained => Some(QpState::Closing),
+        qp::State::SendQueueError => Some(QpState::Terminate),
+        qp::State::Error => Some(QpState::Error),
     }
 }
 
-impl Inner {
-    /// Tells whether the consumer is due an event about an error, which it is only once.
-    pub(super) fn first_error(&mut self) -> bool {
-        self.state != State::Error && !mem::replace(&mut self.reported, true)
-    }
+/// An error of a QP, as its consumer and its peer are told of it.
+#[derive(Clone, Copy)]
+pub(super) struct QpError {
+    pub(super) event: Event,
+    pub(super) cause: Terminate,
+}
+
+impl QpError {
+    /// An error of which the adapter has said nothing.
+    pub(super) const UNSPECIFIED: Self = Self {
+        event: Event::Fatal,
+        cause: Terminate::UNSPECIFIED,
+    };
 }
 
 impl Qp {
-    /// Changes the state, and tells whether it was another.
-    pub(super) fn enter(&self, inner: &mut Inner, next: State) -> bool {
-        let last = mem::replace(&mut inner.state, next);
-        if last != next {
-            trace::qp_state(&self.hw.adapter, self.number(), last.name(), next.name());
+    /// Steps the machine, and traces any change of state.
+    #[inline]
+    pub(super) fn step<T>(&self, inner: &mut Inner, step: impl FnOnce(&mut QpMachine) -> T) -> T {
+        let before = inner.machine.state();
+        let result = step(&mut inner.machine);
+        let after = inner.machine.state();
+        if after != before {
+            trace::qp_state(&self.hw.adapter, self.number(), before.name(), after.name());
         }
-        last != next
+        result
     }
 
-    /// Moves a ready queue pair to `next`, and tells whether it was ready.
-    pub(super) fn wind_down(&self, inner: &mut Inner, next: State) -> bool {
-        inner.state == State::Ready && self.enter(inner, next)
+    /// Drops the lock and carries out `effects`. If they report or send an error, it is `error`.
+    pub(super) fn carry_out(&self, inner: Locked<'_>, effects: Effects, error: QpError) {
+        let endpoint = effects.call.and_then(|_| inner.endpoint.clone());
+        drop(inner);
+
+        if effects.report_error {
+            self.consumer.report(error.event);
+        }
+        if effects.report_peer_terminate {
+            self.consumer.report(Event::RequestError);
+        }
+        if effects.flush && self.of_user {
+            self.have_libcxgb4_flush();
+        } else if effects.flush {
+            self.flush(Side::Receive);
+            self.flush(Side::Send);
+        }
+        if effects.report_last_wqe {
+            self.consumer.report(Event::LastWqeReached);
+        }
+        if effects.wake_stop_waiters {
+            self.stopped.signal();
+        }
+        if let (Some(call), Some(endpoint)) = (effects.call, endpoint) {
+            let endpoint = endpoint.as_arc_borrow();
+            match call {
+                EndpointCall::Close => endpoint.close(),
+                EndpointCall::Terminate => endpoint.terminate(error.cause),
+                EndpointCall::Abort => endpoint.abort(),
+            }
+        }
     }
 
-    /// Has a user's library accept no more requests, and flush at its next poll.
+    /// Takes one whole step: locks, steps the machine, and carries out its effects.
+    pub(super) fn run(&self, error: QpError, step: fn(&mut QpMachine) -> Effects) {
+        let mut inner = self.inner.lock();
+        let effects = self.step(&mut inner, step);
+        self.carry_out(inner, effects, error);
+    }
+
+    /// Has libcxgb4 accept no more work requests, and flush at its next poll.
     ///
     /// libcxgb4 completes a send twice if it polls while the QP's flag is set and the CQ's is not.
     /// With the CQ's set first, it could clear that, find no QP to flush, and never look again. So
     /// the QP's comes first, and the lock keeps interrupts from coming between the two.
-    fn flush_user(&self) {
+    fn have_libcxgb4_flush(&self) {
         let inner = self.inner.lock();
-        self.status_ring().set_status(ring_status::ERROR, 1u8);
+        self.status_ring().set_status(status_page::QP_ERR, 1u8);
         mb(Write);
         self.send_cq.set_error_flag();
         self.receive_cq.set_error_flag();
@@ -128,175 +150,74 @@ impl Qp {
         }
     }
 
-    /// Moves to `next`, takes no more work, and flushes as soon as the adapter has stopped.
-    pub(super) fn end(&self, mut inner: Locked<'_>, next: State) {
-        self.enter(&mut inner, next);
-        inner.ended = true;
-        self.settle(inner);
+    /// Moves the QP to ERROR, as its consumer can.
+    pub(crate) fn move_to_error(&self) {
+        self.run(QpError::UNSPECIFIED, QpMachine::move_to_error);
     }
 
-    /// Gives the consumer what it is due, unless the adapter is still running.
-    pub(super) fn settle(&self, mut inner: Locked<'_>) {
-        match inner.activity {
-            Activity::Running => return,
-            // libcxgb4 looks for a receive that was taken from the SRQ only when it flushes.
-            Activity::MayHoldSharedReceive if self.of_user => return,
-            Activity::MayHoldSharedReceive | Activity::Stopped => {}
-        }
-        let event = inner.postponed.take();
-        let flush = inner.ended && !mem::replace(&mut inner.flushed, true);
-        let last_wqe = inner.state == State::Error
-            && inner.activity == Activity::Stopped
-            && matches!(self.receives, Receives::Shared(_))
-            && !mem::replace(&mut inner.last_wqe_reported, true);
-        drop(inner);
-
-        if let Some(event) = event {
-            self.consumer.report(event);
-        }
-        if flush && self.of_user {
-            self.flush_user();
-        } else if flush {
-            self.flush(Side::Receive);
-            self.flush(Side::Send);
-        }
-        if last_wqe {
-            self.consumer.report(Event::LastWqeReached);
-        }
-    }
-
-    /// Flushes requests that were posted after the end, unless the flush is still to come.
-    #[cold]
-    pub(super) fn flush_late(&self, inner: Locked<'_>, side: Side) {
-        let flushed = inner.flushed;
-        drop(inner);
-        if flushed {
-            self.flush(side);
-        }
-    }
-
-    /// Drops the lock, and returns the connection, which must not be called under it.
-    fn unlock(inner: Locked<'_>) -> Option<Arc<dyn Connection>> {
-        inner.connection.clone()
-    }
-
-    /// Moves to the error state, and aborts the connection unless that is ending already.
-    ///
-    /// A send completes as soon as TCP has it, so a reset during a close would lose data that the
-    /// consumer takes for sent. Every kernel consumer disconnects and then drains.
-    fn abort(&self, inner: Locked<'_>) {
-        let connection = match inner.state {
-            State::Idle | State::Ready => inner.connection.clone(),
-            State::Closing | State::Terminate | State::Error => None,
-        };
-        self.end(inner, State::Error);
-        if let Some(connection) = connection {
-            connection.as_arc_borrow().abort();
-        }
-    }
-
-    /// Moves to the error state, as the consumer can.
-    pub(crate) fn fail(&self) {
-        self.abort(self.inner.lock());
-    }
-
-    /// Does the same for a reason that the consumer is to be told.
-    pub(crate) fn fail_with(&self, event: Event) {
-        let first = self.inner.lock().first_error();
-        if first {
-            self.consumer.report(event);
-        }
-        self.fail();
-    }
-
-    /// Begins the destruction. An orderly close goes on, as the peer is owed what precedes the FIN.
-    pub(crate) fn give_up(&self) {
+    /// Ends the QP's connection, without waiting for that.
+    pub(crate) fn begin_destruction(&self) {
         let mut inner = self.inner.lock();
         inner.claims = None;
-        match inner.state {
-            State::Closing => self.end(inner, State::Closing),
-            _ => self.abort(inner),
-        }
+        let effects = self.step(&mut inner, QpMachine::destroy);
+        self.carry_out(inner, effects, QpError::UNSPECIFIED);
     }
 
-    /// Tells the consumer and the peer of an error for which the adapter has halted the queues.
-    pub(crate) fn terminate(&self, code: Terminate, event: Event) {
-        let mut inner = self.inner.lock();
-        let report = inner.first_error();
-        let ready = self.wind_down(&mut inner, State::Terminate);
-        let connection = Self::unlock(inner);
-        // The event precedes whatever the end of the connection brings.
-        if report {
-            self.consumer.report(event);
-        }
-        if let Some(connection) = connection.filter(|_| ready) {
-            connection.as_arc_borrow().terminate(code);
-        }
-    }
-
-    /// Makes the change that the consumer asks for.
+    /// Does the work of `ib_modify_qp()`.
     pub(crate) fn modify(&self, change: Change) -> Result {
-        let increment = (change.send_psn.map(|slots| (Side::Send, slots)))
-            .or(change.receive_psn.map(|slots| (Side::Receive, slots)));
-        if increment.is_some() && !self.hw.limits.rings_for_users {
+        // While doorbells are deferred, libcxgb4 passes its pidx increments as sequence numbers.
+        let has_increment = change.send_psn.is_some() || change.receive_psn.is_some();
+        if has_increment && !self.hw.limits.rings_for_users {
             return Err(EINVAL);
         }
-        // The adapter checks each region's rights instead, so these have no effect.
-        if change.access.is_some() && self.inner.lock().state != State::Idle {
+        // The adapter checks each region's rights instead, so the QP's have no effect.
+        if change.access.is_some() && self.inner.lock().machine.state() != QpState::Idle {
             return Err(EIO);
         }
-        match (increment, change.state.and_then(State::wanted)) {
-            (Some((side, slots)), _) => self.ring_for_user(side, slots),
-            (None, Some(next)) => self.move_to(next),
-            (None, None) => Ok(()),
+        if let Some(slots) = change.send_psn {
+            self.ring_for_user(Side::Send, slots)
+        } else if let Some(slots) = change.receive_psn {
+            self.ring_for_user(Side::Receive, slots)
+        } else if let Some(next) = change.state.and_then(from_ib_state) {
+            self.move_to(next)
+        } else {
+            Ok(())
         }
     }
 
-    fn move_to(&self, next: State) -> Result {
-        let mut inner = self.inner.lock();
-        match (inner.state, next) {
-            (_, State::Error) => {
-                self.abort(inner);
-                if self.of_user {
-                    self.stopped.wait(USER_PATIENCE);
+    fn move_to(&self, next: QpState) -> Result {
+        loop {
+            let mut inner = self.inner.lock();
+            let outstanding = inner
+                .sq
+                .outstanding()
+                .saturating_add(inner.rq.outstanding());
+            match self.step(&mut inner, |machine| machine.modify(next, outstanding)) {
+                Ok(effects) => {
+                    self.carry_out(inner, effects, QpError::UNSPECIFIED);
+                    break;
+                }
+                Err(ModifyError::Invalid) => return Err(EINVAL),
+                Err(ModifyError::NotStopped) => {
+                    drop(inner);
+                    self.await_stop()?;
                 }
             }
-            (state, next) if state == next => {}
-            (State::Ready, State::Closing | State::Terminate) => {
-                self.enter(&mut inner, next);
-                match Self::unlock(inner).as_ref().map(Arc::as_arc_borrow) {
-                    Some(connection) if next == State::Closing => connection.close(),
-                    Some(connection) => connection.terminate(Terminate::UNSPECIFIED),
-                    None => {}
-                }
-            }
-            (State::Idle, State::Closing | State::Terminate) if !inner.ended => return Err(EINVAL),
-            // The connection is ending already, or has: the peer may have been faster.
-            (_, State::Closing | State::Terminate) => {}
-            // A user's library empties its rings after this.
-            (State::Error, State::Idle) if inner.activity != Activity::Stopped => {
-                drop(inner);
-                self.await_stop()?;
-                return self.move_to(next);
-            }
-            (State::Error, State::Idle)
-                if inner.sends.requests().is_empty() && inner.receives.requests().is_empty() =>
-            {
-                self.enter(&mut inner, next);
-            }
-            _ => return Err(EINVAL),
+        }
+        if next == QpState::Error && self.of_user {
+            self.stopped.wait(USER_STOP_TIMEOUT);
         }
         Ok(())
     }
 
-    /// Returns the state and, if it has been established, the connection.
-    pub(crate) fn connection(&self) -> (State, Option<Description>) {
+    /// Returns the state and, from RTS until the adapter has ended it, the connection.
+    pub(crate) fn state_and_connection(&self) -> (QpState, Option<ConnectionInfo>) {
         let inner = self.inner.lock();
-        let (state, connection) = (inner.state, inner.connection.clone());
-        let connected =
-            inner.activity != Activity::Stopped || !matches!(state, State::Idle | State::Error);
+        let state = inner.machine.state();
+        let unconnected =
+            inner.machine.is_stopped() && matches!(state, QpState::Idle | QpState::Error);
+        let endpoint = inner.endpoint.clone().filter(|_| !unconnected);
         drop(inner);
-        let connected = connection.filter(|_| connected);
-        (state, connected.and_then(|link| link.describe()))
+        (state, endpoint.and_then(|endpoint| endpoint.describe()))
     }
 }

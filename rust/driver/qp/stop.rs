@@ -29,18 +29,6 @@ use kernel::{
 /// How often a wait for a faulty adapter, or for a slow peer, looks whether it may end.
 const POLL_INTERVAL: Delta = Delta::from_millis(20);
 
-/// What the adapter may be doing with a queue pair.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Activity {
-    /// Nothing.
-    Stopped,
-    /// It may be working on the queues, and so on the consumer's buffers.
-    Running,
-    /// It has confirmed the fini, but may have taken a receive from the SRQ. If the close ends in
-    /// an abort, that names the receive, which must complete before `IB_EVENT_QP_LAST_WQE_REACHED`.
-    MayHoldSharedReceive,
-}
-
 /// Counts a queue pair whose stop is overdue, and keeps its domain's regions from being freed.
 pub(super) struct Unstopped {
     hw: Arc<Hw>,
@@ -50,7 +38,17 @@ pub(super) struct Unstopped {
 }
 
 impl Unstopped {
-    pub(super) fn new(hw: &Arc<Hw>, domain: &Arc<Domain>) -> Self {
+    #[cold]
+    #[inline(never)]
+    pub(super) fn new(qp: &Qp, domain: &Arc<Domain>) -> Self {
+        let hw = &qp.hw;
+        log_ratelimited!(
+            dev_crit,
+            hw.adapter,
+            "QP {} has not stopped, so its buffers cannot be flushed; {}",
+            qp.number(),
+            "unless the adapter answers, unbind cxgb4 from it and bind it again"
+        );
         hw.stats.unstopped.bump();
         domain.add_unstopped_qp();
         Self {
@@ -113,7 +111,7 @@ impl Qp {
     fn leave_connection(&self) {
         let user = kernel::current!().uid();
         let may_leave = |inner: &mut Inner| {
-            if inner.connection.is_none() || inner.overdue {
+            if !inner.machine.has_live_connection() {
                 return true;
             }
             inner.leftover = self.hw.leftovers.take(user);

@@ -1,81 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A queue pair's part in the log of work requests, for which it pays only if there is a log.
+//! A work queue's part in `wr_log`, under its QP's lock. It exists only if that log is on.
 
-use super::{
-    Inner,
-    Qp,
-    Side, //
-};
 use crate::{
     cq::Sink,
-    hw::wr_log, //
+    hw::{
+        wr_log::{
+            Moment,
+            Record, //
+        },
+        Hw, //
+    }, //
 };
 use kernel::prelude::*;
 use t4::cqe::{
-    self,
-    Opcode, //
+    Opcode,
+    CQE_TS_M, //
 };
 
-/// When each outstanding request was posted, by its index.
-pub(super) struct Timing {
-    sends: KVVec<wr_log::Moment>,
-    receives: KVVec<wr_log::Moment>,
+/// When each outstanding WQE of a queue was posted, by its index.
+pub(super) struct PostTimes {
+    qid: u32,
+    times: KVVec<Moment>,
 }
 
-impl Timing {
-    pub(super) fn new(sends: usize, receives: usize) -> Result<KBox<Self>> {
-        let moments = |count| KVVec::from_elem(wr_log::Moment::default(), count, GFP_KERNEL);
-        let (sends, receives) = (moments(sends)?, moments(receives)?);
-        Ok(KBox::new(Self { sends, receives }, GFP_KERNEL)?)
-    }
-
-    fn posted(&mut self, side: Side, index: usize) -> Option<&mut wr_log::Moment> {
-        match side {
-            Side::Send => self.sends.get_mut(index),
-            Side::Receive => self.receives.get_mut(index),
+impl PostTimes {
+    /// Makes room for the `entries` WQEs of queue `qid`, if the log is on and there are any.
+    pub(super) fn new(hw: &Hw, qid: u32, entries: u16) -> Result<Option<KBox<Self>>> {
+        if hw.wr_log.is_none() || entries == 0 {
+            return Ok(None);
         }
-    }
-}
-
-impl Qp {
-    /// Notes the time for the request that is about to be queued on `side`.
-    #[inline(always)]
-    pub(super) fn time_posting(&self, inner: &mut Inner, side: Side) {
-        if inner.timing.is_some() {
-            self.read_clocks(inner, side);
-        }
+        let times = KVVec::from_elem(Moment::default(), entries.into(), GFP_KERNEL)?;
+        Ok(Some(KBox::new(Self { qid, times }, GFP_KERNEL)?))
     }
 
+    /// Notes that the WQE at `index` is being posted.
     #[cold]
-    fn read_clocks(&self, inner: &mut Inner, side: Side) -> Option<()> {
-        let index = match side {
-            Side::Send => inner.sends.requests().tail(),
-            Side::Receive => inner.receives.requests().tail(),
-        };
-        let log = self.hw.wr_log.as_ref()?;
-        *inner.timing.as_mut()?.posted(side, index)? = log.now(&self.hw.adapter);
-        Some(())
+    pub(super) fn note_posting(&mut self, hw: &Hw, index: usize) {
+        if let (Some(time), Some(log)) = (self.times.get_mut(index), &hw.wr_log) {
+            *time = log.now(&hw.adapter);
+        }
     }
 
-    /// Logs the request that has just left `index` of `side`, under `number`.
-    #[inline]
-    pub(super) fn log(
+    /// Logs the WQE at `index`, which the CQE in `sink` has completed, under `wrid`.
+    #[cold]
+    pub(super) fn log_completion(
         &self,
-        inner: &mut Inner,
-        (side, index): (Side, usize),
-        (opcode, number): (Opcode, u32),
+        hw: &Hw,
+        index: usize,
+        opcode: Opcode,
+        wrid: u32,
         sink: &Sink<'_>,
     ) {
-        let posted = (inner.timing.as_mut()).and_then(|timing| timing.posted(side, index));
-        if let (Some(&mut posted), Some(log)) = (posted, &self.hw.wr_log) {
-            log.add(wr_log::Record {
-                queue: self.ring(side).map_or(0, |ring| ring.id),
+        if let (Some(&posted), Some(log)) = (self.times.get(index), &hw.wr_log) {
+            log.add(Record {
+                queue: self.qid,
                 opcode,
-                number,
+                number: wrid,
                 posted,
-                completed: sink.stamp & cqe::TIME,
-                polled: log.now(&self.hw.adapter),
+                completed: sink.stamp & CQE_TS_M,
+                polled: log.now(&hw.adapter),
             });
         }
     }

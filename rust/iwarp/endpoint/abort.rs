@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Aborts: ours, the adapter's, and both at once.
+//! Aborts: our `CPL_ABORT_REQ`, the adapter's `CPL_ABORT_REQ_RSS`, and both at once.
 //!
-//! The adapter uses a QP's buffers until it has confirmed our abort, so the flush comes only then,
-//! however late that is.
+//! The adapter uses a QP's buffers until its `CPL_ABORT_RPL_RSS` has confirmed our abort, so the QP
+//! is flushed only then, however late that is.
 //!
-//! The adapter may have set aside a buffer of a shared receive queue for the connection. Unless
-//! its abort message names the buffer, the connection's control block is read to find it.
+//! The adapter may have taken a WQE from a shared receive queue for the connection. Unless its
+//! message names that WQE in `srqidx`, the connection's TCB is read to find it.
 
 use super::{
     event::{
@@ -14,228 +14,236 @@ use super::{
         Tcb, //
     },
     host::{
+        AbortCmd,
         Host,
         Resources, //
     },
-    record::Milestone,
+    record::HistoryBit,
     state::{
-        AbortStage,
+        AbortStage::{
+            self,
+            Overdue,
+            ReadingTcbAfterRpl,
+            ReadingTcbBeforeReq,
+            SentWithRst,
+            SentWithoutRst,
+            Unsent, //
+        },
         Aborting,
-        Fini,
-        Remains,
-        State, //
+        Consumer,
+        EndpointState,
+        RiWr,
+        TcbRead, //
     },
-    Step, //
+    Transition, //
 };
-use crate::Error;
+use crate::{
+    qp::ConnectionEvent,
+    Error, //
+};
 
-impl<R: Resources, H: Host<R>> Step<'_, R, H> {
-    fn shares_receives(&self, remains: &Remains<R>) -> bool {
-        let qp = remains.qp.as_ref();
-        qp.is_some_and(|qp| self.host.qp_has_srq(qp))
-    }
-
-    /// Begins our abort.
-    pub(super) fn abort(&mut self, link: R::Link, remains: Remains<R>) -> State<R> {
-        self.mark(Milestone::EpDiscAbort);
-        let mut state = Aborting {
-            link,
-            remains,
-            stage: AbortStage::ReadingForOurs { again: false },
-            srq_index: 0,
-        };
-        if let Some(qp) = &state.remains.qp {
-            self.host.qp_aborting(qp);
-        }
-        if self.shares_receives(&state.remains) && self.host.read_tcb(&mut state.link).is_ok() {
-            return State::Aborting(state);
-        }
-        self.send_abort(state)
-    }
-
-    fn send_abort(&mut self, mut state: Aborting<R>) -> State<R> {
-        if self.host.abort(&mut state.link).is_err() {
-            return self.abort_dropped(state);
-        }
-        state.stage = AbortStage::Sent;
-        State::Aborting(state)
-    }
-
-    /// Follows an abort that cxgb4 has not taken, and of which the adapter therefore knows nothing.
-    fn abort_dropped(&mut self, state: Aborting<R>) -> State<R> {
-        self.mark(Milestone::EpDiscFail);
-        if state.remains.qp.is_some() {
-            self.stop_waiting(state, AbortStage::Unsent)
-        } else {
-            self.aborted(state, Milestone::CloseUpcall)
-        }
-    }
-
-    /// Tells the consumer that the connection is over, though the adapter has not said so.
-    fn stop_waiting(&mut self, mut state: Aborting<R>, stage: AbortStage) -> State<R> {
-        if let Some(qp) = &state.remains.qp {
-            self.host.qp_overdue(qp);
-        }
-        self.report_abort(state.remains.id.take(), Milestone::CloseUpcall);
-        state.stage = stage;
-        State::Aborting(state)
-    }
-
-    /// Follows the adapter's abort.
-    pub(super) fn peer_aborted(
-        &mut self,
-        mut link: R::Link,
-        remains: Remains<R>,
-        srq_index: u32,
-    ) -> State<R> {
-        self.blame(Error::Reset);
-        let reading = srq_index == 0
-            && self.shares_receives(&remains)
-            && self.host.read_tcb(&mut link).is_ok();
-        self.host.acknowledge_abort(&mut link);
-        let state = Aborting {
-            link,
-            remains,
-            stage: AbortStage::ReadingForTheirs { again: false },
-            srq_index,
-        };
-        if reading {
-            State::Aborting(state)
-        } else {
-            self.aborted(state, Milestone::AbortUpcall)
-        }
+impl<R: Resources, H: Host<R>> Transition<'_, R, H> {
+    /// Begins our abort of an established connection for which no reply is due.
+    pub(super) fn abort(&mut self, tcp: R::Tcp, consumer: Consumer<R>) -> EndpointState<R> {
+        self.begin_abort(Aborting::new(tcp, consumer))
     }
 
     #[inline(never)]
-    pub(super) fn aborting(&mut self, mut state: Aborting<R>, event: Event<'_, R>) -> State<R> {
-        use AbortStage::{
-            Overdue,
-            ReadingForOurs,
-            ReadingForTheirs,
-            Sent,
-            SentSilently,
-            Unsent, //
-        };
+    pub(super) fn begin_abort(&mut self, mut state: Aborting<R>) -> EndpointState<R> {
+        self.set_history(HistoryBit::EpDiscAbort);
+        self.notify_any_qp(&state, ConnectionEvent::Aborting);
+        if self.has_srq(&state) && self.host.send_get_tcb(&mut state.tcp).is_ok() {
+            state.stage = ReadingTcbBeforeReq(TcbRead::First);
+            return EndpointState::Aborting(state);
+        }
+        self.send_abort_req(state, AbortCmd::SendRst)
+    }
 
+    fn has_srq(&self, state: &Aborting<R>) -> bool {
+        let qp = state.consumer.qp.as_ref();
+        qp.is_some_and(|qp| self.host.qp_has_srq(qp))
+    }
+
+    fn notify_any_qp(&mut self, state: &Aborting<R>, event: ConnectionEvent) {
+        if let Some(qp) = &state.consumer.qp {
+            self.host.notify_qp(qp, event);
+        }
+    }
+
+    fn send_abort_req(&mut self, mut state: Aborting<R>, cmd: AbortCmd) -> EndpointState<R> {
+        if self
+            .host
+            .send_abort_req(&mut state.tcp, cmd, state.tcp_state)
+            .is_ok()
+        {
+            state.stage = match cmd {
+                AbortCmd::SendRst => SentWithRst,
+                AbortCmd::NoRst => SentWithoutRst,
+            };
+            return EndpointState::Aborting(state);
+        }
+        // The adapter knows nothing of the abort, so it may go on using the QP's buffers.
+        self.set_history(HistoryBit::EpDiscFail);
+        if state.consumer.qp.is_some() {
+            self.enter_quarantine(state, Unsent)
+        } else {
+            self.finish_abort(state, HistoryBit::CloseUpcall)
+        }
+    }
+
+    /// Tells the consumer that the connection is over, though the adapter has not confirmed that.
+    fn enter_quarantine(&mut self, mut state: Aborting<R>, stage: AbortStage) -> EndpointState<R> {
+        self.notify_any_qp(&state, ConnectionEvent::AbortOverdue);
+        self.report_abort(state.consumer.id.take(), HistoryBit::CloseUpcall);
+        state.stage = stage;
+        EndpointState::Aborting(state)
+    }
+
+    /// Handles `CPL_ABORT_REQ_RSS` for a connection that we were not aborting.
+    #[inline(never)]
+    pub(super) fn abort_req_rss(
+        &mut self,
+        mut state: Aborting<R>,
+        srqidx: u32,
+    ) -> EndpointState<R> {
+        self.record_error(Error::Reset);
+        state.srqidx = srqidx;
+        let reading =
+            srqidx == 0 && self.has_srq(&state) && self.host.send_get_tcb(&mut state.tcp).is_ok();
+        self.host.send_abort_rpl(&mut state.tcp);
+        if !reading {
+            return self.finish_abort(state, HistoryBit::AbortUpcall);
+        }
+        state.stage = ReadingTcbAfterRpl(TcbRead::First);
+        EndpointState::Aborting(state)
+    }
+
+    #[inline(never)]
+    pub(super) fn in_aborting(
+        &mut self,
+        mut state: Aborting<R>,
+        event: Event<'_, R>,
+    ) -> EndpointState<R> {
         match (state.stage, event) {
-            (ReadingForOurs { again } | ReadingForTheirs { again }, Event::Tcb(tcb)) => {
-                self.read(state, tcb, again)
+            (ReadingTcbBeforeReq(read) | ReadingTcbAfterRpl(read), Event::GetTcbRpl(tcb)) => {
+                return self.get_tcb_rpl(state, tcb, read);
             }
-            (ReadingForOurs { .. }, Event::Deadline) => self.send_abort(state),
-            (ReadingForTheirs { .. }, Event::Deadline) => {
-                self.aborted(state, Milestone::AbortUpcall)
+            (ReadingTcbBeforeReq(_) | ReadingTcbAfterRpl(_), Event::Deadline) => {
+                return self.stop_reading_tcb(state);
             }
-            // The adapter got there first, so ours need not be sent.
-            (ReadingForOurs { again }, Event::PeerAborted { srq_index, .. }) => {
-                self.host.acknowledge_abort(&mut state.link);
-                state.stage = ReadingForTheirs { again };
-                state.srq_index = srq_index;
-                State::Aborting(state)
+            // The adapter has aborted first, so our ABORT_REQ need not be sent.
+            (ReadingTcbBeforeReq(read), Event::AbortReqRss { srqidx, .. }) => {
+                self.host.send_abort_rpl(&mut state.tcp);
+                state.stage = ReadingTcbAfterRpl(read);
+                state.srqidx = srqidx;
             }
-            // The aborts crossed. The TID stays until ours is acknowledged too.
-            (Sent | SentSilently | Overdue, Event::PeerAborted { srq_index, .. }) => {
-                self.host.acknowledge_abort(&mut state.link);
-                state.name_buffer(srq_index);
-                State::Aborting(state)
+            // The aborts have crossed. The TID stays until ours is acknowledged too.
+            (SentWithRst | SentWithoutRst | Overdue, Event::AbortReqRss { srqidx, .. }) => {
+                self.host.send_abort_rpl(&mut state.tcp);
+                state.note_srqidx(srqidx);
             }
-            (Unsent, Event::PeerAborted { srq_index, .. }) => {
-                self.host.acknowledge_abort(&mut state.link);
-                state.name_buffer(srq_index);
-                self.aborted(state, Milestone::AbortUpcall)
+            (Unsent, Event::AbortReqRss { srqidx, .. }) => {
+                self.host.send_abort_rpl(&mut state.tcp);
+                state.note_srqidx(srqidx);
+                return self.finish_abort(state, HistoryBit::AbortUpcall);
             }
-            (Sent | SentSilently | Overdue, Event::AbortAcknowledged { srq_index }) => {
-                state.name_buffer(srq_index);
-                self.aborted(state, Milestone::CloseUpcall)
+            (SentWithRst | SentWithoutRst | Overdue, Event::AbortRplRss { srqidx }) => {
+                state.note_srqidx(srqidx);
+                return self.finish_abort(state, HistoryBit::CloseUpcall);
             }
-            (Sent, Event::AbortUnresolved) => {
-                if self.host.abort_silently(&mut state.link).is_err() {
-                    return self.abort_dropped(state);
-                }
-                state.stage = SentSilently;
-                State::Aborting(state)
+            (SentWithRst, Event::AbortArpFailure) => {
+                return self.send_abort_req(state, AbortCmd::NoRst)
             }
-            // cxgb4 gave up on the next hop just as the deadline passed.
-            (Overdue, Event::AbortUnresolved) => {
-                if self.host.abort_silently(&mut state.link).is_err() {
-                    self.mark(Milestone::EpDiscFail);
+            // cxgb4 has given up on the next hop just as the deadline passed.
+            (Overdue, Event::AbortArpFailure) => {
+                let result =
+                    self.host
+                        .send_abort_req(&mut state.tcp, AbortCmd::NoRst, state.tcp_state);
+                if result.is_err() {
+                    self.set_history(HistoryBit::EpDiscFail);
                     state.stage = Unsent;
                 }
-                State::Aborting(state)
             }
-            (_, Event::Removed) => self.aborted(state, Milestone::CloseUpcall),
-            (Sent | SentSilently, Event::Deadline) => self.stop_waiting(state, Overdue),
-            // The fini has missed its deadline, but its reply stops the QP as the abort's would.
-            (_, Event::RdmaFinished(Ok(()))) if state.remains.fini == Fini::Unanswered => {
-                state.remains.fini = Fini::Confirmed;
-                if let Some(qp) = &state.remains.qp {
-                    self.host.qp_stopped(qp);
+            (SentWithRst | SentWithoutRst, Event::Deadline) => {
+                return self.enter_quarantine(state, Overdue)
+            }
+            (_, Event::Removed) => return self.finish_abort(state, HistoryBit::CloseUpcall),
+            (_, Event::RiInitRpl { .. }) if state.unanswered == Some(RiWr::Init) => {
+                state.unanswered = None
+            }
+            // A late confirmation of the RI fini stops the QP as the ABORT_RPL_RSS would.
+            (_, Event::RiFiniRpl { retval }) if state.unanswered == Some(RiWr::Fini) => {
+                state.unanswered = None;
+                if retval == 0 {
+                    self.notify_any_qp(&state, ConnectionEvent::FiniConfirmed);
                 }
-                State::Aborting(state)
             }
-            // These were on their way when the abort began.
+            // These messages were on their way when the abort began.
             (
                 _,
-                Event::Accepted(_)
-                | Event::Data { .. }
-                | Event::RdmaStarted(_)
-                | Event::RdmaFinished(_)
-                | Event::PeerTerminated(_)
-                | Event::PeerClosed
-                | Event::CloseAcknowledged
-                | Event::Tcb(_),
-            ) => State::Aborting(state),
-            (_, event) => self.unmoved(State::Aborting(state), event),
+                Event::PassEstablish(_)
+                | Event::RxData { .. }
+                | Event::RdmaTerminate(_)
+                | Event::PeerClose
+                | Event::CloseConRpl
+                | Event::GetTcbRpl(_),
+            ) => {}
+            (_, event) => self.ignore(event),
         }
+        EndpointState::Aborting(state)
     }
 
-    fn read(&mut self, mut state: Aborting<R>, tcb: Tcb, again: bool) -> State<R> {
-        let ours = matches!(state.stage, AbortStage::ReadingForOurs { .. });
-        if !tcb.receiving && state.srq_index == 0 {
-            state.srq_index = tcb.srq_index;
-        } else if tcb.receiving && !again && self.host.read_tcb(&mut state.link).is_ok() {
-            state.stage = if ours {
-                AbortStage::ReadingForOurs { again: true }
-            } else {
-                AbortStage::ReadingForTheirs { again: true }
+    /// Handles `CPL_GET_TCB_RPL`. While a PDU is being delivered, the TCB is read once more.
+    fn get_tcb_rpl(&mut self, mut state: Aborting<R>, tcb: Tcb, read: TcbRead) -> EndpointState<R> {
+        if !tcb.rx_pdu_out && state.srqidx == 0 {
+            state.srqidx = tcb.rq_start;
+        }
+        if tcb.rx_pdu_out
+            && read == TcbRead::First
+            && self.host.send_get_tcb(&mut state.tcp).is_ok()
+        {
+            state.stage = match state.stage {
+                ReadingTcbBeforeReq(_) => ReadingTcbBeforeReq(TcbRead::Second),
+                _ => ReadingTcbAfterRpl(TcbRead::Second),
             };
-            return State::Aborting(state);
+            return EndpointState::Aborting(state);
         }
-        if ours {
-            self.send_abort(state)
-        } else {
-            self.aborted(state, Milestone::AbortUpcall)
+        self.stop_reading_tcb(state)
+    }
+
+    fn stop_reading_tcb(&mut self, state: Aborting<R>) -> EndpointState<R> {
+        match state.stage {
+            ReadingTcbBeforeReq(_) => self.send_abort_req(state, AbortCmd::SendRst),
+            _ => self.finish_abort(state, HistoryBit::AbortUpcall),
         }
     }
 
-    fn aborted(&mut self, state: Aborting<R>, upcall: Milestone) -> State<R> {
-        match &state.remains.qp {
-            Some(qp) if state.srq_index != 0 && self.host.qp_has_srq(qp) => {
-                self.host.return_srq_buffer(qp, state.srq_index);
+    /// Flushes any WQE that the connection had taken from the SRQ, and then releases it.
+    fn finish_abort(&mut self, state: Aborting<R>, upcall: HistoryBit) -> EndpointState<R> {
+        if let Some(qp) = &state.consumer.qp {
+            if state.srqidx != 0 && self.host.qp_has_srq(qp) {
+                self.host.flush_srq_wqe(qp, state.srqidx);
             }
-            _ => {}
         }
-        self.release(state.link, state.remains, upcall)
+        self.release(state, upcall)
     }
 
-    /// Lets go of a connection that was cut off, and that the adapter is done with.
-    pub(super) fn release(
-        &mut self,
-        link: R::Link,
-        remains: Remains<R>,
-        upcall: Milestone,
-    ) -> State<R> {
-        drop(link);
-        if let Some(qp) = remains.qp {
-            self.host.qp_failed(&qp);
+    /// Releases a connection that was cut off, and that the adapter is done with.
+    #[inline(never)]
+    pub(super) fn release(&mut self, state: Aborting<R>, upcall: HistoryBit) -> EndpointState<R> {
+        drop(state.tcp);
+        if let Some(qp) = state.consumer.qp {
+            self.host.notify_qp(&qp, ConnectionEvent::Failed);
         }
-        self.report_abort(remains.id, upcall);
-        State::Dead
+        self.report_abort(state.consumer.id, upcall);
+        EndpointState::Dead
     }
 
-    pub(super) fn report_abort(&mut self, id: Option<R::DisconnectedId>, upcall: Milestone) {
+    /// Gives the cm_id, if there is one, a close event with an error.
+    pub(super) fn report_abort(&mut self, id: Option<R::DisconnectedId>, upcall: HistoryBit) {
         if let Some(id) = id {
-            self.mark(upcall);
-            self.host.closed(id, Err(self.memory.record.close_error()));
+            self.set_history(upcall);
+            self.host.close(id, Err(self.common.record.close_error()));
         }
     }
 }

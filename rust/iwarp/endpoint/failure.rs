@@ -8,15 +8,15 @@
 use super::{
     event::Event,
     host::Resources,
-    state::Awaited,
-    Phase, //
+    phase::Phase,
+    state::Awaited, //
 };
 use crate::{
     mpa::{
         Malformed,
         Terminate, //
     },
-    open::{
+    status::{
         Status,
         FW_EADDRINUSE,
         FW_ENOMEM, //
@@ -150,7 +150,8 @@ pub struct Failure {
     pub detail: Detail,
 }
 
-/// What is left of an event once the state has taken its resources.
+/// What an event says about the cause of an error. It is worked out before the transition, which
+/// takes the event apart.
 #[derive(Clone, Copy)]
 pub(super) enum Trigger {
     Known(Cause, Party, Detail),
@@ -158,11 +159,20 @@ pub(super) enum Trigger {
     Other,
 }
 
-fn of_status(status: Status, opening: bool) -> Trigger {
+/// Explains the status of a `CPL_ACT_OPEN_RPL`.
+fn of_act_open_rpl(status: Status) -> Trigger {
+    let (cause, by) = match status {
+        Status::CONN_EXIST => (Cause::RetriesSpent, Party::Adapter),
+        Status::CONN_RESET => (Cause::Refused, Party::Peer),
+        _ => return of_status(status),
+    };
+    Trigger::Known(cause, by, Detail::Status(status))
+}
+
+/// Explains the status of any CPL.
+fn of_status(status: Status) -> Trigger {
     let (cause, by) = match status {
         Status::TCAM_FULL => (Cause::TcamFull, Party::Adapter),
-        Status::CONN_EXIST if opening => (Cause::RetriesSpent, Party::Adapter),
-        Status::CONN_RESET if opening => (Cause::Refused, Party::Peer),
         Status::CONN_RESET => (Cause::Reset, Party::Peer),
         Status::ARP_MISS => (Cause::ArpMiss, Party::Adapter),
         _ if status.is_timeout() => (Cause::TcpTimeout, Party::Adapter),
@@ -176,34 +186,33 @@ impl Trigger {
         let plain = |cause, by| Self::Known(cause, by, Detail::None);
         let firmware = |cause, retval| Self::Known(cause, Party::Firmware, Detail::Retval(retval));
         match *event {
-            Event::OpenFailed(status) => of_status(status, true),
-            Event::PeerAborted { status, .. } => of_status(status, false),
-            Event::FirmwareRefused(retval @ (FW_ENOMEM | FW_EADDRINUSE)) => {
-                firmware(Cause::RetriesSpent, retval)
-            }
-            Event::FirmwareRefused(retval)
-            | Event::QueryAnswered(Err(retval))
-            | Event::RdmaStarted(Err(Error::Firmware(retval)))
-            | Event::RdmaFinished(Err(Error::Firmware(retval))) => {
-                firmware(Cause::AdapterError, retval)
-            }
-            Event::PeerClosed => plain(Cause::Reset, Party::Peer),
-            Event::Unresolved => plain(Cause::ArpMiss, Party::Driver),
+            Event::ActOpenRpl { status, .. } => of_act_open_rpl(status),
+            Event::AbortReqRss { status, .. } => of_status(status),
+            Event::Fw6ActiveOfldConnRpl {
+                retval: retval @ (FW_ENOMEM | FW_EADDRINUSE),
+            } => firmware(Cause::RetriesSpent, retval),
+            Event::RiInitRpl { retval: 0 } | Event::RiFiniRpl { retval: 0 } => Self::Other,
+            Event::Fw6ActiveOfldConnRpl { retval }
+            | Event::Fw6PassiveOfldConnRpl(Err(retval))
+            | Event::RiInitRpl { retval }
+            | Event::RiFiniRpl { retval } => firmware(Cause::AdapterError, retval),
+            Event::PeerClose => plain(Cause::Reset, Party::Peer),
+            Event::ArpFailure => plain(Cause::ArpMiss, Party::Driver),
             Event::Reject(_) => plain(Cause::Rejected, Party::Consumer),
             Event::Abort => plain(Cause::Aborted, Party::Consumer),
             Event::Displaced => plain(Cause::Displaced, Party::Driver),
             Event::Evicted | Event::Removed => plain(Cause::Removed, Party::Driver),
             Event::Deadline => match awaited {
                 Some(Awaited::Adapter) | None => plain(Cause::NoAnswer, Party::Driver),
-                Some(Awaited::Frame) => plain(Cause::MpaTimeout, Party::Driver),
+                Some(Awaited::PeerMpa) => plain(Cause::MpaTimeout, Party::Driver),
                 Some(Awaited::Consumer) => plain(Cause::Aborted, Party::Driver),
-                Some(Awaited::Peer) => plain(Cause::TcpTimeout, Party::Driver),
+                Some(Awaited::PeerTcp) => plain(Cause::TcpTimeout, Party::Driver),
             },
             _ => Self::Other,
         }
     }
 
-    /// Says that the peer has had no chance to answer, because nothing was sent.
+    /// Turns a timeout into an ARP miss, for a request that never left the host.
     pub(super) fn blame_next_hop(&mut self) {
         if let Self::Known(cause @ Cause::TcpTimeout, ..) = self {
             *cause = Cause::ArpMiss;

@@ -10,12 +10,11 @@ use super::{
         Trigger, //
     },
     host::Resources,
+    phase::Phase,
     state::{
         AbortStage,
-        Starter,
-        State, //
-    },
-    Phase, //
+        EndpointState, //
+    }, //
 };
 use crate::{
     mpa::{
@@ -25,10 +24,14 @@ use crate::{
     },
     Error, //
 };
+use core::hash::{
+    Hash,
+    Hasher, //
+};
 
 /// A bit of the `history` column: something that has happened at least once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Milestone {
+pub enum HistoryBit {
     /// The hardware was asked to open.
     ActOpenReq = 0,
     /// The firmware was asked to open.
@@ -85,8 +88,8 @@ pub enum Milestone {
     CmIdDerefed = 28,
 }
 
-impl Milestone {
-    /// The milestone's bit in a history.
+impl HistoryBit {
+    /// Returns the bit as a mask.
     #[inline]
     pub const fn mask(self) -> u32 {
         1 << self as u32
@@ -95,10 +98,10 @@ impl Milestone {
 
 /// A bit of the `flags` column: something that holds now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flag {
-    /// The control block is being read after the adapter's abort.
+pub enum FlagBit {
+    /// The TCB is being read after the adapter's abort.
     PeerAbortInProgress = 0,
-    /// The control block is being read before our abort.
+    /// The TCB is being read before our abort.
     AbortReqInProgress = 1,
     /// Everything has been released.
     ReleaseResources = 2,
@@ -117,9 +120,9 @@ pub enum Flag {
 pub struct Summary {
     /// Where it stands.
     pub phase: Phase,
-    /// A set of [`Flag`]s.
+    /// A set of [`FlagBit`]s.
     pub flags: u32,
-    /// A set of [`Milestone`]s.
+    /// A set of [`HistoryBit`]s.
     pub history: u32,
     /// Its read depths.
     pub depths: Depths,
@@ -130,7 +133,7 @@ pub struct Summary {
     /// It holds a QP.
     pub has_qp: bool,
     /// It holds a cm_id.
-    pub has_id: bool,
+    pub has_cm_id: bool,
     /// It is over, but holds an id for which the adapter may yet answer.
     pub quarantined: bool,
 }
@@ -144,7 +147,8 @@ pub struct Negotiation {
     pub agreed: Option<Terms>,
 }
 
-#[derive(Debug, Default)]
+/// What an endpoint keeps for administrators, and its first error.
+#[derive(Clone, Debug, Default)]
 pub(super) struct Record {
     history: u32,
     error: Option<Error>,
@@ -152,26 +156,33 @@ pub(super) struct Record {
     pub(super) negotiation: Negotiation,
 }
 
+/// No transition depends on the other fields, so the search need not tell states apart by them.
+impl Hash for Record {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.error.hash(hasher);
+    }
+}
+
 impl Record {
     #[inline]
-    pub(super) fn mark(&mut self, milestone: Milestone) {
-        self.history |= milestone.mask();
+    pub(super) fn set_history(&mut self, bit: HistoryBit) {
+        self.history |= bit.mask();
     }
 
     #[inline]
-    fn has(&self, milestone: Milestone) -> bool {
-        self.history & milestone.mask() != 0
+    fn has(&self, bit: HistoryBit) -> bool {
+        self.history & bit.mask() != 0
     }
 
-    pub(super) fn blame(&mut self, error: Error) -> Error {
+    pub(super) fn record_error(&mut self, error: Error) -> Error {
         *self.error.get_or_insert(error)
     }
 
     /// Notes the circumstances, if the transition that has just ended raised the first error.
     #[inline]
-    pub(super) fn explain(&mut self, trigger: Trigger, stage: Phase, found: Detail) {
+    pub(super) fn explain_first_error(&mut self, trigger: Trigger, stage: Phase, detail: Detail) {
         if let (Some(error), None) = (self.error, self.failure) {
-            self.failure = Some(trigger.explain(stage, error, found));
+            self.failure = Some(trigger.explain(stage, error, detail));
         }
     }
 
@@ -183,39 +194,43 @@ impl Record {
         }
     }
 
-    /// Marks the events that count whatever is made of them.
-    pub(super) fn note_event<R: Resources>(&mut self, state: &State<R>, event: &Event<'_, R>) {
+    /// Records the events that the history shows in whichever state they come, while the
+    /// connection lasts.
+    pub(super) fn note_event<R: Resources>(
+        &mut self,
+        state: &EndpointState<R>,
+        event: &Event<'_, R>,
+    ) {
         if state.wait().is_none() && !state.has_qp() {
             return;
         }
         match event {
-            Event::PeerClosed => self.mark(Milestone::PeerClose),
-            Event::PeerAborted { .. } => self.mark(Milestone::PeerAbort),
-            Event::CloseAcknowledged => self.mark(Milestone::CloseConRpl),
-            Event::Deadline if state.wait().is_some() => {
-                self.mark(Milestone::TimedOut);
-                self.blame(Error::TimedOut);
+            Event::PeerClose => self.set_history(HistoryBit::PeerClose),
+            Event::AbortReqRss { .. } => self.set_history(HistoryBit::PeerAbort),
+            Event::CloseConRpl => self.set_history(HistoryBit::CloseConRpl),
+            Event::Evicted | Event::Removed => {
+                self.record_error(Error::Io);
             }
-            Event::Evicted | Event::Removed => _ = self.blame(Error::Io),
             _ => {}
         }
     }
 
     pub(super) fn summary<R: Resources>(
         &self,
-        state: &State<R>,
+        state: &EndpointState<R>,
         depths: Depths,
         retries: u8,
     ) -> Summary {
-        let (has_qp, has_id) = (state.has_qp(), state.has_id());
+        let has_qp = state.has_qp();
+        let has_cm_id = state.has_cm_id();
         let mut history = self.history;
-        if self.has(Milestone::QpRefed) && !has_qp {
-            history |= Milestone::QpDerefed.mask();
+        if self.has(HistoryBit::QpRefed) && !has_qp {
+            history |= HistoryBit::QpDerefed.mask();
         }
-        if self.has(Milestone::CmIdRefed) && !has_id {
-            history |= Milestone::CmIdDerefed.mask();
+        if self.has(HistoryBit::CmIdRefed) && !has_cm_id {
+            history |= HistoryBit::CmIdDerefed.mask();
         }
-        let phase = phase(state);
+        let phase = state.phase();
         Summary {
             phase,
             flags: self.flags(state),
@@ -224,52 +239,30 @@ impl Record {
             retries,
             error: self.error,
             has_qp,
-            has_id,
-            quarantined: phase == Phase::Dead && !matches!(state, State::Dead),
+            has_cm_id,
+            quarantined: phase == Phase::Dead && !matches!(state, EndpointState::Dead),
         }
     }
 
-    fn flags<R: Resources>(&self, state: &State<R>) -> u32 {
+    fn flags<R: Resources>(&self, state: &EndpointState<R>) -> u32 {
         let stage = match state {
-            State::Aborting(state) => Some(state.stage),
+            EndpointState::Aborting(state) => Some(state.stage),
             _ => None,
         };
-        let theirs = matches!(stage, Some(AbortStage::ReadingForTheirs { .. }));
-        let ours = matches!(stage, Some(AbortStage::ReadingForOurs { .. }));
-        let close_sent = self.has(Milestone::EpDiscClose) || self.has(Milestone::EpDiscAbort);
-        let bit = |flag: Flag, set: bool| u32::from(set) << flag as u32;
+        let theirs = matches!(stage, Some(AbortStage::ReadingTcbAfterRpl(_)));
+        let ours = matches!(stage, Some(AbortStage::ReadingTcbBeforeReq(_)));
+        let close_sent = self.has(HistoryBit::EpDiscClose) || self.has(HistoryBit::EpDiscAbort);
+        let bit = |flag: FlagBit, set: bool| u32::from(set) << flag as u32;
 
-        bit(Flag::PeerAbortInProgress, theirs)
-            | bit(Flag::AbortReqInProgress, ours)
-            | bit(Flag::ReleaseResources, matches!(state, State::Dead))
-            | bit(Flag::CloseSent, close_sent)
-            | bit(Flag::Timeout, state.wait().is_none())
-            | bit(Flag::QpReferenced, state.has_qp())
-            | bit(Flag::StopMpaTimer, self.has(Milestone::EstabUpcall))
-    }
-}
-
-#[inline]
-pub(super) fn phase<R: Resources>(state: &State<R>) -> Phase {
-    match state {
-        State::Idle => Phase::Idle,
-        State::Querying(state) if state.slot.is_none() => Phase::Dead,
-        State::Opening(_) | State::Querying(_) | State::Answered(_) => Phase::Connecting,
-        State::AwaitingRequest(_) => Phase::MpaReqWait,
-        State::AwaitingReply(_) => Phase::MpaReqSent,
-        State::Offered(_) => Phase::MpaReqRcvd,
-        State::Starting(state) => match state.starter {
-            Starter::Initiator { .. } => Phase::MpaReqSent,
-            Starter::Responder { .. } => Phase::MpaReqRcvd,
-        },
-        State::Established(_) => Phase::FpduMode,
-        State::Closing(state) if state.peer_closed || state.acknowledged => Phase::Moribund,
-        State::Lingering(state) if state.peer_closed => Phase::Moribund,
-        State::Finishing(_) | State::Closing(_) | State::Lingering(_) => Phase::Closing,
-        State::Aborting(state) => match state.stage {
-            AbortStage::Overdue | AbortStage::Unsent => Phase::Dead,
-            _ => Phase::Aborting,
-        },
-        State::Abandoned(_) | State::Dead => Phase::Dead,
+        bit(FlagBit::PeerAbortInProgress, theirs)
+            | bit(FlagBit::AbortReqInProgress, ours)
+            | bit(
+                FlagBit::ReleaseResources,
+                matches!(state, EndpointState::Dead),
+            )
+            | bit(FlagBit::CloseSent, close_sent)
+            | bit(FlagBit::Timeout, state.wait().is_none())
+            | bit(FlagBit::QpReferenced, state.has_qp())
+            | bit(FlagBit::StopMpaTimer, self.has(HistoryBit::EstabUpcall))
     }
 }

@@ -6,7 +6,13 @@ use crate::{
     Error,
     Result, //
 };
-use core::fmt;
+use core::{
+    fmt,
+    hash::{
+        Hash,
+        Hasher, //
+    }, //
+};
 
 const KEY_LEN: usize = 16;
 const HEADER_LEN: usize = KEY_LEN + 4;
@@ -33,7 +39,7 @@ const DEPTH_MASK: u16 = 0x3fff;
 pub(super) const ENHANCED_REVISION: u8 = 2;
 
 /// Which of the two frames.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// From the side that connected.
     Request,
@@ -51,7 +57,7 @@ impl Kind {
 }
 
 /// How many RDMA reads may be outstanding in each direction.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Depths {
     /// Reads that the owner serves.
     pub ird: u16,
@@ -70,15 +76,15 @@ impl Depths {
 }
 
 /// The enhanced header, which leads the private data of a revision 2 frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Enhanced {
     /// The sender's read depths, of 14 bits each.
     pub depths: Depths,
     /// Either side may send first, once the initiator has said that it is ready to receive.
     pub peer_to_peer: bool,
-    /// An empty RDMA write may say so.
+    /// The ready-to-receive message may be an empty RDMA write.
     pub write_rtr: bool,
-    /// An empty RDMA read may say so.
+    /// The ready-to-receive message may be an empty RDMA read.
     pub read_rtr: bool,
 }
 
@@ -92,7 +98,8 @@ fn flag<T: Default>(set: bool, bit: T) -> T {
 
 impl Enhanced {
     fn parse([a, b, c, d]: [u8; ENHANCED_LEN]) -> Self {
-        let (ird, ord) = (u16::from_be_bytes([a, b]), u16::from_be_bytes([c, d]));
+        let ird = u16::from_be_bytes([a, b]);
+        let ord = u16::from_be_bytes([c, d]);
         Self {
             depths: Depths {
                 ird: ird & DEPTH_MASK,
@@ -109,13 +116,14 @@ impl Enhanced {
         let ord = self.depths.ord.min(DEPTH_MASK)
             | flag(self.write_rtr, ORD_WRITE_RTR)
             | flag(self.read_rtr, ORD_READ_RTR);
-        let ([a, b], [c, d]) = (ird.to_be_bytes(), ord.to_be_bytes());
+        let [a, b] = ird.to_be_bytes();
+        let [c, d] = ord.to_be_bytes();
         [a, b, c, d]
     }
 }
 
 /// A request or a reply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame<'a> {
     /// Request or reply.
     pub kind: Kind,
@@ -134,7 +142,7 @@ pub struct Frame<'a> {
 }
 
 /// What a request asks for. It displays as a list with commas, as does [`Terms`](super::Terms).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Proposal {
     revision: u8,
     markers: bool,
@@ -153,8 +161,13 @@ impl fmt::Display for Proposal {
         write!(f, "rev:{}", self.revision)?;
         if let Some(header) = &self.enhanced {
             write!(f, ",ird:{},ord:{}", header.depths.ird, header.depths.ord)?;
-            let (read, write) = (header.read_rtr, header.write_rtr);
-            list(f, &[(read, "rtr:read"), (write, "rtr:write")])?;
+            list(
+                f,
+                &[
+                    (header.read_rtr, "rtr:read"),
+                    (header.write_rtr, "rtr:write"),
+                ],
+            )?;
         }
         list(f, &[(self.crc, "crc"), (self.markers, "markers")])
     }
@@ -253,8 +266,14 @@ impl<const N: usize> fmt::Debug for Bytes<N> {
     }
 }
 
+impl<const N: usize> Hash for Bytes<N> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.as_slice().hash(hasher);
+    }
+}
+
 /// How a peer's frame breaks the protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Malformed {
     /// It does not start with the expected key.
     Key,
@@ -290,7 +309,7 @@ impl From<Malformed> for Error {
 type Parsed<'a> = core::result::Result<Option<Frame<'a>>, Malformed>;
 
 /// Collects one frame from however many pieces TCP delivers.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Reassembler {
     received: Encoded,
     overflowed: bool,

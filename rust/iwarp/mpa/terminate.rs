@@ -7,7 +7,7 @@ const DDP: u8 = 1;
 const LLP: u8 = 2;
 
 /// The cause that a Terminate message gives. It displays by name and by number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Terminate {
     /// The layer in the high four bits, and the type of error in the low four.
     pub layer_etype: u8,
@@ -79,7 +79,9 @@ fn code_name(layer: u8, etype: u8, code: u8) -> &'static str {
 
 impl core::fmt::Display for Terminate {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        let (layer, etype, code) = (self.layer_etype >> 4, self.layer_etype & 0xf, self.ecode);
+        let layer = self.layer_etype >> 4;
+        let etype = self.layer_etype & 0xf;
+        let code = self.ecode;
         write!(
             f,
             "{} error: {} (layer {layer}, type {etype}, code {code:#04x})",

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The message with which the initiator says that it is ready to receive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rtr {
     /// An empty RDMA write.
     Write,
@@ -25,7 +25,7 @@ pub enum Rtr {
 }
 
 /// What the administrator and the adapter allow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Policy {
     /// The revision that we ask for, and the latest that we accept.
     pub revision: u8,
@@ -40,7 +40,7 @@ pub struct Policy {
 }
 
 /// What both ends run with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Terms {
     /// We sent the request.
     pub initiator: bool,
@@ -71,7 +71,7 @@ impl core::fmt::Display for Terms {
 }
 
 /// What remains of a peer's request while the consumer decides.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Offer {
     revision: u8,
     /// The peer's depths, cut to our limit, if it sent the enhanced header.
@@ -156,7 +156,7 @@ impl Policy {
     ///
     /// If we cannot meet them, this also gives the Terminate to send, and the terms serve only
     /// to send it.
-    pub fn conclude(&self, asked: Depths, reply: &Frame<'_>) -> (Terms, Option<Terminate>) {
+    pub fn terms_from_reply(&self, asked: Depths, reply: &Frame<'_>) -> (Terms, Option<Terminate>) {
         let mut terms = Terms {
             initiator: true,
             crc: self.crc || reply.crc,
@@ -184,7 +184,7 @@ impl Policy {
     }
 
     /// Reads a peer's request.
-    pub fn consider(&self, request: &Frame<'_>) -> Offer {
+    pub fn offer_from_request(&self, request: &Frame<'_>) -> Offer {
         Offer {
             revision: request.revision,
             depths: request.enhanced.map(|header| Depths {

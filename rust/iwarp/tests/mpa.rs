@@ -40,9 +40,10 @@ fn sample(kind: Kind, (revision, enhanced): (u8, bool), private: &[u8]) -> (Fram
         }),
         private,
     };
-    let (flags, header): (u8, &[u8]) = match enhanced {
-        true => (0x50, &[0x81, 0x23, 0x40, 0x07]),
-        false => (0x40, &[]),
+    let (flags, header): (u8, &[u8]) = if enhanced {
+        (0x50, &[0x81, 0x23, 0x40, 0x07])
+    } else {
+        (0x40, &[])
     };
     (
         frame,
@@ -161,9 +162,9 @@ fn negotiate(
     (responder, wanted): (&Policy, Depths),
 ) -> (Terms, Terms, Option<Terminate>) {
     let asked = initiator.initiator_depths(asked);
-    let offer = responder.consider(&initiator.request(asked, b""));
+    let offer = responder.offer_from_request(&initiator.request(asked, b""));
     let passive = offer.accept(responder, wanted);
-    let (active, objection) = initiator.conclude(asked, &offer.reply(&passive, b""));
+    let (active, objection) = initiator.terms_from_reply(asked, &offer.reply(&passive, b""));
     (active, passive, objection)
 }
 
@@ -212,11 +213,11 @@ fn a_responder_that_would_read_too_deeply_is_terminated() {
     let policy = policies().pop().unwrap();
     let asked = Depths { ird: 1, ord: 1 };
     let mut reply = policy.request(Depths { ird: 1, ord: 8 }, b"");
-    assert_eq!(policy.conclude(asked, &reply).0.depths.ird, 8);
-    assert_eq!(policy.conclude(asked, &reply).1, None);
+    assert_eq!(policy.terms_from_reply(asked, &reply).0.depths.ird, 8);
+    assert_eq!(policy.terms_from_reply(asked, &reply).1, None);
     reply.enhanced.as_mut().unwrap().depths.ord = 9;
     assert_eq!(
-        policy.conclude(asked, &reply).1,
+        policy.terms_from_reply(asked, &reply).1,
         Some(Terminate::INSUFFICIENT_IRD)
     );
 }
@@ -282,7 +283,7 @@ fn depths_are_held_to_the_limit() {
     assert_eq!(policy.unstated_depths(), Depths { ird: 8, ord: 8 });
 
     let request = policy.request(Depths { ird: 100, ord: 3 }, b"");
-    let offer = policy.consider(&request);
+    let offer = policy.offer_from_request(&request);
     let depths = offer.depths().map(Depths::mirrored);
     assert_eq!(depths, Some(Depths { ird: 3, ord: 8 }));
     assert_eq!(offer.max_private(), longest(true));
@@ -301,8 +302,9 @@ fn the_ready_to_receive_message_follows_the_revision() {
         (2, Some(Read), Some(Write), "ird:1,ord:0,rtr:read"),
     ];
     for (revision, theirs, ours, expected) in cases {
-        let (policy, none) = (policy(2, ours), Depths::default());
-        let offer = policy.consider(&self::policy(revision, theirs).request(none, b""));
+        let policy = policy(2, ours);
+        let none = Depths::default();
+        let offer = policy.offer_from_request(&self::policy(revision, theirs).request(none, b""));
         assert_eq!(offer.accept(&policy, none).to_string(), expected);
     }
 }
@@ -315,7 +317,9 @@ fn of_two_ready_to_receive_messages_the_preferred_one_is_taken() {
     assert_eq!(shown, "rev:2,ird:0,ord:0,rtr:read,rtr:write");
     for rtr in [Some(Rtr::Read), Some(Rtr::Write)] {
         let policy = policy(2, rtr);
-        let terms = policy.consider(&request).accept(&policy, Depths::default());
+        let terms = policy
+            .offer_from_request(&request)
+            .accept(&policy, Depths::default());
         assert_eq!(terms.rtr, rtr);
     }
 }

@@ -6,7 +6,7 @@ mod checks;
 
 use iwarp::syn::{Options, Syn, MAX_HEADERS};
 use proptest::collection::vec;
-use proptest::prelude::*;
+use proptest::prelude::{any, prop_oneof, Just, Strategy};
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use std::net::{Ipv6Addr, SocketAddr, SocketAddrV4};

@@ -64,7 +64,8 @@ fn every_entry_is_seen_once_and_an_overrun_is_noticed_and_survived() {
         let mut ring = Ring::new(size as u16);
 
         for _ in 0..20 {
-            let (before, count) = (ring.written, rng.usize(..size));
+            let before = ring.written;
+            let count = rng.usize(..size);
             if rng.u8(..4) == 0 {
                 ring.produce(size * rng.usize(1..4) + count);
                 assert!(ring.is_overrun(), "seed {seed}");

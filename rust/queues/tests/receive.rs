@@ -16,7 +16,9 @@ fn receives_complete_and_are_flushed_in_order() {
         let mut rng = Rng::with_seed(seed);
         let size = rng.usize(2..12);
         let mut queue = ReceiveQueue::new(slots(size));
-        let (flush_at, mut posted, mut returned) = (rng.usize(..200), 0, 0);
+        let flush_at = rng.usize(..200);
+        let mut posted = 0;
+        let mut returned = 0;
 
         for step in 0..220 {
             if step == flush_at {
@@ -30,9 +32,10 @@ fn receives_complete_and_are_flushed_in_order() {
                 continue;
             }
             let next = (returned < posted).then_some(returned);
-            let expected = match step < flush_at {
-                true => (None, next.map(Some).ok_or(Unexpected)),
-                false => (next, Ok(None)),
+            let expected = if step < flush_at {
+                (None, next.map(Some).ok_or(Unexpected))
+            } else {
+                (next, Ok(None))
             };
             let found = (queue.pop_flushed(), queue.report());
             assert_eq!(found, expected, "seed {seed}");
@@ -50,7 +53,8 @@ fn a_shared_queue_never_reuses_an_entry_that_the_adapter_holds() {
         let mut queue = SharedQueue::new(slots(size), slots(size));
         // The adapter's table, by index.
         let mut table = BTreeMap::new();
-        let (mut accepted, mut given) = (0, 0);
+        let mut accepted = 0;
+        let mut given = 0;
         // Where the tail was when each waiting request was accepted.
         let mut tails = VecDeque::new();
 
@@ -94,13 +98,16 @@ fn a_ring_fills_to_the_brim_across_the_wrap() {
         assert_eq!(fifo.ends().count(), 0);
         assert!((1..8).all(|value| fifo.push(value).is_ok()));
         assert_eq!((fifo.len(), fifo.is_empty()), (7, false));
-        assert_eq!(fifo.place_of(fifo.tail()), None);
+        assert_eq!(fifo.offset_of(fifo.pidx()), None);
         let ends: Vec<_> = fifo.ends().collect();
         assert_eq!(ends, [(start, &1), ((start + 6) % 8, &7)]);
 
-        assert_eq!((fifo.push(8), fifo.is_brimful()), (Err(8), false));
-        assert_eq!((fifo.push_to_brim(8), fifo.is_brimful()), (Ok(()), true));
-        assert_eq!((fifo.push_to_brim(9), fifo.room()), (Err(9), 0));
+        assert_eq!((fifo.push(8), fifo.is_completely_full()), (Err(8), false));
+        assert_eq!(
+            (fifo.push_into_any_slot(8), fifo.is_completely_full()),
+            (Ok(()), true)
+        );
+        assert_eq!((fifo.push_into_any_slot(9), fifo.room()), (Err(9), 0));
         assert_eq!((fifo.get(7), fifo.get(8)), (Some(&8), None));
         let left: Vec<_> = std::iter::from_fn(|| fifo.pop()).collect();
         assert_eq!(left, [1, 2, 3, 4, 5, 6, 7, 8]);

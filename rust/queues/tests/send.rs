@@ -3,17 +3,17 @@
 //! A send queue, driven by a seeded model of the adapter, against what the verbs promise.
 
 use fastrand::Rng;
-use queues::{Outcome, SendQueue, Sent, Unexpected};
+use queues::{Completed, Outcome, SendQueue, SendWqe, Unexpected, WqeKind};
 use std::collections::VecDeque;
 
-type Queue = SendQueue<Vec<Option<Sent<usize>>>>;
+type Queue = SendQueue<Vec<Option<SendWqe<usize>>>>;
 
 fn queue(size: usize) -> Queue {
     SendQueue::new((0..size).map(|_| None).collect())
 }
 
 fn drain(queue: &mut Queue) -> Vec<(usize, Outcome)> {
-    std::iter::from_fn(|| queue.pop().map(|(id, _, outcome)| (id, outcome))).collect()
+    std::iter::from_fn(|| queue.pop().map(|done| (done.request, done.outcome))).collect()
 }
 
 /// A request, and what the adapter has said of it before any flush.
@@ -53,13 +53,16 @@ impl Run {
     }
 
     fn post(&mut self) {
-        let (room, index) = (self.queue.requests().room(), self.queue.requests().tail());
+        let room = self.queue.requests().room();
+        let index = self.queue.requests().pidx();
         // As any consumer must, it signals before the queue is full.
-        let (signalled, read) = (room == 1 || self.rng.bool(), self.rng.u8(..3) == 0);
+        let signalled = room == 1 || self.rng.bool();
+        let read = self.rng.u8(..3) == 0;
         if room == 0 {
             return;
         }
-        let sent = Sent::new(self.requests.len(), signalled, read);
+        let kind = if read { WqeKind::Read } else { WqeKind::Other };
+        let sent = SendWqe::new(self.requests.len(), signalled, kind);
         assert!(self.queue.push(sent).is_ok());
         assert_eq!(index, self.requests.len() % self.queue.requests().size());
         self.requests.push(Request {
@@ -72,9 +75,10 @@ impl Run {
 
     fn outcome(&mut self) -> Outcome {
         self.halted = self.rng.u8(..) == 0;
-        match self.halted {
-            true => Outcome::Failed(self.rng.u8(1..12)),
-            false => Outcome::Done,
+        if self.halted {
+            Outcome::Failed(self.rng.u8(1..12))
+        } else {
+            Outcome::Done
         }
     }
 
@@ -88,7 +92,8 @@ impl Run {
             return;
         }
         self.executed += 1;
-        let (outcome, request) = (self.outcome(), &self.requests[id]);
+        let outcome = self.outcome();
+        let request = &self.requests[id];
         if outcome == Outcome::Done && request.read {
             self.reads_in_flight.push_back(id);
         } else if outcome != Outcome::Done || request.signalled {
@@ -115,7 +120,12 @@ impl Run {
 
     fn poll(&mut self, most: usize) {
         for _ in 0..most {
-            let Some((id, index, outcome)) = self.queue.pop() else {
+            let Some(Completed {
+                request: id,
+                index,
+                outcome,
+            }) = self.queue.pop()
+            else {
                 return;
             };
             assert_eq!(index, self.requests[id].index);
@@ -159,7 +169,8 @@ impl Run {
 
 #[test]
 fn each_request_is_accounted_for_once_and_in_order() {
-    let (mut wrapped, mut overtaken) = (0, 0);
+    let mut wrapped = 0;
+    let mut overtaken = 0;
     for seed in 0..5000 {
         let mut run = Run::new(seed);
         for _ in 0..run.rng.usize(1..12) {
@@ -213,7 +224,7 @@ fn wrong_reports_never_repeat_or_reorder_a_request() {
 fn a_report_that_names_no_outstanding_request_is_refused() {
     let mut queue = queue(4);
     for id in 0..2 {
-        assert!(queue.push(Sent::new(id, true, false)).is_ok());
+        assert!(queue.push(SendWqe::new(id, true, WqeKind::Other)).is_ok());
     }
     assert_eq!(queue.report(1, Outcome::Done), Ok(()));
 
@@ -229,8 +240,8 @@ fn a_report_that_names_no_outstanding_request_is_refused() {
 #[test]
 fn a_send_waits_for_an_unsignalled_read_before_it() {
     let mut queue = queue(4);
-    assert!(queue.push(Sent::new(0, false, true)).is_ok());
-    assert!(queue.push(Sent::new(1, true, false)).is_ok());
+    assert!(queue.push(SendWqe::new(0, false, WqeKind::Read)).is_ok());
+    assert!(queue.push(SendWqe::new(1, true, WqeKind::Other)).is_ok());
 
     assert_eq!(queue.report(1, Outcome::Done), Ok(()));
     assert_eq!(drain(&mut queue), []);
@@ -242,7 +253,7 @@ fn a_send_waits_for_an_unsignalled_read_before_it() {
 fn the_short_way_serves_only_the_oldest_request() {
     let mut queue = queue(4);
     for id in 0..3 {
-        assert!(queue.push(Sent::new(id, true, false)).is_ok());
+        assert!(queue.push(SendWqe::new(id, true, WqeKind::Other)).is_ok());
     }
     assert_eq!(queue.pop_if_next(1), None);
     assert_eq!(queue.pop_if_next(0), Some(0));
@@ -257,14 +268,28 @@ fn the_short_way_serves_only_the_oldest_request() {
 fn a_full_queue_takes_the_request_that_drains_it() {
     let mut queue = SendQueue::new((0..4).map(|_| None).collect::<Vec<_>>());
     for id in 0..4 {
-        assert!(queue.push(Sent::new(id, true, false)).is_ok());
+        assert!(queue.push(SendWqe::new(id, true, WqeKind::Other)).is_ok());
     }
-    assert!(queue.push(Sent::new(4, true, false)).is_err());
+    assert!(queue.push(SendWqe::new(4, true, WqeKind::Other)).is_err());
     assert_eq!(queue.report(0, Outcome::Done), Ok(()));
-    assert_eq!(queue.pop(), Some((0, 0, Outcome::Done)));
+    assert_eq!(
+        queue.pop(),
+        Some(Completed {
+            request: 0,
+            index: 0,
+            outcome: Outcome::Done
+        })
+    );
     queue.flush();
     for id in 1..4 {
-        assert_eq!(queue.pop(), Some((id, id, Outcome::Flushed)));
+        assert_eq!(
+            queue.pop(),
+            Some(Completed {
+                request: id,
+                index: id,
+                outcome: Outcome::Flushed
+            })
+        );
     }
     assert_eq!(queue.pop(), None);
 }

@@ -1,22 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the consumer, its queue pair and its listener ask of an endpoint.
+//! What iw_cm, the QP and the listener ask of an endpoint. Each call takes the endpoint's lock.
 
 use super::{
-    resources,
+    resources::ActiveOpen,
     Endpoint, //
 };
 use crate::{
     cm::{
-        cause,
         errno,
         listener::Displace,
+        machine_error,
         scope,
         Cm, //
     },
     qp::{
-        self,
-        link::Binding, //
+        binding::Binding,
+        ConnectionInfo,
+        MappedAddress,
+        QpEndpoint, //
     }, //
 };
 use abstractions::{
@@ -58,35 +60,50 @@ impl Endpoint {
             ends.peer.set_ip(own);
             scope::set(&mut ends, port.index());
         }
-        let life = Self::create(cm, ends, call.tos(), None, GFP_KERNEL)?;
-        if let Some(clip) = &life.clip {
+        let live = Self::create(cm, ends, call.tos(), None, GFP_KERNEL)?;
+        if let Some(clip) = &live.clip {
             clip.enter()?;
         }
-        let attempt = resources::Attempt::new(&life.anchor, GFP_KERNEL)?;
-        let this = Arc::clone(&life.anchor);
+        let open = ActiveOpen::new(&live.endpoint, GFP_KERNEL)?;
+        let this = Arc::clone(&live.endpoint);
 
         let mut locked = this.lock();
-        let (ird, ord, private) = (parameters.ird, parameters.ord, parameters.private);
-        // The machine refuses such depths, and cannot log.
+        let inner = &mut *locked.inner;
+        let Parameters {
+            qpn,
+            ird,
+            ord,
+            private,
+        } = *parameters;
+        // This only logs. The machine refuses such depths, but has no log.
         cm.hw.exceeds_depth(ird, ord);
-        (locked.inner.machine.prepare(ird, ord, private)).map_err(errno)?;
-        let qp = Binding::new(&cm.qps, parameters.qpn, this.clone())?;
-        let context = locked.context();
-        (context.life, context.cm_id) = (Some(life), Some(call.identity()));
-        context.user = Some(kernel::current!().uid());
+        inner
+            .machine
+            .prepare_connect(ird, ord, private)
+            .map_err(errno)?;
+        let qp = Binding::new(&cm.qps, qpn, this.clone())?;
+        inner.books.live = Some(live);
+        inner.books.cm_id = Some(call.identity());
+        inner.books.user = Some(kernel::current!().uid());
         let id = call.commit();
-        let _ = locked.try_handle(Event::Connect { attempt, id, qp });
+        let _ = locked.try_handle(Event::Connect { open, id, qp });
         Ok(())
     }
 
     pub(crate) fn accept(self: &Arc<Self>, id: Accepting, parameters: &Parameters<'_>) {
-        let (ird, ord, private) = (parameters.ird, parameters.ord, parameters.private);
+        let Parameters {
+            qpn,
+            ird,
+            ord,
+            private,
+        } = *parameters;
         let mut locked = self.lock();
         self.cm.hw.exceeds_depth(ird, ord);
-        let qp = Binding::new(&self.cm.qps, parameters.qpn, self.clone()).map_err(cause);
-        locked.context().offer = None;
-        locked.context().user = Some(kernel::current!().uid());
-        locked.context().cm_id.get_or_insert_with(|| id.identity());
+        let qp = Binding::new(&self.cm.qps, qpn, self.clone()).map_err(machine_error);
+        let books = &mut locked.inner.books;
+        books.pending_request = None;
+        books.user = Some(kernel::current!().uid());
+        books.cm_id.get_or_insert_with(|| id.identity());
         let _ = locked.try_handle(Event::Accept {
             id,
             qp,
@@ -98,10 +115,12 @@ impl Endpoint {
 
     pub(crate) fn reject(self: &Arc<Self>, private: &[u8]) -> Result {
         let mut locked = self.lock();
-        // For a user whose backlog is full it is iw_cm's worker that rejects, with nothing to say.
-        let unasked = private.is_empty() && kernel::current!().mm().is_none();
-        let context = locked.context();
-        context.backlog_full = unasked && matches!(context.offer, Some((_, true)));
+        // If a user's backlog is full, iw_cm's worker rejects for it, with no private data.
+        let by_iw_cm = private.is_empty() && kernel::current!().mm().is_none();
+        let books = &mut locked.inner.books;
+        let request = books.pending_request.as_ref();
+        books.failed_for_backlog =
+            by_iw_cm && request.is_some_and(|request| request.backlog_was_full);
         if locked.try_handle(Event::Reject(private)) == Outcome::Stray {
             return Err(ECONNRESET);
         }
@@ -118,30 +137,32 @@ impl Displace for Endpoint {
     }
 }
 
-impl qp::Connection for Endpoint {
+impl QpEndpoint for Endpoint {
     fn close(self: ArcBorrow<'_, Self>) {
         Arc::from(self).lock().handle(Event::Close);
     }
 
     fn abort(self: ArcBorrow<'_, Self>) {
-        let this = Arc::from(self);
-        let mut locked = this.lock();
-        if locked.may_give_up() {
-            locked.handle(Event::Abort);
-        }
+        Arc::from(self).lock().handle(Event::Abort);
     }
 
     fn terminate(self: ArcBorrow<'_, Self>, cause: Terminate) {
         Arc::from(self).lock().handle(Event::Terminate(cause));
     }
 
-    fn describe(&self) -> Option<qp::Description> {
+    fn describe(&self) -> Option<ConnectionInfo> {
         let view = self.view();
-        view.facts.has_tid.then(|| qp::Description {
-            tid: view.facts.hwtid,
-            state: view.summary.phase as u32,
-            local: (view.local, self.ends.local.port()),
-            remote: (view.peer, self.ends.peer.port()),
+        view.has_hwtid.then(|| ConnectionInfo {
+            hwtid: view.info.hwtid,
+            phase: view.summary.phase,
+            local: MappedAddress {
+                address: view.local,
+                wire_port: self.ends.local.port(),
+            },
+            remote: MappedAddress {
+                address: view.peer,
+                wire_port: self.ends.peer.port(),
+            },
         })
     }
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the states of an endpoint own.
+//! What the states of an endpoint own, under the endpoint's lock.
 //!
-//! Fields are dropped in order, so each id leaves its table before it can be handed out again.
+//! Fields are dropped in order, so each id leaves its XArray before it can be handed out again.
 
 use super::Endpoint;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         listener::BacklogSlot,
         path::Path, //
     },
-    qp::link::Binding, //
+    qp::binding::Binding, //
 };
 use abstractions::{
     net::address::Family,
@@ -28,96 +28,42 @@ use rdma::iwarp::{
     Connecting,
     Disconnected, //
 };
-use t4::cpl::inbound::Handshake;
+use t4::{
+    cpl::{
+        self,
+        Establish, //
+    },
+    fw_wr::RiInit, //
+};
 
-/// The kernel's choice of the state machine's resource types.
-pub(in crate::cm) enum Owned {}
+/// The types of the state machine's resources in the kernel. The host's tests have others.
+pub(in crate::cm) enum KernelResources {}
 
-impl Resources for Owned {
-    type Attempt = Attempt;
+impl Resources for KernelResources {
+    type ActiveOpen = ActiveOpen;
     type Tid = Tid;
-    type Handshake = Handshake;
-    type Link = Link;
-    type Slot = BacklogSlot;
-    type Query = Entry<RcuArc<Endpoint>>;
+    type Handshake = Establish;
+    type Tcp = TcpConnection;
+    type BacklogSlot = BacklogSlot;
+    type OfldConnCookie = OfldConnCookie;
     type Qp = Binding;
+    type QpAttributes = RiInit;
     type ConnectingId = Connecting;
     type AcceptingId = Accepting;
     type ConnectedId = Connected;
     type DisconnectedId = Disconnected;
 }
 
-/// A connection's id and its path.
-///
-/// They are boxed because every event moves the state: that costs more than the allocation, and
-/// takes room on the softirq's stack. The box of an [`Attempt`] goes on to serve its [`Link`].
-struct Holdings {
-    atid: Option<(Entry<RcuArc<Endpoint>>, cxgb4::Atid)>,
-    tid: Option<Tid>,
-    path: Path,
+/// An endpoint's entry among the SYNs that await their TID from the firmware.
+pub(super) type OfldConnCookie = Entry<RcuArc<Endpoint>>;
+
+/// An atid, and the endpoint's entry under it.
+struct Atid {
+    _entry: Entry<RcuArc<Endpoint>>,
+    id: cxgb4::Atid,
 }
 
-impl Holdings {
-    #[inline(never)]
-    fn new(endpoint: &Endpoint, flags: Flags) -> Result<KBox<Self>> {
-        let holdings = Self {
-            atid: None,
-            tid: None,
-            path: Path::new(&endpoint.cm, &endpoint.ends, endpoint.tos)?,
-        };
-        Ok(KBox::new(holdings, flags)?)
-    }
-
-    fn into_link(mut this: KBox<Self>, tid: Tid) -> Link {
-        let id = tid.id.get();
-        this.atid = None;
-        this.tid = Some(tid);
-        Link { id, holdings: this }
-    }
-}
-
-/// One try at an active open.
-pub(in crate::cm) struct Attempt {
-    atid: u32,
-    holdings: KBox<Holdings>,
-}
-
-impl Attempt {
-    pub(super) fn new(endpoint: &RcuArc<Endpoint>, flags: Flags) -> Result<Self> {
-        let cm = &endpoint.cm;
-        let mut holdings = Holdings::new(endpoint, flags)?;
-        let owned = cxgb4::Atid::new(&cm.hw.adapter)?;
-        let atid = owned.get();
-        let entry = (cm.endpoints.atids).insert(atid as usize, endpoint.clone(), flags)?;
-        holdings.atid = Some((entry, owned));
-        Ok(Self { atid, holdings })
-    }
-
-    pub(super) fn atid(&self) -> u32 {
-        self.atid
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.holdings.path
-    }
-
-    pub(super) fn path_mut(&mut self) -> &mut Path {
-        &mut self.holdings.path
-    }
-
-    /// Keeps the atid taken after the module has gone, since the adapter has yet to answer.
-    pub(super) fn orphan(&mut self) {
-        if let Some((_, atid)) = &mut self.holdings.atid {
-            atid.orphan();
-        }
-    }
-
-    /// Trades the atid for the TID of the connection that it has opened.
-    pub(super) fn into_link(self, tid: Tid) -> Link {
-        Holdings::into_link(self.holdings, tid)
-    }
-}
-
+/// A hwtid, and the endpoint's entry under it.
 pub(in crate::cm) struct Tid {
     _entry: Entry<RcuArc<Endpoint>>,
     id: cxgb4::Tid,
@@ -128,36 +74,134 @@ impl Tid {
     pub(in crate::cm) fn claim(endpoint: &RcuArc<Endpoint>, id: u32) -> Result<Self> {
         let cm = &endpoint.cm;
         Ok(Self {
-            _entry: (cm.endpoints.hwtids).insert(id as usize, endpoint.clone(), GFP_ATOMIC)?,
+            _entry: cm
+                .endpoints
+                .hwtids
+                .insert(id as usize, endpoint.clone(), GFP_ATOMIC)?,
             id: cxgb4::Tid::claim(&cm.hw.adapter, id, Family::of(&endpoint.ends.local))?,
         })
     }
 }
 
-/// A TCP connection.
-pub(in crate::cm) struct Link {
-    id: u32,
-    holdings: KBox<Holdings>,
+/// Where the TCP stream stands, until RDMA mode takes it over.
+pub(super) struct Stream {
+    /// The next sequence numbers to send and to receive.
+    pub(super) snd_seq: u32,
+    pub(super) rcv_seq: u32,
+    /// The part of the receive window that the adapter has yet to be given.
+    pub(super) rx_credits_due: u32,
 }
 
-impl Link {
-    /// Finds the path for a connection that a SYN has begun.
-    pub(super) fn passive(endpoint: &Endpoint, tid: Tid) -> Result<Self> {
-        Ok(Holdings::into_link(
-            Holdings::new(endpoint, GFP_ATOMIC)?,
-            tid,
-        ))
+/// What an [`ActiveOpen`] or a [`TcpConnection`] holds.
+///
+/// It is boxed because every event moves the state, which would cost more than the allocation and
+/// take room on the softirq's stack. The box of an open goes on to serve its connection.
+struct Boxed {
+    atid: Option<Atid>,
+    tid: Option<Tid>,
+    path: Path,
+    stream: Stream,
+}
+
+impl Boxed {
+    #[inline(never)]
+    fn new(endpoint: &Endpoint, flags: Flags) -> Result<KBox<Self>> {
+        let path = Path::new(&endpoint.cm, &endpoint.ends, endpoint.tos)?;
+        let stream = Stream {
+            snd_seq: 0,
+            rcv_seq: 0,
+            // The `opt0` of an open has room for only so much of the window.
+            rx_credits_due: path.receive_window.saturating_sub(cpl::MAX_INITIAL_WINDOW),
+        };
+        Ok(KBox::new(
+            Self {
+                atid: None,
+                tid: None,
+                path,
+                stream,
+            },
+            flags,
+        )?)
+    }
+}
+
+/// One try at an active open.
+pub(in crate::cm) struct ActiveOpen {
+    atid: u32,
+    boxed: KBox<Boxed>,
+}
+
+impl ActiveOpen {
+    pub(super) fn new(endpoint: &RcuArc<Endpoint>, flags: Flags) -> Result<Self> {
+        let cm = &endpoint.cm;
+        let mut boxed = Boxed::new(endpoint, flags)?;
+        let id = cxgb4::Atid::new(&cm.hw.adapter)?;
+        let atid = id.get();
+        let entry = cm
+            .endpoints
+            .atids
+            .insert(atid as usize, endpoint.clone(), flags)?;
+        boxed.atid = Some(Atid { _entry: entry, id });
+        Ok(Self { atid, boxed })
     }
 
-    pub(super) fn id(&self) -> u32 {
-        self.id
+    pub(super) fn atid(&self) -> u32 {
+        self.atid
     }
 
     pub(super) fn path(&self) -> &Path {
-        &self.holdings.path
+        &self.boxed.path
     }
 
     pub(super) fn path_mut(&mut self) -> &mut Path {
-        &mut self.holdings.path
+        &mut self.boxed.path
+    }
+
+    /// Keeps the atid taken after the module has gone, because the adapter has yet to answer.
+    pub(super) fn orphan(&mut self) {
+        if let Some(atid) = &mut self.boxed.atid {
+            atid.id.orphan();
+        }
+    }
+
+    /// Trades the atid for the TID of the connection that it has opened.
+    pub(super) fn into_connection(mut self, tid: Tid) -> TcpConnection {
+        self.boxed.atid = None;
+        TcpConnection::new(self.boxed, tid)
+    }
+}
+
+/// An offloaded TCP connection.
+pub(in crate::cm) struct TcpConnection {
+    tid: u32,
+    boxed: KBox<Boxed>,
+}
+
+impl TcpConnection {
+    fn new(mut boxed: KBox<Boxed>, tid: Tid) -> Self {
+        let id = tid.id.get();
+        boxed.tid = Some(tid);
+        Self { tid: id, boxed }
+    }
+
+    /// Finds the path for a connection that a SYN has begun.
+    pub(super) fn passive(endpoint: &Endpoint, tid: Tid) -> Result<Self> {
+        Ok(Self::new(Boxed::new(endpoint, GFP_ATOMIC)?, tid))
+    }
+
+    pub(super) fn tid(&self) -> u32 {
+        self.tid
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.boxed.path
+    }
+
+    pub(super) fn path_mut(&mut self) -> &mut Path {
+        &mut self.boxed.path
+    }
+
+    pub(super) fn stream_mut(&mut self) -> &mut Stream {
+        &mut self.boxed.stream
     }
 }

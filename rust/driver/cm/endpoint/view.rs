@@ -3,9 +3,10 @@
 //! An endpoint as `eps`, netlink and the tracepoints show it.
 
 use super::{
-    resources::Owned,
+    resources::KernelResources,
     Endpoint,
-    Facts, //
+    Machine,
+    TcpInfo, //
 };
 use crate::cm::errno;
 use core::net::{
@@ -14,7 +15,6 @@ use core::net::{
 };
 use cxgb4::trace;
 use iwarp::endpoint::{
-    self,
     Detail,
     Event,
     Negotiation,
@@ -23,12 +23,12 @@ use iwarp::endpoint::{
 };
 use t4::names;
 
-type Machine = endpoint::Endpoint<Owned>;
-
 /// An endpoint at the moment of asking.
 pub(crate) struct View {
     pub(crate) summary: Summary,
-    pub(crate) facts: Facts,
+    pub(crate) info: TcpInfo,
+    /// The endpoint is known by its hwtid, and not by its atid.
+    pub(crate) has_hwtid: bool,
     /// Addresses in memory, or 0, to be printed only hashed.
     pub(crate) cm_id: usize,
     pub(crate) qp: usize,
@@ -46,11 +46,13 @@ impl Endpoint {
         };
         let unknown = SocketAddr::new(unspecified, 0);
         let inner = self.inner.lock();
-        let (summary, qp) = (inner.machine.summary(), inner.machine.qp());
-        let id = inner.context.cm_id.filter(|_| summary.has_id);
+        let summary = inner.machine.summary();
+        let qp = inner.machine.qp();
+        let id = inner.books.cm_id.filter(|_| summary.has_cm_id);
         View {
             summary,
-            facts: inner.context.facts,
+            info: inner.books.info,
+            has_hwtid: inner.machine.has_tcp(),
             cm_id: id.map_or(0, |id| id.address),
             qp: qp.map_or(0, |qp| qp.address()),
             qpn: qp.map_or(0, |qp| qp.number()),
@@ -68,13 +70,13 @@ pub(super) struct Traced {
 }
 
 impl Traced {
-    pub(super) fn before(machine: &Machine, event: &Event<'_, Owned>) -> Self {
+    pub(super) fn before(machine: &Machine, event: &Event<'_, KernelResources>) -> Self {
         Self {
             summary: machine.summary(),
             terms: *machine.negotiation(),
             refusal: match *event {
-                Event::OpenFailed(status) => Detail::Status(status),
-                Event::FirmwareRefused(retval) => Detail::Retval(retval),
+                Event::ActOpenRpl { status, .. } => Detail::Status(status),
+                Event::Fw6ActiveOfldConnRpl { retval } => Detail::Retval(retval),
                 _ => Detail::None,
             },
         }
@@ -83,7 +85,9 @@ impl Traced {
     #[cold]
     #[inline(never)]
     pub(super) fn after(&self, endpoint: &Endpoint, machine: &Machine) {
-        let (serial, now, terms) = (endpoint.serial, machine.summary(), machine.negotiation());
+        let serial = endpoint.serial;
+        let now = machine.summary();
+        let terms = machine.negotiation();
         if now.retries != self.summary.retries {
             trace::ep_retry(serial, now.retries, names::detail(self.refusal));
         }

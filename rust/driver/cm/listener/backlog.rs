@@ -110,6 +110,13 @@ impl Backlog {
     }
 }
 
+/// What came of offering a connection to its listener's consumer.
+pub(in crate::cm) struct Offered {
+    pub(in crate::cm) result: Result,
+    /// As many connections as the consumer's backlog allows were awaiting its decision already.
+    pub(in crate::cm) backlog_was_full: bool,
+}
+
 /// A connection's place at its listener, from its SYN until the consumer has decided on it.
 pub(in crate::cm) struct BacklogSlot {
     listener: Arc<Listener>,
@@ -136,13 +143,13 @@ impl BacklogSlot {
         &self.listener
     }
 
-    /// Offers the connection to the consumer, and tells also whether the backlog was full.
+    /// Offers the connection to the consumer.
     pub(in crate::cm) fn offer(
         &mut self,
         cookie: Cookie,
         ends: &FourTuple,
         peer: &Peer<'_>,
-    ) -> (Result, bool) {
+    ) -> Offered {
         let mut state = self.listener.state.lock();
         let backlog = &mut state.backlog;
         let full = backlog.undecided >= self.listener.backlog;
@@ -151,8 +158,14 @@ impl BacklogSlot {
             backlog.undecided = backlog.undecided.wrapping_add(1);
         }
         match &state.id {
-            Some(id) => (id.request(cookie.into(), ends, peer), full),
-            None => (Err(ECONNABORTED), false),
+            Some(id) => Offered {
+                result: id.request(cookie.into(), ends, peer),
+                backlog_was_full: full,
+            },
+            None => Offered {
+                result: Err(ECONNABORTED),
+                backlog_was_full: false,
+            },
         }
     }
 }

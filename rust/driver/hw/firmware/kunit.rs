@@ -79,7 +79,8 @@ mod tests {
     fn only_the_latest_cookie_counts_and_only_once() -> Result {
         let rig = Rig::new()?;
         let mut request = rig.firmware.request()?;
-        let (stale, latest) = (post(&request)?, post(&request)?);
+        let stale = post(&request)?;
+        let latest = post(&request)?;
 
         for cookie in [stale, 0, !latest, latest ^ (1 << 63)] {
             assert!(!rig.firmware.reply(cookie.into(), 5));
@@ -122,7 +123,8 @@ mod tests {
     #[test]
     fn removal_waits_for_one_silence_only() -> Result {
         let rig = Rig::new()?;
-        let (mut fw_request, mut other) = (rig.firmware.request()?, rig.firmware.request()?);
+        let mut fw_request = rig.firmware.request()?;
+        let mut other = rig.firmware.request()?;
         post(&other)?;
         rig.firmware.begin_removal(Stop::Detach);
 

@@ -25,7 +25,8 @@ impl IrdPool {
     }
 
     pub(crate) fn take(self: &Arc<Self>, depth: u32) -> Result<Ird> {
-        let (mut available, pool) = (self.available(), self.clone());
+        let mut available = self.available();
+        let pool = self.clone();
         let rest = |available: u32| available.checked_sub(depth).ok_or(ENOMEM);
         while let Err(now) = self.0.cmpxchg(available, rest(available)?, Relaxed) {
             available = now;

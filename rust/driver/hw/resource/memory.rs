@@ -30,7 +30,8 @@ impl MemoryPool {
     pub(crate) fn take(self: &Arc<Self>, bytes: u32) -> Result<Range> {
         let size = bytes.checked_next_multiple_of(self.granule);
         let range = size.and_then(|size| self.addresses.alloc(size));
-        let (size, pool) = (size.unwrap_or(0), self.clone());
+        let size = size.unwrap_or(0);
+        let pool = self.clone();
         let range = self.usage.count(range, size)?;
         Ok(Range { range, size, pool })
     }

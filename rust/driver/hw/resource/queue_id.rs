@@ -62,7 +62,8 @@ impl Ids {
     fn new(count: u32) -> Result<Self> {
         let mut free = Fifo::new(KVec::from_elem(None, count as usize, GFP_KERNEL)?);
         for index in 0..count {
-            free.push_to_brim((NEVER, index)).map_err(|_| EINVAL)?;
+            free.push_into_any_slot((NEVER, index))
+                .map_err(|_| EINVAL)?;
         }
         let parked = Some(RBTreeNodeReservation::new(GFP_KERNEL)?);
         Ok(Self { free, parked })
@@ -174,7 +175,7 @@ impl Pages {
         let line = self.lines.of(kind);
         self.now = self.now.saturating_add(1);
         line.leave(first, ids);
-        warn_on!(ids.free.push_to_brim((self.now, index)).is_err());
+        warn_on!(ids.free.push_into_any_slot((self.now, index)).is_err());
         line.enter(first, ids);
     }
 
@@ -192,7 +193,10 @@ impl Pages {
     /// Takes the page at `first` away if none of its ids is in use.
     fn remove_if_unused(&mut self, first: u32) -> Option<Page> {
         let ids = &mut self.all.get_mut(&first)?.ids;
-        if !KINDS.iter().all(|kind| ids.of(*kind).free.is_brimful()) {
+        if !KINDS
+            .iter()
+            .all(|kind| ids.of(*kind).free.is_completely_full())
+        {
             return None;
         }
         for kind in KINDS {

@@ -47,8 +47,8 @@ pub fn mpa(stream: &[u8], piece: usize) {
         };
         let wanted = policy.depths(4, 4).unwrap();
         let terms = match kind {
-            Kind::Request => policy.consider(&frame).accept(&policy, wanted),
-            Kind::Reply => policy.conclude(wanted, &frame).0,
+            Kind::Request => policy.offer_from_request(&frame).accept(&policy, wanted),
+            Kind::Reply => policy.terms_from_reply(wanted, &frame).0,
         };
         assert!(terms.depths.ird <= 32 && terms.depths.ord <= 4);
         assert_eq!((terms.crc, terms.send_markers), (frame.crc, frame.markers));
@@ -57,7 +57,8 @@ pub fn mpa(stream: &[u8], piece: usize) {
 
 /// The options again, by indices, as RFC 9293 describes them.
 fn reference_options(bytes: &[u8]) -> Options {
-    let (mut options, mut at) = (Options::default(), 0);
+    let mut options = Options::default();
+    let mut at = 0;
     while at < bytes.len() && bytes[at] != 0 {
         if bytes[at] == 1 {
             at += 1;

@@ -2,21 +2,26 @@
 
 //! What an administrator is told of each way to fail.
 
-use crate::run::Input::{self, *};
-use crate::run::Start as Beginning;
+use crate::run::FirstEvent;
+use crate::run::Input::{
+    self, Abort, AbortReqRss, ActEstablish, ActOpenRpl, ArpFailure, Close, CloseConRpl, Deadline,
+    Displaced, Evicted, Fw6ActiveOfldConnRpl, Fw6PassiveOfldConnRpl, PassEstablish, PeerClose,
+    RdmaTerminate, Reject, Removed, RiFiniRpl, RiInitRpl, RxData, Terminate,
+};
 use crate::scenarios::{started, CONNECT, EXISTS, FULL, NO_ROOM, RESET};
-use crate::{ACCEPT, GREEDY_REPLY, REJECTION, REPLY, REQUEST};
+use crate::{ACCEPT, FW_EINVAL, GREEDY_REPLY, REJECTION, REPLY, REQUEST};
 use iwarp::endpoint::Cause;
-use iwarp::open::Status;
+use iwarp::qp::ReceiveSource::Rq;
+use iwarp::status::Status;
 
-const OFFERED: &[Input] = &[Accepted, Data(REQUEST)];
+const OFFERED: &[Input] = &[PassEstablish, RxData(REQUEST)];
 
 /// Inputs that succeed, inputs that fail, and the stage, party and cause as they are shown.
 type Case = (&'static [Input], &'static [Input], &'static str);
 
-fn check(beginning: Beginning, cases: &[Case]) {
+fn check(first: FirstEvent, cases: &[Case]) {
     for (before, inputs, expected) in cases {
-        let mut run = started(beginning, false);
+        let mut run = started(first, Rq);
         run.play(before);
         assert_eq!(run.endpoint.failure(), None, "{before:?}");
         run.play(inputs);
@@ -35,7 +40,7 @@ fn check(beginning: Beginning, cases: &[Case]) {
 
 #[test]
 fn failed_opens() {
-    const TIMED_OUT: Input = OpenFailed(Status::CONN_TIMEDOUT);
+    const TIMED_OUT: Input = ActOpenRpl(Status::CONN_TIMEDOUT);
     let cases: &[Case] = &[
         (&[FULL], &[FULL], "CONNECTING adapter tcam_full"),
         (&[EXISTS; 2], &[EXISTS], "CONNECTING adapter retries_spent"),
@@ -46,89 +51,105 @@ fn failed_opens() {
         ),
         (
             &[FULL],
-            &[FirmwareRefused(22)],
+            &[Fw6ActiveOfldConnRpl(FW_EINVAL)],
             "CONNECTING firmware adapter_error",
         ),
         (
             &[],
-            &[OpenFailed(Status::CONN_RESET)],
+            &[ActOpenRpl(Status::CONN_RESET)],
             "CONNECTING peer refused",
         ),
         (
             &[],
-            &[OpenFailed(Status::ARP_MISS)],
+            &[ActOpenRpl(Status::ARP_MISS)],
             "CONNECTING adapter arp_miss",
         ),
         (
             &[],
-            &[OpenFailed(Status(200))],
+            &[ActOpenRpl(Status(200))],
             "CONNECTING adapter adapter_error",
         ),
         (&[], &[TIMED_OUT], "CONNECTING adapter tcp_timeout"),
-        (&[], &[Unresolved], "CONNECTING driver arp_miss"),
+        (&[], &[ArpFailure], "CONNECTING driver arp_miss"),
         (&[], &[Deadline], "CONNECTING driver tcp_timeout"),
         (&[], &[Abort], "CONNECTING consumer aborted"),
         (&[], &[Removed], "CONNECTING driver removed"),
     ];
-    check(Beginning::Connect, cases);
+    check(FirstEvent::Connect, cases);
 }
 
 #[test]
 fn failed_exchanges() {
     let active: &[Case] = &[
-        (&[Opened], &[Deadline], "MPA_REQ_SENT driver mpa_timeout"),
         (
-            &[Opened],
-            &[Data(REQUEST)],
+            &[ActEstablish],
+            &[Deadline],
+            "MPA_REQ_SENT driver mpa_timeout",
+        ),
+        (
+            &[ActEstablish],
+            &[RxData(REQUEST)],
             "MPA_REQ_SENT driver mpa_invalid",
         ),
-        (&[Opened], &[Data(REJECTION)], "MPA_REQ_SENT peer rejected"),
-        (&[Opened], &[PeerClosed], "MPA_REQ_SENT peer reset"),
         (
-            &[Opened, Data(REPLY)],
+            &[ActEstablish],
+            &[RxData(REJECTION)],
+            "MPA_REQ_SENT peer rejected",
+        ),
+        (&[ActEstablish], &[PeerClose], "MPA_REQ_SENT peer reset"),
+        (
+            &[ActEstablish, RxData(REPLY)],
             &[Deadline],
             "MPA_REQ_SENT driver no_answer",
         ),
         (
-            &[Opened, Data(REPLY)],
-            &[RdmaStarted(false)],
-            "MPA_REQ_SENT driver host_error",
+            &[ActEstablish, RxData(REPLY)],
+            &[RiInitRpl(FW_EINVAL)],
+            "MPA_REQ_SENT firmware adapter_error",
         ),
         (
-            &[Opened],
-            &[Data(GREEDY_REPLY), RdmaStarted(true)],
+            &[ActEstablish],
+            &[RxData(GREEDY_REPLY), RiInitRpl(0)],
             "MPA_REQ_SENT driver mpa_terms",
         ),
     ];
-    check(Beginning::Connect, active);
+    check(FirstEvent::Connect, active);
 
     let passive: &[Case] = &[
-        (&[Accepted], &[Deadline], "MPA_REQ_WAIT driver mpa_timeout"),
+        (
+            &[PassEstablish],
+            &[Deadline],
+            "MPA_REQ_WAIT driver mpa_timeout",
+        ),
         (&[], &[Displaced], "CONNECTING driver displaced"),
-        (&[Accepted], &[Displaced], "MPA_REQ_WAIT driver displaced"),
+        (
+            &[PassEstablish],
+            &[Displaced],
+            "MPA_REQ_WAIT driver displaced",
+        ),
         (OFFERED, &[Reject], "MPA_REQ_RCVD consumer rejected"),
         (OFFERED, &[Deadline], "MPA_REQ_RCVD driver aborted"),
-        (OFFERED, &[Data(b"x")], "MPA_REQ_RCVD driver mpa_invalid"),
+        (OFFERED, &[RxData(b"x")], "MPA_REQ_RCVD driver mpa_invalid"),
         (
             OFFERED,
             &[ACCEPT, Deadline],
             "MPA_REQ_RCVD driver no_answer",
         ),
     ];
-    check(Beginning::Syn, passive);
+    check(FirstEvent::PassAcceptReq, passive);
     let refused: Case = (
         &[],
-        &[QueryAnswered(false)],
+        &[Fw6PassiveOfldConnRpl(FW_EINVAL)],
         "CONNECTING firmware adapter_error",
     );
     let silent: Case = (&[], &[Deadline], "CONNECTING driver no_answer");
-    check(Beginning::FilteredSyn, &[refused, silent]);
+    check(FirstEvent::RxPkt, &[refused, silent]);
 }
 
 #[test]
 fn an_open_that_never_left_is_not_the_peers_fault() {
     for (input, cause) in [(Deadline, Cause::ArpMiss), (Evicted, Cause::Removed)] {
-        let mut run = started(Beginning::Connect, false);
+        let mut run = started(FirstEvent::Connect, Rq);
         let _ = run.apply(input, 1);
         assert_eq!(run.endpoint.failure().unwrap().cause, cause);
     }
@@ -136,15 +157,15 @@ fn an_open_that_never_left_is_not_the_peers_fault() {
 
 #[test]
 fn only_the_adapters_own_answers_are_expected_of_it() {
-    let mut run = started(Beginning::Connect, false);
+    let mut run = started(FirstEvent::Connect, Rq);
     assert!(!run.endpoint.awaits_adapter());
     let steps = [
-        (Opened, false),
-        (Data(REPLY), true),
-        (RdmaStarted(true), false),
+        (ActEstablish, false),
+        (RxData(REPLY), true),
+        (RiInitRpl(0), false),
         (Close, true),
-        (RdmaFinished(true), false),
-        (CloseAcknowledged, false),
+        (RiFiniRpl(0), false),
+        (CloseConRpl, false),
         (Deadline, true),
     ];
     for (input, expected) in steps {
@@ -159,48 +180,36 @@ fn failed_connections() {
         (CONNECT, &[RESET], "FPDU_MODE peer reset"),
         (
             CONNECT,
-            &[PeerAborted(Status(31), 0)],
+            &[AbortReqRss(Status(31), 0)],
             "FPDU_MODE adapter tcp_timeout",
         ),
         (
             CONNECT,
-            &[PeerAborted(Status::CONN_EXIST, 0)],
+            &[AbortReqRss(Status::CONN_EXIST, 0)],
             "FPDU_MODE adapter adapter_error",
         ),
-        (CONNECT, &[PeerTerminated], "FPDU_MODE peer terminated"),
+        (CONNECT, &[RdmaTerminate], "FPDU_MODE peer terminated"),
         (CONNECT, &[Terminate], "FPDU_MODE driver terminated"),
         (CONNECT, &[Abort, RESET], "FPDU_MODE consumer aborted"),
         (
             CONNECT,
-            &[Close, RdmaFinished(true), Deadline],
+            &[Close, RiFiniRpl(0), Deadline],
             "CLOSING driver tcp_timeout",
         ),
         (CONNECT, &[Close, Deadline], "CLOSING driver no_answer"),
     ];
-    check(Beginning::Connect, cases);
+    check(FirstEvent::Connect, cases);
 }
 
 #[test]
 fn a_close_is_no_failure_even_if_its_consumer_drains() {
     let endings: [&[Input]; 3] = [
-        &[Close, RdmaFinished(true), CloseAcknowledged, PeerClosed],
-        &[
-            Close,
-            RdmaFinished(true),
-            Abort,
-            CloseAcknowledged,
-            PeerClosed,
-        ],
-        &[
-            Close,
-            Abort,
-            RdmaFinished(true),
-            CloseAcknowledged,
-            PeerClosed,
-        ],
+        &[Close, RiFiniRpl(0), CloseConRpl, PeerClose],
+        &[Close, RiFiniRpl(0), Abort, CloseConRpl, PeerClose],
+        &[Close, Abort, RiFiniRpl(0), CloseConRpl, PeerClose],
     ];
     for inputs in endings {
-        let mut run = started(Beginning::Connect, false);
+        let mut run = started(FirstEvent::Connect, Rq);
         run.play(CONNECT);
         run.play(inputs);
         assert!(run.endpoint.is_released(), "{inputs:?}");

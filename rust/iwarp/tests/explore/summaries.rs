@@ -2,14 +2,20 @@
 
 //! What `eps` shows of an endpoint on its way.
 
-use crate::run::Input::{self, *};
-use crate::run::{Run, Start as Beginning};
+use crate::run::Input::{
+    self, Abort, ActEstablish, Close, CloseConRpl, Deadline, PeerClose, RiFiniRpl, RxData,
+};
+use crate::run::{FirstEvent, Run};
 use crate::scenarios::{connected, connecting, started, EXISTS, FULL, IN_USE, NO_ROOM, RESET};
 use crate::REPLY;
-use iwarp::endpoint::Flag::{self, *};
-use iwarp::endpoint::{Milestone, Phase};
+use iwarp::endpoint::FlagBit::{
+    self, AbortReqInProgress, CloseSent, PeerAbortInProgress, QpReferenced, ReleaseResources,
+    Timeout,
+};
+use iwarp::endpoint::{HistoryBit, Phase};
+use iwarp::qp::ReceiveSource::{self, Rq, Srq};
 
-/// The milestones that `input` adds.
+/// The bits of the history that `input` adds.
 fn added(run: &mut Run, input: Input) -> u32 {
     let before = run.endpoint.summary().history;
     let _ = run.apply(input, 0);
@@ -18,7 +24,7 @@ fn added(run: &mut Run, input: Input) -> u32 {
 
 #[test]
 fn refusals_leave_their_marks_and_count_as_retries() {
-    use Milestone::{ActOfldConn, ActOpenRpl, ActRetryInuse, ActRetryNomem};
+    use HistoryBit::{ActOfldConn, ActOpenRpl, ActRetryInuse, ActRetryNomem};
     let mut run = connecting();
     assert_eq!(
         added(&mut run, FULL),
@@ -36,64 +42,64 @@ fn refusals_leave_their_marks_and_count_as_retries() {
 #[test]
 fn events_leave_marks_only_while_the_connection_lasts() {
     assert_eq!(
-        added(&mut connected(true), RESET),
-        Milestone::PeerAbort.mask()
+        added(&mut connected(Srq), RESET),
+        HistoryBit::PeerAbort.mask()
     );
-    assert_eq!(added(&mut connected(false), Deadline), 0);
+    assert_eq!(added(&mut connected(Rq), Deadline), 0);
     assert_eq!(
-        added(&mut connected(false), PeerClosed),
-        Milestone::PeerClose.mask()
+        added(&mut connected(Rq), PeerClose),
+        HistoryBit::PeerClose.mask()
     );
 
     let mut run = connecting();
     run.play(&[Deadline]);
-    assert_eq!(added(&mut run, PeerClosed), 0);
+    assert_eq!(added(&mut run, PeerClose), 0);
 }
 
 #[test]
 fn each_ending_has_its_state_and_flags() {
-    let cases: [(bool, &[Input], Phase, &[Flag]); 8] = [
+    let cases: [(ReceiveSource, &[Input], Phase, &[FlagBit]); 8] = [
         (
-            true,
+            Srq,
             &[RESET],
             Phase::Aborting,
             &[PeerAbortInProgress, QpReferenced],
         ),
         (
-            true,
+            Srq,
             &[Abort],
             Phase::Aborting,
             &[AbortReqInProgress, CloseSent, QpReferenced],
         ),
-        (false, &[Abort], Phase::Aborting, &[CloseSent, QpReferenced]),
+        (Rq, &[Abort], Phase::Aborting, &[CloseSent, QpReferenced]),
         (
-            false,
+            Rq,
             &[Abort, Deadline],
             Phase::Dead,
             &[CloseSent, Timeout, QpReferenced],
         ),
-        (false, &[RESET], Phase::Dead, &[ReleaseResources, Timeout]),
-        (false, &[Close], Phase::Closing, &[QpReferenced]),
+        (Rq, &[RESET], Phase::Dead, &[ReleaseResources, Timeout]),
+        (Rq, &[Close], Phase::Closing, &[QpReferenced]),
         (
-            false,
-            &[Close, RdmaFinished(true)],
+            Rq,
+            &[Close, RiFiniRpl(0)],
             Phase::Closing,
             &[CloseSent, QpReferenced],
         ),
         (
-            false,
-            &[Close, RdmaFinished(true), CloseAcknowledged],
+            Rq,
+            &[Close, RiFiniRpl(0), CloseConRpl],
             Phase::Moribund,
             &[CloseSent, QpReferenced],
         ),
     ];
-    for (srq, inputs, phase, flags) in cases {
-        let mut run = connected(srq);
+    for (receives, inputs, phase, flags) in cases {
+        let mut run = connected(receives);
         run.play(inputs);
         let summary = run.endpoint.summary();
         let flags = flags.iter().map(|flag| 1 << *flag as u32).sum();
         assert_eq!((summary.phase, summary.flags), (phase, flags), "{inputs:?}");
-        assert_eq!(summary.has_id, phase != Phase::Dead, "{inputs:?}");
+        assert_eq!(summary.has_cm_id, phase != Phase::Dead, "{inputs:?}");
         assert_eq!(
             summary.quarantined,
             inputs.contains(&Deadline),
@@ -104,7 +110,7 @@ fn each_ending_has_its_state_and_flags() {
 
 #[test]
 fn a_query_that_is_overdue_is_in_quarantine() {
-    let mut run = started(Beginning::FilteredSyn, false);
+    let mut run = started(FirstEvent::RxPkt, Rq);
     assert_eq!(run.endpoint.summary().phase, Phase::Connecting);
     run.play(&[Deadline]);
     let summary = run.endpoint.summary();
@@ -114,7 +120,7 @@ fn a_query_that_is_overdue_is_in_quarantine() {
 #[test]
 fn the_id_is_at_hand_while_the_endpoint_can_change_its_name() {
     let mut run = connecting();
-    for (input, at_hand) in [(EXISTS, true), (Opened, true), (Data(REPLY), false)] {
+    for (input, at_hand) in [(EXISTS, true), (ActEstablish, true), (RxData(REPLY), false)] {
         run.play(&[input]);
         assert_eq!(run.endpoint.connecting_id().is_some(), at_hand, "{input:?}");
     }
@@ -122,7 +128,7 @@ fn the_id_is_at_hand_while_the_endpoint_can_change_its_name() {
 
 #[test]
 fn the_terms_are_shown_as_offered_and_as_agreed() {
-    let negotiation = *connected(false).endpoint.negotiation();
+    let negotiation = *connected(Rq).endpoint.negotiation();
     let offered = negotiation.offered.unwrap().to_string();
     assert_eq!(offered, "rev:2,ird:1,ord:1,rtr:read,crc");
     assert_eq!(

@@ -1,479 +1,380 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A host whose resources are counted tokens, and which holds the machine to the rules of the
-//! adapter and of iw_cm.
+//! The endpoint's host, which holds it to the rules of the adapter and of iw_cm.
 
-use iwarp::endpoint::{Host, Resources};
+use crate::ledger::Ledger;
+use crate::queue_pair::QueuePair;
+use crate::tokens::{self, Kind, Token, Tokens};
+use iwarp::endpoint::{AbortCmd, Adapter, BoundQp, Diagnostic, IwCm, Supervisor, TcpState};
 use iwarp::mpa::{Depths, Frame, Terminate, Terms};
+use iwarp::qp::{ConnectionEvent, Effects, Posting, QpState, ReceiveSource};
 use iwarp::{Error, Result};
-use std::cell::{RefCell, RefMut};
-use std::fmt;
-use std::rc::Rc;
+use std::mem;
 
-/// The buffers that the driver sets aside for each connection.
-const RESERVE: u8 = 5;
+/// The TID in every message that brings one.
+pub const TID: u32 = 77;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Attempt,
-    Tid,
-    Link,
-    Slot,
-    Query,
-    Qp,
-    /// A cm_id in any state, which only an upcall may consume.
-    Id,
-}
-
-/// What the adapter knows of the current TCP connection.
-#[derive(Clone, Copy, Debug, Default, Hash)]
-pub struct Tcp {
-    pub announced: bool,
-    reserve_used: u8,
-    pub rdma_started: bool,
-    /// The firmware has yet to answer the RDMA init, or the fini.
-    pub init_pending: bool,
-    pub fini_pending: bool,
-    pub deadline_passed: bool,
-    pub rdma_finished: bool,
-    pub finish_confirmed: bool,
-    pub fin_sent: bool,
-    pub fin_acknowledged: bool,
-    pub peer_closed: bool,
-    pub abort_sent: bool,
-    pub abort_acknowledged: bool,
-    pub abort_resent: bool,
-    pub peer_aborted: bool,
-    peer_abort_acknowledged: bool,
-    /// cxgb4 has dropped our abort.
-    abort_dropped: bool,
-    /// The adapter cannot be reached, or never learnt of the connection.
-    pub forsaken: bool,
-}
-
-impl Tcp {
-    fn is_over(&self) -> bool {
-        let closed = self.fin_acknowledged && self.peer_closed;
-        let aborted = if self.abort_sent && !self.abort_dropped {
-            self.abort_acknowledged
-        } else {
-            self.peer_abort_acknowledged
-        };
-        closed || aborted || self.forsaken
-    }
-}
-
-#[derive(Debug, Default, Hash)]
-pub struct Ledger {
-    live: [u8; 7],
-    pub tcp: Tcp,
-    pub deadline: bool,
-    /// The adapter owes the answer to an open.
-    pub open_pending: bool,
-    pub retries: u8,
-    pub fallbacks: u8,
-    pub requests: u8,
-    pub replies: u8,
-    pub established: u8,
-    pub closes: u8,
-    /// The QP has been made ready, and not been flushed since.
-    pub qp_running: bool,
-    pub qp_overdue: bool,
-    /// The close has been left to TCP, and has no deadline until its FIN is acknowledged.
-    pub lingers: bool,
-    /// The exploration of this path is over, so its tokens just go.
-    pub ended: bool,
-}
-
-impl Ledger {
-    pub fn live(&self, kind: Kind) -> u8 {
-        self.live[kind as usize]
-    }
-
-    pub fn holds_nothing(&self) -> bool {
-        self.live == [0; 7]
-    }
-}
-
-pub struct Token {
-    kind: Kind,
-    ledger: Rc<RefCell<Ledger>>,
-    /// It has been turned into another, or given to an upcall.
-    spent: bool,
-}
-
-impl Token {
-    fn spend(mut self) {
-        self.spent = true;
-    }
-}
-
-impl fmt::Debug for Token {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.kind.fmt(f)
-    }
-}
-
-impl Drop for Token {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            return;
-        }
-        let mut ledger = self.ledger.borrow_mut();
-        ledger.live[self.kind as usize] -= 1;
-        if self.spent || ledger.ended {
-            return;
-        }
-        match self.kind {
-            Kind::Id => panic!("a cm_id was dropped without its event"),
-            Kind::Attempt => assert!(!ledger.open_pending, "an atid was freed too soon"),
-            // A second QP is one that came with an accept out of turn.
-            Kind::Qp if ledger.live(Kind::Qp) == 0 => {
-                assert!(!ledger.qp_running, "a QP was let go without a flush");
-            }
-            Kind::Link => {
-                let tcp = ledger.tcp;
-                let in_rdma_mode = tcp.rdma_started && !tcp.finish_confirmed;
-                assert!(
-                    tcp.is_over() || (tcp.abort_dropped && !in_rdma_mode),
-                    "the TID of a live connection was released"
-                );
-                ledger.tcp = Tcp::default();
-            }
-            _ => {}
-        }
-    }
-}
-
-#[derive(Debug)]
-pub struct Tokens;
-
-impl Resources for Tokens {
-    type Attempt = Token;
-    type Tid = Token;
-    type Handshake = ();
-    type Link = Token;
-    type Slot = Token;
-    type Query = Token;
-    type Qp = Token;
-    type ConnectingId = Token;
-    type AcceptingId = Token;
-    type ConnectedId = Token;
-    type DisconnectedId = Token;
-}
-
-#[derive(Default)]
-pub struct World {
-    ledger: Rc<RefCell<Ledger>>,
-    pub firmware_can_open: bool,
-    pub srq: bool,
-    /// This step's event is the consumer's move of the QP to error.
-    pub consumer_ends_qp: bool,
-    /// Bit n makes the n-th fallible action of this step fail.
-    pub failures: u32,
-    pub fallible_actions: u32,
-    /// The names of this step's actions on the adapter.
+/// What the endpoint has done, for scenarios to compare. The search clears it at each step.
+#[derive(Clone, Default)]
+pub struct Transcript {
+    /// The requests to the adapter.
     pub sent: Vec<&'static str>,
     pub frames: Vec<Vec<u8>>,
     /// The latest result that the consumer was given, with the peer's private data.
-    pub told: Option<(Result, Vec<u8>)>,
-    pub told_qp: Vec<&'static str>,
-    pub returned_buffers: Vec<u32>,
+    pub result: Option<(Result, Vec<u8>)>,
+    pub qp_events: Vec<ConnectionEvent>,
+    pub flushed_srq_wqes: Vec<u32>,
+    pub diagnostics: Vec<Diagnostic>,
     pub deadlines_started: u32,
 }
 
+#[derive(Clone)]
+pub struct World {
+    ledger: Ledger,
+    pub qp: QueuePair,
+    pub firmware_can_open: bool,
+    /// Bit n makes the n-th fallible action of this step fail.
+    pub failures: u32,
+    pub fallible_actions: u32,
+    pub transcript: Transcript,
+}
+
 impl World {
-    pub fn ledger(&self) -> RefMut<'_, Ledger> {
-        self.ledger.borrow_mut()
+    pub fn new(qp: QueuePair, firmware_can_open: bool) -> Self {
+        Self {
+            ledger: Ledger::default(),
+            qp,
+            firmware_can_open,
+            failures: 0,
+            fallible_actions: 0,
+            transcript: Transcript::default(),
+        }
     }
 
-    pub fn token(&self, kind: Kind) -> Token {
-        self.ledger().live[kind as usize] += 1;
-        Token {
-            kind,
-            ledger: self.ledger.clone(),
-            spent: false,
+    /// The ledger between two steps.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The ledger within a step, with the tokens entered that the endpoint has dropped so far.
+    pub fn update(&mut self) -> &mut Ledger {
+        for kind in tokens::take_dropped() {
+            self.ledger.release(kind);
+            // A second QP is one that came with an accept out of turn.
+            if kind == Kind::Qp && self.ledger.live(Kind::Qp) == 0 {
+                self.unbind_qp();
+            }
         }
+        &mut self.ledger
+    }
+
+    fn unbind_qp(&mut self) {
+        let machine = &mut self.qp.machine;
+        let untouched = machine.can_move_to_rts();
+        assert!(machine.is_stopped(), "the endpoint let go of a running QP");
+        assert!(
+            untouched || machine.posting() == Posting::FlushNow,
+            "a QP was not flushed"
+        );
+        machine.unbind();
+    }
+
+    pub fn token(&mut self, kind: Kind) -> Token {
+        self.update().add(kind);
+        Token(kind)
+    }
+
+    fn spend(&mut self, token: Token) {
+        self.update().spend(token.0);
+        mem::forget(token);
+    }
+
+    /// Takes the effects of a step of the QP.
+    pub fn take_effects(&mut self, effects: Effects) {
+        let in_rdma_mode = self.update().tcp.is_in_rdma_mode();
+        self.qp.take_effects(effects, in_rdma_mode);
+        self.ledger.orderly_close |= self.qp.machine.state() == QpState::Closing;
+    }
+
+    /// Tells whether the next fallible action takes its rarer outcome.
+    fn goes_wrong(&mut self) -> bool {
+        self.fallible_actions += 1;
+        let wrong = (self.failures >> (self.fallible_actions - 1)) & 1 != 0;
+        self.update().fault |= wrong;
+        wrong
     }
 
     fn may_fail(&mut self) -> Result {
-        self.fallible_actions += 1;
-        match (self.failures >> (self.fallible_actions - 1)) & 1 {
-            0 => Ok(()),
-            _ => Err(Error::Host(-12)),
+        if self.goes_wrong() {
+            return Err(Error::Host(-12));
         }
-    }
-
-    fn request(&mut self, name: &'static str) -> Result {
-        self.may_fail()?;
-        self.sent.push(name);
         Ok(())
     }
 
-    fn use_reserve(&mut self) {
-        let tcp = &mut self.ledger().tcp;
-        tcp.reserve_used += 1;
-        assert!(tcp.reserve_used <= RESERVE, "the reserve is too small");
+    fn send(&mut self, name: &'static str) -> Result {
+        self.may_fail()?;
+        self.transcript.sent.push(name);
+        Ok(())
     }
 
+    /// Sends on the connection's transmit queue.
     fn transmit(&mut self, name: &'static str) -> Result {
-        let tcp = self.ledger().tcp;
-        assert!(tcp.announced, "{name} came before the flow description");
+        let tcp = self.update().tcp;
+        assert!(tcp.flowc_sent, "{name} came before the FLOWC");
         assert!(
             !tcp.abort_sent && !tcp.peer_aborted,
             "{name} followed an abort"
         );
-        assert!(!tcp.fin_sent || name == "abort", "{name} followed the FIN");
-        self.request(name)
-    }
-
-    /// For requests that fail only if the adapter is past answering.
-    fn or_forsaken(&mut self, result: Result) -> Result {
-        self.ledger().tcp.forsaken |= result.is_err();
-        result
+        assert!(
+            !tcp.fin_sent || name == "ABORT_REQ",
+            "{name} followed the FIN"
+        );
+        self.send(name)
     }
 
     fn send_open(&mut self, name: &'static str) -> Result {
-        assert!(!self.ledger().open_pending, "two opens at once");
-        self.request(name)?;
-        self.ledger().open_pending = true;
+        assert!(!self.update().open_unanswered, "two opens at once");
+        self.send(name)?;
+        self.ledger.open_unanswered = true;
         Ok(())
     }
 
-    fn reply(&mut self, result: Result, private: &[u8]) {
-        self.told = Some((result, private.to_vec()));
-        let mut ledger = self.ledger();
-        ledger.replies += 1;
-        ledger.established += u8::from(result.is_ok());
+    fn send_any_flowc(&mut self) -> Result {
+        assert!(!self.update().tcp.flowc_sent, "the FLOWC was sent twice");
+        self.ledger.tcp.flowc_sent = true;
+        let result = self.send("FLOWC");
+        self.ledger.tcp.unreachable |= result.is_err();
+        result
+    }
+
+    fn note_connect_reply(&mut self, result: Result, private: &[u8]) {
+        self.transcript.result = Some((result, private.to_vec()));
+        self.ledger.connect_replies += 1;
+        self.ledger.established += u8::from(result.is_ok());
     }
 }
 
-impl Host<Tokens> for World {
-    fn start_deadline(&mut self) {
-        self.ledger().deadline = true;
-        self.deadlines_started += 1;
+impl Adapter<Tokens> for World {
+    fn new_active_open(&mut self) -> Result<Token> {
+        let ledger = self.update();
+        let held = ledger.live(Kind::ActiveOpen) + ledger.live(Kind::Tcp);
+        assert_eq!(held, 0, "the last try is still held");
+        self.may_fail().map(|()| self.token(Kind::ActiveOpen))
     }
 
-    fn stop_deadline(&mut self) {
-        self.ledger().deadline = false;
+    fn send_act_open_req(&mut self, _: &Token) -> Result {
+        self.send_open("ACT_OPEN_REQ")
     }
 
-    /// The rarer outcome is explored as if it were a failure.
-    fn may_linger(&mut self) -> bool {
-        let allowed = self.may_fail().is_ok();
-        self.ledger().lingers = allowed;
-        allowed
-    }
-
-    fn new_attempt(&mut self) -> Result<Token> {
-        let held = [Kind::Attempt, Kind::Link].map(|kind| self.ledger().live(kind));
-        assert_eq!(held, [0, 0], "the last attempt is still held");
-        self.may_fail().map(|()| self.token(Kind::Attempt))
-    }
-
-    fn open(&mut self, _: &Token) -> Result {
-        self.send_open("open")
-    }
-
-    fn firmware_can_open(&self) -> bool {
+    fn can_send_ofld_connection_wr(&self) -> bool {
         self.firmware_can_open
     }
 
-    fn open_by_firmware(&mut self, _: &Token) -> Result {
+    fn send_active_ofld_connection_wr(&mut self, _: &Token) -> Result {
         assert!(self.firmware_can_open);
-        self.send_open("firmware open")
+        self.send_open("OFLD_CONNECTION_WR")
     }
 
-    /// The rarer outcome is explored as if it were a failure.
-    fn withdraw_open(&mut self, _: &Token) -> bool {
-        let withdrawn = self.may_fail().is_err();
-        self.ledger().open_pending &= !withdrawn;
+    fn withdraw_active_open(&mut self, _: &Token) -> bool {
+        let withdrawn = self.goes_wrong();
+        self.ledger.open_unanswered &= !withdrawn;
         withdrawn
     }
 
-    fn firmware_open_failed(&mut self, _: u8) {}
-
-    fn link(&mut self, attempt: Token, tid: Token) -> Token {
-        drop((attempt, tid));
-        self.token(Kind::Link)
+    fn claim_tid(&mut self, tid: u32) -> Result<Token> {
+        assert_eq!(tid, TID);
+        if self.goes_wrong() {
+            return Err(Error::NoMemory);
+        }
+        Ok(self.token(Kind::Tid))
     }
 
-    fn query_firmware(&mut self, _: &Token, _: &Token) -> Result {
-        self.request("query")
+    fn release_tid(&mut self, tid: u32) {
+        assert_eq!(tid, TID);
+        self.transcript.sent.push("TID_RELEASE");
     }
 
-    fn answer_syn(&mut self, _: Token, _: &Token) -> Result<Token> {
-        self.request("accept").map(|()| self.token(Kind::Link))
+    fn complete_active_open(&mut self, open: Token, tid: Token) -> Token {
+        drop(open);
+        self.spend(tid);
+        self.token(Kind::Tcp)
     }
 
-    fn announce(&mut self, _: &mut Token, _: Option<()>) -> Result {
-        assert!(!self.ledger().tcp.announced, "the flow was described twice");
-        self.use_reserve();
-        self.ledger().tcp.announced = true;
-        let result = self.request("announce");
-        self.or_forsaken(result)
+    fn send_passive_ofld_connection_wr(&mut self, _: &Token, _: &Token) -> Result {
+        self.send("OFLD_CONNECTION_WR")
     }
 
-    fn send(&mut self, _: &mut Token, frame: &Frame<'_>) -> Result {
-        self.frames.push(frame.encode()?.as_slice().to_vec());
-        self.transmit("frame")
+    fn send_pass_accept_rpl(&mut self, tid: Token, _: &Token) -> Result<Token> {
+        self.spend(tid);
+        self.send("PASS_ACCEPT_RPL").map(|()| self.token(Kind::Tcp))
     }
 
-    fn consumed(&mut self, _: &mut Token, _: u32) {}
+    fn send_flowc(&mut self, _: &mut Token, (): ()) -> Result {
+        self.update().tcp.established = true;
+        self.send_any_flowc()
+    }
 
-    fn start_rdma(&mut self, _: &mut Token, _: &Token, _: &Terms) -> Result {
-        assert!(!self.ledger().tcp.rdma_started);
-        self.ledger().qp_running = true;
-        self.transmit("start")?;
-        self.ledger().tcp.rdma_started = true;
-        self.ledger().tcp.init_pending = true;
+    fn send_flowc_for_abort(&mut self, _: &mut Token) -> Result {
+        self.send_any_flowc()
+    }
+
+    fn send_tx_data(&mut self, _: &mut Token, frame: &Frame<'_>) -> Result {
+        self.transcript
+            .frames
+            .push(frame.encode()?.as_slice().to_vec());
+        self.transmit("TX_DATA")
+    }
+
+    fn send_rx_data_ack(&mut self, _: &mut Token, _: u32) {}
+
+    fn send_ri_init(&mut self, _: &mut Token, (): &(), _: &Terms) -> Result {
+        assert!(!self.update().tcp.init_sent);
+        self.transmit("RI_INIT")?;
+        self.ledger.tcp.init_sent = true;
+        self.ledger.tcp.init_unanswered = true;
         Ok(())
     }
 
-    fn finish_rdma(&mut self, _: &mut Token) -> Result {
-        let tcp = self.ledger().tcp;
-        assert!(tcp.rdma_started && !tcp.rdma_finished);
-        self.use_reserve();
-        self.ledger().tcp.rdma_finished = true;
-        self.transmit("finish")?;
-        self.ledger().tcp.fini_pending = true;
+    fn send_ri_fini(&mut self, _: &mut Token) -> Result {
+        let tcp = self.update().tcp;
+        assert!(tcp.init_sent && !tcp.fini_sent);
+        self.transmit("RI_FINI")?;
+        self.ledger.tcp.fini_sent = true;
+        self.ledger.tcp.fini_unanswered = true;
+        self.ledger.orderly_close = true;
         Ok(())
     }
 
-    fn terminate(&mut self, _: &mut Token, _: Terminate) -> Result {
-        let tcp = self.ledger().tcp;
-        assert!(tcp.rdma_started && !tcp.rdma_finished);
-        self.use_reserve();
-        self.transmit("terminate")
+    fn send_ri_terminate(&mut self, _: &mut Token, _: Terminate) -> Result {
+        let tcp = self.update().tcp;
+        assert!(tcp.init_sent && !tcp.fini_sent);
+        self.transmit("RI_TERMINATE")
     }
 
-    fn close(&mut self, _: &mut Token) -> Result {
-        self.use_reserve();
-        self.transmit("close")?;
-        self.ledger().tcp.fin_sent = true;
+    fn send_close_con_req(&mut self, _: &mut Token) -> Result {
+        self.transmit("CLOSE_CON_REQ")?;
+        self.ledger.tcp.fin_sent = true;
+        self.ledger.orderly_close = true;
         Ok(())
     }
 
-    fn abort(&mut self, _: &mut Token) -> Result {
-        let tcp = self.ledger().tcp;
+    fn send_abort_req(&mut self, _: &mut Token, cmd: AbortCmd, state: TcpState) -> Result {
+        let ledger = self.update();
+        let tcp = ledger.tcp;
+        assert_eq!(state == TcpState::Established, tcp.established);
         assert!(
-            !(self.consumer_ends_qp && (tcp.rdma_finished || tcp.fin_sent)),
-            "a consumer has turned a close into a reset"
+            !ledger.orderly_close || ledger.fault,
+            "an orderly close was turned into a reset"
         );
         assert!(
-            tcp.deadline_passed || !(tcp.init_pending || tcp.fini_pending),
-            "an abort did not wait for the firmware's answer"
+            tcp.deadline_passed || !(tcp.init_unanswered || tcp.fini_unanswered),
+            "an abort did not wait for the firmware's reply"
         );
-        self.use_reserve();
-        let result = self.transmit("abort");
-        self.ledger().tcp.abort_sent = result.is_ok();
-        self.ledger().tcp.abort_dropped = result.is_err();
+        let result = match cmd {
+            AbortCmd::SendRst => self.transmit("ABORT_REQ"),
+            AbortCmd::NoRst => {
+                assert!(
+                    tcp.abort_sent,
+                    "an abort that may have had a route sent no reset"
+                );
+                self.ledger.tcp.abort_resent = true;
+                self.send("ABORT_REQ without RST")
+            }
+        };
+        self.ledger.tcp.abort_sent |= result.is_ok();
+        self.ledger.tcp.abort_dropped = result.is_err();
         result
     }
 
-    fn abort_silently(&mut self, _: &mut Token) -> Result {
-        assert!(self.ledger().tcp.abort_sent);
-        self.ledger().tcp.abort_resent = true;
-        let result = self.request("silent abort");
-        self.ledger().tcp.abort_dropped = result.is_err();
-        result
+    fn withdraw_abort_req(&mut self, _: &Token) -> bool {
+        self.goes_wrong()
     }
 
-    fn acknowledge_abort(&mut self, _: &mut Token) {
-        self.use_reserve();
-        self.sent.push("abort reply");
-        let tcp = &mut self.ledger().tcp;
+    fn send_abort_rpl(&mut self, _: &mut Token) {
+        self.transcript.sent.push("ABORT_RPL");
+        let tcp = &mut self.update().tcp;
         assert!(tcp.peer_aborted && !tcp.peer_abort_acknowledged);
         tcp.peer_abort_acknowledged = true;
     }
 
-    fn read_tcb(&mut self, _: &mut Token) -> Result {
-        assert!(self.srq);
-        self.request("read")
+    fn send_get_tcb(&mut self, _: &mut Token) -> Result {
+        assert_eq!(self.qp.receives, ReceiveSource::Srq);
+        self.send("GET_TCB")
     }
+}
 
-    fn qp_closing(&mut self, _: &Token) {}
-
-    fn qp_terminating(&mut self, _: &Token) {}
-
-    fn qp_terminated(&mut self, _: &Token) {}
-
-    fn qp_stopped(&mut self, _: &Token) {
-        assert!(self.ledger().tcp.finish_confirmed);
-        self.told_qp.push("stopped");
-    }
-
-    fn qp_aborting(&mut self, _: &Token) {
-        self.told_qp.push("aborting");
-    }
-
-    fn qp_overdue(&mut self, _: &Token) {
-        self.told_qp.push("overdue");
-        let mut ledger = self.ledger();
-        assert!(!ledger.qp_overdue, "a QP was overdue twice");
-        ledger.qp_overdue = true;
-    }
-
-    /// Releasing the link, which is checked in turn, ends RDMA mode too.
-    fn qp_failed(&mut self, _: &Token) {
-        let tcp = self.ledger().tcp;
-        assert!(
-            !tcp.rdma_started || tcp.finish_confirmed,
-            "a QP was flushed while the adapter used it"
-        );
-        self.told_qp.push("flushed");
-        self.ledger().qp_running = false;
-    }
-
-    fn qp_closed(&mut self, _qp: Token) {
-        assert!(!self.ledger().tcp.rdma_started);
-        self.ledger().qp_running = false;
-    }
-
-    fn qp_has_srq(&self, _: &Token) -> bool {
-        self.srq
-    }
-
-    fn return_srq_buffer(&mut self, _: &Token, index: u32) {
-        self.returned_buffers.push(index);
-        assert_eq!(self.returned_buffers.len(), 1);
-    }
-
-    fn connect_request(&mut self, _: Token, _: Depths, private: &[u8]) -> Result {
+impl BoundQp<Tokens> for World {
+    fn move_qp_to_rts(&mut self, _: &Token, _: Depths) -> Result {
+        if !self.qp.machine.can_move_to_rts() {
+            return Err(Error::Aborted);
+        }
         self.may_fail()?;
-        self.told = Some((Ok(()), private.to_vec()));
-        self.ledger().requests += 1;
+        self.qp.machine.move_to_rts();
+        self.qp.stop_signalled = false;
         Ok(())
     }
 
-    fn connected(
+    /// The endpoint's lock is held, so nothing else of the endpoint's comes before the flush.
+    fn notify_qp(&mut self, _: &Token, event: ConnectionEvent) {
+        self.transcript.qp_events.push(event);
+        let effects = self.qp.machine.connection_event(event);
+        self.take_effects(effects);
+        if effects.flush {
+            self.qp.run_pending_flush();
+        }
+    }
+
+    fn qp_has_srq(&self, _: &Token) -> bool {
+        self.qp.receives == ReceiveSource::Srq
+    }
+
+    fn flush_srq_wqe(&mut self, _: &Token, srqidx: u32) {
+        assert!(
+            !self.qp.last_wqe_reported
+                || !self.qp.machine.has_live_connection()
+                || !self.update().tcp.init_sent,
+            "a WQE of the SRQ completed after LAST_WQE_REACHED"
+        );
+        self.transcript.flushed_srq_wqes.push(srqidx);
+    }
+}
+
+impl IwCm<Tokens> for World {
+    fn connect_request(&mut self, _: Token, _: Depths, private: &[u8]) -> Result {
+        self.may_fail()?;
+        self.transcript.result = Some((Ok(()), private.to_vec()));
+        self.ledger.connect_requests += 1;
+        Ok(())
+    }
+
+    fn connect_reply(
         &mut self,
         id: Token,
         _: Depths,
         private: &[u8],
     ) -> std::result::Result<Token, Token> {
-        if self.may_fail().is_err() {
+        if self.goes_wrong() {
             return Err(id);
         }
-        self.reply(Ok(()), private);
+        self.note_connect_reply(Ok(()), private);
         Ok(id)
     }
 
     fn connect_failed(&mut self, id: Token, error: Error, private: &[u8]) {
-        id.spend();
-        self.reply(Err(error), private);
+        self.spend(id);
+        self.note_connect_reply(Err(error), private);
     }
 
-    fn accepted(&mut self, id: Token, _: Depths) -> Token {
-        self.ledger().established += 1;
+    fn established(&mut self, id: Token, _: Depths) -> Token {
+        self.ledger.established += 1;
         id
     }
 
     fn accept_failed(&mut self, id: Token, _: Error) {
-        id.spend();
+        self.spend(id);
     }
 
-    fn disconnected(&mut self, id: Token) -> Token {
+    fn disconnect(&mut self, id: Token) -> Token {
         id
     }
 
@@ -481,14 +382,34 @@ impl Host<Tokens> for World {
         id
     }
 
-    fn closed(&mut self, id: Token, result: Result) {
-        let overdue = self.ledger().qp_overdue;
+    fn close(&mut self, id: Token, result: Result) {
+        let machine = &self.qp.machine;
         assert!(
-            !self.ledger().qp_running || overdue,
-            "the close came before the flush"
+            machine.posting() == Posting::FlushNow || machine.is_stop_overdue(),
+            "the close event came before the flush"
         );
-        id.spend();
-        self.told = Some((result, Vec::new()));
-        self.ledger().closes += 1;
+        self.spend(id);
+        self.transcript.result = Some((result, Vec::new()));
+        self.ledger.closes += 1;
+    }
+}
+
+impl Supervisor for World {
+    fn start_deadline(&mut self) {
+        self.ledger.deadline = true;
+        self.transcript.deadlines_started += 1;
+    }
+
+    fn stop_deadline(&mut self) {
+        self.ledger.deadline = false;
+    }
+
+    fn may_outlive_consumer(&mut self) -> bool {
+        self.ledger.outlives_consumer = !self.goes_wrong();
+        self.ledger.outlives_consumer
+    }
+
+    fn report(&mut self, diagnostic: Diagnostic) {
+        self.transcript.diagnostics.push(diagnostic);
     }
 }

@@ -26,7 +26,8 @@ mod tests {
     fn a_page_that_was_added_needlessly_is_given_back() -> Result {
         let pool = IdPool::new(0..2, 8, 4, Order::Rotating)?;
         let owner = QueueIds::new(pool.clone(), 4, Holder::Kernel)?;
-        let (kept, kind) = (owner.qp()?, QueueKind::Egress);
+        let kept = owner.qp()?;
+        let kind = QueueKind::Egress;
 
         let (first, index) = owner.add_page(kind)?;
         assert!(pool.take().is_err());

@@ -8,6 +8,7 @@
 //!
 //! An endpoint's lock is taken before a listener's, and before those of CQs and QPs.
 
+mod buffers;
 mod endpoint;
 mod failures;
 mod listener;
@@ -31,7 +32,7 @@ use crate::{
     hw::{
         cookie::{
             Cookie,
-            Kind, //
+            CookieKind, //
         },
         Hw, //
     },
@@ -85,9 +86,9 @@ pub(crate) struct Endpoints {
 impl Endpoints {
     /// Returns the endpoint that `cookie` names, if that still has the id.
     pub(crate) fn find(&self, cookie: Cookie) -> Option<Arc<Endpoint>> {
-        let table = if cookie.is(Kind::Atid) {
+        let table = if cookie.is(CookieKind::Atid) {
             &self.atids
-        } else if cookie.is(Kind::OfldConn) {
+        } else if cookie.is(CookieKind::OfldConn) {
             &self.awaiting_tid
         } else {
             &self.hwtids
@@ -155,7 +156,7 @@ impl Cm {
     /// Returns the listener that `cookie` names, if it is still there.
     pub(crate) fn listener(&self, cookie: Cookie) -> Option<Arc<Listener>> {
         let found = self.stids.get(cookie.id() as usize);
-        found.filter(|listener| cookie.is(Kind::Stid) && listener.serial == cookie.generation)
+        found.filter(|listener| cookie.is(CookieKind::Stid) && listener.serial == cookie.generation)
     }
 
     /// Tells whether the device is being removed.

@@ -21,7 +21,7 @@ pub(crate) use table::Cqs;
 use crate::hw::{
     context,
     fw_queue::FwQueue,
-    limits::MAX_COMPLETIONS,
+    limits::MAX_CQE,
     Hw, //
 };
 use abstractions::{
@@ -34,6 +34,7 @@ use abstractions::{
     sync::SpinLockIrq,
     xarray::Entry, //
 };
+use iwarp::qp::Owner;
 use kernel::{
     new_work,
     prelude::*,
@@ -63,19 +64,19 @@ use t4::{
 
 /// The size of a ring.
 #[derive(Clone, Copy)]
-struct Shape {
+struct CqSize {
     /// What the consumer is promised.
-    promised: u32,
+    max_cqe: u32,
     /// The entries of the ring, with the last one, which is its status.
     entries: u16,
     /// The entries that completions go in.
     usable: u16,
-    long_entries: bool,
+    cqe_64b: bool,
 }
 
-impl Shape {
-    fn new(wanted: u32, long_entries: bool) -> Result<Self> {
-        const SPARE: u32 = MAX_RING - MAX_COMPLETIONS;
+impl CqSize {
+    fn new(wanted: u32, cqe_64b: bool) -> Result<Self> {
+        const SPARE: u32 = MAX_RING - MAX_CQE;
         const UNIT: u32 = 16;
         /// In a smaller ring, entries would have to be given back too often.
         const MIN_RING: u32 = 64;
@@ -85,17 +86,17 @@ impl Shape {
             // Entries are given back in batches, so the adapter needs more than the consumer does.
             let entries = u16::try_from(needed.checked_mul(2)?.clamp(MIN_RING, MAX_RING)).ok()?;
             Some(Self {
-                promised: needed.checked_sub(SPARE)?,
+                max_cqe: needed.checked_sub(SPARE)?,
                 entries,
                 usable: entries.checked_sub(1)?,
-                long_entries,
+                cqe_64b,
             })
         };
         layout().ok_or(EINVAL)
     }
 
     fn bytes_of(&self, entries: u16) -> usize {
-        let each = if self.long_entries {
+        let each = if self.cqe_64b {
             size_of::<T4Cqe>()
         } else {
             size_of::<T4Cqe>() / 2
@@ -112,11 +113,11 @@ pub(crate) struct Cq<M: Member> {
     consumer: Handle,
     of_user: bool,
     vector: u32,
-    shape: Shape,
+    size: CqSize,
     ring: Arc<DmaBuffer>,
     doorbell: cxgb4::Doorbell,
     #[pin]
-    state: SpinLockIrq<poll::State<M>>,
+    state: SpinLockIrq<poll::PollState<M>>,
     #[pin]
     overrun: Work<Self>,
 }
@@ -124,7 +125,10 @@ pub(crate) struct Cq<M: Member> {
 impl<M: Member> Cq<M> {
     /// Has a user's library look, at its next poll, for queue pairs that it has to flush.
     pub(crate) fn set_error_flag(&self) {
-        let flag = (self.shape.bytes_of(self.shape.usable)).wrapping_add(status_page::QP_ERR);
+        let flag = self
+            .size
+            .bytes_of(self.size.usable)
+            .wrapping_add(status_page::QP_ERR);
         warn_on!(self.ring.write(flag, 1u8).is_none());
     }
 
@@ -140,8 +144,11 @@ impl<M: Member> Cq<M> {
         }
     }
 
-    fn offer(&self, udata: &mut Udata<'_>) -> Result {
-        let doorbell = (self.hw.adapter).user_doorbell(self.id, cxgb4::QueueKind::Ingress)?;
+    fn offer_to_user(&self, udata: &mut Udata<'_>) -> Result {
+        let doorbell = self
+            .hw
+            .adapter
+            .user_doorbell(self.id, cxgb4::QueueKind::Ingress)?;
         let response = abi::CreateCqResp {
             key: udata.offer(Mapping::Shared(self.ring.clone()))?,
             gts_key: udata.offer(Mapping::Io {
@@ -150,9 +157,9 @@ impl<M: Member> Cq<M> {
             })?,
             memsize: self.ring.len() as u64,
             cqid: self.id,
-            size: self.shape.usable.into(),
-            qid_mask: self.hw.limits.page_mask,
-            flags: if self.shape.long_entries {
+            size: self.size.usable.into(),
+            qid_mask: self.hw.limits.qid_mask,
+            flags: if self.size.cqe_64b {
                 abi::C4IW_64B_CQE
             } else {
                 0
@@ -176,27 +183,29 @@ impl<M: Member> CqObject<M> {
         request: rdma::cq::Request,
         user: Option<context::User<'_>>,
     ) -> Result<Self> {
-        let of_user = user.is_some();
-        let long = (user.as_ref()).is_none_or(|user| user.context.wants_long_entries(&user.udata));
-        let shape = Shape::new(request.entries, long)?;
+        let owner = context::owner(user.as_ref());
+        let cqe_64b = user
+            .as_ref()
+            .is_none_or(|user| user.context.wants_64b_cqes(&user.udata));
+        let size = CqSize::new(request.entries, cqe_64b)?;
         let vectors = &hw.adapter.info().ciq_ids;
         let notify = *vectors.get(request.vector as usize).ok_or(EINVAL)?;
 
         let id = context::queue_ids(hw, user.as_ref()).cq()?;
-        let memory = context::ring(hw, shape.bytes_of(shape.entries), of_user)?;
+        let memory = context::allocate_ring(hw, size.bytes_of(size.entries), owner)?;
         let held = Arc::new((id, memory), GFP_KERNEL)?;
         let id = held.0.get();
         let memory = &held.1;
 
-        let state = poll::State::new(shape.usable, of_user)?;
+        let state = poll::PollState::new(size.usable, owner)?;
         let doorbell = hw.adapter.doorbell(id, cxgb4::QueueKind::Ingress)?;
         let cq = pin_init!(Cq {
             id,
             hw: hw.clone(),
             consumer: request.handle,
-            of_user,
+            of_user: owner == Owner::User,
             vector: request.vector,
-            shape,
+            size,
             ring: memory.clone(),
             doorbell,
             state <- new_lock!(state, "Cq::state"),
@@ -204,15 +213,15 @@ impl<M: Member> CqObject<M> {
         });
         let cq = Arc::pin_init(cq, GFP_KERNEL)?;
         if let Some(mut user) = user {
-            cq.offer(&mut user.udata)?;
+            cq.offer_to_user(&mut user.udata)?;
         }
         let entry = cqs.insert(id, cq.consumer.clone())?;
 
         // The firmware comes last, so that nothing can fail that would need it undone.
         let create = FwRiRes::write_cq(&IngressQueue {
             iqid: id,
-            iqsize: shape.entries,
-            cqe_64b: shape.long_entries,
+            iqsize: size.entries,
+            cqe_64b: size.cqe_64b,
             iqaddr: memory.address(),
             iqandstindex: notify,
         });
@@ -223,7 +232,7 @@ impl<M: Member> CqObject<M> {
 
     /// How many completions the consumer can count on.
     pub(crate) fn entries(&self) -> u32 {
-        self.cq.shape.promised
+        self.cq.size.max_cqe
     }
 
     pub(crate) fn release(self) {

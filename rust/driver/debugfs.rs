@@ -33,7 +33,8 @@ impl fmt::Display for Mapped {
             IpAddr::V6(address) => {
                 let [first, rest @ ..] = address.segments();
                 write!(f, "{first:04x}")?;
-                (rest.iter()).try_for_each(|group| write!(f, ":{group:04x}"))?;
+                rest.iter()
+                    .try_for_each(|group| write!(f, ":{group:04x}"))?;
             }
         }
         write!(f, ":{}/{}", self.0.port(), self.1)

@@ -81,7 +81,7 @@ impl Device {
             return cm::receive(&self.cm, message);
         }
         match Cpl::parse_fw6_msg(&message.start()) {
-            Some(Cpl::Fw6WrRpl { cookie, retval }) => self.firmware_reply(cookie, retval),
+            Some(Cpl::Fw6WrRpl { cookie, retval }) => self.fw6_wr_rpl(cookie, retval),
             Some(Cpl::Fw6Cqe(cqe)) => qp::async_error(&self.hw, &self.qps, &cqe),
             _ => return cm::receive(&self.cm, message),
         }
@@ -89,7 +89,7 @@ impl Device {
     }
 
     #[inline(never)]
-    fn firmware_reply(&self, raw: u64, status: u8) {
+    fn fw6_wr_rpl(&self, raw: u64, status: u8) {
         let describe = || trace::MessageSummary {
             name: c"WR_RPL",
             id: 0,
@@ -97,13 +97,16 @@ impl Device {
         };
         trace::message(&self.hw.adapter, describe);
         let cookie = cookie::Cookie::from(raw);
-        let due = if cookie.is(cookie::Kind::FwRequest) {
+        let due = if cookie.is(cookie::CookieKind::FwRequest) {
             self.hw.firmware.reply(cookie, status)
         } else {
             cm::fw_ri_wr_rpl(&self.cm, cookie, status)
         };
         if !due {
-            in_own_frame(|| (self.hw).stray(fmt!("reply of the firmware, with cookie {raw:#x}")));
+            in_own_frame(|| {
+                self.hw
+                    .stray(fmt!("reply of the firmware, with cookie {raw:#x}"))
+            });
         }
     }
 }

@@ -89,7 +89,7 @@ impl Hw {
         let stats = Arc::new(Stats::default(), GFP_KERNEL)?;
         let hw = try_pin_init!(Self {
             adapter: adapter.clone(),
-            resources: Resources::new(info, limits.page_mask.checked_add(1).ok_or(EINVAL)?)?,
+            resources: Resources::new(info, limits.qid_mask.checked_add(1).ok_or(EINVAL)?)?,
             limits,
             firmware: Firmware::new(stats.clone(), work.clone())?,
             leftovers: Leftovers::new(info.natids)?,

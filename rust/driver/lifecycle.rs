@@ -35,7 +35,7 @@ use kernel::{
 };
 
 /// How long a device's registration waits for that of the device before it.
-const TURN: Delta = Delta::from_secs(10);
+const PREVIOUS_REGISTRATION_TIMEOUT: Delta = Delta::from_secs(10);
 
 /// The driver, as cxgb4 sees it.
 pub(crate) struct Uld {
@@ -58,7 +58,7 @@ impl Uld {
 /// cxgb4 holds the RTNL when a port comes up, and the core's clients may take that. So it is made
 /// by a worker. Devices take turns, because the core numbers them in the order that they come.
 #[pin_data]
-struct Publication {
+struct RegistrationWork {
     device: Arc<Device>,
     previous: Option<Arc<Latch>>,
     done: Arc<Latch>,
@@ -69,15 +69,15 @@ struct Publication {
 }
 
 impl_has_work! {
-    impl HasWork<Self> for Publication { self.work }
+    impl HasWork<Self> for RegistrationWork { self.work }
 }
 
-impl WorkItem for Publication {
+impl WorkItem for RegistrationWork {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
         if let Some(previous) = &this.previous {
-            previous.wait(TURN);
+            previous.wait(PREVIOUS_REGISTRATION_TIMEOUT);
         }
         let adapter = &this.device.hw.adapter;
         match provider::register(&this.device) {
@@ -95,10 +95,10 @@ impl WorkItem for Publication {
 /// A device, with what must not outlive its adapter.
 pub(crate) struct Running {
     device: Arc<Device>,
-    publication: Arc<Publication>,
+    registration_work: Arc<RegistrationWork>,
     top: Arc<Dir>,
     debugfs: Pin<KBox<Mutex<Option<Dir>>>>,
-    publisher: workqueue::Workqueue,
+    registration_queue: workqueue::Workqueue,
     work: workqueue::Workqueue,
 }
 
@@ -107,27 +107,28 @@ impl Running {
         // Storage reconnects through this queue, also when memory is short.
         let work = workqueue::Workqueue::new(c"iw_cxgb4", workqueue::Reclaim::Needed)?;
         let device = Device::new(adapter, work.handle())?;
-        let publisher =
+        let registration_queue =
             workqueue::Workqueue::new(c"iw_cxgb4_register", workqueue::Reclaim::NotNeeded)?;
-        let published = device.clone();
+        let to_register = device.clone();
         let done = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
         let debugfs = Some(debugfs::create(&uld.debugfs, &device)?);
         let debugfs = KBox::pin_init(new_mutex!(debugfs, "Running::debugfs"), GFP_KERNEL)?;
         let mut latest = uld.latest.lock();
         let previous = latest.clone();
-        let publication = pin_init!(Publication {
-            device: published,
+        let registration_work = pin_init!(RegistrationWork {
+            device: to_register,
             previous,
             done,
-            registration <- new_mutex!(None, "Publication::registration"),
-            work <- new_work!("Publication::work"),
+            registration <- new_mutex!(None, "RegistrationWork::registration"),
+            work <- new_work!("RegistrationWork::work"),
         });
-        let publication: Arc<Publication> = Arc::pin_init(publication, GFP_KERNEL)?;
-        *latest = Some(publication.done.clone());
+        let registration_work: Arc<RegistrationWork> =
+            Arc::pin_init(registration_work, GFP_KERNEL)?;
+        *latest = Some(registration_work.done.clone());
         drop(latest);
         Ok(Self {
-            publication,
-            publisher,
+            registration_work,
+            registration_queue,
             top: uld.debugfs.clone(),
             debugfs,
             device,
@@ -160,7 +161,10 @@ impl cxgb4::Driver for Uld {
 
     fn start(running: &Running) {
         log!(dev_info, running.device.hw.adapter, "up");
-        (running.publisher.handle()).enqueue(running.publication.clone());
+        running
+            .registration_queue
+            .handle()
+            .enqueue(running.registration_work.clone());
     }
 
     /// Unregistering waits for the core's consumers, and they for their connections and queues.
@@ -175,11 +179,13 @@ impl cxgb4::Driver for Uld {
             Stop::Fatal | Stop::Recovery => "fatal error",
         };
         log!(dev_info, adapter, "{reason}");
-        let dead = (why.is_failure()).then(|| debugfs::Health::new(device, Some(why)));
+        let dead = why
+            .is_failure()
+            .then(|| debugfs::Health::new(device, Some(why)));
 
         device.hw.firmware.begin_removal(why);
-        running.publisher.shut_down();
-        let registration = running.publication.registration.lock().take();
+        running.registration_queue.shut_down();
+        let registration = running.registration_work.registration.lock().take();
         if let Some(registration) = registration.as_ref().filter(|_| why.is_failure()) {
             registration.report_fatal_error();
         }

@@ -5,15 +5,15 @@
 //! A region is an entry of the adapter's translation and protection table, and a list of pages in
 //! the adapter's memory. Its stag is the entry's index, above a key of one byte.
 
-mod table;
-mod upload;
+mod mem_write;
+mod tpt_entry;
 
-pub(crate) use table::{
-    read_back,
+pub(crate) use mem_write::uses_dsgl;
+pub(crate) use tpt_entry::{
+    read_tpte,
     Regions,
     Stag, //
 };
-pub(crate) use upload::can_fetch;
 
 use crate::hw::{
     domain::Domain,
@@ -50,11 +50,11 @@ use t4::{
     },
     Chip, //
 };
-use table::Backing;
+use tpt_entry::Backing;
 
 /// Returns the most pages of a fast registration.
 pub(crate) fn max_fast_pages(info: &Info) -> u32 {
-    if can_fetch(info) {
+    if uses_dsgl(info) {
         128
     } else {
         32
@@ -62,7 +62,7 @@ pub(crate) fn max_fast_pages(info: &Info) -> u32 {
 }
 
 /// Translates a consumer's access flags.
-pub(crate) fn rights(access: rdma::Access) -> u8 {
+pub(crate) fn tpt_perm(access: rdma::Access) -> u8 {
     let bit = |wanted, bit| if wanted { bit } else { 0 };
     tpt::FW_RI_MEM_ACCESS_LOCAL_READ
         | bit(access.local_write(), tpt::FW_RI_MEM_ACCESS_LOCAL_WRITE)
@@ -112,21 +112,21 @@ impl Mr {
 
     fn new(
         pd: &Pd,
-        region: TptAttributes,
+        tpte: TptAttributes,
         backing: Backing,
         pages: Option<PageList>,
     ) -> Result<Self> {
         let hw = pd.hw.clone();
-        let stag = Stag::new(pd, region, backing)?;
+        let stag = Stag::new(pd, tpte, backing)?;
         Ok(Self { hw, stag, pages })
     }
 }
 
 /// A region that allows `access` to all addresses.
-fn open(access: rdma::Access) -> TptAttributes {
+fn unbounded_tpte(access: rdma::Access) -> TptAttributes {
     TptAttributes {
         stagstate: true,
-        perm: rights(access),
+        perm: tpt_perm(access),
         mwbinden: access.window_bind(),
         len: u64::MAX,
         ..TptAttributes::default()
@@ -136,7 +136,7 @@ fn open(access: rdma::Access) -> TptAttributes {
 #[vtable]
 impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
     fn for_dma(pd: &Pd, access: rdma::Access) -> Result<Self> {
-        Self::new(pd, open(access), Backing::Everything, None)
+        Self::new(pd, unbounded_tpte(access), Backing::Dma, None)
     }
 
     fn for_user(pd: &Pd, memory: &rdma::mr::UserMemory<'_>) -> Result<Self> {
@@ -144,33 +144,35 @@ impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
             Chip::T4 | Chip::T5 => (8 << 30) - 1,
             Chip::T6 => u64::MAX - 1,
         };
-        if (pd.hw).exceeds("the most bytes of a region", memory.length, longest)
+        if pd
+            .hw
+            .exceeds("the most bytes of a region", memory.length, longest)
             || memory.start.checked_add(memory.length).is_none()
         {
             return Err(EINVAL);
         }
-        let mut region = open(memory.access);
-        region.ps = const { PAGE_SHIFT.to_le_bytes()[0] as u32 - MIN_PAGE_SHIFT };
-        region.va = memory.iova;
+        let mut tpte = unbounded_tpte(memory.access);
+        tpte.ps = const { PAGE_SHIFT.to_le_bytes()[0] as u32 - MIN_PAGE_SHIFT };
+        tpte.va = memory.iova;
         match memory.length {
             // The table cannot say "empty"; a region that allows nothing is as good.
-            0 => region.perm = 0,
-            length => region.len = length,
+            0 => tpte.perm = 0,
+            length => tpte.len = length,
         }
         let pinned = memory.pin().map_err(|_| ENOMEM)?;
-        Self::new(pd, region, Backing::User(pinned), None)
+        Self::new(pd, tpte, Backing::User(pinned), None)
     }
 
     fn for_fast_registration(pd: &Pd, max_pages: u32) -> Result<Self> {
         let adapter = &pd.hw.adapter;
         let capacity = max_pages as usize;
         let most = max_fast_pages(adapter.info());
-        if (pd.hw).exceeds("max_fast_reg_page_list_len", max_pages, most) {
+        if pd.hw.exceeds("max_fast_reg_page_list_len", max_pages, most) {
             return Err(EINVAL);
         }
         let bytes = capacity.checked_mul(8).ok_or(EINVAL)?;
         let addresses = Arc::new(adapter.dma_buffer(bytes, Payer::Kernel)?, GFP_KERNEL)?;
-        let backing = Backing::Later {
+        let backing = Backing::FastReg {
             pages: capacity,
             _list: addresses.clone(),
         };
@@ -217,17 +219,17 @@ impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
 
     fn describe(&self, details: &mut DriverDetails) -> Result {
         let stag = self.stag.get();
-        let Ok(region) = read_back(&self.hw, stag) else {
+        let Ok(tpte) = read_tpte(&self.hw, stag) else {
             return Ok(());
         };
         details.u32_hex(c"idx", stag >> 8)?;
-        details.u32(c"valid", region.valid.into())?;
+        details.u32(c"valid", tpte.valid.into())?;
         details.u32_hex(c"key", stag & 0xff)?;
-        details.u32(c"state", region.stagstate.into())?;
-        details.u32(c"pdid", region.pdid)?;
-        details.u32_hex(c"perm", region.perm.into())?;
-        details.u32(c"ps", region.ps)?;
-        details.u64(c"len", region.len)?;
-        details.u32_hex(c"pbl_addr", region.pbladdr)
+        details.u32(c"state", tpte.stagstate.into())?;
+        details.u32(c"pdid", tpte.pdid)?;
+        details.u32_hex(c"perm", tpte.perm.into())?;
+        details.u32(c"ps", tpte.ps)?;
+        details.u64(c"len", tpte.len)?;
+        details.u32_hex(c"pbl_addr", tpte.pbladdr)
     }
 }

@@ -43,9 +43,9 @@ use crate::{
         leftovers::Leftover,
         resource,
         ring::{
-            Claim,
             Ring,
-            Table, //
+            RingClaim,
+            Rqt, //
         },
         Hw, //
     },
@@ -150,16 +150,16 @@ pub(crate) enum Side {
 /// Where a QP's receives come from.
 pub(crate) enum Receives {
     /// Its own ring, and the RQT into which the adapter fetches the WQEs.
-    Own(Ring, Table),
+    Own(Ring, Rqt),
     Shared(Arc<Srq>),
 }
 
 /// The ids and memory that the adapter uses while the QP has a connection.
 struct Claims {
     domain: Arc<Domain>,
-    _sq: Claim,
+    _sq: RingClaim,
     /// These two are `None` for a QP on an SRQ.
-    _rq: Option<Claim>,
+    _rq: Option<RingClaim>,
     _rqt: Option<resource::Range>,
 }
 

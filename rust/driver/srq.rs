@@ -25,6 +25,7 @@ use abstractions::{
         SpinLockIrqGuard, //
     }, //
 };
+use iwarp::qp::Owner;
 use kernel::{
     prelude::*,
     sync::Arc,
@@ -50,11 +51,14 @@ use t4::{
 };
 
 /// The buffers of a request that is kept back, and how many of them are in use.
-type Buffers = ([wqe::FwRiSge; wqe::T4_MAX_RECV_SGE], usize);
+struct PendingSges {
+    sges: [wqe::FwRiSge; wqe::T4_MAX_RECV_SGE],
+    count: usize,
+}
 
-struct State {
-    requests: queues::SharedQueue<Slots<Option<WrId>>, Slots<(WrId, Buffers)>>,
-    producer: u16,
+struct SrqState {
+    requests: queues::SharedQueue<Slots<Option<WrId>>, Slots<(WrId, PendingSges)>>,
+    wq_pidx: u16,
     /// The consumer is told once when fewer requests than this are left.
     limit: u32,
 }
@@ -66,34 +70,36 @@ pub(crate) struct Srq {
     pub(crate) index: u32,
     ring: ring::Ring,
     /// The number by which completions name the first entry of its table.
-    first_entry: u32,
+    rqt_abs_idx: u32,
     consumer: srq::Handle,
     of_user: bool,
     #[pin]
-    state: SpinLockIrq<State>,
+    state: SpinLockIrq<SrqState>,
 }
 
 impl Srq {
     /// Gives the adapter the requests that it can take now.
-    fn feed(&self, state: &mut SpinLockIrqGuard<'_, State>) -> Result {
-        let mut writer = self.ring.writer(state.producer)?;
-        while let Some((index, (list, count))) = state.requests.next_to_post() {
-            wqe::fw_ri_recv_wr(&mut writer, index.try_into()?, list.into_iter().take(count));
-            writer.end_request();
+    fn post_pending(&self, state: &mut SpinLockIrqGuard<'_, SrqState>) -> Result {
+        let mut writer = self.ring.writer(state.wq_pidx)?;
+        while let Some((index, PendingSges { sges, count })) = state.requests.next_to_post() {
+            wqe::fw_ri_recv_wr(&mut writer, index.try_into()?, sges.into_iter().take(count));
+            writer.end_wqe();
         }
-        let written = writer.finish(&mut state.producer);
+        let written = writer.finish(&mut state.wq_pidx);
         self.ring.ring_written(&written, state);
         Ok(())
     }
 
     /// Hands back the request in entry `entry` of the adapter's tables.
     pub(crate) fn take(&self, entry: u32) -> Result<WrId, queues::Unexpected> {
-        let index = (entry.checked_sub(self.first_entry)).ok_or(queues::Unexpected)?;
+        let index = entry
+            .checked_sub(self.rqt_abs_idx)
+            .ok_or(queues::Unexpected)?;
         let mut state = self.state.lock();
         let id = state.requests.take(index as usize)?;
 
         // A queue that has had requests is in the host's memory, so this cannot fail.
-        warn_on!(self.feed(&mut state).is_err());
+        warn_on!(self.post_pending(&mut state).is_err());
         if state.requests.outstanding() < state.limit as usize {
             state.limit = 0;
             drop(state);
@@ -102,34 +108,43 @@ impl Srq {
         Ok(id)
     }
 
-    fn offer(&self, hw: &Hw, udata: &mut Udata<'_>) -> Result {
-        let shape = self.ring.shape;
-        let (srq_key, srq_db_gts_key) = self.ring.offer(hw, udata)?;
+    fn offer_to_user(&self, hw: &Hw, udata: &mut Udata<'_>) -> Result {
+        let size = self.ring.size;
+        let keys = self.ring.offer_to_user(hw, udata)?;
         udata.respond(&abi::CreateSrqResp {
-            srq_key,
-            srq_db_gts_key,
-            srq_memsize: shape.bytes as u64,
+            srq_key: keys.ring,
+            srq_db_gts_key: keys.db_gts,
+            srq_memsize: size.bytes as u64,
             srqid: self.ring.id,
-            srq_size: shape.entries.into(),
-            rqt_abs_idx: self.first_entry,
-            qid_mask: hw.limits.page_mask,
+            srq_size: size.entries.into(),
+            rqt_abs_idx: self.rqt_abs_idx,
+            qid_mask: hw.limits.qid_mask,
             ..Default::default()
         })
     }
 }
 
-impl State {
+impl SrqState {
     fn accept(&mut self, requests: &mut Chain<ReceiveRequest>) -> Result {
         while let Some(request) = requests.front() {
-            wqe::check_recv_sges(ring::buffers(request.buffers()))?;
+            wqe::check_recv_sges(ring::to_fw_sges(request.buffers()))?;
             if self.requests.is_full() {
                 return Err(ENOMEM);
             }
-            let mut copy: Buffers = (Default::default(), request.buffers().len());
-            for (to, from) in copy.0.iter_mut().zip(ring::buffers(request.buffers())) {
+            let mut copy = PendingSges {
+                sges: Default::default(),
+                count: request.buffers().len(),
+            };
+            for (to, from) in copy
+                .sges
+                .iter_mut()
+                .zip(ring::to_fw_sges(request.buffers()))
+            {
                 *to = from;
             }
-            (self.requests.push(request.accept(), copy)).map_err(|_| ENOMEM)?;
+            self.requests
+                .push(request.accept(), copy)
+                .map_err(|_| ENOMEM)?;
         }
         Ok(())
     }
@@ -142,14 +157,19 @@ pub(crate) struct SrqObject {
     pub(crate) queue: FwQueue,
 }
 
-fn shape(hw: &Hw, request: &srq::Request<'_, impl Objects>, of_user: bool) -> Result<ring::Shape> {
+/// Checks the limits that `request` asks for, and returns the size of the ring.
+fn ring_size(
+    hw: &Hw,
+    request: &srq::Request<'_, impl Objects>,
+    owner: Owner,
+) -> Result<ring::RingSize> {
     let limits = &hw.limits;
-    if !limits.shared_queues {
+    if !limits.has_srqs {
         return Err(EINVAL);
     }
     let requests = request.max_requests;
     let buffers = request.max_buffers;
-    if hw.exceeds("max_srq_wr", requests, limits.max_receives)
+    if hw.exceeds("max_srq_wr", requests, limits.max_rq_wr)
         || hw.exceeds("max_srq_sge", buffers, wqe::T4_MAX_RECV_SGE as u64)
     {
         return Err(E2BIG);
@@ -157,30 +177,33 @@ fn shape(hw: &Hw, request: &srq::Request<'_, impl Objects>, of_user: bool) -> Re
     // Completions name a request by its place in the table, so the ring has the same size.
     let entries = requests.checked_add(1).ok_or(E2BIG)?;
     let entries = entries.max(t4::queue::MIN_RQT_ENTRIES).next_power_of_two();
-    ring::Shape::for_receives(hw, entries, of_user)
+    ring::RingSize::for_rq(hw, entries, owner)
 }
 
 impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqObject {
     fn create(_: &Arc<D>, request: srq::Request<'_, D>, user: Option<User<'_>>) -> Result<Self> {
         let hw = &request.pd.hw;
-        let of_user = user.is_some();
-        let shape = shape(hw, &request, of_user)?;
+        let owner = context::owner(user.as_ref());
+        let size = ring_size(hw, &request, owner)?;
         let index = hw.resources.srqs.take()?;
         let id = context::queue_ids(hw, user.as_ref()).qp()?;
-        let (table, range) = ring::Table::new(hw, shape.entries)?;
-        let (ring, claim) = ring::Ring::on_host(hw, id, shape)?;
+        let (rqt, range) = ring::Rqt::new(hw, size.entries)?;
+        let (ring, claim) = ring::Ring::on_host(hw, id, size)?;
 
-        let records = if of_user { 0 } else { shape.entries.into() };
-        let state = State {
+        let records = match owner {
+            Owner::User => 0,
+            Owner::Kernel => size.entries.into(),
+        };
+        let state = SrqState {
             requests: queues::SharedQueue::new(empty_slots(records)?, empty_slots(records)?),
-            producer: 0,
+            wq_pidx: 0,
             limit: 0,
         };
         let shared = SrqAttributes {
             srqid: index.get(),
             pdid: request.pd.domain.pdid(),
-            hwsrqsize: table.entries,
-            hwsrqaddr: table.offset,
+            hwsrqsize: rqt.entries,
+            hwsrqaddr: rqt.offset,
         };
 
         let create = FwRiRes::write_srq(&ring.describe(), &shared);
@@ -188,14 +211,14 @@ impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqO
         let srq = pin_init!(Srq {
             index: shared.srqid,
             ring,
-            first_entry: table.offset / RQT_ENTRY,
+            rqt_abs_idx: rqt.offset / RQT_ENTRY,
             consumer: request.handle,
-            of_user,
+            of_user: owner == Owner::User,
             state <- new_lock!(state, "Srq::state"),
         });
         let srq = Arc::pin_init(srq, GFP_KERNEL)?;
         if let Some(mut user) = user {
-            srq.offer(hw, &mut user.udata)?;
+            srq.offer_to_user(hw, &mut user.udata)?;
         }
 
         let held = Arc::new((index, range, claim), GFP_KERNEL)?;
@@ -207,7 +230,7 @@ impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqO
     }
 
     fn max_requests(&self) -> u32 {
-        self.srq.ring.shape.capacity
+        self.srq.ring.size.capacity
     }
 
     fn destroy(self) {
@@ -228,6 +251,6 @@ impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqO
     fn post(&self, requests: &mut Chain<ReceiveRequest>) -> Result {
         let mut state = self.srq.state.lock();
         let accepted = state.accept(requests);
-        self.srq.feed(&mut state).and(accepted)
+        self.srq.post_pending(&mut state).and(accepted)
     }
 }

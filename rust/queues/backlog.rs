@@ -13,7 +13,7 @@ use core::{
 };
 
 /// A value in a [`Backlog`], with the indices of its neighbours.
-pub struct Waiting<T> {
+pub struct BacklogNode<T> {
     /// `None` if the slot has been used before, and is free now. `newer` is then the next such.
     value: Option<T>,
     qp: u32,
@@ -24,13 +24,13 @@ pub struct Waiting<T> {
 }
 
 /// The way to one queue pair's entries. The caller keeps one for each queue pair.
-pub struct Trail {
+pub struct QpChain {
     qp: u32,
     /// Where the queue pair's last entry was put. It may have left since.
     newest: Option<u16>,
 }
 
-impl Trail {
+impl QpChain {
     /// Starts the trail of queue pair `qp`, which must have no other.
     pub fn new(qp: u32) -> Self {
         Self { qp, newest: None }
@@ -47,7 +47,7 @@ pub struct Backlog<S> {
     free: Option<u16>,
 }
 
-impl<T, S: DerefMut<Target = [Option<Waiting<T>>]>> Backlog<S> {
+impl<T, S: DerefMut<Target = [Option<BacklogNode<T>>]>> Backlog<S> {
     /// Makes an empty queue, from at most 65536 slots. Without slots it is always full.
     pub fn new(slots: S) -> Self {
         Self {
@@ -77,11 +77,11 @@ impl<T, S: DerefMut<Target = [Option<Waiting<T>>]>> Backlog<S> {
         self.slots.len().saturating_sub(self.len.wrapping_add(1))
     }
 
-    fn slot(&self, index: Option<u16>) -> Option<&Waiting<T>> {
+    fn slot(&self, index: Option<u16>) -> Option<&BacklogNode<T>> {
         self.slots.get(usize::from(index?))?.as_ref()
     }
 
-    fn slot_mut(&mut self, index: Option<u16>) -> Option<&mut Waiting<T>> {
+    fn slot_mut(&mut self, index: Option<u16>) -> Option<&mut BacklogNode<T>> {
         self.slots.get_mut(usize::from(index?))?.as_mut()
     }
 
@@ -100,19 +100,19 @@ impl<T, S: DerefMut<Target = [Option<Waiting<T>>]>> Backlog<S> {
         Some((entry.qp, entry.value.as_ref()?))
     }
 
-    /// Appends a value of the queue pair that `trail` is for, or gives it back if there is no room.
-    pub fn push(&mut self, trail: &mut Trail, value: T) -> Result<(), T> {
+    /// Appends a value of the queue pair that `chain` is for, or gives it back if there is no room.
+    pub fn push(&mut self, chain: &mut QpChain, value: T) -> Result<(), T> {
         let index = self.free.or(self.len.try_into().ok());
         let index = index.filter(|_| self.room() != 0);
         let Some(slot) = index.and_then(|index| self.slots.get_mut(usize::from(index))) else {
             return Err(value);
         };
-        let vacancy = slot.replace(Waiting {
+        let vacancy = slot.replace(BacklogNode {
             value: Some(value),
-            qp: trail.qp,
+            qp: chain.qp,
             older: self.newest,
             newer: None,
-            previous_of_qp: trail.newest,
+            previous_of_qp: chain.newest,
         });
         self.free = vacancy.and_then(|vacancy| vacancy.newer);
         match self.slot_mut(self.newest) {
@@ -120,7 +120,7 @@ impl<T, S: DerefMut<Target = [Option<Waiting<T>>]>> Backlog<S> {
             None => self.oldest = index,
         }
         self.newest = index;
-        trail.newest = index;
+        chain.newest = index;
         self.len = self.len.wrapping_add(1);
         Ok(())
     }
@@ -153,12 +153,12 @@ impl<T, S: DerefMut<Target = [Option<Waiting<T>>]>> Backlog<S> {
         self.remove(self.oldest)
     }
 
-    /// Drops the values of the queue pair that `trail` is for, in a time that goes by their number.
-    pub fn discard(&mut self, trail: Trail) {
+    /// Drops the values of the queue pair that `chain` is for, in a time that goes by their number.
+    pub fn discard(&mut self, chain: QpChain) {
         // The trail ends at the first entry that has left, since all older ones left before it.
         // That entry's slot is free, or is another queue pair's, or has just been emptied here.
-        let mut index = trail.newest;
-        while let Some(entry) = self.slot(index).filter(|entry| entry.qp == trail.qp) {
+        let mut index = chain.newest;
+        while let Some(entry) = self.slot(index).filter(|entry| entry.qp == chain.qp) {
             let previous = entry.previous_of_qp;
             if self.remove(index).is_none() {
                 return;

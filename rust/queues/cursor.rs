@@ -5,49 +5,49 @@
 //! The last word of an entry is its *stamp*. The top bit of that is the generation, which flips
 //! each time that the adapter wraps around; the rest includes the time.
 
-const GENERATION: u32 = 63;
+const GENBIT_SHIFT: u32 = 63;
 
 /// Where the next entry will be, and how many the adapter has not been told that it may reuse.
 #[derive(Clone, Copy)]
 pub struct Cursor {
     size: u16,
-    index: u16,
+    cidx: u16,
     generation: bool,
-    unreported: u16,
-    report_at: u16,
-    last_stamp: u64,
+    cidx_inc: u16,
+    gts_threshold: u16,
+    last_bits_type_ts: u64,
 }
 
 impl Cursor {
-    /// Starts on a zeroed ring of `size` entries. No report will be of more than `max_report`.
-    pub fn new(size: u16, max_report: u16) -> Self {
+    /// Starts on a zeroed ring of `size` entries. No report will be of more than `max_cidx_inc`.
+    pub fn new(size: u16, max_cidx_inc: u16) -> Self {
         Self {
             size,
-            index: 0,
+            cidx: 0,
             generation: true,
-            unreported: 0,
-            report_at: (size / 16).min(max_report).max(1),
-            last_stamp: 0,
+            cidx_inc: 0,
+            gts_threshold: (size / 16).min(max_cidx_inc).max(1),
+            last_bits_type_ts: 0,
         }
     }
 
     /// The index of the next entry.
     #[inline]
-    pub fn index(&self) -> u16 {
-        self.index
+    pub fn cidx(&self) -> u16 {
+        self.cidx
     }
 
     /// The index of the entry that was consumed last.
     #[inline]
-    pub fn previous(&self) -> u16 {
+    pub fn previous_cidx(&self) -> u16 {
         let last = self.size.saturating_sub(1);
-        self.index.checked_sub(1).unwrap_or(last)
+        self.cidx.checked_sub(1).unwrap_or(last)
     }
 
     /// The stamp that that entry had. If it has another now, the adapter has overrun the ring.
     #[inline]
-    pub fn last_stamp(&self) -> u64 {
-        self.last_stamp
+    pub fn last_bits_type_ts(&self) -> u64 {
+        self.last_bits_type_ts
     }
 
     /// The generation that the next entry will have.
@@ -56,49 +56,49 @@ impl Cursor {
     }
 
     /// How many consumed entries the adapter has not been told of.
-    pub fn unreported(&self) -> u16 {
-        self.unreported
+    pub fn cidx_inc(&self) -> u16 {
+        self.cidx_inc
     }
 
-    /// Whether `stamp`, read at [`Self::index`], is that of a new entry.
+    /// Whether `bits_type_ts`, read at [`Self::cidx`], is that of a new entry.
     #[inline]
-    pub fn is_new(&self, stamp: u64) -> bool {
-        (stamp >> GENERATION != 0) == self.generation
+    pub fn is_new(&self, bits_type_ts: u64) -> bool {
+        (bits_type_ts >> GENBIT_SHIFT != 0) == self.generation
     }
 
     /// Moves past an entry. Returns a number of entries if it is time to tell the adapter of them.
     #[inline]
-    pub fn advance(&mut self, stamp: u64) -> Option<u16> {
-        self.last_stamp = stamp;
-        self.index = self.index.wrapping_add(1);
-        if self.index >= self.size {
-            self.index = 0;
+    pub fn advance(&mut self, bits_type_ts: u64) -> Option<u16> {
+        self.last_bits_type_ts = bits_type_ts;
+        self.cidx = self.cidx.wrapping_add(1);
+        if self.cidx >= self.size {
+            self.cidx = 0;
             self.generation = !self.generation;
         }
-        self.unreported = self.unreported.wrapping_add(1);
-        (self.unreported >= self.report_at).then(|| self.take_unreported())
+        self.cidx_inc = self.cidx_inc.wrapping_add(1);
+        (self.cidx_inc >= self.gts_threshold).then(|| self.take_cidx_inc())
     }
 
     /// Returns the number of entries that the adapter is about to be told of.
     #[inline]
-    pub fn take_unreported(&mut self) -> u16 {
-        core::mem::take(&mut self.unreported)
+    pub fn take_cidx_inc(&mut self) -> u16 {
+        core::mem::take(&mut self.cidx_inc)
     }
 
     /// After an overrun, skips to where the adapter will write next.
     ///
-    /// `stamp` reads the stamp at an index, and `report` tells the adapter of consumed entries.
-    pub fn catch_up(&mut self, stamp: impl Fn(u16) -> u64, mut report: impl FnMut(u16)) {
-        let newest = stamp(0) >> GENERATION;
-        let producer = (1..self.size).find(|&index| stamp(index) >> GENERATION != newest);
+    /// `bits_type_ts` reads the stamp at an index, and `write_gts` tells the adapter of consumed entries.
+    pub fn catch_up(&mut self, bits_type_ts: impl Fn(u16) -> u64, mut write_gts: impl FnMut(u16)) {
+        let newest = bits_type_ts(0) >> GENBIT_SHIFT;
+        let pidx = (1..self.size).find(|&cidx| bits_type_ts(cidx) >> GENBIT_SHIFT != newest);
 
-        while self.index != producer.unwrap_or(0) {
+        while self.cidx != pidx.unwrap_or(0) {
             if let Some(count) = self.advance(0) {
-                report(count);
+                write_gts(count);
             }
         }
         // Unless the adapter has just wrapped, it is still in the generation of the first entry.
-        self.generation = (newest != 0) == producer.is_some();
-        self.last_stamp = stamp(self.previous());
+        self.generation = (newest != 0) == pidx.is_some();
+        self.last_bits_type_ts = bits_type_ts(self.previous_cidx());
     }
 }

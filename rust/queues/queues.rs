@@ -20,8 +20,8 @@ mod shared;
 
 pub use backlog::{
     Backlog,
-    Trail,
-    Waiting, //
+    BacklogNode,
+    QpChain, //
 };
 pub use cursor::Cursor;
 pub use fifo::Fifo;

@@ -18,15 +18,15 @@ pub(super) use resources::{
 };
 
 use super::{
+    buffers::Buffers,
     listener::BacklogSlot,
     next_serial,
-    path::Buffers,
     Cm, //
 };
 use crate::hw::{
     cookie::{
         Cookie,
-        Kind, //
+        CookieKind, //
     },
     leftovers::Leftover,
     stats::Quarantined, //
@@ -223,7 +223,7 @@ impl Endpoint {
         }
     }
 
-    fn cookie(&self, kind: Kind, id: u32) -> Cookie {
+    fn cookie(&self, kind: CookieKind, id: u32) -> Cookie {
         Cookie::new(kind, id, self.serial)
     }
 
@@ -235,7 +235,7 @@ impl Endpoint {
     /// Notes that cxgb4 has dropped the request with `cookie`, whose next hop did not resolve. A
     /// worker steps the machine, because the caller may hold this endpoint's lock, or another's.
     pub(super) fn note_arp_failure(self: &Arc<Self>, cookie: Cookie) {
-        if cookie.is(Kind::AbortReq) {
+        if cookie.is(CookieKind::AbortReq) {
             self.abort_arp_failure.xchg(true, Full);
         } else {
             self.arp_failure.xchg(true, Full);

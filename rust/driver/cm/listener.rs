@@ -18,7 +18,7 @@ use super::{
 use crate::hw::{
     cookie::{
         Cookie,
-        Kind, //
+        CookieKind, //
     },
     stats::Quarantined, //
 };
@@ -112,7 +112,7 @@ struct ServerResources {
     server: Server,
     /// Set when the consumer has stopped waiting for the adapter to confirm.
     quarantined: Option<Quarantined>,
-    _guard: Use,
+    _removal_delay: Use,
 }
 
 #[pin_data]
@@ -128,7 +128,7 @@ pub(crate) struct Listener {
     pub(super) tos: Option<u8>,
     /// cxgb4 sleeps in a server's requests. This lock comes first.
     #[pin]
-    held: Mutex<Option<ServerResources>>,
+    resources: Mutex<Option<ServerResources>>,
     #[pin]
     state: SpinLockBh<ListenerState>,
     #[pin]
@@ -145,7 +145,7 @@ pub(crate) struct Listener {
 impl Listener {
     /// Starts to listen, and sleeps until the adapter does.
     pub(crate) fn start(cm: &Arc<Cm>, id: Listening, backlog: u32) -> Result<Cookie> {
-        let guard = cm.delay_removal()?;
+        let removal_delay = cm.delay_removal()?;
         let address = id.address;
         let identity = id.identity();
         let tos = id.tos;
@@ -167,7 +167,7 @@ impl Listener {
             address,
             identity,
             tos,
-            held <- new_mutex!(None, "Listener::held"),
+            resources <- new_mutex!(None, "Listener::resources"),
             state <- new_lock!(state, "Listener::state"),
             started <- Latch::new(),
             released <- Latch::new(),
@@ -176,28 +176,31 @@ impl Listener {
         });
         let this: Arc<Self> = Arc::pin_init(listener, GFP_KERNEL)?;
 
-        let started = this.send_start(server, guard);
+        let started = this.send_start(server, removal_delay);
         if started.inspect_err(|_| this.release())? == Progress::AwaitingAnswer {
             this.await_start()?;
         }
-        Ok(Cookie::new(Kind::Stid, stid, serial))
+        Ok(Cookie::new(CookieKind::Stid, stid, serial))
     }
 
-    fn send_start(self: &Arc<Self>, server: Server, guard: Use) -> Result<Progress> {
-        let mut held = self.held.lock();
+    fn send_start(self: &Arc<Self>, server: Server, removal_delay: Use) -> Result<Progress> {
+        let mut resources = self.resources.lock();
         let deadline = Deadline::after(timeout());
-        let anchor = RcuArc::new(self.clone())?;
-        let held = held.insert(ServerResources {
-            _entry: (self.cm.stids).insert(self.stid as usize, anchor, GFP_KERNEL)?,
+        let rcu_arc = RcuArc::new(self.clone())?;
+        let resources = resources.insert(ServerResources {
+            _entry: self
+                .cm
+                .stids
+                .insert(self.stid as usize, rcu_arc, GFP_KERNEL)?,
             server,
             quarantined: None,
-            _guard: guard,
+            _removal_delay: removal_delay,
         });
         // Under a spinlock, either removal finds the entry or this sees it coming.
         let wanted = |state: &ListenerState| state.id.is_some() && !self.cm.is_closing();
         while wanted(&self.state.lock()) {
             trace::request(&self.cm.hw.adapter, c"listen", self.stid);
-            match held.server.start() {
+            match resources.server.start() {
                 Err(error) if error == EBUSY && deadline.has_passed() => return Err(ETIMEDOUT),
                 Err(error) if error == EBUSY => fsleep(BUSY_PAUSE),
                 result => return result,
@@ -244,21 +247,21 @@ impl Listener {
 
     /// Takes stopping as far as it can go now. The work item sees to the rest.
     pub(super) fn stop(self: &Arc<Self>) {
-        let mut held = self.held.lock();
+        let mut resources = self.resources.lock();
         let mut state = self.state.lock();
         state.id = None;
-        let done = match (state.stop, &mut *held) {
-            (RequestProgress::Unsent, Some(held)) => {
+        let done = match (state.stop, &mut *resources) {
+            (RequestProgress::Unsent, Some(resources)) => {
                 state.stop = RequestProgress::Due;
                 drop(state);
-                self.send_stop(&mut held.server)
+                self.send_stop(&mut resources.server)
             }
             (stop, _) => {
                 drop(state);
                 stop != RequestProgress::Due
             }
         };
-        drop(held);
+        drop(resources);
         if done {
             self.release();
         }
@@ -289,19 +292,19 @@ impl Listener {
     }
 
     fn quarantine(&self) -> Result {
-        if let Some(held) = &mut *self.held.lock() {
+        if let Some(resources) = &mut *self.resources.lock() {
             self.cm.hw.stats.unanswered.bump();
-            held.quarantined = Some(Quarantined::new(&self.cm.hw.stats));
+            resources.quarantined = Some(Quarantined::new(&self.cm.hw.stats));
         }
         Err(ETIMEDOUT)
     }
 
     /// Lets go of everything, whatever the adapter has said.
     pub(super) fn release(&self) {
-        let mut held = self.held.lock();
+        let mut resources = self.resources.lock();
         self.state.lock().id = None;
         self.timer.cancel();
-        *held = None;
+        *resources = None;
         self.started.signal();
         self.released.signal();
     }

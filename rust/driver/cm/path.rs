@@ -14,23 +14,17 @@ use abstractions::net::{
 use core::net::SocketAddr;
 use cxgb4::params;
 use iwarp::syn::Syn;
-use kernel::{
-    alloc::Flags,
-    prelude::*, //
-};
+use kernel::prelude::*;
 use rdma::iwarp::FourTuple;
-use t4::{
-    cpl::ConnectionOptions,
-    WorkRequest, //
-};
+use t4::cpl::ConnectionOptions;
 
 /// The length of a segment's IP and TCP headers.
 pub(super) fn header_len(ends: &FourTuple, timestamps: bool) -> u16 {
-    match (ends.peer.is_ipv6(), timestamps) {
-        (false, false) => 40,
-        (false, true) => 52,
-        (true, false) => 60,
-        (true, true) => 72,
+    match ends.peer {
+        SocketAddr::V4(_) if timestamps => 52,
+        SocketAddr::V4(_) => 40,
+        SocketAddr::V6(_) if timestamps => 72,
+        SocketAddr::V6(_) => 60,
     }
 }
 
@@ -92,45 +86,6 @@ impl NextHop {
 
     pub(super) fn transmit_queue(&self) -> cxgb4::Queue {
         cxgb4::Queue::Offload(self.tx_queue)
-    }
-}
-
-/// Whether a request may take one of the buffers that a connection keeps in reserve.
-#[derive(Clone, Copy)]
-pub(super) enum Reserve {
-    /// No: if there is no memory for the request, the connection can be aborted instead.
-    Keep,
-    /// Yes: the connection cannot end without the request.
-    Use,
-}
-
-/// A connection's buffers for requests.
-///
-/// The first mostly serves for all. If cxgb4 still has that, the other two are for an abort, and
-/// for the acknowledgement of an abort that crosses it.
-pub(super) struct Buffers([cxgb4::Reusable; 3]);
-
-impl Buffers {
-    pub(super) fn new(flags: Flags) -> Result<Self> {
-        let new = || cxgb4::Reusable::new(WorkRequest::MAX_LEN, flags);
-        Ok(Self([new()?, new()?, new()?]))
-    }
-
-    /// Returns a buffer that holds `request`.
-    pub(super) fn fill(
-        &mut self,
-        reserve: Reserve,
-        request: &WorkRequest,
-    ) -> Result<cxgb4::Request> {
-        let lent = match (reserve, &mut self.0) {
-            (Reserve::Keep, [first, ..]) => first.lend(),
-            (Reserve::Use, all) => all.iter_mut().find_map(cxgb4::Reusable::lend),
-        };
-        let Some(mut buffer) = lent else {
-            return cxgb4::Request::from_bytes(request.as_bytes(), GFP_ATOMIC);
-        };
-        buffer.push(request.as_bytes())?;
-        Ok(buffer)
     }
 }
 

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::hw::cookie::{
     Cookie,
-    Kind, //
+    CookieKind, //
 };
 use cxgb4::trace;
 use iwarp::{
@@ -95,9 +95,9 @@ fn note_stray(cm: &Cm, message: &cxgb4::Message<'_>) {
 /// Handles the `FW6_TYPE_WR_RPL` to a `FW_RI_WR` with `cookie`, and tells whether it was due.
 #[inline(never)]
 pub(crate) fn fw_ri_wr_rpl(cm: &Cm, cookie: Cookie, retval: u8) -> bool {
-    let event = if cookie.is(Kind::RiInit) {
+    let event = if cookie.is(CookieKind::RiInit) {
         Event::RiInitRpl { retval }
-    } else if cookie.is(Kind::RiFini) {
+    } else if cookie.is(CookieKind::RiFini) {
         Event::RiFiniRpl { retval }
     } else {
         return false;

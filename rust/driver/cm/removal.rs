@@ -21,7 +21,7 @@ use kernel::{
 const POLL_INTERVAL: Delta = Delta::from_millis(20);
 
 /// How long the adapter gets to answer.
-fn patience(why: Stop) -> Delta {
+fn abort_timeout(why: Stop) -> Delta {
     match why {
         // If this wait runs out for a QP, the adapter's DMA is stopped, and Ethernet with it.
         Stop::Unload => Delta::from_secs(20),
@@ -36,7 +36,9 @@ impl Cm {
     /// changes its id, takes its next step after the news, and acts on that by itself.
     fn notify_endpoints(&self) {
         abstractions::compat::rcu::synchronize_rcu();
-        (self.endpoints.all()).for_each(|endpoint| endpoint.lock().follow_removal());
+        self.endpoints
+            .all()
+            .for_each(|endpoint| endpoint.lock().follow_removal());
     }
 
     /// Closes the established connections in order, and sleeps until those and the closes that
@@ -67,7 +69,7 @@ impl Cm {
         if !why.is_failure() {
             self.notify_endpoints();
             self.stids.values().for_each(|listener| listener.stop());
-            self.users.close_and_wait_timeout(patience(why));
+            self.users.close_and_wait_timeout(abort_timeout(why));
             self.given_up.store(true, Relaxed);
         }
         self.notify_endpoints();
@@ -79,6 +81,8 @@ impl Cm {
 
     /// Ends the connections that leave by the VLAN device with this index.
     pub(crate) fn leave_vlan(&self, index: u32) {
-        (self.endpoints.all()).for_each(|endpoint| endpoint.lock().leave_device(index));
+        self.endpoints
+            .all()
+            .for_each(|endpoint| endpoint.lock().leave_device(index));
     }
 }

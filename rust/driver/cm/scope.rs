@@ -18,7 +18,10 @@ fn is_link_local(address: &SocketAddr) -> bool {
 /// Puts those of `ends` that are link-local on the link of the device with the index `link`.
 pub(super) fn set(ends: &mut FourTuple, link: u32) {
     for end in [&mut ends.local, &mut ends.peer] {
-        if let (true, SocketAddr::V6(end)) = (is_link_local(end), end) {
+        if !is_link_local(end) {
+            continue;
+        }
+        if let SocketAddr::V6(end) = end {
             end.set_scope_id(link);
         }
     }

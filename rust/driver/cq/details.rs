@@ -24,7 +24,7 @@ use t4::cqe::{
 const ARMED: u64 = 1 << 1;
 
 /// The type and the opcode that the CQE of a completion had.
-fn origin(kind: Kind) -> (CqeType, Opcode) {
+fn cqe_type_and_opcode(kind: Kind) -> (CqeType, Opcode) {
     match kind {
         Kind::Send => (CqeType::Sq, Opcode::SEND),
         Kind::SendWithInvalidate => (CqeType::Sq, Opcode::SEND_WITH_INV),
@@ -39,35 +39,38 @@ fn origin(kind: Kind) -> (CqeType, Opcode) {
 }
 
 /// An entry of the ring or of the backlog.
-struct Shown {
+struct CqeDetails {
     index: usize,
     header: u32,
     length: u32,
-    id: [u32; 2],
-    stamp: u64,
+    wrid_hi: u32,
+    wrid_low: u32,
+    bits_type_ts: u64,
 }
 
-impl Shown {
+impl CqeDetails {
     fn of_ring(cq: &Cq<impl Member>, index: u16) -> Self {
-        let cqe = cq.entry(index);
+        let cqe = cq.cqe(index);
         Self {
             index: index.into(),
             header: cqe.header(),
             length: cqe.len(),
-            id: [cqe.stag(), cqe.msn()],
-            stamp: cq.stamp(index),
+            wrid_hi: cqe.stag(),
+            wrid_low: cqe.msn(),
+            bits_type_ts: cq.bits_type_ts(index),
         }
     }
 
     fn of_backlog(qp: u32, completion: &Completion, index: usize, generation: bool) -> Self {
-        let (cqe_type, opcode) = origin(completion.kind);
+        let (cqe_type, opcode) = cqe_type_and_opcode(completion.kind);
         let status = t4::cqe::Status(completion.vendor_error.try_into().unwrap_or(0));
         Self {
             index,
             header: Cqe::software_header(qp, cqe_type, opcode, status),
             length: completion.length,
-            id: [0; 2],
-            stamp: u64::from(generation) << 63,
+            wrid_hi: 0,
+            wrid_low: 0,
+            bits_type_ts: u64::from(generation) << 63,
         }
     }
 
@@ -75,23 +78,32 @@ impl Shown {
         details.u32(name, self.index.try_into()?)?;
         details.u32_hex(c"header", self.header)?;
         details.u32(c"len", self.length)?;
-        details.u32_hex(c"wrid_hi", self.id[0])?;
-        details.u32_hex(c"wrid_low", self.id[1])?;
-        details.u64_hex(c"bits_type_ts", self.stamp)
+        details.u32_hex(c"wrid_hi", self.wrid_hi)?;
+        details.u32_hex(c"wrid_low", self.wrid_low)?;
+        details.u64_hex(c"bits_type_ts", self.bits_type_ts)
     }
+}
+
+/// How many completions of one QP are in a CQ's backlog.
+pub(crate) struct Unpolled {
+    pub(crate) sends: usize,
+    pub(crate) receives: usize,
 }
 
 impl<M: Member> Cq<M> {
     /// Counts the sends and the receives of queue pair `qp` that wait in the backlog.
-    pub(crate) fn waiting(&self, qp: u32) -> (usize, usize) {
+    pub(crate) fn unpolled(&self, qp: u32) -> Unpolled {
         let state = self.state.lock();
         let all = state.backlog.completions.iter();
         let ours = all.filter(|(owner, _)| *owner == qp);
         let sends = ours
             .clone()
-            .filter(|(_, each)| origin(each.kind).0 == CqeType::Sq);
-        let receives = ours.filter(|(_, each)| origin(each.kind).0 == CqeType::Rq);
-        (sends.count(), receives.count())
+            .filter(|(_, each)| cqe_type_and_opcode(each.kind).0 == CqeType::Sq);
+        let receives = ours.filter(|(_, each)| cqe_type_and_opcode(each.kind).0 == CqeType::Rq);
+        Unpolled {
+            sends: sends.count(),
+            receives: receives.count(),
+        }
     }
 
     pub(crate) fn describe(&self, details: &mut DriverDetails) -> Result {
@@ -105,10 +117,10 @@ impl<M: Member> Cq<M> {
         let backlog = &state.backlog.completions;
         let numbers = [
             (c"cqid", self.id as usize),
-            (c"memsize", self.shape.bytes_of(self.shape.entries)),
-            (c"size", self.shape.usable.into()),
-            (c"cidx", cursor.index().into()),
-            (c"cidx_inc", cursor.unreported().into()),
+            (c"memsize", self.size.bytes_of(self.size.entries)),
+            (c"size", self.size.usable.into()),
+            (c"cidx", cursor.cidx().into()),
+            (c"cidx_inc", cursor.cidx_inc().into()),
             (c"sw_cidx", 0),
             (c"sw_pidx", backlog.len()),
             (c"sw_in_use", backlog.len()),
@@ -117,18 +129,18 @@ impl<M: Member> Cq<M> {
             (c"error", state.overrun.into()),
         ];
         details.numbers(&numbers)?;
-        details.u64_hex(c"bits_type_ts", cursor.last_stamp())?;
+        details.u64_hex(c"bits_type_ts", cursor.last_bits_type_ts())?;
         details.u64_hex(c"flags", if self.consumer.is_armed() { ARMED } else { 0 })?;
 
         let oldest = backlog.iter().next().map(|entry| (0, entry));
         let last = backlog.len().checked_sub(1).filter(|last| *last != 0);
         let newest = last.zip(backlog.newest());
         for (index, (qp, completion)) in [oldest, newest].into_iter().flatten() {
-            let shown = Shown::of_backlog(qp, completion, index, cursor.generation());
-            shown.add(details, c"swcq_idx")?;
+            let cqe = CqeDetails::of_backlog(qp, completion, index, cursor.generation());
+            cqe.add(details, c"swcq_idx")?;
         }
-        for index in [cursor.previous(), cursor.index()] {
-            Shown::of_ring(self, index).add(details, c"hwcq_idx")?;
+        for index in [cursor.previous_cidx(), cursor.cidx()] {
+            CqeDetails::of_ring(self, index).add(details, c"hwcq_idx")?;
         }
         Ok(())
     }

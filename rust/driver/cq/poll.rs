@@ -22,6 +22,7 @@ use abstractions::{
     pages::Word, //
 };
 use core::mem;
+use iwarp::qp::Owner;
 use kernel::{
     impl_has_work,
     prelude::*,
@@ -35,7 +36,8 @@ use kernel::{
 use rdma::{
     cq::{
         Completion,
-        Completions, //
+        Completions,
+        Notify, //
     },
     qp, //
 };
@@ -69,7 +71,7 @@ pub(crate) trait Completer {
     fn release(&mut self, sink: &mut Sink<'_>);
 }
 
-pub(super) struct State<M> {
+pub(super) struct PollState<M> {
     pub(super) cursor: queues::Cursor,
     pub(super) backlog: Backlog,
     /// The queue pairs that complete here, by number.
@@ -80,9 +82,12 @@ pub(super) struct State<M> {
     pub(super) overrun: bool,
 }
 
-impl<M> State<M> {
-    pub(super) fn new(entries: u16, of_user: bool) -> Result<Self> {
-        let backlog = if of_user { 0 } else { entries.into() };
+impl<M> PollState<M> {
+    pub(super) fn new(entries: u16, owner: Owner) -> Result<Self> {
+        let backlog = match owner {
+            Owner::User => 0,
+            Owner::Kernel => entries.into(),
+        };
         Ok(Self {
             cursor: queues::Cursor::new(entries, doorbell::CIDXINC_M),
             backlog: Backlog::new(backlog)?,
@@ -93,14 +98,18 @@ impl<M> State<M> {
     }
 
     #[inline]
-    fn split<'a>(&'a mut self, cq: u32, consumer: Option<&'a mut Completions>) -> Parts<'a, M> {
-        Parts {
+    fn split<'a>(
+        &'a mut self,
+        cq: u32,
+        consumer: Option<&'a mut Completions>,
+    ) -> PollContext<'a, M> {
+        PollContext {
             cursor: &mut self.cursor,
             members: &self.members,
             overrun: &mut self.overrun,
             sink: Sink {
                 cq,
-                stamp: 0,
+                bits_type_ts: 0,
                 consumer,
                 backlog: &mut self.backlog,
                 starved: &mut self.starved,
@@ -109,8 +118,8 @@ impl<M> State<M> {
     }
 }
 
-/// A [`State`], borrowed so that a member can be used along with the rest.
-struct Parts<'a, M> {
+/// A [`PollState`], borrowed so that a member can be used along with the rest.
+struct PollContext<'a, M> {
     cursor: &'a mut queues::Cursor,
     members: &'a RBTree<u32, Arc<M>>,
     overrun: &'a mut bool,
@@ -122,7 +131,7 @@ pub(crate) struct Sink<'a> {
     /// The id of the CQ.
     pub(crate) cq: u32,
     /// The stamp of the entry that is being dealt with, or 0.
-    pub(crate) stamp: u64,
+    pub(crate) bits_type_ts: u64,
     /// Has room only if the backlog is empty.
     consumer: Option<&'a mut Completions>,
     backlog: &'a mut Backlog,
@@ -151,7 +160,7 @@ impl Sink<'_> {
 
     /// Whether to leave the ring's other entries where they are.
     #[inline]
-    fn is_satisfied(&self) -> bool {
+    fn is_full(&self) -> bool {
         match &self.consumer {
             Some(consumer) => consumer.is_full(),
             None => self.backlog.completions.room() == 0,
@@ -159,12 +168,12 @@ impl Sink<'_> {
     }
 }
 
-impl<M: Member> Parts<'_, M> {
+impl<M: Member> PollContext<'_, M> {
     /// Gives the consumer what has finished earlier.
     #[inline(never)]
     fn serve_backlog(&mut self) {
         let sink = &mut self.sink;
-        while !sink.is_satisfied() {
+        while !sink.is_full() {
             let Some((number, completion)) = sink.backlog.completions.pop() else {
                 break;
             };
@@ -182,9 +191,9 @@ impl<M: Member> Parts<'_, M> {
 
 /// Where the adapter writes one entry.
 #[derive(Clone, Copy)]
-struct Place<'a>(&'a [Word; cqe::CQE_FLITS]);
+struct CqeSlot<'a>(&'a [Word; cqe::CQE_FLITS]);
 
-impl<'a> Place<'a> {
+impl<'a> CqeSlot<'a> {
     #[inline(always)]
     fn of(ring: &'a [Word], index: u16) -> Option<Self> {
         let start = usize::from(index).wrapping_mul(cqe::CQE_FLITS);
@@ -193,12 +202,12 @@ impl<'a> Place<'a> {
     }
 
     #[inline(always)]
-    fn stamp(self) -> u64 {
+    fn bits_type_ts(self) -> u64 {
         u64::from_be(self.0[cqe::BITS_TYPE_TS_FLIT].get())
     }
 
     #[inline(always)]
-    fn entry(self) -> Cqe {
+    fn cqe(self) -> Cqe {
         let [a, b, c, ..] = self.0;
         Cqe::from_flits([a.get(), b.get(), c.get()])
     }
@@ -206,88 +215,88 @@ impl<'a> Place<'a> {
 
 impl<M: Member> Cq<M> {
     #[inline]
-    pub(super) fn stamp(&self, index: u16) -> u64 {
-        Place::of(self.ring.words(), index).map_or(0, Place::stamp)
+    pub(super) fn bits_type_ts(&self, index: u16) -> u64 {
+        CqeSlot::of(self.ring.words(), index).map_or(0, CqeSlot::bits_type_ts)
     }
 
-    pub(super) fn entry(&self, index: u16) -> Cqe {
-        Place::of(self.ring.words(), index).map_or(Cqe::default(), Place::entry)
+    pub(super) fn cqe(&self, index: u16) -> Cqe {
+        CqeSlot::of(self.ring.words(), index).map_or(Cqe::default(), CqeSlot::cqe)
     }
 
     #[inline]
-    fn give_back(&self, entries: u16, arm: doorbell::Arm) {
+    fn write_gts(&self, entries: u16, arm: doorbell::Arm) {
         let word = doorbell::gts(self.doorbell.queue, entries, arm);
         self.doorbell.ring(word);
     }
 
     #[inline]
     fn is_overrun(&self, cursor: &queues::Cursor) -> bool {
-        self.stamp(cursor.previous()) != cursor.last_stamp()
+        self.bits_type_ts(cursor.previous_cidx()) != cursor.last_bits_type_ts()
     }
 
     /// Gives the ring's entries to their queue pairs, each of which is locked once for a run.
     #[inline(always)]
-    fn harvest(this: &Arc<Self>, parts: &mut Parts<'_, M>) {
-        let cursor = &mut *parts.cursor;
-        let sink = &mut parts.sink;
+    fn process_cqes(this: &Arc<Self>, context: &mut PollContext<'_, M>) {
+        let cursor = &mut *context.cursor;
+        let sink = &mut context.sink;
         if this.is_overrun(cursor) {
-            *parts.overrun = true;
-            return Self::recover(this, cursor);
+            *context.overrun = true;
+            return Self::recover_from_overrun(this, cursor);
         }
         let ring = this.ring.words();
         let mut current = None;
         // An adapter that keeps writing entries that finish nothing must not keep us here.
-        for _ in 0..this.shape.usable {
-            let place = Place::of(ring, cursor.index()).filter(|_| !sink.is_satisfied());
-            let Some((place, stamp)) = place.map(|place| (place, place.stamp())) else {
+        for _ in 0..this.size.usable {
+            let slot = CqeSlot::of(ring, cursor.cidx()).filter(|_| !sink.is_full());
+            let Some((slot, bits_type_ts)) = slot.map(|slot| (slot, slot.bits_type_ts())) else {
                 break;
             };
-            if !cursor.is_new(stamp) {
+            if !cursor.is_new(bits_type_ts) {
                 break;
             }
             // The adapter writes the stamp last.
             dma_mb(Read);
-            let cqe = place.entry();
+            let cqe = slot.cqe();
             if !matches!(current, Some((number, _)) if number == cqe.qpid()) {
                 drop(current.take());
-                let member = parts.members.get(&cqe.qpid());
+                let member = context.members.get(&cqe.qpid());
                 current = member.map(|qp| (cqe.qpid(), qp.completer()));
             }
             // An entry of a queue pair that has been destroyed is of no interest.
             if let Some((_, completer)) = &mut current {
-                sink.stamp = stamp;
+                sink.bits_type_ts = bits_type_ts;
                 completer.complete(cqe, sink);
             }
-            if let Some(entries) = cursor.advance(stamp) {
-                this.give_back(entries, doorbell::Arm::No);
+            if let Some(entries) = cursor.advance(bits_type_ts) {
+                this.write_gts(entries, doorbell::Arm::No);
             }
         }
     }
 
     /// Makes the ring usable again, as a pooled CQ outlives the connections that it has failed.
     #[cold]
-    fn recover(this: &Arc<Self>, cursor: &mut queues::Cursor) {
+    fn recover_from_overrun(this: &Arc<Self>, cursor: &mut queues::Cursor) {
         let id = this.id;
-        let size = this.shape.usable;
+        let size = this.size.usable;
         log_ratelimited!(
             dev_err,
             this.hw.adapter,
             "CQ {id} overrun: more than {size} completions were left unpolled"
         );
-        let give_back = |entries| this.give_back(entries, doorbell::Arm::No);
-        cursor.catch_up(|index| this.stamp(index), give_back);
+        let write_gts = |entries| this.write_gts(entries, doorbell::Arm::No);
+        cursor.catch_up(|index| this.bits_type_ts(index), write_gts);
         this.hw.work.enqueue(this.clone());
     }
 
     #[inline]
     pub(crate) fn poll(this: &Arc<Self>, completions: &mut Completions) -> Result {
         let mut state = this.state.lock();
-        let mut parts = state.split(this.id, Some(completions));
+        let mut context = state.split(this.id, Some(completions));
 
-        if !parts.sink.backlog.completions.is_empty() || *parts.sink.starved {
-            parts.serve_backlog();
+        if !context.sink.backlog.completions.is_empty() || *context.sink.starved {
+            context.serve_backlog();
         }
-        Self::harvest(this, &mut parts);
+        Self::process_cqes(this, &mut context);
         // The consumer sees an error only from a poll that gives it nothing else.
         if state.overrun && completions.is_empty() {
             state.overrun = false;
@@ -297,17 +306,17 @@ impl<M: Member> Cq<M> {
     }
 
     #[inline]
-    pub(crate) fn arm(&self, solicited_only: bool) -> bool {
+    pub(crate) fn arm(&self, notify: Notify) -> bool {
         let mut state = self.state.lock();
-        let arm = if solicited_only {
+        let arm = if notify == Notify::Solicited {
             doorbell::Arm::Solicited
         } else {
             doorbell::Arm::Next
         };
-        self.give_back(state.cursor.take_unreported(), arm);
+        self.write_gts(state.cursor.take_cidx_inc(), arm);
 
         let cursor = &state.cursor;
-        let in_ring = cursor.is_new(self.stamp(cursor.index())) || self.is_overrun(cursor);
+        let in_ring = cursor.is_new(self.bits_type_ts(cursor.cidx())) || self.is_overrun(cursor);
         in_ring || !state.backlog.completions.is_empty() || state.starved || state.overrun
     }
 
@@ -316,11 +325,11 @@ impl<M: Member> Cq<M> {
     pub(crate) fn append(this: &Arc<Self>, finish: impl FnOnce(&mut Sink<'_>)) {
         let mut state = this.state.lock();
         let before = state.backlog.completions.len();
-        let mut parts = state.split(this.id, None);
+        let mut context = state.split(this.id, None);
 
-        Self::harvest(this, &mut parts);
-        parts.sink.stamp = 0;
-        finish(&mut parts.sink);
+        Self::process_cqes(this, &mut context);
+        context.sink.bits_type_ts = 0;
+        finish(&mut context.sink);
         let grown = state.backlog.completions.len() != before;
         drop(state);
         if grown {
@@ -363,12 +372,12 @@ pub(crate) struct Membership<M: Member> {
 impl<M: Member> Membership<M> {
     pub(crate) fn new(cq: &Arc<Cq<M>>, qp: &Arc<M>) -> Result<Self> {
         let node = RBTreeNode::new(qp.number(), qp.clone(), GFP_KERNEL)?;
-        let trail = RBTreeNode::new(qp.number(), queues::Trail::new(qp.number()), GFP_KERNEL)?;
+        let chain = RBTreeNode::new(qp.number(), queues::QpChain::new(qp.number()), GFP_KERNEL)?;
         // The ring may still have entries of an earlier queue pair with this number.
         Cq::append(cq, |_| ());
         let mut state = cq.state.lock();
         state.members.insert(node);
-        state.backlog.join(trail);
+        state.backlog.join(chain);
         Ok(Self {
             cq: cq.clone(),
             qp: qp.number(),

@@ -48,11 +48,18 @@ impl fmt::Display for Hashed {
     }
 }
 
+/// The table in which an endpoint was found.
+#[derive(Clone, Copy, PartialEq)]
+enum IdTable {
+    Hwtids,
+    Atids,
+}
+
 /// Prints `endpoint` if it goes by the kind of id that it was found under. It briefly has both.
-fn print_endpoint(endpoint: &Endpoint, by_hwtid: bool, out: &SeqFile) -> bool {
+fn print_endpoint(endpoint: &Endpoint, table: IdTable, out: &SeqFile) -> bool {
     let view = endpoint.view();
     let summary = &view.summary;
-    if view.has_hwtid != by_hwtid || summary.phase == Phase::Idle {
+    if view.has_hwtid != (table == IdTable::Hwtids) || summary.phase == Phase::Idle {
         return false;
     }
     seq_print!(
@@ -125,8 +132,8 @@ fn first_row<R: Reference>(
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     let endpoints = &device.cm.endpoints;
     let stids = &device.cm.stids;
-    let by_hwtid = |endpoint: &Endpoint| print_endpoint(endpoint, true, out);
-    let by_atid = |endpoint: &Endpoint| print_endpoint(endpoint, false, out);
+    let by_hwtid = |endpoint: &Endpoint| print_endpoint(endpoint, IdTable::Hwtids, out);
+    let by_atid = |endpoint: &Endpoint| print_endpoint(endpoint, IdTable::Atids, out);
     let listener = |listener: &Listener| print_listener(listener, out);
     first_row(&endpoints.hwtids, 0, from, by_hwtid)
         .or_else(|| first_row(&endpoints.atids, TABLE_SPAN, from, by_atid))

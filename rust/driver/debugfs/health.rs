@@ -23,12 +23,20 @@ use kernel::{
 };
 use t4::names;
 
+/// When and why an adapter has failed.
+#[derive(Clone, Copy)]
+struct Death {
+    /// Nanoseconds since 1970.
+    time: u64,
+    why: Stop,
+}
+
 /// What these files show.
 pub(crate) struct Health {
     stats: Arc<Stats>,
     failures: Arc<cm::Failures>,
     /// When the adapter has failed, and how.
-    death: Option<(u64, Stop)>,
+    death: Option<Death>,
 }
 
 fn print_time(out: &SeqFile, nanoseconds: u64) {
@@ -50,15 +58,21 @@ impl Health {
         Self {
             stats: device.hw.stats.clone(),
             failures: device.cm.failures.clone(),
-            death: failure.map(|why| (RealTime::ktime_get().unsigned_abs(), why)),
+            death: failure.map(|why| Death {
+                time: RealTime::ktime_get().unsigned_abs(),
+                why,
+            }),
         }
     }
 
     /// Whether the adapter is alive.
     pub(super) fn status(&self, from: u64, out: &SeqFile) -> Option<u64> {
-        match (from == 0).then_some(self.death)? {
+        if from != 0 {
+            return None;
+        }
+        match self.death {
             None => seq_print!(out, "state=up\n"),
-            Some((time, why)) => {
+            Some(Death { time, why }) => {
                 seq_print!(out, "state=dead ");
                 print_time(out, time);
                 match why {
@@ -72,7 +86,10 @@ impl Health {
 
     /// The signs of an adapter that misbehaves.
     pub(super) fn counters(&self, from: u64, out: &SeqFile) -> Option<u64> {
-        let stats = (from == 0).then_some(&self.stats)?;
+        if from != 0 {
+            return None;
+        }
+        let stats = &self.stats;
         let line = |name: &str, value: u64| seq_print!(out, "{name:>11}: {value:10}\n");
         line("STRAY", stats.stray.get());
         line("UNANSWERED", stats.unanswered.get());

@@ -30,8 +30,8 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     seq_print!(out, "{prefix}qp sq id {number} {kind} id {id}");
     seq_print!(out, " state {state} onchip {onchip}");
     if let Some(info) = connection {
-        let [local, remote] =
-            [info.local, info.remote].map(|end| Mapped(end.address, end.wire_port));
+        let local = Mapped(info.local.address, info.local.wire_port);
+        let remote = Mapped(info.remote.address, info.remote.wire_port);
         let tid = info.hwtid;
         let state = info.phase as u32;
         seq_print!(out, " ep tid {tid} state {state} {local}->{remote}");

@@ -14,7 +14,7 @@ use kernel::{
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     let index = device.regions.next_index(from.try_into().ok()?)?;
     let stag = index << 8;
-    let region = mr::read_back(&device.hw, stag).ok()?;
+    let region = mr::read_tpte(&device.hw, stag).ok()?;
     seq_print!(
         out,
         "stag: idx {stag:#x} valid {} key {:#x} state {} pdid {} \

@@ -19,7 +19,9 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     );
     for (name, usage) in device.hw.resources.usage() {
         let total = usage.total;
-        let [current, max, fail] = [&usage.current, &usage.max, &usage.fail].map(|n| n.get());
+        let current = usage.current.get();
+        let max = usage.max.get();
+        let fail = usage.fail.get();
         seq_print!(
             out,
             "{name:>9}: {total:10} {current:10} {max:10} {fail:10}\n"

@@ -4,7 +4,10 @@
 
 use crate::{
     device::Device,
-    hw::wr_log::Record, //
+    hw::wr_log::{
+        Record,
+        Row, //
+    }, //
 };
 use kernel::{
     seq_file::SeqFile,
@@ -12,7 +15,12 @@ use kernel::{
 };
 
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
-    let (serial, index, record, previous) = device.hw.wr_log.as_ref()?.line(from)?;
+    let Row {
+        serial,
+        index,
+        record,
+        previous,
+    } = device.hw.wr_log.as_ref()?.row(from)?;
     let polled = record.polled;
     let period = u64::from(device.hw.adapter.info().cclk_ps);
     let label = match record.opcode {

@@ -10,6 +10,7 @@ use abstractions::dma::{
     DmaBuffer,
     Payer, //
 };
+use iwarp::qp::Owner;
 use kernel::{
     prelude::*,
     sync::{
@@ -30,7 +31,7 @@ use t4::abi;
 pub(crate) struct Context {
     queue_ids: Arc<resource::QueueIds>,
     /// The library knows only CQ entries of 32 bytes.
-    short_entries: AtomicFlag,
+    only_32b_cqes: AtomicFlag,
 }
 
 impl Context {
@@ -45,26 +46,37 @@ impl Context {
             udata.respond(&response)?;
         }
         Ok(Self {
-            queue_ids: hw.resources.queue_ids(true)?,
-            short_entries: AtomicFlag::new(false),
+            queue_ids: hw.resources.user_queue_ids()?,
+            only_32b_cqes: AtomicFlag::new(false),
         })
     }
 
     /// Tells from a command that creates a CQ, and from all before, whether its entries are long.
-    pub(crate) fn wants_long_entries(&self, udata: &Udata<'_>) -> bool {
+    pub(crate) fn wants_64b_cqes(&self, udata: &Udata<'_>) -> bool {
         if udata.input_len() < size_of::<abi::CreateCq>() {
-            self.short_entries.store(true, Relaxed);
+            self.only_32b_cqes.store(true, Relaxed);
         }
-        !self.short_entries.load(Relaxed)
+        !self.only_32b_cqes.load(Relaxed)
     }
 }
 
 /// The process on whose behalf a queue is being created.
 pub(crate) type User<'a> = rdma::user::User<'a, Context>;
 
+/// Tells who owns a queue that is created for `user`.
+pub(crate) fn owner(user: Option<&User<'_>>) -> Owner {
+    match user {
+        Some(_) => Owner::User,
+        None => Owner::Kernel,
+    }
+}
+
 /// Allocates a ring of `bytes`. That of a user is charged to the user's memory cgroup.
-pub(crate) fn ring(hw: &Hw, bytes: usize, of_user: bool) -> Result<Arc<DmaBuffer>> {
-    let payer = if of_user { Payer::User } else { Payer::Kernel };
+pub(crate) fn allocate_ring(hw: &Hw, bytes: usize, owner: Owner) -> Result<Arc<DmaBuffer>> {
+    let payer = match owner {
+        Owner::User => Payer::User,
+        Owner::Kernel => Payer::Kernel,
+    };
     let buffer = hw.adapter.dma_buffer(bytes, payer)?;
     Ok(Arc::new(buffer, GFP_KERNEL)?)
 }

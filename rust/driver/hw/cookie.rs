@@ -6,7 +6,7 @@ use kernel::prelude::*;
 
 /// What a [`Cookie`] names. None is 0: the firmware does not answer a request with that cookie.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum CookieKind {
     /// The number of a request that a verb sleeps for.
     FwRequest = 1,
     Atid,
@@ -35,7 +35,7 @@ impl Cookie {
     /// The adapter's messages have no room for a higher id either.
     pub(crate) const MAX_ID: u32 = (1 << 24) - 1;
 
-    pub(crate) fn new(kind: Kind, id: u32, generation: u32) -> Self {
+    pub(crate) fn new(kind: CookieKind, id: u32, generation: u32) -> Self {
         kernel::warn_on!(id > Self::MAX_ID);
         let [id @ .., _] = id.to_le_bytes();
         let kind = kind as u8;
@@ -46,7 +46,7 @@ impl Cookie {
         }
     }
 
-    pub(crate) fn is(self, kind: Kind) -> bool {
+    pub(crate) fn is(self, kind: CookieKind) -> bool {
         self.kind == kind as u8
     }
 

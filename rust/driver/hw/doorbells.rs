@@ -88,7 +88,8 @@ impl Hw {
         *state = next;
         let deferring = next != DbState::Normal;
         if self.doorbells.deferring.xchg(deferring, Relaxed) != deferring {
-            (self.status).write(offset_of!(T4DevStatusPage, db_off), u8::from(deferring));
+            self.status
+                .write(offset_of!(T4DevStatusPage, db_off), u8::from(deferring));
             tell(deferring);
         }
         true

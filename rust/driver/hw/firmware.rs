@@ -49,7 +49,7 @@ use kernel::{
 pub(crate) type IdsAndMemory = dyn Send + Sync;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+enum Availability {
     Normal,
     /// After one miss the firmware is not asked again.
     Removing,
@@ -57,39 +57,42 @@ enum Mode {
     Silent,
 }
 
-impl Mode {
+impl Availability {
     /// How long the firmware gets to answer.
-    fn patience(self) -> Delta {
+    fn reply_timeout(self) -> Delta {
         Delta::from_secs(if self == Self::Normal { 60 } else { 2 })
     }
 }
 
 /// The latest use of a [`FwRequest`].
-struct Slot {
+struct RequestSlot {
     generation: u32,
     /// `None` while the reply is due.
     outcome: Option<Result>,
     /// Signalled when the outcome or the mode changes.
-    news: Arc<Latch>,
+    wakeup: Arc<Latch>,
     /// Set when the request has ended in quarantine.
     held: Option<(Arc<IdsAndMemory>, stats::Quarantined)>,
     /// The domain whose QPs can reach the object, if that is a region.
     domain: Option<Arc<Domain>>,
 }
 
-impl Slot {
+impl RequestSlot {
     /// Tells whether the adapter is known to be done with the object.
     fn is_confirmed(&self) -> bool {
-        let reachable = (self.domain.as_ref()).is_some_and(|domain| domain.has_unstopped_qp());
+        let reachable = self
+            .domain
+            .as_ref()
+            .is_some_and(|domain| domain.has_unstopped_qp());
         self.outcome == Some(Ok(())) && !reachable
     }
 }
 
-struct Table {
-    mode: Mode,
+struct RequestTable {
+    availability: Availability,
     last_number: u32,
     last_generation: u32,
-    slots: RBTree<u32, Slot>,
+    slots: RBTree<u32, RequestSlot>,
 }
 
 /// The outstanding requests of a device.
@@ -98,7 +101,7 @@ pub(crate) struct Firmware {
     stats: Arc<Stats>,
     queue: workqueue::Handle,
     #[pin]
-    table: SpinLockBh<Table>,
+    table: SpinLockBh<RequestTable>,
     /// Frees what a late reply has let out of quarantine.
     #[pin]
     sweep: Work<Self>,
@@ -112,14 +115,17 @@ impl WorkItem for Firmware {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        while this.discharge(Slot::is_confirmed).is_some() {}
+        while this
+            .take_from_quarantine(RequestSlot::is_confirmed)
+            .is_some()
+        {}
     }
 }
 
 impl Firmware {
     pub(crate) fn new(stats: Arc<Stats>, queue: workqueue::Handle) -> Result<Arc<Self>> {
-        let table = Table {
-            mode: Mode::Normal,
+        let table = RequestTable {
+            availability: Availability::Normal,
             last_number: 0,
             last_generation: 0,
             slots: RBTree::new(),
@@ -135,12 +141,12 @@ impl Firmware {
 
     /// Prepares for a request. Nothing that is done with it afterwards allocates.
     pub(crate) fn request(self: &Arc<Self>) -> Result<FwRequest> {
-        let news = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
+        let wakeup = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
         let node = kernel::rbtree::RBTreeNodeReservation::new(GFP_KERNEL)?;
-        let slot = Slot {
+        let slot = RequestSlot {
             generation: 0,
             outcome: Some(Ok(())),
-            news: news.clone(),
+            wakeup: wakeup.clone(),
             held: None,
             domain: None,
         };
@@ -158,7 +164,7 @@ impl Firmware {
         Ok(FwRequest {
             firmware: self.clone(),
             number,
-            news,
+            wakeup,
             unanswered: false,
         })
     }
@@ -166,7 +172,9 @@ impl Firmware {
     /// Takes a reply, whose `status` is 0 or a positive errno. Tells whether it was due.
     pub(crate) fn reply(self: &Arc<Self>, cookie: cookie::Cookie, status: u8) -> bool {
         let mut table = self.table.lock();
-        let due = |slot: &&mut Slot| slot.generation == cookie.generation && slot.outcome.is_none();
+        let due = |slot: &&mut RequestSlot| {
+            slot.generation == cookie.generation && slot.outcome.is_none()
+        };
         let Some(slot) = table.slots.get_mut(&cookie.id()).filter(due) else {
             return false;
         };
@@ -177,10 +185,10 @@ impl Firmware {
         if slot.held.is_some() {
             self.review_quarantine();
         }
-        let news = slot.news.clone();
+        let wakeup = slot.wakeup.clone();
         // The waiter wants this lock first of all.
         drop(table);
-        news.signal();
+        wakeup.signal();
         true
     }
 
@@ -189,30 +197,30 @@ impl Firmware {
         self.queue.enqueue(self.clone());
     }
 
-    fn enter(&self, mode: Mode) {
+    fn set_availability(&self, availability: Availability) {
         let mut table = self.table.lock();
-        table.mode = mode;
+        table.availability = availability;
         for slot in table.slots.values_mut() {
-            if mode == Mode::Silent {
+            if availability == Availability::Silent {
                 slot.outcome.get_or_insert(Err(EIO));
             }
-            slot.news.signal();
+            slot.wakeup.signal();
         }
     }
 
     /// Stops relying on the firmware: it gets little time to answer, or none if it has failed.
     pub(crate) fn begin_removal(&self, why: Stop) {
         if why.is_failure() {
-            self.enter(Mode::Silent)
+            self.set_availability(Availability::Silent)
         } else {
-            self.enter(Mode::Removing)
+            self.set_availability(Availability::Removing)
         }
     }
 
     /// Empties the quarantine, when the device has no users left.
     pub(crate) fn end_removal(&self, why: Stop) {
-        self.enter(Mode::Silent);
-        while let Some(slot) = self.discharge(|_| true) {
+        self.set_availability(Availability::Silent);
+        while let Some(slot) = self.take_from_quarantine(|_| true) {
             // The adapter runs on, and may yet write to this memory.
             if why == Stop::Unload && slot.outcome != Some(Ok(())) {
                 abstractions::ratelimited!(
@@ -225,7 +233,7 @@ impl Firmware {
     }
 
     /// Takes a slot that is `ready` out of quarantine.
-    fn discharge(&self, ready: impl Fn(&Slot) -> bool) -> Option<Slot> {
+    fn take_from_quarantine(&self, ready: impl Fn(&RequestSlot) -> bool) -> Option<RequestSlot> {
         let mut table = self.table.lock();
         let mut slots = table.slots.iter();
         let (&number, _) = slots.find(|(_, slot)| slot.held.is_some() && ready(slot))?;
@@ -237,15 +245,18 @@ impl Firmware {
 pub(crate) struct FwRequest {
     firmware: Arc<Firmware>,
     number: u32,
-    news: Arc<Latch>,
+    wakeup: Arc<Latch>,
     unanswered: bool,
 }
 
 impl FwRequest {
-    fn with_slot<R>(&self, f: impl FnOnce(&mut Slot, Mode) -> R) -> Option<R> {
+    fn with_slot<R>(&self, f: impl FnOnce(&mut RequestSlot, Availability) -> R) -> Option<R> {
         let mut table = self.firmware.table.lock();
-        let mode = table.mode;
-        table.slots.get_mut(&self.number).map(|slot| f(slot, mode))
+        let availability = table.availability;
+        table
+            .slots
+            .get_mut(&self.number)
+            .map(|slot| f(slot, availability))
     }
 
     /// Has `send` send a request with the cookie that it is given.
@@ -253,16 +264,16 @@ impl FwRequest {
     /// Fails with `EIO` if the firmware has been given up on.
     pub(crate) fn post(&self, send: impl FnOnce(u64) -> Result) -> Result {
         let mut table = self.firmware.table.lock();
-        let mode = table.mode;
+        let availability = table.availability;
         let generation = table.last_generation.wrapping_add(1);
         table.last_generation = generation;
         let slot = table.slots.get_mut(&self.number).ok_or(EIO)?;
         slot.generation = generation;
-        slot.outcome = (mode == Mode::Silent).then_some(Err(EIO));
+        slot.outcome = (availability == Availability::Silent).then_some(Err(EIO));
         slot.outcome.transpose()?;
         drop(table);
 
-        let cookie = cookie::Cookie::new(cookie::Kind::FwRequest, self.number, generation);
+        let cookie = cookie::Cookie::new(cookie::CookieKind::FwRequest, self.number, generation);
         send(cookie.into()).inspect_err(|&error| {
             self.with_slot(|slot, _| slot.outcome = Some(Err(error)));
         })
@@ -278,27 +289,30 @@ impl FwRequest {
     pub(crate) fn wait(&mut self) -> Result {
         let mut start = None;
         loop {
-            let look = |slot: &mut Slot, mode| {
-                slot.news.reset();
-                (slot.outcome, mode)
+            let poll_slot = |slot: &mut RequestSlot, availability| {
+                slot.wakeup.reset();
+                (slot.outcome, availability)
             };
-            let (outcome, mode) = self.with_slot(look).ok_or(EIO)?;
+            let (outcome, availability) = self.with_slot(poll_slot).ok_or(EIO)?;
             if let Some(outcome) = outcome {
-                self.unanswered = mode == Mode::Silent && outcome.is_err();
+                self.unanswered = availability == Availability::Silent && outcome.is_err();
                 return outcome;
             }
             let start: &Instant<Monotonic> = start.get_or_insert_with(Instant::now);
-            let left = (mode.patience().as_nanos()).wrapping_sub(start.elapsed().as_nanos());
+            let left = availability
+                .reply_timeout()
+                .as_nanos()
+                .wrapping_sub(start.elapsed().as_nanos());
             if left <= 0 {
                 abstractions::ratelimited!(pr_err, "the firmware has not answered a request\n");
                 self.firmware.stats.unanswered.bump();
                 self.unanswered = true;
-                if mode == Mode::Removing {
-                    self.firmware.enter(Mode::Silent);
+                if availability == Availability::Removing {
+                    self.firmware.set_availability(Availability::Silent);
                 }
                 return Err(ETIMEDOUT);
             }
-            self.news.wait(Delta::from_nanos(left));
+            self.wakeup.wait(Delta::from_nanos(left));
         }
     }
 
@@ -348,7 +362,10 @@ impl FwRequest {
 impl Drop for FwRequest {
     fn drop(&mut self) {
         let slots = &mut self.firmware.table.lock().slots;
-        if matches!(slots.get(&self.number), Some(Slot { held: None, .. })) {
+        if matches!(
+            slots.get(&self.number),
+            Some(RequestSlot { held: None, .. })
+        ) {
             slots.remove(&self.number);
         }
     }

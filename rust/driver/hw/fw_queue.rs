@@ -17,11 +17,16 @@ use t4::fw_wr::{
     FwRiResWr, //
 };
 
-fn allocate(resources: usize) -> Result<cxgb4::Request> {
+fn allocate_fw_ri_res_wr(resources: usize) -> Result<cxgb4::Request> {
     cxgb4::Request::with_capacity(FwRiResWr::size(resources), GFP_KERNEL)
 }
 
-fn send(hw: &Hw, mut request: cxgb4::Request, resources: &[FwRiRes], cookie: u64) -> Result {
+fn send_fw_ri_res_wr(
+    hw: &Hw,
+    mut request: cxgb4::Request,
+    resources: &[FwRiRes],
+    cookie: u64,
+) -> Result {
     request.push(FwRiResWr::new(resources, cookie).as_bytes())?;
     request.push(resources.as_bytes())?;
     let id = resources.first().map_or(0, FwRiRes::qid);
@@ -31,14 +36,14 @@ fn send(hw: &Hw, mut request: cxgb4::Request, resources: &[FwRiRes], cookie: u64
 
 /// Creates the queues of a queue pair. They need no undoing: only a connection makes the adapter
 /// use them, and it forgets them when that ends.
-pub(crate) fn create_pair(
+pub(crate) fn create_qp_queues(
     hw: &Hw,
     queues: &[FwRiRes],
     held: Arc<firmware::IdsAndMemory>,
 ) -> Result {
     let mut fw_request = hw.firmware.request()?;
-    let request = allocate(queues.len())?;
-    let result = fw_request.call(|cookie| send(hw, request, queues, cookie));
+    let request = allocate_fw_ri_res_wr(queues.len())?;
+    let result = fw_request.call(|cookie| send_fw_ri_res_wr(hw, request, queues, cookie));
     if fw_request.unanswered() {
         fw_request.abandon(held);
     }
@@ -61,14 +66,14 @@ impl FwQueue {
         reset: FwRiRes,
         held: Arc<firmware::IdsAndMemory>,
     ) -> Result<Self> {
-        let request = allocate(1)?;
+        let request = allocate_fw_ri_res_wr(1)?;
         let mut this = Self {
             fw_request: hw.firmware.request()?,
-            request: allocate(1)?,
+            request: allocate_fw_ri_res_wr(1)?,
             held: InUse::new(held),
             reset,
         };
-        let create = |cookie| send(hw, request, &[queue], cookie);
+        let create = |cookie| send_fw_ri_res_wr(hw, request, &[queue], cookie);
         match this.fw_request.call(create) {
             Ok(()) => Ok(this),
             Err(error) => {
@@ -89,7 +94,7 @@ impl FwQueue {
 
     /// Destroys the queue. It sleeps for the firmware, but needs no memory.
     pub(crate) fn release(self, hw: &Hw) {
-        let reset = |cookie| send(hw, self.request, &[self.reset], cookie);
+        let reset = |cookie| send_fw_ri_res_wr(hw, self.request, &[self.reset], cookie);
         self.fw_request.release(self.held.into_inner(), reset);
     }
 }

@@ -18,7 +18,7 @@ use t4::queue::{
 };
 
 /// The most completions of a CQ: one entry is its status, and one tells full from empty.
-pub(crate) const MAX_COMPLETIONS: u32 = MAX_RING - 2;
+pub(crate) const MAX_CQE: u32 = MAX_RING - 2;
 
 /// Returns how many queues share one of the host's doorbell pages, if they are laid out usably.
 fn queues_per_page(info: &Info) -> Option<u32> {
@@ -32,47 +32,47 @@ fn queues_per_page(info: &Info) -> Option<u32> {
 /// The limits and features of one adapter.
 pub(crate) struct Limits {
     /// The slots after an egress ring that hold its status.
-    pub(crate) status_slots: u16,
+    pub(crate) eq_status_entries: u16,
     /// The most requests of a send queue.
-    pub(crate) max_sends: u32,
+    pub(crate) max_sq_wr: u32,
     /// The most requests of a receive queue, shared or not.
-    pub(crate) max_receives: u32,
+    pub(crate) max_rq_wr: u32,
     /// The bits of a queue id that tell the queues of a doorbell page apart.
-    pub(crate) page_mask: u32,
+    pub(crate) qid_mask: u32,
     /// Users have the kernel ring for them while doorbells are stopped (T4).
     pub(crate) rings_for_users: bool,
     /// A request of one slot can be written to the adapter in place of a doorbell (T5 and later).
-    pub(crate) direct_requests: bool,
-    pub(crate) shared_queues: bool,
+    pub(crate) write_combines_wqes: bool,
+    pub(crate) has_srqs: bool,
     pub(crate) write_with_immediate: bool,
     /// A write and a short send can be one request (T5 and later).
-    pub(crate) write_and_send: bool,
+    pub(crate) write_cmpl_wr: bool,
     /// A short fast registration can carry its table entry.
-    pub(crate) register_entry: bool,
+    pub(crate) fr_nsmr_tpte_wr: bool,
     onchip_queues: bool,
     read_depth: u32,
 }
 
 impl Limits {
     pub(crate) fn new(info: &Info) -> Result<Self> {
-        let status_slots: u16 =
+        let eq_status_entries: u16 =
             (info.sge_egrstatuspagesize as usize / T4_EQ_ENTRY_SIZE).try_into()?;
-        let status = u32::from(status_slots);
+        let status = u32::from(eq_status_entries);
         let send_slots = MAX_RING.checked_sub(status).ok_or(EINVAL)?;
         let one_less =
             |count: Option<u32>| count.and_then(|count| count.checked_sub(1)).ok_or(EINVAL);
 
         Ok(Self {
-            status_slots,
-            max_sends: one_less(send_slots.checked_div(T4_SQ_NUM_SLOTS.into()))?,
-            max_receives: one_less(t4::queue::MAX_RQT_ENTRIES.checked_sub(status))?,
-            page_mask: one_less(queues_per_page(info))?,
+            eq_status_entries,
+            max_sq_wr: one_less(send_slots.checked_div(T4_SQ_NUM_SLOTS.into()))?,
+            max_rq_wr: one_less(t4::queue::MAX_RQT_ENTRIES.checked_sub(status))?,
+            qid_mask: one_less(queues_per_page(info))?,
             rings_for_users: info.chip == Chip::T4,
-            direct_requests: info.chip >= Chip::T5,
-            shared_queues: info.srq.size != 0,
+            write_combines_wqes: info.chip >= Chip::T5,
+            has_srqs: info.srq.size != 0,
             write_with_immediate: info.write_w_imm_support,
-            write_and_send: info.write_cmpl_support && info.chip >= Chip::T5,
-            register_entry: info.fr_nsmr_tpte_wr_support,
+            write_cmpl_wr: info.write_cmpl_support && info.chip >= Chip::T5,
+            fr_nsmr_tpte_wr: info.fr_nsmr_tpte_wr_support,
             onchip_queues: info.ocq.size != 0
                 && info.chip == Chip::T4
                 && cxgb4::USERS_COMBINE_WRITES,

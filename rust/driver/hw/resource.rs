@@ -119,13 +119,9 @@ impl Resources {
     }
 
     /// Creates a source of queue ids whose doorbell pages nobody else shares.
-    pub(crate) fn queue_ids(&self, user: bool) -> Result<Arc<QueueIds>> {
-        let holder = if user {
-            let reserves = self.reserves.clone();
-            Holder::User { reserves }
-        } else {
-            Holder::Kernel
-        };
+    pub(crate) fn user_queue_ids(&self) -> Result<Arc<QueueIds>> {
+        let reserves = self.reserves.clone();
+        let holder = Holder::User { reserves };
         QueueIds::new(self.doorbell_pages.clone(), self.queues_per_page, holder)
     }
 

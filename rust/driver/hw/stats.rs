@@ -61,7 +61,11 @@ impl Usage {
     pub(crate) fn count<T>(&self, taken: Option<T>, amount: u32) -> Result<T> {
         let taken = taken.ok_or(ENOMEM).inspect_err(|_| self.fail.bump())?;
         let amount = u64::from(amount);
-        let now = (self.current.0.fetch_add(amount, Relaxed)).wrapping_add(amount);
+        let now = self
+            .current
+            .0
+            .fetch_add(amount, Relaxed)
+            .wrapping_add(amount);
         let mut max = self.max.get();
         while max < now {
             max = self.max.0.cmpxchg(max, now, Relaxed).err().unwrap_or(now);

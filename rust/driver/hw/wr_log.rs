@@ -41,6 +41,16 @@ pub(crate) struct Record {
     pub(crate) polled: Moment,
 }
 
+/// A record, with what else its row in debugfs shows.
+pub(crate) struct Row {
+    pub(crate) serial: u64,
+    /// The record's index in the log's ring.
+    pub(crate) index: usize,
+    pub(crate) record: Record,
+    /// When the WQE of the record before it was polled.
+    pub(crate) previous: Moment,
+}
+
 /// A ring of records.
 #[pin_data]
 pub(crate) struct WrLog {
@@ -75,12 +85,17 @@ impl WrLog {
 
     /// Returns the oldest record whose serial number is at least `from`: that number, its place in
     /// the ring, the record, and when the one before it was polled.
-    pub(crate) fn line(&self, from: u64) -> Option<(u64, usize, Record, Moment)> {
+    pub(crate) fn row(&self, from: u64) -> Option<Row> {
         let records = self.records.lock();
         let (serial, &record) = records.since(from).next()?;
         let previous = records.since(serial.wrapping_sub(1)).next();
         let previous = previous.map_or(record.polled, |(_, previous)| previous.polled);
-        Some((serial, records.index(serial), record, previous))
+        Some(Row {
+            serial,
+            index: records.index(serial),
+            record,
+            previous,
+        })
     }
 
     /// Forgets all records.

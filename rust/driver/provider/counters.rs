@@ -22,9 +22,9 @@ const TCP: [&CStr; 8] = [
 ];
 
 /// A counter's name, and how it is read.
-type Single = (&'static CStr, fn(&Device) -> u64);
+type DriverCounter = (&'static CStr, fn(&Device) -> u64);
 
-const SINGLES: [Single; 12] = [
+const DRIVER_COUNTERS: [DriverCounter; 12] = [
     (c"failBacklogFull", |d| d.cm.failures.backlog_full.get()),
     (c"faults", |d| d.cm.failures.faults.get()),
     (c"stray", |d| d.hw.stats.stray.get()),
@@ -57,18 +57,19 @@ const POOLS: [[&CStr; 3]; 7] = [
     [c"ocqpmemTotal", c"ocqpmemCurrent", c"ocqpmemFail"],
 ];
 
-const COUNT: usize = TCP.len() + Cause::NAMES.len() + SINGLES.len() + 3 * POOLS.len();
+const COUNT: usize = TCP.len() + Cause::NAMES.len() + DRIVER_COUNTERS.len() + 3 * POOLS.len();
 
 /// The adapter's TCP counters, the failed connections by cause, the singles and the pools.
 #[expect(clippy::indexing_slicing, reason = "run by the compiler")]
 pub(super) const NAMES: [Counter; COUNT] = {
-    const SINGLE: usize = TCP.len() + Cause::NAMES.len();
-    const POOL: usize = SINGLE + SINGLES.len();
-    let (mut all, mut index) = ([const { Counter::new(c"") }; COUNT], 0);
+    const FIRST_DRIVER: usize = TCP.len() + Cause::NAMES.len();
+    const FIRST_POOL: usize = FIRST_DRIVER + DRIVER_COUNTERS.len();
+    let mut all = [const { Counter::new(c"") }; COUNT];
+    let mut index = 0;
     while index < COUNT {
         all[index] = Counter::new(match index {
-            POOL.. => POOLS[(index - POOL) / 3][(index - POOL) % 3],
-            SINGLE.. => SINGLES[index - SINGLE].0,
+            FIRST_POOL.. => POOLS[(index - FIRST_POOL) / 3][(index - FIRST_POOL) % 3],
+            FIRST_DRIVER.. => DRIVER_COUNTERS[index - FIRST_DRIVER].0,
             _ if index >= TCP.len() => Cause::NAMES[index - TCP.len()].1,
             _ => TCP[index],
         });
@@ -91,9 +92,12 @@ pub(super) fn read(device: &Device, values: &mut [u64]) -> Result {
     let pools = device.hw.resources.usage();
     let pools = pools.map(|(_, usage)| [usage.total, usage.current.get(), usage.fail.get()]);
     let causes = device.cm.failures.by_cause.iter().map(|count| count.get());
-    let singles = SINGLES.iter().map(|(_, read)| read(device));
+    let of_driver = DRIVER_COUNTERS.iter().map(|(_, read)| read(device));
     let first = Iterator::chain(tcp.into_iter().flatten(), causes);
-    let all = Iterator::chain(first, Iterator::chain(singles, pools.into_iter().flatten()));
+    let all = Iterator::chain(
+        first,
+        Iterator::chain(of_driver, pools.into_iter().flatten()),
+    );
     for (value, read) in values.iter_mut().zip(all) {
         *value = read;
     }

@@ -84,7 +84,7 @@ impl cq::CompletionQueue<Device> for CqObject<Qp> {
 
     #[inline]
     fn arm(&self, notify: rdma::cq::Notify) -> bool {
-        self.cq.arm(notify == rdma::cq::Notify::Solicited)
+        self.cq.arm(notify)
     }
 
     fn describe(&self, details: &mut DriverDetails) -> Result {

@@ -36,7 +36,7 @@ pub(crate) fn async_error(hw: &Hw, qps: &Qps, cqe: &Cqe) {
         cqe.opcode().name(),
         cqe.status().name(),
     );
-    let error = Described(cqe);
+    let error = ErrorCqe(cqe);
     let Some(qp) = qps.get(number as usize).map(DeferredDropArc::<Qp>::from) else {
         hw.stats.stray.bump();
         return log_ratelimited!(dev_err, hw.adapter, "error on unknown QP {number}: {error}");
@@ -73,9 +73,9 @@ fn event(cqe: &Cqe) -> Option<Event> {
     })
 }
 
-struct Described<'a>(&'a Cqe);
+struct ErrorCqe<'a>(&'a Cqe);
 
-impl fmt::Display for Described<'_> {
+impl fmt::Display for ErrorCqe<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cqe = self.0;
         let opcode = cqe.opcode();

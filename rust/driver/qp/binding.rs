@@ -14,7 +14,7 @@ use super::{
     Qps,
     Receives, //
 };
-use crate::hw::ring::Table;
+use crate::hw::ring::Rqt;
 use abstractions::{
     compat::{
         barrier::{
@@ -102,7 +102,7 @@ impl Binding {
 
         let (rq_eqid, rqt) = match &qp.receives {
             Receives::Own(ring, rqt) => (ring.id, *rqt),
-            Receives::Shared(srq) => (FW_RI_INIT_RQEQID_SRQ | srq.index, Table::default()),
+            Receives::Shared(srq) => (FW_RI_INIT_RQEQID_SRQ | srq.index, Rqt::default()),
         };
         Ok(RiInit {
             pdid: self.claims.domain.pdid(),

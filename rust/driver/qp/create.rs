@@ -25,10 +25,10 @@ use crate::{
         },
         fw_queue,
         ring::{
-            Claim,
             Ring,
-            Shape,
-            Table, //
+            RingClaim,
+            RingSize,
+            Rqt, //
         },
         Hw, //
     },
@@ -75,7 +75,10 @@ fn entries(hw: &Hw, limit: &str, requests: u32, most: u32) -> Result<u32> {
 }
 
 /// Checks what is asked for, and returns the shapes of the send ring and of any receive ring.
-fn shapes(request: &qp::Request<'_, impl Dev>, of_user: bool) -> Result<(Shape, Option<Shape>)> {
+fn ring_sizes(
+    request: &qp::Request<'_, impl Dev>,
+    owner: Owner,
+) -> Result<(RingSize, Option<RingSize>)> {
     let hw = &*request.pd.hw;
     let wanted = &request.capacity;
     if hw.exceeds(
@@ -86,45 +89,40 @@ fn shapes(request: &qp::Request<'_, impl Dev>, of_user: bool) -> Result<(Shape, 
         return Err(EINVAL);
     }
     let receives = if request.srq.is_none() {
-        let entries = entries(
-            hw,
-            "max_recv_wr",
-            wanted.max_recv_wr,
-            hw.limits.max_receives,
-        )?;
-        Some(Shape::for_receives(hw, entries, of_user)?)
+        let entries = entries(hw, "max_recv_wr", wanted.max_recv_wr, hw.limits.max_rq_wr)?;
+        Some(RingSize::for_rq(hw, entries, owner)?)
     } else {
         None
     };
-    let entries = entries(hw, "max_send_wr", wanted.max_send_wr, hw.limits.max_sends)?;
-    Ok((Shape::for_sends(hw, entries, of_user)?, receives))
+    let entries = entries(hw, "max_send_wr", wanted.max_send_wr, hw.limits.max_sq_wr)?;
+    Ok((RingSize::for_sq(hw, entries, owner)?, receives))
 }
 
 /// Takes the id and memory of the send ring.
 #[inline(never)]
-fn claim_sends(
+fn claim_sq(
     request: &qp::Request<'_, impl Dev>,
     user: Option<&User<'_>>,
-    shape: Shape,
-) -> Result<(Ring, Claim)> {
+    size: RingSize,
+) -> Result<(Ring, RingClaim)> {
     let hw = &*request.pd.hw;
     let id = context::queue_ids(hw, user).qp()?;
     // The owner of an on-chip queue gets a page of the adapter's registers with it.
     let onchip = hw.limits.onchip_queues() && request.srq.is_none();
     if onchip && user.is_some_and(|user| user.udata.may_access_hardware()) {
-        Ring::on_chip(hw, id, shape)
+        Ring::on_chip(hw, id, size)
     } else {
-        Ring::on_host(hw, id, shape)
+        Ring::on_host(hw, id, size)
     }
 }
 
 /// Takes the id and memory of the receive ring and its table, if the queue pair has no SRQ.
 #[inline(never)]
-fn claim_receives(
+fn claim_rq(
     request: &qp::Request<'_, impl Dev>,
     user: Option<&User<'_>>,
-    shape: Option<Shape>,
-    sends: Claim,
+    size: Option<RingSize>,
+    sends: RingClaim,
 ) -> Result<(Receives, Arc<Claims>)> {
     let hw = &*request.pd.hw;
     let mut claims = Claims {
@@ -133,12 +131,12 @@ fn claim_receives(
         _rq: None,
         _rqt: None,
     };
-    let receives = if let Some(shape) = shape {
-        let (ring, claim) = Ring::on_host(hw, context::queue_ids(hw, user).qp()?, shape)?;
-        let (table, range) = Table::new(hw, shape.entries)?;
+    let receives = if let Some(size) = size {
+        let (ring, claim) = Ring::on_host(hw, context::queue_ids(hw, user).qp()?, size)?;
+        let (rqt, range) = Rqt::new(hw, size.entries)?;
         claims._rq = Some(claim);
         claims._rqt = Some(range);
-        Receives::Own(ring, table)
+        Receives::Own(ring, rqt)
     } else {
         Receives::Shared(request.srq.ok_or(EINVAL)?.srq.clone())
     };
@@ -150,7 +148,7 @@ impl Inner {
     #[inline(never)]
     fn new(hw: &Hw, owner: Owner, sq_ring: &Ring, receives: &Receives) -> Result<impl Init<Self>> {
         let records = |ring: &Ring| match owner {
-            Owner::Kernel => ring.shape.entries,
+            Owner::Kernel => ring.size.entries,
             Owner::User => 0,
         };
         let sq = Sq::new(hw, sq_ring.id, records(sq_ring))?;
@@ -176,29 +174,28 @@ impl Qp {
     #[inline(never)]
     fn new(
         request: qp::Request<'_, impl Dev>,
-        of_user: bool,
+        owner: Owner,
         sends: Ring,
         receives: Receives,
     ) -> Result<Arc<Self>> {
         let Pd { hw, regions, .. } = request.pd;
         let own = match &receives {
-            Receives::Own(ring, _) => Some(ring.shape),
+            Receives::Own(ring, _) => Some(ring.size),
             Receives::Shared(_) => None,
         };
         let capacity = Capacity {
-            max_send_wr: sends.shape.capacity,
-            max_recv_wr: own.map_or(0, |shape| shape.capacity),
+            max_send_wr: sends.size.capacity,
+            max_recv_wr: own.map_or(0, |size| size.capacity),
             max_send_sge: request.capacity.max_send_sge,
             max_recv_sge: own.map_or(0, |_| request.capacity.max_recv_sge),
             max_inline_data: T4_MAX_SEND_INLINE.try_into()?,
         };
-        let owner = if of_user { Owner::User } else { Owner::Kernel };
         let inner = Inner::new(hw, owner, &sends, &receives)?;
         let qp = pin_init!(Self {
             hw: hw.clone(),
             regions: regions.clone(),
             consumer: request.handle,
-            of_user,
+            of_user: owner == Owner::User,
             signal_all: request.signal_all,
             capacity,
             sq_ring: sends,
@@ -228,28 +225,30 @@ impl Qp {
             }
             None => &[sends, FwRiRes::PADDING],
         };
-        fw_queue::create_pair(&self.hw, queues, claims.clone())
+        fw_queue::create_qp_queues(&self.hw, queues, claims.clone())
     }
 
     #[inline(never)]
-    fn offer(&self, udata: &mut Udata<'_>) -> Result {
+    fn offer_to_user(&self, udata: &mut Udata<'_>) -> Result {
         let hw = &*self.hw;
-        let shape = self.sq_ring.shape;
-        let (sq_key, sq_db_gts_key) = self.sq_ring.offer(hw, udata)?;
+        let size = self.sq_ring.size;
+        let keys = self.sq_ring.offer_to_user(hw, udata)?;
         let mut response = abi::CreateQpResp {
-            sq_key,
-            sq_db_gts_key,
-            sq_memsize: shape.bytes as u64,
+            sq_key: keys.ring,
+            sq_db_gts_key: keys.db_gts,
+            sq_memsize: size.bytes as u64,
             sqid: self.sq_ring.id,
-            sq_size: shape.entries.into(),
-            qid_mask: hw.limits.page_mask,
+            sq_size: size.entries.into(),
+            qid_mask: hw.limits.qid_mask,
             ..Default::default()
         };
         if let Some(ring) = self.ring(Side::Receive) {
-            (response.rq_key, response.rq_db_gts_key) = ring.offer(hw, udata)?;
-            response.rq_memsize = ring.shape.bytes as u64;
+            let keys = ring.offer_to_user(hw, udata)?;
+            response.rq_key = keys.ring;
+            response.rq_db_gts_key = keys.db_gts;
+            response.rq_memsize = ring.size.bytes as u64;
             response.rqid = ring.id;
-            response.rq_size = ring.shape.entries.into();
+            response.rq_size = ring.size.entries.into();
         }
         if self.sq_ring.is_onchip() {
             let page = hw.adapter.onchip_sync_page()?;
@@ -272,9 +271,10 @@ impl QpObject {
         request: qp::Request<'_, impl Dev>,
         user: Option<User<'_>>,
     ) -> Result<Self> {
-        let (send_shape, receive_shape) = shapes(&request, user.is_some())?;
-        let (sends, claim) = claim_sends(&request, user.as_ref(), send_shape)?;
-        let (receives, claims) = claim_receives(&request, user.as_ref(), receive_shape, claim)?;
+        let owner = context::owner(user.as_ref());
+        let (sq_size, rq_size) = ring_sizes(&request, owner)?;
+        let (sends, claim) = claim_sq(&request, user.as_ref(), sq_size)?;
+        let (receives, claims) = claim_rq(&request, user.as_ref(), rq_size, claim)?;
         let shared_queues = SharedQueues {
             _cqs: [
                 request.send_cq.queue.hold(),
@@ -282,7 +282,7 @@ impl QpObject {
             ],
             _srq: request.srq.map(|srq| srq.queue.hold()),
         };
-        let qp = Qp::new(request, user.is_some(), sends, receives)?;
+        let qp = Qp::new(request, owner, sends, receives)?;
         Self::publish(qps, qp, claims, shared_queues, user)
     }
 
@@ -296,7 +296,7 @@ impl QpObject {
         user: Option<User<'_>>,
     ) -> Result<Self> {
         if let Some(mut user) = user {
-            qp.offer(&mut user.udata)?;
+            qp.offer_to_user(&mut user.udata)?;
         }
         qp.create_in_adapter(&claims)?;
 
@@ -304,8 +304,8 @@ impl QpObject {
             let needed = needed && !qp.of_user;
             needed.then(|| Membership::new(cq, &qp)).transpose()
         };
-        let apart = qp.receive_cq.id != qp.send_cq.id;
-        let memberships = [join(&qp.send_cq, true)?, join(&qp.receive_cq, apart)?];
+        let has_two_cqs = qp.receive_cq.id != qp.send_cq.id;
+        let memberships = [join(&qp.send_cq, true)?, join(&qp.receive_cq, has_two_cqs)?];
         let entry = qps.insert(qp.number() as usize, qp.clone(), GFP_KERNEL)?;
         qp.inner.lock().claims = Some(claims.clone());
         Ok(Self {

@@ -27,10 +27,10 @@ const BATCH: usize = 64;
 
 /// How long one event may wait, in all, for the FIFO to drain. After that it rings regardless:
 /// the worst that this can bring is another drop, which is recovered from.
-const PATIENCE: Delta = Delta::from_secs(5);
+const DRAIN_TIMEOUT: Delta = Delta::from_secs(5);
 
 /// The time that users get to finish a post that they began before ringing stopped.
-const SETTLE: Delta = Delta::from_millis(20);
+const USER_POST_GRACE: Delta = Delta::from_millis(20);
 
 /// Acts on news of the FIFO. `Full` comes in interrupt context; the others come one at a time.
 pub(crate) fn handle(hw: &Hw, qps: &Qps, event: cxgb4::DoorbellEvent) {
@@ -62,14 +62,14 @@ pub(crate) fn handle(hw: &Hw, qps: &Qps, event: cxgb4::DoorbellEvent) {
 
 fn enter(hw: &Hw, qps: &Qps, from: Option<DbState>, next: DbState) -> bool {
     hw.enter_db_state(from, next, |defer| {
-        (qps.map_from(0, |qp| qp.tell_library_to_defer(defer))).for_each(drop)
+        qps.map_from(0, |qp| qp.set_db_off(defer)).for_each(drop)
     })
 }
 
 /// Sleeps until fewer than `level` doorbells wait in the FIFO, or patience has run out.
 fn await_room(hw: &Hw, level: u32, since: Instant<Monotonic>) {
     let full = || (hw.adapter.doorbell_backlog()).is_ok_and(|backlog| backlog >= level);
-    while since.elapsed() < PATIENCE && full() {
+    while since.elapsed() < DRAIN_TIMEOUT && full() {
         fsleep(Delta::from_millis(1));
     }
 }
@@ -78,7 +78,9 @@ fn resume(hw: &Hw, qps: &Qps) {
     if !enter(hw, qps, Some(DbState::Stopped), DbState::FlowControl) {
         return;
     }
-    if pay_debts(hw, qps) && enter(hw, qps, Some(DbState::FlowControl), DbState::Normal) {
+    if ring_deferred_doorbells(hw, qps)
+        && enter(hw, qps, Some(DbState::FlowControl), DbState::Normal)
+    {
         hw.stats.db_state_transitions.bump();
         // Those that posted after their turn, and before they could see the new state.
         for qp in qps.values() {
@@ -90,7 +92,7 @@ fn resume(hw: &Hw, qps: &Qps) {
 }
 
 /// Rings for every queue pair that owes it. Returns `false` if the FIFO has filled again.
-fn pay_debts(hw: &Hw, qps: &Qps) -> bool {
+fn ring_deferred_doorbells(hw: &Hw, qps: &Qps) -> bool {
     let start = Instant::now();
     let level = hw.adapter.info().dbfifo_int_thresh.max(1);
     for (count, qp) in qps
@@ -111,7 +113,7 @@ fn pay_debts(hw: &Hw, qps: &Qps) -> bool {
 
 /// Rings for whatever the adapter has missed. One queue's failure does not stop the others.
 fn recover(hw: &Hw, qps: &Qps) -> Result {
-    fsleep(SETTLE);
+    fsleep(USER_POST_GRACE);
     let start = Instant::now();
     await_room(hw, 1, start);
     hw.adapter.flush_egress_contexts()?;

@@ -9,7 +9,7 @@ use super::{
     Receives, //
 };
 use crate::hw::{
-    ring::Table,
+    ring::Rqt,
     Slots, //
 };
 use iwarp::qp::Posting;
@@ -29,8 +29,8 @@ impl Qp {
             return Ok(());
         }
         // A request counts as in use until it has been polled.
-        let (sends, _) = self.send_cq.waiting(self.number());
-        let (_, receives) = self.receive_cq.waiting(self.number());
+        let sends = self.send_cq.unpolled(self.number()).sends;
+        let receives = self.receive_cq.unpolled(self.number()).receives;
         let inner = self.inner.lock();
         self.describe_sends(&inner, sends, details)?;
         self.describe_receives(&inner, receives, details)
@@ -45,7 +45,7 @@ impl Qp {
         details.numbers(&[
             (c"sqid", self.number() as usize),
             (c"flushed", flushed.into()),
-            (c"memsize", self.sq_ring.shape.bytes),
+            (c"memsize", self.sq_ring.size.bytes),
             (c"cidx", oldest),
             (c"pidx", queue.pidx()),
             (c"wq_pidx", inner.sq.producer.wq_pidx.into()),
@@ -71,9 +71,9 @@ impl Qp {
     fn describe_receives(&self, inner: &Inner, done: usize, details: &mut DriverDetails) -> Result {
         let queue = inner.rq.wqes();
         let (oldest, in_use) = unpolled(queue, done);
-        let (id, bytes, table) = match &self.receives {
-            Receives::Own(ring, table) => (ring.id, ring.shape.bytes, *table),
-            Receives::Shared(_) => (0, 0, Table::default()),
+        let (id, bytes, rqt) = match &self.receives {
+            Receives::Own(ring, rqt) => (ring.id, ring.size.bytes, *rqt),
+            Receives::Shared(_) => (0, 0, Rqt::default()),
         };
         details.numbers(&[
             (c"rqid", id as usize),
@@ -83,8 +83,8 @@ impl Qp {
             (c"wq_pidx", inner.rq.producer.wq_pidx.into()),
             (c"msn", (inner.rq.msn as usize).wrapping_sub(done)),
         ])?;
-        details.u32_hex(c"rqt_hwaddr", table.address)?;
-        details.u32(c"rqt_size", table.entries)?;
+        details.u32_hex(c"rqt_hwaddr", rqt.address)?;
+        details.u32(c"rqt_size", rqt.entries)?;
         details.numbers(&[(c"in_use", in_use), (c"size", queue.size())])
     }
 }

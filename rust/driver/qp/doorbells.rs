@@ -75,12 +75,12 @@ impl Qp {
             return Ok(());
         }
         let ring = self.ring(side).ok_or(EINVAL)?;
-        let size = ring.shape.slots;
+        let size = ring.size.slots;
         // libcxgb4 never adds a whole ring, so this is a program that sets a sequence number.
         if slots >= size.into() {
             return Ok(());
         }
-        let wq_pidx = u32::from(ring.user_producer(&self.hw)?).checked_add(slots);
+        let wq_pidx = u32::from(ring.host_wq_pidx(&self.hw)?).checked_add(slots);
         let wq_pidx = wq_pidx.and_then(|wq_pidx| wq_pidx.checked_rem(size.into()));
         let wq_pidx = u16::try_from(wq_pidx.ok_or(EINVAL)?)?;
         let slots = u16::try_from(slots)?;
@@ -98,7 +98,7 @@ impl Qp {
     }
 
     /// Sets the flag that libcxgb4 watches if it is too old to know the device's status page.
-    pub(crate) fn tell_library_to_defer(&self, defer: bool) {
+    pub(crate) fn set_db_off(&self, defer: bool) {
         if self.of_user {
             self.status_ring()
                 .set_status(status_page::DB_OFF, u8::from(defer));
@@ -132,7 +132,7 @@ impl Qp {
     /// Rings for all that the adapter has not heard of, whether it was deferred or dropped.
     pub(crate) fn resync_doorbells(&self) -> Result {
         self.rings().try_for_each(|(side, ring)| {
-            let in_status_page = self.of_user.then(|| ring.user_producer(&self.hw));
+            let in_status_page = self.of_user.then(|| ring.host_wq_pidx(&self.hw));
             let in_status_page = in_status_page.transpose()?;
 
             // Whatever is posted after this is deferred again, and lies beyond `wq_pidx`.
@@ -147,7 +147,7 @@ impl Qp {
 
             self.hw
                 .adapter
-                .resync_doorbell(ring.id.try_into()?, wq_pidx, ring.shape.slots)
+                .resync_doorbell(ring.id.try_into()?, wq_pidx, ring.size.slots)
         })
     }
 }

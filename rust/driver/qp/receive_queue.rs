@@ -18,8 +18,8 @@ use crate::{
     hw::{
         empty_slots,
         ring::{
-            buffer,
-            buffers,
+            to_fw_sge,
+            to_fw_sges,
             Writer, //
         },
         Hw,
@@ -124,16 +124,18 @@ impl Rq {
         requests: &mut Chain<ReceiveRequest>,
     ) -> Result {
         while let Some(request) = requests.front() {
-            wqe::check_recv_sges(buffers(request.buffers()))?;
+            wqe::check_recv_sges(to_fw_sges(request.buffers()))?;
             if self.wqes().room() == 0 {
                 return Err(ENOMEM);
             }
             let wrid = self.wqes().pidx().try_into()?;
             match request.buffers() {
-                [sge] => wqe::fw_ri_recv_wr_one_sge(writer, wrid, buffer(sge)),
-                list => writer.apart(|writer| wqe::fw_ri_recv_wr(writer, wrid, buffers(list))),
+                [sge] => wqe::fw_ri_recv_wr_one_sge(writer, wrid, to_fw_sge(sge)),
+                list => {
+                    writer.with_copy(|writer| wqe::fw_ri_recv_wr(writer, wrid, to_fw_sges(list)))
+                }
             }
-            writer.end_request();
+            writer.end_wqe();
             self.record(hw, request);
         }
         Ok(())
@@ -142,7 +144,7 @@ impl Rq {
     /// As with sends, a full queue takes one more request, so that it can be drained.
     fn queue_for_flush(&mut self, hw: &Hw, requests: &mut Chain<ReceiveRequest>) -> Result {
         while let Some(request) = requests.front() {
-            wqe::check_recv_sges(buffers(request.buffers()))?;
+            wqe::check_recv_sges(to_fw_sges(request.buffers()))?;
             if self.wqes().is_completely_full() {
                 return Err(ENOMEM);
             }

@@ -96,8 +96,8 @@ impl Qp {
         }
         let sq = &mut inner.sq;
         let mut writer = self.sq_ring.writer(sq.producer.wq_pidx)?;
-        if self.hw.limits.write_and_send {
-            writer.apart(|writer| sq.try_write_cmpl(self, writer, requests));
+        if self.hw.limits.write_cmpl_wr {
+            writer.with_copy(|writer| sq.try_write_cmpl(self, writer, requests));
         }
         let result = sq.write_wqes(self, &mut writer, requests);
         let written = writer.finish(&mut sq.producer.wq_pidx);
@@ -159,7 +159,7 @@ impl Sq {
                 return Err(ENOMEM);
             }
             let summary = build::write_wqe(qp, writer, self.wqes().pidx(), &request)?;
-            writer.end_request();
+            writer.end_wqe();
             self.record(qp, request, summary);
         }
         Ok(())
@@ -184,7 +184,7 @@ impl Sq {
         }
         let indices = [wqes.pidx(), wqes.index(wqes.len().wrapping_add(1))];
         let send_summary = build::write_cmpl_wqe(qp, writer, indices, &write, send)?;
-        writer.end_request();
+        writer.end_wqe();
         self.record(qp, write, WqeSummary::of(Opcode::RDMA_WRITE));
         self.record(qp, requests.front()?, send_summary);
         Some(())

@@ -58,7 +58,7 @@ impl PostTimes {
                 opcode,
                 number: wrid,
                 posted,
-                completed: sink.stamp & CQE_TS_M,
+                completed: sink.bits_type_ts & CQE_TS_M,
                 polled: log.now(&hw.adapter),
             });
         }

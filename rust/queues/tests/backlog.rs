@@ -3,7 +3,7 @@
 //! The backlog of a CQ, under seeded traffic.
 
 use fastrand::Rng;
-use queues::{Backlog, Trail};
+use queues::{Backlog, QpChain};
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
@@ -18,23 +18,23 @@ fn values_leave_in_order_or_with_their_queue_pair() {
         let mut rng = Rng::with_seed(seed);
         let size = rng.usize(..14);
         let mut backlog = Backlog::new(slots(size));
-        let mut trails: Vec<_> = (0..rng.u32(1..5)).map(Trail::new).collect();
+        let mut chains: Vec<_> = (0..rng.u32(1..5)).map(QpChain::new).collect();
         let mut model = VecDeque::new();
 
         for value in 0..300 {
-            let qp = rng.u32(..trails.len() as u32);
-            let trail = &mut trails[qp as usize];
+            let qp = rng.u32(..chains.len() as u32);
+            let chain = &mut chains[qp as usize];
             match rng.u8(..10) {
                 0 => {
-                    backlog.discard(std::mem::replace(trail, Trail::new(qp)));
+                    backlog.discard(std::mem::replace(chain, QpChain::new(qp)));
                     model.retain(|(owner, _)| *owner != qp);
                 }
                 1..4 => assert_eq!(backlog.pop(), model.pop_front(), "seed {seed}"),
                 _ if model.len() + 1 < size => {
-                    assert_eq!(backlog.push(trail, value), Ok(()), "seed {seed}");
+                    assert_eq!(backlog.push(chain, value), Ok(()), "seed {seed}");
                     model.push_back((qp, value));
                 }
-                _ => assert_eq!(backlog.push(trail, value), Err(value), "seed {seed}"),
+                _ => assert_eq!(backlog.push(chain, value), Err(value), "seed {seed}"),
             }
             let expected = model.iter().map(|(qp, value)| (*qp, value));
             assert_eq!(backlog.newest(), expected.clone().last(), "seed {seed}");
@@ -71,16 +71,16 @@ fn discarding_looks_only_at_the_queue_pairs_own_values() {
 
     let looks = Cell::new(0);
     let mut backlog = Backlog::new(Counted(slots(65536), &looks));
-    let mut trails: Vec<_> = (0..2000).map(Trail::new).collect();
+    let mut chains: Vec<_> = (0..2000).map(QpChain::new).collect();
     for value in 0..EACH {
-        for trail in &mut trails {
-            assert_eq!(backlog.push(trail, value), Ok(()));
+        for chain in &mut chains {
+            assert_eq!(backlog.push(chain, value), Ok(()));
         }
     }
-    Rng::with_seed(1).shuffle(&mut trails);
-    for trail in trails {
+    Rng::with_seed(1).shuffle(&mut chains);
+    for chain in chains {
         looks.set(0);
-        backlog.discard(trail);
+        backlog.discard(chain);
         assert!(looks.get() <= 5 * EACH, "{} looks", looks.get());
     }
     assert!(backlog.is_empty());

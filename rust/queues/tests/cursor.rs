@@ -6,11 +6,11 @@ use fastrand::Rng;
 use queues::Cursor;
 
 const GENERATION: u64 = 1 << 63;
-const MAX_REPORT: u16 = 5;
+const MAX_CIDX_INC: u16 = 5;
 
-/// A ring whose stamps count its entries, from one.
+/// A ring whose `bits_type_ts` words count its CQEs, from one.
 struct Ring {
-    stamps: Vec<u64>,
+    cqes: Vec<u64>,
     written: usize,
     cursor: Cursor,
     reported: usize,
@@ -19,40 +19,41 @@ struct Ring {
 impl Ring {
     fn new(size: u16) -> Self {
         Self {
-            stamps: vec![0; size.into()],
+            cqes: vec![0; size.into()],
             written: 0,
-            cursor: Cursor::new(size, MAX_REPORT),
+            cursor: Cursor::new(size, MAX_CIDX_INC),
             reported: 0,
         }
     }
 
     fn produce(&mut self, count: usize) {
         for _ in 0..count {
-            let size = self.stamps.len();
+            let size = self.cqes.len();
             let generation = GENERATION * u64::from((self.written / size) % 2 == 0);
-            self.stamps[self.written % size] = generation | (self.written as u64 + 1);
+            self.cqes[self.written % size] = generation | (self.written as u64 + 1);
             self.written += 1;
         }
     }
 
     fn is_overrun(&self) -> bool {
-        self.stamps[usize::from(self.cursor.previous())] != self.cursor.last_stamp()
+        self.cqes[usize::from(self.cursor.previous_cidx())] != self.cursor.last_bits_type_ts()
     }
 
     fn consume(&mut self) -> Option<usize> {
-        let stamp = self.stamps[usize::from(self.cursor.index())];
-        self.cursor.is_new(stamp).then(|| {
-            if let Some(count) = self.cursor.advance(stamp) {
-                assert!((1..=MAX_REPORT).contains(&count));
+        let bits_type_ts = self.cqes[usize::from(self.cursor.cidx())];
+        self.cursor.is_new(bits_type_ts).then(|| {
+            if let Some(count) = self.cursor.advance(bits_type_ts) {
+                assert!((1..=MAX_CIDX_INC).contains(&count));
                 self.reported += usize::from(count);
             }
-            (stamp & !GENERATION) as usize
+            (bits_type_ts & !GENERATION) as usize
         })
     }
 
     fn catch_up(&mut self) {
-        let stamp = |index: u16| self.stamps[usize::from(index)];
-        (self.cursor).catch_up(stamp, |count| self.reported += usize::from(count));
+        let bits_type_ts = |index: u16| self.cqes[usize::from(index)];
+        self.cursor
+            .catch_up(bits_type_ts, |count| self.reported += usize::from(count));
     }
 }
 
@@ -82,7 +83,7 @@ fn every_entry_is_seen_once_and_an_overrun_is_noticed_and_survived() {
             let generation = (ring.written / size) % 2 == 0;
             assert_eq!(ring.cursor.generation(), generation, "seed {seed}");
             // The adapter's idea of the consumer's place stays right.
-            let known = ring.reported + usize::from(ring.cursor.unreported());
+            let known = ring.reported + usize::from(ring.cursor.cidx_inc());
             assert_eq!(known % size, ring.written % size, "seed {seed}");
         }
     }
@@ -90,7 +91,7 @@ fn every_entry_is_seen_once_and_an_overrun_is_noticed_and_survived() {
 
 #[test]
 fn entries_are_reported_by_sixteenths_of_the_ring() {
-    let mut cursor = Cursor::new(48, MAX_REPORT);
-    let reports = [0; 4].map(|stamp| cursor.advance(stamp));
+    let mut cursor = Cursor::new(48, MAX_CIDX_INC);
+    let reports = [0; 4].map(|bits_type_ts| cursor.advance(bits_type_ts));
     assert_eq!(reports, [None, None, Some(3), None]);
 }

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     cm::{
+        buffers::Buffers,
         machine_error,
-        path::Buffers,
         timeout, //
     },
     hw::Hw,

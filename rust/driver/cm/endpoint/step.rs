@@ -15,7 +15,7 @@ use crate::{
         failures::Failed, //
     },
     hw::{
-        cookie::Kind,
+        cookie::CookieKind,
         stats::Quarantined, //
     }, //
 };
@@ -110,9 +110,9 @@ impl Locked<'_> {
         // A cm_id finds its endpoint by a cookie, which changes with each new atid and TID.
         if let Some(id) = inner.machine.connecting_id() {
             let cookie = if inner.machine.has_tcp() {
-                endpoint.cookie(Kind::Hwtid, inner.books.info.hwtid)
+                endpoint.cookie(CookieKind::Hwtid, inner.books.info.hwtid)
             } else {
-                endpoint.cookie(Kind::Atid, inner.books.info.atid)
+                endpoint.cookie(CookieKind::Atid, inner.books.info.atid)
             };
             id.set_cookie(cookie.into());
         }

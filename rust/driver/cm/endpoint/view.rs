@@ -91,7 +91,10 @@ impl Traced {
         if now.retries != self.summary.retries {
             trace::ep_retry(serial, now.retries, names::detail(self.refusal));
         }
-        if let (true, Some(offered)) = (terms.offered != self.terms.offered, terms.offered) {
+        if let Some(offered) = terms
+            .offered
+            .filter(|_| terms.offered != self.terms.offered)
+        {
             trace::ep_mpa(serial, trace::MpaStage::Offered, &offered);
         }
         if let (None, Some(agreed)) = (self.terms.agreed, terms.agreed) {

@@ -27,7 +27,7 @@ use crate::{
     },
     hw::cookie::{
         Cookie,
-        Kind, //
+        CookieKind, //
     }, //
 };
 use abstractions::stack::in_own_frame;
@@ -138,7 +138,7 @@ pub(super) fn fw6_passive_ofld_conn_rpl(cm: &Cm, cookie: Cookie, tid: Result<u32
     let endpoint = cm
         .endpoints
         .find(cookie)
-        .filter(|_| cookie.is(Kind::OfldConn));
+        .filter(|_| cookie.is(CookieKind::OfldConn));
     deliver_reply(
         &endpoint.ok_or(Undelivered::Stray)?,
         Event::Fw6PassiveOfldConnRpl(tid),

@@ -92,18 +92,18 @@ pub(crate) struct IdPool {
     order: Order,
     pub(super) usage: Usage,
     #[pin]
-    slots: SpinLockIrq<Indices>,
+    indices: SpinLockIrq<Indices>,
 }
 
 impl IdPool {
     pub(super) fn new(ids: Range<u32>, total: u32, weight: u32, order: Order) -> Result<Arc<Self>> {
-        let slots = Indices::new(ids.len())?;
+        let indices = Indices::new(ids.len())?;
         let pool = pin_init!(Self {
             first: ids.start,
             weight,
             order,
             usage: Usage::new(total),
-            slots <- new_lock!(slots, "IdPool::slots"),
+            indices <- new_lock!(indices, "IdPool::indices"),
         });
         Arc::pin_init(pool, GFP_KERNEL)
     }
@@ -113,7 +113,7 @@ impl IdPool {
             Order::Rotating => 0,
             Order::Scattered => random::u32() as usize % MAX_GAP,
         };
-        let index = self.slots.lock().take(gap);
+        let index = self.indices.lock().take(gap);
         let index = self.usage.count(index, self.weight)?;
         let pool = self.clone();
         Ok(Id { index, pool })
@@ -121,8 +121,8 @@ impl IdPool {
 
     /// Tells whether more than half of the ids could be taken now.
     pub(super) fn is_plentiful(&self) -> bool {
-        let slots = self.slots.lock();
-        slots.taken < slots.unavailable.len() / 2
+        let indices = self.indices.lock();
+        indices.taken < indices.unavailable.len() / 2
     }
 }
 
@@ -142,6 +142,6 @@ impl Id {
 impl Drop for Id {
     fn drop(&mut self) {
         self.pool.usage.give_back(self.pool.weight);
-        self.pool.slots.lock().give_back(self.index);
+        self.pool.indices.lock().give_back(self.index);
     }
 }

@@ -48,56 +48,56 @@ type Time = u64;
 const NEVER: Time = 0;
 
 /// A page's place in line: the time of its oldest free id, and its own first id.
-type Turn = (Time, u32);
+type PageKey = (Time, u32);
 
 /// A page's ids for one kind of queue.
-struct Ids {
+struct PageIds {
     /// The indices of those that are free, the oldest first.
     free: Fifo<KVec<Option<(Time, u32)>>>,
-    /// The page's node in its [`Line`], while it is not there: giving back must not allocate.
-    parked: Option<RBTreeNodeReservation<Turn, ()>>,
+    /// The page's node in its [`FreePages`], while it is not there: giving back must not allocate.
+    spare_node: Option<RBTreeNodeReservation<PageKey, ()>>,
 }
 
-impl Ids {
+impl PageIds {
     fn new(count: u32) -> Result<Self> {
         let mut free = Fifo::new(KVec::from_elem(None, count as usize, GFP_KERNEL)?);
         for index in 0..count {
             free.push_into_any_slot((NEVER, index))
                 .map_err(|_| EINVAL)?;
         }
-        let parked = Some(RBTreeNodeReservation::new(GFP_KERNEL)?);
-        Ok(Self { free, parked })
+        let spare_node = Some(RBTreeNodeReservation::new(GFP_KERNEL)?);
+        Ok(Self { free, spare_node })
     }
 
-    fn turn(&self, first: u32) -> Option<Turn> {
+    fn key(&self, first: u32) -> Option<PageKey> {
         self.free.get(0).map(|(time, _)| (*time, first))
     }
 }
 
 /// The pages that have a free id of one kind.
-struct Line {
-    turns: RBTree<Turn, ()>,
+struct FreePages {
+    by_age: RBTree<PageKey, ()>,
     /// How many such ids they have together.
     free: usize,
 }
 
-impl Line {
+impl FreePages {
     /// Takes the page at `first` out of the line, so that its `ids` can be changed.
-    fn leave(&mut self, first: u32, ids: &mut Ids) {
-        let turn = ids.turn(first);
-        if let Some(node) = turn.and_then(|turn| self.turns.remove_node(&turn)) {
-            ids.parked = Some(node.into_reservation());
+    fn unlink(&mut self, first: u32, ids: &mut PageIds) {
+        let key = ids.key(first);
+        if let Some(node) = key.and_then(|key| self.by_age.remove_node(&key)) {
+            ids.spare_node = Some(node.into_reservation());
             self.free = self.free.wrapping_sub(ids.free.len());
         }
     }
 
     /// Puts the page at `first` into the line, if any of its `ids` is free.
-    fn enter(&mut self, first: u32, ids: &mut Ids) {
-        let Some(turn) = ids.turn(first) else {
+    fn link(&mut self, first: u32, ids: &mut PageIds) {
+        let Some(key) = ids.key(first) else {
             return;
         };
-        if let Some(node) = ids.parked.take() {
-            self.turns.insert(node.into_node(turn, ()));
+        if let Some(node) = ids.spare_node.take() {
+            self.by_age.insert(node.into_node(key, ()));
             self.free = self.free.wrapping_add(ids.free.len());
         }
     }
@@ -130,13 +130,13 @@ const KINDS: [QueueKind; 2] = [QueueKind::Egress, QueueKind::Ingress];
 struct Page {
     #[expect(dead_code, reason = "dropping it gives the page back")]
     number: Id,
-    ids: PerKind<Ids>,
+    ids: PerKind<PageIds>,
 }
 
 /// Pages, by their first id.
 struct Pages {
     all: RBTree<u32, Page>,
-    lines: PerKind<Line>,
+    free_pages: PerKind<FreePages>,
     count: usize,
     /// The highest that `count` has been.
     peak: usize,
@@ -148,22 +148,22 @@ struct Pages {
 impl Pages {
     /// Tells whether the id that is next for `kind` has been used before.
     fn would_reuse(&mut self, kind: QueueKind) -> bool {
-        let next = self.lines.of(kind).turns.keys().next();
+        let next = self.free_pages.of(kind).by_age.keys().next();
         next.is_some_and(|(time, _)| *time != NEVER)
     }
 
     /// Returns the first id of a page, and an index in it.
     fn take(&mut self, kind: QueueKind) -> Option<(u32, u32)> {
-        let (_, first) = *self.lines.of(kind).turns.keys().next()?;
+        let (_, first) = *self.free_pages.of(kind).by_age.keys().next()?;
         self.take_from(first, kind)
     }
 
     fn take_from(&mut self, first: u32, kind: QueueKind) -> Option<(u32, u32)> {
         let ids = self.all.get_mut(&first)?.ids.of(kind);
-        let line = self.lines.of(kind);
-        line.leave(first, ids);
+        let free_pages = self.free_pages.of(kind);
+        free_pages.unlink(first, ids);
         let oldest = ids.free.pop();
-        line.enter(first, ids);
+        free_pages.link(first, ids);
         oldest.map(|(_, index)| (first, index))
     }
 
@@ -172,11 +172,11 @@ impl Pages {
             return;
         };
         let ids = page.ids.of(kind);
-        let line = self.lines.of(kind);
+        let free_pages = self.free_pages.of(kind);
         self.now = self.now.saturating_add(1);
-        line.leave(first, ids);
+        free_pages.unlink(first, ids);
         warn_on!(ids.free.push_into_any_slot((self.now, index)).is_err());
-        line.enter(first, ids);
+        free_pages.link(first, ids);
     }
 
     fn add(&mut self, first: u32, node: RBTreeNode<u32, Page>) {
@@ -185,7 +185,7 @@ impl Pages {
         self.peak = self.peak.max(self.count);
         if let Some(page) = self.all.get_mut(&first) {
             for kind in KINDS {
-                self.lines.of(kind).enter(first, page.ids.of(kind));
+                self.free_pages.of(kind).link(first, page.ids.of(kind));
             }
         }
     }
@@ -200,7 +200,7 @@ impl Pages {
             return None;
         }
         for kind in KINDS {
-            self.lines.of(kind).leave(first, ids.of(kind));
+            self.free_pages.of(kind).unlink(first, ids.of(kind));
         }
         self.count = self.count.wrapping_sub(1);
         self.all.remove(&first)
@@ -232,9 +232,9 @@ impl QueueIds {
     pub(super) fn new(source: Arc<IdPool>, per_page: u32, holder: Holder) -> Result<Arc<Self>> {
         let pages = Pages {
             all: RBTree::new(),
-            lines: PerKind::new(|| {
-                let turns = RBTree::new();
-                Ok(Line { turns, free: 0 })
+            free_pages: PerKind::new(|| {
+                let by_age = RBTree::new();
+                Ok(FreePages { by_age, free: 0 })
             })?,
             count: 0,
             peak: 0,
@@ -273,7 +273,7 @@ impl QueueIds {
             // Had the kernel kept its pages, as the C driver does, their ids would come first.
             return pages.count < pages.peak;
         };
-        if pages.lines.of(kind).free >= RESERVE as usize {
+        if pages.free_pages.of(kind).free >= RESERVE as usize {
             return false;
         }
         if pages.reserve.is_none() {
@@ -301,7 +301,7 @@ impl QueueIds {
     fn add_page(&self, kind: QueueKind) -> Result<(u32, u32)> {
         let number = self.source.take()?;
         let first = number.get().checked_mul(self.per_page).ok_or(EINVAL)?;
-        let ids = PerKind::new(|| Ids::new(self.per_page))?;
+        let ids = PerKind::new(|| PageIds::new(self.per_page))?;
         let node = RBTreeNode::new(first, Page { number, ids }, GFP_KERNEL)?;
         let mut pages = self.pages.lock();
         pages.add(first, node);

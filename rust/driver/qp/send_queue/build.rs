@@ -4,8 +4,8 @@
 
 use crate::{
     hw::ring::{
-        buffer,
-        buffers,
+        to_fw_sge,
+        to_fw_sges,
         Writer, //
     },
     mr,
@@ -113,10 +113,10 @@ pub(super) fn write_wqe(
     let is_send = matches!(request.operation(), Operation::Send { invalidate: None });
     match request.buffers() {
         [sge] if is_send && request.inline_data().is_none() && !request.fenced() => {
-            wqe::fw_ri_send_wr(writer, header, None, wqe::Isgl(iter::once(buffer(sge))))?;
+            wqe::fw_ri_send_wr(writer, header, None, wqe::Isgl(iter::once(to_fw_sge(sge))))?;
             Ok(WqeSummary::of(Opcode::SEND))
         }
-        _ => writer.apart(|writer| write_any_wqe(qp, writer, header, request)),
+        _ => writer.with_copy(|writer| write_any_wqe(qp, writer, header, request)),
     }
 }
 
@@ -127,7 +127,7 @@ macro_rules! with_payload {
         match ($request.inline_data(), $request.buffers()) {
             (Some(pieces), _) => $write($($argument,)* wqe::Immd(pieces)),
             (None, []) => $write($($argument,)* wqe::Immd(iter::empty())),
-            (None, list) => $write($($argument,)* wqe::Isgl(buffers(list))),
+            (None, list) => $write($($argument,)* wqe::Isgl(to_fw_sges(list))),
         }
     };
 }
@@ -166,7 +166,7 @@ fn write_any_wqe(
             if request.buffers().len() > 1 {
                 return Err(EINVAL);
             }
-            let sink = buffers(request.buffers()).next().unwrap_or_default();
+            let sink = to_fw_sges(request.buffers()).next().unwrap_or_default();
             if invalidate {
                 qp.regions.invalidate(sink.stag.get());
             }
@@ -213,11 +213,11 @@ fn write_fast_registration(
         valid: true,
         stagkey: wanted.key.to_le_bytes()[0],
         stagstate: true,
-        perm: mr::rights(wanted.access),
+        perm: mr::tpt_perm(wanted.access),
         ps: shift.checked_sub(tpt::MIN_PAGE_SHIFT).ok_or(EINVAL)?,
         va: wanted.iova,
         len: wanted.length,
-        ..region.stag.region
+        ..region.stag.tpte
     };
     let registration = &wqe::FastRegistration {
         stag: wanted.key,
@@ -226,13 +226,13 @@ fn write_fast_registration(
 
     // The TPTE_WR overwrites the TPT entry without a check, so the stag must be known to be free.
     let was_free = region.stag.mark_registered();
-    if was_free && count <= wqe::MAX_TPTE_WR_PAGES && qp.hw.limits.register_entry {
+    if was_free && count <= wqe::MAX_TPTE_WR_PAGES && qp.hw.limits.fr_nsmr_tpte_wr {
         let pages = array::from_fn(|_| pages.next().unwrap_or(0));
         wqe::fw_ri_fr_nsmr_tpte_wr(writer, header, registration, pages);
         return Ok(());
     }
     let long = wqe::pbl_bytes(count) > params::MAX_FR_IMMD.get() as usize;
-    if long && mr::can_fetch(qp.hw.adapter.info()) {
+    if long && mr::uses_dsgl(qp.hw.adapter.info()) {
         wqe::fw_ri_fr_nsmr_wr_dsgl(writer, header, registration, pbl_address, count);
         return Ok(());
     }
@@ -267,7 +267,7 @@ pub(super) fn write_cmpl_wqe<D: Dev>(
         return None;
     }
     let header = header(qp, write, write_index);
-    let data = wqe::Isgl(buffers(write.buffers()));
+    let data = wqe::Isgl(to_fw_sges(write.buffers()));
     wqe::fw_ri_rdma_write_cmpl_wr(writer, header, tagged(remote), data, &cmpl).ok()?;
     Some(WqeSummary::of_send(cmpl.stag_inv))
 }
@@ -287,7 +287,7 @@ fn cmpl_send(send: &SendRequest<impl Dev>, header: WqeHeader) -> Option<wqe::Cmp
     let inline = send.inline_data().and_then(|mut pieces| pieces.next());
     let payload = match inline.and_then(|data| data.try_into().ok()) {
         Some(data) => wqe::CmplPayload::Immd(data),
-        None => wqe::CmplPayload::Isgl(buffer(sge)),
+        None => wqe::CmplPayload::Isgl(to_fw_sge(sge)),
     };
     Some(wqe::CmplSend {
         header,

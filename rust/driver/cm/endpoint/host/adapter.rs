@@ -8,6 +8,7 @@
 use super::DriverHost;
 use crate::{
     cm::{
+        buffers::Reserve,
         endpoint::{
             resources::{
                 ActiveOpen,
@@ -22,12 +23,11 @@ use crate::{
         machine_error,
         path::{
             self,
-            NextHop,
-            Reserve, //
+            NextHop, //
         },
         release_tid, //
     },
-    hw::cookie::Kind, //
+    hw::cookie::CookieKind, //
 };
 use abstractions::{
     random,
@@ -78,7 +78,7 @@ enum Routing {
     Direct,
     /// It waits at the L2T entry until that has resolved. If cxgb4 drops it there, the endpoint is
     /// found again by a cookie of this kind.
-    L2t(Kind),
+    L2t(CookieKind),
 }
 
 /// Where a request goes, and what the `ep_request` tracepoint calls it.
@@ -161,7 +161,7 @@ impl DriverHost<'_> {
         self.send_skb(envelope, skb)
     }
 
-    fn cookie(&self, kind: Kind, id: u32) -> u64 {
+    fn cookie(&self, kind: CookieKind, id: u32) -> u64 {
         self.endpoint.cookie(kind, id).into()
     }
 
@@ -183,7 +183,8 @@ impl DriverHost<'_> {
         self.books.info.atid = open.atid();
         // An ARP failure that has not been delivered yet belongs to an earlier try.
         arp_failure.store(false, Relaxed);
-        let envelope = Envelope::control(name, open.atid(), &path.hop, Routing::L2t(Kind::Atid));
+        let envelope =
+            Envelope::control(name, open.atid(), &path.hop, Routing::L2t(CookieKind::Atid));
         self.try_send(&envelope, Reserve::Keep, || {
             build(&cpl::ActiveOpen {
                 atid: open.atid(),
@@ -303,7 +304,7 @@ impl Adapter<KernelResources> for DriverHost<'_> {
             stid: slot.listener().stid,
             filter: hop.entry.filter,
             rss_queue: hop.rx_queue,
-            cookie: self.cookie(Kind::OfldConn, self.endpoint.ofld_conn_index()),
+            cookie: self.cookie(CookieKind::OfldConn, self.endpoint.ofld_conn_index()),
         };
         let envelope = Envelope::control(c"fw-passive", open.stid, &hop, Routing::Direct);
         self.try_send(&envelope, Reserve::Keep, || {
@@ -324,8 +325,12 @@ impl Adapter<KernelResources> for DriverHost<'_> {
         let hw = self.hw;
         let tcp = TcpConnection::passive(endpoint, tid).map_err(machine_error)?;
         let path = tcp.path();
-        let envelope =
-            Envelope::control(c"accept", tcp.tid(), &path.hop, Routing::L2t(Kind::Hwtid));
+        let envelope = Envelope::control(
+            c"accept",
+            tcp.tid(),
+            &path.hop,
+            Routing::L2t(CookieKind::Hwtid),
+        );
         self.send(&envelope, Reserve::Keep, || {
             let options = path.options(hw, &endpoint.ends, endpoint.tos, endpoint.syn.as_ref());
             cpl::pass_accept_rpl(hw.chip(), tcp.tid(), &options, initial_sequence())
@@ -368,7 +373,7 @@ impl Adapter<KernelResources> for DriverHost<'_> {
     fn send_tx_data(&mut self, tcp: &mut TcpConnection, frame: &Frame<'_>) -> iwarp::Result {
         let skb = self.tx_data_skb(tcp, frame)?;
         self.send_skb(
-            &Envelope::transmit(c"mpa", tcp, Routing::L2t(Kind::Hwtid)),
+            &Envelope::transmit(c"mpa", tcp, Routing::L2t(CookieKind::Hwtid)),
             skb,
         )
     }
@@ -399,7 +404,7 @@ impl Adapter<KernelResources> for DriverHost<'_> {
             irs: stream.rcv_seq,
             ..*qp
         };
-        let cookie = self.cookie(Kind::RiInit, tcp.tid());
+        let cookie = self.cookie(CookieKind::RiInit, tcp.tid());
         let envelope = Envelope::transmit(c"init", tcp, Routing::Direct);
         self.send(&envelope, Reserve::Keep, || {
             fw_wr::fw_ri_wr_init(tcp.tid(), &init, terms, cookie)
@@ -407,7 +412,7 @@ impl Adapter<KernelResources> for DriverHost<'_> {
     }
 
     fn send_ri_fini(&mut self, tcp: &mut TcpConnection) -> iwarp::Result {
-        let cookie = self.cookie(Kind::RiFini, tcp.tid());
+        let cookie = self.cookie(CookieKind::RiFini, tcp.tid());
         let envelope = Envelope::transmit(c"fini", tcp, Routing::Direct);
         self.send(&envelope, Reserve::Keep, || {
             fw_wr::fw_ri_wr_fini(tcp.tid(), cookie)
@@ -422,7 +427,7 @@ impl Adapter<KernelResources> for DriverHost<'_> {
     }
 
     fn send_close_con_req(&mut self, tcp: &mut TcpConnection) -> iwarp::Result {
-        let envelope = Envelope::transmit(c"close", tcp, Routing::L2t(Kind::Hwtid));
+        let envelope = Envelope::transmit(c"close", tcp, Routing::L2t(CookieKind::Hwtid));
         self.send(&envelope, Reserve::Keep, || cpl::close_con_req(tcp.tid()))
     }
 
@@ -433,7 +438,7 @@ impl Adapter<KernelResources> for DriverHost<'_> {
         state: TcpState,
     ) -> iwarp::Result {
         let routing = match cmd {
-            AbortCmd::SendRst => Routing::L2t(Kind::AbortReq),
+            AbortCmd::SendRst => Routing::L2t(CookieKind::AbortReq),
             AbortCmd::NoRst => Routing::Direct,
         };
         let envelope = Envelope::transmit(c"abort", tcp, routing);

@@ -13,7 +13,7 @@ use crate::{
         listener::BacklogSlot,
         machine_error, //
     },
-    hw::cookie::Kind, //
+    hw::cookie::CookieKind, //
 };
 use iwarp::{
     endpoint::IwCm,
@@ -41,7 +41,9 @@ impl IwCm<KernelResources> for DriverHost<'_> {
         depths: Depths,
         private: &[u8],
     ) -> iwarp::Result {
-        let cookie = self.endpoint.cookie(Kind::Hwtid, self.books.info.hwtid);
+        let cookie = self
+            .endpoint
+            .cookie(CookieKind::Hwtid, self.books.info.hwtid);
         let offered = slot.offer(cookie, &self.endpoint.ends, &peer(depths, private));
         self.books.failed_for_backlog = offered.backlog_was_full && offered.result.is_err();
         if offered.result.is_ok() {

@@ -40,7 +40,7 @@ pub(super) const QUEUE: cxgb4::Queue = cxgb4::Queue::Control(0);
 const WINDOW: usize = 32;
 
 /// Tells whether the adapter is to fetch page lists by DMA.
-pub(crate) fn can_fetch(info: &Info) -> bool {
+pub(crate) fn uses_dsgl(info: &Info) -> bool {
     info.ulptx_memwrite_dsgl && params::USE_DSGL.enabled()
 }
 
@@ -50,20 +50,20 @@ fn inline_threshold() -> usize {
 }
 
 /// A series of writes.
-pub(super) struct Upload<'a> {
+pub(super) struct MemWriter<'a> {
     hw: &'a Hw,
     /// The writes that have been sent and not awaited.
-    ahead: KVec<FwRequest>,
+    in_flight: KVec<FwRequest>,
     /// For each place in the window, the page from which the adapter fetches, once it is needed.
     staging: KVec<DmaBuffer>,
     unanswered: bool,
 }
 
-impl<'a> Upload<'a> {
+impl<'a> MemWriter<'a> {
     pub(super) fn new(hw: &'a Hw) -> Self {
         Self {
             hw,
-            ahead: KVec::new(),
+            in_flight: KVec::new(),
             staging: KVec::new(),
             unanswered: false,
         }
@@ -75,7 +75,7 @@ impl<'a> Upload<'a> {
     }
 
     /// Writes the addresses of `pages` from `address` on, and sleeps until that is confirmed.
-    pub(super) fn page_list(
+    pub(super) fn write_pbl(
         &mut self,
         fw_request: &mut FwRequest,
         mut address: u32,
@@ -89,10 +89,10 @@ impl<'a> Upload<'a> {
                 let _ = batch.push_within_capacity(page.to_be());
             }
             let bytes = batch.as_bytes();
-            if pages.len() == 0 || self.ahead.len() == WINDOW - 1 {
-                self.bytes(fw_request, address, bytes)?;
-            } else if let Err(error) = self.send_ahead(address, bytes) {
-                return self.settle().and(Err(error));
+            if pages.len() == 0 || self.in_flight.len() == WINDOW - 1 {
+                self.write(fw_request, address, bytes)?;
+            } else if let Err(error) = self.write_without_waiting(address, bytes) {
+                return self.await_replies().and(Err(error));
             }
             address = address.checked_add(PAGE_SIZE.try_into()?).ok_or(EINVAL)?;
         }
@@ -101,25 +101,25 @@ impl<'a> Upload<'a> {
 
     /// Writes `data`, which is at most a page, at `address`, and sleeps until that and all
     /// earlier writes are confirmed.
-    pub(super) fn bytes(&mut self, last: &mut FwRequest, address: u32, data: &[u8]) -> Result {
+    pub(super) fn write(&mut self, last: &mut FwRequest, address: u32, data: &[u8]) -> Result {
         let staged = self.stage(data);
-        let outcome = last.call(|cookie| self.send(cookie, address, data, staged));
+        let outcome = last.call(|cookie| self.send_fw_ulptx_wr(cookie, address, data, staged));
         self.unanswered |= last.unanswered();
-        outcome.and(self.settle())
+        outcome.and(self.await_replies())
     }
 
-    fn send_ahead(&mut self, address: u32, data: &[u8]) -> Result {
-        self.ahead.reserve(1, GFP_KERNEL)?;
+    fn write_without_waiting(&mut self, address: u32, data: &[u8]) -> Result {
+        self.in_flight.reserve(1, GFP_KERNEL)?;
         let fw_request = self.hw.firmware.request()?;
         let staged = self.stage(data);
-        fw_request.post(|cookie| self.send(cookie, address, data, staged))?;
-        Ok(self.ahead.push(fw_request, GFP_KERNEL)?)
+        fw_request.post(|cookie| self.send_fw_ulptx_wr(cookie, address, data, staged))?;
+        Ok(self.in_flight.push(fw_request, GFP_KERNEL)?)
     }
 
     /// Collects the replies to the writes that were sent ahead. One silence is enough to give up.
-    fn settle(&mut self) -> Result {
+    fn await_replies(&mut self) -> Result {
         let mut outcome = Ok(());
-        while let Some(mut fw_request) = self.ahead.pop() {
+        while let Some(mut fw_request) = self.in_flight.pop() {
             if !self.unanswered {
                 outcome = outcome.and(fw_request.wait());
                 self.unanswered = fw_request.unanswered();
@@ -130,7 +130,13 @@ impl<'a> Upload<'a> {
 
     /// Sends the writes for `data`, of which the adapter can fetch a copy from `staged`.
     #[inline(never)]
-    fn send(&self, cookie: u64, address: u32, data: &[u8], staged: Option<u64>) -> Result {
+    fn send_fw_ulptx_wr(
+        &self,
+        cookie: u64,
+        address: u32,
+        data: &[u8],
+        staged: Option<u64>,
+    ) -> Result {
         let hw = self.hw;
         trace::request(&hw.adapter, c"mem-write", address);
         let threshold = inline_threshold();
@@ -157,16 +163,18 @@ impl<'a> Upload<'a> {
             requests.push(request, GFP_KERNEL)?;
             done = done.checked_add(len).ok_or(EINVAL)?;
         }
-        (requests.into_iter()).try_for_each(|request| hw.adapter.send(QUEUE, request))
+        requests
+            .into_iter()
+            .try_for_each(|request| hw.adapter.send(QUEUE, request))
     }
 
     /// Copies the whole units of `data` to where the adapter can fetch them, if it is to fetch so
     /// many and there is memory.
     fn stage(&mut self, data: &[u8]) -> Option<u64> {
-        if !can_fetch(self.hw.adapter.info()) || data.len() <= inline_threshold() {
+        if !uses_dsgl(self.hw.adapter.info()) || data.len() <= inline_threshold() {
             return None;
         }
-        let place = self.ahead.len();
+        let place = self.in_flight.len();
         while self.staging.len() <= place {
             let page = self.hw.adapter.dma_buffer(PAGE_SIZE, Payer::Kernel);
             self.staging.push(page.ok()?, GFP_KERNEL).ok()?;

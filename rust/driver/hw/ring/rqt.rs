@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Receive queue tables (RQTs), which are allocated in the task that creates a QP or an SRQ.
+
+use crate::hw::{
+    resource,
+    Hw, //
+};
+use kernel::prelude::*;
+use t4::queue;
+
+/// Where the adapter keeps the receives that it has fetched from a ring.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rqt {
+    pub(crate) entries: u32,
+    /// In the adapter's memory.
+    pub(crate) address: u32,
+    /// From the start of the memory for such tables.
+    pub(crate) offset: u32,
+}
+
+impl Rqt {
+    /// Takes memory for a table that holds `entries` receives.
+    pub(crate) fn new(hw: &Hw, entries: u16) -> Result<(Self, resource::Range)> {
+        let entries = u32::from(entries).max(queue::MIN_RQT_ENTRIES);
+        let entries = entries.next_power_of_two();
+        let range = hw
+            .resources
+            .rqt
+            .take(entries.checked_mul(resource::RQT_ENTRY).ok_or(E2BIG)?)?;
+        let address = range.address();
+        let start = hw.adapter.info().rq.start;
+        let rqt = Self {
+            entries,
+            address,
+            offset: address.checked_sub(start).ok_or(EINVAL)?,
+        };
+        Ok((rqt, range))
+    }
+}

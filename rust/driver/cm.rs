@@ -84,7 +84,7 @@ pub(crate) struct Endpoints {
 }
 
 impl Endpoints {
-    /// Returns the endpoint that `cookie` names, if that still has the id.
+    /// Returns the endpoint that `cookie` names, unless its id has been released or reused since.
     pub(crate) fn find(&self, cookie: Cookie) -> Option<Arc<Endpoint>> {
         let table = if cookie.is(CookieKind::Atid) {
             &self.atids
@@ -164,7 +164,7 @@ impl Cm {
         self.users.is_closed()
     }
 
-    /// Holds removal up until the result is dropped, or fails if removal has begun.
+    /// Makes removal wait until the result is dropped. Fails with `ENODEV` if removal has begun.
     fn delay_removal(&self) -> Result<Use> {
         self.users.try_use().ok_or(ENODEV)
     }
@@ -177,17 +177,17 @@ fn next_serial() -> u32 {
     LAST_SERIAL.fetch_add(1, Relaxed).wrapping_add(1)
 }
 
-/// Sends `CPL_TID_RELEASE` for `tid`, unless that is out of range or some connection's.
+/// Sends `CPL_TID_RELEASE` for `tid`, unless it is out of range or a connection owns it.
 fn release_tid(hw: &Hw, tid: u32) {
     drop(cxgb4::Tid::claim(&hw.adapter, tid, Family::Inet));
 }
 
-/// How long any state may wait.
+/// Returns `ep_timeout_secs`: how long an endpoint or a listener waits in any one state.
 fn timeout() -> Delta {
     Delta::from_secs(params::EP_TIMEOUT_SECS.get().into())
 }
 
-/// The errno that a consumer gets for `error`.
+/// Returns the errno that a consumer gets for `error`.
 fn errno(error: iwarp::Error) -> Error {
     use iwarp::Error as Cause;
 
@@ -207,7 +207,7 @@ fn errno(error: iwarp::Error) -> Error {
     }
 }
 
-/// A kernel error as the state machine carries it. `ECONNABORTED` says that the consumer has gone.
+/// Converts a kernel error for the state machine. `ECONNABORTED` means that the consumer has gone.
 fn machine_error(error: Error) -> iwarp::Error {
     if error == ECONNABORTED {
         iwarp::Error::Aborted

@@ -2,8 +2,8 @@
 
 //! Completion queues.
 //!
-//! A user's library polls and arms its ring by itself; the kernel only wakes it. For consumers in
-//! the kernel, see [`poll`].
+//! This file creates and destroys them, in a verb's task. libcxgb4 polls and arms a user's CQ by
+//! itself, and the kernel only delivers its completion events. For kernel consumers, see [`poll`].
 
 mod backlog;
 mod details;
@@ -62,14 +62,14 @@ use t4::{
     }, //
 };
 
-/// The size of a ring.
+/// The size of a CQ's ring.
 #[derive(Clone, Copy)]
 struct CqSize {
-    /// What the consumer is promised.
+    /// The number of CQEs that the consumer is told that the CQ holds.
     max_cqe: u32,
-    /// The entries of the ring, with the last one, which is its status.
+    /// The number of entries of the ring, including the last one, which is the status page.
     entries: u16,
-    /// The entries that completions go in.
+    /// The number of entries that hold CQEs.
     usable: u16,
     cqe_64b: bool,
 }
@@ -78,12 +78,13 @@ impl CqSize {
     fn new(wanted: u32, cqe_64b: bool) -> Result<Self> {
         const SPARE: u32 = MAX_RING - MAX_CQE;
         const UNIT: u32 = 16;
-        /// In a smaller ring, entries would have to be given back too often.
+        /// A smaller ring would need a GTS write, which returns entries to the adapter, too often.
         const MIN_RING: u32 = 64;
 
         let layout = || {
             let needed = wanted.checked_add(SPARE)?.checked_next_multiple_of(UNIT)?;
-            // Entries are given back in batches, so the adapter needs more than the consumer does.
+            // Consumed entries are returned to the adapter in batches, so the ring must be larger
+            // than what the consumer asked for.
             let entries = u16::try_from(needed.checked_mul(2)?.clamp(MIN_RING, MAX_RING)).ok()?;
             Some(Self {
                 max_cqe: needed.checked_sub(SPARE)?,
@@ -118,12 +119,13 @@ pub(crate) struct Cq<M: Member> {
     doorbell: cxgb4::Doorbell,
     #[pin]
     state: SpinLockIrq<poll::PollState<M>>,
+    /// Fails the CQ's QPs after an overrun, in process context.
     #[pin]
     overrun: Work<Self>,
 }
 
 impl<M: Member> Cq<M> {
-    /// Has a user's library look, at its next poll, for queue pairs that it has to flush.
+    /// Sets `qp_err` in the status page, so that libcxgb4's next poll looks for QPs to flush.
     pub(crate) fn set_error_flag(&self) {
         let flag = self
             .size
@@ -132,18 +134,19 @@ impl<M: Member> Cq<M> {
         warn_on!(self.ring.write(flag, 1u8).is_none());
     }
 
-    /// Raises a completion event for a user, whose library has a flush to do.
+    /// Raises a completion event for a user, so that libcxgb4 polls and thereby flushes.
     pub(crate) fn wake_user(&self) {
         self.consumer.notify();
     }
 
-    /// Notifies a consumer in the kernel that is waiting for that.
+    /// Calls a kernel consumer's completion handler, if it has armed the CQ.
     pub(crate) fn wake_if_armed(&self) {
         if !self.of_user {
             self.consumer.notify();
         }
     }
 
+    /// Lets the user map the ring and the GTS register, and writes the response for libcxgb4.
     fn offer_to_user(&self, udata: &mut Udata<'_>) -> Result {
         let doorbell = self
             .hw
@@ -217,7 +220,7 @@ impl<M: Member> CqObject<M> {
         }
         let entry = cqs.insert(id, cq.consumer.clone())?;
 
-        // The firmware comes last, so that nothing can fail that would need it undone.
+        // The `FW_RI_RES_WR` comes last, so that no later failure requires a reset of the CQ.
         let create = FwRiRes::write_cq(&IngressQueue {
             iqid: id,
             iqsize: size.entries,
@@ -230,13 +233,14 @@ impl<M: Member> CqObject<M> {
         Ok(Self { cq, entry, queue })
     }
 
-    /// How many completions the consumer can count on.
+    /// Returns the number of CQEs that the consumer can count on.
     pub(crate) fn entries(&self) -> u32 {
         self.cq.size.max_cqe
     }
 
     pub(crate) fn release(self) {
-        // It goes first, as the queue holds its index.
+        // Remove the table's entry first, because releasing the queue frees the CQID that is its
+        // index.
         drop(self.entry);
         self.queue.release(&self.cq.hw);
     }

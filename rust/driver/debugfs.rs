@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The files in `iw_cxgb4/<PCI address>/`. Their formats are described in `Documentation/`.
+//!
+//! Each file is a function that prints the first row at or after the position `from`, and returns
+//! that row's position. It runs in the reader's task, and no lock is held between rows.
 
 mod eps;
 mod health;
@@ -41,7 +44,7 @@ impl fmt::Display for Mapped {
     }
 }
 
-/// Creates a directory in `top` with the files of `health`, which stay when the adapter has failed.
+/// Creates a directory in `top` with only the files that stay when the adapter has failed.
 pub(crate) fn create_health(top: &Arc<Dir>, device: &Device, health: Health) -> Result<Dir> {
     let health = Arc::new(health, GFP_KERNEL)?;
     let mut dir = Dir::new(device.hw.adapter.name(), Some(top));

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The parts of one adapter's driver, and which of them each message goes to.
+//! Owns the parts of one adapter's driver, and passes each message from the adapter to its part.
+//!
+//! Messages arrive in cxgb4's softirq, with no lock of ours held.
 
 use crate::{
     cm::{
@@ -47,7 +49,7 @@ pub(crate) struct Device {
     pub(crate) cqs: Cqs,
     pub(crate) qps: qp::Qps,
     pub(crate) cm: Arc<Cm>,
-    /// The RDMA core has finished registering it.
+    /// Set once the RDMA core has finished registering the device.
     pub(crate) registered: AtomicFlag,
 }
 
@@ -66,7 +68,9 @@ impl Device {
         Ok(Arc::new(device, GFP_KERNEL)?)
     }
 
-    /// Passes on an entry of an ingress queue, in softirq context.
+    /// Dispatches a CQ notification or a CPL. A `CPL_FW6_MSG` goes by its type: `FW6_TYPE_WR_RPL`
+    /// to [`Self::fw6_wr_rpl`], `FW6_TYPE_CQE` to [`qp::async_error()`], and any other, like all
+    /// other CPLs, to [`cm::receive()`].
     pub(crate) fn receive(&self, ingress: &cxgb4::Ingress<'_>) -> Result {
         let message = match ingress {
             cxgb4::Ingress::Notification(cq) => {
@@ -88,6 +92,8 @@ impl Device {
         Ok(())
     }
 
+    /// Handles a `FW6_TYPE_WR_RPL`. Its cookie tells whether it answers a verb's `FW_RI_RES_WR` or
+    /// `FW_ULPTX_WR`, or an endpoint's `FW_RI_INIT_WR`.
     #[inline(never)]
     fn fw6_wr_rpl(&self, raw: u64, status: u8) {
         let describe = || trace::MessageSummary {

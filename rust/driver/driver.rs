@@ -14,7 +14,7 @@ macro_rules! log {
     };
 }
 
-/// Does the same for what the adapter, a peer or a user could flood the log with.
+/// Like `log!`, but rate-limited, for lines that the adapter, a peer or a user can cause at will.
 macro_rules! log_ratelimited {
     ($level:ident, $adapter:expr, $($text:tt)+) => {
         abstractions::ratelimited!(

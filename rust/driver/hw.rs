@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The adapter, as the parts of the driver need it.
+//! What all parts of the driver share of one adapter: its limits, its pools of ids and memory, its
+//! outstanding firmware requests, its doorbell state and its counters.
+//!
+//! [`Hw`] has no lock of its own. Each of its parts that changes has one, or is atomic.
 
 pub(crate) mod context;
 pub(crate) mod cookie;
@@ -41,10 +44,10 @@ use t4::{
 };
 use wr_log::WrLog;
 
-/// The memory for the records of a queue.
+/// The slots in which a queue keeps the driver's record of each WQE or completion.
 pub(crate) type Slots<T> = KVVec<Option<T>>;
 
-/// Returns that for a queue of `size` entries.
+/// Allocates `size` empty slots. It may sleep.
 pub(crate) fn empty_slots<T>(size: usize) -> Result<Slots<T>> {
     let mut slots = KVVec::with_capacity(size, GFP_KERNEL)?;
     for _ in 0..size {
@@ -57,7 +60,7 @@ pub(crate) fn empty_slots<T>(size: usize) -> Result<Slots<T>> {
 #[pin_data]
 pub(crate) struct Hw {
     pub(crate) adapter: Arc<Adapter>,
-    /// For work that must not sleep on the firmware, or on other work.
+    /// The device's workqueue. Its items must not sleep for the firmware, or for other items.
     pub(crate) work: workqueue::Handle,
     pub(crate) limits: Limits,
     pub(crate) resources: Resources,
@@ -66,6 +69,7 @@ pub(crate) struct Hw {
     pub(crate) stats: Arc<Stats>,
     /// The [`abi::T4DevStatusPage`] that users map.
     pub(crate) status: Arc<SharedPage>,
+    /// Present if the parameter `c4iw_wr_log` was set when the adapter came up.
     pub(crate) wr_log: Option<Pin<KBox<WrLog>>>,
     #[pin]
     pub(crate) doorbells: Doorbells,
@@ -110,7 +114,7 @@ impl Hw {
         }
     }
 
-    /// Counts and logs something from the adapter that is dropped.
+    /// Counts and logs a message or CQE that the driver drops, because nothing expects it.
     #[cold]
     pub(crate) fn stray(&self, what: fmt::Arguments<'_>) {
         self.stats.stray.bump();
@@ -127,7 +131,7 @@ impl Hw {
         wanted > most
     }
 
-    /// Does the same for a connection's read depths.
+    /// Tells whether `ird` or `ord` exceeds `max_qp_rd_atom`, and if so logs that.
     pub(crate) fn exceeds_depth(&self, ird: u32, ord: u32) -> bool {
         self.exceeds("max_qp_rd_atom", ird.max(ord), self.limits.max_read_depth())
     }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How a device comes and goes with its adapter.
+//! Creates a device when cxgb4 brings an adapter up, and removes it when the adapter stops.
+//!
+//! Creating and removing run in the task that calls from cxgb4, and may sleep.
 
 use crate::{
     debugfs,
@@ -40,7 +42,7 @@ const PREVIOUS_REGISTRATION_TIMEOUT: Delta = Delta::from_secs(10);
 /// The driver, as cxgb4 sees it.
 pub(crate) struct Uld {
     debugfs: Arc<Dir>,
-    /// The end of the latest device's registration.
+    /// Signalled when the registration of the newest device has ended.
     latest: Pin<KBox<Mutex<Option<Arc<Latch>>>>>,
 }
 
@@ -55,8 +57,9 @@ impl Uld {
 
 /// The device's registration with the RDMA core.
 ///
-/// cxgb4 holds the RTNL when a port comes up, and the core's clients may take that. So it is made
-/// by a worker. Devices take turns, because the core numbers them in the order that they come.
+/// A worker registers the device, because cxgb4 holds the RTNL when a port comes up, and the core's
+/// clients may take that lock. Each device waits for the one before it, because the core numbers
+/// devices in the order in which they register.
 #[pin_data]
 struct RegistrationWork {
     device: Arc<Device>,
@@ -92,7 +95,7 @@ impl WorkItem for RegistrationWork {
     }
 }
 
-/// A device, with what must not outlive its adapter.
+/// A device, with its registration, debugfs files and workqueues, which must end with its adapter.
 pub(crate) struct Running {
     device: Arc<Device>,
     registration_work: Arc<RegistrationWork>,
@@ -104,7 +107,7 @@ pub(crate) struct Running {
 
 impl Running {
     fn new(adapter: &Arc<Adapter>, uld: &Uld) -> Result<Self> {
-        // Storage reconnects through this queue, also when memory is short.
+        // Storage protocols reconnect through this workqueue, so it must run when memory is short.
         let work = workqueue::Workqueue::new(c"iw_cxgb4", workqueue::Reclaim::Needed)?;
         let device = Device::new(adapter, work.handle())?;
         let registration_queue =
@@ -167,8 +170,10 @@ impl cxgb4::Driver for Uld {
             .enqueue(running.registration_work.clone());
     }
 
-    /// Unregistering waits for the core's consumers, and they for their connections and queues.
-    /// So all of those are ended first, in ways that need no answer from the adapter.
+    /// Removes the device. If the adapter has failed, returns the debugfs directory that says why.
+    ///
+    /// Unregistering waits for the core's consumers, and those wait for their connections and QPs.
+    /// So the connections and QPs are ended first, in ways that need no answer from the adapter.
     fn stop(running: &Running, why: Stop) -> Option<Dir> {
         let device = &running.device;
         let adapter = &running.device.hw.adapter;

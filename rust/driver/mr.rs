@@ -2,8 +2,11 @@
 
 //! Memory regions.
 //!
-//! A region is an entry of the adapter's translation and protection table, and a list of pages in
-//! the adapter's memory. Its stag is the entry's index, above a key of one byte.
+//! A region is an entry of the translation and protection table (TPT) and a physical buffer list
+//! (PBL), both in the adapter's memory. Its stag is the entry's index, followed by a key of one
+//! byte.
+//!
+//! Creating and deregistering a region sleep for the firmware. A region has no lock.
 
 mod mem_write;
 mod tpt_entry;
@@ -61,7 +64,7 @@ pub(crate) fn max_fast_pages(info: &Info) -> u32 {
     }
 }
 
-/// Translates a consumer's access flags.
+/// Converts a consumer's access flags to the `perm` field of a TPT entry.
 pub(crate) fn tpt_perm(access: rdma::Access) -> u8 {
     let bit = |wanted, bit| if wanted { bit } else { 0 };
     tpt::FW_RI_MEM_ACCESS_LOCAL_READ
@@ -72,15 +75,18 @@ pub(crate) fn tpt_perm(access: rdma::Access) -> u8 {
 
 /// The pages that a consumer has chosen for the next fast registration of a region.
 ///
-/// A consumer uses a region from one place at a time; nothing unsafe follows if it does not.
+/// The list has no lock, because a consumer maps and registers a region from one thread at a time.
+/// Nothing unsafe follows if it does not.
 struct PageList {
-    /// Big-endian, and followed by zeros up to a multiple of four, as the adapter reads them.
+    /// The pages' DMA addresses as the adapter reads them: big-endian, and followed by zeros up to
+    /// a multiple of four.
     addresses: Arc<DmaBuffer>,
     len: Atomic<usize>,
     capacity: usize,
 }
 
-/// A protection domain. To the adapter it is only a number; it leads its objects to their device.
+/// A protection domain. The adapter knows only its PDID. The other fields let a verb that is given
+/// only the PD reach the device.
 pub(crate) struct Pd {
     pub(crate) hw: Arc<Hw>,
     pub(crate) regions: Regions,
@@ -122,7 +128,7 @@ impl Mr {
     }
 }
 
-/// A region that allows `access` to all addresses.
+/// Returns a TPT entry that allows `access` to all addresses.
 fn unbounded_tpte(access: rdma::Access) -> TptAttributes {
     TptAttributes {
         stagstate: true,
@@ -155,7 +161,8 @@ impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
         tpte.ps = const { PAGE_SHIFT.to_le_bytes()[0] as u32 - MIN_PAGE_SHIFT };
         tpte.va = memory.iova;
         match memory.length {
-            // The table cannot say "empty"; a region that allows nothing is as good.
+            // A TPT entry cannot express a length of 0. One that permits no access has the same
+            // effect.
             0 => tpte.perm = 0,
             length => tpte.len = length,
         }

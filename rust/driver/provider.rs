@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The device as the RDMA core sees it.
+//! Registers the device with the RDMA core, and answers the core's queries about it and its ports.
+//!
+//! The core calls these in a task, and they take no lock of ours.
 
 mod cm;
 mod counters;
@@ -45,7 +47,7 @@ use t4::{
     wqe, //
 };
 
-/// The device, registered.
+/// The device's registration with the RDMA core. Dropping it unregisters the device.
 pub(crate) type Registration = rdma::Registration<Device>;
 
 /// The page sizes of a memory region: 4 KiB to 128 MiB.

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared receive queues.
+//! Shared receive queues (SRQs): creating them, and posting and completing a kernel consumer's WRs.
+//!
+//! libcxgb4 fills the ring of a user's SRQ by itself. An SRQ's spinlock is taken after a QP's.
 
 use crate::{
     hw::{
@@ -50,26 +52,28 @@ use t4::{
     wqe, //
 };
 
-/// The buffers of a request that is kept back, and how many of them are in use.
+/// The SGEs of a WR that has not been written to the ring yet. The first `count` are valid.
 struct PendingSges {
     sges: [wqe::FwRiSge; wqe::T4_MAX_RECV_SGE],
     count: usize,
 }
 
+/// The part of an SRQ that is under its lock.
 struct SrqState {
     requests: queues::SharedQueue<Slots<Option<WrId>>, Slots<(WrId, PendingSges)>>,
     wq_pidx: u16,
-    /// The consumer is told once when fewer requests than this are left.
+    /// The consumer gets one `IB_EVENT_SRQ_LIMIT_REACHED` when fewer WRs than this are left.
     limit: u32,
 }
 
 /// A shared receive queue, as its queue pairs share it. Its lock is taken after theirs.
 #[pin_data]
 pub(crate) struct Srq {
-    /// The number by which connections name it.
+    /// The SRQ's index, by which a `FW_RI_TYPE_INIT` names it.
     pub(crate) index: u32,
     ring: ring::Ring,
-    /// The number by which completions name the first entry of its table.
+    /// The index of the SRQ's first RQT entry among those of all RQTs, which is how CQEs count
+    /// them.
     rqt_abs_idx: u32,
     consumer: srq::Handle,
     of_user: bool,
@@ -78,7 +82,7 @@ pub(crate) struct Srq {
 }
 
 impl Srq {
-    /// Gives the adapter the requests that it can take now.
+    /// Writes the pending WRs that the adapter can take now to the ring, and rings the doorbell.
     fn post_pending(&self, state: &mut SpinLockIrqGuard<'_, SrqState>) -> Result {
         let mut writer = self.ring.writer(state.wq_pidx)?;
         while let Some((index, PendingSges { sges, count })) = state.requests.next_to_post() {
@@ -90,7 +94,7 @@ impl Srq {
         Ok(())
     }
 
-    /// Hands back the request in entry `entry` of the adapter's tables.
+    /// Completes the WQE in the RQT entry with the absolute index `entry`, and returns its WR's id.
     pub(crate) fn take(&self, entry: u32) -> Result<WrId, queues::Unexpected> {
         let index = entry
             .checked_sub(self.rqt_abs_idx)
@@ -98,7 +102,7 @@ impl Srq {
         let mut state = self.state.lock();
         let id = state.requests.take(index as usize)?;
 
-        // A queue that has had requests is in the host's memory, so this cannot fail.
+        // This cannot fail, because an SRQ's ring is always in the host's memory.
         warn_on!(self.post_pending(&mut state).is_err());
         if state.requests.outstanding() < state.limit as usize {
             state.limit = 0;
@@ -108,6 +112,7 @@ impl Srq {
         Ok(id)
     }
 
+    /// Lets the user map the ring and its doorbell, and writes the response for libcxgb4.
     fn offer_to_user(&self, hw: &Hw, udata: &mut Udata<'_>) -> Result {
         let size = self.ring.size;
         let keys = self.ring.offer_to_user(hw, udata)?;
@@ -125,6 +130,7 @@ impl Srq {
 }
 
 impl SrqState {
+    /// Checks a consumer's WRs and adds them to the pending ones, up to the first that fails.
     fn accept(&mut self, requests: &mut Chain<ReceiveRequest>) -> Result {
         while let Some(request) = requests.front() {
             wqe::check_recv_sges(ring::to_fw_sges(request.buffers()))?;
@@ -174,7 +180,7 @@ fn ring_size(
     {
         return Err(E2BIG);
     }
-    // Completions name a request by its place in the table, so the ring has the same size.
+    // A CQE names a WQE by its RQT entry, so the ring must have as many entries as the RQT.
     let entries = requests.checked_add(1).ok_or(E2BIG)?;
     let entries = entries.max(t4::queue::MIN_RQT_ENTRIES).next_power_of_two();
     ring::RingSize::for_rq(hw, entries, owner)
@@ -241,7 +247,8 @@ impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqO
         match (change.max_requests, change.limit) {
             (Some(_), _) => return Err(EINVAL),
             (None, Some(limit)) => self.srq.state.lock().limit = limit,
-            // The library watches the limit itself, and this is how it has the event raised.
+            // libcxgb4 watches the limit itself, and asks for the event with a modify that changes
+            // nothing.
             (None, None) if self.srq.of_user => self.srq.consumer.report_limit_reached(),
             (None, None) => {}
         }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The MPA start-up exchange of RFC 5044, with the enhancements of RFC 6581.
+//!
+//! These are pure functions and values. The endpoint's state machine calls them under its lock.
 
 mod frame;
 mod terminate;

@@ -61,7 +61,7 @@ impl Status {
         !before_lookup && !self.is_negative_advice()
     }
 
-    /// Whether an active open fails with this status every day, so that it is not worth logging.
+    /// Whether this status is a normal way for an active open to fail, and so is not worth logging.
     pub fn is_routine(self) -> bool {
         matches!(
             self,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The headers and options of an incoming TCP SYN.
+//! Parses the headers and options of an incoming TCP SYN. A peer chooses these bytes, so every
+//! length is checked.
 
 use core::net;
 
@@ -108,7 +109,8 @@ fn header_len(words: u8) -> Option<usize> {
 }
 
 impl Syn {
-    /// Reads an Ethernet frame that nobody has checked, which must be an IPv4 SYN.
+    /// Parses an unchecked Ethernet frame from a `CPL_RX_PKT`. Returns `None` unless it is an IPv4
+    /// SYN.
     ///
     /// Only the first [`MAX_HEADERS`] bytes are looked at.
     pub fn from_frame(frame: &[u8]) -> Option<Self> {

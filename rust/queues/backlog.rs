@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Completions that wait to be polled.
+//! Completions that wait to be polled, under their CQ's lock.
 //!
-//! They leave in the order in which they came, except that those of a queue pair that is destroyed
-//! leave at once. Thousands of queue pairs may share a CQ, so that must not take a pass over the
-//! completions of the others. Each entry is therefore in two lists: that of all entries, and that
-//! of its queue pair.
+//! They leave in the order in which they came, except that those of a destroyed QP are discarded at
+//! once. Thousands of QPs may share a CQ, so discarding must not take a pass over the completions
+//! of the others. Each entry is therefore in two lists: that of all entries, and its QP's
+//! [`QpChain`].
 
 use core::{
     iter,
@@ -14,7 +14,7 @@ use core::{
 
 /// A value in a [`Backlog`], with the indices of its neighbours.
 pub struct BacklogNode<T> {
-    /// `None` if the slot has been used before, and is free now. `newer` is then the next such.
+    /// `None` if the slot has been used before and is free now. `newer` is then the next free slot.
     value: Option<T>,
     qp: u32,
     older: Option<u16>,
@@ -23,7 +23,7 @@ pub struct BacklogNode<T> {
     previous_of_qp: Option<u16>,
 }
 
-/// The way to one queue pair's entries. The caller keeps one for each queue pair.
+/// The head of the list of one QP's entries, newest first. The caller keeps one for each QP.
 pub struct QpChain {
     qp: u32,
     /// Where the queue pair's last entry was put. It may have left since.
@@ -31,7 +31,7 @@ pub struct QpChain {
 }
 
 impl QpChain {
-    /// Starts the trail of queue pair `qp`, which must have no other.
+    /// Starts the chain of QP `qp`, which must have no other.
     pub fn new(qp: u32) -> Self {
         Self { qp, newest: None }
     }
@@ -43,7 +43,8 @@ pub struct Backlog<S> {
     len: usize,
     oldest: Option<u16>,
     newest: Option<u16>,
-    /// The first of the slots that have become free. If there is none, the first `len` are in use.
+    /// The head of the list of freed slots. If that is empty, exactly the first `len` slots are in
+    /// use.
     free: Option<u16>,
 }
 
@@ -125,7 +126,7 @@ impl<T, S: DerefMut<Target = [Option<BacklogNode<T>>]>> Backlog<S> {
         Ok(())
     }
 
-    /// Takes the value at `index` out of the order, if there is one.
+    /// Unlinks and returns the value at `index`, if there is one, and frees its slot.
     fn remove(&mut self, index: Option<u16>) -> Option<(u32, T)> {
         let free = self.free;
         let entry = self.slot_mut(index)?;
@@ -153,10 +154,10 @@ impl<T, S: DerefMut<Target = [Option<BacklogNode<T>>]>> Backlog<S> {
         self.remove(self.oldest)
     }
 
-    /// Drops the values of the queue pair that `chain` is for, in a time that goes by their number.
+    /// Drops the values of the QP that `chain` is for, in a time proportional to their number.
     pub fn discard(&mut self, chain: QpChain) {
-        // The trail ends at the first entry that has left, since all older ones left before it.
-        // That entry's slot is free, or is another queue pair's, or has just been emptied here.
+        // The chain ends at the first entry that has left, since all older ones left before it.
+        // That entry's slot is free, or is another QP's, or has just been emptied here.
         let mut index = chain.newest;
         while let Some(entry) = self.slot(index).filter(|entry| entry.qp == chain.qp) {
             let previous = entry.previous_of_qp;

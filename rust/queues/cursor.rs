@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The consumer's place in a ring of completions that the adapter writes.
+//! The consumer's position in a CQ's ring, under the CQ's lock.
 //!
-//! The last word of an entry is its *stamp*. The top bit of that is the generation, which flips
-//! each time that the adapter wraps around; the rest includes the time.
+//! Each CQE has a word `bits_type_ts`, which the adapter writes last. Its top bit is the
+//! generation, which flips each time that the adapter wraps around. The rest includes a timestamp.
 
 const GENBIT_SHIFT: u32 = 63;
 
-/// Where the next entry will be, and how many the adapter has not been told that it may reuse.
+/// A CQ's cidx and generation, and the consumed CQEs that have not been returned to the adapter.
 #[derive(Clone, Copy)]
 pub struct Cursor {
     size: u16,
@@ -19,7 +19,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// Starts on a zeroed ring of `size` entries. No report will be of more than `max_cidx_inc`.
+    /// Starts on a zeroed ring of `size` CQEs. No GTS write will return more than `max_cidx_inc`.
     pub fn new(size: u16, max_cidx_inc: u16) -> Self {
         Self {
             size,
@@ -31,42 +31,43 @@ impl Cursor {
         }
     }
 
-    /// The index of the next entry.
+    /// The index of the next CQE.
     #[inline]
     pub fn cidx(&self) -> u16 {
         self.cidx
     }
 
-    /// The index of the entry that was consumed last.
+    /// The index of the CQE that was consumed last.
     #[inline]
     pub fn previous_cidx(&self) -> u16 {
         let last = self.size.saturating_sub(1);
         self.cidx.checked_sub(1).unwrap_or(last)
     }
 
-    /// The stamp that that entry had. If it has another now, the adapter has overrun the ring.
+    /// The `bits_type_ts` that the last CQE had when it was consumed. If the ring has another value
+    /// there now, the adapter has overrun it.
     #[inline]
     pub fn last_bits_type_ts(&self) -> u64 {
         self.last_bits_type_ts
     }
 
-    /// The generation that the next entry will have.
+    /// The generation that the next CQE will have.
     pub fn generation(&self) -> bool {
         self.generation
     }
 
-    /// How many consumed entries the adapter has not been told of.
+    /// How many CQEs have been consumed since the last GTS write.
     pub fn cidx_inc(&self) -> u16 {
         self.cidx_inc
     }
 
-    /// Whether `bits_type_ts`, read at [`Self::cidx`], is that of a new entry.
+    /// Whether `bits_type_ts`, read at [`Self::cidx`], is that of a new CQE.
     #[inline]
     pub fn is_new(&self, bits_type_ts: u64) -> bool {
         (bits_type_ts >> GENBIT_SHIFT != 0) == self.generation
     }
 
-    /// Moves past an entry. Returns a number of entries if it is time to tell the adapter of them.
+    /// Moves past a CQE. If a GTS write is due, returns the cidx increment for it.
     #[inline]
     pub fn advance(&mut self, bits_type_ts: u64) -> Option<u16> {
         self.last_bits_type_ts = bits_type_ts;
@@ -79,7 +80,7 @@ impl Cursor {
         (self.cidx_inc >= self.gts_threshold).then(|| self.take_cidx_inc())
     }
 
-    /// Returns the number of entries that the adapter is about to be told of.
+    /// Returns the cidx increment for a GTS write that the caller is about to make, and resets it.
     #[inline]
     pub fn take_cidx_inc(&mut self) -> u16 {
         core::mem::take(&mut self.cidx_inc)
@@ -87,7 +88,8 @@ impl Cursor {
 
     /// After an overrun, skips to where the adapter will write next.
     ///
-    /// `bits_type_ts` reads the stamp at an index, and `write_gts` tells the adapter of consumed entries.
+    /// `bits_type_ts` reads that word of the CQE at an index, and `write_gts` returns consumed CQEs
+    /// to the adapter.
     pub fn catch_up(&mut self, bits_type_ts: impl Fn(u16) -> u64, mut write_gts: impl FnMut(u16)) {
         let newest = bits_type_ts(0) >> GENBIT_SHIFT;
         let pidx = (1..self.size).find(|&cidx| bits_type_ts(cidx) >> GENBIT_SHIFT != newest);

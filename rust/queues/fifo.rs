@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A ring of values.
+//! A ring of values with a cidx and a pidx, as a work queue has. Its owner supplies the lock.
 
 use core::ops::DerefMut;
 

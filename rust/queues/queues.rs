@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The bookkeeping of work queues: which request a report of the adapter completes, in what order
-//! the consumer hears of it, and what a flush does.
+//! The bookkeeping of work queues and CQs: which WQE a CQE completes, in what order the consumer
+//! gets the completions, and what a flush does. Nothing here locks: the caller holds the lock of
+//! the QP, the SRQ or the CQ.
 //!
 //! Nothing here knows the kernel or a format of the adapter, so the tests on the host run the code
 //! that ships. The caller supplies each queue's memory, as a slice of empty slots, and its own
@@ -39,12 +40,12 @@ pub use shared::SharedQueue;
 pub enum Outcome {
     /// The adapter has carried it out.
     Done,
-    /// The adapter has reported this status for it.
+    /// The adapter has written a CQE with this error status for it.
     Failed(u8),
     /// It was outstanding when its queue was flushed, or was posted afterwards.
     Flushed,
 }
 
-/// A report of the adapter that matches no outstanding request. It has changed nothing.
+/// The error for a CQE that matches no outstanding WQE. That CQE has completed nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unexpected;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Receive queues of one queue pair, which the adapter uses up in order.
+//! The outstanding WQEs of a QP's own RQ, which the adapter consumes in order. It is under the QP's
+//! lock.
 
 use crate::{
     Fifo,
@@ -36,14 +37,14 @@ impl<R, S: DerefMut<Target = [Option<R>]>> ReceiveQueue<S> {
         self.flushed
     }
 
-    /// Appends a request, or gives it back if every slot is taken. One that the adapter is to see
-    /// needs [`Fifo::room`].
+    /// Appends a request, or gives it back if every slot is taken. Before a request that is also
+    /// written to the ring, the caller must check [`Fifo::room`].
     #[inline]
     pub fn push(&mut self, request: R) -> Result<(), R> {
         self.requests.push_into_any_slot(request)
     }
 
-    /// Hands back the request that a message has used up. After a flush, reports are ignored.
+    /// Hands back the oldest request, for which a CQE has come. After a flush, CQEs are ignored.
     #[inline]
     pub fn report(&mut self) -> Result<Option<R>, Unexpected> {
         if self.flushed {
@@ -52,7 +53,7 @@ impl<R, S: DerefMut<Target = [Option<R>]>> ReceiveQueue<S> {
         self.requests.pop().ok_or(Unexpected).map(Some)
     }
 
-    /// Ends all requests, and all that are pushed from now on.
+    /// Marks all requests as flushed, including those that are pushed from now on.
     pub fn flush(&mut self) {
         self.flushed = true;
     }

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Send queues.
+//! Puts the completions of an SQ in order, under the QP's lock.
 //!
-//! The adapter carries requests out in order, but does not report them so. It says nothing of an
-//! unsignalled request that succeeds. It reports every read, signalled or not, when the response
-//! has come, which may be long after later requests; and that report does not say which read it is.
+//! The adapter carries out WQEs in order, but its CQEs are not in that order. It writes no CQE for
+//! an unsignalled WQE that succeeds. It writes one for every read, signalled or not, when the
+//! response has come. That may be long after the CQEs of later WQEs, and the CQE does not say which
+//! read it is for.
 
 use crate::{
     Fifo,
@@ -57,18 +58,20 @@ impl<R> SendWqe<R> {
         }
     }
 
-    /// What the adapter has reported, if anything.
+    /// The outcome that a CQE has reported for this WQE, if one has.
     pub fn outcome(&self) -> Option<Outcome> {
         self.outcome
     }
 }
 
+/// How far the flush of an SQ has got.
 #[derive(Clone, Copy, PartialEq, Hash)]
 enum FlushStage {
     NotFlushed,
-    /// Requests that had ended in order before the flush still go out as they ended.
+    /// Requests that had completed in order before the flush are still handed back with their own
+    /// outcome.
     Begun,
-    /// One request has gone out as flushed, so no later one may seem to have succeeded.
+    /// One request has been handed back as flushed, so no later one may seem to have succeeded.
     Flushing,
 }
 
@@ -76,11 +79,12 @@ enum FlushStage {
 #[cfg_attr(feature = "host", derive(Clone, Hash))]
 pub struct SendQueue<S> {
     requests: Fifo<S>,
-    /// So many of the oldest requests hold nothing up and, as far as is known, need no completion.
+    /// The number of oldest requests that need no completion, as far as is known: they are
+    /// unsignalled, have not failed, and await no read response.
     silent: usize,
-    /// None of so many of the oldest requests is a read that awaits its response.
+    /// The number of oldest requests among which no read awaits its response.
     answered: usize,
-    /// Only so many of the oldest requests can have an outcome.
+    /// The number of oldest requests that may have an outcome. No later request has one.
     reported: usize,
     flush_stage: FlushStage,
 }
@@ -109,14 +113,14 @@ impl<R, S: DerefMut<Target = [Option<SendWqe<R>>]>> SendQueue<S> {
         self.flush_stage != FlushStage::NotFlushed
     }
 
-    /// Appends a request, or gives it back if every slot is taken. One that the adapter is to see
-    /// needs [`Fifo::room`].
+    /// Appends a request, or gives it back if every slot is taken. Before a request that is also
+    /// written to the ring, the caller must check [`Fifo::room`].
     #[inline]
     pub fn push(&mut self, wqe: SendWqe<R>) -> Result<(), SendWqe<R>> {
         self.requests.push_into_any_slot(wqe)
     }
 
-    /// Notes the adapter's report on the request at `index`. After a flush, reports are ignored.
+    /// Records the outcome from a CQE for the WQE at `index`. After a flush, CQEs are ignored.
     #[inline]
     pub fn report(&mut self, index: usize, outcome: Outcome) -> Result<(), Unexpected> {
         if self.is_flushed() {
@@ -125,8 +129,9 @@ impl<R, S: DerefMut<Target = [Option<SendWqe<R>>]>> SendQueue<S> {
         self.record_outcome(self.requests.offset_of(index).ok_or(Unexpected)?, outcome)
     }
 
-    /// Does what [`Self::report`] of a success and then [`Self::pop`] would, if that hands back
-    /// just the oldest request, as it mostly does. Otherwise it does nothing.
+    /// The fast path for a successful CQE: hands back the oldest request, if that is at `index`, is
+    /// signalled, and no other outcome is waiting. Otherwise it does nothing, and the caller must
+    /// use [`Self::report`] and [`Self::pop`].
     #[inline(always)]
     pub fn pop_if_next(&mut self, index: usize) -> Option<R> {
         let plain = self.flush_stage == FlushStage::NotFlushed && self.reported == 0;
@@ -138,7 +143,7 @@ impl<R, S: DerefMut<Target = [Option<SendWqe<R>>]>> SendQueue<S> {
         Some(wqe.request)
     }
 
-    /// Notes the response to the oldest read that has had none.
+    /// Records the outcome from a read response's CQE, for the oldest read that has none.
     #[inline]
     pub fn report_read(&mut self, outcome: Outcome) -> Result<(), Unexpected> {
         if self.is_flushed() {
@@ -167,14 +172,15 @@ impl<R, S: DerefMut<Target = [Option<SendWqe<R>>]>> SendQueue<S> {
         Ok(())
     }
 
-    /// Ends all requests that the adapter has not, and all that are pushed from now on.
+    /// Marks as flushed all requests that the adapter has not completed, including those that are
+    /// pushed from now on.
     pub fn flush(&mut self) {
         if self.flush_stage == FlushStage::NotFlushed {
             self.flush_stage = FlushStage::Begun;
         }
     }
 
-    /// Hands back the next request that the consumer is to hear of.
+    /// Hands back the next request for which the consumer gets a completion.
     ///
     /// The unsignalled requests before it are dropped, unless they are flushed too.
     #[inline]
@@ -210,7 +216,8 @@ impl<R, S: DerefMut<Target = [Option<SendWqe<R>>]>> SendQueue<S> {
         })
     }
 
-    /// Advances `silent`, and returns the outcome of the request there if it can go out.
+    /// Advances `silent`, and returns the outcome of the request after those, if it can be handed
+    /// back.
     #[inline]
     fn next_in_order(&mut self) -> Option<Outcome> {
         loop {

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared receive queues.
+//! The outstanding WRs of an SRQ, under the SRQ's lock.
 //!
-//! Connections take requests in order but finish them in any, which leaves holes in the adapter's
-//! table. New requests are kept back until the holes have closed.
+//! Connections take WQEs in order but complete them in any order, which leaves holes in the RQT.
+//! New WRs are kept pending, and are not written to the ring, until the holes have closed.
 //!
-//! Each request tells the adapter an index. That is where the ring's tail was when the consumer
-//! posted it, as with the C driver, so all that are kept back together have the same one.
-//! Completions name a request by its entry in the table instead.
+//! Each WQE carries an index, which is the pidx at the time when the consumer posted it, as in the
+//! C driver. So all WRs that were pending together have the same index. A CQE names a WQE by its
+//! RQT entry instead.
 
 use crate::{
     Fifo,
@@ -17,11 +17,11 @@ use core::ops::DerefMut;
 
 /// The outstanding requests of a shared receive queue.
 pub struct SharedQueue<S, W> {
-    /// What the adapter has been given; `None` is a hole.
+    /// The requests that have been written to the ring. `None` is a hole.
     posted: Fifo<S>,
     holes: usize,
     waiting: Fifo<W>,
-    /// Where the tail of `posted` has stood while requests were being kept back.
+    /// The pidx of `posted` while requests were being kept pending.
     held_at: Option<usize>,
 }
 
@@ -59,8 +59,8 @@ where
         self.waiting.push((request, buffers))
     }
 
-    /// Returns the buffers of the next request that the adapter is to be given, and the index that
-    /// the request carries. It is to be called until it returns `None`, after every change.
+    /// Returns the index and the SGEs of the next WQE to write to the ring. After every change, the
+    /// caller must call this until it returns `None`.
     pub fn next_to_post(&mut self) -> Option<(usize, B)> {
         if self.holes != 0 {
             self.held_at = Some(self.posted.pidx());

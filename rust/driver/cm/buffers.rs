@@ -21,8 +21,8 @@ pub(super) enum Reserve {
 
 /// A connection's buffers for requests.
 ///
-/// The first mostly serves for all. If cxgb4 still has that, the other two are for an abort, and
-/// for the acknowledgement of an abort that crosses it.
+/// The first skb is reused for every request. If cxgb4 still has it, the other two are there for a
+/// `CPL_ABORT_REQ`, and for the `CPL_ABORT_RPL` to a peer's abort that crosses it.
 pub(super) struct Buffers([cxgb4::Reusable; 3]);
 
 impl Buffers {

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The connections that have ended badly of late, and how many have for each cause.
+//! Records the latest connections that have failed, and counts them by cause.
+//!
+//! A failure is an *ending* if an application chose it, and otherwise a *fault*. The records have a
+//! spinlock of their own, which is taken under an endpoint's.
 
 use crate::hw::{
     ring_log::RingLog,
@@ -23,12 +26,12 @@ use kernel::{
 };
 use rdma::iwarp::FourTuple;
 
-/// 2 to this power are remembered, of faults and of endings each.
+/// The latest 2^`KEPT_ORDER` faults are kept, and as many endings.
 const KEPT_ORDER: u32 = 8;
 
 /// One failed connection.
 #[derive(Clone, Copy)]
-pub(crate) struct Failed {
+pub(crate) struct FailedConnection {
     /// Nanoseconds since 1970.
     pub(crate) time: u64,
     /// The number by which tracepoints know the endpoint.
@@ -36,39 +39,41 @@ pub(crate) struct Failed {
     pub(crate) active: bool,
     pub(crate) ends: FourTuple,
     pub(crate) failure: Failure,
-    /// The real cause, which the state machine cannot know, was the listener's backlog.
+    /// Set if the real cause was the listener's full backlog, which the state machine cannot know.
     pub(crate) backlog_full: bool,
     pub(crate) error: Error,
     pub(crate) retries: u8,
     pub(crate) negotiation: Negotiation,
 }
 
-impl Failed {
-    /// Tells whether an application at either end has chosen this, as healthy ones do.
+impl FailedConnection {
+    /// Tells whether an application at either end has chosen this failure, as healthy ones also do.
     pub(crate) fn is_ending(&self) -> bool {
         match (self.failure.cause, self.failure.by) {
             _ if self.backlog_full => false,
             (Cause::Rejected, _) | (Cause::Aborted, Party::Consumer) => true,
-            // A listener that resets a request has not decided anything.
+            // A reset in answer to our MPA request is a fault: an application would have sent a
+            // reject.
             (Cause::Reset, _) => self.failure.stage != Phase::MpaReqSent,
             _ => false,
         }
     }
 }
 
-/// Apart, so that endings do not push faults out. `next` numbers the records of both.
+/// Faults and endings have separate logs, so that endings do not push faults out. `next` numbers
+/// the records of both.
 struct Logs {
-    faults: RingLog<(u64, Failed)>,
-    endings: RingLog<(u64, Failed)>,
+    faults: RingLog<(u64, FailedConnection)>,
+    endings: RingLog<(u64, FailedConnection)>,
     next: u64,
 }
 
 #[pin_data]
 pub(crate) struct Failures {
-    /// In the order of [`Cause::NAMES`].
+    /// The number of failures for each cause, in the order of [`Cause::NAMES`].
     pub(crate) by_cause: [Counter; Cause::NAMES.len()],
     pub(crate) backlog_full: Counter,
-    /// All that were no endings.
+    /// The number of failures that were not endings.
     pub(crate) faults: Counter,
     #[pin]
     logs: SpinLockBh<Logs>,
@@ -90,7 +95,7 @@ impl Failures {
         Arc::pin_init(failures, GFP_KERNEL)
     }
 
-    pub(super) fn add(&self, failed: Failed) {
+    pub(super) fn add(&self, failed: FailedConnection) {
         let by_cause = self.by_cause.get(failed.failure.cause as usize);
         let by_cause = by_cause.filter(|_| !failed.backlog_full);
         by_cause.unwrap_or(&self.backlog_full).bump();
@@ -105,7 +110,7 @@ impl Failures {
     }
 
     /// Returns the oldest record whose number is at least `from`, with that number.
-    pub(crate) fn next(&self, from: u64) -> Option<(u64, Failed)> {
+    pub(crate) fn next(&self, from: u64) -> Option<(u64, FailedConnection)> {
         let logs = self.logs.lock();
         let firsts = [&logs.faults, &logs.endings]
             .map(|log| log.since(0).find(|(_, record)| record.0 >= from));

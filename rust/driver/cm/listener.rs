@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Listeners: starting and stopping them.
+//! Starts and stops listeners, which the adapter calls servers and knows by their stid.
+//!
+//! Requests are sent from a task, under the listener's mutex. Replies and SYNs arrive in the
+//! softirq, and take only its spinlock.
 
 mod backlog;
 
@@ -76,7 +79,7 @@ use rdma::iwarp::{
     Listening, //
 };
 
-/// The pause before asking again of a filter that is busy with its last change.
+/// The pause before a request is repeated because the server's filter is busy with its last change.
 const BUSY_PAUSE: Delta = Delta::from_millis(1);
 /// The pause before trying again to send a stop request.
 const RETRY_PAUSE: Delta = Delta::from_millis(100);
@@ -99,14 +102,14 @@ enum RequestProgress {
 }
 
 struct ListenerState {
-    /// `None` once it has stopped listening.
+    /// The consumer's cm_id, or `None` once the listener has stopped accepting connections.
     id: Option<Listening>,
     start: RequestProgress,
     stop: RequestProgress,
     backlog: Backlog,
 }
 
-/// What a listener holds of cxgb4's, until the adapter has let go of it.
+/// The stid and the server, which a listener keeps until the adapter has stopped using them.
 struct ServerResources {
     _entry: Entry<RcuArc<Listener>>,
     server: Server,
@@ -115,6 +118,7 @@ struct ServerResources {
     _removal_delay: Use,
 }
 
+/// A listening endpoint.
 #[pin_data]
 pub(crate) struct Listener {
     rcu: RcuHead,
@@ -126,7 +130,7 @@ pub(crate) struct Listener {
     pub(crate) address: SocketAddr,
     pub(crate) identity: Identity,
     pub(super) tos: Option<u8>,
-    /// cxgb4 sleeps in a server's requests. This lock comes first.
+    /// This is a mutex because cxgb4 sleeps in a server's requests. It is taken before `state`.
     #[pin]
     resources: Mutex<Option<ServerResources>>,
     #[pin]
@@ -135,7 +139,8 @@ pub(crate) struct Listener {
     started: Latch,
     #[pin]
     released: Latch,
-    /// These two go on with stopping.
+    /// The timer retries a stop request that could not be sent. It and the reply to that request
+    /// both schedule `work`, which calls [`Self::stop`] again.
     #[pin]
     timer: Timer<Self>,
     #[pin]
@@ -183,6 +188,8 @@ impl Listener {
         Ok(Cookie::new(CookieKind::Stid, stid, serial))
     }
 
+    /// Enters the listener under its stid, and has cxgb4 send `CPL_PASS_OPEN_REQ` or set up a
+    /// filter.
     fn send_start(self: &Arc<Self>, server: Server, removal_delay: Use) -> Result<Progress> {
         let mut resources = self.resources.lock();
         let deadline = Deadline::after(timeout());
@@ -196,7 +203,8 @@ impl Listener {
             quarantined: None,
             _removal_delay: removal_delay,
         });
-        // Under a spinlock, either removal finds the entry or this sees it coming.
+        // The check is made under the spinlock, after the insertion. So either removal finds the
+        // listener in the table, or this sees that removal has begun.
         let wanted = |state: &ListenerState| state.id.is_some() && !self.cm.is_closing();
         while wanted(&self.state.lock()) {
             trace::request(&self.cm.hw.adapter, c"listen", self.stid);
@@ -219,7 +227,8 @@ impl Listener {
                 Err(errno(status.error()))
             }
             _ if woken => Err(ENODEV),
-            // It may yet start, so it must be stopped.
+            // The adapter has not answered, but may still start to listen, so it must be told to
+            // stop.
             _ => {
                 self.stop();
                 self.quarantine()
@@ -227,8 +236,13 @@ impl Listener {
         }
     }
 
-    /// Takes the adapter's reply to `replied_to`, in the softirq, and tells whether it was due.
-    pub(super) fn take_reply(self: &Arc<Self>, replied_to: ServerRequest, status: Status) -> bool {
+    /// Handles `CPL_PASS_OPEN_RPL` or `CPL_CLOSE_LISTSRV_RPL`, in the softirq. Tells whether the
+    /// listener was waiting for it.
+    pub(super) fn handle_reply(
+        self: &Arc<Self>,
+        replied_to: ServerRequest,
+        status: Status,
+    ) -> bool {
         let state = &mut *self.state.lock();
         let request = match replied_to {
             ServerRequest::Start => &mut state.start,
@@ -245,7 +259,8 @@ impl Listener {
         true
     }
 
-    /// Takes stopping as far as it can go now. The work item sees to the rest.
+    /// Stops accepting connections, and sends the stop request if that has not been done. Releases
+    /// the listener if no reply is awaited any more; otherwise the work item calls this again.
     pub(super) fn stop(self: &Arc<Self>) {
         let mut resources = self.resources.lock();
         let mut state = self.state.lock();
@@ -267,7 +282,8 @@ impl Listener {
         }
     }
 
-    /// Returns whether there is nothing to wait for.
+    /// Has cxgb4 send `CPL_CLOSE_LISTSRV_REQ` or remove the filter. Returns `true` if the server
+    /// has stopped, and `false` if a reply or a retry is to come.
     fn send_stop(self: &Arc<Self>, server: &mut Server) -> bool {
         trace::request(&self.cm.hw.adapter, c"unlisten", self.stid);
         let pause = match server.stop() {
@@ -291,6 +307,8 @@ impl Listener {
         }
     }
 
+    /// Counts the stid as quarantined, because the adapter has not answered, and returns
+    /// `ETIMEDOUT`.
     fn quarantine(&self) -> Result {
         if let Some(resources) = &mut *self.resources.lock() {
             self.cm.hw.stats.unanswered.bump();
@@ -299,7 +317,8 @@ impl Listener {
         Err(ETIMEDOUT)
     }
 
-    /// Lets go of everything, whatever the adapter has said.
+    /// Releases the cm_id and the stid and wakes all waiters, whether or not the adapter has
+    /// answered.
     pub(super) fn release(&self) {
         let mut resources = self.resources.lock();
         self.state.lock().id = None;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The way to a peer: its route, its next hop, and the adapter's queues for that port.
+//! Finds the path to a peer: its route, its L2T entry, the adapter's queues for its port, and the
+//! TCP options that follow. Nothing here sleeps, because a SYN needs its path in the softirq.
 
 use super::{
     Cm,
@@ -59,7 +60,7 @@ impl NextHop {
         } else {
             (egress.physical()?, route.mtu())
         };
-        // Before the neighbour, which a look-up creates.
+        // Check the port first, because looking up a neighbour creates one.
         let port = cm.hw.adapter.port_of(&physical)?;
         let neighbour = route.next_hop()?;
 
@@ -89,7 +90,7 @@ impl NextHop {
     }
 }
 
-/// All that a connection needs besides its id.
+/// The next hop and the receive window of a connection.
 pub(super) struct Path {
     pub(super) hop: NextHop,
     pub(super) receive_window: u32,
@@ -103,7 +104,8 @@ impl Path {
         })
     }
 
-    /// The options for opening on this path, or for answering `syn`, which limits them.
+    /// Returns the TCP options for an active open on this path, or for the answer to `syn`. An
+    /// answer has timestamps, SACK and ECN only if the SYN offers them, and keeps to its MSS.
     pub(super) fn options(
         &self,
         hw: &Hw,

@@ -222,7 +222,7 @@ fn fw6_ofld_connection_wr_rpl(cm: &Cm, reply: OfldConnectionWrRpl) -> Delivery {
 
 #[inline(never)]
 fn server_rpl(cm: &Cm, stid: u32, request: ServerRequest, status: Status) -> Delivery {
-    let deliver = |listener: &Arc<Listener>| listener.take_reply(request, status);
+    let deliver = |listener: &Arc<Listener>| listener.handle_reply(request, status);
     match cm.stids.with(stid as usize, deliver) {
         Some(true) => Ok(()),
         Some(false) | None => Err(Undelivered::Stray),

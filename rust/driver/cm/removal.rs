@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Ending connections because their adapter or their VLAN is going.
+//! Ends connections because their adapter or their VLAN is being removed.
+//!
+//! It runs in a task, and takes the lock of one endpoint at a time.
 
 use super::{
     timeout,
@@ -17,13 +19,14 @@ use kernel::{
     }, //
 };
 
-/// How often an unload looks whether the orderly closes have ended.
+/// How often an unload checks whether the orderly closes have ended.
 const POLL_INTERVAL: Delta = Delta::from_millis(20);
 
-/// How long the adapter gets to answer.
+/// Returns how long the adapter gets to confirm the aborts, and the stops of listeners.
 fn abort_timeout(why: Stop) -> Delta {
     match why {
-        // If this wait runs out for a QP, the adapter's DMA is stopped, and Ethernet with it.
+        // This wait is long because, if a QP has not stopped by its end, the driver turns off the
+        // adapter's DMA, which stops Ethernet too.
         Stop::Unload => Delta::from_secs(20),
         _ => Delta::from_secs(2),
     }
@@ -32,8 +35,9 @@ fn abort_timeout(why: Stop) -> Delta {
 impl Cm {
     /// Has every endpoint act on how far removal has got.
     ///
-    /// A lock is a read section of RCU. So whichever endpoint the walk misses, because it is new or
-    /// changes its id, takes its next step after the news, and acts on that by itself.
+    /// The walk can miss an endpoint that is new, or is moving between tables. But holding an
+    /// endpoint's spinlock is an RCU read-side section. So after the grace period any such endpoint
+    /// sees the new stage of removal at its next step, and acts on it by itself.
     fn notify_endpoints(&self) {
         abstractions::compat::rcu::synchronize_rcu();
         self.endpoints
@@ -65,7 +69,8 @@ impl Cm {
         self.given_up.store(why.is_failure(), Relaxed);
         self.removal.populate(why);
 
-        // An adapter that runs on should be left with no connection, and the peers be told.
+        // An adapter that keeps running should be left with no connection, and the peers should be
+        // told.
         if !why.is_failure() {
             self.notify_endpoints();
             self.stids.values().for_each(|listener| listener.stop());
@@ -74,7 +79,7 @@ impl Cm {
         }
         self.notify_endpoints();
         self.stids.values().for_each(|listener| listener.release());
-        // All that can be left are calls that are about to fail.
+        // The only users that can be left are calls that are about to fail.
         self.users.close_and_wait();
         self.next_hops.drain();
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which link the link-local addresses of a connection are on.
+//! Works out the scope id of a connection's link-local IPv6 addresses. Nothing here sleeps.
 
 use abstractions::net::{
     self,
@@ -15,7 +15,7 @@ fn is_link_local(address: &SocketAddr) -> bool {
     matches!(address, SocketAddr::V6(address) if address.ip().is_unicast_link_local())
 }
 
-/// Puts those of `ends` that are link-local on the link of the device with the index `link`.
+/// Sets the scope id of each link-local address in `ends` to the device index `link`.
 pub(super) fn set(ends: &mut FourTuple, link: u32) {
     for end in [&mut ends.local, &mut ends.peer] {
         if !is_link_local(end) {
@@ -27,7 +27,7 @@ pub(super) fn set(ends: &mut FourTuple, link: u32) {
     }
 }
 
-/// The index of the device that a frame has come in on.
+/// Returns the index of the port or VLAN device on which a frame has arrived.
 fn ingress(adapter: &Adapter, interface: Interface) -> Option<u32> {
     let port = adapter.net_device(interface.port).ok()?;
     match interface.vlan {
@@ -39,7 +39,8 @@ fn ingress(adapter: &Adapter, interface: Interface) -> Option<u32> {
 /// Gives the addresses of a SYN their scope. Returns `None` for one that has come by a link on
 /// which `listener` does not listen.
 ///
-/// A SYN from this host loops back without a tag, so its addresses must tell its VLAN.
+/// A SYN from this host loops back without a VLAN tag, so its VLAN is found from the device that
+/// has its source address.
 pub(super) fn of_syn(
     adapter: &Adapter,
     listener: &SocketAddr,

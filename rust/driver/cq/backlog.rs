@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The completions that a kernel consumer has yet to poll, and that are no longer in the ring.
+//! The completions that a kernel consumer has yet to poll, and whose CQEs are no longer in the
+//! ring.
+//!
+//! This is what the C driver calls the software CQ. It is under the CQ's lock.
 
 use crate::hw::{
     empty_slots,
@@ -20,10 +23,10 @@ use queues::{
 };
 use rdma::cq::Completion;
 
-/// The completions of a CQ's members.
+/// The unpolled completions of a CQ's QPs.
 pub(super) struct Backlog {
     pub(super) completions: queues::Backlog<Slots<BacklogNode<Completion>>>,
-    /// The way to each member's completions, by its number.
+    /// The chain of each QP's completions, by QP number.
     chains: RBTree<u32, QpChain>,
 }
 

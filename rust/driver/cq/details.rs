@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What `rdma res show cq -dd` says of a kernel consumer's CQ, under the C driver's names.
+//!
+//! It is collected under the CQ's lock.
 
 use super::{
     poll::Member,
@@ -38,7 +40,7 @@ fn cqe_type_and_opcode(kind: Kind) -> (CqeType, Opcode) {
     }
 }
 
-/// An entry of the ring or of the backlog.
+/// The fields that are shown of a CQE in the ring, or of a completion in the backlog.
 struct CqeDetails {
     index: usize,
     header: u32,
@@ -107,7 +109,7 @@ impl<M: Member> Cq<M> {
     }
 
     pub(crate) fn describe(&self, details: &mut DriverDetails) -> Result {
-        // What a user's library has made of its ring is not known here.
+        // libcxgb4 keeps the indices of a user's CQ, so the kernel has nothing to show.
         if self.of_user {
             return Ok(());
         }

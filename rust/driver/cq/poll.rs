@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Polling for consumers in the kernel.
+//! Polls and arms the CQs of kernel consumers, under the CQ's spinlock, in any context.
 //!
-//! Entries of the adapter's ring are given to their queue pair, which says what requests they
-//! finish. Those go straight to the consumer if it is polling, and otherwise to a *backlog* that
-//! the next poll empties first. A flush thus moves the ring's entries to the backlog, and puts the
-//! flushed requests behind them. What finds no room there stays in its queue pair, so that no
-//! completion is ever lost.
+//! Each CQE is passed to its QP, which says which WQEs it completes. Their completions go straight
+//! to the consumer if it is polling, and otherwise to a *backlog* that the next poll empties first.
+//! A flush thus moves the ring's CQEs to the backlog, and puts the flushed WQEs behind them. A WQE
+//! whose completion finds no room there stays in its QP, so that no completion is ever lost.
 //!
-//! A CQ's lock is taken before a queue pair's, and no two of one kind are held together.
+//! A CQ's lock is taken before a QP's. The locks of two CQs, or of two QPs, are never held
+//! together.
 
 use super::{
     backlog::Backlog,
@@ -55,30 +55,31 @@ pub(crate) trait Member: Send + Sync + Sized + 'static {
 
     fn consumer(&self) -> &qp::Handle;
 
-    /// Locks it, under the CQ's lock.
+    /// Locks the QP. The caller holds the CQ's lock.
     fn completer(&self) -> impl Completer;
 
-    /// Says, in process context, that some of its completions may have been lost.
+    /// Tells the QP, in process context, that the CQ has overrun and may have lost its CQEs.
     fn overrun(&self);
 }
 
 /// A [`Member`] that is locked.
 pub(crate) trait Completer {
-    /// Deals with an entry of the CQ that `sink` belongs to, which has room for one completion.
+    /// Handles a CQE of the CQ that `sink` belongs to. `sink` has room for at least one completion.
     fn complete(&mut self, cqe: Cqe, sink: &mut Sink<'_>);
 
-    /// Gives `sink` the finished requests that are due on its CQ.
+    /// Passes `sink` the completions for its CQ that are still held in the QP.
     fn release(&mut self, sink: &mut Sink<'_>);
 }
 
+/// The part of a CQ that is under its lock.
 pub(super) struct PollState<M> {
     pub(super) cursor: queues::Cursor,
     pub(super) backlog: Backlog,
     /// The queue pairs that complete here, by number.
     members: RBTree<u32, Arc<M>>,
-    /// A member may have finished requests for which the backlog had no room.
+    /// Set if a QP may hold completions for which the backlog had no room.
     starved: bool,
-    /// The ring has been overrun, and no poll has said so yet.
+    /// Set if the adapter has overrun the ring, and no poll has returned that error yet.
     pub(super) overrun: bool,
 }
 
@@ -118,7 +119,7 @@ impl<M> PollState<M> {
     }
 }
 
-/// A [`PollState`], borrowed so that a member can be used along with the rest.
+/// A [`PollState`], borrowed field by field, so that a QP in `members` can write to the sink.
 struct PollContext<'a, M> {
     cursor: &'a mut queues::Cursor,
     members: &'a RBTree<u32, Arc<M>>,
@@ -126,20 +127,21 @@ struct PollContext<'a, M> {
     sink: Sink<'a>,
 }
 
-/// Where a queue pair puts its finished requests.
+/// Where a QP puts its completions: in the polling consumer's array, or else in the backlog.
 pub(crate) struct Sink<'a> {
     /// The id of the CQ.
     pub(crate) cq: u32,
-    /// The stamp of the entry that is being dealt with, or 0.
+    /// The `bits_type_ts` of the CQE that is being handled, or 0 if there is none.
     pub(crate) bits_type_ts: u64,
-    /// Has room only if the backlog is empty.
+    /// The array of a consumer that is polling. The backlog is emptied into it first, so it has
+    /// room only if the backlog is empty.
     consumer: Option<&'a mut Completions>,
     backlog: &'a mut Backlog,
     starved: &'a mut bool,
 }
 
 impl Sink<'_> {
-    /// Whether one more completion fits. If not, the queue pair will be asked again.
+    /// Tells whether one more completion fits. If not, a later poll asks the QP again.
     #[inline]
     pub(crate) fn has_room(&mut self) -> bool {
         let room = self.backlog.completions.room() != 0;
@@ -158,7 +160,7 @@ impl Sink<'_> {
         }
     }
 
-    /// Whether to leave the ring's other entries where they are.
+    /// Tells whether the destination is full, so that further CQEs must stay in the ring.
     #[inline]
     fn is_full(&self) -> bool {
         match &self.consumer {
@@ -169,7 +171,8 @@ impl Sink<'_> {
 }
 
 impl<M: Member> PollContext<'_, M> {
-    /// Gives the consumer what has finished earlier.
+    /// Gives the consumer the completions in the backlog, and then those that had found no room
+    /// there.
     #[inline(never)]
     fn serve_backlog(&mut self) {
         let sink = &mut self.sink;
@@ -189,7 +192,7 @@ impl<M: Member> PollContext<'_, M> {
     }
 }
 
-/// Where the adapter writes one entry.
+/// The memory of one CQE in the ring, which the adapter may write at any time.
 #[derive(Clone, Copy)]
 struct CqeSlot<'a>(&'a [Word; cqe::CQE_FLITS]);
 
@@ -223,18 +226,22 @@ impl<M: Member> Cq<M> {
         CqeSlot::of(self.ring.words(), index).map_or(Cqe::default(), CqeSlot::cqe)
     }
 
+    /// Writes the GTS register, which returns `entries` consumed CQEs to the adapter and may arm
+    /// the CQ.
     #[inline]
     fn write_gts(&self, entries: u16, arm: doorbell::Arm) {
         let word = doorbell::gts(self.doorbell.queue, entries, arm);
         self.doorbell.ring(word);
     }
 
+    /// Tells whether the adapter has overwritten the CQE that was consumed last.
     #[inline]
     fn is_overrun(&self, cursor: &queues::Cursor) -> bool {
         self.bits_type_ts(cursor.previous_cidx()) != cursor.last_bits_type_ts()
     }
 
-    /// Gives the ring's entries to their queue pairs, each of which is locked once for a run.
+    /// Passes the ring's new CQEs to their QPs. A QP is locked once for consecutive CQEs of its
+    /// own.
     #[inline(always)]
     fn process_cqes(this: &Arc<Self>, context: &mut PollContext<'_, M>) {
         let cursor = &mut *context.cursor;
@@ -245,7 +252,7 @@ impl<M: Member> Cq<M> {
         }
         let ring = this.ring.words();
         let mut current = None;
-        // An adapter that keeps writing entries that finish nothing must not keep us here.
+        // The loop is bounded, in case the adapter keeps writing CQEs that complete no WQE.
         for _ in 0..this.size.usable {
             let slot = CqeSlot::of(ring, cursor.cidx()).filter(|_| !sink.is_full());
             let Some((slot, bits_type_ts)) = slot.map(|slot| (slot, slot.bits_type_ts())) else {
@@ -254,7 +261,7 @@ impl<M: Member> Cq<M> {
             if !cursor.is_new(bits_type_ts) {
                 break;
             }
-            // The adapter writes the stamp last.
+            // The adapter writes `bits_type_ts` last, so the rest of the CQE must be read after it.
             dma_mb(Read);
             let cqe = slot.cqe();
             if !matches!(current, Some((number, _)) if number == cqe.qpid()) {
@@ -262,7 +269,7 @@ impl<M: Member> Cq<M> {
                 let member = context.members.get(&cqe.qpid());
                 current = member.map(|qp| (cqe.qpid(), qp.completer()));
             }
-            // An entry of a queue pair that has been destroyed is of no interest.
+            // A CQE of a QP that has been destroyed is dropped.
             if let Some((_, completer)) = &mut current {
                 sink.bits_type_ts = bits_type_ts;
                 completer.complete(cqe, sink);
@@ -273,7 +280,8 @@ impl<M: Member> Cq<M> {
         }
     }
 
-    /// Makes the ring usable again, as a pooled CQ outlives the connections that it has failed.
+    /// Skips the overwritten CQEs, and schedules the failure of the CQ's QPs. The ring must become
+    /// usable again, because a CQ from the core's pool outlives those QPs.
     #[cold]
     fn recover_from_overrun(this: &Arc<Self>, cursor: &mut queues::Cursor) {
         let id = this.id;
@@ -288,6 +296,7 @@ impl<M: Member> Cq<M> {
         this.hw.work.enqueue(this.clone());
     }
 
+    /// Fills `completions`. After an overrun, one poll fails with `EOVERFLOW`.
     #[inline]
     pub(crate) fn poll(this: &Arc<Self>, completions: &mut Completions) -> Result {
         let mut state = this.state.lock();
@@ -297,7 +306,7 @@ impl<M: Member> Cq<M> {
             context.serve_backlog();
         }
         Self::process_cqes(this, &mut context);
-        // The consumer sees an error only from a poll that gives it nothing else.
+        // A poll cannot return both completions and an error, so the error waits for an empty poll.
         if state.overrun && completions.is_empty() {
             state.overrun = false;
             return Err(EOVERFLOW);
@@ -305,6 +314,7 @@ impl<M: Member> Cq<M> {
         Ok(())
     }
 
+    /// Arms the CQ, and tells whether a poll would find something already.
     #[inline]
     pub(crate) fn arm(&self, notify: Notify) -> bool {
         let mut state = self.state.lock();
@@ -337,6 +347,7 @@ impl<M: Member> Cq<M> {
         }
     }
 
+    /// Returns the QP with the lowest number that is at least `number`.
     fn member_from(&self, number: u32) -> Option<Arc<M>> {
         let state = self.state.lock();
         let member = state.members.cursor_lower_bound(&number)?;
@@ -348,7 +359,7 @@ impl_has_work! {
     impl{M: Member} HasWork<Self> for Cq<M> { self.overrun }
 }
 
-/// After an overrun nobody knows whose completions are lost, so every member fails.
+/// After an overrun it is unknown whose CQEs were lost, so every QP of the CQ fails.
 impl<M: Member> WorkItem for Cq<M> {
     type Pointer = Arc<Self>;
 
@@ -363,7 +374,7 @@ impl<M: Member> WorkItem for Cq<M> {
     }
 }
 
-/// A kernel queue pair's place among the members of a CQ. Dropping it discards its completions.
+/// A kernel QP's registration with a CQ. Dropping it discards the QP's unpolled completions.
 pub(crate) struct Membership<M: Member> {
     cq: Arc<Cq<M>>,
     qp: u32,
@@ -373,7 +384,7 @@ impl<M: Member> Membership<M> {
     pub(crate) fn new(cq: &Arc<Cq<M>>, qp: &Arc<M>) -> Result<Self> {
         let node = RBTreeNode::new(qp.number(), qp.clone(), GFP_KERNEL)?;
         let chain = RBTreeNode::new(qp.number(), queues::QpChain::new(qp.number()), GFP_KERNEL)?;
-        // The ring may still have entries of an earlier queue pair with this number.
+        // Drain the ring first, because it may still have CQEs of an earlier QP with this number.
         Cq::append(cq, |_| ());
         let mut state = cq.state.lock();
         state.members.insert(node);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The way from a notification of the adapter to the consumer of its CQ.
+//! Finds the consumer of the CQ that a notification of the adapter names.
+//!
+//! Notifications arrive in the softirq, and read the table under RCU.
 
 use abstractions::{
     rcu::{
@@ -30,8 +32,9 @@ use rdma::cq::Handle;
 pub(crate) struct Cqs {
     consumers: XArray<RcuArc<WithRcuHead<Handle>>>,
     first_id: u32,
-    /// Whether each id has ever been a CQ's. Notifications and the firmware's replies come by
-    /// different ingress queues, so nothing tells when a destroyed CQ's last one has arrived.
+    /// Whether each id has ever belonged to a CQ. A late notification for such an id is no stray:
+    /// notifications and the firmware's replies come through different ingress queues, so the
+    /// driver cannot know when the last one for a destroyed CQ has arrived.
     used: KVVec<AtomicFlag>,
 }
 
@@ -66,8 +69,8 @@ impl Cqs {
         self.consumers.insert(id as usize, consumer, GFP_KERNEL)
     }
 
-    /// Notifies the consumer of CQ `id`, if it still has one. Tells whether the adapter can have
-    /// had a reason for the notification.
+    /// Notifies the consumer of CQ `id`, if that CQ still exists. Returns `false` if no CQ has ever
+    /// had this id.
     pub(crate) fn notify(&self, id: u32) -> bool {
         let notified = self.consumers.with(id as usize, |cq| cq.notify());
         notified.is_some() || self.used(id).is_some_and(|used| used.load(Relaxed))

@@ -55,7 +55,8 @@ enum IdTable {
     Atids,
 }
 
-/// Prints `endpoint` if it goes by the kind of id that it was found under. It briefly has both.
+/// Prints `endpoint` and returns `true`, unless it is idle or belongs under its other id. While a
+/// connection is being established, it is briefly in both tables.
 fn print_endpoint(endpoint: &Endpoint, table: IdTable, out: &SeqFile) -> bool {
     let view = endpoint.view();
     let summary = &view.summary;
@@ -79,7 +80,8 @@ fn print_endpoint(endpoint: &Endpoint, table: IdTable, out: &SeqFile) -> bool {
     true
 }
 
-/// Prints the middle of an endpoint's row. In one frame, all of its arguments take too much stack.
+/// Prints the middle of an endpoint's row. This is a function of its own because all of the row's
+/// arguments would take too much stack in one frame.
 #[inline(never)]
 fn print_progress(summary: &Summary, info: &TcpInfo, out: &SeqFile) {
     seq_print!(
@@ -113,7 +115,7 @@ fn print_listener(listener: &Listener, out: &SeqFile) -> bool {
     true
 }
 
-/// A row's position is its id, after the positions of the tables before its own.
+/// The positions that each table takes. A row's position is its id plus its table's base.
 const TABLE_SPAN: u64 = 1 << 32;
 
 /// Prints the first row of `table`, which starts at position `base`, that is not before `from`.

@@ -35,7 +35,7 @@ struct Death {
 pub(crate) struct Health {
     stats: Arc<Stats>,
     failures: Arc<cm::Failures>,
-    /// When the adapter has failed, and how.
+    /// `None` while the adapter is up.
     death: Option<Death>,
 }
 
@@ -53,7 +53,7 @@ fn print_field(out: &SeqFile, name: &str, value: Option<impl core::fmt::Display>
 }
 
 impl Health {
-    /// That of a device which is up, or has just died of `failure`.
+    /// Returns the health of a device that is up, or that has just stopped because of `failure`.
     pub(crate) fn new(device: &Device, failure: Option<Stop>) -> Self {
         Self {
             stats: device.hw.stats.clone(),
@@ -65,7 +65,7 @@ impl Health {
         }
     }
 
-    /// Whether the adapter is alive.
+    /// Prints `status`: whether the adapter is up, or when and why it has failed.
     pub(super) fn status(&self, from: u64, out: &SeqFile) -> Option<u64> {
         if from != 0 {
             return None;
@@ -84,7 +84,7 @@ impl Health {
         Some(0)
     }
 
-    /// The signs of an adapter that misbehaves.
+    /// Prints `health`: the counters that show an adapter that misbehaves.
     pub(super) fn counters(&self, from: u64, out: &SeqFile) -> Option<u64> {
         if from != 0 {
             return None;
@@ -98,7 +98,7 @@ impl Health {
         Some(0)
     }
 
-    /// One of the connections that have failed lately, oldest first.
+    /// Prints a row of `failures`: one of the connections that have failed lately, oldest first.
     pub(super) fn failure(&self, from: u64, out: &SeqFile) -> Option<u64> {
         let (serial, failed) = self.failures.next(from)?;
         let failure = failed.failure;
@@ -133,7 +133,7 @@ impl Health {
         seq_print!(out, " retries={} errno={errno} kind={kind}", failed.retries);
         print_field(out, "offered", failed.negotiation.offered);
         print_field(out, "agreed", failed.negotiation.agreed);
-        // Last, because it has spaces.
+        // This field comes last, because its value contains spaces.
         print_field(out, "terminate", terminate);
         seq_print!(out, "\n");
         Some(serial)

@@ -8,7 +8,7 @@ use kernel::{
     seq_print, //
 };
 
-/// The counters that the C driver has too, in its format.
+/// Prints the counters that the C driver has too, in its format.
 pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     if from != 0 {
         return None;

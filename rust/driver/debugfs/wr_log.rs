@@ -41,8 +41,8 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     Some(serial)
 }
 
-/// Prints the rest of a row, for a clock of `period` picoseconds. In one frame, all of the row's
-/// arguments take too much stack.
+/// Prints the rest of a row, for a clock of `period` picoseconds. This is a function of its own
+/// because all of the row's arguments would take too much stack in one frame.
 #[inline(never)]
 fn print_adapter_times(record: &Record, period: u64, out: &SeqFile) {
     let polled = record.polled;

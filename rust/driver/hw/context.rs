@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A process's use of the device.
+//! User contexts, and what differs between allocating a queue for a user and for the kernel.
+//!
+//! All of this runs in a verb's task.
 
 use super::{
     resource,
@@ -30,7 +32,7 @@ use t4::abi;
 /// A user context.
 pub(crate) struct Context {
     queue_ids: Arc<resource::QueueIds>,
-    /// The library knows only CQ entries of 32 bytes.
+    /// Set once the process's libcxgb4 has shown that it knows only CQEs of 32 bytes.
     only_32b_cqes: AtomicFlag,
 }
 
@@ -51,7 +53,8 @@ impl Context {
         })
     }
 
-    /// Tells from a command that creates a CQ, and from all before, whether its entries are long.
+    /// Tells whether a new CQ gets CQEs of 64 bytes. An old libcxgb4 shows itself by a command that
+    /// is too short, and from then on all CQs of its context get CQEs of 32 bytes.
     pub(crate) fn wants_64b_cqes(&self, udata: &Udata<'_>) -> bool {
         if udata.input_len() < size_of::<abi::CreateCq>() {
             self.only_32b_cqes.store(true, Relaxed);
@@ -71,7 +74,8 @@ pub(crate) fn owner(user: Option<&User<'_>>) -> Owner {
     }
 }
 
-/// Allocates a ring of `bytes`. That of a user is charged to the user's memory cgroup.
+/// Allocates `bytes` of DMA memory for a ring. A user's ring is charged to the user's memory
+/// cgroup.
 pub(crate) fn allocate_ring(hw: &Hw, bytes: usize, owner: Owner) -> Result<Arc<DmaBuffer>> {
     let payer = match owner {
         Owner::User => Payer::User,

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the driver gives to those who may hand it back after its subject has gone.
+//! Cookies: the 64-bit values by which the firmware, cxgb4 and iw_cm refer to an object of ours.
+//!
+//! A cookie may come back after its object has gone, so it holds an id and a generation, and never
+//! a pointer.
 
 use kernel::prelude::*;
 
-/// What a [`Cookie`] names. None is 0: the firmware does not answer a request with that cookie.
+/// What a [`Cookie`] names. No kind is 0, because the firmware does not answer a request whose
+/// cookie is 0.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum CookieKind {
     /// The number of a request that a verb sleeps for.
@@ -32,7 +36,7 @@ pub(crate) struct Cookie {
 }
 
 impl Cookie {
-    /// The adapter's messages have no room for a higher id either.
+    /// The highest id that fits. The adapter's messages have 24 bits for an id too.
     pub(crate) const MAX_ID: u32 = (1 << 24) - 1;
 
     pub(crate) fn new(kind: CookieKind, id: u32, generation: u32) -> Self {

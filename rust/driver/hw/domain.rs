@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A protection domain's id, and whether the adapter may still be using the domain's regions.
+//!
+//! It takes no lock, and can be used in any context.
 
 use super::resource::Id;
 use kernel::sync::atomic::{
-    ordering::Full,
-    ordering::Relaxed,
+    ordering::{
+        Full,
+        Relaxed, //
+    },
     Atomic, //
 };
 
 /// A protection domain, as its regions and QPs share it.
 ///
-/// The id is free again only when the last of those has left quarantine. Until then a new domain
-/// with that id would have access to them, or they to it.
+/// The PDID is freed only when the last of those regions and QPs has left quarantine. If it were
+/// reused before, the new domain's QPs could reach the old regions, and the old QPs the new ones.
 pub(crate) struct Domain {
     id: Id,
     /// The QPs whose stop the adapter has not confirmed by the deadline.

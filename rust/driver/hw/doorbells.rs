@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether doorbells may be rung. T4's doorbell FIFO drops them when it overflows.
+//! Whether doorbells may be rung now, or must be deferred because T4's doorbell FIFO would overflow
+//! and drop them. [`crate::qp::db_flow`] changes the state, under a spinlock that cxgb4's interrupt
+//! handler takes too.
 //!
 //! ```text
-//! NORMAL --full--> STOPPED --empty--> FLOW_CONTROL --paid--> NORMAL
+//! NORMAL --full--> STOPPED --empty--> FLOW_CONTROL --all rung--> NORMAL
 //!                   |   ^                  |
 //!           dropped v   |                  '--full--> STOPPED
 //!                  RECOVERY
@@ -25,6 +27,7 @@ use kernel::{
 };
 use t4::abi::T4DevStatusPage;
 
+/// The state of doorbell flow control, under the C driver's names.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DbState {
     Normal,
@@ -48,7 +51,7 @@ impl DbState {
 pub(crate) struct Doorbells {
     #[pin]
     state: SpinLockIrq<DbState>,
-    /// The state is not `Normal`. Posting reads this under the lock of its queue pair.
+    /// Set while the state is not `Normal`. Posting reads this under its QP's lock alone.
     deferring: AtomicFlag,
 }
 
@@ -60,7 +63,7 @@ impl Doorbells {
         })
     }
 
-    /// Tells whether a doorbell must be owed instead of rung.
+    /// Tells whether a doorbell must be deferred instead of rung.
     #[inline]
     pub(crate) fn is_deferring(&self) -> bool {
         self.deferring.load(Relaxed)
@@ -72,8 +75,10 @@ impl Doorbells {
 }
 
 impl Hw {
-    /// Moves to `next`, unless the state is another than `from`. If that changes whether doorbells
-    /// are deferred, users are told: by the status page, and by `tell`, which runs under the lock.
+    /// Moves to `next` and returns `true`, unless `from` is given and is not the current state.
+    ///
+    /// If deferring thereby starts or ends, this sets `db_off` in the device's status page, and
+    /// calls `tell` with the new value while it still holds the lock.
     pub(crate) fn enter_db_state(
         &self,
         from: Option<DbState>,

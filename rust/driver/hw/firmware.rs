@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests for whose answer a verb sleeps, and what happens when the firmware gives none.
+//! Matches each `FW6_TYPE_WR_RPL` to the verb that sleeps for it, and deals with replies that never
+//! come. The requests are `FW_RI_RES_WR` and `FW_ULPTX_WR`.
+//!
+//! One spinlock covers all requests of a device. A verb takes it in its task, and a reply in the
+//! softirq.
 //!
 //! A request carries a cookie that comes back in the reply, so a late, repeated or invented
 //! reply matches nothing.
 //!
-//! Until the firmware confirms that it has let go of an object, the adapter may still use its ids
-//! and memory. If that confirmation does not come they go into quarantine, where they stay until
-//! it does or the adapter is gone. Only that object is affected.
+//! Until the firmware confirms that it has released an object, the adapter may still use the
+//! object's ids and memory. If that confirmation does not come, they go into *quarantine*: they are
+//! not freed until it comes or the adapter is gone. No other object is affected.
 
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;
@@ -48,12 +52,13 @@ use kernel::{
 /// Ids and memory that the adapter may be using.
 pub(crate) type IdsAndMemory = dyn Send + Sync;
 
+/// How far the firmware can be relied on to answer.
 #[derive(Clone, Copy, PartialEq)]
 enum Availability {
     Normal,
-    /// After one miss the firmware is not asked again.
+    /// The device is being removed. After one request has timed out, no more are sent.
     Removing,
-    /// Requests fail at once.
+    /// The driver has given up on the firmware, and requests fail at once.
     Silent,
 }
 
@@ -64,14 +69,14 @@ impl Availability {
     }
 }
 
-/// The latest use of a [`FwRequest`].
+/// The state of the latest request that was posted through a [`FwRequest`].
 struct RequestSlot {
     generation: u32,
     /// `None` while the reply is due.
     outcome: Option<Result>,
-    /// Signalled when the outcome or the mode changes.
+    /// Signalled when the outcome, or the firmware's availability, changes.
     wakeup: Arc<Latch>,
-    /// Set when the request has ended in quarantine.
+    /// The object's ids and memory, if they have gone into quarantine.
     held: Option<(Arc<IdsAndMemory>, stats::Quarantined)>,
     /// The domain whose QPs can reach the object, if that is a region.
     domain: Option<Arc<Domain>>,
@@ -88,6 +93,7 @@ impl RequestSlot {
     }
 }
 
+/// The requests of a device, by the number in their cookie.
 struct RequestTable {
     availability: Availability,
     last_number: u32,
@@ -169,7 +175,8 @@ impl Firmware {
         })
     }
 
-    /// Takes a reply, whose `status` is 0 or a positive errno. Tells whether it was due.
+    /// Handles a `FW6_TYPE_WR_RPL`, whose `status` is 0 or a positive errno. Tells whether a
+    /// request was waiting for it.
     pub(crate) fn reply(self: &Arc<Self>, cookie: cookie::Cookie, status: u8) -> bool {
         let mut table = self.table.lock();
         let due = |slot: &&mut RequestSlot| {
@@ -186,17 +193,19 @@ impl Firmware {
             self.review_quarantine();
         }
         let wakeup = slot.wakeup.clone();
-        // The waiter wants this lock first of all.
+        // Unlock before waking the waiter, because the first thing that it does is take this lock.
         drop(table);
         wakeup.signal();
         true
     }
 
-    /// Has a worker free what the adapter is done with. Callable from any context.
+    /// Schedules a worker to free the quarantined objects that the adapter is done with. It can be
+    /// called in any context.
     pub(crate) fn review_quarantine(self: &Arc<Self>) {
         self.queue.enqueue(self.clone());
     }
 
+    /// Changes the availability, and wakes every waiter so that it acts on that.
     fn set_availability(&self, availability: Availability) {
         let mut table = self.table.lock();
         table.availability = availability;
@@ -208,7 +217,8 @@ impl Firmware {
         }
     }
 
-    /// Stops relying on the firmware: it gets little time to answer, or none if it has failed.
+    /// Shortens the time that the firmware gets to answer. If the adapter has failed, all requests
+    /// fail at once.
     pub(crate) fn begin_removal(&self, why: Stop) {
         if why.is_failure() {
             self.set_availability(Availability::Silent)
@@ -221,7 +231,7 @@ impl Firmware {
     pub(crate) fn end_removal(&self, why: Stop) {
         self.set_availability(Availability::Silent);
         while let Some(slot) = self.take_from_quarantine(|_| true) {
-            // The adapter runs on, and may yet write to this memory.
+            // After an unload the adapter keeps running, and may still write to this memory.
             if why == Stop::Unload && slot.outcome != Some(Ok(())) {
                 abstractions::ratelimited!(
                     pr_warn,
@@ -232,7 +242,7 @@ impl Firmware {
         }
     }
 
-    /// Takes a slot that is `ready` out of quarantine.
+    /// Removes one quarantined slot for which `ready` holds. The caller drops it outside the lock.
     fn take_from_quarantine(&self, ready: impl Fn(&RequestSlot) -> bool) -> Option<RequestSlot> {
         let mut table = self.table.lock();
         let mut slots = table.slots.iter();
@@ -241,7 +251,8 @@ impl Firmware {
     }
 }
 
-/// The right to have one request outstanding at a time. A new one supersedes the last.
+/// A slot in the table of requests, for one outstanding request at a time. When another is posted,
+/// the reply to the previous one is no longer accepted.
 pub(crate) struct FwRequest {
     firmware: Arc<Firmware>,
     number: u32,
@@ -261,7 +272,7 @@ impl FwRequest {
 
     /// Has `send` send a request with the cookie that it is given.
     ///
-    /// Fails with `EIO` if the firmware has been given up on.
+    /// Fails with `EIO` if the driver has given up on the firmware.
     pub(crate) fn post(&self, send: impl FnOnce(u64) -> Result) -> Result {
         let mut table = self.firmware.table.lock();
         let availability = table.availability;
@@ -323,16 +334,17 @@ impl FwRequest {
 
     /// Has `send` ask the firmware to let go of `held`, which is dropped once it has.
     ///
-    /// This sleeps for the reply, unless the firmware still owes one. Without a good reply, `held`
-    /// goes into quarantine.
+    /// This sleeps for the reply, unless the previous request is still unanswered. If no successful
+    /// reply comes, `held` goes into quarantine.
     pub(crate) fn release(mut self, held: Arc<IdsAndMemory>, send: impl FnOnce(u64) -> Result) {
         if !self.confirm(send) {
             self.abandon(held);
         }
     }
 
-    /// Does the same for a region of `domain`. If a QP of that has not stopped when told to, the
-    /// adapter is not trusted to have let go of the region before it has stopped that QP too.
+    /// Like [`Self::release`], for a memory region of `domain`. If a QP of that domain has not
+    /// stopped when it was told to, the region stays in quarantine until the QP has stopped, even
+    /// if the firmware confirms the release.
     pub(crate) fn release_region(
         mut self,
         held: Arc<IdsAndMemory>,
@@ -354,7 +366,8 @@ impl FwRequest {
     pub(crate) fn abandon(self, held: Arc<IdsAndMemory>) {
         let held = (held, stats::Quarantined::new(&self.firmware.stats));
         self.with_slot(|slot, _| slot.held = Some(held));
-        // The reply may have come meanwhile.
+        // The reply may have come before `held` was stored, in which case it has scheduled no
+        // worker.
         self.firmware.review_quarantine();
     }
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Telling the firmware about queues, and keeping their memory for as long as it may use it.
+//! Creates and resets queues with `FW_RI_RES_WR`, and keeps their ids and memory for as long as the
+//! adapter may use them.
+//!
+//! All of this runs in a verb's task, and sleeps for the firmware's reply.
 
 use super::{
     firmware,
@@ -17,10 +20,12 @@ use t4::fw_wr::{
     FwRiResWr, //
 };
 
+/// Allocates the skb for a `FW_RI_RES_WR` with this many `fw_ri_res` entries.
 fn allocate_fw_ri_res_wr(resources: usize) -> Result<cxgb4::Request> {
     cxgb4::Request::with_capacity(FwRiResWr::size(resources), GFP_KERNEL)
 }
 
+/// Sends a `FW_RI_RES_WR`. The firmware answers with a `FW6_TYPE_WR_RPL` that carries `cookie`.
 fn send_fw_ri_res_wr(
     hw: &Hw,
     mut request: cxgb4::Request,
@@ -34,8 +39,9 @@ fn send_fw_ri_res_wr(
     hw.adapter.send(cxgb4::Queue::Control(0), request)
 }
 
-/// Creates the queues of a queue pair. They need no undoing: only a connection makes the adapter
-/// use them, and it forgets them when that ends.
+/// Creates the SQ and the RQ of a QP. They are never reset: the adapter uses them only during a
+/// connection, and forgets them when that ends. If the firmware does not answer, `held` goes into
+/// quarantine.
 pub(crate) fn create_qp_queues(
     hw: &Hw,
     queues: &[FwRiRes],
@@ -50,16 +56,17 @@ pub(crate) fn create_qp_queues(
     result
 }
 
-/// A queue that the adapter knows, with all that it takes to have it forgotten.
+/// A CQ or an SRQ that exists in the adapter, with all that is needed to reset it.
 pub(crate) struct FwQueue {
     held: InUse<Arc<firmware::IdsAndMemory>>,
     fw_request: firmware::FwRequest,
+    /// The skb for the reset, which must not fail for lack of memory.
     request: cxgb4::Request,
     reset: FwRiRes,
 }
 
 impl FwQueue {
-    /// Creates `queue`, which uses `held` and is undone by `reset`.
+    /// Sends `queue` to create a queue that uses `held`. [`Self::release`] will send `reset`.
     pub(crate) fn new(
         hw: &Hw,
         queue: FwRiRes,
@@ -87,12 +94,13 @@ impl FwQueue {
         }
     }
 
-    /// Returns a hold on the queue's ids and memory, which keeps them beyond [`Self::release`].
+    /// Returns a reference to the queue's ids and memory, which keeps them beyond
+    /// [`Self::release`].
     pub(crate) fn hold(&self) -> Arc<firmware::IdsAndMemory> {
         Arc::clone(&self.held)
     }
 
-    /// Destroys the queue. It sleeps for the firmware, but needs no memory.
+    /// Resets the queue in the adapter. It sleeps for the firmware, but allocates no memory.
     pub(crate) fn release(self, hw: &Hw) {
         let reset = |cookie| send_fw_ri_res_wr(hw, self.request, &[self.reset], cookie);
         self.fw_request.release(self.held.into_inner(), reset);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The bound on what users can leave behind.
+//! Limits how many unfinished connections users can leave behind. It has a spinlock of its own.
 //!
 //! A consumer need not wait for the end of an open that it has given up, or of an orderly close
 //! whose QP it destroys. But the adapter keeps the atid or the TID until the peer answers or TCP
@@ -18,9 +18,9 @@ use kernel::{
     task::Kuid, //
 };
 
-/// All users' leftovers together may be as many as one in so many of the adapter's atids.
+/// All users together may have one leftover for this many of the adapter's atids.
 const ATIDS_PER_LEFTOVER: usize = 8;
-/// One user may have one in so many of those.
+/// One user may have that total divided by this number.
 const USERS: usize = 4;
 
 /// The leftovers of one adapter. They can be taken and dropped in any context.
@@ -43,7 +43,7 @@ impl Leftovers {
         Arc::pin_init(leftovers, GFP_KERNEL)
     }
 
-    /// Counts one more leftover of `user`, unless that would be one too many.
+    /// Counts one more leftover of `user`, unless that user or the adapter is at its limit.
     pub(crate) fn take(self: &Arc<Self>, user: Kuid) -> Option<Leftover> {
         let mut users = self.users.lock();
         let own = users.iter().filter(|other| **other == user).count();

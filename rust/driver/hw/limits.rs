@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What an adapter's queues can do. No other part of the verbs asks which chip it is.
+//! The limits and features of an adapter's queues, worked out once when the adapter comes up.
+//!
+//! The code for queues asks here for a feature, instead of asking which chip it is.
 
 use cxgb4::{
     params,
@@ -17,37 +19,38 @@ use t4::queue::{
     T4_SQ_NUM_SLOTS, //
 };
 
-/// The most completions of a CQ: one entry is its status, and one tells full from empty.
+/// The most CQEs of a CQ. One entry of its ring is the status page, and one tells full from empty.
 pub(crate) const MAX_CQE: u32 = MAX_RING - 2;
 
-/// Returns how many queues share one of the host's doorbell pages, if they are laid out usably.
+/// Returns how many queues share a doorbell page of the host's page size, or `None` if the driver
+/// cannot use the adapter's layout of doorbells.
 fn queues_per_page(info: &Info) -> Option<u32> {
     let pages = (u32::try_from(PAGE_SIZE).ok()?).checked_div(info.sge_host_page_size)?;
     let queues = pages.checked_mul(info.udb_density.into())?;
-    // A QP and a CQ with the same id are taken to have the same page.
+    // The allocator of queue ids assumes that a QP and a CQ with the same id have the same page.
     let alike = info.udb_density == info.ucq_density && info.qp == info.cq;
     (alike && queues.is_power_of_two()).then_some(queues)
 }
 
 /// The limits and features of one adapter.
 pub(crate) struct Limits {
-    /// The slots after an egress ring that hold its status.
+    /// The number of slots that the status page takes at the end of an egress queue.
     pub(crate) eq_status_entries: u16,
-    /// The most requests of a send queue.
+    /// The most outstanding WRs of an SQ.
     pub(crate) max_sq_wr: u32,
-    /// The most requests of a receive queue, shared or not.
+    /// The most outstanding WRs of an RQ or an SRQ.
     pub(crate) max_rq_wr: u32,
     /// The bits of a queue id that tell the queues of a doorbell page apart.
     pub(crate) qid_mask: u32,
-    /// Users have the kernel ring for them while doorbells are stopped (T4).
+    /// libcxgb4 asks the kernel to ring for it while doorbells are stopped (T4).
     pub(crate) rings_for_users: bool,
-    /// A request of one slot can be written to the adapter in place of a doorbell (T5 and later).
+    /// A WQE of one slot can be written to the adapter in place of a doorbell (T5 and later).
     pub(crate) write_combines_wqes: bool,
     pub(crate) has_srqs: bool,
     pub(crate) write_with_immediate: bool,
-    /// A write and a short send can be one request (T5 and later).
+    /// A write and a short send can be one `FW_RI_RDMA_WRITE_CMPL_WR` (T5 and later).
     pub(crate) write_cmpl_wr: bool,
-    /// A short fast registration can carry its table entry.
+    /// A short fast registration can carry its TPT entry, as a `FW_RI_FR_NSMR_TPTE_WR`.
     pub(crate) fr_nsmr_tpte_wr: bool,
     onchip_queues: bool,
     read_depth: u32,

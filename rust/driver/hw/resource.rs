@@ -49,13 +49,13 @@ use kernel::{
 /// The number of protection domains.
 pub(crate) const MAX_PDS: u32 = 65536;
 
-/// The bytes of one entry of the translation and protection table.
+/// The bytes of one entry of the translation and protection table (TPT).
 pub(crate) const TPT_ENTRY: u32 = 32;
 
-/// The bytes of one entry of a receive queue table.
+/// The bytes of one entry of a receive queue table (RQT).
 pub(crate) const RQT_ENTRY: u32 = 64;
 
-/// Users' reserves together hold about one in so many of the queue ids, at most.
+/// The reserves of all users together hold at most about the queue ids divided by this number.
 const RESERVE_SHARE: u32 = 16;
 
 /// All pools of a device.
@@ -65,9 +65,9 @@ pub(crate) struct Resources {
     /// The rights of user contexts to keep more queue ids than they need.
     reserves: Arc<IdPool>,
     pub(crate) srqs: Arc<IdPool>,
-    /// Indices into the translation and protection table.
+    /// The indices of TPT entries.
     pub(crate) stags: Arc<IdPool>,
-    /// Adapter memory for page lists, receive queue tables and on-chip send queues.
+    /// Adapter memory for physical buffer lists (PBLs), for RQTs and for on-chip SQs.
     pub(crate) pbl: Arc<MemoryPool>,
     pub(crate) rqt: Arc<MemoryPool>,
     pub(crate) onchip: Arc<MemoryPool>,
@@ -86,7 +86,8 @@ impl Resources {
     }
 
     pub(crate) fn new(info: &Info, queues_per_page: u32) -> Result<Self> {
-        // Only whole pages are used, and not the first: queue 0 means none.
+        // Only whole doorbell pages are used, and never page 0, because queue id 0 means "no
+        // queue".
         let first_page = info.qp.start.div_ceil(queues_per_page).max(1);
         let end = info.qp.start.checked_add(info.qp.size).ok_or(EINVAL)?;
         let pages = first_page..end >> queues_per_page.ilog2();
@@ -94,7 +95,8 @@ impl Resources {
         let reserves = info.qp.size / RESERVE_SHARE / RESERVE;
         let kernel = QueueIds::new(doorbell_pages.clone(), queues_per_page, Holder::Kernel)?;
 
-        // An SRQ is named by its offset in the table, and the hardware takes 0 for none.
+        // The adapter names an SRQ by its offset in RQT memory and takes 0 for "no SRQ", so the
+        // first entry is skipped.
         let skipped = if info.srq.size == 0 { 0 } else { RQT_ENTRY };
         let rqt = Region {
             start: info.rq.start.checked_add(skipped).ok_or(EINVAL)?,
@@ -118,7 +120,8 @@ impl Resources {
         })
     }
 
-    /// Creates a source of queue ids whose doorbell pages nobody else shares.
+    /// Creates the allocator of a user context's queue ids, whose doorbell pages nobody else
+    /// shares.
     pub(crate) fn user_queue_ids(&self) -> Result<Arc<QueueIds>> {
         let reserves = self.reserves.clone();
         let holder = Holder::User { reserves };

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The rings of send and receive queues, which the host fills.
+//! The rings of SQs, RQs and SRQs, which the host fills with WQEs. The adapter calls them egress
+//! queues.
+//!
+//! A ring consists of slots of 64 bytes, followed by its status page. A WQE takes one slot or more,
+//! and `wq_pidx` counts slots. A [`Ring`] has no lock: its QP or SRQ keeps `wq_pidx` under its own.
 
 mod rqt;
 mod writer;
@@ -46,7 +50,7 @@ use t4::{
     }, //
 };
 
-/// What `libcxgb4` may write beyond the status of a send queue.
+/// The bytes that libcxgb4 may write beyond the status page of an SQ.
 const SQ_SLACK: usize = 128;
 
 const SLOT_WORDS: usize = T4_EQ_ENTRY_SIZE / size_of::<Word>();
@@ -54,19 +58,22 @@ const SLOT_WORDS: usize = T4_EQ_ENTRY_SIZE / size_of::<Word>();
 /// The size of a ring.
 #[derive(Clone, Copy)]
 pub(crate) struct RingSize {
-    /// The requests that it has room for, of which one stays unused.
+    /// The number of WQEs that the ring has room for, of which one stays unused.
     pub(crate) entries: u16,
-    /// The requests that a consumer may have outstanding.
+    /// The number of WQEs that a consumer may have outstanding.
     pub(crate) capacity: u32,
-    /// The slots that requests go in, and those with the status.
+    /// The number of slots for WQEs.
     pub(crate) slots: u16,
+    /// The number of slots with those of the status page, which is the firmware's `eqsize`.
     all_slots: u16,
-    /// The bytes of its memory, with the status.
+    /// The bytes of the ring's memory, including the status page.
     pub(crate) bytes: usize,
     owner: Owner,
 }
 
 impl RingSize {
+    /// Sizes a ring for `entries` WQEs of at most `each` slots, with `slack` more bytes at its end.
+    /// A user's ring takes whole pages, because it is mapped.
     fn new(hw: &Hw, entries: u32, each: u16, slack: usize, owner: Owner) -> Option<Self> {
         let entries = u16::try_from(entries).ok()?;
         let with_status = usize::from(entries.checked_add(hw.limits.eq_status_entries)?);
@@ -96,7 +103,7 @@ impl RingSize {
         Self::new(hw, entries, queue::T4_RQ_NUM_SLOTS, 0, owner).ok_or(E2BIG)
     }
 
-    /// Where `field` of the status is.
+    /// Returns the offset in the ring's memory of the status page's `field`.
     #[inline]
     fn status_offset(&self, field: usize) -> usize {
         usize::from(self.slots)
@@ -105,7 +112,7 @@ impl RingSize {
     }
 }
 
-/// Where a ring is.
+/// Where a ring is: in the host's memory, or in the adapter's as an on-chip queue (OCQP).
 #[derive(Clone)]
 enum RingMemory {
     Host(Arc<DmaBuffer>),
@@ -124,7 +131,7 @@ pub(crate) struct MmapKeys {
     pub(crate) db_gts: u64,
 }
 
-/// The host's view of a ring. It stays safe to use after the [`RingClaim`] has gone.
+/// The host's view of a ring. It stays safe to use after its [`RingClaim`] has been dropped.
 pub(crate) struct Ring {
     pub(crate) id: u32,
     pub(crate) size: RingSize,
@@ -184,7 +191,7 @@ impl Ring {
         )
     }
 
-    /// Describes the ring to the firmware.
+    /// Returns the ring's fields for a `FW_RI_RES_WR`.
     pub(crate) fn describe(&self) -> EgressQueue {
         EgressQueue {
             eqid: self.id,
@@ -223,14 +230,16 @@ impl Ring {
         matches!(self.memory, RingMemory::Onchip(_))
     }
 
-    /// Stores `value` at `field` of the status, for the user's library to find.
+    /// Stores `value` at `field` of the status page, where libcxgb4 reads it. An on-chip queue is
+    /// left unchanged.
     pub(crate) fn set_status<T: IntoBytes>(&self, field: usize, value: T) {
         if let RingMemory::Host(pages) = &self.memory {
             warn_on!(pages.write(self.size.status_offset(field), value).is_none());
         }
     }
 
-    /// The slot at which a user's library says that it will put its next request.
+    /// Reads `host_wq_pidx` from the status page: the slot at which libcxgb4 says that it will put
+    /// its next WQE. The user can write anything there, so it is reduced to the ring's size.
     pub(crate) fn host_wq_pidx(&self, hw: &Hw) -> Result<u16> {
         let offset = self.size.status_offset(status_page::HOST_WQ_PIDX);
         let wq_pidx = match &self.memory {
@@ -243,7 +252,7 @@ impl Ring {
         wq_pidx.checked_rem(self.size.slots).ok_or(EINVAL)
     }
 
-    /// Begins to write requests at slot `wq_pidx`.
+    /// Begins to write WQEs at slot `wq_pidx`.
     #[inline]
     pub(crate) fn writer(&self, wq_pidx: u16) -> Result<Writer<'_>> {
         let RingMemory::Host(pages) = &self.memory else {
@@ -257,7 +266,8 @@ impl Ring {
         })
     }
 
-    /// Tells the adapter of `written`, by handing it over if it is a single slot.
+    /// Rings the doorbell for `written`. A WQE of a single slot is written to the adapter in place
+    /// of the doorbell, if the adapter supports that.
     #[inline(always)]
     pub(crate) fn ring_written<T>(&self, written: &Written<'_>, lock: &SpinLockIrqGuard<'_, T>) {
         let direct = self.write_combines_wqes && written.slots == 1;
@@ -272,18 +282,21 @@ impl Ring {
         }
     }
 
+    /// Copies the slot at word `start` to the write-combining doorbell, and tells whether it could.
     #[inline(never)]
     fn write_combine_wqe(&self, ring: &[Word], start: usize) -> bool {
         let slot = ring.get(start..).and_then(<[_]>::first_chunk::<SLOT_WORDS>);
         slot.is_some_and(|slot| self.doorbell.push(&slot.each_ref().map(Word::get)))
     }
 
+    /// Returns the doorbell value that advances the ring's pidx by `slots`.
     #[inline(always)]
     fn pidx_increment(&self, slots: u16) -> u32 {
         doorbell::pidx_increment(self.doorbell.queue, slots)
     }
 
-    /// Tells the adapter of `slots` more slots.
+    /// Advances the adapter's pidx by `slots`, with as many doorbells as the width of their field
+    /// requires.
     #[inline(never)]
     pub(crate) fn ring_doorbell(&self, mut slots: u16) {
         while slots != 0 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The latest of a series of records.
+//! A log of fixed size that overwrites its oldest records. Its owner supplies the lock.
 
 use super::{
     empty_slots,
@@ -17,7 +17,7 @@ pub(crate) struct RingLog<T> {
 }
 
 impl<T> RingLog<T> {
-    /// Creates one for 2^`order` records.
+    /// Creates a log for 2^`order` records.
     pub(crate) fn new(order: u32) -> Result<Self> {
         Ok(Self {
             slots: empty_slots(1usize.checked_shl(order).ok_or(EINVAL)?)?,
@@ -26,7 +26,7 @@ impl<T> RingLog<T> {
         })
     }
 
-    /// Where in the ring the record with this serial number is.
+    /// Returns the index in the ring of the record with this serial number.
     #[expect(clippy::cast_possible_truncation, reason = "only the low bits count")]
     pub(crate) fn index(&self, serial: u64) -> usize {
         serial as usize & self.slots.len().wrapping_sub(1)

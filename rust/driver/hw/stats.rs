@@ -57,7 +57,8 @@ impl Usage {
         }
     }
 
-    /// Counts what has been `taken` as `amount`, or counts a failure.
+    /// Counts an allocation of `amount` and returns it, or counts a failure and returns `ENOMEM` if
+    /// `taken` is `None`.
     pub(crate) fn count<T>(&self, taken: Option<T>, amount: u32) -> Result<T> {
         let taken = taken.ok_or(ENOMEM).inspect_err(|_| self.fail.bump())?;
         let amount = u64::from(amount);
@@ -77,7 +78,7 @@ impl Usage {
         self.current.0.fetch_sub(u64::from(amount), Relaxed);
     }
 
-    /// Forgets the past: all but what is in use now.
+    /// Resets the maximum and the count of failures. What is in use now stays counted.
     pub(crate) fn clear(&self) {
         self.max.clear();
         self.fail.clear();
@@ -86,7 +87,7 @@ impl Usage {
 
 macro_rules! stats {
     ($($(#[$doc:meta])* $event:ident,)*) => {
-        /// The events of a device.
+        /// A device's counts of events, and of the objects that wait for a faulty adapter.
         #[derive(Default)]
         pub(crate) struct Stats {
             $($(#[$doc])* pub(crate) $event: Counter,)*
@@ -114,7 +115,8 @@ stats! {
     unanswered,
 }
 
-/// Counts an object as being in quarantine, for as long as it is kept with it.
+/// Counts one object in [`Stats::quarantined`] until it is dropped. It is stored beside that
+/// object.
 pub(crate) struct Quarantined(Arc<Stats>);
 
 impl Quarantined {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The timing of the latest work requests of consumers in the kernel.
+//! Records when the latest WQEs of kernel consumers were posted, completed and polled.
+//!
+//! The log's spinlock is taken under a QP's.
 
 use super::ring_log;
 use abstractions::{
@@ -19,7 +21,7 @@ use kernel::{
     }, //
 };
 
-/// A moment, by both clocks.
+/// A moment, by the host's clock and by the adapter's.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Moment {
     /// Nanoseconds since the log was created.
@@ -28,15 +30,15 @@ pub(crate) struct Moment {
     pub(crate) adapter: u64,
 }
 
-/// One completed request.
+/// One completed WQE.
 #[derive(Clone, Copy)]
 pub(crate) struct Record {
     pub(crate) queue: u32,
     pub(crate) opcode: t4::cqe::Opcode,
-    /// The index of a send, or the sequence number of a receive.
+    /// The index of an SQ's WQE, or the MSN of a receive.
     pub(crate) number: u32,
     pub(crate) posted: Moment,
-    /// When the adapter wrote the completion, by its clock.
+    /// When the adapter wrote the CQE, by its own clock.
     pub(crate) completed: u64,
     pub(crate) polled: Moment,
 }
@@ -83,8 +85,7 @@ impl WrLog {
         self.records.lock().add(record);
     }
 
-    /// Returns the oldest record whose serial number is at least `from`: that number, its place in
-    /// the ring, the record, and when the one before it was polled.
+    /// Returns the oldest record whose serial number is at least `from`.
     pub(crate) fn row(&self, from: u64) -> Option<Row> {
         let records = self.records.lock();
         let (serial, &record) = records.since(from).next()?;

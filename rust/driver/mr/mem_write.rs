@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Writing to the adapter's memory.
+//! Writes TPT entries and PBLs to the adapter's memory with `FW_ULPTX_WR`. It runs in a verb's
+//! task, and sleeps for the firmware.
 //!
-//! A request can carry 96 bytes. From T5 on it can instead fetch 1 KiB by DMA, which is used for
-//! all but the last `inline_threshold` bytes. Only the last request of a write is confirmed.
+//! One WR can carry 96 bytes of immediate data. From T5 on it can instead have the adapter fetch 1
+//! KiB through a DSGL, which is used for all but the last `inline_threshold` bytes. A write thus
+//! takes several WRs, and only its last asks for a reply.
 //!
-//! A page list is written a page at a time. The writes are not awaited one by one, but a window
-//! of them at once.
+//! A PBL is written in pieces of one host page. Up to [`WINDOW`] of these writes are sent before
+//! their replies are awaited.
 
 use crate::hw::{
     firmware::FwRequest,
@@ -33,28 +35,29 @@ use t4::fw_wr::ulp_mem_io::{
     UNIT, //
 };
 
-/// One queue for all writes keeps them in order.
+/// All writes go through one control queue, which keeps them in order.
 pub(super) const QUEUE: cxgb4::Queue = cxgb4::Queue::Control(0);
 
 /// How many writes may await their reply.
 const WINDOW: usize = 32;
 
-/// Tells whether the adapter is to fetch page lists by DMA.
+/// Tells whether the adapter is to fetch PBLs by DMA, through a DSGL.
 pub(crate) fn uses_dsgl(info: &Info) -> bool {
     info.ulptx_memwrite_dsgl && params::USE_DSGL.enabled()
 }
 
-/// Returns the most bytes that are sent in the requests themselves, though the adapter can fetch.
+/// Returns the most bytes that are sent as immediate data even though a DSGL could be used.
 fn inline_threshold() -> usize {
     (params::INLINE_THRESHOLD.get() as usize).max(UNIT - 1)
 }
 
-/// A series of writes.
+/// The writes that set up one memory region.
 pub(super) struct MemWriter<'a> {
     hw: &'a Hw,
     /// The writes that have been sent and not awaited.
     in_flight: KVec<FwRequest>,
-    /// For each place in the window, the page from which the adapter fetches, once it is needed.
+    /// For each write in the window, the page from which the adapter fetches its data. The pages
+    /// are allocated when they are first needed.
     staging: KVec<DmaBuffer>,
     unanswered: bool,
 }
@@ -69,7 +72,8 @@ impl<'a> MemWriter<'a> {
         }
     }
 
-    /// Returns what the adapter may still read, if a write went unanswered.
+    /// Returns the staging pages if a write went unanswered, because the adapter may still read
+    /// them.
     pub(super) fn into_unanswered(self) -> Option<KVec<DmaBuffer>> {
         self.unanswered.then_some(self.staging)
     }
@@ -85,7 +89,7 @@ impl<'a> MemWriter<'a> {
         while pages.len() != 0 {
             batch.clear();
             for page in pages.by_ref().take(PAGE_SIZE / 8) {
-                // The batch has the room.
+                // This cannot fail, because `batch` was allocated for this many addresses.
                 let _ = batch.push_within_capacity(page.to_be());
             }
             let bytes = batch.as_bytes();
@@ -116,7 +120,8 @@ impl<'a> MemWriter<'a> {
         Ok(self.in_flight.push(fw_request, GFP_KERNEL)?)
     }
 
-    /// Collects the replies to the writes that were sent ahead. One silence is enough to give up.
+    /// Sleeps for the replies to the writes in flight. Once one has timed out, the others are not
+    /// awaited.
     fn await_replies(&mut self) -> Result {
         let mut outcome = Ok(());
         while let Some(mut fw_request) = self.in_flight.pop() {
@@ -128,7 +133,8 @@ impl<'a> MemWriter<'a> {
         outcome
     }
 
-    /// Sends the writes for `data`, of which the adapter can fetch a copy from `staged`.
+    /// Sends the `FW_ULPTX_WR`s for one write. `staged` is the DMA address of a copy of `data`, if
+    /// there is one.
     #[inline(never)]
     fn send_fw_ulptx_wr(
         &self,
@@ -168,8 +174,9 @@ impl<'a> MemWriter<'a> {
             .try_for_each(|request| hw.adapter.send(QUEUE, request))
     }
 
-    /// Copies the whole units of `data` to where the adapter can fetch them, if it is to fetch so
-    /// many and there is memory.
+    /// Copies the whole 32-byte units of `data` to a staging page, and returns that page's DMA
+    /// address. Returns `None` if the data is to go as immediate data, as it also does when memory
+    /// is short.
     fn stage(&mut self, data: &[u8]) -> Option<u64> {
         if !uses_dsgl(self.hw.adapter.info()) || data.len() <= inline_threshold() {
             return None;

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Entries of the translation and protection table: making them, and taking them back.
+//! Allocates, writes and clears the TPT entry and the PBL of a memory region.
+//!
+//! Writing and clearing run in a verb's task, and sleep for the firmware. [`Regions`] is read under
+//! RCU, so posting and polling can use it.
 
 use super::{
     mem_write,
@@ -54,7 +57,8 @@ use t4::{
     }, //
 };
 
-/// The regions of a device by index, each with whether it may be registered in the adapter now.
+/// A device's regions by TPT index, each with a flag that is set while its entry may be valid. A
+/// `FW_RI_FR_NSMR_TPTE_WR` is used only for a region whose flag is clear.
 #[derive(Clone)]
 pub(crate) struct Regions(XArray<RcuArc<WithRcuHead<AtomicFlag>>>);
 
@@ -77,7 +81,7 @@ impl Regions {
     }
 }
 
-/// Reads what the adapter holds for `stag`.
+/// Reads the TPT entry of `stag` from the adapter's memory.
 pub(crate) fn read_tpte(hw: &Hw, stag: u32) -> Result<TptAttributes> {
     let entry: tpt::FwRiTpte = zerocopy::transmute!(hw.adapter.read_tpte(stag)?);
     Ok(TptAttributes::from(&entry))
@@ -85,40 +89,42 @@ pub(crate) fn read_tpte(hw: &Hw, stag: u32) -> Result<TptAttributes> {
 
 /// The host memory behind a region.
 pub(super) enum Backing {
-    /// All that is mapped for the adapter, without a page list.
+    /// All memory that is mapped for the adapter's DMA. Such a region has no PBL.
     Dma,
-    /// Memory of a process.
+    /// Pinned memory of a process.
     User(rdma::user::Umem),
-    /// Up to so many `pages`, which fast registrations name in a list that the adapter may fetch.
+    /// At most `pages` pages, which each fast registration names anew. The adapter may fetch their
+    /// addresses from `_list`.
     FastReg { pages: usize, _list: Arc<DmaBuffer> },
 }
 
-/// All that the adapter can reach through an entry.
+/// The ids and memory that the adapter can reach through a TPT entry.
 struct StagResources {
     index: Id,
     domain: Arc<Domain>,
     pbl: Option<Range>,
     backing: Backing,
-    /// What a write that was never confirmed may yet fetch its data from.
+    /// The DMA buffers from which an unconfirmed `FW_ULPTX_WR` may still fetch its data.
     staging: SetOnce<KVec<DmaBuffer>>,
 }
 
-/// An entry that the adapter may hold. It ends with [`Stag::release`].
+/// A TPT entry that the adapter may be using. It must be ended with [`Stag::release`].
 pub(crate) struct Stag {
-    /// As it was created.
+    /// The entry as it was first written. Fast registrations do not update this copy.
     pub(crate) tpte: TptAttributes,
-    /// Of the entry, in the adapter's memory.
+    /// The entry's address in the adapter's memory.
     address: u32,
-    /// Before `resources`, so that it is dropped before its index is free again.
+    /// The region's entry in [`Regions`]. It is declared before `resources`, so that it is removed
+    /// before its index can be reused.
     table_entry: Entry<RcuArc<WithRcuHead<AtomicFlag>>>,
     resources: InUse<Arc<StagResources>>,
     fw_request: FwRequest,
-    /// Kept for clearing the entry, which must not fail for lack of memory.
+    /// The skb for clearing the TPT entry, which must not fail for lack of memory.
     dereg_request: Request,
 }
 
 impl Stag {
-    /// Takes a free entry of `pd` for `tpte`, with a key and a page list of its own.
+    /// Allocates a TPT index, a random key and any PBL for a region of `pd`. Nothing is sent yet.
     #[inline(never)]
     fn reserve(pd: &Pd, mut tpte: TptAttributes, backing: Backing) -> Result<Self> {
         let hw = &*pd.hw;
@@ -160,7 +166,7 @@ impl Stag {
         })
     }
 
-    /// Writes `tpte` into such an entry.
+    /// Allocates a TPT entry, writes its PBL and `tpte` to the adapter, and sleeps for the reply.
     pub(super) fn new(pd: &Pd, tpte: TptAttributes, backing: Backing) -> Result<Self> {
         let hw = &*pd.hw;
         let mut stag = Self::reserve(pd, tpte, backing)?;
@@ -168,7 +174,8 @@ impl Stag {
         let Err(error) = stag.write(&mut writer) else {
             return Ok(stag);
         };
-        // Writes keep their order, so the reply to the clearing will stand for those before it.
+        // An unanswered write may still take effect, so the entry must be cleared. Writes are
+        // carried out in order, so the reply to the clearing confirms the earlier ones too.
         if let Some(staging) = writer.into_unanswered() {
             stag.resources.staging.populate(staging);
             stag.release(hw);
@@ -192,12 +199,14 @@ impl Stag {
         (self.resources.index.get() << 8) | u32::from(self.tpte.stagkey)
     }
 
-    /// Notes that a fast registration is being posted, and tells whether the region was free.
+    /// Notes that a fast registration is being posted, and tells whether the region was invalid
+    /// until now.
     pub(crate) fn mark_registered(&self) -> bool {
         !self.table_entry.value().xchg(true, Relaxed)
     }
 
-    /// Clears the entry. Its memory is let go only once the firmware has confirmed that.
+    /// Clears the TPT entry with a `FW_ULPTX_WR`. The region's memory is released only once the
+    /// firmware has confirmed that.
     pub(super) fn release(self, hw: &Hw) {
         let address = self.address;
         let mut request = self.dereg_request;

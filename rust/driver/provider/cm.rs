@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What iw_cm asks of the device.
+//! iw_cm's calls, each passed on to an endpoint or a listener. They come in a task, and may sleep.
 
 mod host_port;
 
@@ -29,7 +29,8 @@ use rdma::{
     DriverDetails, //
 };
 
-/// The cookie of a listener that the adapter knows nothing of. No endpoint or listener has it.
+/// The cookie of a listener that [`host_port`] has left out of this adapter. It matches no endpoint
+/// and no listener.
 const LEFT_OUT: u64 = 0;
 
 impl Provider for Device {
@@ -57,7 +58,7 @@ impl Provider for Device {
     }
 
     fn stop_listening(this: &Arc<Self>, cookie: u64) -> Result {
-        // Removal may have got there first, or the listener may have been left out.
+        // The listener is not found if removal has released it already, or if it was left out.
         let listener = this.cm.listener(cookie.into());
         listener.map_or(Ok(()), |listener| listener.stop_and_wait())
     }

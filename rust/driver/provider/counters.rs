@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The device's `hw_counters`, which anyone can read.
+//! The device's `hw_counters`, which anyone can read. Reading runs in a task, and uses the mailbox.
 
 use crate::device::Device;
 use iwarp::endpoint::Cause;
@@ -10,6 +10,7 @@ use kernel::{
 };
 use rdma::driver::Counter;
 
+/// The adapter's TCP counters, under the C driver's names.
 const TCP: [&CStr; 8] = [
     c"ip4InSegs",
     c"ip4OutSegs",
@@ -46,7 +47,7 @@ const DRIVER_COUNTERS: [DriverCounter; 12] = [
     }),
 ];
 
-/// In the order of the rows of `stats`.
+/// The counters of each pool, in the order of the rows of debugfs's `stats`.
 const POOLS: [[&CStr; 3]; 7] = [
     [c"pdidTotal", c"pdidCurrent", c"pdidFail"],
     [c"qidTotal", c"qidCurrent", c"qidFail"],
@@ -59,7 +60,8 @@ const POOLS: [[&CStr; 3]; 7] = [
 
 const COUNT: usize = TCP.len() + Cause::NAMES.len() + DRIVER_COUNTERS.len() + 3 * POOLS.len();
 
-/// The adapter's TCP counters, the failed connections by cause, the singles and the pools.
+/// All names in order: the adapter's TCP counters, the failed connections by cause, the driver's
+/// other counters, and the pools.
 #[expect(clippy::indexing_slicing, reason = "run by the compiler")]
 pub(super) const NAMES: [Counter; COUNT] = {
     const FIRST_DRIVER: usize = TCP.len() + Cause::NAMES.len();
@@ -78,10 +80,11 @@ pub(super) const NAMES: [Counter; COUNT] = {
     all
 };
 
+/// Fills `values` in the order of [`NAMES`].
 pub(super) fn read(device: &Device, values: &mut [u64]) -> Result {
-    // cxgb4 spins for the mailbox to read these, and so does a port that is coming up. Two such can
-    // keep the mailbox's sleeping owner off the processors for half a minute. So the core's first
-    // reads, which nobody has asked for, get zeros.
+    // cxgb4 busy-waits for the firmware's mailbox to read the TCP counters, and so does a port that
+    // is coming up. Two such waiters can keep the mailbox's sleeping owner off the processors for
+    // half a minute. So the reads that the core makes by itself during registration get zeros.
     let tcp = if device.registered.load(Relaxed) {
         device.hw.adapter.tcp_stats()?
     } else {

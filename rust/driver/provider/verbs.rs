@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The RDMA core's objects that need the whole device, passed on to their parts of the driver.
+//! The verbs for contexts, PDs, CQs and QPs, each passed on to its part of the driver.
+//!
+//! They are here because they need the whole [`Device`], which those parts cannot name. Posting,
+//! polling and arming may be called in any context, and the other verbs in a task.
 
 use crate::{
     cq::{
@@ -46,11 +49,13 @@ impl rdma::context::UserContext<Device> for Context {
 
 impl rdma::pd::ProtectionDomain<Device> for mr::Pd {
     fn create(device: &Arc<Device>, user: Option<User<'_>>) -> Result<Self> {
-        // A consumer that has lost its connections to removal must not start anew on this device.
+        // Once removal has aborted a consumer's connections, it must not reconnect through this
+        // device.
         if device.cm.is_closing() {
             return Err(ENODEV);
         }
-        // Applications know this error from the C driver.
+        // The C driver fails with `EINVAL` when it is out of PDIDs, and applications may rely on
+        // that.
         let id = device.hw.resources.pds.take().map_err(|_| EINVAL)?;
         if let Some(mut user) = user {
             user.udata.respond(&abi::AllocPdResp { pdid: id.get() })?;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Errors that the adapter reports of its own accord, in softirq context.
+//! Handles the error CQEs that the firmware sends as messages, in the softirq, with no lock held.
 
 use super::{
     state::QpError,
@@ -55,7 +55,7 @@ pub(crate) fn async_error(hw: &Hw, qps: &Qps, cqe: &Cqe) {
     }
 }
 
-/// Returns what the consumer is told of an error.
+/// Returns the asynchronous event that the consumer gets for `cqe`, or `None` if that is no error.
 fn event(cqe: &Cqe) -> Option<Event> {
     Some(match cqe.status() {
         _ if cqe.kind() == CqeKind::PeerAccess => Event::RequestError,
@@ -73,6 +73,7 @@ fn event(cqe: &Cqe) -> Option<Event> {
     })
 }
 
+/// Displays an error CQE in the log.
 struct ErrorCqe<'a>(&'a Cqe);
 
 impl fmt::Display for ErrorCqe<'_> {

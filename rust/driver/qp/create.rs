@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Creating a queue pair.
+//! Creates a QP: allocates its rings and its RQT, and sends the `FW_RI_RES_WR` for them.
+//!
+//! It runs in the verb's task, and sleeps for the firmware.
 
 use super::{
     receive_queue::Rq,
@@ -67,14 +69,15 @@ use t4::{
 /// The fewest entries of a ring.
 const MIN_ENTRIES: u32 = 8;
 
-/// The entries that a ring needs for `requests` requests.
+/// Returns the entries that a ring needs for `requests` WRs, or `E2BIG` if those exceed `most`.
+/// `limit` names that bound in the log.
 fn entries(hw: &Hw, limit: &str, requests: u32, most: u32) -> Result<u32> {
     let allowed = !hw.exceeds(limit, requests, most);
     let entries = requests.checked_add(1).filter(|_| allowed);
     Ok(entries.ok_or(E2BIG)?.max(MIN_ENTRIES))
 }
 
-/// Checks what is asked for, and returns the shapes of the send ring and of any receive ring.
+/// Checks the capacity that is asked for, and returns the sizes of the SQ and of any RQ.
 fn ring_sizes(
     request: &qp::Request<'_, impl Dev>,
     owner: Owner,
@@ -98,7 +101,7 @@ fn ring_sizes(
     Ok((RingSize::for_sq(hw, entries, owner)?, receives))
 }
 
-/// Takes the id and memory of the send ring.
+/// Allocates the id and the memory of the SQ.
 #[inline(never)]
 fn claim_sq(
     request: &qp::Request<'_, impl Dev>,
@@ -107,7 +110,8 @@ fn claim_sq(
 ) -> Result<(Ring, RingClaim)> {
     let hw = &*request.pd.hw;
     let id = context::queue_ids(hw, user).qp()?;
-    // The owner of an on-chip queue gets a page of the adapter's registers with it.
+    // An on-chip SQ comes with a mapping of the adapter's `MA_SYNC` register page, so only a user
+    // who may access hardware gets one.
     let onchip = hw.limits.onchip_queues() && request.srq.is_none();
     if onchip && user.is_some_and(|user| user.udata.may_access_hardware()) {
         Ring::on_chip(hw, id, size)
@@ -116,7 +120,7 @@ fn claim_sq(
     }
 }
 
-/// Takes the id and memory of the receive ring and its table, if the queue pair has no SRQ.
+/// Allocates the id, the memory and the RQT of the RQ, unless the QP is on an SRQ.
 #[inline(never)]
 fn claim_rq(
     request: &qp::Request<'_, impl Dev>,
@@ -170,7 +174,7 @@ impl Inner {
 }
 
 impl Qp {
-    /// This and the other steps of creating are not inlined, to keep each stack frame small.
+    /// Builds the QP. This and the other steps are not inlined, to keep each stack frame small.
     #[inline(never)]
     fn new(
         request: qp::Request<'_, impl Dev>,
@@ -217,7 +221,8 @@ impl Qp {
         // Each ring names the other's CQ, as in the C driver. That has no effect on completions,
         // whose CQs are given when a connection starts.
         let sends = FwRiRes::write_sq(&self.sq_ring.describe(), self.receive_cq.id);
-        // The firmware has only ever been sent these with room for one more queue.
+        // The C driver always sends this WR with room for one more queue, so the firmware is known
+        // to accept only that length.
         let queues: &[_] = match self.ring(Side::Receive) {
             Some(ring) => {
                 let receives = FwRiRes::write_rq(&ring.describe(), self.send_cq.id);
@@ -228,6 +233,7 @@ impl Qp {
         fw_queue::create_qp_queues(&self.hw, queues, claims.clone())
     }
 
+    /// Lets the user map the rings and their doorbells, and writes the response for libcxgb4.
     #[inline(never)]
     fn offer_to_user(&self, udata: &mut Udata<'_>) -> Result {
         let hw = &*self.hw;

@@ -2,10 +2,13 @@
 
 //! Flow control for T4's doorbell FIFO, which drops doorbells when it overflows.
 //!
-//! When cxgb4 reports the FIFO full, ringing stops: the kernel's queue pairs keep count of what
-//! they owe, and users are told to leave ringing to the kernel, which keeps count for them. When
-//! it has drained, the debts are paid at a pace that it can take. If doorbells were dropped, every
-//! queue is first brought up to date from what the adapter believes its producer index to be.
+//! When cxgb4 reports the FIFO full, doorbells are deferred: each QP counts the slots that it has
+//! not rung for. libcxgb4 is told to ask the kernel to ring, so a user's doorbells are counted in
+//! the same way. When the FIFO has drained, the deferred doorbells are rung at a pace that it can
+//! take. If doorbells were dropped, the adapter's pidx of every queue is first read, and brought up
+//! to date.
+//!
+//! The lock of the doorbell state is never held while a QP's is taken.
 
 use super::Qps;
 use crate::hw::{
@@ -25,14 +28,15 @@ use kernel::{
 /// How many queue pairs ring before the FIFO is looked at again.
 const BATCH: usize = 64;
 
-/// How long one event may wait, in all, for the FIFO to drain. After that it rings regardless:
-/// the worst that this can bring is another drop, which is recovered from.
+/// How long the handling of one event may wait, in all, for the FIFO to drain. After that the
+/// driver rings regardless. At worst that causes another drop, from which it recovers again.
 const DRAIN_TIMEOUT: Delta = Delta::from_secs(5);
 
 /// The time that users get to finish a post that they began before ringing stopped.
 const USER_POST_GRACE: Delta = Delta::from_millis(20);
 
-/// Acts on news of the FIFO. `Full` comes in interrupt context; the others come one at a time.
+/// Handles an event of the FIFO. `Full` comes in interrupt context. The others come one at a time,
+/// in a task that may sleep.
 pub(crate) fn handle(hw: &Hw, qps: &Qps, event: cxgb4::DoorbellEvent) {
     let stats = &hw.stats;
     match event {
@@ -60,13 +64,15 @@ pub(crate) fn handle(hw: &Hw, qps: &Qps, event: cxgb4::DoorbellEvent) {
     }
 }
 
+/// Changes the doorbell state, and updates `db_off` in the status page of every user's QP.
 fn enter(hw: &Hw, qps: &Qps, from: Option<DbState>, next: DbState) -> bool {
     hw.enter_db_state(from, next, |defer| {
         qps.map_from(0, |qp| qp.set_db_off(defer)).for_each(drop)
     })
 }
 
-/// Sleeps until fewer than `level` doorbells wait in the FIFO, or patience has run out.
+/// Sleeps until fewer than `level` doorbells wait in the FIFO, or until [`DRAIN_TIMEOUT`] after
+/// `since`.
 fn await_room(hw: &Hw, level: u32, since: Instant<Monotonic>) {
     let full = || (hw.adapter.doorbell_backlog()).is_ok_and(|backlog| backlog >= level);
     while since.elapsed() < DRAIN_TIMEOUT && full() {
@@ -74,6 +80,7 @@ fn await_room(hw: &Hw, level: u32, since: Instant<Monotonic>) {
     }
 }
 
+/// Rings the deferred doorbells, and returns to `Normal` unless the FIFO fills again meanwhile.
 fn resume(hw: &Hw, qps: &Qps) {
     if !enter(hw, qps, Some(DbState::Stopped), DbState::FlowControl) {
         return;
@@ -82,7 +89,8 @@ fn resume(hw: &Hw, qps: &Qps) {
         && enter(hw, qps, Some(DbState::FlowControl), DbState::Normal)
     {
         hw.stats.db_state_transitions.bump();
-        // Those that posted after their turn, and before they could see the new state.
+        // A QP may have deferred another doorbell after the pass above, before it saw the new
+        // state.
         for qp in qps.values() {
             qp.stop_deferring();
         }
@@ -91,7 +99,7 @@ fn resume(hw: &Hw, qps: &Qps) {
     }
 }
 
-/// Rings for every queue pair that owes it. Returns `false` if the FIFO has filled again.
+/// Rings the deferred doorbells of every QP. Returns `false` if the FIFO has filled again.
 fn ring_deferred_doorbells(hw: &Hw, qps: &Qps) -> bool {
     let start = Instant::now();
     let level = hw.adapter.info().dbfifo_int_thresh.max(1);

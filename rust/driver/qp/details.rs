@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What `rdma res show qp -dd` says of a kernel consumer's queue pair, under the C driver's names.
+//!
+//! It is collected under the QP's lock.
 
 use super::{
     wc,
@@ -16,7 +18,8 @@ use iwarp::qp::Posting;
 use kernel::prelude::*;
 use rdma::DriverDetails;
 
-/// The index of the oldest request of `queue` that has not been polled, and how many those are.
+/// Returns the cidx and the `in_use` of `queue` as the C driver would have them. That counts a WQE
+/// until it is polled, whereas `finished` WQEs have already left `queue` for the CQ's backlog.
 fn unpolled<T>(queue: &queues::Fifo<Slots<T>>, finished: usize) -> (usize, usize) {
     let oldest = queue.index(queue.size().wrapping_sub(finished.min(queue.size())));
     (oldest, queue.len().wrapping_add(finished))
@@ -24,7 +27,7 @@ fn unpolled<T>(queue: &queues::Fifo<Slots<T>>, finished: usize) -> (usize, usize
 
 impl Qp {
     pub(crate) fn describe(&self, details: &mut DriverDetails) -> Result {
-        // What a user's library has made of its rings is not known here.
+        // libcxgb4 keeps the indices of a user's QP, so the kernel has nothing to show.
         if self.of_user {
             return Ok(());
         }
@@ -40,7 +43,8 @@ impl Qp {
         let queue = inner.sq.wqes();
         let (oldest, in_use) = unpolled(queue, done);
         let flushed = inner.machine.posting() == Posting::FlushNow;
-        // Where a flush would start, which is "nowhere" until the first completion.
+        // The C driver's `flush_cidx` is where a flush would start, and is -1 until the first
+        // completion.
         let flush_start = Some(queue.cidx()).filter(|&cidx| cidx != 0 || flushed);
         details.numbers(&[
             (c"sqid", self.number() as usize),

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Waiting for the adapter to stop a queue pair, and what happens if it does not.
+//! Waits for the adapter to stop a QP, and deals with an adapter that does not.
 //!
-//! Only the adapter's confirmation, or the end of its DMA, hands a consumer's buffers back. A
-//! consumer in the kernel waits for that however long it takes. So does a user's process, unless it
-//! is killed or exits: then all that the queue pair can reach goes into quarantine.
+//! The waits run in a verb's task, with no lock held. An [`Unstopped`] is under the QP's lock.
+//!
+//! A consumer gets its buffers back only when the adapter has confirmed the stop, or its DMA is
+//! off. A kernel consumer waits for that however long it takes. So does a user's process, unless it
+//! is killed or exits: then all that the QP can reach goes into quarantine.
 
 use super::{
     Inner,
@@ -26,7 +28,8 @@ use kernel::{
     }, //
 };
 
-/// How often a wait for a faulty adapter, or for a slow peer, looks whether it may end.
+/// How often a task that waits for a faulty adapter, or for a slow peer, checks whether it may
+/// stop.
 const POLL_INTERVAL: Delta = Delta::from_millis(20);
 
 /// Counts a queue pair whose stop is overdue, and keeps its domain's regions from being freed.
@@ -69,7 +72,8 @@ impl Drop for Unstopped {
 
 /// The ids and adapter memory of a queue pair's CQs and SRQ.
 ///
-/// These can be dropped in a softirq as long as the [`Qp`] exists, because that has the rings.
+/// These references can be dropped in a softirq as long as the [`Qp`] exists. Freeing a ring may
+/// sleep, but the QP keeps the rings of its CQs and its SRQ alive.
 pub(super) struct SharedQueues {
     pub(super) _cqs: [Arc<IdsAndMemory>; 2],
     pub(super) _srq: Option<Arc<IdsAndMemory>>,
@@ -106,8 +110,8 @@ impl Qp {
         self.stopped.wait_forever();
     }
 
-    /// Sleeps until the connection has ended, or may be left to end by itself. Its deadlines limit
-    /// this wait.
+    /// Sleeps until the connection has ended, or the user gets a leftover for it, which lets it end
+    /// by itself. The endpoint's deadlines limit this wait.
     fn leave_connection(&self) {
         let user = kernel::current!().uid();
         let may_leave = |inner: &mut Inner| {

@@ -38,7 +38,7 @@ const DEPTH_MASK: u16 = 0x3fff;
 /// The first revision that can carry the enhanced header.
 pub(super) const ENHANCED_REVISION: u8 = 2;
 
-/// Which of the two frames.
+/// Whether a frame is the MPA request or the MPA reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// From the side that connected.
@@ -59,9 +59,9 @@ impl Kind {
 /// How many RDMA reads may be outstanding in each direction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Depths {
-    /// Reads that the owner serves.
+    /// The incoming reads that this end serves at a time.
     pub ird: u16,
-    /// Reads that the owner issues.
+    /// The outgoing reads that this end issues at a time.
     pub ord: u16,
 }
 
@@ -88,6 +88,7 @@ pub struct Enhanced {
     pub read_rtr: bool,
 }
 
+/// Returns `bit` if `set`, and otherwise zero.
 fn flag<T: Default>(set: bool, bit: T) -> T {
     if set {
         bit
@@ -329,7 +330,7 @@ impl Reassembler {
         self.overflowed |= self.received.push(fits).is_err() || !excess.is_empty();
     }
 
-    /// The frame, or `None` while it is sound so far but incomplete.
+    /// Returns the frame, or `None` while it is valid so far but incomplete.
     ///
     /// The verdict depends only on the bytes, not on how they were split.
     pub fn frame(&self, kind: Kind, max_revision: u8) -> Parsed<'_> {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Negotiation: from our policy, the consumer's wishes and the peer's frame to agreed terms.
+//! Negotiates a connection's terms from our policy, the consumer's read depths and the peer's
+//! frame.
 
 use super::{
     frame::{
@@ -70,7 +71,7 @@ impl core::fmt::Display for Terms {
     }
 }
 
-/// What remains of a peer's request while the consumer decides.
+/// What the endpoint keeps of a peer's MPA request while the consumer decides on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Offer {
     revision: u8,
@@ -118,7 +119,7 @@ impl Policy {
         })
     }
 
-    /// What a consumer is told of a peer that did not state its depths.
+    /// The depths that a consumer is told for a peer that did not state its own.
     pub fn unstated_depths(&self) -> Depths {
         Depths {
             ird: self.max_depth,
@@ -134,7 +135,7 @@ impl Policy {
         }
     }
 
-    /// Our request.
+    /// Builds our MPA request.
     pub fn request<'a>(&self, depths: Depths, private: &'a [u8]) -> Frame<'a> {
         Frame {
             kind: frame::Kind::Request,

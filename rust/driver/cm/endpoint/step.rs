@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cm::{
         errno,
-        failures::Failed, //
+        failures::FailedConnection, //
     },
     hw::{
         cookie::CookieKind,
@@ -127,7 +127,7 @@ impl Locked<'_> {
         let inner = &mut *self.inner;
         let summary = inner.machine.summary();
         if let (Some(error), Some(&failure)) = (summary.error, inner.machine.failure()) {
-            endpoint.cm.failures.add(Failed {
+            endpoint.cm.failures.add(FailedConnection {
                 time: RealTime::ktime_get().unsigned_abs(),
                 endpoint: endpoint.serial,
                 active: endpoint.syn.is_none(),

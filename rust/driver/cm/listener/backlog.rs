@@ -2,9 +2,10 @@
 
 //! The connections that wait at a listener, and the limit on those that have sent no MPA request.
 //!
-//! A connection is *half-open* from its SYN until its request has come. Anyone who can reach the
-//! port can keep one so, as a port scanner does. The limit bounds the memory that this takes, and
-//! the oldest gives way to a new SYN, so that idle connections cannot lock the listener.
+//! A connection is *half-open* from its SYN until its MPA request has come. Anyone who can reach
+//! the port can keep a connection in that state, as a port scanner does. The limit bounds the
+//! memory that this takes. At the limit the oldest is ended for a new SYN, so that idle connections
+//! cannot block the listener.
 //!
 //! A [`Backlog`] is under its listener's lock.
 
@@ -35,8 +36,8 @@ use rdma::iwarp::{
 const MIN_HALF_OPEN: u32 = 256;
 const MAX_HALF_OPEN: u32 = 4096;
 
-/// How long a half-open connection is sure of its place. Without this, a burst of real clients
-/// would reset each other, whereas a SYN that is dropped is only sent again.
+/// How long a half-open connection is safe from being ended for a new SYN. Without this time, the
+/// clients of a burst would reset each other, whereas a dropped SYN is only sent again.
 const GRACE: Delta = Delta::from_secs(2);
 
 /// A half-open connection's endpoint, as its listener knows it.
@@ -51,9 +52,9 @@ struct HalfOpen {
 }
 
 pub(super) struct Backlog {
-    /// In the order in which their SYNs came.
+    /// The half-open connections, in the order in which their SYNs came.
     half_open: RBTree<u64, HalfOpen>,
-    /// How many more of those there may be.
+    /// How many more half-open connections there may be.
     room: u32,
     next_place: u64,
     /// The connections that the consumer has been offered, and has yet to accept or reject.
@@ -63,7 +64,7 @@ pub(super) struct Backlog {
 /// Whether a listener can take another SYN.
 pub(super) enum Room {
     Free,
-    /// It can once this connection has been ended.
+    /// The listener can take it once this half-open connection has been ended.
     TakenBy(Arc<dyn Displace>),
     Full,
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Pools of small integers.
+//! Pools of ids, such as PDIDs and stag indices. Each has a spinlock that any context may take.
 
 use crate::hw::stats::Usage;
 use abstractions::{
@@ -17,21 +17,22 @@ use kernel::{
 };
 use queues::Fifo;
 
-/// How many of the ids that were given back last are passed over while any other is free. Going
-/// round the pool is not enough, as an id may be given back just before its turn comes.
+/// An id that is given back *rests*: until this many more have been given back, it is reused only
+/// if no other is free. Rotating through the pool would not be enough, because an id may be given
+/// back just before the cursor reaches it.
 const RESTING: usize = 64;
 
-/// The gap between scattered ids is below this. With it, a round of the pool takes as many
-/// allocations as it does with the C driver.
+/// The gap between scattered ids is below this. With this value, one pass through the pool takes as
+/// many allocations as it does in the C driver.
 const MAX_GAP: usize = 14;
 
-/// The order in which ids are handed out. Both put off reusing one, so that a late message about
-/// its former owner finds nothing, and a user's library has forgotten that owner.
+/// The order in which ids are handed out. Both orders delay the reuse of an id, so that a late
+/// message about its former owner finds nothing, and libcxgb4 has forgotten that owner.
 #[derive(Clone, Copy)]
 pub(super) enum Order {
     /// One after the other.
     Rotating,
-    /// With random gaps, for ids that a peer should not be able to count on.
+    /// With random gaps, for ids that a peer should not be able to predict.
     Scattered,
 }
 
@@ -84,6 +85,7 @@ impl Indices {
     }
 }
 
+/// A range of ids, each of which has one owner at a time.
 #[pin_data]
 pub(crate) struct IdPool {
     first: u32,
@@ -96,6 +98,8 @@ pub(crate) struct IdPool {
 }
 
 impl IdPool {
+    /// Makes a pool of `ids`. In the statistics it has the size `total`, and each id counts as
+    /// `weight`.
     pub(super) fn new(ids: Range<u32>, total: u32, weight: u32, order: Order) -> Result<Arc<Self>> {
         let indices = Indices::new(ids.len())?;
         let pool = pin_init!(Self {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The adapter's room for incoming read requests, which all QPs share.
+//! The adapter's room for incoming RDMA reads (IRD), which all QPs share. It takes no lock.
 
 use kernel::{
     prelude::*,
@@ -13,6 +13,7 @@ use kernel::{
     }, //
 };
 
+/// How much of `max_ird_adapter` is still available.
 pub(crate) struct IrdPool(Atomic<u32>);
 
 impl IrdPool {
@@ -24,6 +25,7 @@ impl IrdPool {
         self.0.load(Relaxed)
     }
 
+    /// Reserves an IRD of `depth`, or fails with `ENOMEM`.
     pub(crate) fn take(self: &Arc<Self>, depth: u32) -> Result<Ird> {
         let mut available = self.available();
         let pool = self.clone();
@@ -35,7 +37,7 @@ impl IrdPool {
     }
 }
 
-/// One QP's share of that room.
+/// One QP's IRD, which returns to the pool when this is dropped.
 pub(crate) struct Ird {
     depth: u32,
     pool: Arc<IrdPool>,

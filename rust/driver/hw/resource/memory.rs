@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Pools of the adapter's own memory.
+//! Pools of the adapter's own memory, for PBLs, RQTs and on-chip queues. They need no lock of ours.
 
 use crate::hw::stats::Usage;
 use abstractions::gen_pool;
@@ -10,6 +10,7 @@ use kernel::{
     sync::Arc, //
 };
 
+/// One region of the adapter's memory, and how much of it is in use.
 pub(crate) struct MemoryPool {
     addresses: Arc<gen_pool::GenPool>,
     granule: u32,

@@ -1,18 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Ids of queues.
+//! Allocates the ids of queues (QIDs), under a spinlock for each user context and one for the
+//! kernel.
 //!
-//! Neighbouring ids share a doorbell page, and whoever has the page mapped can ring for them all.
-//! So ids are taken from the device a page at a time, and a page serves one user alone. Egress and
-//! ingress queues are numbered apart, so each id of a page can be used once for either.
+//! Neighbouring ids share a doorbell page, and a process that has the page mapped can ring for all
+//! of them. So ids are taken from the device a page at a time, and a page serves only one user
+//! context. Egress and ingress queues are numbered separately, so each id of a page can be used
+//! once for each kind.
 //!
 //! `libcxgb4` finds a queue by its id. It gives the unpolled completions of a destroyed QP to the
 //! next QP with that number, and it clears a destroyed queue's entry in its table only after the
 //! kernel has returned, when another thread may have been given the id. So of all the free ids of
 //! a user's pages, the one that has been free longest is taken, and one never used before that.
 //!
-//! That is not late enough for a user whose pages are nearly full, who therefore gets a *reserve*.
-//! A user's pages stay until the context ends, so only some contexts can have one at a time.
+//! If a user's pages are nearly full, even the oldest free id comes back too soon. Such a user gets
+//! a *reserve*: more pages than its queues need. A user's pages stay until the context ends, so
+//! only a limited number of contexts can have a reserve at a time.
 
 #[cfg(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST)]
 mod kunit;
@@ -41,20 +44,21 @@ use queues::Fifo;
 /// A user with fewer free ids than this gets another page in place of an id that has been used.
 pub(super) const RESERVE: u32 = 16;
 
-/// When an id was given back, counted in such events.
+/// When an id was given back, on a clock that ticks each time that one is.
 type Time = u64;
 
 /// The [`Time`] of an id that has not been used since its page was taken.
 const NEVER: Time = 0;
 
-/// A page's place in line: the time of its oldest free id, and its own first id.
+/// The key by which pages are ordered: the time of the page's oldest free id, and its first id.
 type PageKey = (Time, u32);
 
 /// A page's ids for one kind of queue.
 struct PageIds {
     /// The indices of those that are free, the oldest first.
     free: Fifo<KVec<Option<(Time, u32)>>>,
-    /// The page's node in its [`FreePages`], while it is not there: giving back must not allocate.
+    /// The page's node for [`FreePages`], while the page is not linked there. It is kept because
+    /// giving an id back must not allocate.
     spare_node: Option<RBTreeNodeReservation<PageKey, ()>>,
 }
 
@@ -82,7 +86,7 @@ struct FreePages {
 }
 
 impl FreePages {
-    /// Takes the page at `first` out of the line, so that its `ids` can be changed.
+    /// Removes the page whose first id is `first`, so that its `ids`, and thus its key, can change.
     fn unlink(&mut self, first: u32, ids: &mut PageIds) {
         let key = ids.key(first);
         if let Some(node) = key.and_then(|key| self.by_age.remove_node(&key)) {
@@ -91,7 +95,7 @@ impl FreePages {
         }
     }
 
-    /// Puts the page at `first` into the line, if any of its `ids` is free.
+    /// Adds the page whose first id is `first`, if any of its `ids` is free.
     fn link(&mut self, first: u32, ids: &mut PageIds) {
         let Some(key) = ids.key(first) else {
             return;
@@ -103,7 +107,7 @@ impl FreePages {
     }
 }
 
-/// One of something for each kind of queue.
+/// A `T` for egress queues, and one for ingress queues.
 struct PerKind<T> {
     egress: T,
     ingress: T,
@@ -141,7 +145,7 @@ struct Pages {
     /// The highest that `count` has been.
     peak: usize,
     now: Time,
-    /// The right to keep a reserve.
+    /// This context's right to keep a reserve, once it has needed and got one.
     reserve: Option<Id>,
 }
 
@@ -152,7 +156,8 @@ impl Pages {
         next.is_some_and(|(time, _)| *time != NEVER)
     }
 
-    /// Returns the first id of a page, and an index in it.
+    /// Takes the id that has been free longest. Returns its page's first id, and its index in the
+    /// page.
     fn take(&mut self, kind: QueueKind) -> Option<(u32, u32)> {
         let (_, first) = *self.free_pages.of(kind).by_age.keys().next()?;
         self.take_from(first, kind)
@@ -270,7 +275,8 @@ impl QueueIds {
             return false;
         }
         let Holder::User { reserves } = &self.holder else {
-            // Had the kernel kept its pages, as the C driver does, their ids would come first.
+            // The C driver keeps the kernel's pages, and would use their ids first. We give them
+            // back, so take a new page while we have fewer than at the peak.
             return pages.count < pages.peak;
         };
         if pages.free_pages.of(kind).free >= RESERVE as usize {
@@ -305,7 +311,8 @@ impl QueueIds {
         let node = RBTreeNode::new(first, Page { number, ids }, GFP_KERNEL)?;
         let mut pages = self.pages.lock();
         pages.add(first, node);
-        // Another page may have room by now, but a page is given back only with its last id.
+        // Take the id from the new page, even if another has room by now: a page is given back only
+        // with its last id, so an unused one would stay for ever.
         pages.take_from(first, kind).ok_or(ENOMEM)
     }
 }

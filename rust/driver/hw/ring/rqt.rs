@@ -9,18 +9,18 @@ use crate::hw::{
 use kernel::prelude::*;
 use t4::queue;
 
-/// Where the adapter keeps the receives that it has fetched from a ring.
+/// An RQT: the adapter's memory for the receive WQEs that it has fetched from an RQ or an SRQ.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Rqt {
     pub(crate) entries: u32,
-    /// In the adapter's memory.
+    /// The RQT's address in the adapter's memory.
     pub(crate) address: u32,
-    /// From the start of the memory for such tables.
+    /// The RQT's offset from the start of the memory for all RQTs.
     pub(crate) offset: u32,
 }
 
 impl Rqt {
-    /// Takes memory for a table that holds `entries` receives.
+    /// Allocates an RQT for at least `entries` WQEs. Dropping the range frees it.
     pub(crate) fn new(hw: &Hw, entries: u16) -> Result<(Self, resource::Range)> {
         let entries = u32::from(entries).max(queue::MIN_RQT_ENTRIES);
         let entries = entries.next_power_of_two();

@@ -8,30 +8,31 @@ use kernel::warn_on;
 use rdma::wr::Sge;
 use t4::wqe;
 
-/// Translates a consumer's buffer.
+/// Converts a consumer's SGE to the firmware's format.
 #[inline]
 pub(crate) fn to_fw_sge(sge: &Sge) -> wqe::FwRiSge {
     wqe::FwRiSge::new(sge.key(), sge.length(), sge.address())
 }
 
-/// Translates a list of them.
+/// Converts a consumer's list of SGEs to the firmware's format.
 #[inline]
 pub(crate) fn to_fw_sges(list: &[Sge]) -> impl ExactSizeIterator<Item = wqe::FwRiSge> + Clone + '_ {
     list.iter().map(to_fw_sge)
 }
 
-/// Writes requests into a ring.
+/// Writes WQEs into a ring.
 ///
-/// A ring has as many slots for each entry as the longest request takes, so whoever keeps to the
-/// number of entries cannot overwrite what the adapter has yet to read.
+/// A ring has as many slots for each entry as the longest WQE takes. So a caller that keeps to the
+/// number of entries cannot overwrite a WQE that the adapter has yet to read.
 pub(crate) struct Writer<'a> {
     pub(super) ring: &'a [Word],
+    /// The word at which the first WQE begins.
     pub(super) start: usize,
-    /// It may be the length of the ring, which stands for 0.
+    /// The next word to write. It may equal the length of the ring, which stands for 0.
     pub(super) next: usize,
 }
 
-/// Requests that the adapter has not been told of.
+/// WQEs that are in the ring, and whose doorbell has not been rung.
 pub(crate) struct Written<'a> {
     pub(super) ring: &'a [Word],
     pub(super) start: usize,
@@ -39,8 +40,8 @@ pub(crate) struct Written<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Lends `write` a copy, for code that is not inlined. The writer itself can then stay in
-    /// registers.
+    /// Calls `write`, which is not inlined, with a copy of the writer. The writer's own address is
+    /// then never taken, so that the hot path can keep it in registers.
     #[inline(always)]
     pub(crate) fn with_copy<R>(&mut self, write: impl FnOnce(&mut Self) -> R) -> R {
         let mut copy = Self { ..*self };
@@ -49,14 +50,14 @@ impl<'a> Writer<'a> {
         result
     }
 
-    /// Ends a request: the next one starts in a new slot.
+    /// Ends a WQE, so that the next one starts in a new slot.
     #[inline]
     pub(crate) fn end_wqe(&mut self) {
         let next = self.next.wrapping_add(SLOT_WORDS - 1) & !(SLOT_WORDS - 1);
         self.next = if next < self.ring.len() { next } else { 0 };
     }
 
-    /// Moves `wq_pidx` past the requests that have been ended.
+    /// Moves `wq_pidx` past the WQEs that have been ended, and returns those for the doorbell.
     #[inline]
     pub(crate) fn finish(self, wq_pidx: &mut u16) -> Written<'a> {
         // A ring's slots are counted in 16 bits.
@@ -104,7 +105,8 @@ impl wqe::WqeWriter for Writer<'_> {
     }
 }
 
-/// A request starts at a slot, and no ring is empty, so this is a bug.
+/// Reports a write outside the ring. That is a bug, because a WQE starts at a slot and no ring is
+/// empty.
 #[cold]
 fn warn_out_of_ring() {
     warn_on!(true);

@@ -2,6 +2,8 @@
 
 //! Keeps a user's listener off a port on which another user's TCP socket listens.
 //!
+//! The check runs in the task that calls `listen`.
+//!
 //! The adapter takes every SYN for a listener's address before the host sees it, and the RDMA
 //! core's ports are a space of their own. So without this check any user could take the clients of
 //! any TCP service.
@@ -45,8 +47,8 @@ pub(super) fn admit(adapter: &Adapter, id: &Listening) -> Result<Admission> {
         return Ok(Admission::Listen);
     };
 
-    // With iwpmd this is the mapped port. The one that the user asked for is then not on the wire,
-    // and sharing that takes nobody's clients.
+    // With iwpmd, `id.address` has the mapped port. The port that the user asked for is then not
+    // used on the wire, so sharing it takes nobody's clients.
     let Some(uid) = other_user(adapter, task, id.address)? else {
         return Ok(Admission::Listen);
     };
@@ -87,7 +89,7 @@ fn other_user(adapter: &Adapter, task: &Task, address: SocketAddr) -> Result<Opt
 /// Tells whether the adapter would take clients from `socket` by listening on `ours`.
 fn loses_clients(adapter: &Adapter, socket: &TcpListener, ours: IpAddr) -> bool {
     let theirs = socket.address();
-    // The adapter's listener hears only its own family, even on `::`.
+    // The adapter's listener accepts only its own address family, even on `::`.
     let same_family = match ours {
         IpAddr::V4(_) => socket.hears_ipv4(),
         IpAddr::V6(_) => theirs.is_ipv6(),

@@ -95,7 +95,7 @@ impl Hw {
             adapter: adapter.clone(),
             resources: Resources::new(info, limits.qid_mask.checked_add(1).ok_or(EINVAL)?)?,
             limits,
-            firmware: Firmware::new(stats.clone(), work.clone())?,
+            firmware: Firmware::new(adapter.device().name(), stats.clone(), work.clone())?,
             leftovers: Leftovers::new(info.natids)?,
             work: work.clone(),
             stats,

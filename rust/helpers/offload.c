@@ -10,8 +10,8 @@
  * assertions cannot see a change of meaning or of locking: compare this file
  * with cxgb4_main.c, l2t.c and t4_hw.c for each new series.
  *
- * The helpers run in a task or a softirq, and take cxgb4's own lock for what
- * they touch. The caller keeps the adapter attached.
+ * The helpers run in a task or a softirq, and take cxgb4's own lock wherever
+ * cxgb4 does for the same access. The caller keeps the adapter attached.
  */
 
 /*

@@ -37,6 +37,7 @@ use kernel::{
     new_work,
     prelude::*,
     rbtree::RBTree,
+    str::CString,
     sync::Arc,
     time::{
         Delta,
@@ -71,6 +72,8 @@ impl Availability {
 
 /// The state of the latest request that was posted through a [`FwRequest`].
 struct RequestSlot {
+    /// What the requests are about, for the log.
+    object: &'static str,
     generation: u32,
     /// `None` while the reply is due.
     outcome: Option<Result>,
@@ -104,6 +107,8 @@ struct RequestTable {
 /// The outstanding requests of a device.
 #[pin_data]
 pub(crate) struct Firmware {
+    /// The PCI address, for the log.
+    adapter_name: CString,
     stats: Arc<Stats>,
     queue: workqueue::Handle,
     #[pin]
@@ -129,14 +134,20 @@ impl WorkItem for Firmware {
 }
 
 impl Firmware {
-    pub(crate) fn new(stats: Arc<Stats>, queue: workqueue::Handle) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        adapter_name: &CStr,
+        stats: Arc<Stats>,
+        queue: workqueue::Handle,
+    ) -> Result<Arc<Self>> {
         let table = RequestTable {
             availability: Availability::Normal,
             last_number: 0,
             last_generation: 0,
             slots: RBTree::new(),
         };
+        let adapter_name = CString::try_from(adapter_name)?;
         let firmware = pin_init!(Self {
+            adapter_name,
             stats,
             queue,
             table <- new_lock!(table, "Firmware::table"),
@@ -145,11 +156,12 @@ impl Firmware {
         Arc::pin_init(firmware, GFP_KERNEL)
     }
 
-    /// Prepares for a request. Nothing that is done with it afterwards allocates.
-    pub(crate) fn request(self: &Arc<Self>) -> Result<FwRequest> {
+    /// Prepares for requests about `object`. Nothing that is done with the result allocates.
+    pub(crate) fn request(self: &Arc<Self>, object: &'static str) -> Result<FwRequest> {
         let wakeup = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
         let node = kernel::rbtree::RBTreeNodeReservation::new(GFP_KERNEL)?;
         let slot = RequestSlot {
+            object,
             generation: 0,
             outcome: Some(Ok(())),
             wakeup: wakeup.clone(),
@@ -235,7 +247,9 @@ impl Firmware {
             if why == Stop::Unload && slot.outcome != Some(Ok(())) {
                 abstractions::ratelimited!(
                     pr_warn,
-                    "leaking an object that the adapter has not given back\n"
+                    "{}: leaking {}, which the adapter has not given back\n",
+                    &*self.adapter_name,
+                    slot.object
                 );
                 mem::forget(slot.held.map(|(held, _)| held));
             }
@@ -315,7 +329,7 @@ impl FwRequest {
                 .as_nanos()
                 .wrapping_sub(start.elapsed().as_nanos());
             if left <= 0 {
-                abstractions::ratelimited!(pr_err, "the firmware has not answered a request\n");
+                self.log_unanswered();
                 self.firmware.stats.unanswered.bump();
                 self.unanswered = true;
                 if availability == Availability::Removing {
@@ -325,6 +339,17 @@ impl FwRequest {
             }
             self.wakeup.wait(Delta::from_nanos(left));
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn log_unanswered(&self) {
+        let adapter = &*self.firmware.adapter_name;
+        let object = self.with_slot(|slot, _| slot.object).unwrap_or_default();
+        abstractions::ratelimited!(
+            pr_err,
+            "{adapter}: the firmware has not answered a request for {object}\n"
+        );
     }
 
     /// Tells whether the last [`FwRequest::wait`] went unanswered, and so may yet take effect.

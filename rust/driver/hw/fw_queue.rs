@@ -47,7 +47,7 @@ pub(crate) fn create_qp_queues(
     queues: &[FwRiRes],
     held: Arc<firmware::IdsAndMemory>,
 ) -> Result {
-    let mut fw_request = hw.firmware.request()?;
+    let mut fw_request = hw.firmware.request("the queues of a QP")?;
     let request = allocate_fw_ri_res_wr(queues.len())?;
     let result = fw_request.call(|cookie| send_fw_ri_res_wr(hw, request, queues, cookie));
     if fw_request.unanswered() {
@@ -75,7 +75,7 @@ impl FwQueue {
     ) -> Result<Self> {
         let request = allocate_fw_ri_res_wr(1)?;
         let mut this = Self {
-            fw_request: hw.firmware.request()?,
+            fw_request: hw.firmware.request("a CQ or an SRQ")?,
             request: allocate_fw_ri_res_wr(1)?,
             held: InUse::new(held),
             reset,

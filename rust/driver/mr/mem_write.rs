@@ -114,7 +114,7 @@ impl<'a> MemWriter<'a> {
 
     fn write_without_waiting(&mut self, address: u32, data: &[u8]) -> Result {
         self.in_flight.reserve(1, GFP_KERNEL)?;
-        let fw_request = self.hw.firmware.request()?;
+        let fw_request = self.hw.firmware.request("the PBL of a region")?;
         let staged = self.stage(data);
         fw_request.post(|cookie| self.send_fw_ulptx_wr(cookie, address, data, staged))?;
         Ok(self.in_flight.push(fw_request, GFP_KERNEL)?)

@@ -160,7 +160,7 @@ impl Stag {
             tpte,
             address: offset.checked_add(info.stag.start).ok_or(EINVAL)?,
             table_entry: pd.regions.0.insert(index, registered, GFP_KERNEL)?,
-            fw_request: hw.firmware.request()?,
+            fw_request: hw.firmware.request("the TPT entry of a region")?,
             dereg_request: Request::with_capacity(MemWrite::ONE_UNIT_LEN, GFP_KERNEL)?,
             resources: InUse::new(resources),
         })

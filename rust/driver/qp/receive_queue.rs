@@ -163,7 +163,7 @@ impl Rq {
     }
 
     /// Does what [`Self::complete`] would for a plain Send that has arrived in order, and tells
-    /// whether that was so. The bench's `poll` rows pay for this second path.
+    /// whether that was so. The bench's rows for a send show this path's gain.
     #[inline(always)]
     pub(super) fn complete_oldest(&mut self, qp: &Qp, cqe: &Cqe, sink: &mut Sink<'_>) -> bool {
         if self.post_times.is_some() || cqe.msn() != self.msn {

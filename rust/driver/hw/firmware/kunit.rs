@@ -37,7 +37,7 @@ impl Rig {
         let queue = Workqueue::new(c"iw_cxgb4_test", Reclaim::NotNeeded)?;
         let stats = Arc::new(Stats::default(), GFP_KERNEL)?;
         Ok(Self {
-            firmware: Firmware::new(stats.clone(), queue.handle().clone())?,
+            firmware: Firmware::new(c"kunit", stats.clone(), queue.handle().clone())?,
             stats,
             queue,
         })
@@ -54,7 +54,9 @@ impl Rig {
     /// Releases an object through `send`, and returns another reference to it.
     fn release(&self, send: impl FnOnce(u64) -> Result) -> Result<Arc<u8>> {
         let object = Arc::new(0, GFP_KERNEL)?;
-        self.firmware.request()?.release(object.clone(), send);
+        self.firmware
+            .request("a test")?
+            .release(object.clone(), send);
         Ok(object)
     }
 }
@@ -78,7 +80,7 @@ mod tests {
     #[test]
     fn only_the_latest_cookie_counts_and_only_once() -> Result {
         let rig = Rig::new()?;
-        let mut request = rig.firmware.request()?;
+        let mut request = rig.firmware.request("a test")?;
         let stale = post(&request)?;
         let latest = post(&request)?;
 
@@ -94,7 +96,7 @@ mod tests {
     #[test]
     fn a_call_returns_the_status_as_an_errno() -> Result {
         let rig = Rig::new()?;
-        let mut fw_request = rig.firmware.request()?;
+        let mut fw_request = rig.firmware.request("a test")?;
 
         assert_eq!(fw_request.call(rig.answer(12)), Err(ENOMEM));
         assert_eq!(fw_request.call(|_| Err(ENOBUFS)), Err(ENOBUFS));
@@ -123,8 +125,8 @@ mod tests {
     #[test]
     fn removal_waits_for_one_silence_only() -> Result {
         let rig = Rig::new()?;
-        let mut fw_request = rig.firmware.request()?;
-        let mut other = rig.firmware.request()?;
+        let mut fw_request = rig.firmware.request("a test")?;
+        let mut other = rig.firmware.request("a test")?;
         post(&other)?;
         rig.firmware.begin_removal(Stop::Detach);
 

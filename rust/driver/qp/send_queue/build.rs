@@ -100,8 +100,8 @@ fn tagged(remote: Remote) -> TaggedBuffer {
 
 /// Writes the WQE for `request`, which has `index` in the queue.
 ///
-/// A Send of one SGE, the commonest request, is written inline. The bench's `post` rows pay for
-/// this second path.
+/// A Send of one SGE, the commonest request, is written inline. The bench's rows for a send
+/// show this path's gain.
 #[inline(always)]
 pub(super) fn write_wqe(
     qp: &Qp,

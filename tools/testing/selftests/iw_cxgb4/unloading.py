@@ -140,11 +140,13 @@ def racing():
         driver.load()
 
 
-def unload_during_read():
+def unload_during_read(timeout=60):
     """Starts rmmod while an NVMe read is under way, and keeps back the adapter's confirmations."""
     nvme.serve(IPV4[0])
     host, buffer = nvme.Host(IPV4[0], queues=1), mmap.mmap(-1, nvme.MIB // 16)
     disk = os.open(host.disk, os.O_RDONLY)
+    # A short timeout that is set any sooner would also bound the set-up of the connections.
+    write(f"{driver.PARAMETERS}/ep_timeout_secs", timeout)
     for message in "ri-fini", "abort-rpl":
         t4ctl("hold", message, 1000)
     cleanup.callback(t4ctl, "reset")
@@ -182,9 +184,8 @@ def kernel_consumer():
 def wait_runs_out():
     for step in driver.load, lambda: run("ports-up"), driver.probe_again:
         cleanup.callback(step)
-    write(f"{driver.PARAMETERS}/ep_timeout_secs", 1)
     log = kernel.Log()
-    reading, unloading = unload_during_read()
+    reading, unloading = unload_during_read(timeout=1)
     reading.finish(2 * PATIENCE)
     check(not driver.is_bus_master(), "the read has ended, and the function can still write")
     log.expect("QP .* has not stopped: DMA is off")

@@ -48,6 +48,9 @@ fn data(m: &mut Message<'_>) {
         Some(&IMMEDIATE) => {
             m.take("source:8 _:24 length:32");
             m.take_bytes("data", m.taken("length"));
+            if m.taken("length") == 0 {
+                m.take("empty_pad:64");
+            }
         }
         Some(&ISGL) => {
             m.take("source:8 _:8 nsge:16 _:32");

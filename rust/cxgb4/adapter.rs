@@ -44,7 +44,11 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{
-            ordering::Relaxed,
+            ordering::{
+                Acquire,
+                Relaxed,
+                Release, //
+            },
             AtomicFlag, //
         },
         Arc, //
@@ -104,6 +108,7 @@ pub struct Adapter {
     pub(super) bars: bars::Bars,
     lld: sys::cxgb4_lld_info,
     attached: AtomicFlag,
+    dma_stopped: AtomicFlag,
     #[pin]
     users: Srcu,
     /// A bit for each atid that an [`Atid`](crate::Atid) owns. The lock is also held while an atid
@@ -138,21 +143,22 @@ impl Adapter {
         let owned_atids = BitmapVec::new(atid_end.ok_or(EINVAL)? as usize, GFP_KERNEL)?;
         // INVARIANT: By the caller's promise; `revoke` waits for both kinds of reader.
         let adapter = try_pin_init!(Self {
-                    // SAFETY: The PCI device is valid, and cxgb4 has claimed its BARs.
-                    bars: unsafe { bars::Bars::new(lld.pdev, info.chip) }?,
-                    info,
-                    // SAFETY: The device is valid.
-                    device: unsafe { Device::get_device(dev) },
-                    // SAFETY: cxgb4 has set the DMA mask, and is bound until `revoke` has returned.
-                    dma: unsafe { dma::DmaDevice::new(dev) }?,
-                    // SAFETY: `cxgb4_lld_info` is plain data, with no destructor.
-                    lld: unsafe { ptr::read(lld) },
-                    attached: AtomicFlag::new(true),
-                    users <- new_srcu!("Adapter::users"),
-        owned_atids <- abstractions::new_lock!(owned_atids, "Adapter::owned_atids"),
-                    tid_releases <- abstractions::new_lock!(tid_releases, "Adapter::tid_releases"),
-                    tid_release_timer <- Timer::new(),
-                });
+            // SAFETY: The PCI device is valid, and cxgb4 has claimed its BARs.
+            bars: unsafe { bars::Bars::new(lld.pdev, info.chip) }?,
+            info,
+            // SAFETY: The device is valid.
+            device: unsafe { Device::get_device(dev) },
+            // SAFETY: cxgb4 has set the DMA mask, and is bound until `revoke` has returned.
+            dma: unsafe { dma::DmaDevice::new(dev) }?,
+            // SAFETY: `cxgb4_lld_info` is plain data, with no destructor.
+            lld: unsafe { ptr::read(lld) },
+            attached: AtomicFlag::new(true),
+            dma_stopped: AtomicFlag::new(false),
+            users <- new_srcu!("Adapter::users"),
+            owned_atids <- abstractions::new_lock!(owned_atids, "Adapter::owned_atids"),
+            tid_releases <- abstractions::new_lock!(tid_releases, "Adapter::tid_releases"),
+            tid_release_timer <- Timer::new(),
+        });
         Arc::pin_init(adapter, GFP_KERNEL)
     }
 
@@ -254,7 +260,13 @@ impl Adapter {
         if let Ok(lld) = self.lld() {
             // SAFETY: The device is cxgb4's while `lld` is held.
             unsafe { sys::pci_clear_master(lld.pdev) };
+            self.dma_stopped.store(true, Release);
         }
+    }
+
+    /// Tells whether [`Self::stop_dma`] has switched the adapter's DMA off.
+    pub fn is_dma_stopped(&self) -> bool {
+        self.dma_stopped.load(Acquire)
     }
 
     /// Reads the adapter's TCP counters.

@@ -7,7 +7,10 @@
 use crate::{
     debugfs,
     device::Device,
-    hw,
+    hw::{
+        self,
+        firmware::AdapterDma, //
+    },
     provider,
     qp::db_flow, //
 };
@@ -197,7 +200,14 @@ impl cxgb4::Driver for Uld {
         device.cm.shut_down(why);
         device.qps.values().for_each(|qp| qp.move_to_error());
         drop(registration);
-        device.hw.firmware.end_removal(why);
+        // After an unload the adapter keeps running, unless a QP that would not stop has cost it
+        // its DMA.
+        let dma = if why == Stop::Unload && !adapter.is_dma_stopped() {
+            AdapterDma::GoesOn
+        } else {
+            AdapterDma::Ends
+        };
+        device.hw.firmware.end_removal(dma);
         running.work.shut_down();
 
         *running.debugfs.lock() = None;

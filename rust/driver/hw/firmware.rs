@@ -53,6 +53,14 @@ use kernel::{
 /// Ids and memory that the adapter may be using.
 pub(crate) type IdsAndMemory = dyn Send + Sync;
 
+/// What becomes of the adapter's DMA when the driver leaves it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum AdapterDma {
+    /// The adapter may still write to memory whose release it has not confirmed.
+    GoesOn,
+    Ends,
+}
+
 /// How far the firmware can be relied on to answer.
 #[derive(Clone, Copy, PartialEq)]
 enum Availability {
@@ -240,11 +248,10 @@ impl Firmware {
     }
 
     /// Empties the quarantine, when the device has no users left.
-    pub(crate) fn end_removal(&self, why: Stop) {
+    pub(crate) fn end_removal(&self, dma: AdapterDma) {
         self.set_availability(Availability::Silent);
         while let Some(slot) = self.take_from_quarantine(|_| true) {
-            // After an unload the adapter keeps running, and may still write to this memory.
-            if why == Stop::Unload && slot.outcome != Some(Ok(())) {
+            if dma == AdapterDma::GoesOn && slot.outcome != Some(Ok(())) {
                 abstractions::ratelimited!(
                     pr_warn,
                     "{}: leaking {}, which the adapter has not given back\n",

@@ -116,7 +116,8 @@ mod tests {
         assert!(is_free(confirmed));
         assert!(!is_free(refused));
         assert_eq!(rig.stats.quarantined.get(), 2);
-        rig.firmware.end_removal(Stop::Detach);
+        rig.firmware
+            .end_removal(crate::hw::firmware::AdapterDma::Ends);
         assert!(is_free(unsent));
         assert_eq!(rig.stats.quarantined.get(), 0);
         Ok(())

@@ -190,6 +190,7 @@ def wait_runs_out():
     check(not driver.is_bus_master(), "the read has ended, and the function can still write")
     log.expect("QP .* has not stopped: DMA is off")
     unloading.finish(2 * PATIENCE)
+    equal(log.matching("leaking"), [], "leaks of memory that the adapter can no longer reach")
     for message in "ri-fini", "abort-rpl":
         t4ctl("drop", message)
 

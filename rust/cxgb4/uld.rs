@@ -430,11 +430,11 @@ impl<T: Driver> Registration<T> {
             closed: false,
         };
         let registry = try_pin_init!(Registry {
-                    driver,
-                    slots <- new_mutex!(slots, "Registry::slots"),
-                    devices: XArray::new()?,
-        all_stopped <- Latch::new(),
-                });
+            driver,
+            slots <- new_mutex!(slots, "Registry::slots"),
+            devices: XArray::new()?,
+            all_stopped <- Latch::new(),
+        });
         let registry = KBox::pin_init(registry, GFP_KERNEL)?;
 
         let address = ptr::from_ref::<Registry<T>>(&registry).cast_mut().cast();

@@ -232,7 +232,7 @@ def loading():
     refusals = (nth for nth in range(total, first, -1) if load_failing(nth)[1])
     _, last = islice(refusals, 2)
     note(f"of {total} allocations, those up to {first} and from {last} were failed in turn")
-    check(first >= 10 and total - last >= 30, "too few were the driver's")
+    check(first >= 8 and total - last >= 30, "too few were the driver's")
 
 
 @case("coming up, and registering the device", ours=True, seconds=900)

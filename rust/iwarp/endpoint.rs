@@ -213,7 +213,7 @@ impl<R: Resources> Endpoint<R> {
         self.state.has_tcp()
     }
 
-    /// Tells whether the running deadline is one that the adapter must meet, whatever the peer does.
+    /// Tells whether the adapter must meet the running deadline, whatever the peer does.
     pub fn awaits_adapter(&self) -> bool {
         self.state.wait().map(Awaited::from) == Some(Awaited::Adapter)
     }

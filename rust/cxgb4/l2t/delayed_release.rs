@@ -64,10 +64,10 @@ impl DelayedReleases {
     pub(super) fn new(adapter: Arc<Adapter>) -> Result<Arc<Self>> {
         let entries = KVVec::from_elem(None, sys::L2T_SIZE as usize, GFP_KERNEL)?;
         let this = pin_init!(Self {
-                    adapter,
-        entries <- abstractions::new_lock!(entries, "DelayedReleases::entries"),
-                    timer <- timer::Timer::new(),
-                });
+            adapter,
+            entries <- abstractions::new_lock!(entries, "DelayedReleases::entries"),
+            timer <- timer::Timer::new(),
+        });
         Arc::pin_init(this, GFP_KERNEL)
     }
 

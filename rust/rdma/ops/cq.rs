@@ -82,11 +82,11 @@ unsafe extern "C" fn create<D: Driver>(
             return Err(EINVAL);
         }
         let shared = pin_init!(cq::Shared {
-        ib_cq <- RevocablePtr::new(),
-                    of_user: !udata.is_null(),
-                    armed: AtomicFlag::new(false),
-        notifications: Atomic::new(0),
-                });
+            ib_cq <- RevocablePtr::new(),
+            of_user: !udata.is_null(),
+            armed: AtomicFlag::new(false),
+            notifications: Atomic::new(0),
+        });
         let handle = cq::Handle(Arc::pin_init(shared, GFP_KERNEL)?);
         let request = cq::Request {
             entries: wanted.cqe,

@@ -278,7 +278,7 @@ impl Run {
         Effects::default()
     }
 
-    /// Takes the step that `make_event` begins, during which the actions in the mask `failures` fail.
+    /// Takes the step that `make_event` begins. The actions in the mask `failures` fail.
     pub fn step<'a>(
         &mut self,
         failures: u32,

@@ -11,6 +11,9 @@ SUITES=$TOP/scripts/config/suites
 VERDICTS='^not ok |# *SKIP|^Bail out|^guest: |\.\.\. FAILED$'
 VERDICTS+='|^# (at [^ ]+:[0-9]+$|[A-Za-z]*(Failure|Error|Expired): |still running )'
 
+# A file that lists the jobs that have passed, which are not run again. Empty for none.
+PASSED_JOBS=
+
 passed=0
 failed=0
 failures=()
@@ -36,7 +39,11 @@ finish_job() {
 	cat "$log"
 	say "$1: $good ok, $bad not ok, at $SECONDS s"
 	passed=$((passed + good)) failed=$((failed + bad))
-	((bad == 0)) || failures+=("$log")
+	if ((bad != 0)); then
+		failures+=("$log")
+	elif [ -n "$PASSED_JOBS" ]; then
+		echo "$1" >>"$PASSED_JOBS"
+	fi
 }
 
 # wait_for_jobs N: until at most N are running.
@@ -72,9 +79,12 @@ stop_jobs() {
 	((${#running[@]} == 0)) || kill "${!running[@]}" 2>/dev/null || true
 }
 
-# suites PATTERN: the lines of scripts/config/suites whose part matches.
+# suites PATTERN: the lines of scripts/config/suites whose part matches, without
+# those in PASSED_JOBS.
 suites() {
-	sed -e ':a' -e '/\\$/{N; s/\\\n//; ba}' "$SUITES" | grep -E "^($1)[[:space:]]"
+	sed -e ':a' -e '/\\$/{N; s/\\\n//; ba}' "$SUITES" | grep -E "^($1)[[:space:]]" |
+		awk 'FILENAME != "-" { passed[$0]; next } !($1 "-" $2 in passed)' \
+			"${PASSED_JOBS:-/dev/null}" -
 }
 
 # suite_kernels PATTERN: as scripts/setup names them. Programs may count on the stock one.

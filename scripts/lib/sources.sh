@@ -9,6 +9,11 @@ sources() {
 		-prune -o -type f \( "${@:--true}" \) -printf '%P\n' | sort)
 }
 
+# A checksum of the names and contents of all files.
+sources_digest() {
+	(cd "$TOP" && sources | xargs -d '\n' sha256sum | sha256sum | cut -d ' ' -f 1)
+}
+
 # The manifest of each cargo workspace. Fuzzers are left to "make fuzz".
 workspaces() {
 	sources -name Cargo.lock -not -path '*/fuzz/*' | sed 's/lock$/toml/'

@@ -39,7 +39,7 @@ pub struct Description<'a> {
     /// The node GUID.
     pub node_guid: [u8; 8],
     /// The hardware: the parent in sysfs, and what DMA is mapped for. A device with none moves
-    /// data as [`software`] does.
+    /// data as [`software`](crate::software) does.
     pub parent: Option<&'a device::Device>,
     /// How many completion vectors there are.
     pub completion_vectors: core::num::NonZeroU16,

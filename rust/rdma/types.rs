@@ -9,7 +9,8 @@ use kernel::{
     prelude::*, //
 };
 
-/// The driver's part of each kind of verbs object. [`Driver`] says what they must do.
+/// The driver's part of each kind of verbs object. [`Driver`](crate::Driver) says what they must
+/// do.
 pub trait Objects: Send + Sync + Sized + 'static {
     /// A user context, or [`Unsupported`] if only the kernel may use the device.
     type Context;

@@ -3,7 +3,7 @@
 //! One end of a connection: its state machine, behind a spinlock.
 //!
 //! [`step`] gives the machine an event, and [`host`] carries out what it decides. Events come from
-//! [`calls`], from [`super::receive`], and from this file's timer and work item.
+//! [`calls`], from [`mod@super::receive`], and from this file's timer and work item.
 
 mod calls;
 mod eviction;

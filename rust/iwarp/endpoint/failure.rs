@@ -199,7 +199,6 @@ impl Trigger {
             Event::PeerClose => plain(Cause::Reset, Party::Peer),
             Event::ArpFailure => plain(Cause::ArpMiss, Party::Driver),
             Event::Reject(_) => plain(Cause::Rejected, Party::Consumer),
-            Event::Abort => plain(Cause::Aborted, Party::Consumer),
             Event::Displaced => plain(Cause::Displaced, Party::Driver),
             Event::Evicted | Event::Removed => plain(Cause::Removed, Party::Driver),
             Event::Deadline => match awaited {

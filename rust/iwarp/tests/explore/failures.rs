@@ -156,6 +156,14 @@ fn an_open_that_never_left_is_not_the_peers_fault() {
 }
 
 #[test]
+fn a_failure_after_the_firmwares_success_is_not_the_firmwares_fault() {
+    let mut run = started(FirstEvent::Connect, Rq);
+    run.play(&[ActEstablish, RxData(REPLY)]);
+    let _ = run.apply(RiInitRpl(0), 1);
+    assert_eq!(run.endpoint.failure().unwrap().cause, Cause::HostError);
+}
+
+#[test]
 fn only_the_adapters_own_answers_are_expected_of_it() {
     let mut run = started(FirstEvent::Connect, Rq);
     assert!(!run.endpoint.awaits_adapter());

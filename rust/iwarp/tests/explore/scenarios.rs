@@ -245,7 +245,11 @@ fn a_late_success_is_aborted() {
 
 #[test]
 fn an_open_that_never_left_needs_no_quarantine() {
-    for (input, error) in [(Deadline, Error::TimedOut), (Abort, Error::Aborted)] {
+    for (input, error) in [
+        (Deadline, Error::TimedOut),
+        (Abort, Error::Aborted),
+        (Evicted, Error::Io),
+    ] {
         let mut run = connecting();
         assert_eq!(run.apply(input, 1), Outcome::Handled);
         assert_eq!(result(&run), Some(Err(error)));
@@ -605,6 +609,13 @@ fn a_consumer_that_may_leave_no_atid_behind_waits_for_the_adapter() {
 fn a_terminate_from_the_peer_ends_in_an_abort() {
     let sent = connected(Rq).play(&[RdmaTerminate, RiFiniRpl(0)]);
     assert_eq!(sent, ["RI_FINI", "ABORT_REQ"]);
+}
+
+#[test]
+fn an_eviction_leaves_an_abort_its_time() {
+    let mut run = connected(Rq);
+    run.play(&[Abort, Evicted]);
+    assert_eq!(run.endpoint.phase(), Phase::Aborting);
 }
 
 #[test]

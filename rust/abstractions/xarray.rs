@@ -189,6 +189,11 @@ pub struct Entry<R: Reference> {
 }
 
 impl<R: Reference> Entry<R> {
+    /// Returns the index that the value is stored under.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
     /// Returns the value.
     pub fn value(&self) -> &Arc<R::Value> {
         self.value.arc()

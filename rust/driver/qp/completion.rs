@@ -21,7 +21,10 @@ use crate::{
     },
     srq::Srq, //
 };
-use iwarp::qp::QpMachine;
+use iwarp::qp::{
+    Posting,
+    QpMachine, //
+};
 use kernel::prelude::*;
 use queues::Unexpected;
 use rdma::{
@@ -63,6 +66,24 @@ impl Member for Qp {
 }
 
 impl Qp {
+    /// Takes requests that the adapter is not to see, which `queue` puts behind the others of one
+    /// work queue. They are flushed with those, or at once if that has been done.
+    #[cold]
+    pub(super) fn post_for_flush(
+        &self,
+        mut inner: Locked<'_>,
+        side: Side,
+        queue: impl FnOnce(&mut Locked<'_>) -> Result,
+    ) -> Result {
+        let result = queue(&mut inner);
+        let posting = inner.machine.posting();
+        drop(inner);
+        if posting == Posting::FlushNow {
+            self.flush(side);
+        }
+        result
+    }
+
     /// Completes what is left in one work queue, behind the CQEs that the adapter has written.
     pub(super) fn flush(&self, side: Side) {
         let cq = match side {

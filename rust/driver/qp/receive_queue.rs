@@ -68,29 +68,14 @@ impl Qp {
         let ring = self.ring(Side::Receive).ok_or(EINVAL)?;
         let mut inner = self.inner.lock();
         if inner.machine.posting() != Posting::ToAdapter {
-            return self.post_receive_for_flush(inner, requests);
+            let queue = |inner: &mut Locked<'_>| inner.rq.queue_for_flush(&self.hw, requests);
+            return self.post_for_flush(inner, Side::Receive, queue);
         }
         let rq = &mut inner.rq;
         let mut writer = ring.writer(rq.producer.wq_pidx)?;
         let result = rq.write_wqes(&self.hw, &mut writer, requests);
         let written = writer.finish(&mut rq.producer.wq_pidx);
         self.ring_written(&mut inner, Side::Receive, ring, &written);
-        result
-    }
-
-    /// Queues receives that the adapter is not to see, to be flushed behind the others.
-    #[cold]
-    fn post_receive_for_flush(
-        &self,
-        mut inner: Locked<'_>,
-        requests: &mut Chain<ReceiveRequest>,
-    ) -> Result {
-        let result = inner.rq.queue_for_flush(&self.hw, requests);
-        let posting = inner.machine.posting();
-        drop(inner);
-        if posting == Posting::FlushNow {
-            self.flush(Side::Receive);
-        }
         result
     }
 }

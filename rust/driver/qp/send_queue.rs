@@ -92,7 +92,8 @@ impl Qp {
     pub(crate) fn post_send(&self, requests: &mut Chain<SendRequest<impl Dev>>) -> Result {
         let mut inner = self.inner.lock();
         if inner.machine.posting() != Posting::ToAdapter {
-            return self.post_send_for_flush(inner, requests);
+            let queue = |inner: &mut Locked<'_>| inner.sq.queue_for_flush(self, requests);
+            return self.post_for_flush(inner, Side::Send, queue);
         }
         let sq = &mut inner.sq;
         let mut writer = self.sq_ring.writer(sq.producer.wq_pidx)?;
@@ -102,22 +103,6 @@ impl Qp {
         let result = sq.write_wqes(self, &mut writer, requests);
         let written = writer.finish(&mut sq.producer.wq_pidx);
         self.ring_written(&mut inner, Side::Send, &self.sq_ring, &written);
-        result
-    }
-
-    /// Queues requests that the adapter is not to see, to be flushed behind the others.
-    #[cold]
-    fn post_send_for_flush(
-        &self,
-        mut inner: Locked<'_>,
-        requests: &mut Chain<SendRequest<impl Dev>>,
-    ) -> Result {
-        let result = inner.sq.queue_for_flush(self, requests);
-        let posting = inner.machine.posting();
-        drop(inner);
-        if posting == Posting::FlushNow {
-            self.flush(Side::Send);
-        }
         result
     }
 }

@@ -81,7 +81,7 @@ pub enum TcpState {
 pub trait Adapter<R: Resources> {
     /// Finds a route and takes an atid.
     fn new_active_open(&mut self) -> Result<R::ActiveOpen>;
-    /// Sends `CPL_ACT_OPEN_REQ`, which asks the hardware to open.
+    /// Sends `CPL_ACT_OPEN_REQ` or `CPL_ACT_OPEN_REQ6`, which asks the hardware to open.
     fn send_act_open_req(&mut self, open: &R::ActiveOpen) -> Result;
     /// Tells whether the firmware can open this connection if the hardware cannot.
     fn can_send_ofld_connection_wr(&self) -> bool;

@@ -132,6 +132,8 @@ macro_rules! with_payload {
     };
 }
 
+/// Writes a `FW_RI_SEND_WR`, `FW_RI_RDMA_WRITE_WR`, `FW_RI_RDMA_READ_WR` or `FW_RI_INV_LSTAG_WR`,
+/// or a fast registration.
 #[inline(never)]
 fn write_any_wqe(
     qp: &Qp,

@@ -292,11 +292,12 @@ impl Adapter<KernelResources> for DriverHost<'_> {
     #[inline(never)]
     fn send_passive_ofld_connection_wr(
         &mut self,
-        _entry: &OfldConnCookie,
+        entry: &OfldConnCookie,
         slot: &BacklogSlot,
     ) -> iwarp::Result {
         let Endpoint { cm, ends, syn, .. } = &**self.endpoint;
         let syn = syn.as_ref().ok_or(iwarp::Error::Invalid)?;
+        let index = u32::try_from(entry.index()).map_err(|_| iwarp::Error::Invalid)?;
         // This hop serves only this request. The connection finds its own once it has a TID.
         let hop = NextHop::find(cm, ends, syn.tos, 0, &ends.local).map_err(machine_error)?;
         let open = fw_wr::PassiveOpen {
@@ -304,7 +305,7 @@ impl Adapter<KernelResources> for DriverHost<'_> {
             stid: slot.listener().stid,
             filter: hop.entry.filter,
             rss_queue: hop.rx_queue,
-            cookie: self.cookie(CookieKind::OfldConn, self.endpoint.ofld_conn_index()),
+            cookie: self.cookie(CookieKind::OfldConn, index),
         };
         let envelope = Envelope::control(c"fw-passive", open.stid, &hop, Routing::Direct);
         self.try_send(&envelope, Reserve::Keep, || {

@@ -5,14 +5,17 @@
 
 mod collect;
 mod mask;
+mod unpack;
 
-use crate::{cli::Archive, files::Files, host::Host};
-use anyhow::{Context, Result, ensure};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+pub use unpack::unpack;
+
+use crate::{cli::Archive, host::Host};
+use anyhow::{Context, Result};
+use flate2::{Compression, write::GzEncoder};
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::{SystemTime, UNIX_EPOCH},
@@ -25,31 +28,6 @@ const MODE: u32 = 0o600;
 
 pub fn is_one(bytes: &[u8]) -> bool {
     bytes.starts_with(&GZIP_MAGIC)
-}
-
-pub fn read(bytes: &[u8]) -> Result<Files> {
-    let mut files = BTreeMap::new();
-    let mut archive = tar::Archive::new(GzDecoder::new(bytes));
-    for entry in archive.entries()? {
-        let mut entry = entry?;
-        let path = entry.path()?.to_string_lossy().escape_debug().to_string();
-        let is_file = entry.header().entry_type().is_file();
-        if let Some(path) = path.strip_prefix(TOP).filter(|_| is_file) {
-            let mut content = Vec::new();
-            entry.read_to_end(&mut content)?;
-            files.insert(
-                path.to_owned(),
-                String::from_utf8_lossy(&content).into_owned(),
-            );
-        }
-    }
-    // The checksum comes last.
-    io::copy(&mut archive.into_inner(), &mut io::sink())?;
-    ensure!(
-        files.contains_key("README"),
-        "'c4iwstat report' did not write it"
-    );
-    Ok(Files::Archived(files))
 }
 
 fn pack(path: &Path, files: &BTreeMap<String, String>, now: SystemTime) -> Result<()> {

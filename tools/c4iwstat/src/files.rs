@@ -69,7 +69,8 @@ impl Files {
             }
             Self::Archived(files) => {
                 let directory = format!("{path}/");
-                let below = files.keys().filter_map(|key| key.strip_prefix(&directory));
+                let later = files.range(directory.clone()..);
+                let below = later.map_while(|(key, _)| key.strip_prefix(&directory));
                 names.extend(below.filter_map(|rest| Some(rest.split('/').next()?.to_owned())));
                 if names.is_empty() {
                     return Err(ErrorKind::NotFound.into());

@@ -157,3 +157,30 @@ fn a_damaged_or_foreign_archive_is_refused() {
     let foreign = Command::new("tar").args(["-cz", "tests/data/eps"]).output();
     run("-", foreign.unwrap().stdout).fails(1, "'c4iwstat report' did not write it");
 }
+
+/// Runs `c4iwstat stats` with 400 MiB of memory, on a real archive to which `script` adds files.
+fn enlarged(script: &str) -> Outcome {
+    let machine = Machine::healthy();
+    machine.run("report a.tgz").text();
+    let script = format!(
+        "tar -xf a.tgz && (cd c4iwstat-report && {script}) && \
+         tar -c c4iwstat-report | gzip -1 >b.tgz && ulimit -v 409600 && exec \"$0\" stats b.tgz"
+    );
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &script, env!("CARGO_BIN_EXE_c4iwstat")]);
+    Outcome::of(shell.current_dir(machine.path("")), b"")
+}
+
+#[test]
+fn a_huge_attachment_takes_no_memory() {
+    let outcome = enlarged("mkdir added && truncate -s 270M added/core");
+    assert!(outcome.text().contains("TCAM_FULL"));
+}
+
+#[test]
+fn an_archive_that_would_fill_the_memory_is_refused() {
+    enlarged(&format!("truncate -s 270M {ADAPTER}/stats")).fails(1, "more than 128 MiB");
+    enlarged(&format!("yes | head -n 5000000 >{ADAPTER}/stats")).fails(1, "1000000 lines");
+    let directory = vec!["d".repeat(200); 3].join("/");
+    enlarged(&format!("mkdir -p {directory} && touch {directory}/f")).fails(1, "512 bytes");
+}

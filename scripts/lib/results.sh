@@ -6,7 +6,6 @@
 
 JOBS=${JOBS:-$(nproc)}
 LOGS=$BUILD/logs
-SUITES=$TOP/scripts/config/suites
 # The lines of a log that say what failed, where and why.
 VERDICTS='^not ok |# *SKIP|^Bail out|^guest: |\.\.\. FAILED$'
 VERDICTS+='|^# (at [^ ]+:[0-9]+$|[A-Za-z]*(Failure|Error|Expired): |still running )'
@@ -82,7 +81,7 @@ stop_jobs() {
 # suites PATTERN: the lines of scripts/config/suites whose part matches, without
 # those in PASSED_JOBS.
 suites() {
-	sed -e ':a' -e '/\\$/{N; s/\\\n//; ba}' "$SUITES" | grep -E "^($1)[[:space:]]" |
+	suite_lines | grep -E "^($1)[[:space:]]" |
 		awk 'FILENAME != "-" { passed[$0]; next } !($1 "-" $2 in passed)' \
 			"${PASSED_JOBS:-/dev/null}" -
 }

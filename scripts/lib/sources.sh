@@ -19,6 +19,11 @@ workspaces() {
 	sources -name Cargo.lock -not -path '*/fuzz/*' | sed 's/lock$/toml/'
 }
 
+# The lines of scripts/config/suites, each joined with those that continue it.
+suite_lines() {
+	sed -e ':a' -e '/\\$/{N; s/\\\n//; ba}' "$TOP/scripts/config/suites" | grep '^[a-z]'
+}
+
 # What Kbuild reads.
 module_sources() {
 	printf '%s\n' Kbuild Kconfig VERSION

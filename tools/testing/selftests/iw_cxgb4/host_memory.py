@@ -10,14 +10,25 @@ from errno import ENOMEM
 
 from lib import adapter, queues, verbs
 from lib.ktap import case, main, note
-from lib.util import check, cleanup, equal, fails_with, override, read, run, wait_for, write
+from lib.util import (
+    KERNEL_ARGS,
+    check,
+    cleanup,
+    equal,
+    fails_with,
+    override,
+    read,
+    run,
+    wait_for,
+    write,
+)
 from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Srq, consumer, exchange, for_both, pair, same
 from lib.work import PAGE, Access, QpShape
 
 IOMMU = bool(os.environ.get("T4_IOMMU"))
 TWO_NODES = int(os.environ.get("T4_CPUS", 0)) >= 4
-BOUNCING = "swiotlb=force" in read("/proc/cmdline")
-CMA = " cma=" in read("/proc/cmdline")
+BOUNCING = "swiotlb=force" in KERNEL_ARGS
+CMA = any(argument.startswith("cma=") for argument in KERNEL_ARGS)
 
 MIB = 1 << 20
 CGROUPS = "/sys/fs/cgroup"

@@ -15,6 +15,7 @@ from lib.driver import State
 from lib.ktap import Process, case, main, pause
 from lib.sharing import give_away, listening_socket, tcp_listener
 from lib.util import (
+    DEBUG_KERNEL,
     IPV4,
     IPV6,
     NOBODY,
@@ -177,7 +178,7 @@ def both():
 @case(
     "allowed: a program with an MPTCP socket that has dropped its privileges",
     socket.IPPROTO_MPTCP,
-    when=ALONE and os.path.exists("/proc/sys/net/mptcp"),
+    when=ALONE and not DEBUG_KERNEL,
 )
 def dropped_privileges(protocol):
     port = cm.free_port()

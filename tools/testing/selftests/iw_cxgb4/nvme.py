@@ -83,10 +83,9 @@ def interrupted(fault, cause, mebibytes):
     check(not cause or log.matching(cause), f"the log does not say why: {log.lines()}")
 
 
-for amount, size in ("64 MiB", 64), ("a slice", 4):
-    for name, fault, cause, ours in FAULTS:
-        title = f"{amount}, with {name} in the middle of the writes"
-        case(title, fault, cause, size, ours=ours, seconds=900)(interrupted)
+for name, fault, cause, ours in FAULTS:
+    title = f"64 MiB, with {name} in the middle of the writes"
+    case(title, fault, cause, 64, ours=ours, seconds=900)(interrupted)
 
 
 @case("16 MiB, with doorbells dropped throughout", when=CHIP == "t4", seconds=600)

@@ -15,7 +15,7 @@ from lib import commands, driver, programs
 from lib.commands import CreatedCq, destroy_cq, open_context
 from lib.driver import CXGB4
 from lib.ktap import Process, case, main, note, pause
-from lib.util import Call, check, cleanup, equal, fails_with, read, run, write
+from lib.util import KERNEL_FLAVOUR, Call, check, cleanup, equal, fails_with, read, run, write
 from lib.verbs import USER, exchange, pair, same, send
 from lib.work import PAGE, Status
 
@@ -23,6 +23,8 @@ ENTRIES, MOST_ENTRIES = 1000, 65518
 MREMAP_TO = 3
 MADV_COLLAPSE = 25
 HUGE = "/sys/kernel/mm/transparent_hugepage"
+# The debug and real-time kernels have no transparent huge pages.
+HUGE_PAGES = KERNEL_FLAVOUR == "stock"
 HUGE_SHMEM = f"{HUGE}/shmem_enabled"
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 
@@ -189,10 +191,10 @@ for path, value in (
     (f"{HUGE}/hugepages-64kB/shmem_enabled", "always"),
 ):
     name = f"no huge pages follow a ring: {path.removeprefix(f'{HUGE}/')} is {value}"
-    case(name, path, value, when=os.path.exists(path), ours=True)(only_small_pages)
+    case(name, path, value, when=HUGE_PAGES, ours=True)(only_small_pages)
 
 
-@case("a copy is made while huge pages are forced", when=os.path.exists(HUGE_SHMEM), ours=True)
+@case("a copy is made while huge pages are forced", when=HUGE_PAGES, ours=True)
 def huge():
     choose(HUGE_SHMEM, "force")
     outlive(unload, MOST_ENTRIES)

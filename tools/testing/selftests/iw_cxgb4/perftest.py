@@ -34,7 +34,9 @@ def perftest(tool, *extra):
 for tool in (f"ib_{verb}_{kind}" for verb in ("send", "write", "read") for kind in ("bw", "lat")):
     case(f"{tool}, polling", tool)(perftest)
     # A write raises nothing at its target, so perftest has no events for it.
-    case(f"{tool}, with events", tool, "-e", when="write" not in tool)(perftest)
-    case(f"{tool}, with an SRQ", tool, "--use-srq", when=queues.SRQ and "send" in tool)(perftest)
+    if "write" not in tool:
+        case(f"{tool}, with events", tool, "-e")(perftest)
+    if "send" in tool:
+        case(f"{tool}, with an SRQ", tool, "--use-srq", when=queues.SRQ)(perftest)
 
 main()

@@ -11,6 +11,7 @@ from lib.util import IPV4, IPV6, check, equal, read, wait_for, write
 
 # cxgb4 spins for 10 seconds on a mailbox that it cannot get. That is too short for the watchdog.
 STALL_SECONDS = 10
+ROUNDS = 200
 
 
 def start_traffic(address):
@@ -30,12 +31,11 @@ def refused_commands():
     return [" ".join(row[:5]) for row in rows if row[3:4] in (["-16"], ["-110"])]
 
 
-@case("200 rounds", 200, ours=True, seconds=1700)
-@case("a slice of 3 rounds", 3, ours=True)
-def rounds(count):
+@case(f"{ROUNDS} rounds", ours=True, seconds=1700)
+def rounds():
     name, log, slowest = driver.pci_name(), kernel.Log(), 0
     adapter.t4ctl("set", "trace", "off")
-    for number in range(count):
+    for number in range(ROUNDS):
         ends = start_traffic((IPV4, IPV6)[number % 2][0])
         write(f"{CXGB4}/unbind", name)
         check(not driver.present(), "cxgb4_0 outlived the adapter")

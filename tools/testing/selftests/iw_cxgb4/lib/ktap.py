@@ -29,9 +29,11 @@ class Case(NamedTuple):
     body: Callable[[], None]
     ours: bool
     seconds: float
+    # Whether it exists in this guest.
+    applies: bool = True
 
 
-_cases: list[Case] = []
+cases: list[Case] = []
 # Where a case's process leaves the reason why it skipped.
 _skip_reason = os.memfd_create("skip")
 
@@ -46,8 +48,7 @@ def case(
     """
 
     def declare(body: Body) -> Body:
-        if when:
-            _cases.append(Case(name, partial(body, *args), ours, seconds))
+        cases.append(Case(name, partial(body, *args), ours, seconds, bool(when)))
         return body
 
     return declare
@@ -204,7 +205,7 @@ def main(set_up: Callable[[], None] | None = None) -> NoReturn:
     if not util.IN_GUEST:
         _admit_real_host()
     words = sys.argv[1:] or [""]
-    chosen = [item for item in _cases if any(word in item.name for word in words)]
+    chosen = [item for item in cases if item.applies and any(word in item.name for word in words)]
     print(f"1..{len(chosen)}", flush=True)
     cm.load_providers()
     _prepare(set_up)

@@ -1,20 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """What the driver shows of its QPs, and what differs between the chips."""
 
-import os
 import re
 from typing import NamedTuple
 
 from . import driver
-from .util import CHIP, IN_GUEST, Failure, read, wait_for
+from .util import ARCH, CHIP, EMULATOR_ARGS, Failure, read, wait_for
 from .verbs import KERNEL, Cq, Pd, Qp
 
 # What the emulated firmware of each chip reports.
 DSGL = TPTE_REQUEST = WRITE_COMPLETION = CHIP != "t4"
 WRITE_WITH_IMM = SRQ = CHIP == "t6"
-# Only with the emulator's --on-chip-queues.
-ON_CHIP_MEMORY = IN_GUEST and driver.present() and driver.stats()["OCQPMEM"][0] > 0
-USERS_COMBINE_WRITES = os.uname().machine == "x86_64"
+ON_CHIP_MEMORY = CHIP == "t4" and "--on-chip-queues" in EMULATOR_ARGS
+USERS_COMBINE_WRITES = ARCH == "x86_64"
 ON_CHIP_QUEUES = ON_CHIP_MEMORY and USERS_COMBINE_WRITES
 
 _ROW = re.compile(

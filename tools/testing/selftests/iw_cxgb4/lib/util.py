@@ -15,7 +15,11 @@ IN_GUEST = "T4_TRACE" in os.environ
 CHIP = os.environ.get("T4_CHIP", "t4")
 DRIVER = os.environ.get("T4_DRIVER", "rust")
 OURS = DRIVER == "rust"
-DEBUG_KERNEL = os.environ.get("T4_KERNEL", "").startswith("debug")
+ARCH = os.environ.get("T4_ARCH") or os.uname().machine
+KERNEL_FLAVOUR = os.environ.get("T4_KERNEL", "")
+DEBUG_KERNEL = KERNEL_FLAVOUR.startswith("debug")
+KERNEL_ARGS = os.environ.get("T4_KERNEL_ARGS", "").split()
+EMULATOR_ARGS = os.environ.get("T4_EMULATOR_ARGS", "").split()
 FW_OFFLOAD = bool(os.environ.get("T4_FW_OFFLOAD"))
 SIW = bool(os.environ.get("T4_SIW"))
 VENDOR = os.environ.get("T4_PROFILE") == "vendor"

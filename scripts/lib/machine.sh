@@ -57,6 +57,10 @@ start_emulator() {
 	args+=(--trace "$RUN/out/trace$1" ${fw_offload:+--fw-offload} ${large:+--large} "${@:2}")
 	[ "$kernel" != 16k ] || args+=(--page-size 16384)
 	[ "$profile" = small ] || args+=(--profile "$profile")
+	[ -z "$card" ] || args+=(--card "$card")
+	[ -z "$capabilities" ] || args+=(--capabilities "$capabilities")
+	[ -z "$status_page" ] || args+=(--status-page "$status_page")
+	[ -z "$queues_per_page" ] || args+=(--queues-per-page "$queues_per_page")
 	spawn "$RUN/t4emu" "${args[@]}" "${emulator_args[@]}" >>"$RUN/emulator.log" 2>&1 &
 	emulator_pids+=($!)
 	until [ -S "$RUN/vfio$1" ]; do

@@ -89,6 +89,8 @@ wrong_machines() {
 		--arch arm64 --cpus 4: at most 3
 		--secure-boot --kernel debug-rt: that Debian has signed
 		--secure-boot --siw: is not signed
+		--card t580-so --large: both choose
+		--status-page 96: takes one of
 		--kernel-dir /tmp: has no vmlinuz
 		--root /tmp: is not a root
 	EOF

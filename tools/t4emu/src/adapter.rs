@@ -121,7 +121,7 @@ impl Adapter {
         self.sge.egress.clear();
         self.sge.ingress.clear();
         self.sge.packing.wraps = false;
-        self.sge.memory.card.fill(0);
+        self.sge.memory.clear_card();
         self.rdma = Rdma::new(&self.config);
         self.outbox = Outbox::default();
         self.chaos = None;

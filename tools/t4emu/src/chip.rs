@@ -22,6 +22,37 @@ pub enum DoorbellLoss {
     Never,
 }
 
+/// Something that a driver must ask the firmware about, and cannot infer from the chip.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
+pub enum Capability {
+    /// The data of a memory write, and a fast registration's PBL, may be fetched by DMA
+    Dsgl,
+    /// A fast registration may carry a whole TPT entry
+    TpteRequest,
+    /// A write and a short send may be one request
+    WriteCompletion,
+    /// A write may carry immediate data
+    WriteImmediate,
+    /// There are shared receive queues
+    Srq,
+}
+
+/// A set of [`Capability`].
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities(u8);
+
+impl Capabilities {
+    pub const NONE: Self = Self(0);
+
+    pub const fn with(self, capability: Capability) -> Self {
+        Self(self.0 | (1 << capability as u8))
+    }
+
+    pub fn has(self, capability: Capability) -> bool {
+        self.0 & (1 << capability as u8) != 0
+    }
+}
+
 /// The properties of one generation.
 pub struct Traits {
     pub name: &'static str,
@@ -47,13 +78,8 @@ pub struct Traits {
     /// Bit 23 of a memory write means that the data is in the request.
     pub immediate_flag: bool,
     pub on_chip_queues: bool,
-    /// The data of a memory write, and a fast registration's PBL, may be fetched by DMA.
-    pub dsgl: bool,
-    /// A fast registration may carry a whole TPT entry.
-    pub tpte_request: bool,
-    pub write_completion: bool,
-    pub write_immediate: bool,
-    pub shared_receive_queues: bool,
+    /// What its firmware reports, unless `--capabilities` says otherwise.
+    pub capabilities: Capabilities,
 }
 
 const T4: Traits = Traits {
@@ -71,11 +97,7 @@ const T4: Traits = Traits {
     header_length_shifts: [26, 16, 10],
     immediate_flag: false,
     on_chip_queues: true,
-    dsgl: false,
-    tpte_request: false,
-    write_completion: false,
-    write_immediate: false,
-    shared_receive_queues: false,
+    capabilities: Capabilities::NONE,
 };
 
 const T5: Traits = Traits {
@@ -91,9 +113,10 @@ const T5: Traits = Traits {
     chosen_iss: true,
     immediate_flag: true,
     on_chip_queues: false,
-    dsgl: true,
-    tpte_request: true,
-    write_completion: true,
+    capabilities: Capabilities::NONE
+        .with(Capability::Dsgl)
+        .with(Capability::TpteRequest)
+        .with(Capability::WriteCompletion),
     ..T4
 };
 
@@ -105,8 +128,10 @@ const T6: Traits = Traits {
     doorbell_loss: DoorbellLoss::Never,
     open_extra: 16,
     header_length_shifts: [24, 14, 8],
-    write_immediate: true,
-    shared_receive_queues: true,
+    capabilities: T5
+        .capabilities
+        .with(Capability::WriteImmediate)
+        .with(Capability::Srq),
     ..T5
 };
 

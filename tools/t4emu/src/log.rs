@@ -7,8 +7,7 @@ use std::fs::File;
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::chip::Chip;
-use crate::profile::{PBL_MEMORY, STAG_MEMORY};
+use crate::profile::Config;
 use crate::rules::{Result, Rule, Violation};
 
 /// A handle on the adapter's log.
@@ -37,12 +36,12 @@ impl State {
 }
 
 impl Log {
-    pub fn new(chip: Chip, trace: Option<File>) -> Self {
+    pub fn new(config: &Config, trace: Option<File>) -> Self {
         let mut state = State {
             profile: t4msg::Profile {
-                chip: chip.traits().trace,
-                stags: STAG_MEMORY,
-                pbls: PBL_MEMORY,
+                chip: config.chip.traits().trace,
+                stags: config.sizes.stag_memory.clone(),
+                pbls: config.sizes.pbl_memory.clone(),
             },
             trace,
             quiet: false,

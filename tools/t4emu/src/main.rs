@@ -11,10 +11,10 @@ use std::sync::mpsc;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, ValueEnum};
 use t4emu::adapter::Adapter;
-use t4emu::chip::Chip;
+use t4emu::chip::{Capabilities, Capability, Chip};
 use t4emu::log::Log;
 use t4emu::net::{Network, Waker};
-use t4emu::profile::Config;
+use t4emu::profile::{Card, Config};
 use t4emu::{server, wire};
 
 /// Serves an emulated Chelsio adapter to QEMU, and exits when QEMU has gone.
@@ -47,6 +47,23 @@ struct Options {
     /// Have resources for 16,000 endpoints
     #[arg(long)]
     large: bool,
+
+    /// Have the memory, queue ids and IRD of a real card
+    #[arg(long, conflicts_with = "large")]
+    card: Option<Card>,
+
+    /// What the firmware can do, in place of what is usual for the chip: "none", or some of dsgl,
+    /// tpte-request, write-completion, write-immediate and srq, with commas between them
+    #[arg(long, value_name = "LIST", value_parser = capabilities)]
+    capabilities: Option<Capabilities>,
+
+    /// The size of an egress queue's status page
+    #[arg(long, value_name = "BYTES", default_value_t = 64, value_parser = status_pages())]
+    status_page: usize,
+
+    /// How many queues share a doorbell page, in place of what is usual for the chip
+    #[arg(long, value_name = "N", value_parser = queue_densities())]
+    queues_per_page: Option<u32>,
 
     /// Give T4 memory for on-chip send queues
     #[arg(long)]
@@ -85,15 +102,38 @@ fn page_sizes() -> impl TypedValueParser<Value = usize> {
     PossibleValuesParser::new(["4096", "16384"]).try_map(|size| size.parse::<usize>())
 }
 
+fn status_pages() -> impl TypedValueParser<Value = usize> {
+    PossibleValuesParser::new(["64", "128"]).try_map(|size| size.parse::<usize>())
+}
+
+/// With fewer than these, BAR2 would not have a page for every queue.
+fn queue_densities() -> impl TypedValueParser<Value = u32> {
+    PossibleValuesParser::new(["32", "64", "128", "256"]).try_map(|count| count.parse::<u32>())
+}
+
+fn capabilities(list: &str) -> Result<Capabilities, String> {
+    if list == "none" {
+        return Ok(Capabilities::NONE);
+    }
+    list.split(',').try_fold(Capabilities::NONE, |set, name| {
+        Ok(set.with(Capability::from_str(name, false)?))
+    })
+}
+
 impl Options {
     fn config(&self) -> Config {
-        Config {
+        let usual = Config::new(self.chip, self.profile == Profile::Vendor, self.large);
+        let config = Config {
             fw_offload: self.fw_offload,
             on_chip_queues: self.on_chip_queues,
             station: self.station,
             page_size: self.page_size,
-            ..Config::new(self.chip, self.profile == Profile::Vendor, self.large)
-        }
+            status_page: self.status_page,
+            queues_per_page: self.queues_per_page,
+            capabilities: self.capabilities.unwrap_or(usual.capabilities),
+            ..usual
+        };
+        self.card.map_or(config, |card| config.with_card(card))
     }
 }
 
@@ -107,7 +147,12 @@ fn run(options: &Options) -> Result<bool, Box<dyn Error>> {
         .trace
         .as_deref()
         .map(|path| File::create(path).map_err(at(path)));
-    let log = Log::new(options.chip, trace.transpose()?);
+    let config = options.config();
+    // Only T6's abort messages have room for the index of a cached SRQ buffer.
+    if config.capabilities.has(Capability::Srq) && config.chip != Chip::T6 {
+        return Err("only T6 can have the capability srq".into());
+    }
+    let log = Log::new(&config, trace.transpose()?);
 
     let (sender, wake_ups) = mpsc::sync_channel(1);
     let waker = Waker::new(sender);
@@ -118,7 +163,7 @@ fn run(options: &Options) -> Result<bool, Box<dyn Error>> {
         }
         None => None,
     };
-    let adapter = Adapter::new(options.config(), log.clone(), wire);
+    let adapter = Adapter::new(config, log.clone(), wire);
     server::serve(adapter, &options.socket, &options.control, waker, wake_ups)?;
     Ok(log.complaints().is_empty())
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use vm_memory::{Bytes, FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
 
 use crate::bytes::Fields;
-use crate::profile::CARD_MEMORY_SIZE;
+use crate::profile::Sizes;
 use crate::rules::{Result, require, violation};
 
 /// A run of DMA addresses, and the part of a file that is behind it.
@@ -195,13 +195,21 @@ impl HostMemory {
 pub struct Memory {
     pub host: HostMemory,
     pub card: Vec<u8>,
+    /// Where the regions of `card` are.
+    pub sizes: &'static Sizes,
 }
 
-impl Default for Memory {
-    fn default() -> Self {
+impl Memory {
+    pub fn new(sizes: &'static Sizes) -> Self {
         Self {
             host: HostMemory::default(),
-            card: vec![0; CARD_MEMORY_SIZE],
+            card: vec![0; sizes.card_memory() as usize],
+            sizes,
         }
+    }
+
+    /// Zeroes the adapter's memory. A new allocation does that without touching every page.
+    pub fn clear_card(&mut self) {
+        self.card = vec![0; self.card.len()];
     }
 }

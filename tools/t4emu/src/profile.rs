@@ -2,10 +2,14 @@
 
 //! The resources that the firmware gives the driver, and how it behaves in each profile.
 
+mod sizes;
+
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::chip::Chip;
+pub use self::sizes::{Card, Sizes};
+use self::sizes::{LARGE, SMALL, VENDOR};
+use crate::chip::{Capabilities, Chip};
 
 /// What the command line decides about the adapter.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +31,11 @@ pub struct Config {
     pub station: u8,
     /// The size of the host's pages, for which the firmware has been initialised.
     pub page_size: usize,
+    /// The bytes of the status page at the end of an egress queue.
+    pub status_page: usize,
+    /// How many queues share a page of BAR2, if the firmware's configuration changes that.
+    pub queues_per_page: Option<u32>,
+    pub capabilities: Capabilities,
 }
 
 impl Default for Config {
@@ -55,12 +64,30 @@ impl Config {
             tids: sizes.tids,
             station: 1,
             page_size: 4096,
+            status_page: 64,
+            queues_per_page: None,
+            capabilities: chip.traits().capabilities,
+        }
+    }
+
+    /// Gives the adapter the memory, queue ids and IRD of `card`.
+    pub fn with_card(self, card: Card) -> Self {
+        let sizes = card.sizes();
+        Self {
+            sizes,
+            tids: sizes.tids,
+            ..self
         }
     }
 
     /// BAR2 keeps its size, so a larger page is shared by more queues.
-    pub fn queues_per_page_log(&self) -> u32 {
+    pub fn usual_queues_per_page_log(&self) -> u32 {
         self.chip.traits().queues_per_page_log + (self.page_size / 4096).ilog2()
+    }
+
+    pub fn queues_per_page_log(&self) -> u32 {
+        self.queues_per_page
+            .map_or(self.usual_queues_per_page_log(), u32::ilog2)
     }
 
     // The regions of the lookup engine, in their order.
@@ -110,6 +137,7 @@ pub struct Profile {
     pub servers: u32,
     pub l2t_entries: u32,
     pub clip_entries: u32,
+    /// How many SRQs there are, if the firmware has that capability.
     pub shared_queues: u32,
     /// Some CPLs come inside CPL_FW4_MSG, if the driver has allowed that.
     pub wraps: bool,
@@ -143,7 +171,7 @@ const VENDOR_T4_T5: Profile = Profile {
     servers: 496,
     l2t_entries: 3072,
     clip_entries: 32,
-    shared_queues: 0,
+    shared_queues: 128,
     wraps: true,
     buffered_replies: Share::Some,
     data_after_fini: true,
@@ -155,48 +183,8 @@ const VENDOR_T6: Profile = Profile {
     ports: 2,
     tid_base: 64,
     clip_entries: 320,
-    shared_queues: 128,
     syn_timeout: Duration::from_secs(127 + 8 * 64),
     ..VENDOR_T4_T5
-};
-
-/// The resources that grow with the number of connections.
-#[derive(Debug)]
-pub struct Sizes {
-    pub tids: u32,
-    /// The ids of send, receive and completion queues.
-    pub rdma_queues: Range<u32>,
-    /// The RQT. Only its addresses are emulated: each QP keeps its own receive buffers.
-    pub rq_memory: Range<u32>,
-    pub reads: u32,
-    /// BAR2 has a page for every few queues, and then the on-chip queues.
-    pub doorbell_bar: u64,
-}
-
-const SMALL: Sizes = Sizes {
-    tids: 4096,
-    rdma_queues: 1024..2048,
-    rq_memory: 0x20_0000..0x40_0000,
-    reads: 4096,
-    doorbell_bar: 8 << 20,
-};
-
-/// The factory's TIDs and queue ids, with an RQT and IRD to match.
-const VENDOR: Sizes = Sizes {
-    tids: 12288,
-    rdma_queues: 1024..13312,
-    rq_memory: 0x100_0000..0x200_0000,
-    reads: 6144 * READS_PER_QP,
-    doorbell_bar: 16 << 20,
-};
-
-/// Room for 16,000 endpoints, each with a QP, a CQ and the deepest IRD.
-const LARGE: Sizes = Sizes {
-    tids: 32768,
-    rdma_queues: 1024..50176,
-    rq_memory: 0x100_0000..0x500_0000,
-    reads: 16384 * READS_PER_QP,
-    doorbell_bar: 64 << 20,
 };
 
 pub const FUNCTION: u32 = 4;
@@ -211,11 +199,8 @@ pub const FLOW_CREDITS: u32 = 64;
 pub const READS_PER_QP: u32 = 32;
 
 // The adapter's own memory.
-pub const STAG_MEMORY: Range<u32> = 0x10_0000..0x20_0000;
-pub const PBL_MEMORY: Range<u32> = 0x40_0000..0x80_0000;
 pub const ON_CHIP_MEMORY: Range<u32> = 0x80_0000..0x90_0000;
 pub const EGRESS_CONTEXTS: Range<u32> = 0x90_0000..0xb0_0000;
-pub const CARD_MEMORY_SIZE: usize = 16 << 20;
 
 pub const MTUS: [u16; 16] = [
     88, 256, 512, 576, 808, 1024, 1280, 1488, 1500, 2002, 2048, 4096, 4352, 8192, 9000, 9600,

@@ -14,12 +14,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::qp::{Context, Init, Qp, Stall};
 use self::resources::SharedQueue;
+use crate::chip::Capabilities;
 use crate::profile::{Config, Sizes};
 use crate::rules::Violation;
 
 /// What the QPs share.
 pub struct Rdma {
     sizes: &'static Sizes,
+    capabilities: Capabilities,
     shared_queue_limit: u32,
     pub shared_queues: BTreeMap<u32, SharedQueue>,
     /// The indices of the valid TPT entries.
@@ -36,6 +38,7 @@ impl Rdma {
     pub fn new(config: &Config) -> Self {
         Self {
             sizes: config.sizes,
+            capabilities: config.capabilities,
             shared_queue_limit: config.profile.shared_queues,
             shared_queues: BTreeMap::new(),
             stags: BTreeSet::new(),

@@ -40,13 +40,15 @@ pub struct Sge {
     pub halted: bool,
     /// The size of a free-list buffer: one of the host's pages.
     buffer_size: usize,
+    /// The slots that the status page takes at the end of an egress queue.
+    status_slots: u32,
     started: Instant,
 }
 
 impl Sge {
     pub fn new(log: Log, config: &Config) -> Self {
         Self {
-            memory: Memory::default(),
+            memory: Memory::new(config.sizes),
             vectors: Vectors::default(),
             egress: BTreeMap::new(),
             ingress: BTreeMap::new(),
@@ -54,6 +56,7 @@ impl Sge {
             packing: Packing::new(config.profile),
             halted: true,
             buffer_size: config.page_size,
+            status_slots: (config.status_page / SLOT) as u32,
             started: Instant::now(),
         }
     }
@@ -61,6 +64,17 @@ impl Sge {
     /// Ticks of the core clock.
     pub fn timestamp(&self) -> u64 {
         (self.started.elapsed().as_nanos() * u128::from(CORE_CLOCK_KHZ) / 1_000_000) as u64
+    }
+
+    /// Makes an egress queue. `size` counts the status page, as the driver's commands do.
+    pub fn new_egress(
+        &self,
+        kind: Kind,
+        base: Location,
+        size: u16,
+        updates: u32,
+    ) -> Result<Egress> {
+        Egress::new(kind, base, size.into(), self.status_slots, updates)
     }
 
     /// Gives a queue of the NIC driver the lowest free id.

@@ -11,6 +11,7 @@ mod memory;
 mod packets;
 mod rdma;
 mod rules;
+mod shapes;
 mod steering;
 mod stopping;
 mod vendor;

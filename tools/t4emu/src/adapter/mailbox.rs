@@ -9,7 +9,7 @@ use crate::bytes::{Fields, bit, bits, put};
 use crate::cpl::retval;
 use crate::profile::FUNCTION;
 use crate::rules::{Violation, violation};
-use crate::sge::{Egress, Ingress, Kind, Location, Role, Target};
+use crate::sge::{Ingress, Kind, Location, Role, Target};
 
 const LDST: u8 = 0x01;
 const RESET: u8 = 0x03;
@@ -83,7 +83,14 @@ impl Adapter {
             HELLO => {
                 const INITIALISED: u32 = 1 << 30;
                 self.restart_firmware();
+                // cxgb4 refuses more queues than a page has segments, but looks only before HELLO.
+                let log = self.config.queues_per_page_log();
+                self.registers.set_queues_per_page(log);
                 put32(command, 8, INITIALISED | (FUNCTION << 24));
+            }
+            BYE => {
+                let log = self.config.usual_queues_per_page_log();
+                self.registers.set_queues_per_page(log);
             }
             RESET => self.restart_firmware(),
             LDST => self.load(command),
@@ -112,7 +119,7 @@ impl Adapter {
             RSS_VI_CONFIG => self.rss_command(command)?,
             PORT => self.port_command(command)?,
             CLIP_ENTRY => self.clip_command(command)?,
-            BYE | INITIALIZE | VI_RXMODE | RSS_IND_TBL | DEVLOG | PTP => {}
+            INITIALIZE | VI_RXMODE | RSS_IND_TBL | DEVLOG | PTP => {}
             other => {
                 self.log
                     .note(&format!("mailbox command {other:#x} is not emulated"));
@@ -181,7 +188,9 @@ impl Adapter {
 
         if command.be16(38) != 0 {
             let base = Location::Host(command.be64(40));
-            let list = Egress::new(Kind::FreeList(id), base, command.be16(38).into(), id)?;
+            let list = self
+                .sge
+                .new_egress(Kind::FreeList(id), base, command.be16(38), id)?;
             let list = self.sge.add_egress(list).ok_or(EXHAUSTED)?;
             self.sge.ingress_mut(id)?.free_list = Some(list);
             put16(command, 12, list as u16);
@@ -210,7 +219,8 @@ impl Adapter {
         if bit(command.be32(4), ALLOC) {
             let base = Location::Host(command.be64(24));
             let size = command.be16(22);
-            let mut queue = Egress::new(kind, base, size.into(), command.be16(18).into())?;
+            let updates = command.be16(18).into();
+            let mut queue = self.sge.new_egress(kind, base, size, updates)?;
             queue.replies = bits(command.be32(8), 20, 12);
             let id = self.sge.add_egress(queue).ok_or(EXHAUSTED)?;
             put32(command, 8, id);

@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::Adapter;
 use super::mailbox::{INVALID, Reply, WRITE, put32};
 use crate::bytes::{Fields, bit};
+use crate::chip::Capability;
 use crate::profile;
 
 // The first byte of a key.
@@ -71,6 +72,7 @@ impl Adapter {
         const TPTE_REQUEST: u8 = 0x1c;
         const WRITE_IMMEDIATE: u8 = 0x21;
         const WRITE_COMPLETION: u8 = 0x24;
+        let has = |capability| u32::from(self.config.capabilities.has(capability));
         Some(match name {
             CORE_CLOCK => profile::CORE_CLOCK_KHZ,
             PORT_MASK => self.port_mask(),
@@ -79,10 +81,10 @@ impl Adapter {
             DIAGNOSTICS => *SENSORS.get(usize::from(detail))?,
             READS_PER_QP => profile::READS_PER_QP,
             READS_PER_ADAPTER => self.config.sizes.reads,
-            DSGL => self.chip.dsgl.into(),
-            TPTE_REQUEST => self.chip.tpte_request.into(),
-            WRITE_IMMEDIATE => self.chip.write_immediate.into(),
-            WRITE_COMPLETION => self.chip.write_completion.into(),
+            DSGL => has(Capability::Dsgl),
+            TPTE_REQUEST => has(Capability::TpteRequest),
+            WRITE_IMMEDIATE => has(Capability::WriteImmediate),
+            WRITE_COMPLETION => has(Capability::WriteCompletion),
             _ => return None,
         })
     }
@@ -97,24 +99,23 @@ impl Adapter {
         let config = &self.config;
         let sizes = self.config.sizes;
         let high_priority = Some(config.high_priority_filters()).filter(|it| !it.is_empty());
+        let has_srqs = config.capabilities.has(Capability::Srq);
         let ranges = [
             (0x03, 0x04, Some(0..config.profile.clip_entries)),
             (0x05, 0x06, Some(config.filters())),
             (0x07, 0x08, Some(config.servers())),
             // Direct data placement for plain TCP.
             (0x09, 0x0a, Some(EMPTY)),
-            (0x0d, 0x0e, Some(profile::STAG_MEMORY)),
+            (0x0d, 0x0e, Some(sizes.stag_memory.clone())),
             (0x1f, 0x10, Some(sizes.rq_memory.clone())),
-            (0x11, 0x12, Some(profile::PBL_MEMORY)),
+            (0x11, 0x12, Some(sizes.pbl_memory.clone())),
             (0x13, 0x14, Some(0..self.config.l2t_entries)),
             (0x15, 0x16, Some(sizes.rdma_queues.clone())),
             (0x17, 0x18, Some(sizes.rdma_queues.clone())),
             (
                 0x19,
                 0x1a,
-                self.chip
-                    .shared_receive_queues
-                    .then_some(0..config.profile.shared_queues),
+                has_srqs.then_some(0..config.profile.shared_queues),
             ),
             (0x26, 0x27, Some(on_chip)),
             (0x29, 0x2a, Some(profile::NIC_QUEUES)),

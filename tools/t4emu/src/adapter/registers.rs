@@ -48,11 +48,18 @@ const MESSAGE_VALID: u32 = 8;
 
 /// In SGE_CONTROL.
 const GLOBAL_ENABLE: u32 = 1;
+/// In SGE_CONTROL: a status page has 128 bytes, and not 64.
+const EGRSTATUSPAGESIZE: u32 = 17;
 /// In PL_INT_CAUSE.
 const SGE_INTERRUPT: u32 = 1 << 26;
 /// The MSI-X vector for errors and other interrupts that come from no queue.
 const SLOW_VECTOR: u32 = 0;
 const EGRESS_CONTEXT_SIZE: usize = 24;
+
+/// Repeats `value` in a register that has four bits for each PCI function.
+fn for_each_function(value: u32) -> u32 {
+    value * 0x1111_1111
+}
 
 pub struct Registers {
     values: HashMap<usize, u32>,
@@ -63,23 +70,16 @@ pub struct Registers {
 impl Registers {
     pub fn new(config: &Config) -> Self {
         let chip = config.chip.traits();
-        let for_each_function = |value: u32| value * 0x1111_1111;
+        let status_page = u32::from(config.status_page == 128) << EGRSTATUSPAGESIZE;
+        let external_mib = (config.sizes.card_memory() >> 20) - 2;
         let values = HashMap::from([
             (PL_WHOAMI, FUNCTION << chip.function_shift),
             (PL_INT_ENABLE, SGE_INTERRUPT),
             // CPLs apart from their frames, two bytes before each frame, 64-byte padding.
-            (SGE_CONTROL, 0x4_0810 | GLOBAL_ENABLE),
+            (SGE_CONTROL, 0x4_0810 | status_page | GLOBAL_ENABLE),
             (
                 SGE_HOST_PAGE_SIZE,
                 for_each_function((config.page_size >> 10).ilog2()),
-            ),
-            (
-                SGE_EGRESS_QUEUES_PER_PAGE,
-                for_each_function(config.queues_per_page_log()),
-            ),
-            (
-                SGE_INGRESS_QUEUES_PER_PAGE,
-                for_each_function(config.queues_per_page_log()),
             ),
             (SGE_FL_BUFFER_SIZE0, config.page_size as u32),
             (SGE_FL_BUFFER_SIZE0 + 8, 2048),
@@ -88,7 +88,7 @@ impl Registers {
             // The three memories, as a base and a size in MiB.
             (MA_EDRAM0_BAR, 1),
             (MA_EDRAM1_BAR, (1 << 16) | 1),
-            (MA_EXT_MEMORY_BAR, (2 << 16) | 14),
+            (MA_EXT_MEMORY_BAR, (2 << 16) | external_mib),
             (MA_TARGET_MEM_ENABLE, 0b111),
             (MPS_CMN_CTL, config.profile.ports.ilog2()),
             (LE_DB_ACTIVE_TABLE_START_INDEX, config.profile.tid_base),
@@ -96,10 +96,17 @@ impl Registers {
             (LE_DB_CONFIG, 1 << 17),
             (MAILBOX_CONTROL, OWNER_DRIVER),
         ]);
-        Self {
+        let mut registers = Self {
             values,
             flash: (0, 0),
-        }
+        };
+        registers.set_queues_per_page(config.usual_queues_per_page_log());
+        registers
+    }
+
+    pub fn set_queues_per_page(&mut self, log: u32) {
+        self.set(SGE_EGRESS_QUEUES_PER_PAGE, for_each_function(log));
+        self.set(SGE_INGRESS_QUEUES_PER_PAGE, for_each_function(log));
     }
 
     pub fn get(&self, at: usize) -> u32 {

@@ -105,7 +105,6 @@ impl Offload<'_> {
     ) -> Option<T> {
         let connection = self.tables.connections.get_mut(&tid)?;
         let mut cx = Context {
-            chip: self.chip,
             sge: self.sge,
             rdma: self.rdma,
             switch: self.switch,

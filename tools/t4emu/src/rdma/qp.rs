@@ -18,7 +18,6 @@ use super::tpt::{Domain, Range};
 use super::wqe::{Buffer, Work};
 use super::{Fault, Rdma};
 use crate::bytes::{Fields, bit, bits};
-use crate::chip::Traits;
 use crate::cpl;
 use crate::net::switch::{Stream, Switch};
 use crate::profile::READS_PER_QP;
@@ -29,7 +28,6 @@ const NO_READY_MESSAGE: u8 = 0xf;
 
 /// The parts of the adapter that a QP borrows for one operation.
 pub struct Context<'a> {
-    pub chip: &'static Traits,
     pub sge: &'a mut Sge,
     pub rdma: &'a mut Rdma,
     pub switch: &'a mut Switch,
@@ -96,7 +94,7 @@ impl Init {
         let expects_ready = ready_type != NO_READY_MESSAGE;
         let mut ready_message = Vec::new();
         if initiator && expects_ready {
-            ready_message = Work::parse(&request[80..], cx.chip, &cx.sge.memory.host)?;
+            ready_message = Work::parse(&request[80..], cx.rdma.capabilities, &cx.sge.memory.host)?;
             let agrees = ready_message.iter().all(|work| work.opcode() == ready_type);
             require!(
                 agrees,

@@ -9,9 +9,9 @@ use t4msg::Queue;
 use super::wqe::Buffer;
 use super::{Rdma, tpt};
 use crate::bytes::{Fields, bit, bits, put};
-use crate::chip::Traits;
+use crate::chip::{Capability, Traits};
 use crate::memory::HostMemory;
-use crate::profile::{PBL_MEMORY, STAG_MEMORY, Sizes, holds};
+use crate::profile::{Sizes, holds};
 use crate::rules::{Result, exact_length, require, violation};
 use crate::sge::{Egress, Ingress, Kind, Location, Role, Sge, Target};
 
@@ -91,7 +91,7 @@ impl Rdma {
                         "there is no CQ {id}"
                     );
                 }
-                (SHARED_QUEUE, CREATE) if chip.shared_receive_queues => {
+                (SHARED_QUEUE, CREATE) if self.capabilities.has(Capability::Srq) => {
                     self.create_shared(sge, chip, resource)?;
                 }
                 (SHARED_QUEUE, RESET) => {
@@ -181,10 +181,9 @@ impl Rdma {
         let data = match fetched {
             Some(data) => {
                 require!(
-                    chip.dsgl,
+                    self.capabilities.has(Capability::Dsgl),
                     Malformed,
-                    "{} cannot fetch a memory write",
-                    chip.name
+                    "the firmware cannot fetch a memory write"
                 );
                 data
             }
@@ -207,16 +206,21 @@ impl Rdma {
 
         let address = bits(request.be32(28), 0, 27) as usize * MEMORY_UNIT;
         let within = |region| holds(region, address as u64, len as u64);
-        let fits = within(&STAG_MEMORY) || within(&PBL_MEMORY);
+        let Sizes {
+            stag_memory,
+            pbl_memory,
+            ..
+        } = self.sizes;
+        let fits = within(stag_memory) || within(pbl_memory);
         require!(
             fits,
             Dma,
             "{len} bytes at {address:#x} are in neither the TPT nor the PBL region"
         );
         put(&mut sge.memory.card, address, data);
-        if within(&STAG_MEMORY) {
+        if within(stag_memory) {
             self.note_stags(
-                (address as u32 - STAG_MEMORY.start) / tpt::ENTRY as u32,
+                (address as u32 - stag_memory.start) / tpt::ENTRY as u32,
                 data,
             );
         }
@@ -256,7 +260,7 @@ fn create_ring(sge: &mut Sge, chip: &Traits, kind: Kind, resource: &[u8]) -> Res
     } else {
         Location::Host(address)
     };
-    let ring = Egress::new(kind, base, resource.be16(22).into(), bits(flags, 0, 16))?;
+    let ring = sge.new_egress(kind, base, resource.be16(22), bits(flags, 0, 16))?;
     sge.egress.insert(id, ring);
     Ok(())
 }

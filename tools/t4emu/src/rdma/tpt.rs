@@ -6,7 +6,7 @@ use super::cqe::status;
 use super::{Fault, Outcome, ensure};
 use crate::bytes::{Fields, bit, bits, put};
 use crate::memory::Memory;
-use crate::profile::{PBL_MEMORY, STAG_MEMORY, holds};
+use crate::profile::holds;
 
 pub const ENTRY: usize = 32;
 
@@ -62,13 +62,11 @@ impl Entry {
     }
 
     /// The adapter's address of `len` bytes of the PBL, from page `first` on.
-    fn pages(&self, first: u64, len: usize) -> Outcome<usize> {
+    fn pages(&self, memory: &Memory, first: u64, len: usize) -> Outcome<usize> {
         let index = u64::from(bits(self.bytes.be32(8), 0, 29)) + first;
-        let address = u64::from(PBL_MEMORY.start) + index * 8;
-        ensure(
-            holds(&PBL_MEMORY, address, len as u64),
-            status::PBL_ADDR_BOUND,
-        )?;
+        let region = &memory.sizes.pbl_memory;
+        let address = u64::from(region.start) + index * 8;
+        ensure(holds(region, address, len as u64), status::PBL_ADDR_BOUND)?;
         Ok(address as usize)
     }
 
@@ -92,8 +90,9 @@ pub struct Domain {
 
 impl Domain {
     fn entry(&self, memory: &Memory, stag: u32) -> Outcome<Entry> {
-        let address = u64::from(STAG_MEMORY.start) + u64::from(stag >> 8) * ENTRY as u64;
-        ensure(holds(&STAG_MEMORY, address, ENTRY as u64), status::STAG)?;
+        let region = &memory.sizes.stag_memory;
+        let address = u64::from(region.start) + u64::from(stag >> 8) * ENTRY as u64;
+        ensure(holds(region, address, ENTRY as u64), status::STAG)?;
         let address = address as usize;
         let bytes: [u8; ENTRY] = memory.card.array(address);
         ensure(bit(bytes.be32(0), VALID), status::STAG)?;
@@ -150,7 +149,7 @@ impl Domain {
         let mut pieces = Vec::new();
         while left > 0 {
             let len = left.min(page - offset % page);
-            let start = memory.card.be64(entry.pages(offset / page, 8)?);
+            let start = memory.card.be64(entry.pages(memory, offset / page, 8)?);
             pieces.push((start.saturating_add(offset % page), len as usize));
             offset += len;
             left -= len;
@@ -223,7 +222,8 @@ impl Domain {
     }
 
     fn install(memory: &mut Memory, entry: &Entry, pages: &[u8]) -> Outcome {
-        put(&mut memory.card, entry.pages(0, pages.len())?, pages);
+        let address = entry.pages(memory, 0, pages.len())?;
+        put(&mut memory.card, address, pages);
         entry.store(memory);
         Ok(())
     }

@@ -5,7 +5,7 @@
 use super::cqe::opcode;
 use super::tpt::{self, Range, Registration};
 use crate::bytes::Fields;
-use crate::chip::Traits;
+use crate::chip::{Capabilities, Capability};
 use crate::memory::HostMemory;
 use crate::rules::{Result, exact_length, require, violation};
 
@@ -143,23 +143,22 @@ impl Work {
     }
 
     /// The operations of a WQE. FW_RI_RDMA_WRITE_CMPL_WR has two, and the others one.
-    pub fn parse(request: &[u8], chip: &Traits, host: &HostMemory) -> Result<Vec<Self>> {
+    pub fn parse(request: &[u8], firmware: Capabilities, host: &HostMemory) -> Result<Vec<Self>> {
         let flags = request.byte(1);
         let id = request.be16(2);
         let operation = match request.byte(0) {
             SEND => send(request)?,
             WRITE => {
                 let immediate = (flags & WITH_IMMEDIATE != 0).then(|| request.array(8));
-                let known = immediate.is_none() || chip.write_immediate;
+                let known = immediate.is_none() || firmware.has(Capability::WriteImmediate);
                 require!(
                     known,
                     Malformed,
-                    "{} cannot write with immediate data",
-                    chip.name
+                    "the firmware cannot write with immediate data"
                 );
                 write(request, 32, immediate)?
             }
-            WRITE_AND_SEND if chip.write_completion => {
+            WRITE_AND_SEND if firmware.has(Capability::WriteCompletion) => {
                 let write = Self {
                     id,
                     flags,
@@ -168,8 +167,8 @@ impl Work {
                 return Ok(vec![write, Self::following_send(request)?]);
             }
             READ => read(request)?,
-            REGISTER => register(request, chip, host)?,
-            REGISTER_ENTRY if chip.tpte_request => {
+            REGISTER => register(request, firmware, host)?,
+            REGISTER_ENTRY if firmware.has(Capability::TpteRequest) => {
                 exact_length(request, 64, "a registration with its TPT entry")?;
                 let stag = request.be32(12);
                 let entry = request.array(16);
@@ -265,15 +264,14 @@ fn read(request: &[u8]) -> Result<Operation> {
     })
 }
 
-fn register(request: &[u8], chip: &Traits, host: &HostMemory) -> Result<Operation> {
+fn register(request: &[u8], firmware: Capabilities, host: &HostMemory) -> Result<Operation> {
     let pages = if request.byte(32) == INLINE {
         inline(request, 32)?.to_vec()
     } else {
         require!(
-            chip.dsgl,
+            firmware.has(Capability::Dsgl),
             Malformed,
-            "{} cannot fetch a page list",
-            chip.name
+            "the firmware cannot fetch a page list"
         );
         exact_length(request, 48, "a registration with a gather list")?;
         host.gather(&request[32..], request.be32(36) as usize)?

@@ -58,9 +58,19 @@ pub struct Egress {
 }
 
 impl Egress {
-    /// `size` counts the status page, as the driver's commands do.
-    pub fn new(kind: Kind, base: Location, size: u32, updates: u32) -> Result<Self> {
-        require!(size >= 2, Malformed, "an egress queue has {size} slots");
+    /// The last `status_slots` of the `size` slots are the status page.
+    pub(super) fn new(
+        kind: Kind,
+        base: Location,
+        size: u32,
+        status_slots: u32,
+        updates: u32,
+    ) -> Result<Self> {
+        require!(
+            size > status_slots,
+            Malformed,
+            "an egress queue has {size} slots"
+        );
         let (Location::Host(address) | Location::Card(address)) = base;
         require!(
             address % SLOT as u64 == 0,
@@ -82,7 +92,7 @@ impl Egress {
             tid: None,
             combined: [0; SLOT],
             base,
-            slots: size - 1,
+            slots: size - status_slots,
             cidx: 0,
             announced: 0,
             taken: 0,

@@ -73,7 +73,7 @@ impl Driver {
     }
 
     pub fn with(config: Config) -> Self {
-        let mut adapter = Adapter::new(config, Log::new(config.chip, None), None);
+        let mut adapter = Adapter::new(config, Log::new(&config, None), None);
         let file = tempfile::tempfile().unwrap();
         file.set_len(MEMORY).unwrap();
         let host = &mut adapter.sge.memory.host;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::driver::{Driver, PORT, cpl, sized};
 use crate::bytes::{Builder, Fields};
 use crate::chip::Chip;
-use crate::profile::{Config, STAG_MEMORY};
+use crate::profile::Config;
 use crate::rules::Rule;
 
 fn number(driver: &mut Driver, command: &str) -> u64 {
@@ -25,7 +25,7 @@ pub fn acknowledged_write(cookie: u64) -> Vec<u8> {
         .be32(3 << 24)
         .be32(4)
         .be32(1)
-        .be32(STAG_MEMORY.start / 32);
+        .be32(Config::default().sizes.stag_memory.start / 32);
     sized(command.be32(0x81 << 24).be32(32).bytes(&[0; 32]))
 }
 

@@ -12,8 +12,8 @@ use crate::net::{Event, StreamId};
 use crate::profile::Config;
 use crate::rdma::cqe::opcode;
 
-const DEVICE: u8 = 1;
-const FUNCTION: u8 = 2;
+pub const DEVICE: u8 = 1;
+pub const FUNCTION: u8 = 2;
 
 fn driver(vendor: bool) -> Driver {
     Driver::with(Config::new(Chip::T4, vendor, false))
@@ -21,19 +21,19 @@ fn driver(vendor: bool) -> Driver {
 
 impl Driver {
     /// Reads a parameter of the firmware, or writes it.
-    fn parameter(&mut self, class: u8, name: u8, new: Option<u32>) -> u32 {
+    pub fn parameter(&mut self, class: u8, name: u8, new: Option<u32>) -> u32 {
         let head = Builder::new().be32((8 << 24) | (u32::from(new.is_some()) << 21));
         let command = head.be32(0).bytes(&[class, name, 0, 0]);
         self.mailbox(command.be32(new.unwrap_or(0))).be32(12)
     }
 
-    fn region(&mut self, first: u8) -> (u32, u32) {
+    pub fn region(&mut self, first: u8) -> (u32, u32) {
         let start = self.parameter(FUNCTION, first, None);
         let last = self.parameter(FUNCTION, first + 1, None);
         (start, last + 1 - start)
     }
 
-    fn read_register(&mut self, at: usize) -> u32 {
+    pub fn read_register(&mut self, at: usize) -> u32 {
         let mut word = [0; 4];
         self.adapter.read(Region::Registers, at, &mut word);
         u32::from_le_bytes(word)

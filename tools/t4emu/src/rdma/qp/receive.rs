@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 
 use super::{Buffers, Context, Qp};
 use crate::bytes::Fields;
+use crate::chip::Capability;
 use crate::cpl;
 use crate::rdma::cqe::{Cqe, opcode, status};
 use crate::rdma::ddp::{self, Header, Placement};
@@ -284,7 +285,8 @@ impl Qp {
                 immediate: data.be32(0),
                 ..cqe
             };
-            ensure(cx.chip.write_immediate, status::OPCODE).and(ensure(
+            let known = cx.rdma.capabilities.has(Capability::WriteImmediate);
+            ensure(known, status::OPCODE).and(ensure(
                 header.last && data.len() == IMMEDIATE_LEN,
                 status::PDU_LEN_ERR,
             ))

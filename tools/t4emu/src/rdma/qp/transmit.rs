@@ -207,7 +207,8 @@ impl Qp {
                 return Ok(None);
             };
             cx.sge.log.record(Queue::Send(ring), &request);
-            self.sender.fetched = Work::parse(&request, cx.chip, &cx.sge.memory.host)?.into();
+            let works = Work::parse(&request, cx.rdma.capabilities, &cx.sge.memory.host)?;
+            self.sender.fetched = works.into();
         }
         let waits = |work: &Work| {
             let over_ord = work.opcode() == opcode::READ_REQ && self.reads.len() >= self.init.ord;

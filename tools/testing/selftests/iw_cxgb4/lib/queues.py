@@ -9,9 +9,19 @@ from . import driver
 from .util import CHIP, IN_GUEST, Failure, read, wait_for
 from .verbs import KERNEL, Cq, Pd, Qp
 
-# What the emulated firmware of each chip reports.
-DSGL = TPTE_REQUEST = WRITE_COMPLETION = CHIP != "t4"
-WRITE_WITH_IMM = SRQ = CHIP == "t6"
+# What the emulated firmware reports: the guest's --capabilities, or what is usual for the chip.
+_USUAL = {
+    "t4": "none",
+    "t5": "dsgl,tpte-request,write-completion",
+    "t6": "dsgl,tpte-request,write-completion,write-immediate,srq",
+}
+_REPORTED = (os.environ.get("T4_CAPABILITIES") or _USUAL[CHIP]).split(",")
+# No driver uses these two on T4, whatever its firmware says.
+DSGL = "dsgl" in _REPORTED and CHIP != "t4"
+WRITE_COMPLETION = "write-completion" in _REPORTED and CHIP != "t4"
+TPTE_REQUEST = "tpte-request" in _REPORTED
+WRITE_WITH_IMM = "write-immediate" in _REPORTED
+SRQ = "srq" in _REPORTED
 # Only with the emulator's --on-chip-queues.
 ON_CHIP_MEMORY = IN_GUEST and driver.present() and driver.stats()["OCQPMEM"][0] > 0
 USERS_COMBINE_WRITES = os.uname().machine == "x86_64"

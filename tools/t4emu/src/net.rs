@@ -110,6 +110,12 @@ pub trait Network: Send {
     /// Answers `syn` with a reset.
     fn refuse(&mut self, tuple: Tuple, syn: &[u8]);
 
+    /// Sends the stream's later segments, retransmissions included, as `route` says.
+    fn reroute(&mut self, id: StreamId, route: Route);
+
+    /// While the link is down, every frame is lost in both directions.
+    fn set_link(&mut self, up: bool);
+
     /// Queues all of `bytes`: an MPA start-up frame, or one whole FPDU.
     fn send(&mut self, id: StreamId, bytes: &[u8]);
 

@@ -76,13 +76,14 @@ impl Offload<'_> {
             "there is no L2 entry {index}"
         );
         let vlan = Some(bytes.be16(24)).filter(|vlan| vlan & NO_VLAN != NO_VLAN);
-        self.tables.l2t.insert(
-            index,
-            Neighbour {
-                mac: bytes.array(26),
-                vlan,
-            },
-        );
+        let neighbour = Neighbour {
+            mac: bytes.array(26),
+            vlan,
+        };
+        let old = self.tables.l2t.insert(index, neighbour);
+        if old.is_some_and(|old| old != neighbour) {
+            self.follow_l2_entry(index)?;
+        }
         if !bit(bytes.be16(20), 15) {
             self.sge
                 .post(bits(request.id(), 14, 10), cpl::l2t_write_rpl(request.id()));
@@ -90,11 +91,23 @@ impl Offload<'_> {
         Ok(())
     }
 
-    /// Checks a connection's `opt0` and `opt2`, and finds the route from their channel and L2T
-    /// entry.
+    /// A connection holds only the index of its L2 entry, so a rewrite redirects it.
+    fn follow_l2_entry(&mut self, index: u32) -> Result {
+        let connections = self.tables.connections.values();
+        let users: Vec<(Stream, Options)> = connections
+            .filter(|connection| connection.options.l2t_index() == index)
+            .filter_map(|connection| Some((connection.stream?, connection.options)))
+            .collect();
+        for (stream, options) in users {
+            let (link, route) = self.next_hop(options)?;
+            self.switch.reroute(stream, link, route);
+        }
+        Ok(())
+    }
+
+    /// Checks a connection's `opt0` and `opt2`, and finds its route.
     fn route(&mut self, options: Options) -> Result<(Link, Route)> {
-        let index = bits(options.0, 36, 12);
-        let port = bits(options.0, 2, 2) as u8;
+        let port = options.channel();
         require!(
             port < self.config.profile.ports,
             Malformed,
@@ -102,6 +115,13 @@ impl Offload<'_> {
         );
         require!(bit(options.1, 10), Malformed, "opt2 names no ingress queue");
         self.sge.offload_queue(options.queue())?;
+        self.next_hop(options)
+    }
+
+    /// The route that a connection's channel and L2T entry give now.
+    fn next_hop(&self, options: Options) -> Result<(Link, Route)> {
+        let index = options.l2t_index();
+        let port = options.channel();
         let neighbour = self.tables.l2t.get(&index);
         let neighbour = neighbour.ok_or_else(|| violation!(L2t, "L2 entry {index} is blank"))?;
 

@@ -96,6 +96,7 @@ impl Stop {
     }
 }
 
+#[derive(Clone, Copy, Eq, PartialEq)]
 pub struct Neighbour {
     pub mac: Mac,
     pub vlan: Option<u16>,

@@ -6,6 +6,7 @@
 
 mod chaos;
 mod driver;
+mod links;
 mod measuring;
 mod memory;
 mod packets;

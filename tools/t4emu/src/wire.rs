@@ -109,6 +109,16 @@ impl Network for Wire {
         }
     }
 
+    fn reroute(&mut self, id: StreamId, route: Route) {
+        if let Some(stream) = self.streams.get_mut(&id) {
+            stream.reroute(route);
+        }
+    }
+
+    fn set_link(&mut self, up: bool) {
+        self.cable.link_up = up;
+    }
+
     fn send(&mut self, id: StreamId, bytes: &[u8]) {
         if let Some(stream) = self.streams.get_mut(&id) {
             stream.queue(bytes);

@@ -84,6 +84,7 @@ impl Adapter {
             ["stall", queues, state] => self.stall(queues, state),
             ["stall", "delivery", which, state] => self.stall_delivery(which, state),
             ["stall", part, qpid, state] => self.stall_qp(part, qpid, state),
+            ["link", port, state] => self.change_link(port, state),
             ["set", name, value] => self.set(name, value),
             ["tolerate", ref rules @ ..] => self.tolerate(rules),
             ["after", bytes, ref command @ ..] if !command.is_empty() => self.defer(bytes, command),

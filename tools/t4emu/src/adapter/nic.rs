@@ -95,17 +95,25 @@ impl Adapter {
         let port = self.port_of_interface(command)?;
         if !bit(command.be32(4), BLINK) {
             self.ports[usize::from(port)].enabled = bit(command.be32(4), 31);
-            let events = self
-                .sge
-                .ingress
-                .iter()
-                .find(|(_, queue)| queue.role == Role::Events);
-            if let Some((&id, _)) = events {
-                self.sge
-                    .post(id, cpl::command_event(&Self::port_info(port)));
-            }
+            self.report_link(port);
         }
         Ok(())
+    }
+
+    /// Takes a port's link down or up, as when its cable is pulled or put back.
+    pub(super) fn set_link(&mut self, port: u8, up: bool) {
+        if self.switch.has_link(port) != up {
+            self.switch.set_link(port, up);
+            self.report_link(port);
+        }
+    }
+
+    fn report_link(&mut self, port: u8) {
+        let mut queues = self.sge.ingress.iter();
+        if let Some((&id, _)) = queues.find(|(_, queue)| queue.role == Role::Events) {
+            let event = cpl::command_event(&self.port_info(port));
+            self.sge.post(id, event);
+        }
     }
 
     pub(super) fn port_command(&mut self, command: &mut [u8]) -> Reply {
@@ -113,29 +121,35 @@ impl Adapter {
             .filter(|port| *port < self.config.profile.ports)
             .ok_or(INVALID)?;
         if command.be16(4) == GET_PORT_INFO {
-            put(command, 0, &Self::port_info(port));
+            put(command, 0, &self.port_info(port));
         }
         Ok(())
     }
 
-    fn port_info(port: u8) -> Vec<u8> {
-        // The link is up before its interface is enabled. If it rose at that moment, cxgb4 could
-        // overwrite the link event with the state that it had read just before.
+    fn port_info(&self, port: u8) -> Vec<u8> {
+        // The link does not wait for its interface to be enabled. If it rose at that moment, cxgb4
+        // could overwrite the link event with the state that it had read just before.
         const LINK_UP: u32 = 1 << 31;
+        const NO_RX_SIGNAL: u32 = 6 << 28;
         const NO_DCBX: u32 = 1 << 27;
         const SFP_WITH_COPPER: u32 = (9 << 13) | (4 << 8);
         const TEN_GIGABITS: u32 = 0x4;
         const ANY_PAUSE: u32 = 0x100f_0000;
 
+        let (status, speed) = if self.switch.has_link(port) {
+            (LINK_UP, TEN_GIGABITS)
+        } else {
+            (NO_RX_SIGNAL, 0)
+        };
         let info = Builder::new()
             .bytes(&[PORT_COMMAND, 0, 0, port])
             .be16(GET_PORT_INFO)
             .be16(2);
         let mut info = info
-            .be32(LINK_UP | NO_DCBX | SFP_WITH_COPPER)
+            .be32(status | NO_DCBX | SFP_WITH_COPPER)
             .pad_to(32)
             .finish();
-        put32(&mut info, 16, TEN_GIGABITS);
+        put32(&mut info, 16, speed);
         put32(&mut info, 20, TEN_GIGABITS | ANY_PAUSE);
         put32(&mut info, 24, TEN_GIGABITS | ANY_PAUSE);
         info
@@ -196,6 +210,9 @@ impl Adapter {
         let Some(&Port { enabled, queue, .. }) = self.ports.get(usize::from(port)) else {
             return;
         };
+        if link != Link::Loopback && !self.switch.has_link(port) {
+            return;
+        }
         let Ok(destination) = EthernetFrame::new_checked(&frame).map(|it| it.dst_addr()) else {
             return;
         };

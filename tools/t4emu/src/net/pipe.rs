@@ -34,6 +34,8 @@ struct End {
     on_their_way: usize,
     /// The other end's window is closed.
     stalled: bool,
+    /// The next hop is no longer one of the adapter's ports, so nothing reaches the other end.
+    astray: bool,
 }
 
 impl End {
@@ -44,12 +46,13 @@ impl End {
             backlog: 0,
             on_their_way: 0,
             stalled: false,
+            astray: false,
         }
     }
 
     /// Moves what the other end has room for from the send buffer to `events`.
     fn transmit(&mut self, events: &mut VecDeque<Event>) {
-        while let Some(event) = self.unsent.front() {
+        while let Some(event) = self.unsent.front().filter(|_| !self.astray) {
             if let Event::Data(_, bytes) = event {
                 if self.stalled || self.on_their_way >= RECEIVE_WINDOW {
                     return;
@@ -108,6 +111,16 @@ impl Pipe {
     pub fn stall(&mut self, id: StreamId, on: bool) {
         if let Some(end) = self.ends.get_mut(&id) {
             end.stalled = on;
+            if !end.unsent.is_empty() {
+                self.transmit_from(id);
+            }
+        }
+    }
+
+    /// Says whether a stream's segments go elsewhere. Once they no longer do, it retransmits.
+    pub fn lead_astray(&mut self, id: StreamId, astray: bool) {
+        if let Some(end) = self.ends.get_mut(&id) {
+            end.astray = astray;
             if !end.unsent.is_empty() {
                 self.transmit_from(id);
             }
@@ -196,6 +209,13 @@ impl Network for Pipe {
         }
     }
 
+    fn reroute(&mut self, id: StreamId, _: Route) {
+        self.lead_astray(id, false);
+    }
+
+    /// The loopback is inside the adapter, and needs no link.
+    fn set_link(&mut self, _: bool) {}
+
     fn send(&mut self, id: StreamId, bytes: &[u8]) {
         if let Some(end) = self.ends.get_mut(&id) {
             end.backlog += bytes.len();
@@ -218,7 +238,7 @@ impl Network for Pipe {
 
     fn release(&mut self, id: StreamId, reset: bool) {
         self.take_opening(id);
-        if let Some(end) = self.ends.remove(&id).filter(|_| reset) {
+        if let Some(end) = self.ends.remove(&id).filter(|end| reset && !end.astray) {
             self.events.push_back(Event::Reset(end.other));
         }
     }

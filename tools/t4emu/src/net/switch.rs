@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::pipe::Pipe;
 use super::unplugged::Unplugged;
-use super::{Event, Mac, Network, StreamId, Tuple};
+use super::{Event, Mac, Network, Route, StreamId, Tuple};
 use crate::profile::Config;
 
 /// The only port that can have a wire.
@@ -44,6 +44,8 @@ pub struct Switch {
     wire: Box<dyn Network>,
     nowhere: Unplugged,
     streams: u64,
+    /// Whether each port has its link.
+    links: Vec<bool>,
 }
 
 impl Switch {
@@ -55,6 +57,7 @@ impl Switch {
             wire: wire.unwrap_or_else(|| Box::new(Unplugged::default())),
             nowhere: Unplugged::default(),
             streams: 0,
+            links: vec![true; config.profile.ports.into()],
         }
     }
 
@@ -78,6 +81,27 @@ impl Switch {
             Some(own) => (Link::Loopback, own as u8),
             None if port == WIRED_PORT => (Link::Wire, port),
             None => (Link::Nowhere, port),
+        }
+    }
+
+    pub fn has_link(&self, port: u8) -> bool {
+        self.links[usize::from(port)]
+    }
+
+    pub fn set_link(&mut self, port: u8, up: bool) {
+        self.links[usize::from(port)] = up;
+        if port == WIRED_PORT {
+            self.wire.set_link(up);
+        }
+    }
+
+    /// Gives a stream a new route, which leads into `link`. Its peer stays where it is, so a route
+    /// into another network loses the stream's segments.
+    pub fn reroute(&mut self, stream: Stream, link: Link, route: Route) {
+        if stream.link == Link::Loopback && link != Link::Loopback {
+            self.pipe.lead_astray(stream.id, true);
+        } else {
+            self.network(stream.link).reroute(stream.id, route);
         }
     }
 

@@ -29,6 +29,10 @@ impl Network for Unplugged {
 
     fn refuse(&mut self, _: Tuple, _: &[u8]) {}
 
+    fn reroute(&mut self, _: StreamId, _: Route) {}
+
+    fn set_link(&mut self, _: bool) {}
+
     fn send(&mut self, _: StreamId, _: &[u8]) {}
 
     fn backlog(&self, _: StreamId) -> usize {

@@ -23,6 +23,14 @@ impl Options {
         bits(self.1, 0, 10)
     }
 
+    pub fn channel(self) -> u8 {
+        bits(self.0, 2, 2) as u8
+    }
+
+    pub fn l2t_index(self) -> u32 {
+        bits(self.0, 36, 12)
+    }
+
     pub fn mtu_index(self) -> u32 {
         bits(self.0, 60, 4)
     }

@@ -28,6 +28,8 @@ pub(super) struct Cable {
     incoming: Receiver<Vec<u8>>,
     outgoing: Outgoing,
     capture: Option<BufWriter<File>>,
+    /// While false, frames are lost, and are not captured either.
+    pub(super) link_up: bool,
 }
 
 impl Cable {
@@ -60,10 +62,14 @@ impl Cable {
             incoming,
             outgoing,
             capture,
+            link_up: true,
         })
     }
 
     pub(super) fn send(&mut self, frame: &[u8]) {
+        if !self.link_up {
+            return;
+        }
         self.record(frame);
         let packet = [&(frame.len() as u32).to_be_bytes(), frame].concat();
         if let Some(writer) = &*self.outgoing.lock().unwrap() {
@@ -73,7 +79,7 @@ impl Cable {
     }
 
     pub(super) fn receive(&mut self) -> Option<Vec<u8>> {
-        let frame = self.incoming.try_recv().ok()?;
+        let frame = self.incoming.try_iter().find(|_| self.link_up)?;
         self.record(&frame);
         Some(frame)
     }

@@ -112,6 +112,12 @@ impl Stream {
         self.route.port
     }
 
+    /// Takes over what an L2 entry holds: the next hop and the VLAN tag.
+    pub(super) fn reroute(&mut self, route: Route) {
+        self.route.next_hop = route.next_hop;
+        self.route.vlan = route.vlan;
+    }
+
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.deadline
     }

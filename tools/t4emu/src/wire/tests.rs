@@ -154,3 +154,38 @@ fn only_a_stream_that_waits_times_out() {
     assert_eq!(event, Some(Event::TimedOut(CLIENT)));
     assert_eq!(pair.client.deadline(), None);
 }
+
+#[test]
+fn a_rerouted_stream_sends_to_its_new_next_hop() {
+    let mut pair = Pair::ipv4().established();
+    let route = Route {
+        next_hop: [2, 0, 0, 0, 0, 3],
+        vlan: Some(5),
+        ..pair.route
+    };
+    pair.client.reroute(CLIENT, route);
+    pair.client.send(CLIENT, b"detour");
+    // The server's stream is on no VLAN, so it leaves the frame to the adapter.
+    let Event::Frame { frame, .. } = pair.next() else {
+        panic!("the server has taken the segment");
+    };
+    assert_eq!(frame[..6], route.next_hop);
+    assert_eq!(frame[12..16], [0x81, 0, 0, 5]);
+}
+
+#[test]
+fn what_is_sent_without_a_link_is_lost_and_sent_again() {
+    let mut pair = Pair::ipv4().established();
+    pair.client.set_link(false);
+    pair.client.send(CLIENT, b"delayed");
+    assert_eq!(pair.client.poll(Instant::now()), None);
+    pair.client.set_link(true);
+    // The cable keeps its order, so the segment would have come before this frame.
+    pair.client.transmit(0, b"marker");
+    let frame = b"marker".to_vec();
+    assert_eq!(pair.next(), Event::Frame { port: 0, frame });
+
+    let retransmission = pair.client.deadline().expect("a timer");
+    assert_eq!(pair.client.poll(retransmission), None);
+    assert_eq!(pair.next(), Event::Data(SERVER, b"delayed".into()));
+}

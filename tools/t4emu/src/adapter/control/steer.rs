@@ -106,6 +106,16 @@ impl Adapter {
         DONE
     }
 
+    pub(super) fn change_link(&mut self, port: &str, state: &str) -> Output {
+        let port = parse::number::<u8>(port)?;
+        let up = parse::name(&[("up", true), ("down", false)], state)?;
+        if port >= self.config.profile.ports {
+            return Err(format!("there is no port {port}"));
+        }
+        self.set_link(port, up);
+        DONE
+    }
+
     /// Offload queues go first: the release of a TID must not overtake its last requests.
     fn resume_queues(&mut self) -> Output {
         for kind in [Kind::Offload, Kind::Control] {
@@ -182,6 +192,9 @@ impl Adapter {
         self.rdma.corrupt_after = None;
         self.land(None);
         self.switch.pipe.end_stalls();
+        for port in 0..self.config.profile.ports {
+            self.set_link(port, true);
+        }
         self.offload().confirm_now(Stop::is_held, false);
         self.offload().confirm_now(|_| true, true);
         self.end_chaos();

@@ -97,6 +97,10 @@ class Peer:
     def _all_acknowledged(self) -> bool:
         return not any(fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4)))
 
+    def unread(self) -> int:
+        """How many bytes have arrived and are still to be read."""
+        return int(struct.unpack("i", fcntl.ioctl(self.socket, termios.FIONREAD, bytes(4)))[0])
+
     def read(self, count: int) -> bytes:
         data = b""
         while len(data) < count:
@@ -193,11 +197,12 @@ def start_connecting(port: int) -> socket.socket:
 class Server:
     """A TCP listener for the driver to connect to."""
 
-    def __init__(self) -> None:
+    def __init__(self, address: str = PEER_IPV4) -> None:
+        self.address = address
         self.port = cm.free_port()
         self.socket = _socket()
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.socket.bind((PEER_IPV4, self.port))
+        self.socket.bind((address, self.port))
         self.socket.listen()
 
     def accept(self) -> Peer:
@@ -207,7 +212,7 @@ class Server:
 
     def called(self, data: bytes = b"", ird: int = 1, ord: int = 1) -> tuple[cm.Id, Peer]:
         """Has the driver connect. Its request is left for the peer to read."""
-        client = cm.resolve(PEER_IPV4, self.port)
+        client = cm.resolve(self.address, self.port)
         client.connect(data, ird, ord)
         return client, self.accept()
 

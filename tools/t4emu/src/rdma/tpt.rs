@@ -10,7 +10,7 @@ use crate::profile::holds;
 
 pub const ENTRY: usize = 32;
 
-// Permissions. Where several are asked for, any one of them will do.
+// Permissions.
 pub const REMOTE_WRITE: u32 = 1;
 pub const REMOTE_READ: u32 = 2;
 pub const LOCAL_WRITE: u32 = 4;

@@ -271,6 +271,17 @@ fn other_mistakes_are_reported_by_the_side_that_finds_them() {
 }
 
 #[test]
+fn a_reads_sink_needs_remote_write_access() {
+    let mut pair = Pair::new();
+    pair.region(0x101, PD, LOCAL, true);
+    pair.fill(0x202);
+    pair.read(0x202, 8);
+    assert_eq!(pair.error(), (1026, opcode::READ_REQ, status::ACCESS));
+    assert_eq!(pair.completions(0), [(opcode::READ_REQ, status::ACCESS)]);
+    assert!(pair.contents(0x101).iter().all(|byte| *byte == 0));
+}
+
+#[test]
 fn a_fast_registration_lasts_until_it_is_invalidated() {
     let mut pair = Pair::new();
     pair.region(0x300, PD, 0, false);

@@ -210,10 +210,10 @@ impl Qp {
             },
             status::BOUND,
         )?;
-        let access = tpt::REMOTE_WRITE | tpt::LOCAL_WRITE;
+        // DDP places a response as it does a write, so local write access is not enough.
         self.init
             .domain
-            .write(&cx.sge.memory, range, access, &mut data)?;
+            .write(&cx.sge.memory, range, tpt::REMOTE_WRITE, &mut data)?;
         sink.to = sink.to.wrapping_add(range.len.into());
         sink.len -= range.len;
         if !last {

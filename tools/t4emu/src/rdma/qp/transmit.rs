@@ -295,7 +295,7 @@ impl Qp {
                 invalidate,
             } => {
                 ensure(internal || self.init.ord > 0, status::IRD_OVERFLOW)?;
-                domain.check(memory, sink, tpt::REMOTE_WRITE | tpt::LOCAL_WRITE)?;
+                domain.check(memory, sink, tpt::REMOTE_WRITE)?;
                 let request = Builder::new().be32(sink.stag).be64(sink.to).be32(sink.len);
                 let request = request.be32(source.stag).be64(source.to).finish();
                 // The response completes a read, whether or not it is signalled.

@@ -17,6 +17,7 @@ use self::nic::Port;
 use self::registers::Registers;
 use crate::chaos::Chaos;
 use crate::chip::Traits;
+use crate::choices::Choices;
 use crate::log::Log;
 use crate::meters::Meters;
 use crate::net::switch::Switch;
@@ -56,6 +57,8 @@ pub struct Adapter {
     pub(crate) tables: Tables,
     rdma: Rdma,
     script: Script,
+    /// The choices of the command line.
+    preset_choices: Choices,
     meters: Meters,
     outbox: Outbox,
     chaos: Option<Chaos>,
@@ -79,6 +82,7 @@ impl Adapter {
             tables: Tables::new(&config),
             rdma: Rdma::new(&config),
             script: Script::default(),
+            preset_choices: Choices::default(),
             meters: Meters::new(),
             outbox: Outbox::default(),
             chaos: None,

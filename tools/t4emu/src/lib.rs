@@ -11,6 +11,7 @@ pub mod adapter;
 mod bytes;
 mod chaos;
 pub mod chip;
+mod choices;
 mod cpl;
 pub mod log;
 mod memory;

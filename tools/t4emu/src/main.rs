@@ -65,6 +65,10 @@ struct Options {
     #[arg(long, value_name = "N", value_parser = queue_densities())]
     queues_per_page: Option<u32>,
 
+    /// Make a choice of "t4ctl set", which "t4ctl reset" then returns to
+    #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',')]
+    set: Vec<String>,
+
     /// Give T4 memory for on-chip send queues
     #[arg(long)]
     on_chip_queues: bool,
@@ -163,7 +167,11 @@ fn run(options: &Options) -> Result<bool, Box<dyn Error>> {
         }
         None => None,
     };
-    let adapter = Adapter::new(config, log.clone(), wire);
+    let mut adapter = Adapter::new(config, log.clone(), wire);
+    for choice in &options.set {
+        let (name, value) = choice.split_once('=').ok_or("--set takes NAME=VALUE")?;
+        adapter.preset(name, value)?;
+    }
     server::serve(adapter, &options.socket, &options.control, waker, wake_ups)?;
     Ok(log.complaints().is_empty())
 }

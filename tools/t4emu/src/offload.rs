@@ -26,7 +26,7 @@ use crate::rdma::Rdma;
 use crate::rules::{Result, exact_length, require, violation};
 use crate::script::{Request, Script, Tell};
 use crate::sge::Sge;
-use crate::tables::{Neighbour, Options, Tables};
+use crate::tables::{Connection, Neighbour, Options, Tables};
 
 /// The parts of the adapter that the offload engine borrows for one operation.
 pub struct Offload<'a> {
@@ -140,6 +140,21 @@ impl Offload<'_> {
                 mtu,
             },
         ))
+    }
+
+    fn needs_two_tids(&self, tuple: Tuple) -> bool {
+        self.sge.choices.ipv6_takes_two_tids && tuple.local.is_ipv6()
+    }
+
+    fn free_tid(&mut self, tuple: Tuple) -> Option<u32> {
+        let two = self.needs_two_tids(tuple);
+        self.tables.free_tid(two)
+    }
+
+    /// Puts a connection at a TID that [`Self::free_tid`] has found for its tuple.
+    fn add_connection(&mut self, tid: u32, mut connection: Connection) {
+        connection.takes_two_tids = self.needs_two_tids(connection.tuple);
+        self.tables.add(tid, connection);
     }
 
     /// Gives a connection its stream. `iss` is the driver's choice, where it can make one.

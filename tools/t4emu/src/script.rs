@@ -200,8 +200,6 @@ pub struct Script {
     pub split: Option<usize>,
     /// Leave a cached SRQ buffer out of abort messages, so that only the TCB shows it.
     pub hide_cached_buffer: bool,
-    /// A fini leaves a cached SRQ buffer with the connection, for an abort to name.
-    pub fini_keeps_buffer: bool,
     /// Commands to run once the adapter has placed so many bytes.
     pub triggers: Vec<(u64, String)>,
 }

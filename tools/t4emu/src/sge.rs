@@ -17,6 +17,7 @@ pub use self::ingress::{Delivery, Ingress, Role, Target, Urgency};
 use self::packing::Packing;
 pub use self::vectors::Vectors;
 use crate::bytes::Fields;
+use crate::choices::Choices;
 use crate::log::Log;
 use crate::memory::Memory;
 use crate::profile::{CORE_CLOCK_KHZ, Config, NIC_QUEUES};
@@ -36,6 +37,8 @@ pub struct Sge {
     pub ingress: BTreeMap<u32, Ingress>,
     pub log: Log,
     pub packing: Packing,
+    /// These are here because every part that depends on one has the SGE at hand.
+    pub choices: Choices,
     /// No ring is read or written, and doorbells are lost.
     pub halted: bool,
     /// The size of a free-list buffer: one of the host's pages.
@@ -54,6 +57,7 @@ impl Sge {
             ingress: BTreeMap::new(),
             log,
             packing: Packing::new(config.profile),
+            choices: Choices::default(),
             halted: true,
             buffer_size: config.page_size,
             status_slots: (config.status_page / SLOT) as u32,
@@ -177,8 +181,20 @@ impl Sge {
         self.interrupt(id);
     }
 
-    /// Writes a CQE. A full queue is overrun, which its consumer can tell.
+    /// Writes a CQE. A full queue is overrun, which its consumer can tell, unless the choice is to
+    /// wait for room.
     pub fn complete(&mut self, id: u32, cqe: &[u8], urgency: Urgency) -> Result {
+        let waits = self.choices.waits_for_cq_room;
+        match self.ingress.get_mut(&id) {
+            Some(queue) if waits && queue.is_full() || !queue.waiting_cqes.is_empty() => {
+                queue.waiting_cqes.push_back((cqe.to_vec(), urgency));
+                Ok(())
+            }
+            _ => self.complete_now(id, cqe, urgency),
+        }
+    }
+
+    fn complete_now(&mut self, id: u32, cqe: &[u8], urgency: Urgency) -> Result {
         let entry = self.write_cqe(id, cqe, urgency)?;
         self.log.record(Queue::Completion(id), &entry);
         self.interrupt(id);
@@ -213,7 +229,14 @@ impl Sge {
 
     /// Takes a write to a GTS register, which returns entries and may arm the queue.
     pub fn go_to_sleep(&mut self, id: u32, value: u32) -> Result {
-        self.ingress_mut(id)?.go_to_sleep(id, value)?;
+        let new_only = self.choices.arms_for_new_only;
+        self.ingress_mut(id)?.go_to_sleep(id, value, new_only)?;
+        while !self.halted {
+            let Some((cqe, urgency)) = self.ingress_mut(id)?.take_waiting_cqe() else {
+                break;
+            };
+            self.complete_now(id, &cqe, urgency)?;
+        }
         self.flush(id);
         Ok(())
     }

@@ -180,7 +180,16 @@ impl Tables {
         self.atids.contains(&atid)
     }
 
-    pub fn free_tid(&mut self) -> Option<u32> {
+    fn is_free(&self, tid: u32) -> bool {
+        let before = self.connections.get(&(tid & !1));
+        let taken = self.connections.contains_key(&tid)
+            || self.reserved.contains(&tid)
+            || before.is_some_and(|connection| connection.takes_two_tids);
+        self.tids.contains(&tid) && !taken && (tid != 0 || !self.skips_zero)
+    }
+
+    /// The next free TID. With `two`, it is even, and the one after it is free too.
+    pub fn free_tid(&mut self, two: bool) -> Option<u32> {
         let count = self.tids.len() as u32;
         if self.connections.len() as u32 + u32::from(self.skips_zero) >= count {
             return None;
@@ -188,8 +197,8 @@ impl Tables {
         (0..count).find_map(|_| {
             let tid = self.tids.start + self.next_tid % count;
             self.next_tid = (self.next_tid + 1) % count;
-            let taken = self.connections.contains_key(&tid) || self.reserved.contains(&tid);
-            (!taken && (tid != 0 || !self.skips_zero)).then_some(tid)
+            let fits = !two || tid % 2 == 0 && self.is_free(tid + 1);
+            (fits && self.is_free(tid)).then_some(tid)
         })
     }
 

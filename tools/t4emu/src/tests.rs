@@ -5,6 +5,7 @@
 //! That a real driver works is shown in a guest. These show that a wrong one is caught.
 
 mod chaos;
+mod choices;
 mod driver;
 mod links;
 mod measuring;

@@ -6,6 +6,7 @@
 //! tag, then has `+` and a line of output, `!` and an error, or, last, `=` and the exit status.
 
 mod chaos;
+mod choose;
 mod inject;
 mod parse;
 mod report;

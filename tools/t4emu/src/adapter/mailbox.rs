@@ -145,15 +145,19 @@ impl Adapter {
 
     fn counter(&self, index: u32) -> u32 {
         const PER_IP_VERSION: u32 = 0x20;
-        let Some(counters) = self.switch.counters.get((index / PER_IP_VERSION) as usize) else {
+        let version = (index / PER_IP_VERSION) as usize;
+        let Some(counters) = self.switch.counters.get(version) else {
             return 0;
         };
+        let retransmissions = self.sge.choices.retransmissions[version];
         match index % PER_IP_VERSION {
             0x0c => counters.resets as u32,
             0x10 => (counters.received >> 32) as u32,
             0x11 => counters.received as u32,
             0x12 => (counters.sent >> 32) as u32,
             0x13 => counters.sent as u32,
+            0x14 => (retransmissions >> 32) as u32,
+            0x15 => retransmissions as u32,
             _ => 0,
         }
     }

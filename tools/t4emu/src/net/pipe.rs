@@ -251,7 +251,7 @@ impl Network for Pipe {
                 end.backlog -= bytes.len();
                 end.on_their_way -= bytes.len();
                 end.transmit(&mut self.events);
-                if end.backlog == 0 {
+                if end.on_their_way == 0 {
                     self.events.push_back(Event::Drained(id));
                 }
             }

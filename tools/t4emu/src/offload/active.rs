@@ -59,7 +59,7 @@ impl Offload<'_> {
         let queue = self.sge.offload_queue(cookie >> 14)?;
         self.check_open(tuple, cookie, options)?;
 
-        let tid = self.tables.free_tid();
+        let tid = self.free_tid(tuple);
         let taken = self
             .tables
             .by_tuple
@@ -72,7 +72,7 @@ impl Offload<'_> {
         };
         // For any other status the reply names a free TID, so a driver that releases it is caught.
         if status::holds_tid(status) && !status::is_advice(status) {
-            self.tables.add(
+            self.add_connection(
                 tid,
                 Connection {
                     active: true,
@@ -105,7 +105,7 @@ impl Offload<'_> {
             .by_tuple
             .contains_key(&tuple)
             .then_some(retval::EADDRINUSE);
-        let retval = match (self.tables.free_tid(), refusal.or(taken)) {
+        let retval = match (self.free_tid(tuple), refusal.or(taken)) {
             (Some(tid), None) => return self.connect(tid, tuple, id, options, 0),
             (_, refusal) => refusal.unwrap_or(retval::ENOMEM),
         };
@@ -138,7 +138,7 @@ impl Offload<'_> {
             Connection::new(tuple, State::Opening { cookie, since }, options.queue());
         // A `Network` does not report the peer's initial sequence number, so make one up.
         connection.first_received = tid.wrapping_mul(0x85eb_ca6b);
-        self.tables.add(tid, connection);
+        self.add_connection(tid, connection);
         self.tables.atids.insert(atid(cookie));
         self.send_syn(tid, options, iss)
     }

@@ -8,7 +8,7 @@ use crate::cpl::{self, status};
 use crate::rdma::Qp;
 use crate::rules::{Result, exact_length, require};
 use crate::script::{Request, Tell};
-use crate::tables::State;
+use crate::tables::{State, Stop};
 
 const SEND_RESET: u8 = 0;
 const NO_RESET: u8 = 1;
@@ -71,12 +71,14 @@ impl Offload<'_> {
         if self.tables.get(tid)?.has_ended() {
             return Ok(());
         }
+        let mut overtaken: Vec<Stop> = Vec::new();
         if matches!(state, State::Aborted) {
             self.script
                 .held
                 .retain(|held| held.tid != Some(tid) || held.tell.is_barrier());
             // Only the peer or the adapter can end a connection ahead of its fini.
-            self.tables.stops.retain(|stop| !stop.is_fini_of(tid));
+            let stops = std::mem::take(&mut self.tables.stops).into_iter();
+            (overtaken, self.tables.stops) = stops.partition(|stop| stop.is_fini_of(tid));
             self.tables.unblock_next_stop(tid);
         }
         let connection = self.tables.get(tid)?;
@@ -95,7 +97,9 @@ impl Offload<'_> {
             self.tables.by_stream.remove(&stream.id);
             self.switch.release(stream, reset);
         }
-        Ok(())
+        overtaken
+            .iter()
+            .try_for_each(|fini| self.answer_overtaken(&fini.request, Tell::RiFini))
     }
 
     /// Frees a TID, and sends the driver no CPL.

@@ -161,10 +161,12 @@ impl Offload<'_> {
                 queue,
                 delivery: Delivery::Frame { cpl, frame, filter },
             });
-        } else if let Some(tid) = self.tables.free_tid() {
+        } else if let Some(tid) = self.free_tid(syn.tuple) {
             let offer = cpl::pass_accept_req(self.chip, tid, stid, port, &syn);
             self.offer(tid, stid, queue, Arrival { syn, link });
             self.tell_about(tid, Tell::AcceptReq, offer);
+        } else if self.sge.choices.resets_without_tid {
+            self.switch.network(link).refuse(syn.tuple, &syn.frame);
         }
         true
     }
@@ -181,7 +183,7 @@ impl Offload<'_> {
             stid,
             arrival: Box::new(arrival),
         };
-        self.tables.add(
+        self.add_connection(
             tid,
             Connection {
                 first_received,
@@ -213,7 +215,7 @@ impl Offload<'_> {
             .by_tuple
             .contains_key(&tuple)
             .then_some(retval::EADDRINUSE);
-        let (tid, retval) = match (self.tables.free_tid(), refusal.or(taken)) {
+        let (tid, retval) = match (self.free_tid(tuple), refusal.or(taken)) {
             (Some(tid), None | Some(retval::SUCCESS)) => {
                 self.offer(tid, id, queue, arrival);
                 (tid, retval::SUCCESS)

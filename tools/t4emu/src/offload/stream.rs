@@ -264,7 +264,7 @@ impl Offload<'_> {
 
     pub fn rdma_init(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         let Some(flow) = self.live_flow(request)? else {
-            return Ok(());
+            return self.answer_overtaken(request, Tell::RiInit);
         };
         let result = if refusal.is_some() {
             Ok(())
@@ -312,7 +312,7 @@ impl Offload<'_> {
     pub fn rdma_fini(&mut self, request: &Request, refusal: Option<u8>) -> Result {
         exact_length(&request.bytes, 128, "RDMA fini")?;
         if self.live_flow(request)?.is_none() {
-            return Ok(());
+            return self.answer_overtaken(request, Tell::RiFini);
         }
         let tid = request.id();
         self.begin_stop(request, refusal);
@@ -336,8 +336,7 @@ impl Offload<'_> {
     }
 
     pub(super) fn finish_qp(&mut self, tid: u32) {
-        let keeps_buffer = self.script.fini_keeps_buffer;
-        self.with_qp(tid, |qp, cx| qp.finish(cx, keeps_buffer));
+        self.with_qp(tid, Qp::finish);
     }
 
     pub fn rdma_terminate(&mut self, request: &Request) -> Result {
@@ -363,6 +362,15 @@ impl Offload<'_> {
         }
         self.with_qp(tid, |qp, cx| qp.terminate(cx, &request.bytes))
             .unwrap_or(Ok(()))
+    }
+
+    /// Answers an RDMA init or fini that an abort has overtaken, if the choice is to do so.
+    pub(super) fn answer_overtaken(&mut self, request: &Request, tell: Tell) -> Result {
+        if let Some(retval) = self.sge.choices.overtaken_retval {
+            let flow = self.tables.get(request.id())?.flow_of(request)?;
+            self.reply_on_flow(request, flow, tell, retval);
+        }
+        Ok(())
     }
 
     fn reply_on_flow(&mut self, request: &Request, flow: Flow, tell: Tell, retval: u8) {

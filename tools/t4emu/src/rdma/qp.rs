@@ -288,12 +288,12 @@ impl Qp {
         Ok(())
     }
 
-    /// Ends in good order: sends what has been posted, and gives a cached SRQ buffer back unless it
-    /// `keeps_buffer`.
-    pub fn finish(&mut self, cx: &mut Context<'_>, keeps_buffer: bool) {
+    /// Ends in good order: sends what has been posted, and gives a cached SRQ buffer back unless
+    /// the choice is to keep it.
+    pub fn finish(&mut self, cx: &mut Context<'_>) {
         self.transmit(cx, true);
         match self.init.buffers {
-            Buffers::Shared(index) if !keeps_buffer => {
+            Buffers::Shared(index) if !cx.sge.choices.fini_keeps_buffer => {
                 let buffer = self.receiver.current.take();
                 let queue = cx.rdma.shared_queues.get_mut(&index);
                 if let Some((queue, buffer)) = queue.zip(buffer) {
@@ -347,6 +347,10 @@ impl Qp {
                 status::OPCODE
             }
         };
+        if consumed && cqe.outbound {
+            // The CQEs of a send queue keep their order, and none follows an error.
+            self.complete_through(cx, u64::MAX);
+        }
         if consumed {
             self.complete(cx, cqe, Urgency::Solicited);
         }

@@ -137,15 +137,19 @@ pub struct Ingress {
     pub role: Role,
     pub free_list: Option<u32>,
     pub(super) waiting: VecDeque<Delivery>,
+    /// The CQEs that wait for room, oldest first.
+    pub(super) waiting_cqes: VecDeque<(Vec<u8>, Urgency)>,
     target: Target,
     base: u64,
     entry_size: usize,
     entries: u64,
-    // These four count entries since the queue was made.
+    // These five count entries since the queue was made.
     written: u64,
     returned: u64,
     last_normal: u64,
     last_solicited: u64,
+    /// The entries up to here do not interrupt, even if the driver has not returned them.
+    ignored: u64,
     /// The least urgency that interrupts.
     armed: Option<Urgency>,
 }
@@ -174,6 +178,7 @@ impl Ingress {
             role,
             free_list: None,
             waiting: VecDeque::new(),
+            waiting_cqes: VecDeque::new(),
             target,
             base,
             entry_size,
@@ -182,6 +187,7 @@ impl Ingress {
             returned: 0,
             last_normal: 0,
             last_solicited: 0,
+            ignored: 0,
             armed: None,
         })
     }
@@ -196,7 +202,7 @@ impl Ingress {
         self.waiting.is_empty() && self.written - self.returned < self.entries / 2
     }
 
-    fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.written - self.returned >= self.entries - 1
     }
 
@@ -276,7 +282,16 @@ impl Ingress {
         Ok(entry)
     }
 
-    pub(super) fn go_to_sleep(&mut self, id: u32, value: u32) -> Result {
+    /// The oldest waiting CQE, if there is room for it now.
+    pub(super) fn take_waiting_cqe(&mut self) -> Option<(Vec<u8>, Urgency)> {
+        if self.is_full() {
+            return None;
+        }
+        self.waiting_cqes.pop_front()
+    }
+
+    /// With `new_only`, a CQ that is armed ignores the CQEs that it holds already.
+    pub(super) fn go_to_sleep(&mut self, id: u32, value: u32, new_only: bool) -> Result {
         const CREDIT_ONLY: u32 = 7;
         let count = u64::from(bits(value, 0, 12));
         let held = self.written - self.returned;
@@ -295,20 +310,23 @@ impl Ingress {
                 Urgency::Normal
             };
             self.armed = Some(self.armed.map_or(least, |armed| armed.min(least)));
+            if new_only && self.role == Role::Completion {
+                self.ignored = self.written;
+            }
         }
         Ok(())
     }
 
     /// Disarms the queue if it is due to interrupt.
     ///
-    /// Any entry beyond cidx counts, not only a new one: the GTS write that arms the queue is
-    /// posted, so it can arrive after an entry that the driver has not seen.
+    /// Usually any entry beyond cidx counts, not only a new one: the GTS write that arms the queue
+    /// is posted, so it can arrive after an entry that the driver has not seen.
     pub(super) fn take_interrupt(&mut self) -> Option<Target> {
         let last = match self.armed? {
             Urgency::Solicited => self.last_solicited,
             Urgency::Normal | Urgency::Quiet => self.last_normal,
         };
-        (last > self.returned).then(|| {
+        (last > self.returned.max(self.ignored)).then(|| {
             self.armed = None;
             self.target
         })

@@ -125,6 +125,8 @@ impl Progress {
 pub struct Connection {
     pub tuple: Tuple,
     pub active: bool,
+    /// The TID after its own cannot be used either.
+    pub takes_two_tids: bool,
     pub qp: Option<Qp>,
     /// A request has named this TID, which proves that the driver knows of it.
     pub known: bool,
@@ -151,6 +153,7 @@ impl Connection {
         Self {
             tuple,
             active: matches!(state, State::Opening { .. }),
+            takes_two_tids: false,
             qp: None,
             known: false,
             state,

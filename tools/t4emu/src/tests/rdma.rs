@@ -6,12 +6,12 @@ use super::driver::{Driver, ENTRIES, End, Ring, sized};
 use crate::bytes::{Builder, Fields, bits};
 use crate::rdma::cqe::{opcode, status};
 
-const PD: u32 = 5;
+pub const PD: u32 = 5;
 /// Every region has three pages, which lie in memory in the opposite order. It starts here.
 pub const START: u64 = 0x7000_0100;
 pub const LEN: u32 = 3 * 4096 - 0x100;
 const ALL: u32 = 0xf;
-const LOCAL: u32 = 0xc;
+pub const LOCAL: u32 = 0xc;
 
 struct Qp {
     send: Ring,
@@ -112,7 +112,7 @@ impl Pair {
         pair
     }
 
-    fn region(&mut self, stag: u32, pd: u32, permissions: u32, active: bool) {
+    pub fn region(&mut self, stag: u32, pd: u32, permissions: u32, active: bool) {
         let index = stag >> 8;
         self.driver
             .write_memory(0x40_0000 + index * 32, &page_list(stag));
@@ -189,7 +189,7 @@ impl Pair {
     }
 
     /// The QP, opcode and status of the one asynchronous error.
-    fn error(&mut self) -> (u32, u8, u8) {
+    pub fn error(&mut self) -> (u32, u8, u8) {
         let header = self.driver.expect(0xe0).be32(8);
         assert_eq!(self.driver.message(), None);
         (

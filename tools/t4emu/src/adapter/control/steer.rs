@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::num::NonZero;
 
 use super::parse::{self, Parsed};
-use super::{DONE, Output};
+use super::{DONE, Output, choose};
 use crate::adapter::Adapter;
 use crate::net::switch::Link;
 use crate::profile::Share;
@@ -133,13 +133,15 @@ impl Adapter {
     }
 
     pub(super) fn set(&mut self, name: &str, value: &str) -> Output {
+        if self.choose(name, value)? {
+            return DONE;
+        }
         match name {
             "split" if value == "off" => self.script.split = None,
             "split" => {
                 let size = NonZero::new(parse::number(value)?).ok_or("split cannot be 0 bytes")?;
                 self.script.split = Some(size.get());
             }
-            "srq-kept" => self.script.fini_keeps_buffer = parse::switch(value)?,
             "srq-index" => self.script.hide_cached_buffer = !parse::switch(value)?,
             "rdma" => self.config.rdma = parse::switch(value)?,
             "fw-offload" => self.config.fw_offload = parse::switch(value)?,
@@ -166,7 +168,7 @@ impl Adapter {
             _ => {
                 let names = "split srq-index delay confirm-delay place-delay trace \
                      syn-timeout buffered-replies rdma fw-offload l2t tids";
-                return Err(format!("{name} is none of: {names}"));
+                return Err(format!("{name} is none of: {names} {}", choose::NAMES));
             }
         }
         DONE
@@ -189,6 +191,7 @@ impl Adapter {
 
     pub(super) fn reset_script(&mut self) -> Output {
         self.script.clear();
+        self.sge.choices = self.preset_choices;
         self.rdma.corrupt_after = None;
         self.land(None);
         self.switch.pipe.end_stalls();

@@ -62,6 +62,8 @@ impl Receiver {
 impl Qp {
     /// Takes the next bytes of the stream.
     pub fn receive(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
+        // These bytes may have brought an acknowledgement, which is older than what they complete.
+        self.complete_acknowledged(cx);
         let mut partial = std::mem::take(&mut self.receiver.partial);
         partial.extend_from_slice(bytes);
         let mut stream = partial.as_slice();

@@ -37,6 +37,13 @@ struct Message {
     cqe: Cqe,
 }
 
+/// The CQE of a request that is done, once TCP has the acknowledgement of all that precedes it.
+struct Unacknowledged {
+    cqe: Cqe,
+    /// The value of [`Sender::bytes_sent`] when the request was done.
+    end: u64,
+}
+
 pub(super) struct Sender {
     framing: Framing,
     capacity: usize,
@@ -47,6 +54,9 @@ pub(super) struct Sender {
     messages: VecDeque<Message>,
     /// The sequence number last used on each untagged queue.
     msn: [u32; 3],
+    /// The bytes of all FPDUs so far, but for a Terminate.
+    bytes_sent: u64,
+    unacknowledged: VecDeque<Unacknowledged>,
     pub stalled: bool,
 }
 
@@ -59,6 +69,8 @@ impl Sender {
             fetched: ready_message.into(),
             messages: VecDeque::new(),
             msn: [0; 3],
+            bytes_sent: 0,
+            unacknowledged: VecDeque::new(),
             stalled: false,
         }
     }
@@ -131,7 +143,9 @@ impl Sender {
                 }
             }
         }
-        cx.switch.send(cx.stream, &self.framing.frame(&ulpdu));
+        let fpdu = self.framing.frame(&ulpdu);
+        self.bytes_sent += fpdu.len() as u64;
+        cx.switch.send(cx.stream, &fpdu);
         message.header.advance(len);
         message.sent += len;
         Ok(())
@@ -179,6 +193,7 @@ impl Work {
 impl Qp {
     /// Sends until nothing is left or, unless `to_the_end`, until the window is full.
     pub(super) fn transmit(&mut self, cx: &mut Context<'_>, to_the_end: bool) {
+        self.complete_acknowledged(cx);
         while self.running && !self.owes_reply && !self.awaits_ready {
             if self.sender.messages.is_empty() {
                 match self.next_work(cx) {
@@ -192,6 +207,35 @@ impl Qp {
                 self.continue_message(cx);
             } else {
                 break;
+            }
+        }
+    }
+
+    /// Completes a request whose last segment, if it has any, TCP has just taken.
+    fn complete_request(&mut self, cx: &mut Context<'_>, cqe: Cqe) {
+        let sender = &mut self.sender;
+        if cx.sge.choices.completes_on_ack || !sender.unacknowledged.is_empty() {
+            let end = sender.bytes_sent;
+            sender.unacknowledged.push_back(Unacknowledged { cqe, end });
+            self.complete_acknowledged(cx);
+        } else {
+            self.complete(cx, cqe, Urgency::Normal);
+        }
+    }
+
+    pub(super) fn complete_acknowledged(&mut self, cx: &mut Context<'_>) {
+        if !self.sender.unacknowledged.is_empty() {
+            let backlog = cx.switch.backlog(cx.stream) as u64;
+            self.complete_through(cx, self.sender.bytes_sent.saturating_sub(backlog));
+        }
+    }
+
+    /// Completes the requests that end within the first `bytes` of the FPDUs.
+    pub(super) fn complete_through(&mut self, cx: &mut Context<'_>, bytes: u64) {
+        let is_due = |request: &Unacknowledged| request.end <= bytes;
+        while self.running && self.sender.unacknowledged.front().is_some_and(is_due) {
+            if let Some(request) = self.sender.unacknowledged.pop_front() {
+                self.complete(cx, request.cqe, Urgency::Normal);
             }
         }
     }
@@ -228,7 +272,7 @@ impl Qp {
             Err(fault) => self.fail(cx, cqe, fault, !internal),
             // A local operation makes no message, and is done already.
             Ok(()) if signalled && self.sender.messages.is_empty() => {
-                self.complete(cx, cqe, Urgency::Normal);
+                self.complete_request(cx, cqe);
             }
             Ok(()) => {}
         }
@@ -295,7 +339,9 @@ impl Qp {
                 invalidate,
             } => {
                 ensure(internal || self.init.ord > 0, status::IRD_OVERFLOW)?;
-                domain.check(memory, sink, tpt::REMOTE_WRITE)?;
+                if !cx.sge.choices.checks_sink_late {
+                    domain.check(memory, sink, tpt::REMOTE_WRITE)?;
+                }
                 let request = Builder::new().be32(sink.stag).be64(sink.to).be32(sink.len);
                 let request = request.be32(source.stag).be64(source.to).finish();
                 // The response completes a read, whether or not it is signalled.
@@ -328,7 +374,7 @@ impl Qp {
             Err(fault) => self.fail(cx, message.cqe, fault, message.origin != Origin::Response),
             Ok(()) if !message.header.last => self.sender.messages.push_front(message),
             Ok(()) if message.origin == (Origin::Request { signalled: true }) => {
-                self.complete(cx, message.cqe, Urgency::Normal);
+                self.complete_request(cx, message.cqe);
             }
             Ok(()) => {}
         }

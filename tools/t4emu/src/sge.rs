@@ -17,6 +17,7 @@ pub use self::ingress::{Delivery, Ingress, Role, Target, Urgency};
 use self::packing::Packing;
 pub use self::vectors::Vectors;
 use crate::bytes::Fields;
+use crate::choices::Choices;
 use crate::log::Log;
 use crate::memory::Memory;
 use crate::profile::{CORE_CLOCK_KHZ, Config, NIC_QUEUES};
@@ -36,24 +37,30 @@ pub struct Sge {
     pub ingress: BTreeMap<u32, Ingress>,
     pub log: Log,
     pub packing: Packing,
+    /// These are here because every part that depends on one has the SGE at hand.
+    pub choices: Choices,
     /// No ring is read or written, and doorbells are lost.
     pub halted: bool,
     /// The size of a free-list buffer: one of the host's pages.
     buffer_size: usize,
+    /// The slots that the status page takes at the end of an egress queue.
+    status_slots: u32,
     started: Instant,
 }
 
 impl Sge {
     pub fn new(log: Log, config: &Config) -> Self {
         Self {
-            memory: Memory::default(),
+            memory: Memory::new(config.sizes),
             vectors: Vectors::default(),
             egress: BTreeMap::new(),
             ingress: BTreeMap::new(),
             log,
             packing: Packing::new(config.profile),
+            choices: Choices::default(),
             halted: true,
             buffer_size: config.page_size,
+            status_slots: (config.status_page / SLOT) as u32,
             started: Instant::now(),
         }
     }
@@ -61,6 +68,17 @@ impl Sge {
     /// Ticks of the core clock.
     pub fn timestamp(&self) -> u64 {
         (self.started.elapsed().as_nanos() * u128::from(CORE_CLOCK_KHZ) / 1_000_000) as u64
+    }
+
+    /// Makes an egress queue. `size` counts the status page, as the driver's commands do.
+    pub fn new_egress(
+        &self,
+        kind: Kind,
+        base: Location,
+        size: u16,
+        updates: u32,
+    ) -> Result<Egress> {
+        Egress::new(kind, base, size.into(), self.status_slots, updates)
     }
 
     /// Gives a queue of the NIC driver the lowest free id.
@@ -163,8 +181,20 @@ impl Sge {
         self.interrupt(id);
     }
 
-    /// Writes a CQE. A full queue is overrun, which its consumer can tell.
+    /// Writes a CQE. A full queue is overrun, which its consumer can tell, unless the choice is to
+    /// wait for room.
     pub fn complete(&mut self, id: u32, cqe: &[u8], urgency: Urgency) -> Result {
+        let waits = self.choices.waits_for_cq_room;
+        match self.ingress.get_mut(&id) {
+            Some(queue) if waits && queue.is_full() || !queue.waiting_cqes.is_empty() => {
+                queue.waiting_cqes.push_back((cqe.to_vec(), urgency));
+                Ok(())
+            }
+            _ => self.complete_now(id, cqe, urgency),
+        }
+    }
+
+    fn complete_now(&mut self, id: u32, cqe: &[u8], urgency: Urgency) -> Result {
         let entry = self.write_cqe(id, cqe, urgency)?;
         self.log.record(Queue::Completion(id), &entry);
         self.interrupt(id);
@@ -199,7 +229,14 @@ impl Sge {
 
     /// Takes a write to a GTS register, which returns entries and may arm the queue.
     pub fn go_to_sleep(&mut self, id: u32, value: u32) -> Result {
-        self.ingress_mut(id)?.go_to_sleep(id, value)?;
+        let new_only = self.choices.arms_for_new_only;
+        self.ingress_mut(id)?.go_to_sleep(id, value, new_only)?;
+        while !self.halted {
+            let Some((cqe, urgency)) = self.ingress_mut(id)?.take_waiting_cqe() else {
+                break;
+            };
+            self.complete_now(id, &cqe, urgency)?;
+        }
         self.flush(id);
         Ok(())
     }

@@ -5,12 +5,15 @@
 //! That a real driver works is shown in a guest. These show that a wrong one is caught.
 
 mod chaos;
+mod choices;
 mod driver;
+mod links;
 mod measuring;
 mod memory;
 mod packets;
 mod rdma;
 mod rules;
+mod shapes;
 mod steering;
 mod stopping;
 mod vendor;

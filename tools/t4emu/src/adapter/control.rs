@@ -6,6 +6,7 @@
 //! tag, then has `+` and a line of output, `!` and an error, or, last, `=` and the exit status.
 
 mod chaos;
+mod choose;
 mod inject;
 mod parse;
 mod report;
@@ -84,6 +85,7 @@ impl Adapter {
             ["stall", queues, state] => self.stall(queues, state),
             ["stall", "delivery", which, state] => self.stall_delivery(which, state),
             ["stall", part, qpid, state] => self.stall_qp(part, qpid, state),
+            ["link", port, state] => self.change_link(port, state),
             ["set", name, value] => self.set(name, value),
             ["tolerate", ref rules @ ..] => self.tolerate(rules),
             ["after", bytes, ref command @ ..] if !command.is_empty() => self.defer(bytes, command),

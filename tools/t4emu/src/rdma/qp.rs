@@ -18,7 +18,6 @@ use super::tpt::{Domain, Range};
 use super::wqe::{Buffer, Work};
 use super::{Fault, Rdma};
 use crate::bytes::{Fields, bit, bits};
-use crate::chip::Traits;
 use crate::cpl;
 use crate::net::switch::{Stream, Switch};
 use crate::profile::READS_PER_QP;
@@ -29,7 +28,6 @@ const NO_READY_MESSAGE: u8 = 0xf;
 
 /// The parts of the adapter that a QP borrows for one operation.
 pub struct Context<'a> {
-    pub chip: &'static Traits,
     pub sge: &'a mut Sge,
     pub rdma: &'a mut Rdma,
     pub switch: &'a mut Switch,
@@ -96,7 +94,7 @@ impl Init {
         let expects_ready = ready_type != NO_READY_MESSAGE;
         let mut ready_message = Vec::new();
         if initiator && expects_ready {
-            ready_message = Work::parse(&request[80..], cx.chip, &cx.sge.memory.host)?;
+            ready_message = Work::parse(&request[80..], cx.rdma.capabilities, &cx.sge.memory.host)?;
             let agrees = ready_message.iter().all(|work| work.opcode() == ready_type);
             require!(
                 agrees,
@@ -290,12 +288,12 @@ impl Qp {
         Ok(())
     }
 
-    /// Ends in good order: sends what has been posted, and gives a cached SRQ buffer back unless it
-    /// `keeps_buffer`.
-    pub fn finish(&mut self, cx: &mut Context<'_>, keeps_buffer: bool) {
+    /// Ends in good order: sends what has been posted, and gives a cached SRQ buffer back unless
+    /// the choice is to keep it.
+    pub fn finish(&mut self, cx: &mut Context<'_>) {
         self.transmit(cx, true);
         match self.init.buffers {
-            Buffers::Shared(index) if !keeps_buffer => {
+            Buffers::Shared(index) if !cx.sge.choices.fini_keeps_buffer => {
                 let buffer = self.receiver.current.take();
                 let queue = cx.rdma.shared_queues.get_mut(&index);
                 if let Some((queue, buffer)) = queue.zip(buffer) {
@@ -349,6 +347,10 @@ impl Qp {
                 status::OPCODE
             }
         };
+        if consumed && cqe.outbound {
+            // The CQEs of a send queue keep their order, and none follows an error.
+            self.complete_through(cx, u64::MAX);
+        }
         if consumed {
             self.complete(cx, cqe, Urgency::Solicited);
         }

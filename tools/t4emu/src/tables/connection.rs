@@ -23,6 +23,14 @@ impl Options {
         bits(self.1, 0, 10)
     }
 
+    pub fn channel(self) -> u8 {
+        bits(self.0, 2, 2) as u8
+    }
+
+    pub fn l2t_index(self) -> u32 {
+        bits(self.0, 36, 12)
+    }
+
     pub fn mtu_index(self) -> u32 {
         bits(self.0, 60, 4)
     }
@@ -117,6 +125,8 @@ impl Progress {
 pub struct Connection {
     pub tuple: Tuple,
     pub active: bool,
+    /// The TID after its own cannot be used either.
+    pub takes_two_tids: bool,
     pub qp: Option<Qp>,
     /// A request has named this TID, which proves that the driver knows of it.
     pub known: bool,
@@ -143,6 +153,7 @@ impl Connection {
         Self {
             tuple,
             active: matches!(state, State::Opening { .. }),
+            takes_two_tids: false,
             qp: None,
             known: false,
             state,

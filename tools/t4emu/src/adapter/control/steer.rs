@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::num::NonZero;
 
 use super::parse::{self, Parsed};
-use super::{DONE, Output};
+use super::{DONE, Output, choose};
 use crate::adapter::Adapter;
 use crate::net::switch::Link;
 use crate::profile::Share;
@@ -106,6 +106,16 @@ impl Adapter {
         DONE
     }
 
+    pub(super) fn change_link(&mut self, port: &str, state: &str) -> Output {
+        let port = parse::number::<u8>(port)?;
+        let up = parse::name(&[("up", true), ("down", false)], state)?;
+        if port >= self.config.profile.ports {
+            return Err(format!("there is no port {port}"));
+        }
+        self.set_link(port, up);
+        DONE
+    }
+
     /// Offload queues go first: the release of a TID must not overtake its last requests.
     fn resume_queues(&mut self) -> Output {
         for kind in [Kind::Offload, Kind::Control] {
@@ -123,13 +133,15 @@ impl Adapter {
     }
 
     pub(super) fn set(&mut self, name: &str, value: &str) -> Output {
+        if self.choose(name, value)? {
+            return DONE;
+        }
         match name {
             "split" if value == "off" => self.script.split = None,
             "split" => {
                 let size = NonZero::new(parse::number(value)?).ok_or("split cannot be 0 bytes")?;
                 self.script.split = Some(size.get());
             }
-            "srq-kept" => self.script.fini_keeps_buffer = parse::switch(value)?,
             "srq-index" => self.script.hide_cached_buffer = !parse::switch(value)?,
             "rdma" => self.config.rdma = parse::switch(value)?,
             "fw-offload" => self.config.fw_offload = parse::switch(value)?,
@@ -156,7 +168,7 @@ impl Adapter {
             _ => {
                 let names = "split srq-index delay confirm-delay place-delay trace \
                      syn-timeout buffered-replies rdma fw-offload l2t tids";
-                return Err(format!("{name} is none of: {names}"));
+                return Err(format!("{name} is none of: {names} {}", choose::NAMES));
             }
         }
         DONE
@@ -179,9 +191,13 @@ impl Adapter {
 
     pub(super) fn reset_script(&mut self) -> Output {
         self.script.clear();
+        self.sge.choices = self.preset_choices;
         self.rdma.corrupt_after = None;
         self.land(None);
         self.switch.pipe.end_stalls();
+        for port in 0..self.config.profile.ports {
+            self.set_link(port, true);
+        }
         self.offload().confirm_now(Stop::is_held, false);
         self.offload().confirm_now(|_| true, true);
         self.end_chaos();

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 
 use super::{Buffers, Context, Qp};
 use crate::bytes::Fields;
+use crate::chip::Capability;
 use crate::cpl;
 use crate::rdma::cqe::{Cqe, opcode, status};
 use crate::rdma::ddp::{self, Header, Placement};
@@ -61,6 +62,8 @@ impl Receiver {
 impl Qp {
     /// Takes the next bytes of the stream.
     pub fn receive(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
+        // These bytes may have brought an acknowledgement, which is older than what they complete.
+        self.complete_acknowledged(cx);
         let mut partial = std::mem::take(&mut self.receiver.partial);
         partial.extend_from_slice(bytes);
         let mut stream = partial.as_slice();
@@ -209,10 +212,10 @@ impl Qp {
             },
             status::BOUND,
         )?;
-        let access = tpt::REMOTE_WRITE | tpt::LOCAL_WRITE;
+        // DDP places a response as it does a write, so local write access is not enough.
         self.init
             .domain
-            .write(&cx.sge.memory, range, access, &mut data)?;
+            .write(&cx.sge.memory, range, tpt::REMOTE_WRITE, &mut data)?;
         sink.to = sink.to.wrapping_add(range.len.into());
         sink.len -= range.len;
         if !last {
@@ -284,7 +287,8 @@ impl Qp {
                 immediate: data.be32(0),
                 ..cqe
             };
-            ensure(cx.chip.write_immediate, status::OPCODE).and(ensure(
+            let known = cx.rdma.capabilities.has(Capability::WriteImmediate);
+            ensure(known, status::OPCODE).and(ensure(
                 header.last && data.len() == IMMEDIATE_LEN,
                 status::PDU_LEN_ERR,
             ))

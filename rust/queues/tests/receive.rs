@@ -109,6 +109,7 @@ fn a_ring_fills_to_the_brim_across_the_wrap() {
         );
         assert_eq!((fifo.push_into_any_slot(9), fifo.room()), (Err(9), 0));
         assert_eq!((fifo.get(7), fifo.get(8)), (Some(&8), None));
+        assert_eq!(fifo.get_mut(8), None);
         let left: Vec<_> = std::iter::from_fn(|| fifo.pop()).collect();
         assert_eq!(left, [1, 2, 3, 4, 5, 6, 7, 8]);
     }

@@ -4,6 +4,6 @@
 KSELFTEST_DIR ?= ..
 
 TEST_PROGS := $(wildcard *.py *.sh)
-TEST_FILES := clients kverbs lib rdma_core.txt
+TEST_FILES := clients kverbs lib rdma_core.txt workloads.txt
 
 include $(KSELFTEST_DIR)/lib.mk

@@ -24,5 +24,6 @@ nvme      an NVMe target and host
 load      many connections, from the programs of tools/bench
 siege     forged CPLs, sent to endpoints and QPs that are held in each state
 mpi       an MPI job with verified data
+workload  seeded scripts of an application, run on both drivers
 programs  stock clients and servers, such as rping
 """

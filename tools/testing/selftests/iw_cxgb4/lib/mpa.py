@@ -5,6 +5,7 @@ import fcntl
 import socket
 import struct
 import termios
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -54,16 +55,21 @@ class Frame(NamedTuple):
         return HEADER.pack(self.key, flags, self.revision, len(body)) + body
 
 
+@cache
+def _crc_of_byte(crc: int) -> int:
+    for _ in range(8):
+        crc = (crc >> 1) ^ (0x82F63B78 if crc & 1 else 0)
+    return crc
+
+
 def crc32c(data: bytes) -> bytes:
     crc = 0xFFFFFFFF
     for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = (crc >> 1) ^ (0x82F63B78 if crc & 1 else 0)
+        crc = (crc >> 8) ^ _crc_of_byte(crc & 0xFF ^ byte)
     return struct.pack("<I", crc ^ 0xFFFFFFFF)
 
 
-def _socket() -> socket.socket:
+def new_socket() -> socket.socket:
     with namespace("peer"):
         made = socket.socket()
     made.settimeout(PATIENCE)
@@ -79,6 +85,7 @@ class Peer:
     """
 
     crc = True
+    checks_crc = True
     sends_markers = False
     gets_markers = False
 
@@ -91,10 +98,10 @@ class Peer:
         """Sends data, as a separate segment from each offset in cuts."""
         for start, end in pairwise((0, *cuts, len(data))):
             if start:
-                wait_for(self._all_acknowledged, "an acknowledgement")
+                wait_for(self.all_acknowledged, "an acknowledgement")
             self.socket.sendall(data[start:end])
 
-    def _all_acknowledged(self) -> bool:
+    def all_acknowledged(self) -> bool:
         return not any(fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4)))
 
     def read(self, count: int) -> bytes:
@@ -121,8 +128,8 @@ class Peer:
         self.sends_markers = False
         self.send(fpdu + (crc32c(fpdu) if self.crc else bytes(4)))
 
-    def fpdu(self, opcode: int) -> bytes:
-        """The next DDP segment, which must have this RDMAP opcode."""
+    def segment(self) -> bytes:
+        """The next DDP segment."""
         marker = self.read(4 if self.gets_markers else 0)
         check(not any(marker), f"the first marker is {marker!r}")
         self.gets_markers = False
@@ -130,10 +137,15 @@ class Peer:
         length = int.from_bytes(head)
         body = self.read(length + -(2 + length) % 4)
         crc = self.read(4)
-        if self.crc:
+        if self.crc and self.checks_crc:
             equal(crc, crc32c(marker + head + body), "CRC")
-        equal(body[1], RDMAP_VERSION | opcode, "RDMAP control byte")
         return body[:length]
+
+    def fpdu(self, opcode: int) -> bytes:
+        """The next DDP segment, which must have this RDMAP opcode."""
+        segment = self.segment()
+        equal(segment[1], RDMAP_VERSION | opcode, "RDMAP control byte")
+        return segment
 
     def send_rtr(self, rtr: str) -> None:
         """As the initiator, says that it is ready to receive."""
@@ -177,14 +189,14 @@ class Peer:
 
 def connect(port: int) -> Peer:
     """Connects to a listener on port 0 of the adapter."""
-    peer = Peer(_socket())
+    peer = Peer(new_socket())
     peer.socket.connect((IPV4[0], port))
     return peer
 
 
 def start_connecting(port: int) -> socket.socket:
     """Sends a SYN, and waits for nothing."""
-    started = _socket()
+    started = new_socket()
     started.setblocking(False)
     started.connect_ex((IPV4[0], port))
     return started
@@ -195,7 +207,7 @@ class Server:
 
     def __init__(self) -> None:
         self.port = cm.free_port()
-        self.socket = _socket()
+        self.socket = new_socket()
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.socket.bind((PEER_IPV4, self.port))
         self.socket.listen()

@@ -277,14 +277,15 @@ class Qp:
         self.owner.verbs.destroy(self.handle)
 
 
-class _BareId(cm.Id):
+class BareId(cm.Id):
     def create_qp(self) -> None:
         """Makes none: the caller brings its own QP, by number."""
 
 
-def _offer(function: str, id_: cm.Id, qp: Qp, depth: int) -> None:
+def offer(function: str, id_: cm.Id, qp: Qp, depth: int, data: bytes | None = None) -> None:
+    """Calls rdma_connect or rdma_accept with the QP's number."""
     qp.id = id_
-    parameters = cm.parameters(None, depth, depth, qp.number)
+    parameters = cm.parameters(data, depth, depth, qp.number)
     if getattr(cm.library(), function)(id_.handle, ctypes.byref(parameters)):
         raise OSError(ctypes.get_errno(), function)
 
@@ -292,13 +293,13 @@ def _offer(function: str, id_: cm.Id, qp: Qp, depth: int) -> None:
 def start_connecting(
     active: Qp, port: int, depth: int = READ_DEPTH, address: str = IPV4[0]
 ) -> None:
-    client = _BareId()
+    client = BareId()
     client.resolve(address, port)
-    _offer("rdma_connect", client, active, depth)
+    offer("rdma_connect", client, active, depth)
 
 
 def accept(listener: cm.Id, passive: Qp, depth: int = READ_DEPTH) -> None:
-    _offer("rdma_accept", listener.request(), passive, depth)
+    offer("rdma_accept", listener.request(), passive, depth)
 
 
 def connect(active: Qp, passive: Qp, depth: int = READ_DEPTH) -> tuple[Qp, Qp]:

@@ -331,18 +331,20 @@ impl<M: Member> Cq<M> {
     }
 
     /// Lets `finish` add completions behind all that the adapter has written so far, and notifies
-    /// the consumer if there are any new ones. No lock of a queue may be held.
+    /// the consumer if it has added any. No lock of a queue may be held.
     pub(crate) fn append(this: &Arc<Self>, finish: impl FnOnce(&mut Sink<'_>)) {
         let mut state = this.state.lock();
-        let before = state.backlog.completions.len();
         let mut context = state.split(this.id, None);
 
         Self::process_cqes(this, &mut context);
+        // The adapter notifies of its own CQEs, as far as the consumer has asked for that.
+        let before = context.sink.backlog.completions.len();
         context.sink.bits_type_ts = 0;
         finish(&mut context.sink);
-        let grown = state.backlog.completions.len() != before;
+        // Completions for which the backlog has no room stay in their QP, but count as added.
+        let added = state.backlog.completions.len() != before || state.starved;
         drop(state);
-        if grown {
+        if added {
             this.consumer.notify();
         }
     }

@@ -92,6 +92,19 @@ def drain(armed):
         equal(cq.notifications(), int(armed), "notifications")
 
 
+@case("kernel: an empty flush does not notify of earlier, unsolicited completions")
+def empty_flush():
+    a, b = pair(KERNEL)
+    exchange(a, b)
+    a.cq.arm(solicited_only=True)
+    inbox = b.receive(8)
+    a.post(send(1, a.buffer(8)))
+    b.expect(inbox.id)
+    cm.close(a.id, b.id)
+    equal(a.cq.notifications(), 0, "notifications")
+    a.expect(1)
+
+
 @case("kernel: a drain request posted during a close completes last")
 def drain_during_close():
     a, b = pair(KERNEL)

@@ -13,15 +13,18 @@ set -eu -o pipefail
 . "$TOP/scripts/lib/ktap.sh"
 
 COPY=$BUILD/faults
-mapfile -t lines < <(sed '/^#/d; /^$/d' "$TOP/tools/testing/faults.txt")
+mapfile -t lines < <(sed '/^#/d' "$TOP/tools/testing/faults.txt")
 
-# seed FILE OLD NEW
+# seed FILE OLD NEW [FILE OLD NEW]...
 seed() {
 	local text
 	in_root rsync -rlp --checksum --delete --exclude /build --exclude .git "$TOP/" "$COPY/"
-	text=$(<"$COPY/$1")
-	[ "$(grep -cF -- "$2" <<<"$text")" = 1 ] || ! echo "$1 does not have exactly one '$2'" || return
-	echo "${text/"$2"/"$3"}" >"$COPY/$1"
+	while [ $# -gt 0 ]; do
+		text=$(<"$COPY/$1")
+		[ "$(grep -cF -- "$2" <<<"$text")" = 1 ] || ! echo "$1 does not have exactly one '$2'" || return
+		echo "${text/"$2"/"$3"}" >"$COPY/$1"
+		shift 3 || return
+	done
 }
 
 # Succeeds if the host's search of the state machines fails, which a failed build does not.
@@ -52,9 +55,12 @@ noticed() {
 
 # caught NAME
 caught() {
-	local at=${starts[$1]} arguments log
-	read -ra arguments <<<"${lines[at + 4]}"
-	if log=$({ seed "${lines[@]:at+1:3}" && noticed "${arguments[@]}"; } 2>&1); then
+	local first=${starts[$1]} last=${starts[$1]} arguments log
+	while [ -n "${lines[last + 1]-}" ]; do
+		last=$((last + 1))
+	done
+	read -ra arguments <<<"${lines[last]}"
+	if log=$({ seed "${lines[@]:first+1:last-first-1}" && noticed "${arguments[@]}"; } 2>&1); then
 		echo "# noticed: $(grep -m 1 '^not ok' <<<"$log")"
 	else
 		fail_with "$log"
@@ -63,7 +69,8 @@ caught() {
 
 declare -A starts
 chosen=()
-for ((at = 0; at < ${#lines[@]}; at += 5)); do
+for ((at = 1; at < ${#lines[@]}; at++)); do
+	[[ -z ${lines[at - 1]} && -n ${lines[at]} ]] || continue
 	starts[${lines[at]}]=$at
 	[[ ${lines[at]} != *"${1-}"* ]] || chosen+=("${lines[at]}")
 done

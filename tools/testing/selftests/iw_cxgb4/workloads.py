@@ -23,8 +23,8 @@ from lib.workload.play import T6
 from lib.workload.script import parse, parse_sections
 from lib.workload.shrink import shrink
 
-# None of these waits for a deadline, for a far peer or for a crowd, on any chip.
-FEW = range(2, 10)
+# On a T4, none of these waits for a deadline, for a far peer or for a crowd.
+FEW = range(5, 11)
 SOAKED, BATCH = 1000, 100
 CASE_SECONDS = 1500
 SHRINKING_SECONDS = 120

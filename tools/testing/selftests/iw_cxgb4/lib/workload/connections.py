@@ -238,7 +238,12 @@ class Connections:
         ports.await_end()
 
     def _answer(
-        self, connection: LiveConnection, server: mpa.Server, answer: str, terms: Enhanced, data: bytes
+        self,
+        connection: LiveConnection,
+        server: mpa.Server,
+        answer: str,
+        terms: Enhanced,
+        data: bytes,
     ) -> None:
         def take_request() -> WirePeer:
             connection.peer = WirePeer(server.accept().socket)

@@ -114,7 +114,7 @@ class Consumers:
         self._only_flushed: set[int] = set()
         self._notifications: Counter[str] = Counter()
         self._awaited: Counter[str] = Counter()
-        # The CQs that have yet to notify for their arming, and the kernel's that have notified twice.
+        # The CQs whose arming awaits its notification, and the kernel's that have notified twice.
         self._armed: set[str] = set()
         self._unasked: list[str] = []
         self._other_events: list[str] = []
@@ -233,7 +233,7 @@ class Consumers:
                     self._other_events.append(f"{event.name} of {name}")
 
     def _count_notification(self, kind: str, cq: str) -> None:
-        """A user is also notified of each flush, so only the kernel's notifications answer arming."""
+        """A user is notified of each flush, but the kernel only once for each arming."""
         if kind == KERNEL and cq not in self._armed:
             self._unasked.append(cq)
             return

@@ -114,6 +114,9 @@ class Generator:
     def make_qp(self) -> str:
         """The name is returned even if there can be no more QPs. Steps that use it are illegal."""
         kind, name = self.pick(self.kinds), self.name("qp")
+        for cq in self.model.cqs.values():
+            if cq.stale and cq.kind == kind == "user":
+                self.take(f"poll {cq.name}")
         send_cq = self.cq(kind)
         if self.model.t6 and self.chance(0.4):
             receives = f"srq={self.srq(kind)}"
@@ -130,9 +133,6 @@ class Generator:
     def replace_qp(self) -> None:
         qp = self.some_qp(Stage.NEW, Stage.ENDED)
         if qp and self.take(f"destroy {qp.name}"):
-            if self.chance(0.6):
-                for cq in dict.fromkeys(qp.cqs):
-                    self.take(f"poll {cq.name}")
             self.make_qp()
 
     def new_qp(self) -> str:
@@ -181,7 +181,9 @@ class Generator:
         if self.chance(0.85):
             self.take(f"accept {name} {self.new_qp()} {self.terms()}")
         else:
-            self.take(self.pick((f"reject {name} data={self.pick(PRIVATE_DATA)}", f"ignore {name}")))
+            self.take(
+                self.pick((f"reject {name} data={self.pick(PRIVATE_DATA)}", f"ignore {name}"))
+            )
 
     def use_listener(self) -> None:
         if not self.model.listeners:

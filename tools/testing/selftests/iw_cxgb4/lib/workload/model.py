@@ -9,15 +9,12 @@ Under each heading in Model, the public methods are the verbs of the steps.
 """
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 from .script import Script, Step, Work, parse_step, parse_work
 from .state import QUEUE_DEPTH, REGION_BYTES, Connection, Cq, Fact, Listener, Qp, Receives, Stage
 
 # Neither driver gives a kernel QP's number out again within so many, nor ours a user's.
 MOST_QPS_OF_A_KIND = 8
-# The C driver's first doorbell page has fresh ids for so many of a user's queues.
-FRESH_USER_IDS = 8
 MOST_IDLE = 400
 # A stalled sender's requests complete as long as TCP has room for them.
 MOST_STALLED_BYTES = 48_000
@@ -26,8 +23,6 @@ LONGEST_FROM_PEER = 1000
 # Far away, each window that a peer opens costs a round trip.
 LONGEST_TO_FAR_PEER = 6000
 MOST_INLINE = 280
-
-T = TypeVar("T")
 
 
 class Illegal(Exception):
@@ -39,7 +34,7 @@ def require(condition: object, rule: str) -> None:
         raise Illegal(rule)
 
 
-def _find(objects: Mapping[str, T], name: str) -> T:
+def _find[T](objects: Mapping[str, T], name: str) -> T:
     require(name in objects, f"there is no {name}")
     return objects[name]
 
@@ -56,7 +51,6 @@ class Model:
         # The CQs of which the adapter gives notice because of the latest step.
         self.notified: list[Cq] = []
         self._qps_made = {"user": 0, "kernel": 0}
-        self._user_ids = 0
         self._idle = 0
 
     def apply(self, step: Step) -> None:
@@ -92,7 +86,6 @@ class Model:
         """Its QPs share one receive CQ, or else a poll could hold back what is posted to it."""
         require(self.t6, "only a T6 has SRQs")
         self.srqs[name] = Receives(name, _find(self.cqs, cq), buffer_length=buffers)
-        self._user_ids += self.cqs[cq].kind == "user"
 
     def qp(
         self, name: str, send_cq: str, receive_cq: str = "", srq: str = "", signal_all: int = 0
@@ -104,9 +97,7 @@ class Model:
         require(self._qps_made[kind] < MOST_QPS_OF_A_KIND, "too many QPs")
         if kind == "user":
             stale = any(cq.stale for cq in self.cqs.values() if cq.kind == "user")
-            fresh = self._user_ids + 2 <= FRESH_USER_IDS
-            require(fresh or not stale, "with the C driver it could get a destroyed QP's CQEs")
-            self._user_ids += 2
+            require(not stale, "with the C driver it could get a destroyed QP's number and CQEs")
         self._qps_made[kind] += 1
         facts = {Fact[kind.upper()], *([Fact.ON_SRQ] if srq else [])}
         self.qps[name] = Qp(name, sends, receives, bool(signal_all), facts)
@@ -403,7 +394,7 @@ class Model:
             self._close(qp)
 
     def time_out(self, name: str) -> None:
-        qp, connection = self._up(name, on_wire=True)
+        _, connection = self._up(name, on_wire=True)
         require(not connection.stalled or connection.blocked, "our FIN may or may not arrive")
         if not connection.stalled:
             connection.facts.add(Fact.CLOSE_TIMED_OUT)

@@ -18,7 +18,14 @@ from ..adapter import t4ctl
 from ..util import Failure, check
 from .connections import Connections, bring_peer_near
 from .consumers import Consumers
-from .endpoints import USUAL_DEADLINE, patience, set_deadline, wait_until, waits_in_destroy
+from .endpoints import (
+    USUAL_DEADLINE,
+    await_adapter,
+    patience,
+    set_deadline,
+    wait_until,
+    waits_in_destroy,
+)
 from .model import Model
 from .peer import Due, Ended, WirePeer
 from .record import Record
@@ -48,6 +55,8 @@ def _take_steps(script: Script, record: Record, connections: Connections) -> Non
         consumers.expect_notifications()
         player = consumers if hasattr(consumers, step.verb) else connections
         getattr(player, step.verb)(*step.words, **step.options)
+        # A frame from the wire, or a command to the emulator, could overtake a doorbell.
+        await_adapter()
         connections.follow_model()
         consumers.await_notifications()
     record.step = len(script)

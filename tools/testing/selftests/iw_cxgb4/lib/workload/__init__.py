@@ -6,6 +6,7 @@ These need no device:
 script       the text of a script: its steps and work requests
 state        the objects that a script has made
 model        which step is legal next, and what it does to that state
+rules        the parts of the model
 generate     a script from a seed
 record       what was observed while a script ran
 allowances   the differences that Documentation/differences.rst allows, and the comparison

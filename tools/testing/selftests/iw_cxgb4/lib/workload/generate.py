@@ -10,7 +10,9 @@ import random
 from collections.abc import Callable
 from itertools import count
 
-from .model import LONGEST_FROM_PEER, MOST_INLINE, Illegal, Model
+from .model import Model
+from .rules.objects import Illegal
+from .rules.requests import LONGEST_FROM_PEER, MOST_INLINE
 from .script import Script, parse_step
 from .state import Qp, Stage
 

@@ -168,6 +168,11 @@ class Consumers:
     def poll(self, name: str) -> None:
         """Completions are compared queue by queue, as a CQ promises no order between queues."""
         cq = self.model.cqs[name]
+        for qp in self.model.qps.values():
+            # The C driver has not flushed such a QP. A query makes libcxgb4 do so, which otherwise
+            # would complete the sends that this poll takes a second time, at its flush.
+            if cq in qp.cqs and {Fact.USER, Fact.GOT_TERMINATE} <= qp.facts:
+                self.qps[qp.name].verbs.state()
         while completions := self._cqs[name].poll(16):
             for done in completions:
                 self._take_completion(cq, done)

@@ -63,6 +63,7 @@ class RequestRules(Objects):
         for work in chain:
             require(work.op != "write_imm" or self.t6, "only a T6 writes with immediate data")
             require("inline" not in work.flags or work.length <= MOST_INLINE, "too much inline")
+            require(work.op != "read_inv" or work.length, "an empty read does not name its buffer")
             kernel_only = work.op in ("read_inv", "invalidate")
             require(not kernel_only or qp.kind == "kernel", "libcxgb4 lacks the opcode")
             require(not kernel_only or qp.region_room, "there is no region to invalidate")

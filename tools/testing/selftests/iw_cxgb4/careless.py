@@ -9,10 +9,10 @@ import time
 from contextlib import suppress
 from errno import E2BIG, EFAULT, EINVAL, ENOMEM, ENOSPC, EPERM
 
-from lib import adapter, cm, commands, driver, programs, queues, verbs
+from lib import adapter, cm, commands, driver, programs, queues, reckless, verbs
 from lib.commands import NEW_CONTEXT, NEW_PD, create_cq, destroy_cq, map_key, open_context
 from lib.ktap import Process, case, main, pause
-from lib.util import IPV4, NOBODY, check, equal, fails_with, seeded, settles
+from lib.util import IPV4, NOBODY, check, equal, fails_with, seeded, settles, wait_for
 from lib.verbs import USER, Qp, exchange, pair, same
 from lib.work import PAGE
 
@@ -240,6 +240,25 @@ def killed(rounds):
         while len(trace.lines(r"\w+")) < wanted:
             check(victim.is_running(), "the victim has ended by itself")
             time.sleep(0.002)
+        victim.kill()
+        settles(lambda: driver.holdings() + adapter.leaks(), before, f"after round {turn}")
+    bystander.process.finish()
+    programs.rping()
+
+
+@case("reckless threads under signals, killed 12 times", 12, ours=True, seconds=1200)
+def reckless_threads(rounds):
+    bystander, choose = Bystander(), seeded()
+    before = driver.holdings() + adapter.leaks()
+    for turn in range(rounds):
+        threads = reckless.Threads(choose.getrandbits(32))
+        victim, wanted = Process(threads.run, NOBODY), choose.randrange(2, 8)
+
+        def far_enough(threads=threads, victim=victim, wanted=wanted):
+            check(victim.is_running(), "the victim has ended by itself")
+            return threads.fewest_rounds() >= wanted
+
+        wait_for(far_enough, f"each thread to finish {wanted} rounds", 120)
         victim.kill()
         settles(lambda: driver.holdings() + adapter.leaks(), before, f"after round {turn}")
     bystander.process.finish()

@@ -25,5 +25,6 @@ load      many connections, from the programs of tools/bench
 siege     forged CPLs, sent to endpoints and QPs that are held in each state
 mpi       an MPI job with verified data
 workload  seeded scripts of an application, run on both drivers
+reckless  threads that misuse one process's verbs at random
 programs  stock clients and servers, such as rping
 """

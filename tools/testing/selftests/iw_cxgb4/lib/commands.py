@@ -19,6 +19,7 @@ GET_CONTEXT, ALLOC_PD, REG_MR, CREATE_CQ, DESTROY_CQ, CREATE_QP, CREATE_SRQ = (
     24,
     32,
 )
+DEREG_MR, DESTROY_QP, DESTROY_SRQ = 13, 27, 35
 CQE_64_BYTES = 1
 LONG_CQES = struct.pack("II", CQE_64_BYTES, 0)
 
@@ -99,6 +100,15 @@ def create_cq(fd: int, private: bytes = LONG_CQES, entries: int = 100) -> Create
 
 def destroy_cq(fd: int, cq: CreatedCq) -> None:
     Command(DESTROY_CQ, struct.pack("II", cq.handle, 0), "II").run(fd)
+
+
+def destroy(fd: int, number: int, handle: int) -> None:
+    """number is that of the command for the handle's kind of object."""
+    if number == DEREG_MR:
+        os.write(fd, struct.pack("IHHI", number, 3, 0, handle))
+    else:
+        response = "II" if number == DESTROY_CQ else "I"
+        Command(number, struct.pack("II", handle, 0), response).run(fd)
 
 
 def map_key(

@@ -72,9 +72,10 @@ _FLUSHED = _replace(UNFINISHED, "FLUSHED 0xc")
 
 # By the subjects of their rows. Where several apply to one observation, they do so in this order.
 ALLOWANCES = {
-    "A QP is moved to SQD or SQE after its connection has begun to end": [
-        Allowance("move to SQD", {Fact.LEFT_RTS}, _SUCCEEDS),
-        Allowance("move to SQE", {Fact.LEFT_RTS}, _SUCCEEDS),
+    "A QP is moved to SQD or SQE once it is closing or has been flushed": [
+        Allowance(aspect, {fact}, _SUCCEEDS)
+        for aspect in ("move to SQD", "move to SQE")
+        for fact in (Fact.LEFT_RTS, Fact.REACHED_ERROR)
     ],
     "A user's QP is moved to Error during a close": [
         Allowance("move to ERR", {Fact.USER, Fact.CLOSING}, _SUCCEEDS),
@@ -122,6 +123,10 @@ ALLOWANCES = {
     "A kernel QP in Terminate is drained": [
         Allowance("move to ERR", {Fact.KERNEL, Fact.CLOSING, Fact.SENT_TERMINATE}, _SUCCEEDS),
         Allowance("state", {Fact.KERNEL, Fact.ERROR_IN_CLOSE}, _replace("SQE", "ERR")),
+    ],
+    "A kernel QP is moved from Error to Idle before its completions are polled": [
+        Allowance("move to INIT", {Fact.KERNEL, Fact.REACHED_ERROR, Fact.UNPOLLED}, _SUCCEEDS),
+        Allowance("state", {Fact.KERNEL, Fact.IDLE_WHILE_UNPOLLED}, _replace("ERR", "INIT")),
     ],
     "A flush has notified a kernel consumer's armed CQ": [
         Allowance("notifications without arming", {Fact.FLUSHED_WHILE_ARMED}, _replace("1", "0")),

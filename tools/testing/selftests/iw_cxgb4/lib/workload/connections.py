@@ -98,6 +98,8 @@ class Connections:
         """Before the model takes a step: a call's result depends on how its QP was until then."""
         qp = self.model.qps.get(name)
         self._facts_before = set(qp.facts) if qp else set()
+        if qp and qp.unpolled:
+            self._facts_before.add(Fact.UNPOLLED)
 
     def record_other_events(self) -> None:
         for name, id_ in self._ids.items():

@@ -38,6 +38,8 @@ class Fact(Enum):
     CLOSE_TIMED_OUT = auto()
     SENT_TERMINATE = auto()
     GOT_TERMINATE = auto()
+    UNPOLLED = auto()
+    IDLE_WHILE_UNPOLLED = auto()
     FLUSHED_WHILE_ARMED = auto()
     # The mistakes that the adapter has found.
     NO_BUFFER = auto()
@@ -100,6 +102,10 @@ class Qp:
     @property
     def cqs(self) -> tuple[Cq, Cq]:
         return self.send_cq, self.receives.cq
+
+    @property
+    def unpolled(self) -> bool:
+        return any(cq.unpolled for cq in self.cqs)
 
     @property
     def other(self) -> "Qp | None":

@@ -51,12 +51,13 @@ class EndingRules(Objects):
         if state in ("RESET", "INIT"):
             require(Fact.GOT_TERMINATE not in qp.facts, "only our driver's QP would follow")
         if state == "RESET":
-            unpolled = any(cq.unpolled for cq in qp.cqs)
-            require(qp.stage is Stage.ENDED and not unpolled, "libcxgb4 would forget requests")
+            require(qp.stage is Stage.ENDED and not qp.unpolled, "libcxgb4 would forget requests")
             qp.was_reset = qp.kind == "user"
         require(state != "INIT" or qp.stage is not Stage.CLOSING, "it could wait for the close")
         if state == "ERR":
             self._move_to_error(qp)
+        elif state == "INIT" and qp.stage is Stage.ENDED and qp.unpolled:
+            qp.facts.add(Fact.IDLE_WHILE_UNPOLLED)
         elif state == "SQD" and qp.stage is Stage.UP:
             self._close(qp)
         elif state == "SQE" and qp.stage is Stage.UP:
@@ -66,6 +67,7 @@ class EndingRules(Objects):
             self._terminate(qp)
 
     def _move_to_error(self, qp: Qp) -> None:
+        qp.facts.discard(Fact.IDLE_WHILE_UNPOLLED)
         qp.facts.add(Fact.REACHED_ERROR)
         if qp.stage is Stage.CLOSING:
             qp.facts.add(Fact.ERROR_IN_CLOSE)

@@ -10,7 +10,7 @@ CARGO_TARGET_DIR ?= $(CURDIR)/build/cargo
 
 .PHONY: all module native install uninstall deb
 .PHONY: install-c4iwstat uninstall-c4iwstat install-c4iwtest uninstall-c4iwtest
-.PHONY: run test soak bench lint fuzz doc rust-analyzer clean help
+.PHONY: run test soak bench lint fuzz coverage doc rust-analyzer clean help
 
 ifdef KDIR
 # Only the module, for a kernel tree that the caller has prepared.
@@ -66,7 +66,7 @@ uninstall-c4iwtest:
 module:
 	@scripts/module '$(KERNEL)' $(if $(CLIPPY),--clippy)
 
-run test bench lint fuzz deb doc rust-analyzer:
+run test bench lint fuzz coverage deb doc rust-analyzer:
 	@scripts/$@
 
 soak:
@@ -82,6 +82,7 @@ help:
 	@echo 'make bench           both drivers side by side'
 	@echo 'make lint            the linters alone'
 	@echo 'make fuzz            the parsers under cargo-fuzz'
+	@echo 'make coverage        the lines that the tests run, as a table and in build/coverage'
 	@echo 'make [KERNEL=debug]  build/KERNEL/iw_cxgb4.ko, for a guest kernel'
 	@echo 'make KDIR=DIR        build/kdir/iw_cxgb4.ko, for the prepared kernel tree DIR'
 	@echo 'make native          build/RELEASE/iw_cxgb4.ko, for the running kernel or KERNELRELEASE'

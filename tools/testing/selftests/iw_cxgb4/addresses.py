@@ -86,6 +86,18 @@ def wildcard(anywhere, addresses):
         cm.close(client, server)
 
 
+@case("a connect to the IPv6 wildcard reaches this host", "::", IPV6[0], ours=True)
+@case("a connect to the IPv4 wildcard reaches this host", "0.0.0.0", IPV4[0], ours=True)
+def connect_to_wildcard(anywhere, source):
+    # The RDMA core refuses such a connect on iWARP unless the client is bound.
+    trace, listener = adapter.Trace(), cm.listen(anywhere)
+    client = cm.connect(anywhere, listener.port, source=source)
+    cm.close(client, cm.establish(listener, client))
+    (request,) = trace.all(*OPENS)
+    check(request.text["peer_ip"] != anywhere, "the adapter was given the wildcard")
+    equal(request.text["local_ip"], request.text["peer_ip"], "the open's own address")
+
+
 @case("a connect to a port without a listener is refused", when=not FW_OFFLOAD)
 def nobody_listens():
     cm.expect_failure(cm.connect(IPV4[0], cm.free_port()), ECONNRESET)

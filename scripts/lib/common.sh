@@ -25,6 +25,11 @@ die() {
 	exit 1
 }
 
+# is_built_here FLAVOUR: the kernel is configured by scripts/config, not by Debian.
+is_built_here() {
+	[[ $1 =~ ^(debug|debug-rt|kcsan)$ ]]
+}
+
 # at_least VERSION OTHER
 at_least() {
 	printf '%s\n' "$2" "$1" | sort -CV

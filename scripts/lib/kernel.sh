@@ -1,17 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 #
-# The guests' kernels: Debian's own, and debug builds of the same source.
+# The guests' kernels: Debian's own, and builds of the same source with checkers.
 
 # parse_kernel NAME: sets flavour, arch (as Debian calls it) and series, which may be empty.
 parse_kernel() {
-	[[ $1 =~ ^(stock|rt|16k|debug|debug-rt)(-arm64)?(-[0-9]+\.[0-9]+)?$ ]] ||
-		die "there is no kernel '$1': name stock, rt, 16k, debug or debug-rt," \
+	[[ $1 =~ ^(stock|rt|16k|debug|debug-rt|kcsan)(-arm64)?(-[0-9]+\.[0-9]+)?$ ]] ||
+		die "there is no kernel '$1': name stock, rt, 16k, debug, debug-rt or kcsan," \
 			"then -arm64 or a series such as -${KERNEL_SERIES[-1]} if need be"
 	flavour=${BASH_REMATCH[1]} arch=${BASH_REMATCH[2]#-} series=${BASH_REMATCH[3]#-}
 	: "${arch:=amd64}"
 	[ "$flavour-$arch" != 16k-amd64 ] || die "only arm64 has a kernel with pages of 16 KiB"
-	[[ $flavour-$arch != debug*-arm64 ]] || die "the debug kernels are for x86-64 only"
+	! is_built_here "$flavour" || [ "$arch" = amd64 ] || die "the $flavour kernel is for x86-64 only"
 }
 
 # source_version SERIES: the newest in the lists; fails if there is none.
@@ -99,24 +99,28 @@ build_stock() {
 		echo "$release" >"$dir/release"
 }
 
-debug_options() {
-	grep ^CONFIG "$TOP/scripts/config/debug.config"
-	[ "$flavour" = debug ] || grep ^CONFIG "$TOP/scripts/config/debug-rt.config"
+# kernel_options FLAVOUR
+kernel_options() {
+	local files=(guest "${1%-rt}")
+	[ "$1" != debug-rt ] || files+=(debug-rt)
+	(cd "$TOP/scripts/config" && grep -h ^CONFIG "${files[@]/%/.config}")
 }
 
-build_debug() {
+build_whole() {
 	local dir=$1 lost
 	mkdir -p "$dir/build"
 	echo "LLVM=$LLVM_SUFFIX" >"$dir/make-args"
-	kmake "$dir" KCONFIG_ALLCONFIG="$TOP/scripts/config/debug.config" allnoconfig || return
+	kernel_options "${flavour%-rt}" >"$dir/options"
+	kmake "$dir" KCONFIG_ALLCONFIG="$dir/options" allnoconfig || return
 	# Together with EXPERT, allnoconfig would switch off even printk.
 	if [ "$flavour" = debug-rt ]; then
 		cat "$TOP/scripts/config/debug-rt.config" >>"$dir/build/.config"
 		kmake "$dir" olddefconfig || return
 	fi
-	lost=$(debug_options | grep -vxFf "$dir/build/.config") &&
+	lost=$(kernel_options "$flavour" | grep -vxFf "$dir/build/.config") &&
 		die "these options did not take:" "$lost"
-	kmake "$dir" bzImage modules &&
+	# KCSAN has few watchpoints, and none is to be spent on the kernel's own accesses.
+	kmake "$dir" CFLAGS_KCSAN= bzImage modules &&
 		kmake "$dir" INSTALL_MOD_PATH="$dir" modules_install &&
 		cp "$dir/build/arch/x86/boot/bzImage" "$dir/vmlinuz" &&
 		cp "$dir/build/include/config/kernel.release" "$dir/release"
@@ -132,12 +136,12 @@ setup_kernel() {
 	rt) release=${release%amd64}rt-$arch ;;
 	16k) release=${release%amd64}arm64-16k ;;
 	esac
-	if [[ $flavour = debug* ]]; then
-		sum=$(debug_options | sha256sum)
+	if is_built_here "$flavour"; then
+		sum=$(kernel_options "$flavour" | sha256sum)
 		dir=$CACHE/$flavour-$release-${sum:0:8}
 		lock "$flavour"
 		[ -f "$dir/release" ] ||
-			step "Building the $flavour kernel (about 20 minutes)" build_debug "$dir"
+			step "Building the $flavour kernel (about 20 minutes)" build_whole "$dir"
 	else
 		dir=$CACHE/stock-$release
 		lock "stock-$release"

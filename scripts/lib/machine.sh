@@ -18,6 +18,8 @@ KERNEL_FAULTS+='|unregister_netdevice: waiting'
 QUICK_BOOT=(mitigations=off nokaslr norandmaps rcupdate.rcu_expedited=1)
 QUICK_BOOT_X86=(no_timer_check tsc=reliable lpj=4000000)
 QUICK_BOOT_STOCK=(cryptomgr.notests audit=0 init_on_alloc=0)
+# KCSAN watches one access in about half this many. Its own 4000 suits a whole kernel.
+KCSAN_SKIPPED_ACCESSES=100
 SLOW_INITCALLS=btf_module_init,init_kprobe_trace
 
 emulator_pids=() qemu_pid='' printer_pid='' emulator_status=0 ending=''
@@ -172,6 +174,8 @@ start_qemu() {
 	choose_machine
 	if [[ $kernel = debug* ]]; then
 		memory=2048
+	elif [ "$kernel" = kcsan ]; then
+		cmdline+=("kcsan.skip_watch=$KCSAN_SKIPPED_ACCESSES")
 	elif [ -n "$secure_boot" ]; then
 		cmdline+=("${QUICK_BOOT_STOCK[@]}" "initcall_blacklist=$SLOW_INITCALLS")
 	else

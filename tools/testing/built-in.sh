@@ -17,10 +17,10 @@ unset MAKEFLAGS MAKELEVEL MFLAGS
 work=$BUILD/built-in
 kernel=$work/kernel
 
-# The debug kernel's machine, without its checkers. The boot image wants one module.
+# The machine of the other kernels that are built here. The boot image wants one module.
 options() {
 	sed -n '/^# RDMA and its consumers/q; /OVERLAY_FS\|CHELSIO_T4/d; /^CONFIG/p' \
-		"$TOP/scripts/config/debug.config"
+		"$TOP/scripts/config/guest.config"
 	printf 'CONFIG_%s=y\n' CHELSIO_T4 INFINIBAND INFINIBAND_{USER_ACCESS,ADDR_TRANS,CXGB4_RUST} \
 		DEBUG_KERNEL DEBUG_FS FTRACE ENABLE_DEFAULT_TRACERS
 	echo CONFIG_OVERLAY_FS=m

@@ -335,6 +335,7 @@ impl qp::QueuePair<Device> for Qp {
             state: self.queues.lock().state,
             capacity: self.capacity,
             signal_all: self.signal_all,
+            ..Default::default()
         }
     }
 

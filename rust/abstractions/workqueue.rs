@@ -58,9 +58,8 @@ impl Workqueue {
     /// Work that is queued meanwhile may be refused, so stop the queue's users first. This must not
     /// be called from the queue itself.
     pub fn shut_down(&self) {
+        self.0.flush();
         let Handle(queue) = &self.0;
-        // SAFETY: The queue is valid during the access.
-        queue.try_access_with(|raw| unsafe { sys::__flush_workqueue(raw) });
         if let Some(raw) = NonNull::new(queue.revoke()) {
             // SAFETY: The queue has no users and can get no more, and `revoke` returns it only
             // once.
@@ -88,6 +87,15 @@ impl Handle {
             // SAFETY: The queue is valid during the access, and runs all of its work before it is
             // destroyed.
             unsafe { workqueue::Queue::from_raw(raw) }.enqueue(item)
+        });
+    }
+
+    /// Sleeps until the work that has been queued so far has run. This must not be called from the
+    /// queue itself.
+    pub fn flush(&self) {
+        self.0.try_access_with(|raw| {
+            // SAFETY: The queue is valid during the access.
+            unsafe { sys::__flush_workqueue(raw) }
         });
     }
 }

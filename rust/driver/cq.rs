@@ -194,7 +194,7 @@ impl<M: Member> CqObject<M> {
         let vectors = &hw.adapter.info().ciq_ids;
         let notify = *vectors.get(request.vector as usize).ok_or(EINVAL)?;
 
-        let id = context::queue_ids(hw, user.as_ref()).cq()?;
+        let id = context::queue_ids(hw, user.as_ref()).cq(&hw.releases)?;
         let memory = context::allocate_ring(hw, size.bytes_of(size.entries), owner)?;
         let held = Arc::new((id, memory), GFP_KERNEL)?;
         let id = held.0.get();

@@ -12,6 +12,7 @@ use crate::{
     cq::Cqs,
     hw::{
         cookie,
+        releases::Releases,
         Hw, //
     },
     mr::Regions,
@@ -54,8 +55,12 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    pub(crate) fn new(adapter: &Arc<Adapter>, work: &workqueue::Handle) -> Result<Arc<Self>> {
-        let hw = Hw::new(adapter, work)?;
+    pub(crate) fn new(
+        adapter: &Arc<Adapter>,
+        work: &workqueue::Handle,
+        releases: Releases,
+    ) -> Result<Arc<Self>> {
+        let hw = Hw::new(adapter, work, releases)?;
         let qps = XArray::new()?;
         let device = Self {
             regions: Regions::new()?,

@@ -13,6 +13,7 @@ pub(crate) mod firmware;
 pub(crate) mod fw_queue;
 pub(crate) mod leftovers;
 pub(crate) mod limits;
+pub(crate) mod releases;
 pub(crate) mod resource;
 pub(crate) mod ring;
 pub(crate) mod ring_log;
@@ -36,8 +37,12 @@ use kernel::{
 };
 use leftovers::Leftovers;
 use limits::Limits;
+use releases::Releases;
 use resource::Resources;
-use stats::Stats;
+use stats::{
+    Counter,
+    Stats, //
+};
 use t4::{
     abi,
     Chip, //
@@ -65,6 +70,9 @@ pub(crate) struct Hw {
     pub(crate) limits: Limits,
     pub(crate) resources: Resources,
     pub(crate) firmware: Arc<Firmware>,
+    pub(crate) releases: Releases,
+    /// How many regions are being written to the adapter now.
+    pub(crate) registering: Counter,
     pub(crate) leftovers: Arc<Leftovers>,
     pub(crate) stats: Arc<Stats>,
     /// The [`abi::T4DevStatusPage`] that users map.
@@ -76,7 +84,11 @@ pub(crate) struct Hw {
 }
 
 impl Hw {
-    pub(crate) fn new(adapter: &Arc<Adapter>, work: &workqueue::Handle) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        adapter: &Arc<Adapter>,
+        work: &workqueue::Handle,
+        releases: Releases,
+    ) -> Result<Arc<Self>> {
         let info = adapter.info();
         let status = SharedPage::zeroed()?;
         let limits = Limits::new(info)?;
@@ -96,6 +108,8 @@ impl Hw {
             resources: Resources::new(info, limits.qid_mask.checked_add(1).ok_or(EINVAL)?)?,
             limits,
             firmware: Firmware::new(adapter.device().name(), stats.clone(), work.clone())?,
+            releases,
+            registering: Counter::default(),
             leftovers: Leftovers::new(info.natids)?,
             work: work.clone(),
             stats,

@@ -9,7 +9,8 @@ use crate::{
     device::Device,
     hw::{
         self,
-        firmware::AdapterDma, //
+        firmware::AdapterDma,
+        releases::Releases, //
     },
     provider,
     qp::db_flow, //
@@ -105,14 +106,18 @@ pub(crate) struct Running {
     top: Arc<Dir>,
     debugfs: Pin<KBox<Mutex<Option<Dir>>>>,
     registration_queue: workqueue::Workqueue,
+    release_queue: workqueue::Workqueue,
     work: workqueue::Workqueue,
 }
 
 impl Running {
     fn new(adapter: &Arc<Adapter>, uld: &Uld) -> Result<Self> {
-        // Storage protocols reconnect through this workqueue, so it must run when memory is short.
+        // Storage protocols reconnect through these workqueues, so they must run when memory is short.
         let work = workqueue::Workqueue::new(c"iw_cxgb4", workqueue::Reclaim::Needed)?;
-        let device = Device::new(adapter, work.handle())?;
+        let release_queue =
+            workqueue::Workqueue::new(c"iw_cxgb4_release", workqueue::Reclaim::Needed)?;
+        let releases = Releases::new(release_queue.handle())?;
+        let device = Device::new(adapter, work.handle(), releases)?;
         let registration_queue =
             workqueue::Workqueue::new(c"iw_cxgb4_register", workqueue::Reclaim::NotNeeded)?;
         let to_register = device.clone();
@@ -138,6 +143,7 @@ impl Running {
             top: uld.debugfs.clone(),
             debugfs,
             device,
+            release_queue,
             work,
         })
     }
@@ -200,6 +206,7 @@ impl cxgb4::Driver for Uld {
         device.cm.shut_down(why);
         device.qps.values().for_each(|qp| qp.move_to_error());
         drop(registration);
+        running.release_queue.shut_down();
         // After an unload the adapter keeps running, unless a QP that would not stop has cost it
         // its DMA.
         let dma = if why == Stop::Unload && !adapter.is_dma_stopped() {

@@ -20,6 +20,7 @@ pub(crate) use tpt_entry::{
 
 use crate::hw::{
     domain::Domain,
+    resource::PBL_GRANULE,
     Hw, //
 };
 use abstractions::{
@@ -31,8 +32,8 @@ use abstractions::{
 };
 use cxgb4::Info;
 use kernel::{
-    page::PAGE_SHIFT,
     prelude::*,
+    sizes::SZ_2M,
     sync::{
         atomic::{
             ordering::Relaxed,
@@ -54,6 +55,21 @@ use t4::{
     Chip, //
 };
 use tpt_entry::Backing;
+
+/// The size of a PBL's pages, where the memory allows it. The TPT has other sizes too, but no
+/// driver is known to use them for a process's memory.
+const HUGE_PAGE_SIZE: usize = SZ_2M;
+
+/// Returns the most bytes of a process's region: what the chip allows, and all the adapter's memory
+/// for PBLs could describe.
+pub(crate) fn max_region_size(hw: &Hw) -> u64 {
+    let entries = u64::from(hw.resources.pbl.capacity()) / 8;
+    let described = entries.saturating_mul(HUGE_PAGE_SIZE as u64);
+    match hw.chip() {
+        Chip::T4 | Chip::T5 => described.min((8 << 30) - 1),
+        Chip::T6 => described,
+    }
+}
 
 /// Returns the most pages of a fast registration.
 pub(crate) fn max_fast_pages(info: &Info) -> u32 {
@@ -146,19 +162,13 @@ impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
     }
 
     fn for_user(pd: &Pd, memory: &rdma::mr::UserMemory<'_>) -> Result<Self> {
-        let longest = match pd.hw.chip() {
-            Chip::T4 | Chip::T5 => (8 << 30) - 1,
-            Chip::T6 => u64::MAX - 1,
-        };
-        if pd
-            .hw
-            .exceeds("the most bytes of a region", memory.length, longest)
+        let longest = max_region_size(&pd.hw);
+        if pd.hw.exceeds("max_mr_size", memory.length, longest)
             || memory.start.checked_add(memory.length).is_none()
         {
             return Err(EINVAL);
         }
         let mut tpte = unbounded_tpte(memory.access);
-        tpte.ps = const { PAGE_SHIFT.to_le_bytes()[0] as u32 - MIN_PAGE_SHIFT };
         tpte.va = memory.iova;
         match memory.length {
             // A TPT entry cannot express a length of 0. One that permits no access has the same
@@ -166,7 +176,13 @@ impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
             0 => tpte.perm = 0,
             length => tpte.len = length,
         }
-        let pinned = memory.pin().map_err(|_| ENOMEM)?;
+        let mut pinned = memory.pin().map_err(|_| ENOMEM)?;
+        // A PBL that takes the least memory already has nothing to gain.
+        if pinned.pages().len() > PBL_GRANULE as usize / 8 {
+            pinned.prefer_page_size(HUGE_PAGE_SIZE, memory.iova);
+        }
+        let page_shift = pinned.page_size().trailing_zeros();
+        tpte.ps = page_shift.checked_sub(MIN_PAGE_SHIFT).ok_or(EINVAL)?;
         Self::new(pd, tpte, Backing::User(pinned), None)
     }
 

@@ -115,6 +115,8 @@ impl rdma::Driver for Device {
     fn attributes(&self) -> driver::DeviceAttributes {
         let info = self.hw.adapter.info();
         let limits = &self.hw.limits;
+        let resources = &self.hw.resources;
+        let max_receives = limits.max_rq_wr.min(resources.max_rqt_requests());
         let count = |count: usize| count.try_into().unwrap_or(u32::MAX);
         let guid = self.hw.adapter.net_device(0).map(|port| port.eui64());
 
@@ -126,22 +128,24 @@ impl rdma::Driver for Device {
             hw_ver: info.chip_release.into(),
             memory_management_extensions: params::FASTREG_SUPPORT.enabled(),
             local_dma_lkey: true,
-            max_mr_size: u64::MAX,
+            max_mr_size: mr::max_region_size(&self.hw),
             page_size_cap: PAGE_SIZES,
-            max_qp: info.qp.size / 2,
-            max_qp_wr: limits.max_rq_wr,
+            max_qp: (resources.max_queues() / 2).min(resources.max_rqts()),
+            max_qp_wr: max_receives,
             max_send_sge: count(wqe::T4_MAX_SEND_SGE),
             max_recv_sge: count(wqe::T4_MAX_RECV_SGE),
             max_sge_rd: 1,
-            max_cq: info.cq.size,
+            max_cq: resources.max_queues(),
             max_cqe: limits::MAX_CQE,
+            // libcxgb4 indexes a table of this size by stag, so it is the size of the TPT, although
+            // entry 0 is not used and the memory for PBLs may run out first.
             max_mr: info.stag.size / resource::TPT_ENTRY,
-            max_pd: resource::MAX_PDS,
+            max_pd: resources.pds.capacity(),
             max_qp_rd_atom: limits.max_read_depth(),
             max_res_rd_atom: info.max_ird_adapter,
             max_qp_init_rd_atom: limits.max_read_depth(),
-            max_srq: info.srq.size,
-            max_srq_wr: limits.max_rq_wr,
+            max_srq: info.srq.size.min(resources.max_rqts()),
+            max_srq_wr: max_receives,
             max_srq_sge: count(wqe::T4_MAX_RECV_SGE),
             max_fast_reg_page_list_len: mr::max_fast_pages(info),
         }

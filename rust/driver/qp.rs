@@ -74,7 +74,10 @@ use abstractions::{
 use core::net::SocketAddr;
 use iwarp::{
     endpoint::Phase,
-    mpa::Terminate,
+    mpa::{
+        Depths,
+        Terminate, //
+    },
     qp::QpMachine, //
 };
 use kernel::{
@@ -95,6 +98,7 @@ use rdma::{
         Capacity,
         Handle, //
     },
+    Access,
     Objects, //
 };
 
@@ -169,6 +173,11 @@ struct Inner {
     sq: Sq,
     rq: Rq,
     endpoint: Option<Arc<dyn QpEndpoint>>,
+    /// What the consumer has allowed its peer. The adapter checks each region's rights instead, so
+    /// this is only reported back.
+    access: Access,
+    /// The IRD and the ORD that were agreed for the connection.
+    depths: Depths,
     /// The connection's share of the adapter's incoming reads.
     ird: Option<resource::Ird>,
     /// `None` once the consumer is destroying the QP. An endpoint has a reference of its own.
@@ -238,9 +247,13 @@ impl Qp {
     }
 
     pub(crate) fn attributes(&self) -> qp::Attributes {
+        let inner = self.inner.lock();
         qp::Attributes {
             number: self.number(),
-            state: state::to_ib_state(self.inner.lock().machine.state()),
+            state: state::to_ib_state(inner.machine.state()),
+            access: inner.access,
+            outgoing_reads: inner.depths.ord.into(),
+            incoming_reads: inner.depths.ird.into(),
             capacity: self.capacity,
             signal_all: self.signal_all,
         }

@@ -191,8 +191,8 @@ impl<D: Objects<Context = Context, Pd = Pd>> srq::SharedReceiveQueue<D> for SrqO
         let hw = &request.pd.hw;
         let owner = context::owner(user.as_ref());
         let size = ring_size(hw, &request, owner)?;
-        let index = hw.resources.srqs.take()?;
-        let id = context::queue_ids(hw, user.as_ref()).qp()?;
+        let index = hw.resources.srqs.take_after(&hw.releases)?;
+        let id = context::queue_ids(hw, user.as_ref()).qp(&hw.releases)?;
         let (rqt, range) = ring::Rqt::new(hw, size.entries)?;
         let (ring, claim) = ring::Ring::on_host(hw, id, size)?;
 

@@ -41,6 +41,11 @@ void c4_helper_xa_init_irq(struct xarray *xa)
 	lockdep_set_class(&xa->xa_lock, &key);
 }
 
+bool c4_helper_device_is_registered(struct device *dev)
+{
+	return device_is_registered(dev);
+}
+
 struct workqueue_struct *c4_helper_alloc_unbound_workqueue(const char *name, bool reclaim)
 {
 	return alloc_workqueue("%s", WQ_UNBOUND | (reclaim ? WQ_MEM_RECLAIM : 0), 0, name);

@@ -30,7 +30,7 @@ pub trait Objects: Send + Sync + Sized + 'static {
 pub enum Unsupported {}
 
 /// What may be done with a region, besides reading it locally.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Access(pub(crate) c_int);
 
 impl Access {

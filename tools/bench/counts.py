@@ -2,10 +2,16 @@
 """Instructions, accesses, waits and memory. It runs in "scripts/guest --icount --large"."""
 
 import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
-from lib import adapter, driver, load, nvme
+from lib import adapter, cm, driver, load, memory, nvme
 from lib.adapter import t4ctl
 from lib.util import IPV4, check, cleanup, run
+from lib.verbs import USER, Pd, Qp, connect, exchange
+from lib.work import Access
 from turns import ROUNDS, Samples, take_turns
 
 MESSAGES = 1024
@@ -14,6 +20,8 @@ READS = 500
 SIZES = {"4k": 4 << 10, "2m": 2 << 20, "256m": 256 << 20}
 # Longer than sending the requests that one reply covers, so that the driver sleeps for each reply.
 REPLY_DELAY_MS = 20
+# Far longer than a connection's life takes without it, so that the time tells the waits.
+LONG_DELAY_MS = 200
 # Instructions between two looks at whether interrupts are on.
 WATCH_PERIOD = 20_000
 
@@ -85,6 +93,55 @@ def registration() -> Samples:
         yield f"release-{name}", releasing
 
 
+def apart[T](function: Callable[[], T]) -> T:
+    """Calls it in a process of its own, since one that has used the device keeps its driver."""
+    with ProcessPoolExecutor(1, get_context("fork")) as process:
+        return process.submit(function).result()
+
+
+def short_connection() -> float:
+    """The seconds for two ends, each with a CQ, a region and a QP, from making them to freeing."""
+    start = time.monotonic()
+    ends = Qp(USER), Qp(USER)
+    connect(*ends)
+    exchange(*ends)
+    cm.close(ends[0].id, ends[1].id)
+    for end in ends:
+        end.destroy()
+        end.id.destroy()
+    ends[0].owner.user.destroy_all()
+    return time.monotonic() - start
+
+
+def count_waits() -> int:
+    short_connection()
+    quick = short_connection()
+    t4ctl("set", "delay", LONG_DELAY_MS)
+    return round((short_connection() - quick) * 1000 / LONG_DELAY_MS)
+
+
+def waits() -> Samples:
+    yield "waits", apart(count_waits)
+
+
+def register_huge_pages() -> tuple[int, int]:
+    """The instructions, and the bytes of the adapter's memory for the page list."""
+    with cleanup:
+        pd, lane, size = Pd(USER), load.Lane(), SIZES["256m"]
+        address, before = memory.huge_pages(size), driver.stats()["PBLMEM"][1]
+        # The first registration also faults the pages in.
+        verbs = pd.owner.user
+        verbs.destroy(verbs.reg_mr(pd.handle, address, size, Access.ALL)[0])
+        first, start = lane.do("clock"), lane.do("clock")
+        verbs.reg_mr(pd.handle, address, size, Access.ALL)
+        cost = lane.do("clock") - start - (start - first)
+        return cost, driver.stats()["PBLMEM"][1] - before
+
+
+def huge_pages() -> Samples:
+    yield from zip(("huge-register", "huge-list"), apart(register_huge_pages), strict=True)
+
+
 def storage() -> Samples:
     nvme.serve(IPV4[0])
     disk, lane = nvme.Host(IPV4[0], 1).disk, load.Lane()
@@ -139,7 +196,8 @@ if __name__ == "__main__":
     with cleanup:
         check_clock()
     take_turns({"verbs": verbs, "life": life, "user": user_life})
-    take_turns({"registration": registration, "storage": storage})
+    take_turns({"registration": registration, "waits": waits, "huge": huge_pages})
+    take_turns({"storage": storage})
     take_turns({"crowd": crowd}, rounds=1)
     offer_firmware_opens()
     take_turns({"firmware": firmware_life})

@@ -39,18 +39,26 @@ noticed_by_search() {
 
 # noticed search | noticed SELFTEST-ARGUMENT...
 noticed() {
-	local kernel=stock output
+	local kernel=stock output built
 	[ "$*" != search ] || {
 		noticed_by_search
 		return
 	}
-	[[ $* != *"--kernel debug"* ]] || kernel=debug
+	[[ ! $* =~ --kernel\ ([a-z]+) ]] || kernel=${BASH_REMATCH[1]}
 	"$COPY/scripts/module" "$kernel" || return
 	ln -sfn "$BUILD/cargo" "$COPY/build/cargo"
-	ln -sfn "$BUILD/$kernel-kverbs" "$COPY/build/$kernel-kverbs"
+	"$TOP/scripts/test-module" "$kernel" || return
+	for built in "$kernel"-{kverbs,kload} load; do
+		ln -sfn "$BUILD/$built" "$COPY/build/$built"
+	done
 	output=$("$COPY/scripts/selftest" --no-build --timeout 600 "$@" 2>&1) || true
 	echo "$output"
-	grep -q '^not ok' <<<"$output"
+	if [ "$kernel" = kcsan ]; then
+		# A race may also break a test, but it is KCSAN that is on trial.
+		grep -m 1 -o 'BUG: KCSAN: .*' <<<"$output" | sed 's/^/not ok /' | grep .
+	else
+		grep -q '^not ok' <<<"$output"
+	fi
 }
 
 # caught NAME
@@ -61,7 +69,7 @@ caught() {
 	done
 	read -ra arguments <<<"${lines[last]}"
 	if log=$({ seed "${lines[@]:first+1:last-first-1}" && noticed "${arguments[@]}"; } 2>&1); then
-		echo "# noticed: $(grep -m 1 '^not ok' <<<"$log")"
+		echo "# noticed: $(grep '^not ok' <<<"$log" | tail -n 1)"
 	else
 		fail_with "$log"
 	fi

@@ -81,7 +81,11 @@ pub(crate) fn allocate_ring(hw: &Hw, bytes: usize, owner: Owner) -> Result<Arc<D
         Owner::User => Payer::User,
         Owner::Kernel => Payer::Kernel,
     };
-    let buffer = hw.adapter.dma_buffer(bytes, payer)?;
+    let allocate = || hw.adapter.dma_buffer(bytes, payer);
+    let buffer = allocate().or_else(|_| {
+        hw.releases.flush();
+        allocate()
+    })?;
     Ok(Arc::new(buffer, GFP_KERNEL)?)
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Matches each `FW6_TYPE_WR_RPL` to the verb that sleeps for it, and deals with replies that never
+//! Matches each `FW6_TYPE_WR_RPL` to the task that sleeps for it, and deals with replies that never
 //! come. The requests are `FW_RI_RES_WR` and `FW_ULPTX_WR`.
 //!
 //! One spinlock covers all requests of a device. A verb takes it in its task, and a reply in the
@@ -25,6 +25,7 @@ use super::{
     }, //
 };
 use abstractions::{
+    dma::InUse,
     latch::Latch,
     new_lock,
     sync::SpinLockBh,
@@ -294,7 +295,7 @@ impl FwRequest {
     /// Has `send` send a request with the cookie that it is given.
     ///
     /// Fails with `EIO` if the driver has given up on the firmware.
-    pub(crate) fn post(&self, send: impl FnOnce(u64) -> Result) -> Result {
+    fn post(&self, send: impl FnOnce(u64) -> Result) -> Result {
         let mut table = self.firmware.table.lock();
         let availability = table.availability;
         let generation = table.last_generation.wrapping_add(1);
@@ -318,7 +319,7 @@ impl FwRequest {
     }
 
     /// Sleeps for the reply to the request that was posted last.
-    pub(crate) fn wait(&mut self) -> Result {
+    fn wait(&mut self) -> Result {
         let mut start = None;
         loop {
             let poll_slot = |slot: &mut RequestSlot, availability| {
@@ -364,34 +365,17 @@ impl FwRequest {
         self.unanswered
     }
 
-    /// Has `send` ask the firmware to let go of `held`, which is dropped once it has.
-    ///
-    /// This sleeps for the reply, unless the previous request is still unanswered. If no successful
-    /// reply comes, `held` goes into quarantine.
-    pub(crate) fn release(mut self, held: Arc<IdsAndMemory>, send: impl FnOnce(u64) -> Result) {
-        if !self.confirm(send) {
-            self.abandon(held);
-        }
-    }
-
-    /// Like [`Self::release`], for a memory region of `domain`. If a QP of that domain has not
-    /// stopped when it was told to, the region stays in quarantine until the QP has stopped, even
-    /// if the firmware confirms the release.
-    pub(crate) fn release_region(
-        mut self,
+    /// Has `send` ask the firmware to let go of `held`, and returns without waiting.
+    pub(crate) fn release(
+        self,
         held: Arc<IdsAndMemory>,
-        domain: Arc<Domain>,
         send: impl FnOnce(u64) -> Result,
-    ) {
-        if !self.confirm(send) || domain.has_unstopped_qp() {
-            self.with_slot(|slot, _| slot.domain = Some(domain));
-            self.abandon(held);
+    ) -> Release {
+        Release {
+            worth_waiting: self.post(send).is_ok() && !self.unanswered,
+            fw_request: self,
+            held: InUse::new(held),
         }
-    }
-
-    /// Has `send` send a request, and tells whether that has had a good reply in time.
-    fn confirm(&mut self, send: impl FnOnce(u64) -> Result) -> bool {
-        self.post(send).is_ok() && !self.unanswered && self.wait().is_ok()
     }
 
     /// Keeps `held` in quarantine until the last request has had a good reply.
@@ -401,6 +385,45 @@ impl FwRequest {
         // The reply may have come before `held` was stored, in which case it has scheduled no
         // worker.
         self.firmware.review_quarantine();
+    }
+}
+
+/// An object that the firmware has been asked to let go of.
+#[must_use]
+pub(crate) struct Release {
+    fw_request: FwRequest,
+    held: InUse<Arc<IdsAndMemory>>,
+    /// The request has been sent, and the one before it was answered.
+    worth_waiting: bool,
+}
+
+impl Release {
+    /// Sleeps for the reply, and tells whether a good one has come in time.
+    fn confirm(&mut self) -> bool {
+        self.worth_waiting && self.fw_request.wait().is_ok()
+    }
+
+    /// Sleeps for the reply, and then drops the object's ids and memory. If no good reply comes,
+    /// they go into quarantine.
+    pub(crate) fn finish(mut self) {
+        let confirmed = self.confirm();
+        let held = self.held.into_inner();
+        if !confirmed {
+            self.fw_request.abandon(held);
+        }
+    }
+
+    /// Like [`Self::finish`], for a memory region of `domain`. If a QP of that domain has not
+    /// stopped when it was told to, the region stays in quarantine until the QP has stopped, even
+    /// if the firmware confirms the release.
+    pub(crate) fn finish_region(mut self, domain: Arc<Domain>) {
+        let confirmed = self.confirm();
+        let held = self.held.into_inner();
+        if !confirmed || domain.has_unstopped_qp() {
+            self.fw_request
+                .with_slot(|slot, _| slot.domain = Some(domain));
+            self.fw_request.abandon(held);
+        }
     }
 }
 

@@ -3,7 +3,8 @@
 //! Creates and resets queues with `FW_RI_RES_WR`, and keeps their ids and memory for as long as the
 //! adapter may use them.
 //!
-//! All of this runs in a verb's task, and sleeps for the firmware's reply.
+//! All of this runs in a verb's task. Creating sleeps for the firmware's reply, and resetting leaves
+//! that to [`super::releases`].
 
 use super::{
     firmware,
@@ -100,9 +101,10 @@ impl FwQueue {
         Arc::clone(&self.held)
     }
 
-    /// Resets the queue in the adapter. It sleeps for the firmware, but allocates no memory.
+    /// Resets the queue in the adapter. It may sleep, but cannot fail.
     pub(crate) fn release(self, hw: &Hw) {
         let reset = |cookie| send_fw_ri_res_wr(hw, self.request, &[self.reset], cookie);
-        self.fw_request.release(self.held.into_inner(), reset);
+        let release = self.fw_request.release(self.held.into_inner(), reset);
+        hw.releases.finish_later(release);
     }
 }

@@ -45,15 +45,25 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
+use t4::queue::MIN_RQT_ENTRIES;
 
-/// The number of protection domains.
-pub(crate) const MAX_PDS: u32 = 65536;
+/// The number of PDIDs, of which 0 is not used.
+const PDIDS: u32 = 65536;
+
+/// The bytes by which memory for physical buffer lists (PBLs) is handed out.
+pub(crate) const PBL_GRANULE: u32 = 256;
 
 /// The bytes of one entry of the translation and protection table (TPT).
 pub(crate) const TPT_ENTRY: u32 = 32;
 
 /// The bytes of one entry of a receive queue table (RQT).
 pub(crate) const RQT_ENTRY: u32 = 64;
+
+/// The bytes of the smallest RQT.
+const RQT_GRANULE: u32 = MIN_RQT_ENTRIES * RQT_ENTRY;
+
+/// The bytes by which memory for on-chip queues is handed out.
+const ONCHIP_GRANULE: u32 = 4096;
 
 /// The reserves of all users together hold at most about the queue ids divided by this number.
 const RESERVE_SHARE: u32 = 16;
@@ -106,12 +116,12 @@ impl Resources {
         let stags = 1..(info.stag.size / TPT_ENTRY).min(1 << 24);
 
         Ok(Self {
-            pds: IdPool::new(1..MAX_PDS, MAX_PDS, 1, Order::Rotating)?,
+            pds: IdPool::new(1..PDIDS, PDIDS, 1, Order::Rotating)?,
             srqs: IdPool::new(0..info.srq.size, info.srq.size, 1, Order::Rotating)?,
             stags: IdPool::new(stags, info.stag.size, TPT_ENTRY, Order::Scattered)?,
-            pbl: MemoryPool::new(info.pbl, info.pbl.size, 8)?,
-            rqt: MemoryPool::new(rqt, info.rq.size, 10)?,
-            onchip: MemoryPool::new(info.ocq, info.ocq.size, 12)?,
+            pbl: MemoryPool::new(info.pbl, info.pbl.size, PBL_GRANULE)?,
+            rqt: MemoryPool::new(rqt, info.rq.size, RQT_GRANULE)?,
+            onchip: MemoryPool::new(info.ocq, info.ocq.size, ONCHIP_GRANULE)?,
             ird: IrdPool::new(info.max_ird_adapter)?,
             kernel_queue_ids: kernel,
             reserves: IdPool::new(0..reserves, reserves, 1, Order::Rotating)?,
@@ -126,6 +136,24 @@ impl Resources {
         let reserves = self.reserves.clone();
         let holder = Holder::User { reserves };
         QueueIds::new(self.doorbell_pages.clone(), self.queues_per_page, holder)
+    }
+
+    /// Returns how many ingress queues there can be at a time, and how many egress queues.
+    pub(crate) fn max_queues(&self) -> u32 {
+        let pages = self.doorbell_pages.capacity();
+        pages.saturating_mul(self.queues_per_page)
+    }
+
+    /// Returns how many RQs and SRQs the memory for RQTs has room for.
+    pub(crate) fn max_rqts(&self) -> u32 {
+        self.rqt.capacity() / RQT_GRANULE
+    }
+
+    /// Returns the most WRs of an RQ or an SRQ whose RQT fits in that memory.
+    pub(crate) fn max_rqt_requests(&self) -> u32 {
+        // An RQT has a power of two of entries, of which one stays unused.
+        let order = (self.rqt.capacity() / RQT_ENTRY).checked_ilog2();
+        order.map_or(0, |order| (1u32 << order).saturating_sub(1))
     }
 
     /// Returns each pool's usage, under its name in debugfs.

@@ -57,10 +57,13 @@ impl Usage {
         }
     }
 
-    /// Counts an allocation of `amount` and returns it, or counts a failure and returns `ENOMEM` if
-    /// `taken` is `None`.
-    pub(crate) fn count<T>(&self, taken: Option<T>, amount: u32) -> Result<T> {
-        let taken = taken.ok_or(ENOMEM).inspect_err(|_| self.fail.bump())?;
+    /// Counts a failure, and returns the error for it.
+    pub(crate) fn refuse(&self) -> Error {
+        self.fail.bump();
+        ENOMEM
+    }
+
+    pub(crate) fn take(&self, amount: u32) {
         let amount = u64::from(amount);
         let now = self
             .current
@@ -71,7 +74,6 @@ impl Usage {
         while max < now {
             max = self.max.0.cmpxchg(max, now, Relaxed).err().unwrap_or(now);
         }
-        Ok(taken)
     }
 
     pub(crate) fn give_back(&self, amount: u32) {

@@ -4,11 +4,10 @@
 //! task, and sleeps for the firmware.
 //!
 //! One WR can carry 96 bytes of immediate data. From T5 on it can instead have the adapter fetch 1
-//! KiB through a DSGL, which is used for all but the last `inline_threshold` bytes. A write thus
-//! takes several WRs, and only its last asks for a reply.
+//! KiB through a DSGL, which is used for all but the last `inline_threshold` bytes.
 //!
-//! A PBL is written in pieces of one host page. Up to [`WINDOW`] of these writes are sent before
-//! their replies are awaited.
+//! WRs are sent in batches. They are carried out in order, so only the last of a batch asks for a
+//! reply. A region's PBL and its TPT entry are one batch, unless the PBL is long.
 
 use crate::hw::{
     firmware::FwRequest,
@@ -18,178 +17,236 @@ use abstractions::dma::{
     DmaBuffer,
     Payer, //
 };
+use core::iter;
 use cxgb4::{
     params,
     trace,
     Info,
     Request, //
 };
-use kernel::{
-    page::PAGE_SIZE,
-    prelude::*, //
-};
-use t4::fw_wr::ulp_mem_io::{
-    MemWrite,
-    MAX_DSGL,
-    MAX_IMMEDIATE,
-    UNIT, //
+use kernel::prelude::*;
+use t4::{
+    fw_wr::ulp_mem_io::{
+        MemWrite,
+        MAX_DSGL,
+        MAX_IMMEDIATE,
+        UNIT, //
+    },
+    queue::T4_EQ_ENTRY_SIZE,
+    tpt::FwRiTpte, //
 };
 
 /// All writes go through one control queue, which keeps them in order.
 pub(super) const QUEUE: cxgb4::Queue = cxgb4::Queue::Control(0);
 
-/// How many writes may await their reply.
-const WINDOW: usize = 32;
+/// How many of that queue's 512 descriptors the registrations that are under way may fill between
+/// them. The rest is left for opening connections and making queues.
+const DESCRIPTORS: usize = 256;
+
+/// The bytes of a PBL that are gathered and written at a time. A batch has at least one such piece.
+const PIECE: u16 = 4096;
+const PIECE_ENTRIES: usize = PIECE as usize / size_of::<u64>();
 
 /// Tells whether the adapter is to fetch PBLs by DMA, through a DSGL.
 pub(crate) fn uses_dsgl(info: &Info) -> bool {
     info.ulptx_memwrite_dsgl && params::USE_DSGL.enabled()
 }
 
-/// Returns the most bytes that are sent as immediate data even though a DSGL could be used.
-fn inline_threshold() -> usize {
-    (params::INLINE_THRESHOLD.get() as usize).max(UNIT - 1)
+/// The bytes of a write that one WR is for.
+struct Part<'a> {
+    offset: usize,
+    bytes: &'a [u8],
+    /// The DMA address from which the adapter fetches them, unless the WR carries them.
+    source: Option<u64>,
+}
+
+/// Bytes for one place in the adapter's memory.
+struct Write<'a> {
+    address: u32,
+    data: &'a [u8],
+    /// The DMA address of a copy of `data`, if the adapter is to fetch it.
+    staged: Option<u64>,
+    /// The most bytes that are sent as immediate data even so.
+    inline_threshold: usize,
+}
+
+impl Write<'_> {
+    fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        let mut offset = 0;
+        iter::from_fn(move || {
+            let rest = self.data.get(offset..).filter(|rest| !rest.is_empty())?;
+            let staged = self.staged.filter(|_| rest.len() > self.inline_threshold);
+            let len = match staged {
+                Some(_) => rest.len().min(MAX_DSGL) & !(UNIT - 1),
+                None => rest.len().min(MAX_IMMEDIATE),
+            };
+            let part = Part {
+                offset,
+                bytes: rest.get(..len)?,
+                source: staged.map(|start| start.wrapping_add(offset as u64)),
+            };
+            offset = offset.checked_add(len)?;
+            Some(part)
+        })
+    }
+
+    /// Returns how many descriptors of the control queue the WRs take.
+    fn descriptors(&self) -> usize {
+        let size = |part: Part<'_>| match part.source {
+            Some(_) => MemWrite::DSGL_LEN,
+            None => MemWrite::immediate_len(part.bytes.len()),
+        };
+        let descriptors = |part| size(part).div_ceil(T4_EQ_ENTRY_SIZE);
+        self.parts().map(descriptors).sum()
+    }
+}
+
+/// The PBL of a region, or what is left to write of it.
+pub(super) struct Pbl<I> {
+    /// Its address in the adapter's memory.
+    pub(super) address: u32,
+    /// The DMA addresses of the pages.
+    pub(super) pages: I,
 }
 
 /// The writes that set up one memory region.
 pub(super) struct MemWriter<'a> {
     hw: &'a Hw,
-    /// The writes that have been sent and not awaited.
-    in_flight: KVec<FwRequest>,
-    /// For each write in the window, the page from which the adapter fetches its data. The pages
-    /// are allocated when they are first needed.
+    /// The WRs of the present batch. All are made before any is sent, so that running out of memory
+    /// sends nothing.
+    batch: KVec<Request>,
+    /// The buffers from which the adapter fetches the data of a batch. They are allocated when they
+    /// are first needed.
     staging: KVec<DmaBuffer>,
-    unanswered: bool,
+    /// How many of those the present batch uses.
+    staged: usize,
 }
 
 impl<'a> MemWriter<'a> {
     pub(super) fn new(hw: &'a Hw) -> Self {
         Self {
             hw,
-            in_flight: KVec::new(),
+            batch: KVec::new(),
             staging: KVec::new(),
-            unanswered: false,
+            staged: 0,
         }
     }
 
-    /// Returns the staging pages if a write went unanswered, because the adapter may still read
-    /// them.
-    pub(super) fn into_unanswered(self) -> Option<KVec<DmaBuffer>> {
-        self.unanswered.then_some(self.staging)
+    /// Returns the staging buffers, which the adapter may still read if a batch went unanswered.
+    pub(super) fn into_staging(self) -> KVec<DmaBuffer> {
+        self.staging
     }
 
-    /// Writes the addresses of `pages` from `address` on, and sleeps until that is confirmed.
-    pub(super) fn write_pbl(
+    /// Writes `pbl`, if there is one, and then `entry` at `entry_address`. Sleeps until that is
+    /// confirmed.
+    pub(super) fn write_region(
         &mut self,
         fw_request: &mut FwRequest,
-        mut address: u32,
-        mut pages: impl ExactSizeIterator<Item = u64>,
+        mut pbl: Option<Pbl<impl ExactSizeIterator<Item = u64>>>,
+        entry_address: u32,
+        entry: &FwRiTpte,
     ) -> Result {
-        let mut batch = KVec::with_capacity(pages.len().min(PAGE_SIZE / 8), GFP_KERNEL)?;
-        while pages.len() != 0 {
-            batch.clear();
-            for page in pages.by_ref().take(PAGE_SIZE / 8) {
-                // This cannot fail, because `batch` was allocated for this many addresses.
-                let _ = batch.push_within_capacity(page.to_be());
-            }
-            let bytes = batch.as_bytes();
-            if pages.len() == 0 || self.in_flight.len() == WINDOW - 1 {
-                self.write(fw_request, address, bytes)?;
-            } else if let Err(error) = self.write_without_waiting(address, bytes) {
-                return self.await_replies().and(Err(error));
-            }
-            address = address.checked_add(PAGE_SIZE.try_into()?).ok_or(EINVAL)?;
+        let mut complete = false;
+        while !complete {
+            fw_request.call(|cookie| {
+                complete = match &mut pbl {
+                    Some(pbl) => self.add_pbl(pbl, cookie)?,
+                    None => true,
+                };
+                if complete {
+                    let write = self.prepare(entry_address, entry.as_bytes());
+                    self.add(&write, Some(cookie))?;
+                }
+                self.send_batch()
+            })?;
         }
         Ok(())
     }
 
-    /// Writes `data`, which is at most a page, at `address`, and sleeps until that and all
-    /// earlier writes are confirmed.
-    pub(super) fn write(&mut self, last: &mut FwRequest, address: u32, data: &[u8]) -> Result {
-        let staged = self.stage(data);
-        let outcome = last.call(|cookie| self.send_fw_ulptx_wr(cookie, address, data, staged));
-        self.unanswered |= last.unanswered();
-        outcome.and(self.await_replies())
-    }
-
-    fn write_without_waiting(&mut self, address: u32, data: &[u8]) -> Result {
-        self.in_flight.reserve(1, GFP_KERNEL)?;
-        let fw_request = self.hw.firmware.request("the PBL of a region")?;
-        let staged = self.stage(data);
-        fw_request.post(|cookie| self.send_fw_ulptx_wr(cookie, address, data, staged))?;
-        Ok(self.in_flight.push(fw_request, GFP_KERNEL)?)
-    }
-
-    /// Sleeps for the replies to the writes in flight. Once one has timed out, the others are not
-    /// awaited.
-    fn await_replies(&mut self) -> Result {
-        let mut outcome = Ok(());
-        while let Some(mut fw_request) = self.in_flight.pop() {
-            if !self.unanswered {
-                outcome = outcome.and(fw_request.wait());
-                self.unanswered = fw_request.unanswered();
-            }
-        }
-        outcome
-    }
-
-    /// Sends the `FW_ULPTX_WR`s for one write. `staged` is the DMA address of a copy of `data`, if
-    /// there is one.
-    #[inline(never)]
-    fn send_fw_ulptx_wr(
-        &self,
+    /// Adds as much of `pbl` to the batch as this registration's share of [`DESCRIPTORS`] allows,
+    /// and tells whether that was all. If it was not, the last WR asks for a reply with `cookie`.
+    fn add_pbl(
+        &mut self,
+        pbl: &mut Pbl<impl ExactSizeIterator<Item = u64>>,
         cookie: u64,
-        address: u32,
-        data: &[u8],
-        staged: Option<u64>,
-    ) -> Result {
-        let hw = self.hw;
-        trace::request(&hw.adapter, c"mem-write", address);
-        let threshold = inline_threshold();
-        let staged = staged.zip(hw.adapter.info().rxq_ids.first());
+    ) -> Result<bool> {
+        let writers = usize::try_from(self.hw.registering.get())?;
+        let mut room = DESCRIPTORS.checked_div(writers).unwrap_or(DESCRIPTORS);
+        let mut piece = KVec::with_capacity(pbl.pages.len().min(PIECE_ENTRIES), GFP_KERNEL)?;
+        while pbl.pages.len() != 0 {
+            piece.clear();
+            for page in pbl.pages.by_ref().take(PIECE_ENTRIES) {
+                piece.push_within_capacity(page.to_be())?;
+            }
+            let write = self.prepare(pbl.address, piece.as_bytes());
+            pbl.address = pbl.address.checked_add(PIECE.into()).ok_or(EINVAL)?;
 
-        // All requests are made before any is sent, so that running out of memory sends nothing.
-        let mut requests = KVec::with_capacity(data.len().div_ceil(MAX_IMMEDIATE), GFP_KERNEL)?;
-        let mut done = 0;
-        while let Some(rest) = data.get(done..).filter(|rest| !rest.is_empty()) {
-            let fetch = staged.filter(|_| rest.len() > threshold);
-            let len = match fetch {
-                Some(_) => rest.len().min(MAX_DSGL) & !(UNIT - 1),
-                None => rest.len().min(MAX_IMMEDIATE),
-            };
-            let write = MemWrite {
-                address: address.checked_add(done.try_into()?).ok_or(EINVAL)?,
-                cookie: (len == rest.len()).then_some(cookie),
-            };
-            let request = match fetch {
-                Some((from, &queue)) => write.dsgl(queue, from.wrapping_add(done as u64), len),
-                None => write.immediate(hw.chip(), rest),
-            };
-            let request = Request::from_bytes(request.as_bytes(), GFP_KERNEL)?;
-            requests.push(request, GFP_KERNEL)?;
-            done = done.checked_add(len).ok_or(EINVAL)?;
+            let descriptors = write.descriptors();
+            room = room.saturating_sub(descriptors);
+            if pbl.pages.len() != 0 && room < descriptors {
+                self.add(&write, Some(cookie))?;
+                return Ok(false);
+            }
+            self.add(&write, None)?;
         }
-        requests
-            .into_iter()
-            .try_for_each(|request| hw.adapter.send(QUEUE, request))
+        Ok(true)
     }
 
-    /// Copies the whole 32-byte units of `data` to a staging page, and returns that page's DMA
-    /// address. Returns `None` if the data is to go as immediate data, as it also does when memory
-    /// is short.
+    /// Decides how `data`, which is at most a [`PIECE`], gets to `address`.
+    fn prepare<'d>(&mut self, address: u32, data: &'d [u8]) -> Write<'d> {
+        let inline_threshold = (params::INLINE_THRESHOLD.get() as usize).max(UNIT - 1);
+        let fetched = uses_dsgl(self.hw.adapter.info()) && data.len() > inline_threshold;
+        Write {
+            address,
+            data,
+            staged: fetched.then(|| self.stage(data)).flatten(),
+            inline_threshold,
+        }
+    }
+
+    /// Copies the whole 32-byte units of `data` to a staging buffer, and returns its DMA address.
+    /// If memory is short it returns `None`, and the data goes as immediate data.
     fn stage(&mut self, data: &[u8]) -> Option<u64> {
-        if !uses_dsgl(self.hw.adapter.info()) || data.len() <= inline_threshold() {
-            return None;
+        if self.staging.len() == self.staged {
+            let buffer = self.hw.adapter.dma_buffer(PIECE.into(), Payer::Kernel);
+            self.staging.push(buffer.ok()?, GFP_KERNEL).ok()?;
         }
-        let place = self.in_flight.len();
-        while self.staging.len() <= place {
-            let page = self.hw.adapter.dma_buffer(PAGE_SIZE, Payer::Kernel);
-            self.staging.push(page.ok()?, GFP_KERNEL).ok()?;
-        }
-        let staging = self.staging.get(place)?;
+        let staging = self.staging.get(self.staged)?;
+        self.staged = self.staged.checked_add(1)?;
         for (unit, offset) in data.chunks_exact(UNIT).zip((0..).step_by(UNIT)) {
             staging.write(offset, <[u8; UNIT]>::try_from(unit).ok()?)?;
         }
         Some(staging.address())
+    }
+
+    /// Adds the `FW_ULPTX_WR`s for `write` to the batch. The last asks for a reply with `cookie`.
+    #[inline(never)]
+    fn add(&mut self, write: &Write<'_>, cookie: Option<u64>) -> Result {
+        let hw = self.hw;
+        trace::request(&hw.adapter, c"mem-write", write.address);
+        let queue = *hw.adapter.info().rxq_ids.first().ok_or(EINVAL)?;
+        let mut parts = write.parts().peekable();
+        while let Some(part) = parts.next() {
+            let address = write.address.checked_add(part.offset.try_into()?);
+            let header = MemWrite {
+                address: address.ok_or(EINVAL)?,
+                cookie: cookie.filter(|_| parts.peek().is_none()),
+            };
+            let request = match part.source {
+                Some(source) => header.dsgl(queue, source, part.bytes.len()),
+                None => header.immediate(hw.chip(), part.bytes),
+            };
+            let request = Request::from_bytes(request.as_bytes(), GFP_KERNEL)?;
+            self.batch.push(request, GFP_KERNEL)?;
+        }
+        Ok(())
+    }
+
+    fn send_batch(&mut self) -> Result {
+        self.staged = 0;
+        let adapter = &self.hw.adapter;
+        self.batch
+            .drain_all()
+            .try_for_each(|request| adapter.send(QUEUE, request))
     }
 }

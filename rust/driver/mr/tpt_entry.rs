@@ -156,12 +156,13 @@ impl Stag {
         let registered = RcuArc::wrap(AtomicFlag::new(tpte.stagstate))?;
         let index = resources.index.get() as usize;
         let offset = resources.index.get().checked_mul(TPT_ENTRY).ok_or(EINVAL)?;
+        let dereg_len = MemWrite::immediate_len(size_of::<tpt::FwRiTpte>());
         Ok(Self {
             tpte,
             address: offset.checked_add(info.stag.start).ok_or(EINVAL)?,
             table_entry: pd.regions.0.insert(index, registered, GFP_KERNEL)?,
             fw_request: hw.firmware.request("the TPT entry of a region")?,
-            dereg_request: Request::with_capacity(MemWrite::ONE_UNIT_LEN, GFP_KERNEL)?,
+            dereg_request: Request::with_capacity(dereg_len, GFP_KERNEL)?,
             resources: InUse::new(resources),
         })
     }
@@ -171,13 +172,16 @@ impl Stag {
         let hw = &*pd.hw;
         let mut stag = Self::reserve(pd, tpte, backing)?;
         let mut writer = mem_write::MemWriter::new(hw);
-        let Err(error) = stag.write(&mut writer) else {
+        hw.registering.bump();
+        let written = stag.write(&mut writer);
+        hw.registering.reduce();
+        let Err(error) = written else {
             return Ok(stag);
         };
         // An unanswered write may still take effect, so the entry must be cleared. Writes are
         // carried out in order, so the reply to the clearing confirms the earlier ones too.
-        if let Some(staging) = writer.into_unanswered() {
-            stag.resources.staging.populate(staging);
+        if stag.fw_request.unanswered() {
+            stag.resources.staging.populate(writer.into_staging());
             stag.release(hw);
         } else {
             drop(stag.table_entry);
@@ -188,11 +192,15 @@ impl Stag {
 
     fn write(&mut self, writer: &mut mem_write::MemWriter<'_>) -> Result {
         let resources = &self.resources;
-        if let (Backing::User(memory), Some(list)) = (&resources.backing, &resources.pbl) {
-            writer.write_pbl(&mut self.fw_request, list.address(), memory.pages())?;
-        }
+        let pbl = match (&resources.backing, &resources.pbl) {
+            (Backing::User(memory), Some(list)) => Some(mem_write::Pbl {
+                address: list.address(),
+                pages: memory.pages(),
+            }),
+            _ => None,
+        };
         let entry = tpt::FwRiTpte::from(&self.tpte);
-        writer.write(&mut self.fw_request, self.address, entry.as_bytes())
+        writer.write_region(&mut self.fw_request, pbl, self.address, &entry)
     }
 
     pub(super) fn get(&self) -> u32 {
@@ -213,7 +221,7 @@ impl Stag {
         drop(self.table_entry);
         let resources = self.resources.into_inner();
         let domain = resources.domain.clone();
-        self.fw_request.release_region(resources, domain, |cookie| {
+        let release = self.fw_request.release(resources, |cookie| {
             let cookie = Some(cookie);
             let free = tpt::FwRiTpte::default();
             let write = MemWrite { address, cookie }.immediate(hw.chip(), free.as_bytes());
@@ -221,5 +229,6 @@ impl Stag {
             request.push(write.as_bytes())?;
             hw.adapter.send(mem_write::QUEUE, request)
         });
+        release.finish_region(domain);
     }
 }

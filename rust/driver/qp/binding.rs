@@ -97,6 +97,7 @@ impl Binding {
         }
         let nrqe = inner.rq.outstanding().try_into()?;
         inner.ird = Some(qp.hw.resources.ird.take(depths.ird.into())?);
+        inner.depths = depths;
         qp.step(&mut inner, QpMachine::move_to_rts);
         qp.stopped.reset();
 

@@ -40,10 +40,13 @@ use abstractions::{
     latch::Latch,
     new_lock, //
 };
-use iwarp::qp::{
-    Owner,
-    QpMachine,
-    ReceiveSource, //
+use iwarp::{
+    mpa::Depths,
+    qp::{
+        Owner,
+        QpMachine,
+        ReceiveSource, //
+    }, //
 };
 use kernel::{
     new_work,
@@ -58,12 +61,17 @@ use rdma::{
     user::{
         Mapping,
         Udata, //
-    }, //
+    },
+    Access, //
 };
 use t4::{
     abi,
     fw_wr::FwRiRes,
-    wqe::T4_MAX_SEND_INLINE, //
+    wqe::{
+        T4_MAX_RECV_SGE,
+        T4_MAX_SEND_INLINE,
+        T4_MAX_SEND_SGE, //
+    }, //
 };
 
 /// The fewest entries of a ring.
@@ -84,14 +92,18 @@ fn ring_sizes(
 ) -> Result<(RingSize, Option<RingSize>)> {
     let hw = &*request.pd.hw;
     let wanted = &request.capacity;
-    if hw.exceeds(
+    let check = |limit, wanted: u32, most: usize| {
+        let allowed = !hw.exceeds(limit, wanted, most as u64);
+        allowed.then_some(()).ok_or(EINVAL)
+    };
+    check(
         "max_inline_data",
         wanted.max_inline_data,
-        T4_MAX_SEND_INLINE as u64,
-    ) {
-        return Err(EINVAL);
-    }
+        T4_MAX_SEND_INLINE,
+    )?;
+    check("max_send_sge", wanted.max_send_sge, T4_MAX_SEND_SGE)?;
     let receives = if request.srq.is_none() {
+        check("max_recv_sge", wanted.max_recv_sge, T4_MAX_RECV_SGE)?;
         let entries = entries(hw, "max_recv_wr", wanted.max_recv_wr, hw.limits.max_rq_wr)?;
         Some(RingSize::for_rq(hw, entries, owner)?)
     } else {
@@ -109,7 +121,7 @@ fn claim_sq(
     size: RingSize,
 ) -> Result<(Ring, RingClaim)> {
     let hw = &*request.pd.hw;
-    let id = context::queue_ids(hw, user).qp()?;
+    let id = context::queue_ids(hw, user).qp(&hw.releases)?;
     // An on-chip SQ comes with a mapping of the adapter's `MA_SYNC` register page, so only a user
     // who may access hardware gets one.
     let onchip = hw.limits.onchip_queues() && request.srq.is_none();
@@ -136,7 +148,8 @@ fn claim_rq(
         _rqt: None,
     };
     let receives = if let Some(size) = size {
-        let (ring, claim) = Ring::on_host(hw, context::queue_ids(hw, user).qp()?, size)?;
+        let (ring, claim) =
+            Ring::on_host(hw, context::queue_ids(hw, user).qp(&hw.releases)?, size)?;
         let (rqt, range) = Rqt::new(hw, size.entries)?;
         claims._rq = Some(claim);
         claims._rqt = Some(range);
@@ -165,6 +178,8 @@ impl Inner {
             sq,
             rq,
             endpoint: None,
+            access: Access::default(),
+            depths: Depths::default(),
             ird: None,
             claims: None,
             unstopped: None,

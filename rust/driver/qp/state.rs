@@ -170,19 +170,20 @@ impl Qp {
         if has_increment && !self.hw.limits.rings_for_users {
             return Err(EINVAL);
         }
-        // The adapter checks each region's rights instead, so the QP's have no effect.
         if change.access.is_some() && self.inner.lock().machine.state() != QpState::Idle {
             return Err(EIO);
         }
         if let Some(slots) = change.send_psn {
-            self.ring_for_user(Side::Send, slots)
+            self.ring_for_user(Side::Send, slots)?;
         } else if let Some(slots) = change.receive_psn {
-            self.ring_for_user(Side::Receive, slots)
+            self.ring_for_user(Side::Receive, slots)?;
         } else if let Some(next) = change.state.and_then(from_ib_state) {
-            self.move_to(next)
-        } else {
-            Ok(())
+            self.move_to(next)?;
         }
+        if let Some(access) = change.access {
+            self.inner.lock().access = access;
+        }
+        Ok(())
     }
 
     fn move_to(&self, next: QpState) -> Result {

@@ -40,7 +40,13 @@ use abstractions::{
 use kernel::{
     error::from_result,
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::{
+            atomic_load,
+            ordering::Relaxed, //
+        },
+        Arc, //
+    }, //
 };
 
 pub(crate) type QpObject<D> = object::Object<sys::ib_qp, <D as Objects>::Qp, qp::Handle>;
@@ -204,7 +210,22 @@ unsafe extern "C" fn query<D: Driver>(
     let attributes = unsafe { QpObject::<D>::borrow(raw) }.data.attributes();
     current.qp_state = attributes.state as u32;
     current.cur_qp_state = attributes.state as u32;
+    current.qp_access_flags = attributes.access.0;
+    current.max_rd_atomic = attributes.outgoing_reads.try_into().unwrap_or(u8::MAX);
+    current.max_dest_rd_atomic = attributes.incoming_reads.try_into().unwrap_or(u8::MAX);
+    attributes.capacity.store(&mut current.cap);
     attributes.capacity.store(&mut initial.cap);
+    // SAFETY: The queue pair is live. The core has set these fields when it was created.
+    unsafe {
+        initial.qp_type = (*raw).qp_type;
+        initial.qp_context = (*raw).qp_context;
+        initial.send_cq = (*raw).send_cq;
+        initial.recv_cq = (*raw).recv_cq;
+        initial.srq = (*raw).srq;
+    }
+    // SAFETY: The queue pair is live. The core sets its port when the consumer modifies it, which
+    // another thread may be doing.
+    current.port_num = unsafe { atomic_load(&raw mut (*raw).port, Relaxed) };
     initial.sq_sig_type = if attributes.signal_all {
         sys::IB_SIGNAL_ALL_WR
     } else {

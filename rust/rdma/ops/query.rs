@@ -153,10 +153,21 @@ extern "C" fn allocate_counters<D: Driver>(_: *mut sys::ib_device) -> *mut sys::
 }
 
 /// `rdma statistic` asks only for a port's counters, so each port shows the device's.
-extern "C" fn allocate_port_counters<D: Driver>(
+///
+/// The core asks twice. Before it adds the device to sysfs, it wants a place for the totals of QPs'
+/// own counters. Drivers have none of those, and only without that place does the core refuse them.
+///
+/// # Safety
+///
+/// Only the core calls this, as `alloc_hw_port_stats` of a device of `D`.
+unsafe extern "C" fn allocate_port_counters<D: Driver>(
     device: *mut sys::ib_device,
     _port: u32,
 ) -> *mut sys::rdma_hw_stats {
+    // SAFETY: The device is valid during the operation.
+    if !unsafe { sys::device_is_registered(sys::ib_device_dev(device)) } {
+        return ptr::null_mut();
+    }
     allocate_counters::<D>(device)
 }
 

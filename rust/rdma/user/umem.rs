@@ -18,8 +18,10 @@ use kernel::{
 /// # Invariants
 ///
 /// `raw` is ours to release. `_devices` are the RDMA device and the DMA device that it points to.
+/// `page_size` is the host's, or one that the core has found to suit `raw`.
 pub struct Umem {
     raw: NonNull<sys::ib_umem>,
+    page_size: usize,
     _devices: [ARef<Device>; 2],
 }
 
@@ -51,8 +53,24 @@ impl Umem {
         // INVARIANT: The call has given us `raw`.
         Ok(Self {
             raw: NonNull::new(from_err_ptr(raw)?).ok_or(ENOMEM)?,
+            page_size: PAGE_SIZE,
             _devices: devices,
         })
+    }
+
+    /// Makes [`Self::pages`] count in pages of `size` bytes, if the memory allows that when its
+    /// first byte is named `iova`. Huge pages do, and so may addresses that an IOMMU has joined.
+    pub fn prefer_page_size(&mut self, size: usize, iova: u64) {
+        let sizes = PAGE_SIZE | (size & !(PAGE_SIZE - 1));
+        // SAFETY: `raw` is valid by the type's invariants, and nobody else is reading it.
+        let best = unsafe { sys::ib_umem_find_best_pgsz(self.raw.as_ptr(), sizes, iova) };
+        // INVARIANT: The core returns one of the sizes that suits the memory, or 0.
+        self.page_size = best.max(PAGE_SIZE);
+    }
+
+    /// The size of the pages of [`Self::pages`]: a power of two.
+    pub fn page_size(&self) -> usize {
+        self.page_size
     }
 
     /// The DMA address of each page that the memory touches, in order.
@@ -61,8 +79,8 @@ impl Umem {
         let mut address = 0;
         // SAFETY: `raw` is valid by the type's invariants, and neither function changes it.
         let count = unsafe {
-            sys::rdma_umem_block_iter_start(&mut iter, self.raw.as_ptr(), PAGE_SIZE);
-            sys::ib_umem_num_dma_blocks(self.raw.as_ptr(), PAGE_SIZE)
+            sys::rdma_umem_block_iter_start(&mut iter, self.raw.as_ptr(), self.page_size);
+            sys::ib_umem_num_dma_blocks(self.raw.as_ptr(), self.page_size)
         };
         (0..count).map(move |_| {
             // SAFETY: `iter` walks the scatter list of the memory that the result borrows.

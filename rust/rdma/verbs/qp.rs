@@ -23,7 +23,7 @@ use kernel::{
 };
 
 /// The sizes of a queue pair. The fields are those of `struct ib_qp_cap`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[expect(missing_docs)]
 pub struct Capacity {
     pub max_send_wr: u32,
@@ -54,10 +54,11 @@ impl Capacity {
 }
 
 /// The state of a queue pair. The values are those of `enum ib_qp_state`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(u32)]
 #[expect(missing_docs)]
 pub enum State {
+    #[default]
     Reset = sys::IB_QPS_RESET,
     Init = sys::IB_QPS_INIT,
     ReadyToReceive = sys::IB_QPS_RTR,
@@ -116,11 +117,18 @@ pub struct Change {
 }
 
 /// What a queue pair tells about itself.
+#[derive(Default)]
 pub struct Attributes {
     /// Its number, unique on the device.
     pub number: u32,
     /// Its state.
     pub state: State,
+    /// What a peer may do, as the consumer has set it.
+    pub access: Access,
+    /// How many of its own RDMA reads may be outstanding: `max_rd_atomic`.
+    pub outgoing_reads: u32,
+    /// How many of its peer's may be: `max_dest_rd_atomic`.
+    pub incoming_reads: u32,
     /// The sizes of its queues.
     pub capacity: Capacity,
     /// Every request counts as signalled.
@@ -144,7 +152,7 @@ pub struct Attributes {
 ///         Ok(Self(new.capacity))
 ///     }
 ///     fn attributes(&self) -> Attributes {
-///         Attributes { number: 2, state: State::Reset, capacity: self.0, signal_all: false }
+///         Attributes { number: 2, capacity: self.0, ..Default::default() }
 ///     }
 ///     fn modify(&self, _: Change) -> Result { Err(EINVAL) }
 ///     fn post_send(&self, _: &mut Chain<SendRequest<D>>) -> Result { Err(EINVAL) }

@@ -93,9 +93,15 @@ pub struct MemWrite {
 }
 
 impl MemWrite {
-    /// The size of a request that carries one [`UNIT`].
-    pub const ONE_UNIT_LEN: usize =
-        (size_of::<UlpMemIo>() + size_of::<UlptxIdata>() + UNIT).next_multiple_of(LEN16_UNIT);
+    /// The size of a request from [`Self::dsgl`].
+    pub const DSGL_LEN: usize = size_of::<UlpMemIo>() + size_of::<UlptxSgl>();
+
+    /// Returns the size of a request from [`Self::immediate`] that carries `len` bytes.
+    pub fn immediate_len(len: usize) -> usize {
+        const HEADERS: usize = size_of::<UlpMemIo>() + size_of::<UlptxIdata>();
+        let data = len.min(MAX_IMMEDIATE).next_multiple_of(UNIT);
+        HEADERS.saturating_add(data).next_multiple_of(LEN16_UNIT)
+    }
 
     /// The start of a write of `len` bytes, in a request that has `following` more bytes.
     fn ulp_mem_io(self, cmd_flags: u32, len: usize, following: usize) -> UlpMemIo {

@@ -2,8 +2,8 @@
 /*
  * usage: regwaits BYTES...
  *
- * Registers and releases so much memory. Prints for each size how often it has
- * slept in the registration, and how often in the release.
+ * Registers and releases so much memory, on base pages. Prints for each size how
+ * often it has slept in the registration, and how often in the release.
  */
 
 #include <err.h>
@@ -26,12 +26,14 @@ static long sleeps(void)
 static void measure(struct ibv_pd *pd, size_t size)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	long start, registered;
 	struct ibv_mr *mr;
 
 	if (memory == MAP_FAILED)
 		err(1, "mmap");
+	if (madvise(memory, size, MADV_NOHUGEPAGE) || madvise(memory, size, MADV_POPULATE_WRITE))
+		err(1, "madvise");
 	start = sleeps();
 	mr = ibv_reg_mr(pd, memory, size, IBV_ACCESS_LOCAL_WRITE);
 	registered = sleeps();

@@ -56,7 +56,8 @@ impl Rig {
         let object = Arc::new(0, GFP_KERNEL)?;
         self.firmware
             .request("a test")?
-            .release(object.clone(), send);
+            .release(object.clone(), send)
+            .finish();
         Ok(object)
     }
 }

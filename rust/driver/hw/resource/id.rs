@@ -2,7 +2,10 @@
 
 //! Pools of ids, such as PDIDs and stag indices. Each has a spinlock that any context may take.
 
-use crate::hw::stats::Usage;
+use crate::hw::{
+    releases::Releases,
+    stats::Usage, //
+};
 use abstractions::{
     new_lock,
     random,
@@ -89,6 +92,7 @@ impl Indices {
 #[pin_data]
 pub(crate) struct IdPool {
     first: u32,
+    capacity: u32,
     /// What one id counts for in `usage`.
     weight: u32,
     order: Order,
@@ -104,6 +108,7 @@ impl IdPool {
         let indices = Indices::new(ids.len())?;
         let pool = pin_init!(Self {
             first: ids.start,
+            capacity: ids.end.saturating_sub(ids.start),
             weight,
             order,
             usage: Usage::new(total),
@@ -113,14 +118,30 @@ impl IdPool {
     }
 
     pub(crate) fn take(self: &Arc<Self>) -> Result<Id> {
+        self.try_take().ok_or_else(|| self.usage.refuse())
+    }
+
+    /// Takes an id, if need be one that is only waiting for `releases`. It may sleep.
+    pub(crate) fn take_after(self: &Arc<Self>, releases: &Releases) -> Result<Id> {
+        let id = releases.retry(|| self.try_take());
+        id.ok_or_else(|| self.usage.refuse())
+    }
+
+    /// Takes an id if one is free. A failure is not counted.
+    pub(super) fn try_take(self: &Arc<Self>) -> Option<Id> {
         let gap = match self.order {
             Order::Rotating => 0,
             Order::Scattered => random::u32() as usize % MAX_GAP,
         };
-        let index = self.indices.lock().take(gap);
-        let index = self.usage.count(index, self.weight)?;
+        let index = self.indices.lock().take(gap)?;
+        self.usage.take(self.weight);
         let pool = self.clone();
-        Ok(Id { index, pool })
+        Some(Id { index, pool })
+    }
+
+    /// Returns the number of ids, free or not.
+    pub(crate) fn capacity(&self) -> u32 {
+        self.capacity
     }
 
     /// Tells whether more than half of the ids could be taken now.

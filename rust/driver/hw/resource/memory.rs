@@ -2,7 +2,10 @@
 
 //! Pools of the adapter's own memory, for PBLs, RQTs and on-chip queues. They need no lock of ours.
 
-use crate::hw::stats::Usage;
+use crate::hw::{
+    releases::Releases,
+    stats::Usage, //
+};
 use abstractions::gen_pool;
 use cxgb4::Region;
 use kernel::{
@@ -14,27 +17,44 @@ use kernel::{
 pub(crate) struct MemoryPool {
     addresses: Arc<gen_pool::GenPool>,
     granule: u32,
+    capacity: u32,
     pub(super) usage: Usage,
 }
 
 impl MemoryPool {
-    /// Creates a pool that hands out `region` in multiples of 2^`order` bytes.
-    pub(super) fn new(region: Region, total: u32, order: u8) -> Result<Arc<Self>> {
+    /// Creates a pool that hands out `region` in multiples of `granule`, a power of two.
+    pub(super) fn new(region: Region, total: u32, granule: u32) -> Result<Arc<Self>> {
+        let order: u8 = granule.trailing_zeros().try_into()?;
         let pool = Self {
             addresses: gen_pool::GenPool::new(region.start, region.size, order)?,
-            granule: 1 << order,
+            granule,
+            capacity: (region.size >> order) << order,
             usage: Usage::new(total),
         };
         Ok(Arc::new(pool, GFP_KERNEL)?)
     }
 
     pub(crate) fn take(self: &Arc<Self>, bytes: u32) -> Result<Range> {
-        let size = bytes.checked_next_multiple_of(self.granule);
-        let range = size.and_then(|size| self.addresses.alloc(size));
-        let size = size.unwrap_or(0);
+        self.try_take(bytes).ok_or_else(|| self.usage.refuse())
+    }
+
+    /// Takes memory, if need be some that is only waiting for `releases`. It may sleep.
+    pub(crate) fn take_after(self: &Arc<Self>, bytes: u32, releases: &Releases) -> Result<Range> {
+        let range = releases.retry(|| self.try_take(bytes));
+        range.ok_or_else(|| self.usage.refuse())
+    }
+
+    fn try_take(self: &Arc<Self>, bytes: u32) -> Option<Range> {
+        let size = bytes.checked_next_multiple_of(self.granule)?;
+        let range = self.addresses.alloc(size)?;
+        self.usage.take(size);
         let pool = self.clone();
-        let range = self.usage.count(range, size)?;
-        Ok(Range { range, size, pool })
+        Some(Range { range, size, pool })
+    }
+
+    /// Returns the most bytes that can be in use at a time.
+    pub(crate) fn capacity(&self) -> u32 {
+        self.capacity
     }
 }
 

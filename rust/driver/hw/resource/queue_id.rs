@@ -24,6 +24,7 @@ use super::id::{
     Id,
     IdPool, //
 };
+use crate::hw::releases::Releases;
 use abstractions::{
     new_lock,
     sync::SpinLockIrq, //
@@ -256,13 +257,13 @@ impl QueueIds {
     }
 
     /// Takes the id of a send or receive queue. It may sleep.
-    pub(crate) fn qp(self: &Arc<Self>) -> Result<QueueId> {
-        self.take(QueueKind::Egress)
+    pub(crate) fn qp(self: &Arc<Self>, releases: &Releases) -> Result<QueueId> {
+        self.take(QueueKind::Egress, releases)
     }
 
     /// Takes the id of a completion queue. It may sleep.
-    pub(crate) fn cq(self: &Arc<Self>) -> Result<QueueId> {
-        self.take(QueueKind::Ingress)
+    pub(crate) fn cq(self: &Arc<Self>, releases: &Releases) -> Result<QueueId> {
+        self.take(QueueKind::Ingress, releases)
     }
 
     /// Tells whether to take another page although an id is free, so that the id can rest longer.
@@ -283,18 +284,14 @@ impl QueueIds {
             return false;
         }
         if pages.reserve.is_none() {
-            pages.reserve = reserves.take().ok();
+            pages.reserve = reserves.try_take();
         }
         pages.reserve.is_some()
     }
 
-    fn take(self: &Arc<Self>, kind: QueueKind) -> Result<QueueId> {
-        let fresh = self.prefers_new_page(kind).then(|| self.add_page(kind));
-        let found = fresh.transpose()?.or_else(|| self.pages.lock().take(kind));
-        let (first, index) = match found {
-            Some(found) => found,
-            None => self.add_page(kind)?,
-        };
+    fn take(self: &Arc<Self>, kind: QueueKind, releases: &Releases) -> Result<QueueId> {
+        let found = releases.retry(|| self.try_take(kind).transpose());
+        let (first, index) = found.ok_or_else(|| self.source.usage.refuse())??;
         Ok(QueueId {
             first,
             index,
@@ -303,9 +300,19 @@ impl QueueIds {
         })
     }
 
-    /// Takes another page from the device, and an index in it.
-    fn add_page(&self, kind: QueueKind) -> Result<(u32, u32)> {
-        let number = self.source.take()?;
+    /// Returns a page's first id and an index in that page, or `None` if no id is free.
+    fn try_take(&self, kind: QueueKind) -> Result<Option<(u32, u32)>> {
+        if !self.prefers_new_page(kind) {
+            if let Some(found) = self.pages.lock().take(kind) {
+                return Ok(Some(found));
+            }
+        }
+        let page = self.source.try_take();
+        page.map(|number| self.add_page(number, kind)).transpose()
+    }
+
+    /// Adds a page of the device's, and takes an index in it.
+    fn add_page(&self, number: Id, kind: QueueKind) -> Result<(u32, u32)> {
         let first = number.get().checked_mul(self.per_page).ok_or(EINVAL)?;
         let ids = PerKind::new(|| PageIds::new(self.per_page))?;
         let node = RBTreeNode::new(first, Page { number, ids }, GFP_KERNEL)?;

@@ -24,10 +24,8 @@ impl Rqt {
     pub(crate) fn new(hw: &Hw, entries: u16) -> Result<(Self, resource::Range)> {
         let entries = u32::from(entries).max(queue::MIN_RQT_ENTRIES);
         let entries = entries.next_power_of_two();
-        let range = hw
-            .resources
-            .rqt
-            .take(entries.checked_mul(resource::RQT_ENTRY).ok_or(E2BIG)?)?;
+        let bytes = entries.checked_mul(resource::RQT_ENTRY).ok_or(E2BIG)?;
+        let range = hw.resources.rqt.take_after(bytes, &hw.releases)?;
         let address = range.address();
         let start = hw.adapter.info().rq.start;
         let rqt = Self {

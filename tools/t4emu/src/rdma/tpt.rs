@@ -7,6 +7,7 @@ use super::{Fault, Outcome, ensure};
 use crate::bytes::{Fields, bit, bits, put};
 use crate::memory::Memory;
 use crate::profile::holds;
+use crate::rules::violation;
 
 pub const ENTRY: usize = 32;
 
@@ -150,6 +151,10 @@ impl Domain {
         while left > 0 {
             let len = left.min(page - offset % page);
             let start = memory.card.be64(entry.pages(memory, offset / page, 8)?);
+            if start % page != 0 {
+                let broken = violation!(Dma, "a page of {page} bytes starts at {start:#x}");
+                return Err(broken.into());
+            }
             pieces.push((start.saturating_add(offset % page), len as usize));
             offset += len;
             left -= len;

@@ -2,12 +2,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """What runs out or fails gives an error, is counted, and leaves the device usable."""
 
-import ctypes
-import mmap
 import os
 from errno import E2BIG, EINVAL, EIO, ENOMEM
 
-from lib import adapter, cm, commands, driver, kernel, queues, util, verbs
+from lib import adapter, cm, commands, driver, kernel, memory, queues, util, verbs
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.util import check, cleanup, equal, fails_with, settles
@@ -69,8 +67,7 @@ def stags():
 @case("page lists", ours=True, seconds=900)
 def page_lists():
     pd, size = Pd(USER), 128 << 20
-    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    address = memory.base_pages(size)
     exhaust("PBLMEM", USER, lambda: pd.owner.user.reg_mr(pd.handle, address, size, Access.NONE)[0])
 
 
@@ -128,19 +125,6 @@ def read_depth():
     exchange(*verbs.connect(Qp(USER), Qp(USER), depth))
 
 
-@for_both("queues that are too large are refused")
-def too_large(kind):
-    pd, cq = Pd(kind), Cq(kind)
-    for shape in QpShape(1 << 14, 1), QpShape(1, 1 << 14):
-        with fails_with(E2BIG, f"making a QP of {shape}"):
-            Qp(kind, shape, pd=pd, cq=cq)
-    with fails_with(EINVAL, "making a QP with too much inline data"):
-        Qp(kind, QpShape(inline=281), pd=pd, cq=cq)
-    for entries, vector in (65519, 0), (1, 1000):
-        with fails_with(EINVAL, f"making a CQ of {entries} entries on vector {vector}"):
-            Cq(kind, entries, vector)
-
-
 @case("a verb that is refused for a limit says which", ours=True)
 def limit_named():
     kernel.wait_for_room_in_log()
@@ -156,22 +140,20 @@ def limit_named():
     log.expect(r"iw_cxgb4: refused a request for 16384: max_send_wr is \d+$")
 
 
-@case("user: registering fails while the adapter refuses the page list", USER, [])
-@case("user: registering fails while the adapter refuses the entry", USER, ["ok"])
-@case("kernel: registering fails while the adapter refuses the entry", KERNEL, [])
-def refused_writes(kind, answers):
+@for_both("registering fails while the adapter refuses")
+def refused_writes(kind):
     a, b = pair(kind)
-    memory = a.buffer(3 * PAGE)
+    span = a.buffer(3 * PAGE)
 
     def used():
         return [driver.stats()[pool][CURRENT] for pool in ("TPTMEM", "PBLMEM")]
 
     before = used()
     for _ in range(20):
-        t4ctl("reply", "mem-write", *answers, "EIO")
+        t4ctl("reply", "mem-write", "EIO")
         with fails_with(EIO, "registering"):
             if kind == USER:
-                a.owner.user.reg_mr(a.pd.handle, memory.start, 3 * PAGE, Access.ALL)
+                a.owner.user.reg_mr(a.pd.handle, span.start, 3 * PAGE, Access.ALL)
             else:
                 a.owner.kernel.alloc_mr(a.pd.handle, 3)
         equal(used(), before, "TPTMEM and PBLMEM in use")

@@ -11,6 +11,7 @@ from errno import ENOMEM
 from lib import adapter, queues, verbs
 from lib.ktap import case, main, note
 from lib.util import (
+    IOMMU,
     KERNEL_ARGS,
     check,
     cleanup,
@@ -25,7 +26,6 @@ from lib.util import (
 from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Srq, consumer, exchange, for_both, pair, same
 from lib.work import PAGE, Access, QpShape
 
-IOMMU = bool(os.environ.get("T4_IOMMU"))
 TWO_NODES = int(os.environ.get("T4_CPUS", 0)) >= 4
 BOUNCING = "swiotlb=force" in KERNEL_ARGS
 CMA = any(argument.startswith("cma=") for argument in KERNEL_ARGS)

@@ -41,6 +41,8 @@ MASKS = (
     (r"\b(ep|cm_id|qp) ([0-9a-f]{16})", r"\1 *"),
     # Stags: a region's index, and the key of a read's sink in its completion.
     (r"(drv_idx|drv_wrid_hi) 0x[1-9a-f][0-9a-f]*", r"\1 *"),
+    # limits.py tests this.
+    (r"(max_mr_size:\s+)0x[0-9a-f]+", r"\1*"),
     (r"^\d+: cxgb4_0", "*: cxgb4_0"),
     (r"\b[3-6]\d{4}(?=/\d|->| |$)(?<=[:/]\d{5})", "PORT"),
 )
@@ -111,7 +113,8 @@ def as_intended(views):
     """Gives the C driver's views the differences that ours has on purpose."""
     views["rdma dev"] = views["rdma dev"].replace("MEM_WINDOW, ", "")
     info = views["ibv_devinfo -v"].replace("\t" * 5 + "MEM_WINDOW\n", "")
-    views["ibv_devinfo -v"] = re.sub(r"(device_cap_flags.*0x0*2)2", r"\g<1>0", info)
+    info = re.sub(r"(device_cap_flags.*0x0*2)2", r"\g<1>0", info)
+    views["ibv_devinfo -v"] = re.sub(r"(max_pd:\s+)65536", r"\g<1>65535", info)
 
 
 def record(name):

@@ -11,11 +11,10 @@ from errno import ENOMEM
 
 from lib import adapter, driver, queues, verbs
 from lib.ktap import case, main
-from lib.util import DEVICE, Failure, check, equal, fails_with, run
+from lib.util import CARD, DEVICE, Failure, check, equal, fails_with, run
 from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Span, connect, exchange, for_both, pair, read, same
 from lib.work import PAGE, Access, QpShape
 
-CARD = os.environ.get("T4_CARD")
 STATUS_PAGE = int(os.environ.get("T4_STATUS_PAGE") or 64)
 QUEUES_PER_PAGE = int(os.environ.get("T4_QUEUES_PER_PAGE") or 0)
 

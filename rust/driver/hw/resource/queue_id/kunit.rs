@@ -11,9 +11,16 @@ mod tests {
         QueueId,
         QueueIds, //
     };
-    use crate::hw::resource::id::{
-        IdPool,
-        Order, //
+    use crate::hw::{
+        releases::Releases,
+        resource::id::{
+            IdPool,
+            Order, //
+        }, //
+    };
+    use abstractions::workqueue::{
+        Reclaim,
+        Workqueue, //
     };
     use cxgb4::QueueKind;
     use kernel::{
@@ -21,15 +28,20 @@ mod tests {
         sync::Arc, //
     };
 
+    fn take_qp(owner: &Arc<QueueIds>) -> Result<QueueId> {
+        let queue = Workqueue::new(c"iw_cxgb4_test", Reclaim::NotNeeded)?;
+        owner.qp(&Releases::new(queue.handle())?)
+    }
+
     /// Two tasks that both find no room each add a page.
     #[test]
     fn a_page_that_was_added_needlessly_is_given_back() -> Result {
         let pool = IdPool::new(0..2, 8, 4, Order::Rotating)?;
         let owner = QueueIds::new(pool.clone(), 4, Holder::Kernel)?;
-        let kept = owner.qp()?;
+        let kept = take_qp(&owner)?;
         let kind = QueueKind::Egress;
 
-        let (first, index) = owner.add_page(kind)?;
+        let (first, index) = owner.add_page(pool.take()?, kind)?;
         assert!(pool.take().is_err());
         drop(QueueId {
             first,
@@ -60,7 +72,7 @@ mod tests {
     /// Returns how many pages a user holds after making and destroying one queue many times.
     fn churn(user: &Arc<QueueIds>) -> Result<usize> {
         for _ in 0..100 {
-            drop(user.qp()?);
+            drop(take_qp(user)?);
         }
         Ok(user.pages.lock().count)
     }

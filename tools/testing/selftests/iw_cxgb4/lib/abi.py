@@ -27,6 +27,7 @@ from typing import Any
 
 IBV_QPT_RC = 2
 IBV_QP_STATE = 1
+IBV_QP_ACCESS_FLAGS = 8
 IBV_SRQ_LIMIT = 2
 IBV_WC_WITH_INV = 8
 RDMA_PS_TCP = 0x106
@@ -89,8 +90,21 @@ ibv_context = _struct(
     "ibv_context",
     (c_void_p, "device"),
     (ibv_context_ops, "ops"),
-    (c_int, "cmd_fd async_fd"),
+    (c_int, "cmd_fd async_fd num_comp_vectors"),
     leading=True,
+)
+ibv_device_attr = _struct(
+    "ibv_device_attr",
+    (c_uint8 * 64, "fw_ver"),
+    (c_uint64, "node_guid sys_image_guid max_mr_size page_size_cap"),
+    (c_uint32, "vendor_id vendor_part_id hw_ver"),
+    (c_int, "max_qp max_qp_wr device_cap_flags max_sge max_sge_rd max_cq max_cqe max_mr max_pd"),
+    (c_int, "max_qp_rd_atom max_ee_rd_atom max_res_rd_atom max_qp_init_rd_atom"),
+    (c_int, "max_ee_init_rd_atom atomic_cap max_ee max_rdd max_mw max_raw_ipv6_qp max_raw_ethy_qp"),
+    (c_int, "max_mcast_grp max_mcast_qp_attach max_total_mcast_qp_attach max_ah max_fmr"),
+    (c_int, "max_map_per_fmr max_srq max_srq_wr max_srq_sge"),
+    (c_uint16, "max_pkeys"),
+    (c_uint8, "local_ca_ack_delay phys_port_cnt"),
 )
 ibv_comp_channel = _struct("ibv_comp_channel", (c_void_p, "context"), (c_int, "fd refcnt"))
 ibv_async_event = _struct("ibv_async_event", (c_void_p, "element"), (c_int, "event_type"))

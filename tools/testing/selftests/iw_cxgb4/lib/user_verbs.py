@@ -90,6 +90,7 @@ class UserVerbs:
         context = abi.ibv_context.from_address(self._context)
         self.command_fd: int = context.cmd_fd
         self._async_fd: int = context.async_fd
+        self.vectors: int = context.num_comp_vectors
         self._ops = context.ops
         self._channel = _make("ibv_create_comp_channel", self._context)
         self._destructors: dict[int, str] = {}
@@ -103,10 +104,13 @@ class UserVerbs:
 
     def close(self) -> None:
         """Closing the device alone would free nothing, as the doorbells' mappings hold its file."""
+        self.destroy_all()
+        _do("ibv_close_device", self._context)
+
+    def destroy_all(self) -> None:
         self.events()
         for handle in reversed(list(self._destructors)):
             self.destroy(handle)
-        _do("ibv_close_device", self._context)
 
     def get(self, address: int, length: int) -> bytes:
         return ctypes.string_at(address, length)
@@ -133,6 +137,11 @@ class UserVerbs:
         _do(self._destructors[handle], handle)
         del self._destructors[handle]
 
+    def query_device(self) -> Any:
+        attributes = abi.ibv_device_attr()
+        _do("ibv_query_device", self._context, byref(attributes))
+        return attributes
+
     def alloc_bare_pd(self) -> int:
         return self._create("ibv_alloc_pd", "ibv_dealloc_pd", self._context)
 
@@ -142,6 +151,12 @@ class UserVerbs:
 
     def reg_mr(self, pd: int, address: int, length: int, access: Access) -> tuple[int, int]:
         mr = self._create("ibv_reg_mr", "ibv_dereg_mr", pd, address, length, int(access))
+        return mr, abi.ibv_mr.from_address(mr).rkey
+
+    def reg_mr_iova(self, pd: int, address: int, length: int, iova: int) -> tuple[int, int]:
+        """A region that allows everything, and whose first byte is named iova."""
+        arguments = pd, address, length, iova, int(Access.ALL)
+        mr = self._create("ibv_reg_mr_iova", "ibv_dereg_mr", *arguments)
         return mr, abi.ibv_mr.from_address(mr).rkey
 
     def create_cq(self, entries: int, vector: int = 0) -> tuple[int, int]:
@@ -179,10 +194,18 @@ class UserVerbs:
     def modify_qp(self, qp: int, state: int) -> None:
         _do("ibv_modify_qp", qp, byref(abi.ibv_qp_attr(qp_state=state)), abi.IBV_QP_STATE)
 
+    def set_qp_access(self, qp: int, access: Access) -> None:
+        attributes = abi.ibv_qp_attr(qp_access_flags=access)
+        _do("ibv_modify_qp", qp, byref(attributes), abi.IBV_QP_ACCESS_FLAGS)
+
+    def qp_attributes(self, qp: int) -> tuple[Any, Any]:
+        """The ibv_qp_attr and the ibv_qp_init_attr."""
+        current, initial = abi.ibv_qp_attr(), abi.ibv_qp_init_attr()
+        _do("ibv_query_qp", qp, byref(current), abi.IBV_QP_STATE, byref(initial))
+        return current, initial
+
     def query_qp(self, qp: int) -> int:
-        attributes = abi.ibv_qp_attr()
-        _do("ibv_query_qp", qp, byref(attributes), abi.IBV_QP_STATE, byref(abi.ibv_qp_init_attr()))
-        return int(attributes.qp_state)
+        return int(self.qp_attributes(qp)[0].qp_state)
 
     def post_send(self, qp: int, requests: Sequence[Request]) -> None:
         chain = _chain(abi.ibv_send_wr, requests)

@@ -23,6 +23,8 @@ EMULATOR_ARGS = os.environ.get("T4_EMULATOR_ARGS", "").split()
 FW_OFFLOAD = bool(os.environ.get("T4_FW_OFFLOAD"))
 SIW = bool(os.environ.get("T4_SIW"))
 VENDOR = os.environ.get("T4_PROFILE") == "vendor"
+CARD = os.environ.get("T4_CARD", "")
+IOMMU = bool(os.environ.get("T4_IOMMU"))
 PORTS = int(os.environ.get("T4_PORTS", 2))
 
 # By port of the adapter.

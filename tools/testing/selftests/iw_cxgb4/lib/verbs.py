@@ -204,9 +204,9 @@ class Cq:
 
 
 class Srq:
-    def __init__(self, pd: Pd, depth: int = 15) -> None:
+    def __init__(self, pd: Pd, depth: int = 15, sges: int = MAX_RECEIVE_SGES) -> None:
         self.pd = pd
-        self.handle, self.depth = pd.owner.verbs.create_srq(pd.handle, depth, MAX_RECEIVE_SGES)
+        self.handle, self.depth = pd.owner.verbs.create_srq(pd.handle, depth, sges)
 
     def receive(self, length: int) -> Span:
         span = self.pd.buffer(length)
@@ -282,10 +282,13 @@ class BareId(cm.Id):
         """Makes none: the caller brings its own QP, by number."""
 
 
-def offer(function: str, id_: cm.Id, qp: Qp, depth: int, data: bytes | None = None) -> None:
-    """Calls rdma_connect or rdma_accept with the QP's number."""
+def offer(
+    function: str, id_: cm.Id, qp: Qp, depth: int, data: bytes | None = None, outgoing: int = 0
+) -> None:
+    """Calls rdma_connect or rdma_accept with the QP's number. depth is the IRD, and the ORD too
+    unless outgoing is given."""
     qp.id = id_
-    parameters = cm.parameters(data, depth, depth, qp.number)
+    parameters = cm.parameters(data, depth, outgoing or depth, qp.number)
     if getattr(cm.library(), function)(id_.handle, ctypes.byref(parameters)):
         raise OSError(ctypes.get_errno(), function)
 

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Waits for the firmware's reply to the reset of a CQ or an SRQ, in place of the verb that
+//! destroys it.
+//!
+//! The queue's ids and memory stay in use until the reply. So whoever finds a pool empty waits for
+//! the releases that are under way, and tries again. All of this runs in tasks.
+
+use super::{
+    firmware::Release,
+    stats::Counter, //
+};
+use abstractions::workqueue;
+use kernel::{
+    impl_has_work,
+    new_work,
+    prelude::*,
+    sync::Arc,
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
+};
+
+/// About the most releases that are awaited by workers at a time. Each takes a thread, and keeps an
+/// id that makes its user's context take more. Beyond this, verbs wait for their own.
+const MAX_PENDING: u64 = 16;
+
+/// A release that counts as pending. Whoever drops it waits for the reply.
+struct Pending {
+    release: Option<Release>,
+    count: Arc<Counter>,
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if let Some(release) = self.release.take() {
+            release.finish();
+        }
+        self.count.reduce();
+    }
+}
+
+/// Has a worker drop a [`Pending`].
+#[pin_data]
+struct ReleaseWork {
+    pending: Pending,
+    #[pin]
+    work: Work<Self>,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for ReleaseWork { self.work }
+}
+
+impl WorkItem for ReleaseWork {
+    type Pointer = Pin<KBox<Self>>;
+
+    fn run(_this: Pin<KBox<Self>>) {}
+}
+
+/// The releases of a device that workers are waiting for.
+pub(crate) struct Releases {
+    queue: workqueue::Handle,
+    pending: Arc<Counter>,
+}
+
+impl Releases {
+    /// The workers run on `queue`. Once that has been shut down, verbs finish their own releases.
+    pub(crate) fn new(queue: &workqueue::Handle) -> Result<Self> {
+        Ok(Self {
+            queue: queue.clone(),
+            pending: Arc::new(Counter::default(), GFP_KERNEL)?,
+        })
+    }
+
+    /// Has a worker finish `release`. If too many are pending, or memory is short, the caller does.
+    pub(crate) fn finish_later(&self, release: Release) {
+        if self.pending.get() >= MAX_PENDING {
+            return release.finish();
+        }
+        self.pending.bump();
+        let pending = Pending {
+            release: Some(release),
+            count: self.pending.clone(),
+        };
+        let work = pin_init!(ReleaseWork {
+            pending,
+            work <- new_work!("ReleaseWork::work"),
+        });
+        if let Ok(work) = KBox::pin_init(work, GFP_KERNEL) {
+            self.queue.enqueue(work);
+        }
+    }
+
+    /// Sleeps until the releases that are pending now have ended.
+    #[cold]
+    pub(crate) fn flush(&self) {
+        self.queue.flush();
+    }
+
+    /// Calls `take`. If that finds nothing, it is called again after [`Self::flush`].
+    pub(crate) fn retry<T>(&self, take: impl Fn() -> Option<T>) -> Option<T> {
+        take().or_else(|| {
+            self.flush();
+            take()
+        })
+    }
+}

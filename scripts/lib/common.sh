@@ -4,7 +4,9 @@
 # Locations and helpers shared by the scripts. Source it; do not run it.
 
 # The series of Linux that the driver supports, the newest first.
-KERNEL_SERIES=(7.3 7.2)
+KERNEL_SERIES=(7.3 7.2 7.0)
+# Those of which Debian has kept only the source package. They are used only when they are named.
+SOURCE_ONLY_SERIES=(7.0)
 # The release of Debian whose backports have them.
 DEBIAN_SUITE=trixie
 # KASAN with Rust needs clang, so the debug kernel is built with LLVM=-19.
@@ -25,9 +27,14 @@ die() {
 	exit 1
 }
 
-# is_built_here FLAVOUR: the kernel is configured by scripts/config, not by Debian.
+# is_source_only SERIES
+is_source_only() {
+	[[ " ${SOURCE_ONLY_SERIES[*]} " = *" $1 "* ]]
+}
+
+# is_built_here FLAVOUR SERIES: the kernel is configured by scripts/config, not by Debian.
 is_built_here() {
-	[[ $1 =~ ^(debug|debug-rt|kcsan)$ ]]
+	[[ $1 =~ ^(debug|debug-rt|kcsan)$ ]] || is_source_only "$2"
 }
 
 # at_least VERSION OTHER

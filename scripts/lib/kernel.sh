@@ -11,7 +11,10 @@ parse_kernel() {
 	flavour=${BASH_REMATCH[1]} arch=${BASH_REMATCH[2]#-} series=${BASH_REMATCH[3]#-}
 	: "${arch:=amd64}"
 	[ "$flavour-$arch" != 16k-amd64 ] || die "only arm64 has a kernel with pages of 16 KiB"
-	! is_built_here "$flavour" || [ "$arch" = amd64 ] || die "the $flavour kernel is for x86-64 only"
+	! is_built_here "$flavour" "$series" || [ "$arch" = amd64 ] ||
+		die "the kernel $1 is built here, and for x86-64 only"
+	[ "$flavour" != rt ] || ! is_source_only "$series" ||
+		die "Debian has no real-time kernel of Linux $series"
 }
 
 # source_version SERIES: the newest in the lists; fails if there is none.
@@ -20,9 +23,10 @@ source_version() {
 		sed -n 's/^Version: //p' | sort -V | tail -n 1 | grep .
 }
 
-# has_series SERIES: in the cache or on the mirror. The mirror is not asked again
-# about one that it lacked when it was last asked.
+# has_series SERIES: Debian's kernel is in the cache or on the mirror. The mirror is not
+# asked again about one that it lacked when it was last asked.
 has_series() {
+	! is_source_only "$1" || return
 	[ ! -d "$CACHE/linux-$1" ] || return 0
 	[ ! -e "$CACHE/apt-amd64/updated" ] || source_version "$1" >/dev/null || return
 	step "Looking for Linux $1" update_lists amd64
@@ -54,13 +58,35 @@ download_source() {
 	mv "$dir" "$DOWNLOAD"
 }
 
+# source_archive DIR apt-get|apt-cache ARG...: for the source packages of the backports.
+source_archive() {
+	in_root "$2" -q -o "Dir::Etc::SourceList=$1/sources.list" -o Dir::Etc::SourceParts=- \
+		-o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1" -o APT::Sandbox::User=root "${@:3}"
+}
+
+download_source_package() (
+	local dir=$DOWNLOAD.new apt=$DOWNLOAD.new/apt version
+	rm -rf "$dir" && mkdir -p "$apt/lists/partial" && cd "$apt" || return
+	sed 's/^deb /deb-src /' "$ROOT/etc/apt/sources.list.d/backports.list" >sources.list
+	source_archive "$apt" apt-get --error-on=any update || return
+	version=$(source_archive "$apt" apt-cache showsrc linux | sed -n 's/^Version: //p' |
+		grep "^${series/./\\.}\." | sort -V | tail -n 1) ||
+		die "the source of Linux $series has left $DEBIAN_SUITE-backports, and Debian has no other"
+	source_archive "$apt" apt-get source "linux=$version" &&
+		mv "linux-${version%%-*}" "$dir/source" && cd "$CACHE" && rm -r "$apt" &&
+		echo "${version%%-*}-amd64" >"$dir/release" &&
+		mv "$dir" "$DOWNLOAD"
+)
+
 # Sets DOWNLOAD. That stays at one release; remove it to take the newest.
 setup_source() {
+	local download=download_source
 	choose_series
+	! is_source_only "$series" || download=download_source_package
 	DOWNLOAD=$CACHE/linux-$series
 	(
 		lock "source-$series"
-		[ -d "$DOWNLOAD" ] || step "Downloading Linux $series" download_source
+		[ -d "$DOWNLOAD" ] || step "Downloading Linux $series" "$download"
 	)
 }
 
@@ -136,10 +162,10 @@ setup_kernel() {
 	rt) release=${release%amd64}rt-$arch ;;
 	16k) release=${release%amd64}arm64-16k ;;
 	esac
-	if is_built_here "$flavour"; then
+	if is_built_here "$flavour" "$series"; then
 		sum=$(kernel_options "$flavour" | sha256sum)
 		dir=$CACHE/$flavour-$release-${sum:0:8}
-		lock "$flavour"
+		lock "$flavour-$release"
 		[ -f "$dir/release" ] ||
 			step "Building the $flavour kernel (about 20 minutes)" build_whole "$dir"
 	else

@@ -5,6 +5,7 @@
 use super::driver::{Driver, ENTRIES, End, Ring, sized};
 use crate::bytes::{Builder, Fields, bits};
 use crate::rdma::cqe::{opcode, status};
+use crate::rules::Rule;
 
 pub const PD: u32 = 5;
 /// Every region has three pages, which lie in memory in the opposite order. It starts here.
@@ -217,6 +218,16 @@ fn data_moves_across_pages_and_segments() {
         assert_eq!(pair.contents(0x101), pair.contents(0x202));
         assert_eq!(pair.completions(0), [(opcode, status::SUCCESS)]);
     }
+}
+
+#[test]
+fn a_page_must_start_at_a_multiple_of_its_size() {
+    let mut pair = Pair::new();
+    let misplaced = (pages(0x202)[0] + 64).to_be_bytes();
+    pair.driver
+        .write_memory(0x40_0000 + 2 * 32, &misplaced.repeat(4));
+    pair.write(0x202, START, 8);
+    assert_eq!(pair.driver.complaints(), [Rule::Dma]);
 }
 
 #[test]

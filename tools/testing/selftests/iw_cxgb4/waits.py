@@ -34,7 +34,8 @@ def sleeps_in(call, function):
 
     def sleeping():
         check(call.is_alive(), "the call has returned")
-        return function in util.read(f"/proc/self/task/{call.native_id}/stack")
+        task = f"/proc/self/task/{call.native_id}"
+        return "State:\tD" in util.read(f"{task}/status") and function in util.read(f"{task}/stack")
 
     wait_for(sleeping, f"the call to sleep in {function}")
 
@@ -192,7 +193,7 @@ def room_for_opens(threads):
     calls = []
     for _ in range(threads):
         calls.append(Call(lambda: pd.owner.user.reg_mr(pd.handle, start, size, Access.ALL)))
-        sleeps_in(calls[-1], "wait_for_completion")
+        sleeps_in(calls[-1], "reg_mr")
     equal(control_queue_stops(), stops, "times that the control queue was full")
     t4ctl("stall", "ctrl", "off")
     for call in calls:

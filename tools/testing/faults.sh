@@ -55,7 +55,7 @@ noticed() {
 	echo "$output"
 	if [ "$kernel" = kcsan ]; then
 		# A race may also break a test, but it is KCSAN that is on trial.
-		grep -m 1 -o 'BUG: KCSAN: .*' <<<"$output" | sed 's/^/not ok /' | grep .
+		grep -m 1 -o "BUG: KCSAN: [^']*" <<<"$output" | sed 's/^/not ok /' | grep .
 	else
 		grep -q '^not ok' <<<"$output"
 	fi

@@ -13,7 +13,7 @@ from lib.verbs import USER, Cq, Pd
 from lib.work import PAGE, Access
 
 THREADS = 4
-LIVES = 100
+LIVES = 300
 FILES = ("eps", "qps", "stags", "stats", "failures")
 KCSAN = "/sys/kernel/debug/kcsan"
 

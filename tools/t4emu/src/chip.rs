@@ -37,22 +37,6 @@ pub enum Capability {
     Srq,
 }
 
-/// A set of [`Capability`].
-#[derive(Clone, Copy, Debug)]
-pub struct Capabilities(u8);
-
-impl Capabilities {
-    pub const NONE: Self = Self(0);
-
-    pub const fn with(self, capability: Capability) -> Self {
-        Self(self.0 | (1 << capability as u8))
-    }
-
-    pub fn has(self, capability: Capability) -> bool {
-        self.0 & (1 << capability as u8) != 0
-    }
-}
-
 /// The properties of one generation.
 pub struct Traits {
     pub name: &'static str,
@@ -79,7 +63,7 @@ pub struct Traits {
     pub immediate_flag: bool,
     pub on_chip_queues: bool,
     /// What its firmware reports, unless `--capabilities` says otherwise.
-    pub capabilities: Capabilities,
+    pub capabilities: &'static [Capability],
 }
 
 const T4: Traits = Traits {
@@ -97,7 +81,7 @@ const T4: Traits = Traits {
     header_length_shifts: [26, 16, 10],
     immediate_flag: false,
     on_chip_queues: true,
-    capabilities: Capabilities::NONE,
+    capabilities: &[],
 };
 
 const T5: Traits = Traits {
@@ -113,10 +97,11 @@ const T5: Traits = Traits {
     chosen_iss: true,
     immediate_flag: true,
     on_chip_queues: false,
-    capabilities: Capabilities::NONE
-        .with(Capability::Dsgl)
-        .with(Capability::TpteRequest)
-        .with(Capability::WriteCompletion),
+    capabilities: &[
+        Capability::Dsgl,
+        Capability::TpteRequest,
+        Capability::WriteCompletion,
+    ],
     ..T4
 };
 
@@ -128,10 +113,13 @@ const T6: Traits = Traits {
     doorbell_loss: DoorbellLoss::Never,
     open_extra: 16,
     header_length_shifts: [24, 14, 8],
-    capabilities: T5
-        .capabilities
-        .with(Capability::WriteImmediate)
-        .with(Capability::Srq),
+    capabilities: &[
+        Capability::Dsgl,
+        Capability::TpteRequest,
+        Capability::WriteCompletion,
+        Capability::WriteImmediate,
+        Capability::Srq,
+    ],
     ..T5
 };
 

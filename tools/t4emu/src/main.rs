@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, ValueEnum};
 use t4emu::adapter::Adapter;
-use t4emu::chip::{Capabilities, Capability, Chip};
+use t4emu::chip::{Capability, Chip};
 use t4emu::log::Log;
 use t4emu::net::{Network, Waker};
 use t4emu::profile::{Card, Config};
@@ -55,7 +55,7 @@ struct Options {
     /// What the firmware can do, in place of what is usual for the chip: "none", or some of dsgl,
     /// tpte-request, write-completion, write-immediate and srq, with commas between them
     #[arg(long, value_name = "LIST", value_parser = capabilities)]
-    capabilities: Option<Capabilities>,
+    capabilities: Option<&'static [Capability]>,
 
     /// The size of an egress queue's status page
     #[arg(long, value_name = "BYTES", default_value_t = 64, value_parser = status_pages())]
@@ -115,13 +115,15 @@ fn queue_densities() -> impl TypedValueParser<Value = u32> {
     PossibleValuesParser::new(["32", "64", "128", "256"]).try_map(|count| count.parse::<u32>())
 }
 
-fn capabilities(list: &str) -> Result<Capabilities, String> {
+/// The list lasts as long as the process, as the chips' own lists do.
+fn capabilities(list: &str) -> Result<&'static [Capability], String> {
     if list == "none" {
-        return Ok(Capabilities::NONE);
+        return Ok(&[]);
     }
-    list.split(',').try_fold(Capabilities::NONE, |set, name| {
-        Ok(set.with(Capability::from_str(name, false)?))
-    })
+    let chosen = list
+        .split(',')
+        .map(|name| Capability::from_str(name, false));
+    Ok(chosen.collect::<Result<Vec<_>, _>>()?.leak())
 }
 
 impl Options {
@@ -153,7 +155,7 @@ fn run(options: &Options) -> Result<bool, Box<dyn Error>> {
         .map(|path| File::create(path).map_err(at(path)));
     let config = options.config();
     // Only T6's abort messages have room for the index of a cached SRQ buffer.
-    if config.capabilities.has(Capability::Srq) && config.chip != Chip::T6 {
+    if config.capabilities.contains(&Capability::Srq) && config.chip != Chip::T6 {
         return Err("only T6 can have the capability srq".into());
     }
     let log = Log::new(&config, trace.transpose()?);

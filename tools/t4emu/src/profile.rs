@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use self::sizes::{Card, Sizes};
 use self::sizes::{LARGE, SMALL, VENDOR};
-use crate::chip::{Capabilities, Chip};
+use crate::chip::{Capability, Chip};
 
 /// What the command line decides about the adapter.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ pub struct Config {
     pub status_page: usize,
     /// How many queues share a page of BAR2, if the firmware's configuration changes that.
     pub queues_per_page: Option<u32>,
-    pub capabilities: Capabilities,
+    pub capabilities: &'static [Capability],
 }
 
 impl Default for Config {

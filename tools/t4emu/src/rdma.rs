@@ -14,14 +14,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::qp::{Context, Init, Qp, Stall};
 use self::resources::SharedQueue;
-use crate::chip::Capabilities;
+use crate::chip::Capability;
 use crate::profile::{Config, Sizes};
 use crate::rules::Violation;
 
 /// What the QPs share.
 pub struct Rdma {
     sizes: &'static Sizes,
-    capabilities: Capabilities,
+    capabilities: &'static [Capability],
     shared_queue_limit: u32,
     pub shared_queues: BTreeMap<u32, SharedQueue>,
     /// The indices of the valid TPT entries.

@@ -72,7 +72,7 @@ impl Adapter {
         const TPTE_REQUEST: u8 = 0x1c;
         const WRITE_IMMEDIATE: u8 = 0x21;
         const WRITE_COMPLETION: u8 = 0x24;
-        let has = |capability| u32::from(self.config.capabilities.has(capability));
+        let has = |capability| u32::from(self.config.capabilities.contains(&capability));
         Some(match name {
             CORE_CLOCK => profile::CORE_CLOCK_KHZ,
             PORT_MASK => self.port_mask(),
@@ -99,7 +99,7 @@ impl Adapter {
         let config = &self.config;
         let sizes = self.config.sizes;
         let high_priority = Some(config.high_priority_filters()).filter(|it| !it.is_empty());
-        let has_srqs = config.capabilities.has(Capability::Srq);
+        let has_srqs = config.capabilities.contains(&Capability::Srq);
         let ranges = [
             (0x03, 0x04, Some(0..config.profile.clip_entries)),
             (0x05, 0x06, Some(config.filters())),

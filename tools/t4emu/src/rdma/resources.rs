@@ -91,7 +91,7 @@ impl Rdma {
                         "there is no CQ {id}"
                     );
                 }
-                (SHARED_QUEUE, CREATE) if self.capabilities.has(Capability::Srq) => {
+                (SHARED_QUEUE, CREATE) if self.capabilities.contains(&Capability::Srq) => {
                     self.create_shared(sge, chip, resource)?;
                 }
                 (SHARED_QUEUE, RESET) => {
@@ -181,7 +181,7 @@ impl Rdma {
         let data = match fetched {
             Some(data) => {
                 require!(
-                    self.capabilities.has(Capability::Dsgl),
+                    self.capabilities.contains(&Capability::Dsgl),
                     Malformed,
                     "the firmware cannot fetch a memory write"
                 );

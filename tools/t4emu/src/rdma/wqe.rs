@@ -5,7 +5,7 @@
 use super::cqe::opcode;
 use super::tpt::{self, Range, Registration};
 use crate::bytes::Fields;
-use crate::chip::{Capabilities, Capability};
+use crate::chip::Capability;
 use crate::memory::HostMemory;
 use crate::rules::{Result, exact_length, require, violation};
 
@@ -143,14 +143,14 @@ impl Work {
     }
 
     /// The operations of a WQE. FW_RI_RDMA_WRITE_CMPL_WR has two, and the others one.
-    pub fn parse(request: &[u8], firmware: Capabilities, host: &HostMemory) -> Result<Vec<Self>> {
+    pub fn parse(request: &[u8], firmware: &[Capability], host: &HostMemory) -> Result<Vec<Self>> {
         let flags = request.byte(1);
         let id = request.be16(2);
         let operation = match request.byte(0) {
             SEND => send(request)?,
             WRITE => {
                 let immediate = (flags & WITH_IMMEDIATE != 0).then(|| request.array(8));
-                let known = immediate.is_none() || firmware.has(Capability::WriteImmediate);
+                let known = immediate.is_none() || firmware.contains(&Capability::WriteImmediate);
                 require!(
                     known,
                     Malformed,
@@ -158,7 +158,7 @@ impl Work {
                 );
                 write(request, 32, immediate)?
             }
-            WRITE_AND_SEND if firmware.has(Capability::WriteCompletion) => {
+            WRITE_AND_SEND if firmware.contains(&Capability::WriteCompletion) => {
                 let write = Self {
                     id,
                     flags,
@@ -168,7 +168,7 @@ impl Work {
             }
             READ => read(request)?,
             REGISTER => register(request, firmware, host)?,
-            REGISTER_ENTRY if firmware.has(Capability::TpteRequest) => {
+            REGISTER_ENTRY if firmware.contains(&Capability::TpteRequest) => {
                 exact_length(request, 64, "a registration with its TPT entry")?;
                 let stag = request.be32(12);
                 let entry = request.array(16);
@@ -264,12 +264,12 @@ fn read(request: &[u8]) -> Result<Operation> {
     })
 }
 
-fn register(request: &[u8], firmware: Capabilities, host: &HostMemory) -> Result<Operation> {
+fn register(request: &[u8], firmware: &[Capability], host: &HostMemory) -> Result<Operation> {
     let pages = if request.byte(32) == INLINE {
         inline(request, 32)?.to_vec()
     } else {
         require!(
-            firmware.has(Capability::Dsgl),
+            firmware.contains(&Capability::Dsgl),
             Malformed,
             "the firmware cannot fetch a page list"
         );

@@ -6,7 +6,7 @@ use super::driver::{Driver, ENTRIES, cpl, sized};
 use super::vendor::{DEVICE, FUNCTION};
 use crate::adapter::Region;
 use crate::bytes::{Builder, Fields};
-use crate::chip::{Capabilities, Capability, Chip};
+use crate::chip::{Capability, Chip};
 use crate::profile::{Card, Config};
 use crate::rules::Rule;
 
@@ -129,7 +129,7 @@ fn each_capability_is_reported_by_itself_on_any_chip() {
     for chip in [Chip::T4, Chip::T6] {
         for (chosen, _) in parameters {
             let mut driver = Driver::with(Config {
-                capabilities: Capabilities::NONE.with(chosen),
+                capabilities: vec![chosen].leak(),
                 ..Config::new(chip, false, false)
             });
             for (capability, name) in parameters {
@@ -143,8 +143,8 @@ fn each_capability_is_reported_by_itself_on_any_chip() {
 #[test]
 fn only_firmware_with_srqs_makes_one() {
     for (capabilities, complaints) in [
-        (Capabilities::NONE.with(Capability::Srq), vec![]),
-        (Capabilities::NONE, vec![Rule::Malformed]),
+        ([Capability::Srq].as_slice(), vec![]),
+        (&[], vec![Rule::Malformed]),
     ] {
         let mut driver = Driver::with(Config {
             capabilities,

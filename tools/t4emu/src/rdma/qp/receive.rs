@@ -287,7 +287,7 @@ impl Qp {
                 immediate: data.be32(0),
                 ..cqe
             };
-            let known = cx.rdma.capabilities.has(Capability::WriteImmediate);
+            let known = cx.rdma.capabilities.contains(&Capability::WriteImmediate);
             ensure(known, status::OPCODE).and(ensure(
                 header.last && data.len() == IMMEDIATE_LEN,
                 status::PDU_LEN_ERR,

@@ -19,6 +19,8 @@ struct State {
     trace: Option<File>,
     /// Messages are left out of the trace. Markers and notes are not.
     quiet: bool,
+    /// The writes to the doorbells and GTS registers of RDMA queues count as messages.
+    doorbells: bool,
     tolerated: HashSet<Rule>,
     complaints: Vec<Rule>,
 }
@@ -45,6 +47,7 @@ impl Log {
             },
             trace,
             quiet: false,
+            doorbells: false,
             tolerated: HashSet::new(),
             complaints: Vec::new(),
         };
@@ -58,13 +61,17 @@ impl Log {
 
     pub fn record(&self, queue: t4msg::Queue, message: &[u8]) {
         let mut state = self.state();
-        if !state.quiet {
+        if !state.quiet && (state.doorbells || !queue.is_register()) {
             state.write(|profile| t4msg::record(profile, queue, message));
         }
     }
 
     pub fn trace_messages(&self, on: bool) {
         self.state().quiet = !on;
+    }
+
+    pub fn trace_doorbells(&self, on: bool) {
+        self.state().doorbells = on;
     }
 
     pub fn mark(&self, text: &str) {

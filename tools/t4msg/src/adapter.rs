@@ -72,12 +72,23 @@ pub enum Queue {
     Ingress(u32),
     /// A completion queue. A message is one CQE.
     Completion(u32),
+    /// The doorbell of a send queue, a receive queue or an SRQ. A message is one write: the BAR in
+    /// one byte, the register's offset in three, and in four the queue that a `qid` of 0 names
+    /// there. Then comes the word, big-endian, or the WQE that was written in its place.
+    Doorbell(u32),
+    /// The GTS register of a completion queue. A message is one write, laid out as a doorbell's.
+    Gts(u32),
 }
 
 impl Queue {
     /// Whether messages on this queue go from the host to the adapter.
     pub fn carries_requests(self) -> bool {
         !matches!(self, Self::Ingress(_) | Self::Completion(_))
+    }
+
+    /// Whether messages on this queue are writes to a register.
+    pub fn is_register(self) -> bool {
+        matches!(self, Self::Doorbell(_) | Self::Gts(_))
     }
 }
 
@@ -90,6 +101,8 @@ impl fmt::Display for Queue {
             Self::Receive(id) => write!(f, "rq:{id}"),
             Self::Ingress(id) => write!(f, "iq:{id}"),
             Self::Completion(id) => write!(f, "cq:{id}"),
+            Self::Doorbell(id) => write!(f, "db:{id}"),
+            Self::Gts(id) => write!(f, "gts:{id}"),
         }
     }
 }
@@ -105,6 +118,8 @@ impl FromStr for Queue {
             Some(("rq", id)) => Self::Receive(id.parse()?),
             Some(("iq", id)) => Self::Ingress(id.parse()?),
             Some(("cq", id)) => Self::Completion(id.parse()?),
+            Some(("db", id)) => Self::Doorbell(id.parse()?),
+            Some(("gts", id)) => Self::Gts(id.parse()?),
             _ => bail!("unknown queue {text}"),
         };
         Ok(queue)

@@ -12,7 +12,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::flow::{Flow, Request, Value, flows};
 use crate::ids::Object;
-use crate::{Masks, Profile, Span};
+use crate::{Allowance, Masks, Profile, Span};
 
 /// How many steps a fingerprint follows from flow to flow, through the objects that they share.
 const FINGERPRINT_DEPTH: usize = 4;
@@ -69,9 +69,9 @@ fn names(requests: &[Request]) -> String {
 
 /// The requests of a span, ready to be compared.
 pub struct Side {
-    profile: Profile,
+    pub(crate) profile: Profile,
     requests: usize,
-    flows: Vec<Flow>,
+    pub(crate) flows: Vec<Flow>,
     /// The flows that name each object.
     users: HashMap<Object, BTreeSet<usize>>,
     /// Equal for flows that look alike and whose neighbours do too.
@@ -81,7 +81,22 @@ pub struct Side {
 impl Side {
     /// Reads a span.
     pub fn new(span: Span<'_>, masks: &Masks) -> Self {
-        let flows = flows(span, masks);
+        Self::of_flows(span, flows(span, masks))
+    }
+
+    /// Reads two spans, and applies the allowances to them.
+    pub fn both(spans: [Span<'_>; 2], masks: &Masks, allowances: &mut [Allowance]) -> [Self; 2] {
+        let [mut left, mut right] = spans.map(|span| flows(span, masks));
+        for allowance in allowances {
+            allowance.apply(&mut left, &mut right);
+        }
+        [
+            Self::of_flows(spans[0], left),
+            Self::of_flows(spans[1], right),
+        ]
+    }
+
+    fn of_flows(span: Span<'_>, flows: Vec<Flow>) -> Self {
         let mut users: HashMap<_, BTreeSet<_>> = HashMap::new();
         for (index, flow) in flows.iter().enumerate() {
             for object in flow.objects() {
@@ -154,7 +169,7 @@ fn shape(flow: &Flow) -> u64 {
     let exact = values.map(|(_, value)| match value {
         Value::Number(number) => *number,
         Value::Exact(text) => hash(text),
-        Value::Id(_) => 0,
+        Value::Id(_) | Value::Any => 0,
     });
     hash((&flow.queue, exact.collect::<Vec<_>>()))
 }
@@ -242,7 +257,7 @@ impl Renaming {
                         differ(20, format!("{label}: {l} is not the counterpart of {r}"));
                     }
                 }
-                _ if l != r => differ(1, format!("{label}: {l} against {r}")),
+                _ if !l.admits(r) => differ(1, format!("{label}: {l} against {r}")),
                 _ => {}
             }
         }
@@ -266,6 +281,7 @@ impl fmt::Display for Value {
             Self::Number(number) => write!(f, "{number:#x}"),
             Self::Exact(text) => text.fmt(f),
             Self::Id(object) => object.fmt(f),
+            Self::Any => f.write_str("*"),
         }
     }
 }

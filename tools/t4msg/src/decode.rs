@@ -3,11 +3,13 @@
 //! Message layouts. A field's name also decides how it is compared: see [`crate::ids`].
 
 mod connection;
+mod doorbell;
 mod memory;
 mod reply;
 mod resource;
 mod wqe;
 
+pub(crate) use self::memory::{page_count, page_size};
 use crate::{Message, Profile, Queue};
 
 /// Cuts a message into fields. Whatever is not understood becomes reserved bits.
@@ -18,6 +20,8 @@ pub fn decode<'a>(profile: &Profile, queue: Queue, bytes: &'a [u8]) -> Message<'
         Queue::Send(_) | Queue::Receive(_) => wqe::entry(&mut message),
         Queue::Ingress(_) => reply::cpl(profile.chip, &mut message),
         Queue::Completion(_) => reply::cqe(message.named("CQE")),
+        Queue::Doorbell(_) => doorbell::egress(profile.chip, &mut message),
+        Queue::Gts(_) => doorbell::gts(&mut message),
     }
     message.finish()
 }
@@ -46,10 +50,4 @@ fn work_request(profile: &Profile, m: &mut Message<'_>) {
 fn header(m: &mut Message<'_>, flow: &'static str) {
     m.take("op:8 _:2 compl:1 _:13 immdlen:8 egress_update:2 _:2");
     m.take(flow).take("len16:8");
-}
-
-/// The cookie, which means something only if the request asks for an answer.
-fn cookie(m: &mut Message<'_>) {
-    let answered = m.taken("compl") == 1;
-    m.take(if answered { "cookie:64" } else { "_:64" });
 }

@@ -14,7 +14,7 @@ use crate::ids::Object;
 use crate::{Masks, Span};
 
 /// What is compared of a field.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Value {
     /// Must be the same on both sides.
     Number(u64),
@@ -22,6 +22,15 @@ pub(crate) enum Value {
     Exact(String),
     /// Must be the same object, whatever its number.
     Id(Object),
+    /// An allowance lets the other side have any value.
+    Any,
+}
+
+impl Value {
+    /// Whether the right side may have `other` where the left has this. Objects are not renamed.
+    pub(crate) fn admits(&self, other: &Self) -> bool {
+        self == other || *self == Self::Any
+    }
 }
 
 /// The values of a request, by label.
@@ -36,10 +45,17 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// Replaces the first value that has this label, if there is one.
+    pub(crate) fn set(&mut self, label: &str, value: Value) {
+        if let Some(entry) = self.values.iter_mut().find(|entry| entry.0 == label) {
+            entry.1 = value;
+        }
+    }
+
     pub(crate) fn objects(&self) -> impl Iterator<Item = Object> + '_ {
         self.values.iter().filter_map(|(_, value)| match value {
             Value::Id(object) => Some(*object),
-            Value::Number(_) | Value::Exact(_) => None,
+            Value::Number(_) | Value::Exact(_) | Value::Any => None,
         })
     }
 }

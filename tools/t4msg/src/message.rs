@@ -46,6 +46,12 @@ impl<'a> Message<'a> {
         Some(self.value(field))
     }
 
+    /// Returns the value of each field called `name`.
+    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = u64> {
+        let fields = self.fields.iter().filter(move |field| field.name == name);
+        fields.map(|field| self.value(field))
+    }
+
     /// Returns a field's value, or its last 64 bits.
     pub fn value(&self, field: &Field) -> u64 {
         let end = field.bits.end;

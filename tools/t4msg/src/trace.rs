@@ -61,26 +61,7 @@ impl FromStr for Trace {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        // The emulator may be in the middle of the last line.
-        let whole_lines = text.rsplit_once('\n').map_or("", |(whole, _)| whole);
-        let mut lines = (1..).zip(whole_lines.lines());
-        let (_, header) = lines.next().context("the trace is empty")?;
-        let mut trace = Self {
-            profile: Profile::from_header(header).context("line 1")?,
-            records: Vec::new(),
-            markers: Vec::new(),
-        };
-        for (number, line) in lines.filter(|(_, line)| !line.starts_with('#')) {
-            if let Some(text) = line.strip_prefix("mark ") {
-                trace.markers.push((text.into(), trace.records.len()));
-            } else {
-                let record = Record::parse(number, line);
-                trace
-                    .records
-                    .push(record.with_context(|| format!("line {number}"))?);
-            }
-        }
-        Ok(trace)
+        Self::parse(text, |_| true)
     }
 }
 
@@ -94,6 +75,38 @@ pub struct Span<'a> {
 }
 
 impl Trace {
+    /// Reads only the spans whose marker is `wanted`, and of the others the writes to the L2 table.
+    /// That is much quicker in a long trace.
+    pub fn parse(text: &str, wanted: impl Fn(&str) -> bool) -> Result<Self> {
+        // The emulator may be in the middle of the last line.
+        let whole_lines = text.rsplit_once('\n').map_or("", |(whole, _)| whole);
+        let mut lines = (1..).zip(whole_lines.lines());
+        let (_, header) = lines.next().context("the trace is empty")?;
+        let mut trace = Self {
+            profile: Profile::from_header(header).context("line 1")?,
+            records: Vec::new(),
+            markers: Vec::new(),
+        };
+        let mut reading = wanted("");
+        for (number, line) in lines.filter(|(_, line)| !line.starts_with('#')) {
+            if let Some(text) = line.strip_prefix("mark ") {
+                trace.markers.push((text.into(), trace.records.len()));
+                reading = wanted(text);
+            } else if reading || line.split(' ').nth(1) == Some("L2T_WRITE_REQ") {
+                let record = Record::parse(number, line);
+                trace
+                    .records
+                    .push(record.with_context(|| format!("line {number}"))?);
+            }
+        }
+        Ok(trace)
+    }
+
+    /// Returns the text of each marker, in order.
+    pub fn markers(&self) -> impl Iterator<Item = &str> {
+        self.markers.iter().map(|(text, _)| text.as_str())
+    }
+
     /// Returns every record.
     pub fn whole(&self) -> Span<'_> {
         self.range(0..self.records.len())

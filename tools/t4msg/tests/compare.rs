@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The comparison, on recorded runs of the C driver.
+//! The comparison, on recorded runs.
 //!
-//! Each trace holds the same rping connection twice, as the spans `first` and `second`. Their CQEs
-//! and acknowledgements of writes are left out.
+//! Each trace holds the same connection twice, as the spans `first` and `second`. Their CQEs and
+//! acknowledgements of writes are left out. The two paths are those of rping on the C driver.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -11,7 +11,9 @@ use t4msg::{Masks, Queue, Record, Side, Trace, compare, decode, record};
 
 const T4_FIRMWARE_PATH: &str = include_str!("data/t4-firmware-path.trace");
 const T6_HARDWARE_PATH: &str = include_str!("data/t6-hardware-path.trace");
-const TRACES: [&str; 2] = [T4_FIRMWARE_PATH, T6_HARDWARE_PATH];
+/// A kernel consumer's send that fails, on the C driver and then on ours.
+const T6_DOORBELLS: &str = include_str!("data/t6-doorbells.trace");
+const TRACES: [&str; 3] = [T4_FIRMWARE_PATH, T6_HARDWARE_PATH, T6_DOORBELLS];
 
 fn first(trace: &Trace) -> Side {
     Side::new(trace.span("first").unwrap(), &Masks::default())
@@ -101,9 +103,9 @@ fn a_trace_line_keeps_every_byte() {
     }
 }
 
-/// Flips each bit of one request of each kind. Returns the fields in which a flip that no mask
-/// covers went unnoticed.
-fn unnoticed_flips(text: &str) -> Vec<String> {
+/// Flips each bit of one request of each kind, on the chosen queues. Returns the fields in which a
+/// flip that no mask covers went unnoticed.
+fn unnoticed_flips(text: &str, on: fn(Queue) -> bool) -> Vec<String> {
     let masks = Masks::default();
     let trace: Trace = text.parse().unwrap();
     let first = first(&trace);
@@ -113,7 +115,7 @@ fn unnoticed_flips(text: &str) -> Vec<String> {
     for index in second_requests(text, &trace) {
         let Record { queue, bytes, .. } = &trace.records[index];
         let message = decode(&trace.profile, *queue, bytes);
-        if !kinds.insert((message.name, bytes.len(), message.get("reset"))) {
+        if !on(*queue) || !kinds.insert((message.name, bytes.len(), message.get("reset"))) {
             continue;
         }
         for field in &message.fields {
@@ -135,14 +137,31 @@ fn unnoticed_flips(text: &str) -> Vec<String> {
 
 #[test]
 fn every_flipped_bit_is_noticed_on_the_firmware_path() {
-    assert_eq!(unnoticed_flips(T4_FIRMWARE_PATH), [""; 0]);
+    assert_eq!(unnoticed_flips(T4_FIRMWARE_PATH, |_| true), [""; 0]);
 }
 
 #[test]
 fn every_flipped_bit_is_noticed_on_the_hardware_path() {
     // No other request names this port, so another one is merely another renaming.
     let named_once = ["ACT_OPEN_REQ client_port"];
-    assert_eq!(unnoticed_flips(T6_HARDWARE_PATH), named_once);
+    assert_eq!(unnoticed_flips(T6_HARDWARE_PATH, |_| true), named_once);
+}
+
+#[test]
+fn every_flipped_bit_of_a_doorbell_or_of_gts_is_noticed() {
+    for kind in [" DOORBELL ", " PUSH ", " GTS "] {
+        assert!(T6_DOORBELLS.contains(kind));
+    }
+    assert_eq!(unnoticed_flips(T6_DOORBELLS, Queue::is_register), [""; 0]);
+}
+
+#[test]
+fn a_span_that_is_read_alone_keeps_the_l2_table() {
+    let alone = Trace::parse(T6_DOORBELLS, |marker| marker == "second").unwrap();
+    let whole: Trace = T6_DOORBELLS.parse().unwrap();
+    assert!(first(&alone).requests() < first(&whole).requests());
+    let differences = differences(&first(&whole), &alone, &Masks::default());
+    assert_eq!(differences, [""; 0]);
 }
 
 #[test]

@@ -2,13 +2,15 @@
 
 //! Doorbells, in BAR0 and BAR2, and the ways in which they get lost.
 
+use t4msg::Queue;
+
 use super::Adapter;
 use super::registers::{SGE_DROPPED_DOORBELL, SGE_INT_CAUSE3};
-use crate::bytes::{Fields, bits, put};
+use crate::bytes::{Builder, Fields, bits, put};
 use crate::chip::DoorbellLoss;
 use crate::profile::ON_CHIP_MEMORY;
 use crate::rules::{Result, require, violation};
-use crate::sge::{Kind, SLOT};
+use crate::sge::{Kind, Role, SLOT};
 
 const SEGMENT: usize = 128;
 // Within a page on T4, and within a segment on later chips.
@@ -21,6 +23,37 @@ const SEGMENT_COMBINED: usize = 64;
 // In SGE_INT_CAUSE3.
 const FIFO_FULL: u32 = 1 << 7;
 const DROPPED: u32 = 1 << 18;
+
+/// Where the driver has written.
+#[derive(Clone, Copy)]
+struct Register {
+    bar: u8,
+    /// In BAR2, this counts from the start of the page or segment.
+    offset: usize,
+    /// The queue that a `qid` of 0 names here.
+    first: u32,
+}
+
+impl Register {
+    /// A register of BAR0, which serves every queue.
+    fn kernel(offset: usize) -> Self {
+        Self {
+            bar: 0,
+            offset,
+            first: 0,
+        }
+    }
+
+    /// Returns the message that stands in the trace for a write of `data`.
+    fn traced(self, data: &[u8]) -> Vec<u8> {
+        let place = (u32::from(self.bar) << 24) | self.offset as u32;
+        Builder::new()
+            .be32(place)
+            .be32(self.first)
+            .bytes(data)
+            .finish()
+    }
+}
 
 #[derive(Default)]
 pub struct Doorbells {
@@ -69,11 +102,16 @@ impl Adapter {
         } else {
             (first, offset % page)
         };
+        let register = Register {
+            bar: 2,
+            offset: at,
+            first: queue,
+        };
         match (self.chip.doorbell_segments, at) {
-            (false, PAGE_DOORBELL) | (true, SEGMENT_DOORBELL) => self.ring(queue, value),
-            (false, PAGE_GTS) | (true, SEGMENT_GTS) => {
-                self.sge.go_to_sleep(queue + (value >> 16), value)
+            (false, PAGE_DOORBELL) | (true, SEGMENT_DOORBELL) => {
+                self.write_doorbell(register, value)
             }
+            (false, PAGE_GTS) | (true, SEGMENT_GTS) => self.write_gts(register, value),
             (true, SEGMENT_COMBINED..) if at + data.len() <= SEGMENT => {
                 self.combine(queue, at - SEGMENT_COMBINED, data)
             }
@@ -92,8 +130,17 @@ impl Adapter {
         // may be freed at any time, and after a dropped doorbell pidx is behind.
         let queue = &self.sge.egress[&id];
         let unbound = matches!(queue.kind, Kind::Send | Kind::Receive) && queue.tid.is_none();
+        let len = (usize::from(queue.combined[7]) * 16).min(SLOT);
+        if queue.kind.is_rdma() {
+            let window = Register {
+                bar: 2,
+                offset: SEGMENT_COMBINED,
+                first: id,
+            };
+            self.log
+                .record(Queue::Doorbell(id), &window.traced(&queue.combined[..len]));
+        }
         if !unbound && self.doorbells.dropped == 0 && !self.sge.halted {
-            let len = (usize::from(queue.combined[7]) * 16).min(SLOT);
             let same =
                 queue.read_slot(queue.pidx(), &self.sge.memory)?[..len] == queue.combined[..len];
             require!(
@@ -105,10 +152,39 @@ impl Adapter {
         self.ring(id, 1)
     }
 
-    /// Takes a doorbell, whose queue id counts from `first`.
-    pub(super) fn ring(&mut self, first: u32, value: u32) -> Result {
-        let id = first + (value >> 15);
-        let slots = bits(value, 0, self.chip.increment_bits);
+    pub(super) fn write_kernel_doorbell(&mut self, offset: usize, value: u32) -> Result {
+        self.write_doorbell(Register::kernel(offset), value)
+    }
+
+    pub(super) fn write_kernel_gts(&mut self, offset: usize, value: u32) -> Result {
+        self.write_gts(Register::kernel(offset), value)
+    }
+
+    fn write_gts(&mut self, register: Register, value: u32) -> Result {
+        let id = register.first + (value >> 16);
+        if self.sge.ingress_mut(id)?.role == Role::Completion {
+            self.log
+                .record(Queue::Gts(id), &register.traced(&value.to_be_bytes()));
+        }
+        self.sge.go_to_sleep(id, value)
+    }
+
+    fn write_doorbell(&mut self, register: Register, value: u32) -> Result {
+        let id = register.first + (value >> 15);
+        if self
+            .sge
+            .egress
+            .get(&id)
+            .is_some_and(|queue| queue.kind.is_rdma())
+        {
+            self.log
+                .record(Queue::Doorbell(id), &register.traced(&value.to_be_bytes()));
+        }
+        self.ring(id, bits(value, 0, self.chip.increment_bits))
+    }
+
+    /// Advances the pidx of queue `id`, unless the doorbell is lost.
+    fn ring(&mut self, id: u32, slots: u32) -> Result {
         if self.sge.halted {
             return Ok(());
         }

@@ -196,8 +196,8 @@ impl Adapter {
     pub(super) fn write_register(&mut self, at: usize, value: u32) -> Result {
         let registers = &mut self.registers;
         match at {
-            KERNEL_DOORBELL => return self.ring(0, value),
-            KERNEL_GTS => return self.sge.go_to_sleep(value >> 16, value),
+            KERNEL_DOORBELL => return self.write_kernel_doorbell(at, value),
+            KERNEL_GTS => return self.write_kernel_gts(at, value),
             MAILBOX_CONTROL if value & 3 == OWNER_FIRMWARE => self.run_mailbox(),
             MAILBOX_CONTROL => registers.set(at, OWNER_DRIVER),
             SGE_CONTROL => {

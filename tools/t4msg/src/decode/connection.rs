@@ -2,7 +2,7 @@
 
 //! Requests that open, feed and close TCP connections.
 
-use super::{cookie, header};
+use super::header;
 use crate::{Chip, Message};
 
 const OPT0: &str = "mss_idx:4 _:5 keep_alive:1 wnd_scale:4 nagle:1 tcam_bypass:1";
@@ -84,7 +84,7 @@ pub(super) fn firmware_open(m: &mut Message<'_>) {
     const STATE_BYTE: usize = 80;
     let active = m.byte(STATE_BYTE) >> 4 == TCP_SYN_SENT;
     header(m, "_:20");
-    cookie(m);
+    m.take("cookie:64");
     m.take("_:128 ipv6:1 want_cpl:1 _:30 ntuple:32 _:32");
     m.take(if active {
         "client_port:16 peer_port:16"

@@ -2,7 +2,7 @@
 
 //! Writes to adapter memory: TPT entries and PBLs.
 
-use super::{cookie, header};
+use super::header;
 use crate::{Message, Profile};
 
 const MEM_WRITE: u8 = 3;
@@ -12,7 +12,7 @@ const TPT_ENTRY_BYTES: usize = 32;
 /// `FW_ULPTX_WR`, followed by any data that the adapter fetched for it.
 pub(super) fn write(profile: &Profile, m: &mut Message<'_>) {
     header(m.named("ULPTX"), "_:20");
-    cookie(m);
+    m.take("cookie:64");
     if m.rest().first() != Some(&MEM_WRITE) {
         return;
     }
@@ -41,6 +41,22 @@ pub(super) fn tpt_entry(m: &mut Message<'_>) {
         "valid:1 stag_key:8 state:1 stag_type:2 pdid:20 perm:4 reminvdis:1 va_based:1 mwbinden:1
         page_shift:5 qpid:20 _:1 nosnoop:1 _:1 pbl:29 len_lo:32 va:64 pstag:32 len_hi:32",
     );
+}
+
+pub(crate) fn page_size(entry: &Message<'_>) -> u64 {
+    4096 << entry.taken("page_shift")
+}
+
+/// The number of pages that a TPT entry covers. The DMA MR has no end, and no PBL.
+pub(crate) fn page_count(entry: &Message<'_>) -> u64 {
+    let page = page_size(entry);
+    let length = (entry.taken("len_hi") << 32) | entry.taken("len_lo");
+    match length {
+        0 | u64::MAX => 0,
+        _ => length
+            .saturating_add(entry.taken("va") % page)
+            .div_ceil(page),
+    }
 }
 
 /// A PBL, in which an address of zero is padding.

@@ -2,7 +2,7 @@
 
 //! Requests that make RDMA queues and tie them to a connection.
 
-use super::{cookie, header};
+use super::header;
 use crate::Message;
 
 const EGRESS_QUEUE: &str = "_:16 eqid:32 _:64 _:5 fetchszm:1 statuspgns:1 statuspgro:1 fetchns:1
@@ -15,7 +15,7 @@ const COMPLETION_QUEUE: &str = "_:16 cqid:32 _:64 _:16 iqandst:1 iqanus:1 iqanud
 /// `FW_RI_RES_WR`.
 pub(super) fn queues(m: &mut Message<'_>) {
     header(m.named("RI_RES"), "_:20");
-    cookie(m);
+    m.take("cookie:64");
     for _ in 0..m.taken("immdlen") {
         m.take("restype:8 reset:8");
         match m.taken("restype") {
@@ -35,7 +35,7 @@ pub(super) fn queues(m: &mut Message<'_>) {
 /// `FW_RI_WR`.
 pub(super) fn rdma_connection(m: &mut Message<'_>) {
     header(m, "tid:20");
-    cookie(m);
+    m.take("cookie:64");
     m.take("type:8");
     match m.taken("type") {
         0 => init(m.named("RI_INIT")),

@@ -36,7 +36,8 @@ pub(super) fn entry(m: &mut Message<'_>) {
         }
         0x20 => {
             memory::tpt_entry(m.named("FAST_REG_TPTE").take("_:32 lkey:32"));
-            memory::pages(m, 2);
+            memory::pages(m, memory::page_count(m).clamp(1, 2));
+            m.take("spare_page:64");
         }
         0x21 => write_and_send(m.named("WRITE_CMPL")),
         _ => {}

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::mem;
 
 use super::{Flow, Flows, Request, Value, Values};
+use crate::decode::{page_count, page_size};
 use crate::ids::{Ids, Kind, Object};
 use crate::{Field, Masks, Message, Profile, Queue, Record, decode};
 
@@ -21,6 +22,7 @@ struct PageWrite {
     queue: Queue,
     unit: u64,
     units: u64,
+    pages: Vec<u64>,
     request: Request,
 }
 
@@ -136,6 +138,17 @@ impl<'a> Reader<'a> {
                 let send = matches!(record.queue, Queue::Send(_));
                 String::from(if send { "sq" } else { "rq" })
             }
+            Queue::Doorbell(_) | Queue::Gts(_) => {
+                let gts = matches!(record.queue, Queue::Gts(_));
+                let (name, kind) = if gts {
+                    ("gts", Kind::Cq)
+                } else {
+                    ("db", Kind::Eq)
+                };
+                let value = self.id(kind, m.taken("first_qid") + m.taken("qid"));
+                request.values.push(("queue".into(), value));
+                name.into()
+            }
             queue => queue.to_string(),
         };
         for field in &m.fields {
@@ -146,6 +159,7 @@ impl<'a> Reader<'a> {
                 queue: record.queue,
                 unit: m.taken("unit"),
                 units: m.taken("dlen"),
+                pages: m.all("page").collect(),
                 request,
             });
         }
@@ -237,6 +251,9 @@ impl<'a> Reader<'a> {
                     _ => offset(number, stag.key, u8::MAX.into()),
                 }
             }
+            // Their sum is compared, as the request's queue.
+            "first_qid" | "qid" => return,
+            "cookie" if m.taken("compl") == 0 => Value::Number(number),
             "lkey" | "rkey" => return self.stag(field.name, number, values),
             _ => self.masked(m, field),
         };
@@ -287,11 +304,13 @@ impl<'a> Reader<'a> {
         let first = u64::from(self.profile.pbls.start) / UNIT + pbl / PAGES_PER_UNIT;
         let end = first.saturating_add(page_count(m).div_ceil(PAGES_PER_UNIT));
         let mut next = first;
+        let mut pages = Vec::new();
         for mut write in mem::take(&mut self.page_writes) {
             if write.unit == next && next < end && pbl % PAGES_PER_UNIT == 0 {
                 let place = offset(next, first, u32::MAX);
-                set(&mut write.request, "unit", place);
+                write.request.set("unit", place);
                 next += write.units;
+                pages.append(&mut write.pages);
                 self.flows
                     .push(write.queue.to_string(), stag, write.request);
             } else {
@@ -302,27 +321,25 @@ impl<'a> Reader<'a> {
             let unfilled = m.taken("state") == 0;
             let mask = self.masks.of(m.name, "pbl_block");
             let place = if unfilled { pbl & !mask } else { pbl };
-            set(entry, "pbl", Value::Number(place));
+            entry.set("pbl", Value::Number(place));
         }
+        entry.values.push(("page_list".into(), fit(m, &pages)));
     }
 }
 
-/// The number of pages that a TPT entry covers. The DMA MR has no end, and no PBL.
-fn page_count(m: &Message<'_>) -> u64 {
-    let page = 4096 << m.taken("page_shift");
-    let length = (m.taken("len_hi") << 32) | m.taken("len_lo");
-    match length {
-        0 | u64::MAX => 0,
-        _ => length.saturating_add(m.taken("va") % page).div_ceil(page),
-    }
+/// Says whether `pages` is the list that a TPT entry needs. That can be compared even if the two
+/// sides have chosen different sizes of page.
+fn fit(entry: &Message<'_>, pages: &[u64]) -> Value {
+    let needed = page_count(entry);
+    Value::Exact(if pages.iter().any(|page| page % page_size(entry) != 0) {
+        "misaligned".into()
+    } else if pages.len() as u64 == needed {
+        "whole".into()
+    } else {
+        format!("{} of {needed} pages", pages.len())
+    })
 }
 
 fn offset(value: u64, base: u64, wrap: u32) -> Value {
     Value::Exact(format!("+{}", value.wrapping_sub(base) & u64::from(wrap)))
-}
-
-fn set(request: &mut Request, label: &str, value: Value) {
-    if let Some(entry) = request.values.iter_mut().find(|entry| entry.0 == label) {
-        entry.1 = value;
-    }
 }

@@ -162,12 +162,13 @@ impl Adapter {
                 self.sge.packing.buffered_replies = parse::name(&shares, value)?;
             }
             "trace" => self.log.trace_messages(parse::switch(value)?),
+            "trace-doorbells" => self.log.trace_doorbells(parse::switch(value)?),
             "delay" => self.script.delay = parse::milliseconds(value)?,
             "confirm-delay" => self.script.confirm_delay = parse::milliseconds(value)?,
             "place-delay" => self.script.place_delay = parse::milliseconds(value)?,
             _ => {
                 let names = "split srq-index delay confirm-delay place-delay trace \
-                     syn-timeout buffered-replies rdma fw-offload l2t tids";
+                     trace-doorbells syn-timeout buffered-replies rdma fw-offload l2t tids";
                 return Err(format!("{name} is none of: {names} {}", choose::NAMES));
             }
         }

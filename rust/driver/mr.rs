@@ -149,7 +149,6 @@ fn unbounded_tpte(access: rdma::Access) -> TptAttributes {
     TptAttributes {
         stagstate: true,
         perm: tpt_perm(access),
-        mwbinden: access.window_bind(),
         len: u64::MAX,
         ..TptAttributes::default()
     }
@@ -158,7 +157,10 @@ fn unbounded_tpte(access: rdma::Access) -> TptAttributes {
 #[vtable]
 impl<D: Objects<Pd = Pd>> rdma::mr::MemoryRegion<D> for Mr {
     fn for_dma(pd: &Pd, access: rdma::Access) -> Result<Self> {
-        Self::new(pd, unbounded_tpte(access), Backing::Dma, None)
+        let mut tpte = unbounded_tpte(access);
+        // The C driver passes this right on to the adapter for no other kind of region.
+        tpte.mwbinden = access.window_bind();
+        Self::new(pd, tpte, Backing::Dma, None)
     }
 
     fn for_user(pd: &Pd, memory: &rdma::mr::UserMemory<'_>) -> Result<Self> {

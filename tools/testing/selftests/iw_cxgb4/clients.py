@@ -5,34 +5,18 @@
 The guest needs --clients.
 """
 
-import glob
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lib import adapter, cm, driver, mpi, nvme, programs, queues
+from lib import adapter, cm, driver, iser, mpi, nvme, programs, queues
 from lib.ktap import case, main
-from lib.util import (
-    DEVICE,
-    IPV4,
-    OURS,
-    attempt,
-    check,
-    cleanup,
-    equal,
-    read,
-    run,
-    settles,
-    wait_for,
-    write,
-)
+from lib.util import DEVICE, IPV4, OURS, check, cleanup, equal, read, run, settles, wait_for
 
 SECONDS = 400
 MIB = 1 << 20
-TARGET = "iqn.2026-01.example.test:ram"
-LIO = "/sys/kernel/config/target"
 
 
 def faults() -> int:
@@ -124,49 +108,17 @@ def qperf() -> None:
             check(re.search(r"(bw|latency) += +[1-9]", output), output)
 
 
-def directory(path: str) -> str:
-    os.mkdir(path)
-    cleanup.callback(os.rmdir, path)
-    return path
-
-
-def serve_iser() -> None:
-    run("modprobe", "brd", "rd_nr=1", f"rd_size={64 * 1024}")
-    run("modprobe", "-a", "target_core_iblock", "iscsi_target_mod", "ib_isert")
-    disk = directory(directory(f"{LIO}/core/iblock_0") + "/ram")
-    write(f"{disk}/control", f"udev_path={nvme.BACKING}")
-    write(f"{disk}/enable", 1)
-    group = directory(directory(directory(f"{LIO}/iscsi") + f"/{TARGET}") + "/tpgt_1")
-    link = directory(f"{group}/lun/lun_0") + "/ram"
-    os.symlink(disk, link)
-    cleanup.callback(os.unlink, link)
-    settings = {"authentication": 0, "generate_node_acls": 1, "demo_mode_write_protect": 0}
-    for name, value in settings.items():
-        write(f"{group}/attrib/{name}", value)
-    write(directory(f"{group}/np/{IPV4[0]}:3260") + "/iser", 1)
-    write(f"{group}/enable", 1)
-
-
 @case("iSER: a disk of the kernel's target", seconds=SECONDS)
-def iser() -> None:
+def iser_disk() -> None:
     # The RDMA core pools a kernel consumer's CQs until the device goes.
     cleanup.callback(driver.load)
-    serve_iser()
-    run("modprobe", "-a", "ib_iser", "sd_mod")
-    os.makedirs("/run/lock", exist_ok=True)
-    write("/etc/iscsi/initiatorname.iscsi", "InitiatorName=iqn.2026-01.example.test:guest")
-    programs.Background("iscsid", "--foreground")
-    wait_for(lambda: "ISCSIADM" in read("/proc/net/unix"), "iscsid")
-    node = ("iscsiadm", "--mode=node", f"--targetname={TARGET}", f"--portal={IPV4[0]}", "-Iiser")
-    run(*node, "--op=new")
+    iser.serve()
     with moving(2 * 8 * MIB):
-        cleanup.callback(attempt, *node, "--logout")
-        run(*node, "--login")
-        (disk,) = wait_for(lambda: glob.glob("/dev/sd?"), "the disk")
+        disk = iser.log_in()
         written = nvme.fill(disk, 8, 1)
         equal(nvme.checksum(nvme.BACKING, 8), written, "the target's checksum")
         equal(nvme.checksum(disk, 8), written, "the checksum read back")
-        run(*node, "--logout")
+        iser.log_out()
 
 
 main()

@@ -80,6 +80,12 @@ def events(qp):
     return qp.owner.events(qp.handle, 0)
 
 
+def later_key(span, steps):
+    """The comparison of messages counts keys from a region's first, so each run must step alike."""
+    stag = span.sge.key
+    return span.with_key(stag & ~0xFF | (stag + steps) & 0xFF)
+
+
 class Scene:
     """A connection on which the victim's adapter is about to find an error."""
 
@@ -92,9 +98,13 @@ class Scene:
         self.earlier = len(events(self.victim))
 
     def expect(self, event, code):
-        """The C driver always sends the same code, and may repeat or omit events."""
+        """The C driver always sends the same code, and may repeat or omit events.
+
+        It also leaves the peer's QP in Terminate, bound and not flushed.
+        """
         for qp in self.victim, self.peer:
             equal(getattr(qp.id.event(), "name", None), "DISCONNECTED", "the connection's event")
+        for qp in (self.victim, self.peer) if OURS else (self.victim,):
             settles(qp.state, "ERR", "state")
             queues.wait_until_unbound(qp)
         sent = self.trace.all("RI_TERMINATE")
@@ -121,7 +131,7 @@ def bad_write(kind, access, shift, key_change, code):
     scene = Scene(kind)
     region = scene.victim.region(64, access)
     before = region.get()
-    target = region.part(shift, 64).with_key(region.sge.key ^ key_change)
+    target = later_key(region.part(shift, 64), key_change)
     scene.peer.post(write(1, target, scene.peer.buffer(64)))
     scene.expect(Event.QP_REQ_ERR, code)
     equal(region.get(), before, "the region")
@@ -149,10 +159,11 @@ def invalidated_write():
 def bad_read(kind, access, shift, key_change, code):
     scene = Scene(kind)
     region, sink = scene.victim.region(64, access), scene.peer.region(64)
-    source = region.part(shift, 64).with_key(region.sge.key ^ key_change)
+    source = later_key(region.part(shift, 64), key_change)
     scene.peer.post(read(1, source, sink))
     scene.expect(Event.QP_REQ_ERR, code)
-    scene.peer.expect(1, status=Status.FLUSHED)
+    if OURS:
+        scene.peer.expect(1, status=Status.FLUSHED)
 
 
 @for_both("a send that finds no receive")
@@ -192,7 +203,7 @@ def bad_source(kind, mistake, status):
     victim = scene.victim
     region = victim.region(64)
     source = {
-        "key": region.with_key(region.sge.key ^ 1),
+        "key": later_key(region, 1),
         "bounds": region.part(1, 64),
         "pd": scene.peer.region(64),
     }[mistake]
@@ -203,10 +214,11 @@ def bad_source(kind, mistake, status):
     wait_for(victim.cq.notifications, "a notification")
     victim.expect(1, status=status)
     victim.expect(2, status=Status.FLUSHED)
-    # The Terminate has left an entry of its own at the head of the peer's CQ.
-    scene.peer.expect(inbox.id, status=Status.FLUSHED)
-    for qp in victim, scene.peer:
-        qp.cq.expect_empty()
+    victim.cq.expect_empty()
+    if OURS:
+        # The Terminate has left an entry of its own at the head of the peer's CQ.
+        scene.peer.expect(inbox.id, status=Status.FLUSHED)
+        scene.peer.cq.expect_empty()
 
 
 @case("user: a send from the kernel's key for all memory")

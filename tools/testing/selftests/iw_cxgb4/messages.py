@@ -25,8 +25,16 @@ SPARE_PAGE = Allowance(
     "A second address of 0 in a fast registration of one page with its TPT entry",
     "FAST_REG_TPTE -> spare_page=0",
 )
+ONE_WAIT = Allowance(
+    "A region's page list and its entry, of which only the last write asks for a reply",
+    "PBL_WRITE compl=1 -> compl=* cookie=*",
+)
+LARGE_PAGES = [
+    Allowance("A region with pages of 2 MiB", rule)
+    for rule in ("TPT_WRITE page_shift=0 -> page_shift=*", "PBL_WRITE -> ignored")
+]
 # These hold in every scenario.
-EVERYWHERE = ()
+EVERYWHERE = (ONE_WAIT,)
 
 SRQ_CASES = "in turn", "out of order", "last", "cached"
 
@@ -61,7 +69,7 @@ verbs("work requests", "work_requests.py", allowed=[EMPTY_DOORBELL])
 verbs("shared receive queues", "shared_rq.py", "user: a chip", *SRQ_CASES)
 verbs("short CQEs", "mappings.py", "32-byte")
 verbs("regions", "region_shapes.py", "each", "within", "awaited")
-verbs("huge pages", "region_shapes.py", "huge")
+verbs("huge pages", "region_shapes.py", "huge", allowed=LARGE_PAGES)
 verbs("errors", "errors.py", allowed=[TERMINATE_CODE])
 verbs("flushes", "flush.py")
 verbs("stops", "endings.py", allowed=[TERMINATE_CODE])

@@ -5,12 +5,12 @@
 import os
 import random
 
-from lib import adapter, driver, programs
+from lib import adapter, driver
 from lib.ktap import case, main
-from lib.util import IPV4, attempt, check, cleanup, run, write
+from lib.nfs import EXPORT, MOUNT, mount, serve
+from lib.util import attempt, check, cleanup, run, write
 
-PORT = 20049
-SOURCE, EXPORT, MOUNT = "/tmp/source", "/tmp/export", "/tmp/mount"
+SOURCE = "/tmp/source"
 # Around what fits into a send, a page and one transfer.
 SIZES = (0, 1, 700, 4095, 4096, 4097, 70_000, 1 << 20, (3 << 20) + 5)
 
@@ -25,25 +25,6 @@ def make_tree():
                 file.write(noise.randbytes(size))
     for number in range(60):
         write(f"{SOURCE}/c/{number:0200}", number)
-
-
-def serve():
-    run("modprobe", "-a", "nfsd", "rpcrdma", "nfsv4")
-    run("mount", "-t", "nfsd", "nfsd", "/proc/fs/nfsd")
-    cleanup.callback(run, "umount", "/proc/fs/nfsd")
-    run("mount", "--mkdir", "-t", "tmpfs", "export", EXPORT)
-    run("exportfs", "-o", "rw,fsid=0,insecure,no_root_squash,no_subtree_check", f"*:{EXPORT}")
-    programs.Background("rpc.mountd", "--foreground", "--no-nfs-version", 3)
-    write("/proc/fs/nfsd/versions", "-3 +4")
-    write("/proc/fs/nfsd/nfsv4gracetime", 10)
-    write("/proc/fs/nfsd/portlist", f"rdma {PORT}")
-    write("/proc/fs/nfsd/threads", 4)
-    cleanup.callback(write, "/proc/fs/nfsd/threads", 0)
-
-
-def mount():
-    options = f"vers=4.2,proto=rdma,port={PORT}"
-    run("mount", "--mkdir", "-t", "nfs", "-o", options, f"{IPV4[0]}:/", MOUNT)
 
 
 def compare(copy):

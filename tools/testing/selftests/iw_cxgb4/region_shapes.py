@@ -4,7 +4,7 @@
 
 import random
 
-from lib import adapter, driver, pages, queues
+from lib import adapter, driver, memory, queues
 from lib.ktap import case, main
 from lib.util import equal
 from lib.verbs import KERNEL, USER, Pd, Span, pair, read, same
@@ -23,12 +23,12 @@ MW_BIND = 16
 PROBE = 64
 
 
-def verify(memory, extents):
+def verify(address, extents):
     """Registers each offset and length, and has the peer read both ends and the middle."""
     a, b = pair(USER)
     sink, noise = a.region(PROBE), random.Random(0)
     for offset, length in extents:
-        start = pages.address(memory) + offset
+        start = address + offset
         mr, key = b.owner.user.reg_mr(b.pd.handle, start, length, Access.ALL)
         region = Span(b.owner, start, Sge(start, length, key))
         for place in 0, (length - PROBE) // 2, length - PROBE:
@@ -45,25 +45,25 @@ def verify(memory, extents):
 @case("user: lists of each length, by default", {})
 def lengths(parameters):
     driver.set_parameters(**parameters)
-    verify(pages.small_pages(max(PAGE_COUNTS) * PAGE), [(0, n * PAGE) for n in PAGE_COUNTS])
+    verify(memory.base_pages(max(PAGE_COUNTS) * PAGE), [(0, n * PAGE) for n in PAGE_COUNTS])
 
 
 @case("user: regions that begin and end within a page")
 def offsets():
     extents = [(1, PROBE), (PAGE - 1, PROBE), (100, 4 * PAGE), (PAGE - 8, 16 * PAGE + 9)]
-    verify(pages.small_pages(20 * PAGE), extents)
+    verify(memory.base_pages(20 * PAGE), extents)
 
 
 @case("user: a list that takes more writes than are awaited together")
 def long_list():
     length = 34 * (PAGE // 8) * PAGE
-    verify(pages.small_pages(length), [(0, length)])
+    verify(memory.base_pages(length), [(0, length)])
 
 
 @case("user: regions in huge pages")
 def huge():
-    size = pages.HUGE_PAGE
-    verify(pages.huge_pages(3), [(0, size), (0, 3 * size), (PAGE + 1, 2 * size)])
+    size = memory.HUGE_PAGE
+    verify(memory.huge_pages(3 * size), [(0, size), (0, 3 * size), (PAGE + 1, 2 * size)])
 
 
 @case("user: each combination of rights", USER)

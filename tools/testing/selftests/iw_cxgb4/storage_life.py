@@ -6,11 +6,13 @@ One transfer runs at a time, from contiguous memory, so that every run makes the
 request. messages.py compares them. The guest needs --clients.
 """
 
+import ctypes
 import os
 import random
 
-from lib import adapter, driver, iser, nfs, nvme, pages, queues
+from lib import adapter, driver, iser, nfs, nvme, queues
 from lib.ktap import case, main
+from lib.memory import HUGE_PAGE, huge_pages
 from lib.util import IPV4, attempt, cleanup, equal, run, settles, wait_for
 from lib.verbs import same
 
@@ -54,7 +56,7 @@ def begin():
     cleanup.callback(driver.load)
     # ib_iser lets go of its QP and CQ in a worker, and does not hold up the device's removal.
     cleanup.callback(settles, queues.rows, [], "QPs")
-    return pages.huge_pages(1)
+    return memoryview((ctypes.c_char * HUGE_PAGE).from_address(huge_pages(HUGE_PAGE))).cast("B")
 
 
 @case("NVMe-oF: connect, transfer, reset, lose a connection, disconnect", seconds=SECONDS)

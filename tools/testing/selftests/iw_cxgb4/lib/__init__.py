@@ -21,6 +21,9 @@ wire      programs at both ends of the wire, and its capture
 stations  two guests on one wire
 compare   the messages of both drivers
 nvme      an NVMe target and host
+nfs       an NFS server and client
+iser      an iSER target and initiator
+memory    memory on base pages or on huge ones
 load      many connections, from the programs of tools/bench
 siege     forged CPLs, sent to endpoints and QPs that are held in each state
 mpi       an MPI job with verified data

@@ -2,6 +2,7 @@
 """An NVMe target on a RAM disk, a host that connects to it over RDMA, and verified data."""
 
 import ctypes
+import errno
 import fcntl
 import glob
 import hashlib
@@ -45,6 +46,23 @@ def serve(address: str) -> None:
     cleanup.callback(os.unlink, f"{port}/subsystems/{NQN}")
 
 
+def _opens(path: str) -> bool:
+    try:
+        os.close(os.open(path, os.O_RDONLY))
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+        return False
+    return True
+
+
+def await_disk(pattern: str) -> str:
+    """Returns the one disk of that name. Its node appears before it can be opened."""
+    (disk,) = wait_for(lambda: glob.glob(pattern), "the disk")
+    wait_for(lambda: _opens(disk), f"{disk} to open")
+    return disk
+
+
 class Host:
     """A controller that reconnects by itself, until the case ends."""
 
@@ -58,7 +76,7 @@ class Host:
         )
         (self.controller,) = glob.glob("/sys/class/nvme/nvme*")
         cleanup.callback(self.disconnect)
-        (self.disk,) = wait_for(lambda: glob.glob("/dev/nvme*n1"), "the disk")
+        self.disk = await_disk("/dev/nvme*n1")
 
     def state(self) -> str:
         return read(f"{self.controller}/state").strip()

@@ -46,6 +46,9 @@ def base_pages(size: int, at: int = 0) -> int:
     _map(at, size, PRIVATE)
     # A kernel without transparent huge pages refuses the advice, and needs none.
     _libc.madvise(at, size, mmap.MADV_NOHUGEPAGE)
+    # The kernel may hand out pages in a row, which could pass for a part of a huge one.
+    for page in 0, 2, 1:
+        ctypes.memset(at + page * PAGE % size, 0, 1)
     return at
 
 

@@ -31,9 +31,13 @@ crate-object = rust/$(1)/$(1).o
 crate-metadata = $(obj)/rust/$(1)/lib$(1).rmeta
 
 iw_cxgb4-y := $(foreach crate,$(crates),$(call crate-object,$(crate)))
-iw_cxgb4-y += rust/helpers/helpers.o rust/helpers/cxgb4_helpers.o
+iw_cxgb4-y += rust/helpers/helpers.o rust/helpers/cxgb4_helpers.o rust/helpers/version.o
 
-ccflags-y += -I$(src)/include -DDRIVER_VERSION='"$(file <$(src)/VERSION)"'
+# A copy of a clone, as DKMS or a kernel tree has it, has the commit in its VERSION.
+driver-version = $(if $(wildcard $(src)/.git),$(shell $(src)/scripts/version),$(file <$(src)/VERSION))
+CFLAGS_rust/helpers/version.o := -DDRIVER_VERSION='"$(driver-version)"'
+
+ccflags-y += -I$(src)/include
 ccflags-y += $(addprefix -I$(srctree)/drivers/, \
 	net/ethernet/chelsio/cxgb4 net/ethernet/chelsio/libcxgb infiniband/core infiniband/hw/cxgb4)
 

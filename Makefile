@@ -7,6 +7,10 @@ KERNEL ?= stock
 KERNELRELEASE ?= $(shell uname -r)
 PREFIX ?= /usr/local
 CARGO_TARGET_DIR ?= $(CURDIR)/build/cargo
+PROGRAMS = $(CARGO_TARGET_DIR)/$(addsuffix /,$(CARGO_BUILD_TARGET))release
+
+# The architecture of the package: amd64 or arm64.
+DEB_ARCH ?= amd64
 
 .PHONY: all module native install uninstall deb
 .PHONY: install-c4iwstat uninstall-c4iwstat install-c4iwtest uninstall-c4iwtest
@@ -45,7 +49,7 @@ endif
 install-c4iwstat:
 	cargo build --release --locked --manifest-path tools/Cargo.toml -p c4iwstat \
 		--target-dir '$(CARGO_TARGET_DIR)'
-	install -D -t '$(DESTDIR)$(PREFIX)/sbin' '$(CARGO_TARGET_DIR)/release/c4iwstat'
+	install -D -t '$(DESTDIR)$(PREFIX)/sbin' '$(PROGRAMS)/c4iwstat'
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man8' tools/c4iwstat/c4iwstat.8
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/systemd/system' tools/c4iwstat/prometheus/c4iwstat-*
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/c4iwstat' tools/c4iwstat/prometheus/*.yml
@@ -57,7 +61,7 @@ uninstall-c4iwstat:
 install-c4iwtest: install-c4iwstat
 	cargo build --release --locked --manifest-path tools/Cargo.toml -p c4iwtest \
 		--target-dir '$(CARGO_TARGET_DIR)'
-	install -D -t '$(DESTDIR)$(PREFIX)/sbin' '$(CARGO_TARGET_DIR)/release/c4iwtest'
+	install -D -t '$(DESTDIR)$(PREFIX)/sbin' '$(PROGRAMS)/c4iwtest'
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man8' tools/c4iwtest/c4iwtest.8
 
 uninstall-c4iwtest:
@@ -66,8 +70,11 @@ uninstall-c4iwtest:
 module:
 	@scripts/module '$(KERNEL)' $(if $(CLIPPY),--clippy)
 
-run test bench lint fuzz coverage deb doc rust-analyzer:
+run test bench lint fuzz coverage doc rust-analyzer:
 	@scripts/$@
+
+deb:
+	@scripts/deb '$(DEB_ARCH)'
 
 soak:
 	@scripts/soak $(PART)
@@ -89,7 +96,7 @@ help:
 	@echo 'make install         that, or the module for KDIR, into updates/; undo: make uninstall'
 	@echo 'make install-c4iwstat  c4iwstat and its timer into PREFIX; undo: make uninstall-c4iwstat'
 	@echo 'make install-c4iwtest  the acceptance test too; undo: make uninstall-c4iwtest'
-	@echo 'make deb             a DKMS package with both programs, in build/'
+	@echo 'make deb             a DKMS package with both programs, in build/; DEB_ARCH=arm64 for that'
 	@echo 'make doc             the manual and rustdoc, in build/doc'
 	@echo 'make rust-analyzer   rust-project.json'
 	@echo 'make clean           remove build/; the cached root and kernels stay'

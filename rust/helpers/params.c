@@ -8,9 +8,6 @@
 
 #include <linux/moduleparam.h>
 
-/* The C driver has no version, so this also tells which of the two is loaded. */
-MODULE_VERSION(DRIVER_VERSION "-rust");
-
 /* How the C driver interprets a negative number. */
 enum c4_param_kind {
 	C4_PARAM_SIGNED,

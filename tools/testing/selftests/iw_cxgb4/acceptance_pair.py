@@ -11,7 +11,7 @@ from lib import driver
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.stations import OTHER, SECONDS, STATION, meet
-from lib.util import attempt, check, cleanup, read, run
+from lib.util import attempt, check, cleanup, run
 
 HERE, THERE = f"192.0.2.{STATION}", f"192.0.2.{OTHER}"
 # Neither the source nor the programs that were built from it.
@@ -20,7 +20,7 @@ ALONE = 'umount -l /mnt/src /opt/guest && cd /root && PATH=/usr/sbin:/usr/bin ex
 
 def unpack() -> None:
     source = os.environ["T4_SRC"]
-    version = read(f"{source}/VERSION").strip()
+    version = run("c4iwtest", "--version").split()[1]
     run("dpkg", "--unpack", f"{source}/build/iw-cxgb4-dkms_{version}_amd64.deb")
 
 

@@ -3,6 +3,7 @@
 //! The command line.
 
 use crate::{side::Terms, steps::PORTS};
+use c4iw_version::VERSION;
 use clap::{Parser, value_parser};
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
@@ -11,7 +12,7 @@ use std::{net::IpAddr, path::PathBuf, time::Duration};
 /// With one address, both ends of each connection are on this host. Between two hosts, run it on
 /// both, each with its own address first. It connects to no other address.
 #[derive(Clone, Parser)]
-#[command(version)]
+#[command(version = VERSION)]
 pub struct Options {
     /// An address of this host, on a port of the adapter or a VLAN on one
     #[arg(value_parser = address)]
@@ -29,7 +30,7 @@ pub struct Options {
     #[arg(short, long, value_name = "ARCHIVE")]
     pub compare: Option<PathBuf>,
 
-    /// Replace IP and MAC addresses in the archive with stand-ins
+    /// Hide addresses, the host's name and memory keys in the archive
     #[arg(short, long)]
     pub mask: bool,
 

@@ -10,6 +10,7 @@
 
 mod cli;
 mod control;
+mod link;
 mod on_chip;
 #[expect(unsafe_code, reason = "it calls rdma-core")]
 mod rdma;
@@ -57,7 +58,8 @@ fn test(options: &Options) -> Result<bool> {
     let mut record = Record::default();
     record.figures.driver.clone_from(&station.driver);
     record.say(&format!("{}: {station}\n", options.address));
-    let result = run::all(options, &station, &mut record);
+    let ends = run::meet(options, &mut record)?;
+    let result = run::all(options, &station, ends, &mut record);
     if let Some(earlier) = earlier.as_ref().filter(|_| result.is_ok()) {
         record.compare(earlier);
     }

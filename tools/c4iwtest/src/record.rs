@@ -61,14 +61,18 @@ impl Record {
     pub fn compare(&mut self, earlier: &Figures) {
         let now = &self.figures.driver;
         let then = &earlier.driver;
+        let width = now.len().max(then.len()).max(10) + 2;
         let mut text = format!(
-            "\n{:42}{now:>12}{then:>12}   ratio\n",
+            "\n{:42}{now:>width$}{then:>width$}   ratio\n",
             "Speed, now and before, by driver"
         );
         for (name, speed) in &self.figures.speeds {
             text += &match earlier.speeds.get(name) {
-                Some(old) => format!("{name:42}{speed:12.1}{old:12.1}{:8.2}\n", speed / old),
-                None => format!("{name:42}{speed:12.1}{:>12}{:>8}\n", "-", "-"),
+                Some(old) => format!(
+                    "{name:42}{speed:width$.1}{old:width$.1}{:8.2}\n",
+                    speed / old
+                ),
+                None => format!("{name:42}{speed:width$.1}{:>width$}{:>8}\n", "-", "-"),
             };
         }
         self.say(&text);

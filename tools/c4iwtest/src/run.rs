@@ -11,6 +11,7 @@ use crate::{
     steps::{self, NOT_TRIED},
 };
 use anyhow::{Context, Result, bail, ensure};
+use c4iw_version::{VERSION, release};
 use std::{
     net::{IpAddr, SocketAddr, TcpListener, TcpStream},
     sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
@@ -51,12 +52,11 @@ impl End {
     }
 
     fn greet(&mut self, station: &Station) -> Result<()> {
-        let version = env!("CARGO_PKG_VERSION");
         let terms = self.options.terms();
-        let theirs = self.control.meet(version.to_owned())?;
+        let theirs = self.control.meet(VERSION.to_owned())?;
         ensure!(
-            theirs == version,
-            "the other host has c4iwtest {theirs}, and this one {version}"
+            release(&theirs) == release(VERSION),
+            "the other host has c4iwtest {theirs}, and this one {VERSION}"
         );
         let (theirs, other) = self.control.meet((terms, station.clone()))?;
         ensure!(
@@ -145,18 +145,54 @@ fn follow(news: &Receiver<News>, record: &mut Record, limit: Duration) -> Result
     }
 }
 
-pub fn all(options: &Options, station: &Station, record: &mut Record) -> Result<String> {
+/// The control connection of each end that is on this host.
+pub enum Ends {
+    Both(TcpStream, TcpStream),
+    One {
+        stream: TcpStream,
+        leads_first: bool,
+    },
+}
+
+/// Waits for the other host, if there is one.
+pub fn meet(options: &Options, record: &mut Record) -> Result<Ends> {
     let local = options.address;
     let wait = Duration::from_secs(options.wait);
     let here = SocketAddr::new(local, options.port);
-    let patience = options.terms().patience;
     let listen = || TcpListener::bind(here).with_context(|| format!("cannot listen on {here}"));
+    let Some(peer) = options.peer else {
+        let listener = listen()?;
+        let leader = control::call(local, here, wait)?;
+        return Ok(Ends::Both(leader, control::answer(&listener, local, wait)?));
+    };
+    record.say(&format!(
+        "Waiting for 'c4iwtest {peer} {local}' on the other host\n"
+    ));
+    let leads_first = local < peer;
+    let stream = if leads_first {
+        control::call(local, SocketAddr::new(peer, options.port), wait)?
+    } else {
+        control::answer(&listen()?, peer, wait)?
+    };
+    Ok(Ends::One {
+        stream,
+        leads_first,
+    })
+}
+
+pub fn all(
+    options: &Options,
+    station: &Station,
+    ends: Ends,
+    record: &mut Record,
+) -> Result<String> {
+    let patience = options.terms().patience;
     let start = |stream: TcpStream, news, rounds: Vec<bool>| -> Result<()> {
         let mut end = End {
             options: options.clone(),
             control: Control::new(stream, patience)?,
             news,
-            peer: options.peer.unwrap_or(local),
+            peer: options.peer.unwrap_or(options.address),
             alike: true,
             port: options.port,
             passed: 0,
@@ -171,21 +207,15 @@ pub fn all(options: &Options, station: &Station, record: &mut Record) -> Result<
     };
 
     let (sender, news) = mpsc::channel();
-    if let Some(peer) = options.peer {
-        record.say(&format!(
-            "Waiting for 'c4iwtest {peer} {local}' on the other host\n"
-        ));
-        let first = local < peer;
-        let stream = if first {
-            control::call(local, SocketAddr::new(peer, options.port), wait)?
-        } else {
-            control::answer(&listen()?, peer, wait)?
-        };
-        start(stream, Some(sender), vec![first, !first])?;
-    } else {
-        let listener = listen()?;
-        start(control::call(local, here, wait)?, Some(sender), vec![true])?;
-        start(control::answer(&listener, local, wait)?, None, vec![false])?;
+    match ends {
+        Ends::One {
+            stream,
+            leads_first,
+        } => start(stream, Some(sender), vec![leads_first, !leads_first])?,
+        Ends::Both(leader, follower) => {
+            start(leader, Some(sender), vec![true])?;
+            start(follower, None, vec![false])?;
+        }
     }
     follow(&news, record, STUCK * patience)
 }

@@ -2,7 +2,7 @@
 
 //! What stands behind an address: the adapter and its driver.
 
-use crate::rdma::Id;
+use crate::{link, rdma::Id};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -33,9 +33,9 @@ impl Station {
             id.device()
         };
         let device = find().with_context(|| {
-            format!(
-                "no RDMA device serves {address}; 'c4iwstat' shows the adapters and their ports"
-            )
+            let why = link::obstacle(address);
+            let why = why.unwrap_or("'c4iwstat' shows the adapters and their ports".into());
+            format!("no RDMA device serves {address}; {why}")
         })?;
         let name = device.name;
         ensure!(
@@ -64,7 +64,6 @@ impl fmt::Display for Station {
             firmware,
             driver,
         } = self;
-        // The `v` keeps `--mask` from taking the firmware's version for an IPv4 address.
         write!(
             f,
             "{device}, T{generation}, firmware v{firmware}, driver {driver}"

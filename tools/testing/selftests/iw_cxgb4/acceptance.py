@@ -10,7 +10,7 @@ import tempfile
 from lib import adapter, driver, network, programs, queues
 from lib.adapter import t4ctl
 from lib.ktap import case, main
-from lib.util import IPV4, IPV6, attempt, check, cleanup, equal, read, run, wait_for
+from lib.util import IPV4, IPV6, attempt, check, cleanup, equal, ip, read, run, wait_for
 
 QUICK = ("--seconds", 1, "--connections", 16)
 SECONDS = 600
@@ -63,7 +63,7 @@ def compares() -> None:
     _, archive = passes(IPV4[0], *QUICK)
     run("use-driver", "rust")
     output, _ = passes(IPV4[0], *QUICK, "--compare", archive)
-    check(re.search(r"by driver +[\d.]+-rust +C +ratio", output), output)
+    check(re.search(r"by driver +\S+-rust +C +ratio", output), output)
     rows = re.findall(r"^from here: .* ([\d.]+) +([\d.]+) +([\d.]+)$", output, re.MULTILINE)
     equal(len(rows), 4, "speeds")
     for now, before, ratio in (map(float, row) for row in rows):
@@ -102,7 +102,7 @@ def on_chip() -> None:
 def no_on_chip() -> None:
     cleanup.callback(driver.load)
     run("use-driver", "c")
-    output, _ = c4iwtest(1, IPV4[1], network.STRANGER, "--wait", 1)
+    output, _ = c4iwtest(2, IPV4[1], network.STRANGER, "--wait", 1)
     check("has not called" in output, output)
 
 
@@ -139,7 +139,7 @@ def stuck() -> None:
     equal(test.process.wait(60), 1, "the status")
 
 
-@case("fails: the other host never comes, and a stranger is turned away")
+@case("it does not begin if the other host never comes, and turns a stranger away")
 def stranger() -> None:
     # The host with the higher address is the one that listens.
     archive, absent = f"{tempfile.mkdtemp()}/a.tar.gz", network.STRANGER
@@ -149,9 +149,42 @@ def stranger() -> None:
         caller.bind((IPV4[0], 0))
         wait_for(lambda: caller.connect_ex((IPV4[1], PORT)) == 0, "it to listen")
         equal(caller.recv(1), b"", "what a stranger is told")
-    equal(test.process.wait(60), 1, "the status")
-    for words in f"turned away a caller from {IPV4[0]}", f"FAILED: {absent} has not called in 8 s":
+    equal((test.process.wait(60), os.path.exists(archive)), (2, False), "status and archive")
+    for words in f"turned away a caller from {IPV4[0]}", f"{absent} has not called in 8 s":
         check(words in test.output(), test.output())
+    output, _ = c4iwtest(2, IPV4[0], IPV4[1], "-p", PORT, "--wait", 1)
+    check(f"{IPV4[1]}:{PORT} has not answered in 1 s" in output, output)
+
+
+@case("it does not begin on a bond", "bond")
+@case("it does not begin on a bridge", "bridge")
+@case("it does not begin on a macvlan", "macvlan")
+def stacked(kind: str) -> None:
+    # A bond takes its port down, and leaves it so.
+    cleanup.callback(run, "ports-up")
+    cleanup.callback(ip, "link delete upper")
+    if kind == "macvlan":
+        ip("link add upper link eth1 type macvlan")
+    else:
+        ip(f"link add upper type {kind}", "link set eth1 down", "link set eth1 master upper")
+    ip("link add tagged link upper type vlan id 7")
+    for name in "eth1", "upper", "tagged":
+        ip(f"link set {name} up")
+    for address, name, place in (
+        (network.VLAN_IPV4, "upper", ""),
+        (network.VLAN_STRANGER, "tagged", "tagged, a VLAN on "),
+    ):
+        ip(f"address add {address}/32 dev {name}")
+        output, _ = c4iwtest(2, address)
+        check(f"it is on {place}the {kind} upper, and RDMA needs" in output, output)
+
+
+@case("the module and both programs have one version", ours=True)
+def versions() -> None:
+    version = run(f"{os.environ['T4_SRC']}/scripts/version").strip()
+    equal(read("/sys/module/iw_cxgb4/version"), f"{version}-rust\n", "the module's")
+    for program in "c4iwstat", "c4iwtest":
+        equal(run(program, "--version"), f"{program} {version}\n", "a program's")
 
 
 @case("it does not begin with wrong arguments")

@@ -20,6 +20,14 @@ groups:
         annotations:
           summary: '{{ $labels.adapter }} does not stop QPs; unbind cxgb4 from it and bind it again, or reboot'
 
+      - alert: IwCxgb4FellBackToC
+        expr: iw_cxgb4_fallback == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.adapter }} has the C driver, though the Rust driver is installed; "c4iwstat check" says why'
+
       - alert: IwCxgb4Unanswered
         expr: increase(iw_cxgb4_unanswered_requests_total[15m]) > 0
         labels:

@@ -5,12 +5,14 @@
 
 mod collect;
 mod mask;
+mod network;
 mod unpack;
 
 pub use unpack::unpack;
 
 use crate::{cli::Archive, host::Host};
 use anyhow::{Context, Result};
+use c4iw_version::VERSION;
 use flate2::{Compression, write::GzEncoder};
 use std::{
     collections::BTreeMap,
@@ -57,14 +59,17 @@ pub fn write(host: &Host, wanted: Option<&str>, options: &Archive) -> Result<boo
     let path = options.output.clone().unwrap_or_else(usual);
 
     let mut found = collect::all(host, wanted, options)?;
+    if options.mask {
+        mask::apply(&host.files, &mut found)?;
+    }
     let mut readme = format!(
-        "Written by c4iwstat {} at {time}. Read it with 'c4iwstat FILE'. It holds:\n\n{}\n{}\n",
-        env!("CARGO_PKG_VERSION"),
+        "Written by c4iwstat {VERSION} at {time}. Read it with 'c4iwstat FILE'. It holds:\n\n{}\n{}\n",
         found.contents.concat(),
         if options.mask {
-            "IP and MAC addresses are masked. Names and port numbers are not."
+            "IP and MAC addresses, the host's name and memory keys are masked. \
+             Other names and port numbers are not."
         } else {
-            "IP and MAC addresses are not masked; --mask does that."
+            "IP and MAC addresses, the host's name and memory keys are not masked; --mask does that."
         },
     );
     readme.extend(

@@ -3,6 +3,7 @@
 //! A verdict in one line, as monitoring plugins give it.
 
 use crate::{
+    fallback,
     names::HEALTH,
     report::{Report, Stats, Status},
 };
@@ -57,10 +58,14 @@ fn name(report: &Report) -> String {
         &report.rdma_device,
     ];
     let names: Vec<_> = names.into_iter().flatten().map(String::as_str).collect();
-    if names.is_empty() {
+    let name = if names.is_empty() {
         "the adapter".into()
     } else {
         names.join(" ")
+    };
+    match report.line {
+        Some(line) => format!("{name} from line {line}"),
+        None => name,
     }
 }
 
@@ -89,9 +94,18 @@ fn findings(report: &Report, full: u8) -> Vec<Finding> {
     found
 }
 
+/// Every adapter of a host has the same driver, so this is said once.
+fn fallback_warning(reports: &[Report]) -> Option<Finding> {
+    let reason = reports.first()?.fallback.as_ref()?;
+    Some((
+        Level::Warning,
+        format!("the host {}", fallback::predicate(reason)),
+    ))
+}
+
 /// The figures that a monitoring system can draw.
 fn performance(report: &Report) -> Vec<String> {
-    if report.host.is_some() {
+    if report.host.is_some() || report.line.is_some() {
         return Vec::new();
     }
     let Some(device) = &report.device else {
@@ -138,10 +152,13 @@ pub fn unknown(reason: String) -> ExitCode {
 /// Prints the line. A pool is nearly full from `full` percent on.
 pub fn judge(reports: Result<Vec<Report>>, full: u8) -> ExitCode {
     match reports {
-        Ok(reports) => conclude(
-            reports.iter().flat_map(|one| findings(one, full)).collect(),
-            &reports.iter().flat_map(performance).collect::<Vec<_>>(),
-        ),
+        Ok(reports) => {
+            let of_adapters = reports.iter().flat_map(|one| findings(one, full));
+            conclude(
+                of_adapters.chain(fallback_warning(&reports)).collect(),
+                &reports.iter().flat_map(performance).collect::<Vec<_>>(),
+            )
+        }
         Err(error) => unknown(format!("{error:#}")),
     }
 }

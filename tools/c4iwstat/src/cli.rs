@@ -3,6 +3,7 @@
 //! The command line.
 
 use crate::{filter::Filter, report::View};
+use c4iw_version::VERSION;
 use clap::{Args, CommandFactory, Parser, Subcommand, error::ErrorKind, value_parser};
 use std::{
     path::{Path, PathBuf},
@@ -13,7 +14,7 @@ use std::{
 ///
 /// With no command: the endpoints and the latest failures, or all that FILE holds.
 #[derive(Parser)]
-#[command(version)]
+#[command(version = VERSION)]
 pub struct Options {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -89,7 +90,7 @@ pub struct Archive {
     #[arg(value_name = "ARCHIVE")]
     pub output: Option<PathBuf>,
 
-    /// Replace IP and MAC addresses with stand-ins
+    /// Hide IP and MAC addresses, the host's name and memory keys
     #[arg(short, long)]
     pub mask: bool,
 

@@ -1,96 +1,72 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Saved rows, as people paste them: from several files and hosts, quoted, coloured, and with the
-//! shell's prompts between them.
+//! Saved rows, as people paste them: from several files and hosts, quoted, wrapped, coloured, and
+//! with the shell's prompts and their own sentences between them.
 
+mod line;
 mod prefix;
+mod prompt;
+mod sorter;
+mod wrapped;
 
 use crate::{
     parse::{NO_ROW, Row},
     report::{Report, Unreadable, View},
 };
-use anyhow::{Result, bail};
-use prefix::{Prefix, Source};
-use std::collections::HashMap;
+use anyhow::{Error, anyhow};
+use line::Line;
+use prefix::Prefix;
+use sorter::Sorter;
 
-/// Such as `root@host:~# cat eps`, `[root@host ~]#` or `$ sudo cat stats`.
-fn is_prompt(line: &str) -> bool {
-    let ends_prompt = |word: &str| word != "<->" && word.ends_with(['#', '$', '%', '>', '❯']);
-    line.starts_with("[sudo]") || line.split_whitespace().take(3).any(ends_prompt)
+fn lines(text: &str) -> Vec<Line<'_>> {
+    let pieces = (text.lines().enumerate())
+        .flat_map(|(index, line)| line.split('\r').map(move |raw| Line::new(index, raw)));
+    // The question for the password comes between a command and its output.
+    let matters = |line: &Line| !line.is_blank() && !line.unquoted().starts_with("[sudo]");
+    pieces.filter(matters).collect()
 }
 
-/// Whether the line has a piece of a row, which a command that looks for rows does not.
-fn has_piece_of_row(line: &str) -> bool {
-    let pieces = [
-        "cm_id 0",
-        "cm_id f",
-        "history 0x",
-        "flags 0x",
-        " <-> ",
-        " errno=",
-        " reason=",
-    ];
-    pieces.iter().any(|piece| line.contains(piece))
-        || matches!(Row::find(line), Some((_, Row::Stats(_))))
-}
-
-/// A report for each source, in the order of their first rows.
-#[derive(Default)]
-struct Dump {
-    reports: Vec<Report>,
-    places: HashMap<Source, usize>,
-}
-
-impl Dump {
-    fn report(&mut self, Prefix { source, host }: Prefix) -> &mut Report {
-        let place = *self.places.entry(source).or_insert_with_key(|source| {
-            self.reports.push(Report {
-                host: host.clone(),
-                file: source.names.first().cloned(),
-                device: source.device.clone(),
-                ..Report::default()
-            });
-            self.reports.len() - 1
-        });
-        let report = &mut self.reports[place];
-        // Before an indented row, a file's name looks like a host's. Other rows show which it is.
-        report.host.take_if(|known| Some(&*known) != host.as_ref());
-        report
-    }
-
-    fn add_line(&mut self, raw: &str) -> Result<()> {
-        // Web pages and mail programs keep runs of spaces by making them unbreakable.
-        let line = anstream::adapter::strip_str(raw)
-            .to_string()
-            .replace('\u{a0}', " ");
-        let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-        let found = Row::find(line);
-        if let Some((prefix, row)) = found.and_then(|(text, row)| Some((Prefix::of(text)?, row))) {
-            return row.add_to(self.report(prefix));
-        }
-        // An escape sequence that never ends takes the rest of its line along.
-        let has_piece = has_piece_of_row(line) || has_piece_of_row(raw);
-        match found {
-            Some((before, _)) if has_piece => {
-                bail!("the row follows {before:?}, which is no quotation mark, host or file")
+/// Returns a report for each adapter, and the lines that could not be read.
+fn sort(name: &str, lines: &[Line]) -> (Vec<Report>, Vec<Unreadable>) {
+    let record = |line: &Line, why: Error| Unreadable::new(name, line.index, &why, line.raw.trim());
+    let mut sorter = Sorter::default();
+    let mut unreadable = Vec::new();
+    let mut sentences = Vec::new();
+    let mut follows_stats = false;
+    let mut rest = lines;
+    while let Some((line, later)) = rest.split_first() {
+        rest = later;
+        let found = line.row(follows_stats);
+        follows_stats = matches!(found, Some((_, Row::Stats(_))));
+        let problem = match found.map(|(before, row)| (before, Prefix::of(before), row)) {
+            Some((_, Some(prefix), row)) => match wrapped::join(line, row, later) {
+                Some((text, count)) => {
+                    rest = &later[count..];
+                    sorter.add(line, prefix, row.with_text(&text)).err()
+                }
+                None => sorter.add(line, prefix, row).err(),
+            },
+            Some((before, None, row)) if matches!(row, Row::Stats(_)) || line.tells_of_loss() => {
+                Some(anyhow!(
+                    "the row follows {before:?}, which is no quotation mark, host or file"
+                ))
             }
-            _ if !has_piece && (is_prompt(line) || Prefix::is_only_marks(line)) => Ok(()),
-            _ => bail!("{NO_ROW}"),
-        }
+            _ if line.tells_of_loss() => Some(anyhow!("{NO_ROW}")),
+            _ => {
+                sorter.pause(line);
+                sentences.extend(Some(line).filter(|line| !prompt::is_prompt(line)));
+                None
+            }
+        };
+        unreadable.extend(problem.map(|why| record(line, why)));
     }
-
-    fn into_reports(mut self) -> Vec<Report> {
-        let alone = self.reports.len() == 1;
-        for report in &mut self.reports {
-            let host = &report.host;
-            report
-                .file
-                .take_if(|file| alone || Some(&*file) == host.as_ref());
-            (report.endpoints.iter_mut().flatten()).for_each(|row| row.host.clone_from(host));
-            (report.failures.iter_mut().flatten()).for_each(|row| row.host.clone_from(host));
-        }
-        self.reports
+    let reports = sorter.into_reports();
+    // Sentences alone are more likely the wrong file than an adapter with no endpoints.
+    if reports.is_empty() {
+        unreadable.extend((sentences.iter()).map(|line| record(line, anyhow!("{NO_ROW}"))));
+        unreadable.sort_by_key(|one| one.line);
     }
+    (reports, unreadable)
 }
 
 /// Drops the parts that `view` does not show, and returns whether any is left.
@@ -112,16 +88,7 @@ fn keep(report: &mut Report, view: View) -> bool {
 /// Returns at least one report. The first has the lines that could not be read.
 pub fn read(name: &str, bytes: &[u8], view: View) -> Vec<Report> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let mut dump = Dump::default();
-    let mut unreadable = Vec::new();
-    for (index, line) in text.lines().enumerate() {
-        for line in line.split('\r') {
-            if let Err(reason) = dump.add_line(line) {
-                unreadable.push(Unreadable::new(name, index, &reason, line.trim()));
-            }
-        }
-    }
-    let mut reports = dump.into_reports();
+    let (mut reports, unreadable) = sort(name, &lines(&text));
     reports.retain_mut(|report| keep(report, view));
     let has_rows = !reports.is_empty();
     if !has_rows {

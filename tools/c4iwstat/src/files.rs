@@ -16,6 +16,13 @@ pub struct Program(pub &'static str, &'static str, &'static [&'static str]);
 pub const CM_IDS: Program = Program("cm_ids.json", "rdma", &["-j", "resource", "show", "cm_id"]);
 pub const TCP_LISTENERS: Program = Program("tcp_listeners", "ss", &["-Hltnpe"]);
 pub const KERNEL_LOG: Program = Program("dmesg", "dmesg", &[]);
+pub const ADDRESSES: Program = Program("addresses.json", "ip", &["-j", "-d", "address"]);
+pub const ROUTES: Program = Program(
+    "routes.json",
+    "ip",
+    &["-j", "route", "show", "table", "all"],
+);
+pub const NEIGHBOURS: Program = Program("neighbours.json", "ip", &["-j", "neighbour"]);
 
 /// Paths are relative to the machine's root.
 pub enum Files {
@@ -50,6 +57,14 @@ impl Files {
         match self {
             Self::Under(root) => Ok(text(&fs::read(root.join(path))?)),
             Self::Archived(files) => files.get(path).cloned().ok_or(ErrorKind::NotFound.into()),
+        }
+    }
+
+    /// Whether there is such a file or directory.
+    pub fn has(&self, path: &str) -> bool {
+        match self {
+            Self::Under(root) => root.join(path).exists(),
+            Self::Archived(files) => files.contains_key(path) || self.list(path).is_ok(),
         }
     }
 

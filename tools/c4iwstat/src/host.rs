@@ -11,6 +11,7 @@ use std::{
 
 pub const MODULE: &str = "sys/module/iw_cxgb4";
 pub const USUAL_DEBUGFS: &str = "sys/kernel/debug/iw_cxgb4";
+pub const USUAL_CXGB4_DEBUGFS: &str = "sys/kernel/debug/cxgb4";
 const FUNCTIONS: &str = "sys/bus/pci/drivers/cxgb4";
 const NOT_LOADED: &str = "the module iw_cxgb4 is not loaded: run 'modprobe iw_cxgb4'";
 
@@ -107,6 +108,11 @@ impl Host {
                 let path = words.next()?.trim_start_matches('/').replace("\\040", " ");
                 (words.next()? == "debugfs").then_some(path)
             })
+    }
+
+    /// The directory of cxgb4's own files on an adapter.
+    pub fn cxgb4_debugfs(&self, pci: &str) -> Option<String> {
+        Some(format!("{}/cxgb4/{pci}", self.debugfs_mount()?))
     }
 
     fn locked_down(&self) -> bool {

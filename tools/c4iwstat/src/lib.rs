@@ -10,6 +10,7 @@ mod archive;
 mod check;
 mod cli;
 mod dump;
+mod fallback;
 mod files;
 mod filter;
 mod host;

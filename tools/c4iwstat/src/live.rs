@@ -7,6 +7,7 @@ mod counters;
 mod owners;
 
 use crate::{
+    fallback,
     files::Files,
     host::{Adapter, Host},
     parse,
@@ -181,10 +182,12 @@ impl Reader<'_> {
 }
 
 pub fn read(host: &Host, wanted: Option<&str>, view: View) -> Result<Vec<Report>> {
+    let fallback = fallback::reason(host);
     let report = |adapter: &Adapter| {
         let report = Report {
             device: Some(adapter.pci.clone()),
             driver: Some(host.driver()),
+            fallback: fallback.clone(),
             rdma_device: adapter.rdma_device.clone(),
             ports: adapter.ports.iter().map(|port| port.name.clone()).collect(),
             ..Report::default()

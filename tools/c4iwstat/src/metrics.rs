@@ -19,6 +19,10 @@ const INFO: Family = (
     "info",
     "The adapter's RDMA device, and the driver's version or C.",
 );
+const FALLBACK: Family = (
+    "fallback",
+    "Whether the C driver is loaded, though the Rust driver is installed.",
+);
 const UP: Family = ("up", "Whether the adapter is alive and serves RDMA.");
 const DIED: Family = ("death_timestamp_seconds", "When the adapter died, and why.");
 const ENDPOINTS: Family = ("endpoints", "Connections and listeners, by state.");
@@ -102,6 +106,7 @@ impl Samples {
         let driver = report.driver.as_deref().unwrap_or_default();
         let adapter = ("adapter", pci);
         self.add(INFO, &[adapter, ("device", device), ("driver", driver)], 1);
+        self.add(FALLBACK, &[adapter], u8::from(report.fallback.is_some()));
         self.add(
             UP,
             &[adapter],

@@ -15,6 +15,13 @@ pub const POOLS: [&str; 7] = [
     "PDID", "QID", "SRQS", "TPTMEM", "PBLMEM", "RQTMEM", "OCQPMEM",
 ];
 
+/// The other rows of `stats` and `health` that have one figure.
+#[rustfmt::skip]
+pub const COUNTERS: [&str; 9] = [
+    "DB_FULL", "DB_EMPTY", "DB_DROP", "TCAM_FULL", "ACT_OFLD_CONN_FAILS", "PAS_OFLD_CONN_FAILS",
+    "NEG_ADV_RCVD", "STRAY", "UNANSWERED",
+];
+
 /// The figures that fall as well as rise.
 pub const LEVELS: [&str; 3] = ["AVAILABLE_IRD", "QUARANTINED", "UNSTOPPED"];
 

@@ -9,6 +9,8 @@ mod stats;
 use crate::report::{Report, Status, Unreadable};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::{
+    error::Error,
+    fmt,
     str::FromStr,
     time::{Duration, UNIX_EPOCH},
 };
@@ -17,6 +19,22 @@ pub const NO_ROW: &str = "it is not a row of eps, stats or failures";
 
 /// The first second of the year 10000, which RFC 3339 cannot write.
 const END_OF_TIME: u64 = 253_402_300_800;
+
+/// The error for a row that an adapter has only once.
+#[derive(Debug)]
+pub struct Repeated;
+
+impl fmt::Display for Repeated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the row has come before")
+    }
+}
+
+impl Error for Repeated {}
+
+fn refuse_repeated(is_known: bool) -> Result<(), Repeated> {
+    if is_known { Err(Repeated) } else { Ok(()) }
+}
 
 fn value<T: FromStr>(name: &str, text: &str) -> Result<T> {
     text.parse()
@@ -83,9 +101,24 @@ impl<'a> Row<'a> {
         Some((before, Self::Stats(rest)))
     }
 
-    pub fn add_to(self, report: &mut Report) -> Result<()> {
+    pub fn text(self) -> &'a str {
         let (Self::Endpoint(text) | Self::Failure(text) | Self::Status(text) | Self::Stats(text)) =
             self;
+        text
+    }
+
+    /// Another row of the same file.
+    pub fn with_text(self, text: &str) -> Row<'_> {
+        match self {
+            Self::Endpoint(_) => Row::Endpoint(text),
+            Self::Failure(_) => Row::Failure(text),
+            Self::Status(_) => Row::Status(text),
+            Self::Stats(_) => Row::Stats(text),
+        }
+    }
+
+    pub fn add_to(self, report: &mut Report) -> Result<()> {
+        let text = self.text();
         // What is read is printed again, perhaps to a terminal.
         let plain = |c: char| !c.is_control() || c == '\t';
         ensure!(text.chars().all(plain), "it has a control character");
@@ -99,7 +132,7 @@ impl<'a> Row<'a> {
                 report.failures.get_or_insert_default().push(row);
             }
             Self::Status(_) => {
-                ensure!(report.status.is_none(), "{}", stats::REPEATED);
+                refuse_repeated(report.status.is_some())?;
                 report.status = Some(status(text)?);
             }
             Self::Stats(_) => stats::add(report.stats.get_or_insert_default(), text)?,

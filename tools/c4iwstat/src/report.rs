@@ -258,16 +258,22 @@ pub type Rates = BTreeMap<String, f64>;
 /// A part that is `None` was not asked for, or could not be read.
 #[derive(Default, Serialize)]
 pub struct Report {
-    /// The host that a dump's prefix names.
+    /// The host that a dump's prefix or prompt names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
     /// The file that a dump's prefix names, if that tells it from others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
-    /// The PCI address; a dump has one only from a prefix.
+    /// Where its rows begin in a dump, if that has others and no prefix tells them apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// The PCI address; a dump has one only from a prefix or a prompt.
     pub device: Option<String>,
     /// The module's version, or `C`.
     pub driver: Option<String>,
+    /// Why the C driver is loaded, if ours is installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rdma_device: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -9,6 +9,7 @@ mod stats;
 mod table;
 
 use crate::{
+    fallback,
     names::HEALTH,
     report::{Rates, Report, Status, View},
 };
@@ -28,6 +29,7 @@ fn rate(rates: Option<&Rates>, name: &str) -> Option<String> {
 
 fn heading(report: &Report) -> Option<String> {
     let ports = (!report.ports.is_empty()).then(|| report.ports.join(" "));
+    let line = report.line.map(|line| line.to_string());
     let parts = [
         ("host", &report.host),
         ("file", &report.file),
@@ -35,6 +37,7 @@ fn heading(report: &Report) -> Option<String> {
         ("driver", &report.driver),
         ("RDMA device", &report.rdma_device),
         ("ports", &ports),
+        ("from line", &line),
     ];
     let parts = parts.map(|(title, name)| Some(format!("{title} {}", name.as_ref()?)));
     let mut text = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
@@ -68,6 +71,7 @@ fn report(report: &Report, view: View) -> Vec<String> {
     let brief = view == View::Overview;
     let parts = [
         heading(report),
+        (report.fallback.as_ref()).map(|why| format!("The host {}.\n", fallback::predicate(why))),
         (report.status.as_ref()).and_then(|state| status(state, view)),
         (report.endpoints.as_ref()).map(|rows| endpoints::show(rows, report)),
         report.endpoints.as_deref().and_then(sharing::show),

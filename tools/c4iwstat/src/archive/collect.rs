@@ -2,11 +2,12 @@
 
 //! What goes into the archive.
 
-use super::mask::Mask;
+use super::network;
 use crate::{
     cli::Archive,
+    fallback,
     files::{CM_IDS, KERNEL_LOG, Program},
-    host::{Adapter, Host, MODULE, USUAL_DEBUGFS},
+    host::{Adapter, Host, MODULE, USUAL_CXGB4_DEBUGFS, USUAL_DEBUGFS},
     names::FILES,
     parse,
     report::Report,
@@ -34,6 +35,8 @@ const BOARD: [&str; 8] = [
 ];
 const FIRMWARE: [&str; 3] = ["fw_ver", "hw_rev", "board_id"];
 const PORT: [&str; 4] = ["dev_port", "flags", "operstate", "mtu"];
+/// The firmware's log, and the use of the adapter's ids.
+const OF_CXGB4: [&str; 2] = ["devlog", "tids"];
 
 #[derive(Default)]
 pub struct Found {
@@ -46,7 +49,6 @@ pub struct Found {
 
 struct Collector<'a> {
     host: &'a Host,
-    mask: Option<Mask>,
     found: Found,
     /// How many files `contents` accounts for.
     described: usize,
@@ -58,6 +60,8 @@ impl Collector<'_> {
         match self.host.files.read(path) {
             Ok(text) => return Some(text),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
+            // cxgb4 has a `devlog` even if the firmware keeps none.
+            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {}
             Err(error) => {
                 (self.found.missing).push(self.host.cannot_read(path, &error).to_string())
             }
@@ -65,7 +69,6 @@ impl Collector<'_> {
         None
     }
 
-    /// Adds a file that has no addresses, unmasked: a firmware's version would be taken for one.
     fn copy(&mut self, path: String) {
         if let Some(text) = self.read(&path) {
             self.found.files.insert(path, text);
@@ -85,14 +88,13 @@ impl Collector<'_> {
         );
     }
 
-    fn add_masked(&mut self, path: String, text: String) {
-        let masked = self.mask.as_mut().map(|mask| mask.apply(&text));
-        self.found.files.insert(path, masked.unwrap_or(text));
+    fn add(&mut self, path: String, text: String) {
+        self.found.files.insert(path, text);
     }
 
     fn add_output(&mut self, program: &Program, output: io::Result<String>) {
         match output {
-            Ok(text) => self.add_masked(program.0.to_owned(), text),
+            Ok(text) => self.add(program.0.to_owned(), text),
             Err(error) => self.found.missing.push(error.to_string()),
         }
     }
@@ -109,6 +111,18 @@ impl Collector<'_> {
         self.described += count;
     }
 
+    /// Copies those of `names` that are in `directory` to `usual`, and returns them.
+    fn copy_debugfs(&mut self, directory: &str, usual: &str, names: &[&str]) -> String {
+        let mut copied = Vec::new();
+        for name in names {
+            if let Some(text) = self.read(&format!("{directory}/{name}")) {
+                self.add(format!("{usual}/{name}"), text);
+                copied.push(*name);
+            }
+        }
+        copied.join(" ")
+    }
+
     fn adapter(&mut self, adapter: &Adapter) {
         let pci = &adapter.pci;
         let sysfs = adapter.sysfs();
@@ -123,14 +137,13 @@ impl Collector<'_> {
             self.describe(&format!("{pci}: the firmware's version, and the counters"));
         }
         if let Some(directory) = &adapter.debugfs {
-            let mut names = Vec::new();
-            for name in FILES {
-                if let Some(text) = self.read(&format!("{directory}/{name}")) {
-                    self.add_masked(format!("{USUAL_DEBUGFS}/{pci}/{name}"), text);
-                    names.push(name);
-                }
-            }
-            self.describe(&format!("{pci}: from debugfs, {}", names.join(" ")));
+            let names = self.copy_debugfs(directory, &format!("{USUAL_DEBUGFS}/{pci}"), &FILES);
+            self.describe(&format!("{pci}: from debugfs, {names}"));
+        }
+        if let Some(directory) = self.host.cxgb4_debugfs(pci) {
+            let usual = format!("{USUAL_CXGB4_DEBUGFS}/{pci}");
+            let names = self.copy_debugfs(&directory, &usual, &OF_CXGB4);
+            self.describe(&format!("{pci}: from cxgb4's debugfs, {names}"));
         }
     }
 
@@ -151,7 +164,7 @@ impl Collector<'_> {
             }
         }
         if !sockets.is_empty() {
-            self.add_masked(sharing::ARCHIVED.into(), serde_json::to_string(&sockets)?);
+            self.add(sharing::ARCHIVED.into(), serde_json::to_string(&sockets)?);
             self.describe("the TCP sockets that share a port with an RDMA listener");
         }
         Ok(())
@@ -169,7 +182,7 @@ impl Collector<'_> {
             !self.found.files.contains_key(&name),
             "another file has that name"
         );
-        self.add_masked(name.clone(), text);
+        self.add(name.clone(), text);
         self.describe(&name);
         Ok(())
     }
@@ -183,7 +196,6 @@ pub fn all(host: &Host, wanted: Option<&str>, options: &Archive) -> Result<Found
     }
     let mut collector = Collector {
         host,
-        mask: options.mask.then(Mask::default),
         found: Found::default(),
         described: 0,
     };
@@ -194,6 +206,10 @@ pub fn all(host: &Host, wanted: Option<&str>, options: &Archive) -> Result<Found
         .iter()
         .for_each(|&path| collector.copy(path.into()));
     collector.describe("the versions of the kernel, the distribution and the driver");
+    if let Some(reason) = fallback::reason(host) {
+        collector.add(fallback::ARCHIVED.into(), reason + "\n");
+        collector.describe("why the C driver is loaded, though the Rust driver is installed");
+    }
     collector.copy_all(&format!("{MODULE}/parameters"));
     collector.copy_all("sys/module/cxgb4/parameters");
     collector.describe("the parameters of iw_cxgb4 and cxgb4");
@@ -209,10 +225,17 @@ pub fn all(host: &Host, wanted: Option<&str>, options: &Archive) -> Result<Found
             collector.found.missing.push(error.to_string());
         }
     }
+    for list in &network::LISTS {
+        let output = host.files.output(list);
+        collector.add_output(list, output.and_then(|text| network::keep(&text)));
+    }
+    collector.describe("the host's links and addresses, routes, and neighbours");
     collector.add_output(&KERNEL_LOG, host.files.output(&KERNEL_LOG));
     collector.describe("the kernel's whole log");
     for path in &options.add {
         (collector.attach(path)).with_context(|| format!("cannot add {}", path.display()))?;
     }
+    // If `ip` cannot be run, that is said once.
+    collector.found.missing.dedup();
     Ok(collector.found)
 }

@@ -6,7 +6,7 @@
 //! view shows are passed over, whatever their size, and the others have bounds that lie far above
 //! what a host with several full adapters writes.
 
-use super::TOP;
+use super::{TOP, network};
 use crate::files::{Files, KERNEL_LOG};
 use anyhow::{Result, ensure};
 use flate2::read::GzDecoder;
@@ -44,8 +44,11 @@ impl<R: Read> Read for Bounded<'_, R> {
 
 /// Whether a view may show the file. The others are there for a person to read.
 fn is_shown(path: &str) -> bool {
-    let is_listing = path.ends_with("/qps") || path.ends_with("/stags");
-    !(is_listing || path == KERNEL_LOG.0 || path.starts_with("added/"))
+    let is_listing = ["/qps", "/stags", "/devlog"]
+        .iter()
+        .any(|name| path.ends_with(name));
+    let is_of_network = network::LISTS.iter().any(|list| list.0 == path);
+    !(is_listing || is_of_network || path == KERNEL_LOG.0 || path.starts_with("added/"))
 }
 
 pub fn unpack(bytes: &[u8]) -> Result<Files> {

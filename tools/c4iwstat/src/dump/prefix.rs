@@ -8,7 +8,7 @@ use std::net::IpAddr;
 const QUOTATION_MARKS: [char; 4] = ['>', '#', '|', '`'];
 /// How the names of saved files end, and those of hosts do not.
 const EXTENSIONS: [&str; 3] = [".txt", ".log", ".out"];
-const PCI_LENGTH: usize = "0000:01:00.4".len();
+pub const PCI_LENGTH: usize = "0000:01:00.4".len();
 
 /// What tells one adapter's rows from another's.
 #[derive(Default, PartialEq, Eq, Hash)]
@@ -41,9 +41,8 @@ fn without_context(word: &str) -> Option<&str> {
 }
 
 impl Prefix {
-    pub fn is_only_marks(line: &str) -> bool {
-        // `grep` puts this between groups of lines.
-        line == "--" || line.chars().all(is_mark)
+    pub fn without_marks(line: &str) -> &str {
+        line.trim_start_matches(is_mark)
     }
 
     /// `None` if `text` holds anything else.

@@ -2,15 +2,13 @@
 
 //! A row of `stats` or `health`. Rows have been added over the years, so any may be missing.
 
-use super::value;
+use super::{refuse_repeated, value};
 use crate::{
     names::{LEVELS, POOLS},
     report::{Pool, Stats},
 };
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use std::collections::BTreeMap;
-
-pub const REPEATED: &str = "the row has come before; give one adapter's stats at a time";
 
 /// Where the row's name starts, if the line ends in such a row.
 pub fn start(line: &str) -> Option<usize> {
@@ -29,7 +27,7 @@ fn joined(name: &str) -> String {
 }
 
 fn insert(map: &mut BTreeMap<String, u64>, name: &str, text: &str) -> Result<()> {
-    ensure!(!map.contains_key(name), "{REPEATED}");
+    refuse_repeated(map.contains_key(name))?;
     map.insert(name.to_owned(), value(name, text)?);
     Ok(())
 }
@@ -52,14 +50,13 @@ pub fn add(stats: &mut Stats, row: &str) -> Result<()> {
     let name = &*joined(name);
     let words: Vec<_> = rest.split_whitespace().collect();
     match (name, words.as_slice()) {
-        ("Object", ["Total", "Current", "Max", "Fail"]) => Ok(()),
+        ("Object", ["Total", "Current", "Max", "Fail"]) => {
+            Ok(refuse_repeated(!stats.pools.is_empty())?)
+        }
         ("Object", _) => bail!("expected the columns Total, Current, Max and Fail"),
         ("DB_State", _) => add_doorbells(stats, &words),
         (_, [total, current, max, fail]) => {
-            ensure!(
-                stats.pools.iter().all(|pool| pool.name != name),
-                "{REPEATED}"
-            );
+            refuse_repeated(stats.pools.iter().any(|pool| pool.name == name))?;
             stats.pools.push(Pool {
                 name: name.to_owned(),
                 total: value("Total", total)?,

@@ -2,13 +2,13 @@
 
 use crate::{
     Outcome,
-    machine::{ADAPTER, DIED, DRIVER, Machine},
+    machine::{ADAPTER, CXGB4, DIED, DRIVER, Machine},
     run,
 };
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 /// One file of the archive `a.tgz`, or all, as tar finds them.
-fn unpacked(machine: &Machine, name: &str) -> String {
+pub fn unpacked(machine: &Machine, name: &str) -> String {
     let mut tar = Command::new("tar");
     tar.arg("-xOf")
         .arg(machine.path("a.tgz"))
@@ -16,7 +16,7 @@ fn unpacked(machine: &Machine, name: &str) -> String {
     Outcome::of(&mut tar, b"").text()
 }
 
-fn read_back(machine: &Machine, arguments: &str) -> Outcome {
+pub fn read_back(machine: &Machine, arguments: &str) -> Outcome {
     run(
         &format!("{arguments} -"),
         fs::read(machine.path("a.tgz")).unwrap(),
@@ -51,11 +51,17 @@ fn it_says_what_it_holds() {
     let machine = Machine::healthy();
     machine.write("sys/module/iw_cxgb4/parameters/mpa_rev", "2\n");
     machine.write("notes/test.log", "passed\n");
+    machine.write(&format!("{CXGB4}/tids"), "Connections in use: 2\n");
+    machine.write(&format!("{CXGB4}/devlog"), "Seq#\n");
+    let link = r#"{"ifname":"gre1","linkinfo":{"info_data":{"ikey":"0.0.0.7"},"info_kind":"gre"}}"#;
+    machine.write("bin/ip address.output", &format!("[{link}]"));
     let said = machine.run("report a.tgz --add notes/test.log").text();
     assert_eq!(said, unpacked(&machine, "README") + "\nWrote a.tgz\n");
     for words in [
         "parameters",
         "status eps failures stats health",
+        "cxgb4's debugfs, devlog tids",
+        "3 files  the host's links",
         "whole log",
         "are not masked",
     ] {
@@ -63,6 +69,12 @@ fn it_says_what_it_holds() {
     }
     assert_eq!(unpacked(&machine, "sys/module/iw_cxgb4/parameters"), "2\n");
     assert_eq!(unpacked(&machine, "added/test.log"), "passed\n");
+    assert_eq!(unpacked(&machine, CXGB4).lines().count(), 2);
+    let kept = link.replace(r#""ikey":"0.0.0.7""#, "");
+    assert_eq!(
+        unpacked(&machine, "addresses.json"),
+        format!("[\n{kept}\n]\n")
+    );
     assert_eq!(unpacked(&machine, "dmesg"), "iw_cxgb4: 0000:01:00.4: up\n");
     assert_eq!(
         fs::metadata(machine.path("a.tgz"))
@@ -110,39 +122,6 @@ fn what_is_missing_is_named_and_the_rest_kept() {
     machine.run("b.tgz").fails(
         1,
         "when b.tgz was written: the module iw_cxgb4 is not loaded",
-    );
-}
-
-#[test]
-fn addresses_are_masked_alike_everywhere() {
-    let machine = Machine::healthy();
-    let plain = "[12.500000] 0000:01:00.4 core::fmt Uld::add 08:54:03 v7.3.8 0.0.0.0 [::]:1\n";
-    let log = "to 192.0.2.2. src:2001:db8::1 fe80::207:43ff:fe00:1%eth0 (00:07:43:00:00:01)\n";
-    machine.prints("dmesg", &format!("{plain}{log}"));
-    machine.run("report --mask a.tgz").text();
-    let log = "to 240.0.0.2. src:3fff::3 3fff::8%eth0 (02:00:00:00:00:09)\n";
-    assert_eq!(unpacked(&machine, "dmesg"), format!("{plain}{log}"));
-    let all = unpacked(&machine, "");
-    assert!(
-        all.contains("1.23.3.0") && !all.contains("192.0.2") && !all.contains("db8"),
-        "{all}"
-    );
-
-    let mut expected =
-        machine.run("endpoints --json").text() + &machine.run("failures --json").text();
-    for (address, stand_in) in [
-        ("192.0.2.1", "240.0.0.1"),
-        ("192.0.2.2", "240.0.0.2"),
-        ("2001:db8::1", "3fff::3"),
-        ("2001:db8::2", "3fff::4"),
-        ("192.0.2.3", "240.0.0.5"),
-    ] {
-        expected = expected.replace(address, stand_in);
-    }
-    let views = ["endpoints --json", "failures --json"];
-    assert_eq!(
-        views.map(|view| read_back(&machine, view).text()).concat(),
-        expected
     );
 }
 

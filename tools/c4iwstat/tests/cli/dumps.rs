@@ -211,7 +211,6 @@ fn a_bad_line_is_named_and_the_rest_shown() {
         assert_eq!(outcome.out, run("eps -", EPS).text());
         assert!(!outcome.err.contains('\u{9b}'));
     }
-    run("stats -", STATS.repeat(2)).fails(1, "line 19: the row has come before");
     run("-", b"\xff\xfe\n").fails(1, "line 1:");
 }
 

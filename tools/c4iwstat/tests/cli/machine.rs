@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 pub const DRIVER: &str = "sys/kernel/debug/iw_cxgb4";
 pub const ADAPTER: &str = "sys/kernel/debug/iw_cxgb4/0000:01:00.4";
+pub const CXGB4: &str = "sys/kernel/debug/cxgb4/0000:01:00.4";
 pub const FUNCTION: &str = "sys/bus/pci/drivers/cxgb4/0000:01:00.4";
 pub const DIED: &str = "died at 2023-11-14T22:15:00.250000Z of a fatal error (fatal_error)";
 
@@ -35,6 +36,7 @@ impl Machine {
         machine.write(&format!("{ADAPTER}/eps"), EPS);
         machine.write(&format!("{ADAPTER}/stats"), STATS);
         machine.prints("dmesg", "iw_cxgb4: 0000:01:00.4: up\n");
+        machine.prints("ip", "[]\n");
         machine
     }
 

@@ -5,10 +5,13 @@
 mod archive;
 mod check;
 mod dumps;
+mod fallback;
 mod filters;
 mod live;
 mod machine;
+mod mailed;
 mod manual;
+mod masking;
 mod metrics;
 mod pasted;
 mod released;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Files that version 0.1.0 has saved. Each JSON file is what that version read in them.
+//! Files that each version has saved. Each JSON file is what that version read in them.
 
 use crate::run;
 use serde_json::Value;
 use std::fs;
 
-const SAVED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/0.1.0");
+const SAVED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data");
 
 fn saved(name: &str) -> Vec<u8> {
     fs::read(format!("{SAVED}/{name}")).unwrap()
@@ -36,7 +36,7 @@ fn assert_holds(now: &Value, then: &Value, place: &str) {
 
 #[test]
 fn archives_read_as_they_did() {
-    for name in ["report", "c4iwtest"] {
+    for name in ["0.1.0/report", "0.1.0/c4iwtest", "0.2.0/masked"] {
         let now = run("--json -", saved(&format!("{name}.tar.gz"))).json();
         assert_holds(&now, &as_read_then(name), name);
     }
@@ -46,8 +46,10 @@ fn archives_read_as_they_did() {
 fn debugfs_files_read_as_they_did() {
     let now = run(
         "--json -",
-        ["status", "health", "failures"].map(saved).concat(),
+        ["0.1.0/status", "0.1.0/health", "0.1.0/failures"]
+            .map(saved)
+            .concat(),
     )
     .json();
-    assert_holds(&now, &as_read_then("files"), "files");
+    assert_holds(&now, &as_read_then("0.1.0/files"), "files");
 }

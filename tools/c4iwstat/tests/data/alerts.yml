@@ -9,6 +9,8 @@ tests:
     input_series:
       - { series: 'iw_cxgb4_up{adapter="good"}', values: 1x20 }
       - { series: 'iw_cxgb4_up{adapter="bad"}', values: 0x20 }
+      - { series: 'iw_cxgb4_fallback{adapter="good"}', values: 0x17 1x2 }
+      - { series: 'iw_cxgb4_fallback{adapter="bad"}', values: 1x20 }
       - { series: 'iw_cxgb4_unstopped_qps{adapter="good"}', values: 1x10 0x9 }
       - { series: 'iw_cxgb4_unstopped_qps{adapter="bad"}', values: 0x19 1 }
       - { series: 'iw_cxgb4_unanswered_requests_total{adapter="good"}', values: 3x20 }
@@ -31,4 +33,4 @@ tests:
       - expr: count by (adapter) (count by (adapter, alertname) (ALERTS{alertstate="firing"}))
         eval_time: 20m
         exp_samples:
-          - { labels: '{adapter="bad"}', value: 8 }
+          - { labels: '{adapter="bad"}', value: 9 }

@@ -8,6 +8,7 @@ The last case locks the kernel down, which nothing undoes: run this program last
 import errno
 import json
 import os
+import resource
 import socket
 import struct
 import tempfile
@@ -17,10 +18,11 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from lib import cm, driver, mpa, programs
+from lib import cm, driver, mpa, programs, verbs
 from lib.adapter import t4ctl
 from lib.driver import State
 from lib.ktap import Process, case, main, pause
+from lib.user_verbs import UserVerbs
 from lib.util import (
     DEVICE,
     IPV4,
@@ -32,6 +34,7 @@ from lib.util import (
     check,
     cleanup,
     equal,
+    fails_with,
     read,
     run,
     seeded,
@@ -132,11 +135,36 @@ def report() -> None:
         check(words in whole, f"no {words!r} in the archive")
     for address in IPV4[0], read("/sys/class/net/eth0/address").strip():
         check(address not in whole, f"{address} is in the archive")
-    saved = json.dumps(c4iwstat("endpoints", archive)).replace("240.0.0.1", IPV4[0])
-    equal(json.loads(saved), c4iwstat("endpoints"), "endpoints")
+    saved = c4iwstat("endpoints", archive)
+    unmasked = json.dumps(saved).replace(saved["endpoints"][0]["local"]["ip"], IPV4[0])
+    equal(json.loads(unmasked), c4iwstat("endpoints"), "endpoints")
     equal(c4iwstat("stats", archive), c4iwstat("stats"), "stats")
     expect_verdict("OK", "is healthy" if OURS else "no figures of health")
     cm.close(*ends)
+
+
+@case("either driver: the manual's commands show who uses the adapter")
+def users() -> None:
+    verbs.pair(verbs.USER)
+    verbs.pair(verbs.KERNEL)
+    check(f"pid {os.getpid()} " in run("rdma", "resource", "show", "ctx"), "no process")
+    check("comm [kverbs]" in run("rdma", "resource", "show", "pd"), "no module")
+
+
+@case("either driver: memlock bounds what a user registers, and not root")
+def memlock() -> None:
+    # Each protection domain registers the consumer's whole buffer.
+    limit = UserVerbs.size * 3 // 2
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
+
+    def as_a_user() -> None:
+        verbs.Pd(verbs.USER)
+        with fails_with(errno.ENOMEM, "registering the same bytes again"):
+            verbs.Pd(verbs.USER)
+
+    Process(as_a_user, NOBODY).finish()
+    for _ in range(2):
+        verbs.Pd(verbs.USER)
 
 
 @case("anyone can read health and pools, and they are those of debugfs", ours=True)

@@ -3,11 +3,13 @@
 #
 # usage: tools/testing/install.sh [STAGE...]
 #
-# Installs and removes the package, and a clone with "make install". The stages:
+# Installs, upgrades and removes the package, and a clone with "make install". The stages:
 #
-#   set-up   builds the package, and gives a throw-away overlay of the Debian
-#            root the stock kernel's headers and source
-#   native   in that overlay: preparing, compiling, signing and each refusal
+#   set-up   builds the package, for arm64 too, and that of the first release, which
+#            needs a clone with its history. It gives a throw-away overlay of the
+#            Debian root the stock kernel's headers and source
+#   native   in that overlay: preparing, compiling, signing, upgrading, rolling back
+#            and each refusal
 #   guest    in a guest: udev loads each driver in turn, and rping passes
 #   compile  only if it is named, and needs no "native": in a guest, the package's
 #            DKMS prepares the source and compiles, and then the same
@@ -21,6 +23,7 @@ set -eu -o pipefail
 . "$TOP/scripts/lib/sources.sh"
 
 unset MAKEFLAGS MAKELEVEL MFLAGS
+FIRST_RELEASE=2e91d8f
 HERE=$TOP/tools/testing/install
 work=$BUILD/install-test
 kernel=$("$TOP/scripts/setup" stock)
@@ -49,11 +52,24 @@ make_repository() {
 		git -c user.name=test -c user.email=test@localhost commit -qm "Take a snapshot"'
 }
 
+# Its own script builds it. From within the root, it can share the crates that have been compiled.
+build_first_release() {
+	local old=$work/first
+	mkdir -p "$old/build"
+	in_root git -C "$TOP" archive "$FIRST_RELEASE" | tar -C "$old" -x ||
+		die "the test of upgrading needs a clone that has the commit $FIRST_RELEASE"
+	ln -s "$BUILD/cargo" "$old/build/cargo"
+	cp "$(in_root "$old/scripts/deb")" "$work/first.deb"
+	rm -r "$old"
+}
+
 stage_set_up() {
 	local version
 	in_root rm -rf "$work"
 	mkdir -p "$work"
 	cp "$(make -s -C "$TOP" deb)" "$work/package.deb"
+	cp "$(make -s -C "$TOP" deb DEB_ARCH=arm64)" "$work/arm64.deb"
+	build_first_release
 	copy_modules
 	make_repository
 	in_overlay apt-get -q update

@@ -12,7 +12,8 @@ set -u
 [ -e /opt/guest/settings ] || exit 1
 work=/mnt/share
 release=$(uname -r)
-version=$(<"$work/origin/VERSION")
+version=$(dpkg-deb -f "$work/package.deb" Version)
+first_version=$(dpkg-deb -f "$work/first.deb" Version)
 clone=/var/tmp/iw_cxgb4
 
 # within SECONDS COMMAND...
@@ -79,14 +80,34 @@ before_anything() {
 	udev_loads ''
 }
 
-install_package() {
+# change_to PACKAGE VERSION
+change_to() {
 	# DKMS takes a module that is already built from this file.
-	[ -n "$COMPILE" ] || install -D -m 644 "$work/built.tar.gz" \
-		"/usr/share/iw-cxgb4-dkms/iw-cxgb4-$version.dkms.tar.gz"
-	dpkg -i "$work/package.deb" || { cat /var/lib/dkms/iw-cxgb4/*/build/make.log && false; }
+	[ -n "$COMPILE" ] || install -D -m 644 "$work/$1.tar.gz" \
+		"/usr/share/iw-cxgb4-dkms/iw-cxgb4-$2.dkms.tar.gz"
+	dpkg -i "$work/$1.deb" || { cat /var/lib/dkms/iw-cxgb4/*/build/make.log && false; }
+}
+
+install_package() {
+	change_to package "$version"
+	refuses "WARNING: the host runs the C driver" /usr/sbin/c4iwstat check
 	udev_loads "$version-rust"
+	says "is healthy" /usr/sbin/c4iwstat check
 	says "driver $version-rust" /usr/sbin/c4iwstat
 	says PASSED env PATH=/usr/sbin:/usr/bin c4iwtest 192.0.2.1 --seconds 1 --connections 16
+}
+
+# Until the driver is changed over, each version's c4iwstat must read the other's module.
+roll_back() {
+	change_to first "$first_version"
+	says "driver $version-rust" /usr/sbin/c4iwstat
+	udev_loads "$first_version-rust"
+}
+
+upgrade() {
+	change_to package "$version"
+	says "driver $first_version-rust" /usr/sbin/c4iwstat
+	udev_loads "$version-rust"
 }
 
 remove_package() {
@@ -103,7 +124,8 @@ make_install() {
 		find "$clone/build" -type f -exec touch -d "$(date -Ins)" {} +
 	fi
 	make -C "$clone" install
-	udev_loads "$version-rust"
+	refuses "WARNING: the host runs the C driver" /opt/guest/bin/c4iwstat check
+	udev_loads "$("$clone/scripts/version")-rust"
 }
 
 make_uninstall() {
@@ -111,6 +133,6 @@ make_uninstall() {
 	udev_loads ''
 }
 
-[ $# -gt 0 ] || set -- set_up before_anything install_package remove_package \
+[ $# -gt 0 ] || set -- set_up before_anything install_package roll_back upgrade remove_package \
 	make_install make_uninstall
 run_cases "$@"

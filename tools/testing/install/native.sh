@@ -4,7 +4,7 @@
 # usage: native.sh WORK RELEASE [CASE...]
 #
 # The part of install.sh that runs in an overlay of the Debian root. It loads no
-# module. It leaves the prepared tree, the clone, and DKMS's build in a tarball.
+# module. It leaves the prepared tree, the clone, and DKMS's builds in tarballs.
 set -u
 # shellcheck source=tools/testing/cases.sh
 . "$(dirname "$0")/../cases.sh"
@@ -13,7 +13,8 @@ work=$1 release=$2
 [[ ${IW_CXGB4_IN_ROOT-} && $(stat -fc %T /usr) = overlayfs ]] || exit 1
 modules=/lib/modules/$release
 c_driver=kernel/drivers/infiniband/hw/cxgb4/iw_cxgb4.ko.xz
-version=$(<"$work/origin/VERSION")
+version=$(dpkg-deb -f "$work/package.deb" Version)
+first_version=$(dpkg-deb -f "$work/first.deb" Version)
 clone=/var/tmp/iw_cxgb4
 
 field() {
@@ -25,10 +26,21 @@ expect_c_driver() {
 	cmp "$modules/$c_driver" "$work/modules/$release/$c_driver"
 }
 
-# expect_ours PATH
+# expect_ours PATH VERSION
 expect_ours() {
-	[[ $(field filename) = "$modules/$1"* && $(field version) = "$version-rust" ]]
+	[[ $(field filename) = "$modules/$1"* && $(field version) = "$2-rust" ]]
 	[ "$(field signer)" = "DKMS module signing key" ]
+}
+
+# expect_warning TEXT: what "c4iwstat check" would say here, if that kernel ran with the C driver.
+expect_warning() {
+	local machine
+	machine=$(mktemp -d)
+	mkdir -p "$machine"/{proc/sys/kernel,sys/module/iw_cxgb4,sys/kernel/debug/iw_cxgb4/0000:01:00.4}
+	echo "$release" >"$machine/proc/sys/kernel/osrelease"
+	ln -s /lib /usr /var "$machine/"
+	refuses "$1" c4iwstat check --root "$machine" | grep '^WARNING: the host runs the C driver'
+	rm -r "$machine"
 }
 
 # The package installs, says why it builds nothing, and so does a kernel's hook.
@@ -36,6 +48,7 @@ expect_excluded() {
 	says "$1" dpkg -i "$work/package.deb"
 	says "keeps its C driver" /etc/kernel/postinst.d/dkms "$release"
 	expect_c_driver
+	expect_warning "$1"
 	refuses "$1" make -C "$work/origin" install KERNELRELEASE="$release"
 	dpkg -r iw-cxgb4-dkms
 }
@@ -62,21 +75,69 @@ wrong_source() {
 	expect_excluded "is missing: apt install linux-source-"
 }
 
-package() {
-	dpkg -i "$work/package.deb" || { cat /var/lib/dkms/iw-cxgb4/*/build/make.log && false; }
-	expect_ours updates/dkms/iw_cxgb4.ko
+# change_to PACKAGE VERSION: afterwards nothing is left of another version.
+change_to() {
+	dpkg -i "$work/$1.deb" || { cat /var/lib/dkms/iw-cxgb4/*/build/make.log && false; }
+	expect_ours updates/dkms/iw_cxgb4.ko "$2"
+	[ "$(c4iwstat --version && c4iwtest --version)" = "c4iwstat $2"$'\n'"c4iwtest $2" ]
+	[ "$(dkms status | cut -d ' ' -f 1-4)" = "iw-cxgb4/$2, $release, x86_64: installed" ]
+	[ "$(echo /usr/src/iw-cxgb4-*)" = "/usr/src/iw-cxgb4-$2" ]
+	dkms mktarball "iw-cxgb4/$2" -k "$release" --archive "$work/$1.tar.gz"
+}
+
+first_release() {
+	change_to first "$first_version"
+}
+
+# The tree that the first release has prepared lacks a header, and must be prepared again.
+upgrade() {
+	[ "$(field version)" = "$first_version-rust" ]
+	dpkg --compare-versions "$version" gt "$first_version"
+	change_to package "$version"
+	[ ! -e "/var/cache/iw_cxgb4/excluded/$release" ]
+	expect_warning "rmmod iw_cxgb4 && modprobe iw_cxgb4"
 	(($(du -sm "/var/cache/iw_cxgb4/$release" | cut -f1) < 500))
-	says "c4iwstat $version" c4iwstat --version
 	[ -f /usr/share/man/man8/c4iwstat.8.gz ]
 	[ -f /usr/share/c4iwstat/iw_cxgb4.rules.yml ]
 	[ -z "$(systemd-analyze verify --man=no c4iwstat-metrics.timer 2>&1)" ]
 	refuses disabled systemctl is-enabled c4iwstat-metrics.timer
-	dkms mktarball "iw-cxgb4/$version" -k "$release" --archive "$work/built.tar.gz"
 	cp "$(field filename)" "$work/"
 	xz -df "$work/iw_cxgb4.ko.xz"
 	refuses "remove the package" "$work/origin/scripts/install-module" "$work/iw_cxgb4.ko"
-	dpkg -r iw-cxgb4-dkms
+}
+
+roll_back() {
+	[ "$(field version)" = "$version-rust" ]
+	change_to first "$first_version"
+}
+
+# The old module has gone by the time that the new one fails to build.
+failed_upgrade() {
+	trap 'dpkg -r iw-cxgb4-dkms' EXIT
+	[ "$(field version)" = "$first_version-rust" ]
+	dpkg --unpack "$work/package.deb"
+	# shellcheck disable=SC2016
+	echo '$(error broken)' >>"/usr/src/iw-cxgb4-$version/Kbuild"
+	refuses make.log dpkg --configure iw-cxgb4-dkms
 	expect_c_driver
+	expect_warning "failed to build it for Linux $release: see /var/lib/dkms/iw-cxgb4/$version/build/make.log"
+}
+
+# Its programs cannot run here, and the rest of it is the same.
+arm64_package() {
+	local program
+	[ "$(dpkg-deb -f "$work/arm64.deb" Architecture)" = arm64 ]
+	says librdmacm1 dpkg-deb -f "$work/arm64.deb" Depends
+	refuses '' grep 'cross\|:arm64' <(dpkg-deb -f "$work/arm64.deb" Depends)
+	cd "$(mktemp -d)"
+	dpkg-deb -x "$work/arm64.deb" arm64
+	dpkg-deb -x "$work/package.deb" amd64
+	for program in arm64/usr/sbin/{c4iwstat,c4iwtest}; do
+		says AArch64 readelf -h "$program"
+		grep -qF "$version" "$program"
+	done
+	diff -r --exclude sbin --exclude changelog.gz amd64 arm64
+	rm -r "$PWD"
 }
 
 # The installed source is made to know only an older series, and at first is broken too.
@@ -102,7 +163,7 @@ clone() {
 	export KERNELRELEASE=$release
 	touch /var/tmp/before
 	make install SIGN_KEY=/var/lib/dkms/mok.key SIGN_CERT=/var/lib/dkms/mok.pub
-	expect_ours updates/iw_cxgb4.ko
+	expect_ours updates/iw_cxgb4.ko "$(<VERSION)+1.g$(git rev-parse --short=7 HEAD)"
 	# The package's tree was used, and not prepared again.
 	[ /var/tmp/before -nt "/var/cache/iw_cxgb4/$release/build/.config" ]
 	make uninstall
@@ -122,6 +183,6 @@ staged_from_a_given_tree() {
 }
 
 shift 2
-[ $# -gt 0 ] || set -- wrong_rustc kernel_without_rust wrong_source package newer_series clone \
-	staged_from_a_given_tree
+[ $# -gt 0 ] || set -- wrong_rustc kernel_without_rust wrong_source arm64_package \
+	first_release upgrade roll_back failed_upgrade newer_series clone staged_from_a_given_tree
 run_cases "$@"

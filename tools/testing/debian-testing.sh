@@ -16,7 +16,7 @@ SELF=$(realpath "$0")
 
 unset MAKEFLAGS MAKELEVEL MFLAGS
 root=$BUILD/debian-testing
-version=$(<"$TOP/VERSION")-rust
+version=$("$TOP/scripts/version")-rust
 
 in_testing() {
 	in_root --root "$root" env DEBIAN_FRONTEND=noninteractive "$@"

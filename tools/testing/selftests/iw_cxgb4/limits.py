@@ -392,11 +392,5 @@ def qp_counters():
         check("ip4InSegs" in json.loads(run("rdma", "-j", "statistic", "show", *link))[0], "counters")
 
 
-def use_kernel_queue_ids():
-    """The C driver never frees them, so take enough for the largest CQ's QPs before leaks count."""
-    pd, cq = Pd(KERNEL), Cq(KERNEL)
-    for _ in range(40):
-        Qp(KERNEL, pd=pd, cq=cq)
-
-
-main(use_kernel_queue_ids)
+# The largest CQ is filled through 17 connections.
+main(partial(queues.use_kernel_queue_ids, 40))

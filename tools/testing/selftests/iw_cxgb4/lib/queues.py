@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from . import driver
-from .util import ARCH, CHIP, EMULATOR_ARGS, Failure, read, wait_for
+from .util import ARCH, CHIP, EMULATOR_ARGS, OURS, Failure, read, wait_for
 from .verbs import KERNEL, Cq, Pd, Qp
 
 # What the emulated firmware reports: the guest's --capabilities, or what is usual for the chip.
@@ -64,8 +64,10 @@ def wait_until_unbound(qp: Qp) -> None:
     wait_for(lambda: row(qp).tid is None, "the QP to lose its connection")
 
 
-def use_kernel_queue_ids() -> None:
-    """A set-up: the driver never frees kernel queue ids, so take enough before leaks count."""
+def use_kernel_queue_ids(qps: int = 12) -> None:
+    """A set-up: the C driver never frees kernel queue ids, so take enough before leaks count."""
+    if OURS:
+        return
     pd = Pd(KERNEL)
-    for _ in range(12):
+    for _ in range(qps):
         Qp(KERNEL, pd=pd, cq=Cq(KERNEL, 1))

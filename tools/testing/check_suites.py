@@ -30,6 +30,8 @@ class Line(NamedTuple):
 
 
 class Findings(NamedTuple):
+    # The one that the line's guest loads.
+    driver: str
     declared: set[Case]
     run: set[Case]
     complaints: list[str]
@@ -76,7 +78,7 @@ def cases_of(program: str) -> dict[str, bool]:
 def examine(line: Line) -> Findings:
     """Needs a process of its own, because the library reads the variables once."""
     enter_guest(line.options)
-    found = Findings(set(), set(), [])
+    found = Findings(os.environ["T4_DRIVER"], set(), set(), [])
     for program, words in line.tests:
         cases = cases_of(program)
         found.declared.update((program, name) for name in cases)
@@ -88,10 +90,14 @@ def examine(line: Line) -> Findings:
     return found
 
 
+def examine_all(lines: list[Line]) -> list[Findings]:
+    with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
+        return list(pool.map(examine, lines))
+
+
 def main() -> list[str]:
     lines = [line for line in map(parse, sys.stdin) if line.tests]
-    with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
-        findings = list(pool.map(examine, lines))
+    findings = examine_all(lines)
     named = {program for line in lines for program, _ in line.tests}
     unnamed = {path.name for path in SELFTESTS.glob("*.py")} - named
     declared = {case for found in findings for case in found.declared}

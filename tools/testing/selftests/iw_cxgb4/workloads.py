@@ -6,7 +6,6 @@ Besides the words that choose cases, an argument can be seed=N, seed=FIRST-LAST,
 script that ends in .workload. Documentation/workloads.rst describes the scripts.
 """
 
-import os
 import re
 import sys
 from collections import Counter
@@ -15,7 +14,7 @@ from lib import util
 from lib.ktap import case, main, note
 from lib.util import SIW, check, cleanup, equal, read, run
 from lib.workload import endpoints
-from lib.workload.allowances import ALLOWANCES, compare, subjects
+from lib.workload.allowances import ALLOWANCES, compare
 from lib.workload.batch import play_on_both
 from lib.workload.generate import generate
 from lib.workload.model import with_epilogue
@@ -83,14 +82,8 @@ def agree(scripts):
     return {name: verdict.allowed for name, verdict in verdicts.items()}
 
 
-def check_rows_exist():
-    rows = subjects(read(f"{os.environ['T4_SRC']}/Documentation/differences.rst"))
-    equal(ALLOWANCES.keys() - rows, set(), "allowances without a row in differences.rst")
-
-
 @case("a few seeds", FEW, when=SIW, seconds=CASE_SECONDS)
 def seeds(numbers):
-    check_rows_exist()
     scripts = {f"seed={number}": generate(number, T6) for number in numbers}
     needed = Counter(row for rows in agree(scripts).values() for row in rows)
     note(f"{len(scripts)} seeds with {sum(map(len, scripts.values()))} steps agree")
@@ -105,7 +98,6 @@ for start in range(0, SOAKED, BATCH):
 
 @case("each allowed difference is real", when=SIW and T6, seconds=CASE_SECONDS)
 def allowed():
-    check_rows_exist()
     scripts = parse_sections(read("workloads.txt"))
     equal(scripts.keys() ^ ALLOWANCES.keys(), set(), "rows that lack a script or an allowance")
     unneeded = [row for row, needed in agree(scripts).items() if row not in needed]

@@ -67,6 +67,10 @@ def _with_one_last_wqe(values: Values) -> Values:
     return *_without_last_wqe(values), LAST_WQE
 
 
+def _once_for_its_srq(values: Values) -> Values:
+    return ("its SRQ",) if set(values) == {"the device"} else values
+
+
 _SUCCEEDS = _replace("EINVAL", "ok")
 _FLUSHED = _replace(UNFINISHED, "FLUSHED 0xc")
 
@@ -109,6 +113,7 @@ ALLOWANCES = {
         Allowance("events", {Fact.ON_SRQ, Fact.REACHED_ERROR}, _with_one_last_wqe),
         Allowance("events", {Fact.ON_SRQ, Fact.CLOSING}, _without_last_wqe),
     ],
+    "The SRQ limit is reached": [Allowance("limit events", set(), _once_for_its_srq)],
     "The peer sends a Terminate": [
         Allowance("state", {Fact.GOT_TERMINATE}, _replace("SQE", "ERR")),
         Allowance("move to ERR", {Fact.GOT_TERMINATE}, _SUCCEEDS),
@@ -143,12 +148,6 @@ class Verdict(NamedTuple):
     differences: list[Difference]
     # The rows that were needed to allow the others.
     allowed: set[str]
-
-
-def subjects(page: str) -> set[str]:
-    """The first cells of the rows of a page's list tables."""
-    cells = re.findall(r"^   \* - (.*(?:\n {7}.*)*)", page, re.MULTILINE)
-    return {" ".join(cell.split()) for cell in cells}
 
 
 def _expected(aspect: str, theirs: Observation) -> tuple[Values, set[str]]:

@@ -9,6 +9,7 @@ from ..adapter import t4ctl
 from ..ktap import Process
 from ..util import PATIENCE, Failure, check, equal, run, settles
 from ..verbs import USER, Qp, pair, receive, same, send
+from ..work import Event
 from .endpoints import USUAL_DEADLINE
 from .play import play
 from .record import Record
@@ -18,7 +19,9 @@ from .script import Script
 class Bystander:
     """Another process, whose connection no script may disturb."""
 
-    def __init__(self) -> None:
+    def __init__(self, driver: str) -> None:
+        # The C driver tells every user of the device that somebody's SRQ has reached its limit.
+        self._excused = {Event.SRQ_LIMIT_REACHED} if driver == "c" else set()
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._process = Process(lambda: self._serve(theirs))
         theirs.close()
@@ -53,9 +56,9 @@ class Bystander:
             except Exception as error:
                 parent.send(repr(error).encode())
 
-    @staticmethod
-    def _check_undisturbed(a: Qp, b: Qp) -> None:
-        equal(a.owner.events(0, a.handle, b.handle, a.cq.handle, b.cq.handle), [], "events")
+    def _check_undisturbed(self, a: Qp, b: Qp) -> None:
+        events = a.owner.events(0, a.handle, b.handle, a.cq.handle, b.cq.handle)
+        equal([event for event in events if event not in self._excused], [], "events")
         for qp in a, b:
             equal(qp.state(), "RTS", "the state")
             qp.id.expect_nothing()
@@ -69,7 +72,7 @@ def play_all(driver: str, scripts: list[Script]) -> list[Record]:
     # With few ids, the kernel's QP numbers would depend on the scripts that came before.
     Process(queues.use_kernel_queue_ids).finish()
     held = adapter.leaks()
-    bystander, records = Bystander(), []
+    bystander, records = Bystander(driver), []
     for script in scripts:
         record = play(script)
         if (seen := bystander.look()) != "well":

@@ -98,6 +98,15 @@ class LiveQp:
         return self.region.part(0, 8).with_key(self.region.sge.key ^ 1)
 
 
+@dataclass
+class Limit:
+    """An SRQ's limit, which a poll reaches when it leaves fewer buffers than the level."""
+
+    srq: str
+    level: int
+    reached: bool = False
+
+
 class Consumers:
     def __init__(self, model: Model, record: Record) -> None:
         self.model, self.record = model, record
@@ -118,6 +127,10 @@ class Consumers:
         self._armed: set[str] = set()
         self._unasked: list[str] = []
         self._other_events: list[str] = []
+        # How many buffers each SRQ has that have not been polled.
+        self._srq_buffers: Counter[str] = Counter()
+        self._limit: Limit | None = None
+        self._limit_events: list[str] = []
 
     # Queues
 
@@ -135,6 +148,11 @@ class Consumers:
         kind = self.model.cqs[cq].kind
         self._srqs[name] = verbs.Srq(self._pd(kind))
         self._names[kind, self._srqs[name].handle] = name
+
+    def limit(self, name: str, level: int) -> None:
+        srq, self._limit = self._srqs[name], Limit(name, level)
+        result = outcome(lambda: srq.pd.owner.verbs.limit_srq(srq.handle, level))
+        self.record.add(name, "setting the limit", result)
 
     def qp(
         self, name: str, send_cq: str, receive_cq: str = "", srq: str = "", signal_all: int = 0
@@ -189,6 +207,8 @@ class Consumers:
         owner = self._numbers[cq.kind, done.qp]
         check(owner in self.model.qps, f"{owner} has a completion after its destruction")
         qp, queue = self.qps[owner], RECEIVES if done.id in self._buffers else SENDS
+        if queue == RECEIVES and Fact.ON_SRQ in qp.model.facts:
+            self._take_srq_buffer(qp.model.receives.name)
         outstanding = qp.outstanding[queue]
         # A completion also stands for the unsignalled requests before it.
         while outstanding and outstanding[0] <= done.id:
@@ -198,6 +218,11 @@ class Consumers:
             equal(done.status, Status.FLUSHED, f"the status of request {done.id}")
         else:
             self.record.add(owner, queue, self._describe(qp, done), facts=qp.model.facts)
+
+    def _take_srq_buffer(self, name: str) -> None:
+        self._srq_buffers[name] -= 1
+        if (limit := self._limit) and limit.srq == name and self._srq_buffers[name] < limit.level:
+            limit.reached = True
 
     def _record_unfinished(self, qp: LiveQp, queue: str) -> None:
         """The QP has ended and its CQ is empty, so no request should be left."""
@@ -232,6 +257,9 @@ class Consumers:
                 name = self._names.get((kind, handle), "the device")
                 if event == Event.COMPLETION:
                     self._count_notification(kind, name)
+                elif event == Event.SRQ_LIMIT_REACHED:
+                    is_limited = self._limit and self._limit.srq == name
+                    self._limit_events.append("its SRQ" if is_limited else name)
                 elif name in self.qps:
                     self.qps[name].events.append(event.name)
                 else:
@@ -266,8 +294,22 @@ class Consumers:
         """Records all the events that the QP has had. Their order is compared, their steps not."""
         self.record.add(name, "events", *self.qps[name].events, facts=facts)
 
+    def _record_limit_events(self) -> None:
+        """The C driver's come by way of a workqueue."""
+
+        def one_came() -> bool:
+            self.collect_events()
+            return bool(self._limit_events)
+
+        if self._limit and self._limit.reached:
+            wait_until(one_came, "the event of the SRQ's limit")
+        else:
+            equal(self._limit_events, [], "events of a limit that has not been reached")
+        self.record.add("the limit", "limit events", *self._limit_events)
+
     def record_all_events(self) -> None:
         self.collect_events()
+        self._record_limit_events()
         for name, qp in self.model.qps.items():
             self.record_events(name, qp.facts)
         for name, cq in self.model.cqs.items():
@@ -291,6 +333,7 @@ class Consumers:
         if qp:
             self._record_posting(qp, RECEIVES, receives, result)
         else:
+            self._srq_buffers[name] += len(receives)
             self.record.add(name, "posting", result)
 
     def _record_posting(

@@ -10,7 +10,7 @@ import random
 from collections.abc import Callable
 from itertools import count
 
-from .model import Model
+from .model import Model, legal_part
 from .rules.objects import Illegal
 from .rules.requests import LONGEST_FROM_PEER, MOST_INLINE
 from .script import Script, parse_step
@@ -41,6 +41,8 @@ class Generator:
         self.wire_share = self.pick((0.0, 0.4, 1.0))
         self.sharing = self.pick((0.2, 0.6, 1.0))
         self.silences = int(self.chance(2 * SLOW_SHARE))
+        # Where an SRQ has just been given buffers: the place in the script, and how many it has.
+        self._refills: list[tuple[int, str, int]] = []
 
     def run(self) -> Script:
         usual_weights: dict[Callable[[], object], float] = {
@@ -73,6 +75,17 @@ class Generator:
             if not self.some_qp(Stage.UP, Stage.CLOSING) and self.chance(0.3):
                 self.open_connection()
             propose()
+        return self.with_limit()
+
+    def with_limit(self) -> Script:
+        """Adds an SRQ's limit to the finished script, where all other steps stay legal."""
+        self.random.shuffle(self._refills)
+        for place, srq, buffers in self._refills:
+            level = max(buffers - self.pick((0, 0, 0, 1, 2)), 1)
+            script = self.script.copy()
+            script.insert(place, parse_step(f"limit {srq} level={level}"))
+            if legal_part(script, self.model.t6) == script:
+                return script
         return self.script
 
     def take(self, line: str) -> bool:
@@ -207,6 +220,8 @@ class Generator:
             for _ in range(self.pick((1, 2, 4)))
         ]
         self.take(f"receive {qp.receives.name} {' '.join(buffers)}")
+        if qp.receives.name in self.model.srqs:
+            self._refills.append((len(self.script), qp.receives.name, len(qp.receives.free)))
 
     def register_ends(self, qp: Qp) -> None:
         for end in qp, qp.other:

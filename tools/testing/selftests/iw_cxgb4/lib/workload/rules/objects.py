@@ -29,6 +29,7 @@ class Objects:
         self.listeners: dict[str, Listener] = {}
         self.connections: dict[str, Connection] = {}
         self.peer_is_far = False
+        self.limited_srq: Receives | None = None
         # The CQs of which the adapter gives notice because of the latest step.
         self.notified: list[Cq] = []
         self._qps_made = {"user": 0, "kernel": 0}

@@ -17,6 +17,12 @@ class QueueRules(Objects):
         require(self.t6, "only a T6 has SRQs")
         self.srqs[name] = Receives(name, find(self.cqs, cq), buffer_length=buffers)
 
+    def limit(self, name: str, level: int) -> None:
+        srq = find(self.srqs, name)
+        require(not self.limited_srq, "the C driver's event does not say which limit was reached")
+        require(0 < level <= len(srq.free), "the SRQ is below that already")
+        self.limited_srq = srq
+
     def qp(
         self, name: str, send_cq: str, receive_cq: str = "", srq: str = "", signal_all: int = 0
     ) -> None:

@@ -23,6 +23,8 @@ class RequestRules(Objects):
         require(not (qp and qp.was_reset), "libcxgb4 has forgotten that the QP is flushed")
         require(receives.used + len(lengths) <= QUEUE_DEPTH, "the queue is full")
         require(qp or set(lengths) == {receives.buffer_length}, "an SRQ's buffers are alike")
+        if receives is self.limited_srq and receives.cq.kind == "kernel":
+            require(not receives.cq.unpolled, "only our driver may have seen it below its limit")
         receives.used += len(lengths)
         receives.free += lengths
         if qp and qp.stage in (Stage.CLOSING, Stage.ENDED):

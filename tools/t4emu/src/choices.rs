@@ -9,6 +9,10 @@ pub struct Choices {
     pub completes_on_ack: bool,
     /// A read's sink is checked only when the response arrives.
     pub checks_sink_late: bool,
+    /// A response to a read that cannot be placed gives a CQE with the error.
+    pub completes_bad_response: bool,
+    /// The CQE of a solicited send's receive has the opcode `SEND_WITH_SE`, and not `SEND`.
+    pub shows_solicited: bool,
     /// Arming a CQ asks for a notification only of CQEs that are written afterwards.
     pub arms_for_new_only: bool,
     /// CQEs wait for room in a full CQ, and do not overwrite it.

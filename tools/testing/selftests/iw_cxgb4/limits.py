@@ -9,7 +9,7 @@ from functools import cache, partial
 from itertools import batched
 from typing import NamedTuple
 
-from lib import abi, cm, driver, memory, queues, util, verbs
+from lib import abi, cm, driver, memory, queues, util
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.util import OURS, attempt, check, equal, fails_with, run
@@ -337,49 +337,14 @@ def granted(kind):
         b.expect(*range(depth))
 
 
-@case("a QP is granted more SGEs than it can use")
-def too_many_sges():
-    """By the C driver, whose first post of so many then fails."""
-    for shape in QpShape(send_sges=MAX_SEND_SGES + 1), QpShape(receive_sges=device().max_sge + 1):
-        if OURS:
-            with fails_with(EINVAL, f"making a QP of {shape}"):
-                Qp(USER, shape)
-        else:
-            Qp(USER, shape)
-
-
-@case("a query returns what was set or negotiated")
+@case("a query returns the sizes that were granted")
 def query():
-    """The C driver returns 0 for the access flags and the read depths."""
-    shape = QpShape(20, 30, 2, 3, 40, signal_all=True)
-    a, b = Qp(USER, shape), Qp(USER, shape)
-    user, access = a.owner.user, Access.REMOTE_READ
-    user.set_qp_access(a.handle, access)
-    listener, client = cm.listen(), verbs.BareId()
-    client.resolve(util.IPV4[0], listener.port)
-    verbs.offer("rdma_connect", client, a, 3, outgoing=5)
-    verbs.offer("rdma_accept", listener.request(), b, 5, outgoing=3)
-    for qp in b, a:
-        qp.id.expect("ESTABLISHED")
-
-    for qp, expected in (a, (access, 3, 5)), (b, (Access.NONE, 5, 3)):
-        current, initial = user.qp_attributes(qp.handle)
-        found = current.qp_access_flags, current.max_dest_rd_atomic, current.max_rd_atomic
-        equal(found, expected if OURS else (0, 0, 0), "the access flags, the IRD and the ORD")
-        cap = initial.cap
-        sizes = cap.max_send_wr, cap.max_recv_wr, cap.max_send_sge, cap.max_recv_sge
-        equal(sizes, (qp.send_depth, qp.receive_depth, 2, 3), "the sizes")
-        equal((cap.max_inline_data, initial.sq_sig_all), (MAX_INLINE, 1), "inline data, signalling")
-
-
-@case("max_mr_size and max_pd are not overstated")
-def advertised():
-    """The C driver's are."""
-    most = (8 << 30) - 1
-    if util.CHIP == "t6":
-        most = driver.stats()["PBLMEM"][0] // 256 * 32 * memory.HUGE_PAGE
-    expected = (most, 65535) if OURS else ((1 << 64) - 1, 65536)
-    equal((device().max_mr_size, device().max_pd), expected, "max_mr_size and max_pd")
+    qp = Qp(USER, QpShape(20, 30, 2, 3, 40, signal_all=True))
+    _, initial = qp.owner.user.qp_attributes(qp.handle)
+    cap = initial.cap
+    sizes = cap.max_send_wr, cap.max_recv_wr, cap.max_send_sge, cap.max_recv_sge
+    equal(sizes, (qp.send_depth, qp.receive_depth, 2, 3), "the sizes")
+    equal((cap.max_inline_data, initial.sq_sig_all), (MAX_INLINE, 1), "inline data, signalling")
 
 
 @case("QP counters are refused")

@@ -1,9 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""Which verbs wait for the firmware, and what becomes of a queue that is destroyed without waiting.
-
-Where the C driver differs, the case says how.
-"""
+"""The verbs that wait for the firmware, and the queues that are destroyed without waiting."""
 
 import re
 from errno import EIO, ENOMEM
@@ -11,7 +8,7 @@ from errno import EIO, ENOMEM
 from lib import adapter, driver, kernel, memory, queues, util
 from lib.adapter import t4ctl
 from lib.ktap import case, main
-from lib.util import OURS, Call, check, equal, fails_with, settles, wait_for
+from lib.util import Call, check, equal, fails_with, settles, wait_for
 from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Srq, consumer, exchange, for_both, pair, write
 from lib.work import PAGE, Access, QpShape
 
@@ -40,13 +37,13 @@ def sleeps_in(call, function):
     wait_for(sleeping, f"the call to sleep in {function}")
 
 
-@case("a region's page list and its entry take one reply")
+@case("a region's page list and its entry take one reply", ours=True)
 def one_reply():
     pd = Pd(USER)
     for pages in 1, 100, PIECE:
         before = adapter.count("replies")
         pd.owner.user.reg_mr(pd.handle, memory.base_pages(pages * PAGE), pages * PAGE, Access.ALL)
-        equal(adapter.count("replies") - before, 1 if OURS else 2, f"replies for {pages} pages")
+        equal(adapter.count("replies") - before, 1, f"replies for {pages} pages")
 
 
 @case("a region is invalid when its deregistration returns")
@@ -68,24 +65,20 @@ def make_queue(kind, what):
     return Cq(kind) if what == "CQ" else Srq(Pd(kind))
 
 
-@for_both("destroying a CQ does not wait for the reply", "CQ")
-@for_both("destroying an SRQ does not wait for the reply", "SRQ", when=queues.SRQ)
+@for_both("destroying a CQ does not wait for the reply", "CQ", ours=True)
+@for_both("destroying an SRQ does not wait for the reply", "SRQ", when=queues.SRQ, ours=True)
 def destroying(kind, what):
     queue = make_queue(kind, what)
     t4ctl("reply", "resource", "silent")
     call = Call(lambda: consumer(kind).verbs.destroy(queue.handle))
     adapter.await_pending("resource")
-    if OURS:
-        call.finish()
-        equal(pool("SRQS"), int(what == "SRQ"), "SRQs in use before the reply")
-        # The emulator objects to a queue whose id it still knows.
-        for _ in range(3 * PENDING):
-            consumer(kind).verbs.destroy(make_queue(kind, what).handle)
-        equal(driver.health()["QUARANTINED"], 0, "objects in quarantine")
-    else:
-        sleeps_in(call, "c4iw_destroy_")
-    adapter.answer("resource", "ok")
     call.finish()
+    equal(pool("SRQS"), int(what == "SRQ"), "SRQs in use before the reply")
+    # The emulator objects to a queue whose id it still knows.
+    for _ in range(3 * PENDING):
+        consumer(kind).verbs.destroy(make_queue(kind, what).handle)
+    equal(driver.health()["QUARANTINED"], 0, "objects in quarantine")
+    adapter.answer("resource", "ok")
 
 
 @case("beyond 16 releases, destroying waits", ours=True)

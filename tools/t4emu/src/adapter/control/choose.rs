@@ -6,8 +6,8 @@ use super::parse::{self, Parsed};
 use crate::adapter::Adapter;
 use crate::cpl::retval;
 
-pub(super) const NAMES: &str = "send-completion sink-check arming full-cq overtaken srq-kept \
-    no-tid ipv6-tids ip4-retransmissions ip6-retransmissions";
+pub(super) const NAMES: &str = "send-completion sink-check bad-response solicited-opcode arming \
+    full-cq overtaken srq-kept no-tid ipv6-tids ip4-retransmissions ip6-retransmissions";
 
 /// Whether `word` names the `other` behaviour, and not the `usual` one.
 fn is_other(word: &str, usual: &str, other: &str) -> Parsed<bool> {
@@ -21,6 +21,8 @@ impl Adapter {
         match name {
             "send-completion" => choices.completes_on_ack = is_other(value, "sent", "acked")?,
             "sink-check" => choices.checks_sink_late = is_other(value, "request", "response")?,
+            "bad-response" => choices.completes_bad_response = is_other(value, "silent", "cqe")?,
+            "solicited-opcode" => choices.shows_solicited = is_other(value, "send", "own")?,
             "arming" => choices.arms_for_new_only = is_other(value, "any", "new")?,
             "full-cq" => choices.waits_for_cq_room = is_other(value, "overwrite", "wait")?,
             "overtaken" => {

@@ -147,7 +147,9 @@ impl Qp {
             }
         };
         if let Err(fault) = outcome {
-            self.fail(cx, cqe, fault, false);
+            let ends_read = is_response && !self.reads.is_empty();
+            let consumed = ends_read && cx.sge.choices.completes_bad_response;
+            self.fail(cx, cqe, fault, consumed);
         }
     }
 
@@ -273,8 +275,11 @@ impl Qp {
             .ok_or(Fault::Status(status::OUT_OF_RQE))?;
         cqe.buffer_index = buffer.index;
 
-        // Whether an event was solicited shows in the notification, not in these two opcodes.
+        // By default only the notification shows that a send or a write was solicited.
         let (opcode, urgency) = match header.opcode {
+            opcode::SEND_WITH_SE if cx.sge.choices.shows_solicited => {
+                (opcode::SEND_WITH_SE, Urgency::Solicited)
+            }
             opcode::SEND_WITH_SE => (opcode::SEND, Urgency::Solicited),
             ddp::IMMEDIATE_WITH_SE => (opcode::WRITE_IMMEDIATE, Urgency::Solicited),
             opcode::SEND_WITH_SE_INV => (opcode::SEND_WITH_SE_INV, Urgency::Solicited),

@@ -28,6 +28,7 @@ load      many connections, from the programs of tools/bench
 siege     forged CPLs, sent to endpoints and QPs that are held in each state
 mpi       an MPI job with verified data
 workload  seeded scripts of an application, run on both drivers
+differences  cases that expect one thing of the C driver, and another of ours
 reckless  threads that misuse one process's verbs at random
 programs  stock clients and servers, such as rping
 """

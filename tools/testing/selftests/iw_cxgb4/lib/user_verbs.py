@@ -125,7 +125,9 @@ class UserVerbs:
             _do("ibv_get_async_event", self._context, byref(event))
             handle = event.element if event.element in self._destructors else 0
             found.append((handle, Event(event.event_type)))
-            _library().ibv_ack_async_event(byref(event))
+            # Only an object counts acknowledgements, and the C driver's SRQ event names none.
+            if handle:
+                _library().ibv_ack_async_event(byref(event))
         while _readable(abi.ibv_comp_channel.from_address(self._channel).fd):
             cq = c_void_p()
             _do("ibv_get_cq_event", self._channel, byref(cq), byref(c_void_p()))

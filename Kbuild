@@ -14,7 +14,7 @@ uses-abstractions := sys
 uses-rdma := abstractions sys
 uses-cxgb4_sys := sys
 uses-cxgb4 := abstractions cxgb4_sys
-uses-t4 := cxgb4_sys iwarp
+uses-t4 := abstractions cxgb4_sys iwarp
 uses-driver := abstractions cxgb4 iwarp queues rdma t4
 
 # A panic is a kernel BUG, so what can panic is refused where the values of the
@@ -44,13 +44,27 @@ ccflags-y += $(addprefix -I$(srctree)/drivers/, \
 # Out of tree, the option is not among those that the kernel passes to rustc.
 rustflags-$(CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST) += --cfg CONFIG_INFINIBAND_CXGB4_RUST_KUNIT_TEST
 
-# What only some series have, for rust/abstractions/compat.rs.
-# $(call probe,OPTION,FILE,TEXT) gives OPTION if the kernel's rust/FILE holds TEXT.
-probe = $(if $(shell grep -lsF '$(3)' $(srctree)/rust/$(2)),$(1))
-features := $(call probe,HAS_ALL_ERROR_CODES,kernel/error.rs,EHOSTUNREACH) \
-	$(call probe,HAS_MB,kernel/sync/barrier.rs,pub fn dma_mb) \
-	$(call probe,HAS_RCU_WAITS,kernel/sync/rcu.rs,pub fn rcu_barrier) \
-	$(call probe,HAS_SRCU,kernel/sync.rs,mod srcu)
+# What only some series have, for rust/abstractions/compat.rs and rust/helpers/compat.c.
+# $(call probe,OPTION,FILE,TEXT) gives OPTION if the kernel's FILE holds TEXT. A tree that has
+# only been prepared may lack a private header, and then its exported symbols tell.
+holds = $(shell grep -lsF '$(2)' $(1))
+probe = $(if $(call holds,$(srctree)/$(2),$(3)),$(1))
+features := $(call probe,HAS_ALL_ERROR_CODES,rust/kernel/error.rs,EHOSTUNREACH) \
+	$(call probe,HAS_ATOMIC_PTR,rust/kernel/sync/atomic/predefine.rs,AtomicType for *mut) \
+	$(call probe,HAS_DEVICE_NAME,rust/kernel/device.rs,pub fn name) \
+	$(call probe,HAS_FETCH_SUB,rust/kernel/sync/atomic.rs,pub fn fetch_sub) \
+	$(call probe,HAS_FROM_NANOS,rust/kernel/time.rs,pub const fn from_nanos) \
+	$(call probe,HAS_MB,rust/kernel/sync/barrier.rs,pub fn dma_mb) \
+	$(call probe,HAS_RCU_WAITS,rust/kernel/sync/rcu.rs,pub fn rcu_barrier) \
+	$(call probe,HAS_SRCU,rust/kernel/sync.rs,mod srcu) \
+	$(call probe,HAS_NO_UDATA_IO,include/rdma/uverbs_ioctl.h,ib_no_udata_io) \
+	$(call probe,HAS_PGSZ_OF_ANY_IOVA,include/rdma/ib_umem.h,u64 virt) \
+	$(call probe,HAS_RDMA_ITER_H,include/rdma/iter.h,ib_block_iter) \
+	$(call probe,HAS_UDATA_HELPERS,include/rdma/uverbs_ioctl.h,_ib_respond_udata) \
+	$(call probe,HAS_UMEM_GET_VA,include/rdma/ib_umem.h,ib_umem_get_va) \
+	$(call probe,HAS_ZAP_SPECIAL,include/linux/mm.h,zap_special_vma_range) \
+	$(if $(call holds,$(srctree)/drivers/infiniband/core/restrack.h \
+		$(objtree)/Module.symvers,rdma_restrack_begin_del),HAS_RESTRACK_BEGIN_DEL)
 rustflags-y += $(addprefix --cfg ,$(features))
 ccflags-y += $(addprefix -D,$(features))
 
@@ -95,6 +109,10 @@ $(obj)/rust/sys/sys.o: $(obj)/rust/sys/generated.rs
 $(obj)/rust/cxgb4_sys/cxgb4_sys.o: $(obj)/rust/cxgb4_sys/generated.rs
 
 targets += rust/sys/generated.rs rust/cxgb4_sys/generated.rs
+
+ifeq ($(wildcard $(srctree)/rust/zerocopy),)
+include $(src)/rust/zerocopy/Makefile.zerocopy
+endif
 
 ifdef SAMPLES
 include $(src)/samples/Makefile.samples

@@ -29,12 +29,19 @@
 #include <rdma/ib_mad.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
+#ifdef HAS_RDMA_ITER_H
 #include <rdma/iter.h>
+#endif
 #include <rdma/iw_cm.h>
 #include <rdma/iw_portmap.h>
 #include <rdma/rdma_cm.h>
 #include <rdma/restrack.h>
 #include <rdma/uverbs_ioctl.h>
+
+#ifndef HAS_RESTRACK_BEGIN_DEL
+/* The RDMA core exports this, but declares it in a private header. */
+void rdma_restrack_del(struct rdma_restrack_entry *res);
+#endif
 
 /* Only Rust calls the helpers, and it has its own prototypes. */
 #pragma GCC diagnostic ignored "-Wmissing-declarations"

@@ -23,6 +23,10 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
+use zerocopy::{
+    FromBytes,
+    IntoBytes, //
+};
 
 /// Eight bytes of [`Pages`]. An access through a slice of words checks only the index, and not the
 /// alignment, which makes it cheaper than [`Pages::read`].

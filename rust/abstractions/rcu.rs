@@ -7,6 +7,10 @@
 //!
 //! C header: `include/linux/rcupdate.h`
 
+use crate::compat::atomic::{
+    atomic_null,
+    AtomicPtr, //
+};
 use core::{
     mem::ManuallyDrop,
     ops::Deref,
@@ -18,10 +22,7 @@ use core::{
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{
-            ordering::Relaxed,
-            Atomic, //
-        },
+        atomic::ordering::Relaxed,
         Arc,
         Refcount, //
     },
@@ -33,7 +34,7 @@ use kernel::{
 pub struct RcuHead {
     raw: Opaque<sys::callback_head>,
     references: Refcount,
-    value: Atomic<*mut c_void>,
+    value: AtomicPtr<c_void>,
 }
 
 // SAFETY: Only RCU uses `raw`, and the rest is atomic.
@@ -47,7 +48,7 @@ impl Default for RcuHead {
         Self {
             raw: Opaque::uninit(),
             references: Refcount::new(1),
-            value: Atomic::new(ptr::null_mut()),
+            value: atomic_null(),
         }
     }
 }

@@ -7,18 +7,21 @@
 //!
 //! An access takes no lock and is possible in any context. Revoking sleeps.
 
-use crate::use_count::UseCount;
+use crate::{
+    compat::atomic::{
+        atomic_null,
+        AtomicPtr, //
+    },
+    use_count::UseCount, //
+};
 use core::ptr;
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{
-            ordering::{
-                Acquire,
-                Relaxed,
-                Release, //
-            },
-            Atomic, //
+        atomic::ordering::{
+            Acquire,
+            Relaxed,
+            Release, //
         },
         Arc, //
     }, //
@@ -35,7 +38,7 @@ use kernel::{
 /// that use ends.
 #[pin_data]
 pub struct RevocablePtr<C> {
-    object: Atomic<*mut C>,
+    object: AtomicPtr<C>,
     #[pin]
     accesses: UseCount,
 }
@@ -49,7 +52,7 @@ impl<C> RevocablePtr<C> {
     /// Creates a pointer that has no object yet.
     pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            object: Atomic::new(ptr::null_mut()),
+            object: atomic_null(),
             accesses <- UseCount::new(),
         })
     }

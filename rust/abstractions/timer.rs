@@ -6,14 +6,15 @@
 //!
 //! C header: `include/linux/timer.h`
 
+use crate::compat::atomic::{
+    atomic_null,
+    AtomicPtr, //
+};
 use core::ptr;
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{
-            ordering::Relaxed,
-            Atomic, //
-        },
+        atomic::ordering::Relaxed,
         Arc, //
     },
     time::Delta,
@@ -60,7 +61,7 @@ pub trait Expire: Send + Sync + Sized + 'static {
 pub struct Timer<T> {
     #[pin]
     raw: Opaque<sys::timer_list>,
-    owner: Atomic<*mut T>,
+    owner: AtomicPtr<T>,
 }
 
 // SAFETY: A timer belongs to no task, and holds at most an `Arc<T>`.
@@ -74,7 +75,7 @@ impl<T: Expire> Timer<T> {
         pin_init!(Self {
             // SAFETY: `slot` is valid for writes, is pinned, and is the `raw` of a `Timer<T>`.
             raw <- Opaque::ffi_init(|slot| unsafe { sys::timer_setup(slot, Some(Self::run)) }),
-            owner: Atomic::new(ptr::null_mut()),
+            owner: atomic_null(),
         })
     }
 

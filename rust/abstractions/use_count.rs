@@ -4,7 +4,10 @@
 //!
 //! A use begins and ends in any context, without a lock. Waiting needs process context.
 
-use crate::latch::Latch;
+use crate::{
+    compat::atomic::Subtract,
+    latch::Latch, //
+};
 use kernel::{
     prelude::*,
     sync::{
@@ -87,7 +90,7 @@ impl UseCount {
     #[inline]
     pub(crate) unsafe fn end_use(&self) {
         // The ordering makes all that the user has done visible to the task that waits.
-        if self.state.fetch_sub(ONE_USE, Full) == CLOSED | ONE_USE {
+        if self.state.subtract(ONE_USE, Full) == CLOSED | ONE_USE {
             self.unused.signal();
         }
     }

@@ -20,6 +20,7 @@ use crate::{
 };
 use abstractions::{
     compat::{
+        device_name,
         errors::ENOBUFS,
         new_srcu,
         rcu::synchronize_rcu,
@@ -49,7 +50,7 @@ use kernel::{
                 Relaxed,
                 Release, //
             },
-            AtomicFlag, //
+            Atomic, //
         },
         Arc, //
     },
@@ -107,8 +108,8 @@ pub struct Adapter {
     dma: dma::DmaDevice,
     pub(super) bars: bars::Bars,
     lld: sys::cxgb4_lld_info,
-    attached: AtomicFlag,
-    dma_stopped: AtomicFlag,
+    attached: Atomic<bool>,
+    dma_stopped: Atomic<bool>,
     #[pin]
     users: Srcu,
     /// A bit for each atid that an [`Atid`](crate::Atid) owns. The lock is also held while an atid
@@ -152,8 +153,8 @@ impl Adapter {
             dma: unsafe { dma::DmaDevice::new(dev) }?,
             // SAFETY: `cxgb4_lld_info` is plain data, with no destructor.
             lld: unsafe { ptr::read(lld) },
-            attached: AtomicFlag::new(true),
-            dma_stopped: AtomicFlag::new(false),
+            attached: Atomic::new(true),
+            dma_stopped: Atomic::new(false),
             users <- new_srcu!("Adapter::users"),
             owned_atids <- abstractions::new_lock!(owned_atids, "Adapter::owned_atids"),
             tid_releases <- abstractions::new_lock!(tid_releases, "Adapter::tid_releases"),
@@ -187,7 +188,7 @@ impl Adapter {
 
     /// Returns the PCI address, as in `0000:01:00.4`.
     pub fn name(&self) -> &CStr {
-        self.device.name()
+        device_name(&self.device)
     }
 
     /// Returns the PCI function.

@@ -4,10 +4,7 @@
 //! adapter has been detached. They never change, and so need no lock.
 
 use core::slice;
-use kernel::{
-    bitfield,
-    prelude::*, //
-};
+use kernel::prelude::*;
 
 /// An adapter's generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,13 +17,9 @@ pub enum Chip {
     T6,
 }
 
-bitfield! {
-    /// cxgb4's `enum chip_type`, as `CHELSIO_CHIP_CODE()` builds it.
-    struct ChipCode(u8) {
-        7:4 version;
-        3:0 release;
-    }
-}
+/// cxgb4's `enum chip_type` has the chip's version above this many bits, which are its release.
+const CHIP_RELEASE_BITS: u32 = 4;
+const CHIP_RELEASE_MASK: u8 = (1 << CHIP_RELEASE_BITS) - 1;
 
 /// A span of ids or of adapter memory that the firmware has set aside. It may be empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,15 +136,14 @@ impl Info {
         let vendor = unsafe { (*lld.pdev).vendor };
         // SAFETY: As for `vendor`.
         let device = unsafe { (*lld.pdev).device };
-        let chip_code = ChipCode::from(lld.adapter_type);
         Ok(Self {
-            chip: match u32::from(chip_code.version().get()) {
+            chip: match u32::from(lld.adapter_type >> CHIP_RELEASE_BITS) {
                 sys::CHELSIO_T4 => Chip::T4,
                 sys::CHELSIO_T5 => Chip::T5,
                 sys::CHELSIO_T6 => Chip::T6,
                 _ => return Err(ENODEV),
             },
-            chip_release: chip_code.release().get(),
+            chip_release: lld.adapter_type & CHIP_RELEASE_MASK,
             vendor,
             device,
             fw_vers: lld.fw_vers,

@@ -84,9 +84,12 @@ mod tests {
         Reusable, //
     };
     use abstractions::{
-        compat::rcu::{
-            rcu_barrier,
-            synchronize_rcu, //
+        compat::{
+            errors::EMSGSIZE,
+            rcu::{
+                rcu_barrier,
+                synchronize_rcu, //
+            }, //
         },
         gen_pool::GenPool,
         pages::SharedPage,

@@ -30,24 +30,18 @@ use core::{
     ptr::NonNull, //
 };
 use kernel::{
-    bitfield,
     prelude::*,
     sync::{
         atomic::{
             ordering::Relaxed,
-            Atomic,
-            AtomicFlag, //
+            Atomic, //
         },
         Arc, //
     }, //
 };
 
-bitfield! {
-    /// The tag control information of a VLAN header.
-    struct VlanTci(u16) {
-        15:13 priority;
-    }
-}
+/// Where the priority begins in the tag control information of a VLAN header.
+const VLAN_PRIO_SHIFT: u32 = 13;
 
 /// The handler for messages that cxgb4 has dropped because their next hop did not resolve.
 pub trait Unresolved: Send + Sync + 'static {
@@ -99,7 +93,7 @@ impl<H: Unresolved> L2Table<H> {
             raw: Some(raw),
             table: self.clone(),
             owner: self.entries_made.fetch_add(1, Relaxed),
-            withdrew: AtomicFlag::new(false),
+            withdrew: Atomic::new(false),
             index,
             vlan,
             // SAFETY: The port and the entry are valid.
@@ -139,7 +133,7 @@ pub struct L2Entry<H: Unresolved> {
     table: Arc<L2Table<H>>,
     owner: u64,
     /// A message has been withdrawn, whose write of the entry may still be under way.
-    withdrew: AtomicFlag,
+    withdrew: Atomic<bool>,
     /// The entry's place in the adapter's table.
     pub index: u16,
     vlan: u16,
@@ -158,7 +152,7 @@ impl<H: Unresolved> L2Entry<H> {
         if u32::from(self.vlan) == sys::CPL_L2T_VLAN_NONE {
             return None;
         }
-        VlanTci::from(self.vlan).priority().get().try_into().ok()
+        (self.vlan >> VLAN_PRIO_SHIFT).try_into().ok()
     }
 
     fn handle(&self) -> *mut c_void {

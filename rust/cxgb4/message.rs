@@ -5,6 +5,7 @@
 //! They exist only during cxgb4's `rx_handler`, in its NAPI softirq. They are lent to the driver,
 //! so receiving allocates nothing.
 
+use abstractions::compat::errors::EMSGSIZE;
 use core::slice;
 use kernel::{
     prelude::*,

@@ -7,8 +7,8 @@
 use kernel::{
     macros::paste,
     sync::atomic::{
-        atomic_load,
-        ordering::Relaxed, //
+        ordering::Relaxed,
+        Atomic, //
     }, //
 };
 
@@ -27,7 +27,7 @@ impl Param {
     #[inline]
     pub fn get(&self) -> u32 {
         // SAFETY: By the invariant, the pointer is valid and all accesses are atomic.
-        unsafe { atomic_load((&raw mut (*self.0).value).cast::<u32>(), Relaxed) }
+        unsafe { Atomic::from_ptr((&raw mut (*self.0).value).cast::<u32>()) }.load(Relaxed)
     }
 
     /// Tells whether the current value is other than 0.

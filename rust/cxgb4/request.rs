@@ -4,6 +4,7 @@
 //!
 //! A buffer has one owner, and so needs no lock. It may be filled and dropped in any context.
 
+use abstractions::compat::errors::EMSGSIZE;
 use core::{
     mem::ManuallyDrop,
     ptr::{

@@ -15,9 +15,15 @@ use crate::{
     message::Ingress, //
 };
 use abstractions::{
-    compat::rcu::{
-        rcu_barrier,
-        synchronize_rcu, //
+    compat::{
+        atomic::{
+            atomic_null,
+            AtomicPtr, //
+        },
+        rcu::{
+            rcu_barrier,
+            synchronize_rcu, //
+        }, //
     },
     latch::Latch,
     net::notifier::VlanNotifier,
@@ -43,13 +49,10 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{
-        atomic::{
-            ordering::{
-                Acquire,
-                Full,
-                Release, //
-            },
-            Atomic, //
+        atomic::ordering::{
+            Acquire,
+            Full,
+            Release, //
         },
         rcu,
         Arc,
@@ -216,7 +219,7 @@ struct Registry<T: Driver> {
 /// no context to `add`.
 ///
 /// It is set during all of cxgb4's registration, and is freed a grace period after it is cleared.
-static REGISTRY: Atomic<*mut c_void> = Atomic::new(ptr::null_mut());
+static REGISTRY: AtomicPtr<c_void> = atomic_null();
 
 impl<T: Driver> Registry<T> {
     /// # Safety

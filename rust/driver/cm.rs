@@ -64,8 +64,7 @@ use kernel::{
     sync::{
         atomic::{
             ordering::Relaxed,
-            Atomic,
-            AtomicFlag, //
+            Atomic, //
         },
         Arc,
         SetOnce, //
@@ -128,7 +127,7 @@ pub(crate) struct Cm {
     /// Set when removal begins to abort connections.
     removal: SetOnce<Stop>,
     /// Set when removal no longer waits for the adapter.
-    given_up: AtomicFlag,
+    given_up: Atomic<bool>,
 }
 
 impl Cm {
@@ -148,7 +147,7 @@ impl Cm {
             failures: Failures::new()?,
             users: UseCount::allocate()?,
             removal: SetOnce::new(),
-            given_up: AtomicFlag::new(false),
+            given_up: Atomic::new(false),
         });
         Arc::pin_init(cm, GFP_KERNEL)
     }

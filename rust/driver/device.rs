@@ -31,7 +31,7 @@ use iwarp::endpoint::Detail;
 use kernel::{
     prelude::*,
     sync::{
-        atomic::AtomicFlag,
+        atomic::Atomic,
         Arc, //
     }, //
 };
@@ -51,7 +51,7 @@ pub(crate) struct Device {
     pub(crate) qps: qp::Qps,
     pub(crate) cm: Arc<Cm>,
     /// Set once the RDMA core has finished registering the device.
-    pub(crate) registered: AtomicFlag,
+    pub(crate) registered: Atomic<bool>,
 }
 
 impl Device {
@@ -68,7 +68,7 @@ impl Device {
             cm: Cm::new(&hw, &qps)?,
             qps,
             hw,
-            registered: AtomicFlag::new(false),
+            registered: Atomic::new(false),
         };
         Ok(Arc::new(device, GFP_KERNEL)?)
     }

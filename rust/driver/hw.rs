@@ -107,7 +107,7 @@ impl Hw {
             adapter: adapter.clone(),
             resources: Resources::new(info, limits.qid_mask.checked_add(1).ok_or(EINVAL)?)?,
             limits,
-            firmware: Firmware::new(adapter.device().name(), stats.clone(), work.clone())?,
+            firmware: Firmware::new(adapter.name(), stats.clone(), work.clone())?,
             releases,
             registering: Counter::default(),
             leftovers: Leftovers::new(info.natids)?,

@@ -3,6 +3,7 @@
 //! The types that all parts of the layer share: a driver's objects, access rights and netlink
 //! details. None of them has a lock.
 
+use abstractions::compat::errors::EMSGSIZE;
 use core::ptr;
 use kernel::{
     error::to_result,

@@ -7,7 +7,7 @@
 parse_kernel() {
 	[[ $1 =~ ^(stock|rt|16k|debug|debug-rt|kcsan)(-arm64)?(-[0-9]+\.[0-9]+)?$ ]] ||
 		die "there is no kernel '$1': name stock, rt, 16k, debug, debug-rt or kcsan," \
-			"then -arm64 or a series such as -${KERNEL_SERIES[-1]} if need be"
+			"then -arm64 or a series such as -${KERNEL_SERIES[0]} if need be"
 	flavour=${BASH_REMATCH[1]} arch=${BASH_REMATCH[2]#-} series=${BASH_REMATCH[3]#-}
 	: "${arch:=amd64}"
 	[ "$flavour-$arch" != 16k-amd64 ] || die "only arm64 has a kernel with pages of 16 KiB"

@@ -26,7 +26,7 @@ suite_lines() {
 
 # What Kbuild reads.
 module_sources() {
-	printf '%s\n' Kbuild Kconfig VERSION
+	printf '%s\n' Kbuild Kconfig VERSION rust/t4/Cargo.lock
 	sources -path './include/*' -o -path './rust/*' \
 		-not -name 'Cargo.*' -not -path '*/.cargo/*' -not -path '*/tests/*' -not -path '*/fuzz/*'
 }

@@ -63,7 +63,7 @@ use kernel::{
     sync::{
         atomic::{
             ordering::Full,
-            AtomicFlag, //
+            Atomic, //
         },
         Arc, //
     },
@@ -152,8 +152,8 @@ pub(crate) struct Endpoint {
     #[pin]
     timer: Timer<Self>,
     /// The work item is to deliver [`Event::ArpFailure`], or [`Event::AbortArpFailure`].
-    arp_failure: AtomicFlag,
-    abort_arp_failure: AtomicFlag,
+    arp_failure: Atomic<bool>,
+    abort_arp_failure: Atomic<bool>,
     #[pin]
     work: Work<Self>,
 }
@@ -205,8 +205,8 @@ impl Endpoint {
             syn,
             inner <- new_lock!(inner, "Endpoint::inner"),
             timer <- Timer::new(),
-            arp_failure: AtomicFlag::new(false),
-            abort_arp_failure: AtomicFlag::new(false),
+            arp_failure: Atomic::new(false),
+            abort_arp_failure: Atomic::new(false),
             work <- new_work!("Endpoint::work"),
         });
         Ok(LiveEndpoint {

@@ -23,7 +23,7 @@ use kernel::{
     error::Result,
     sync::atomic::{
         ordering::Relaxed,
-        AtomicFlag, //
+        Atomic, //
     }, //
 };
 use rdma::cq::Handle;
@@ -35,7 +35,7 @@ pub(crate) struct Cqs {
     /// Whether each id has ever belonged to a CQ. A late notification for such an id is no stray:
     /// notifications and the firmware's replies come through different ingress queues, so the
     /// driver cannot know when the last one for a destroyed CQ has arrived.
-    used: KVVec<AtomicFlag>,
+    used: KVVec<Atomic<bool>>,
 }
 
 impl Cqs {
@@ -43,7 +43,7 @@ impl Cqs {
     pub(crate) fn new(ids: Region) -> Result<Self> {
         let mut used = KVVec::with_capacity(ids.size as usize, GFP_KERNEL)?;
         for _ in 0..ids.size {
-            used.push_within_capacity(AtomicFlag::new(false))?;
+            used.push_within_capacity(Atomic::new(false))?;
         }
         Ok(Self {
             consumers: XArray::new()?,
@@ -52,7 +52,7 @@ impl Cqs {
         })
     }
 
-    fn used(&self, id: u32) -> Option<&AtomicFlag> {
+    fn used(&self, id: u32) -> Option<&Atomic<bool>> {
         self.used.get(id.checked_sub(self.first_id)? as usize)
     }
 

@@ -11,9 +11,12 @@ use crate::{
     },
     device::Device, //
 };
-use abstractions::xarray::{
-    Reference,
-    XArray, //
+use abstractions::{
+    compat::Hashed,
+    xarray::{
+        Reference,
+        XArray, //
+    }, //
 };
 use core::ptr;
 use iwarp::endpoint::{
@@ -21,32 +24,10 @@ use iwarp::endpoint::{
     Summary, //
 };
 use kernel::{
-    fmt::{
-        self,
-        Write, //
-    },
-    prelude::*,
     seq_file::SeqFile,
     seq_print,
     sync::Arc, //
 };
-
-/// An address in memory, hashed and without a prefix, as `%p` prints it.
-struct Hashed(usize);
-
-impl fmt::Display for Hashed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        struct Unprefixed<'a, 'b>(&'a mut fmt::Formatter<'b>);
-
-        impl Write for Unprefixed<'_, '_> {
-            fn write_str(&mut self, text: &str) -> fmt::Result {
-                self.0.write_str(text.trim_start_matches("0x"))
-            }
-        }
-
-        Unprefixed(f).write_fmt(fmt!("{:p}", ptr::without_provenance::<u8>(self.0)))
-    }
-}
 
 /// The table in which an endpoint was found.
 #[derive(Clone, Copy, PartialEq)]

@@ -18,7 +18,7 @@ use kernel::{
     sync::{
         atomic::{
             ordering::Relaxed,
-            AtomicFlag, //
+            Atomic, //
         },
         Arc, //
     }, //
@@ -33,7 +33,7 @@ use t4::abi;
 pub(crate) struct Context {
     queue_ids: Arc<resource::QueueIds>,
     /// Set once the process's libcxgb4 has shown that it knows only CQEs of 32 bytes.
-    only_32b_cqes: AtomicFlag,
+    only_32b_cqes: Atomic<bool>,
 }
 
 impl Context {
@@ -49,7 +49,7 @@ impl Context {
         }
         Ok(Self {
             queue_ids: hw.resources.user_queue_ids()?,
-            only_32b_cqes: AtomicFlag::new(false),
+            only_32b_cqes: Atomic::new(false),
         })
     }
 

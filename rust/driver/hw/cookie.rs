@@ -5,7 +5,10 @@
 //! A cookie may come back after its object has gone, so it holds an id and a generation, and never
 //! a pointer.
 
-use kernel::prelude::*;
+use zerocopy_derive::{
+    FromBytes,
+    IntoBytes, //
+};
 
 /// What a [`Cookie`] names. No kind is 0, because the firmware does not answer a request whose
 /// cookie is 0.

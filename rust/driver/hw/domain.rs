@@ -5,6 +5,7 @@
 //! It takes no lock, and can be used in any context.
 
 use super::resource::Id;
+use abstractions::compat::atomic::Subtract;
 use kernel::sync::atomic::{
     ordering::{
         Full,
@@ -44,6 +45,6 @@ impl Domain {
     }
 
     pub(crate) fn remove_unstopped_qp(&self) {
-        self.unstopped_qps.fetch_sub(1, Full);
+        self.unstopped_qps.subtract(1, Full);
     }
 }

@@ -22,7 +22,7 @@ use kernel::{
     prelude::*,
     sync::atomic::{
         ordering::Relaxed,
-        AtomicFlag, //
+        Atomic, //
     }, //
 };
 use t4::abi::T4DevStatusPage;
@@ -52,14 +52,14 @@ pub(crate) struct Doorbells {
     #[pin]
     state: SpinLockIrq<DbState>,
     /// Set while the state is not `Normal`. Posting reads this under its QP's lock alone.
-    deferring: AtomicFlag,
+    deferring: Atomic<bool>,
 }
 
 impl Doorbells {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             state <- new_lock!(DbState::Normal, "Doorbells::state"),
-            deferring: AtomicFlag::new(false),
+            deferring: Atomic::new(false),
         })
     }
 

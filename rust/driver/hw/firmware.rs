@@ -25,6 +25,7 @@ use super::{
     }, //
 };
 use abstractions::{
+    compat::at_least_nanos,
     dma::InUse,
     latch::Latch,
     new_lock,
@@ -345,7 +346,7 @@ impl FwRequest {
                 }
                 return Err(ETIMEDOUT);
             }
-            self.wakeup.wait(Delta::from_nanos(left));
+            self.wakeup.wait(at_least_nanos(left));
         }
     }
 

@@ -20,6 +20,7 @@ use t4::fw_wr::{
     FwRiRes,
     FwRiResWr, //
 };
+use zerocopy::IntoBytes;
 
 /// Allocates the skb for a `FW_RI_RES_WR` with this many `fw_ri_res` entries.
 fn allocate_fw_ri_res_wr(resources: usize) -> Result<cxgb4::Request> {

@@ -49,6 +49,7 @@ use t4::{
         T4_SQ_NUM_SLOTS, //
     }, //
 };
+use zerocopy::IntoBytes;
 
 /// The bytes that libcxgb4 may write beyond the status page of an SQ.
 const SQ_SLACK: usize = 128;

@@ -2,6 +2,7 @@
 
 //! A device's counters. They take no lock, and can be changed from any context.
 
+use abstractions::compat::atomic::Subtract;
 use kernel::{
     prelude::*,
     sync::{
@@ -32,7 +33,7 @@ impl Counter {
     }
 
     pub(crate) fn reduce(&self) {
-        self.0.fetch_sub(1, Relaxed);
+        self.0.subtract(1, Relaxed);
     }
 
     pub(crate) fn clear(&self) {
@@ -77,7 +78,7 @@ impl Usage {
     }
 
     pub(crate) fn give_back(&self, amount: u32) {
-        self.current.0.fetch_sub(u64::from(amount), Relaxed);
+        self.current.0.subtract(u64::from(amount), Relaxed);
     }
 
     /// Resets the maximum and the count of failures. What is in use now stays counted.

@@ -35,6 +35,7 @@ use t4::{
     queue::T4_EQ_ENTRY_SIZE,
     tpt::FwRiTpte, //
 };
+use zerocopy::IntoBytes;
 
 /// All writes go through one control queue, which keeps them in order.
 pub(super) const QUEUE: cxgb4::Queue = cxgb4::Queue::Control(0);

@@ -43,7 +43,7 @@ use kernel::{
     sync::{
         atomic::{
             ordering::Relaxed,
-            AtomicFlag, //
+            Atomic, //
         },
         Arc,
         SetOnce, //
@@ -56,11 +56,12 @@ use t4::{
         TptAttributes, //
     }, //
 };
+use zerocopy::IntoBytes;
 
 /// A device's regions by TPT index, each with a flag that is set while its entry may be valid. A
 /// `FW_RI_FR_NSMR_TPTE_WR` is used only for a region whose flag is clear.
 #[derive(Clone)]
-pub(crate) struct Regions(XArray<RcuArc<WithRcuHead<AtomicFlag>>>);
+pub(crate) struct Regions(XArray<RcuArc<WithRcuHead<Atomic<bool>>>>);
 
 impl Regions {
     pub(crate) fn new() -> Result<Self> {
@@ -116,7 +117,7 @@ pub(crate) struct Stag {
     address: u32,
     /// The region's entry in [`Regions`]. It is declared before `resources`, so that it is removed
     /// before its index can be reused.
-    table_entry: Entry<RcuArc<WithRcuHead<AtomicFlag>>>,
+    table_entry: Entry<RcuArc<WithRcuHead<Atomic<bool>>>>,
     resources: InUse<Arc<StagResources>>,
     fw_request: FwRequest,
     /// The skb for clearing the TPT entry, which must not fail for lack of memory.
@@ -153,7 +154,7 @@ impl Stag {
             staging: SetOnce::new(),
         };
         let resources = Arc::new(resources, GFP_KERNEL)?;
-        let registered = RcuArc::wrap(AtomicFlag::new(tpte.stagstate))?;
+        let registered = RcuArc::wrap(Atomic::new(tpte.stagstate))?;
         let index = resources.index.get() as usize;
         let offset = resources.index.get().checked_mul(TPT_ENTRY).ok_or(EINVAL)?;
         let dereg_len = MemWrite::immediate_len(size_of::<tpt::FwRiTpte>());

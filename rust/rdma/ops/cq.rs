@@ -23,7 +23,10 @@ use crate::{
     }, //
 };
 use abstractions::{
-    compat::errors::EOPNOTSUPP,
+    compat::{
+        errors::EOPNOTSUPP,
+        rdma::stop_listing, //
+    },
     revocable::RevocablePtr, //
 };
 use kernel::{
@@ -32,8 +35,7 @@ use kernel::{
     sync::{
         atomic::{
             ordering::Release,
-            Atomic,
-            AtomicFlag, //
+            Atomic, //
         },
         Arc, //
     }, //
@@ -84,7 +86,7 @@ unsafe extern "C" fn create<D: Driver>(
         let shared = pin_init!(cq::Shared {
             ib_cq <- RevocablePtr::new(),
             of_user: !udata.is_null(),
-            armed: AtomicFlag::new(false),
+            armed: Atomic::new(false),
             notifications: Atomic::new(0),
         });
         let handle = cq::Handle(Arc::pin_init(shared, GFP_KERNEL)?);
@@ -124,9 +126,10 @@ unsafe extern "C" fn pre_destroy<D: Driver>(raw: *mut sys::ib_cq) -> c_int {
 ///
 /// Only the core calls this, as `destroy_cq` of a device of `D`.
 unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_cq, _: *mut sys::ib_udata) -> c_int {
-    // SAFETY: The core destroys a queue once, after `create` has succeeded. Its only user by then
-    // is a handler that is still running, and `pre_destroy` waits for that.
+    // SAFETY: The core destroys a queue once, after `create` has succeeded. Its only users by then
+    // are `describe`, for which `stop_listing` waits, and a handler, for which `pre_destroy` waits.
     unsafe {
+        stop_listing(&raw mut (*raw).res);
         pre_destroy::<D>(raw);
         CqObject::<D>::finish(raw, D::Cq::destroy);
     }

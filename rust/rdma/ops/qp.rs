@@ -34,7 +34,10 @@ use crate::{
     }, //
 };
 use abstractions::{
-    compat::errors::EOPNOTSUPP,
+    compat::{
+        errors::EOPNOTSUPP,
+        rdma::stop_listing, //
+    },
     revocable::RevocablePtr, //
 };
 use kernel::{
@@ -42,8 +45,8 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{
-            atomic_load,
-            ordering::Relaxed, //
+            ordering::Relaxed,
+            Atomic, //
         },
         Arc, //
     }, //
@@ -138,8 +141,10 @@ unsafe extern "C" fn create<D: Driver>(
 /// Only the core calls this, as `destroy_qp` of a device of `D`.
 unsafe extern "C" fn destroy<D: Driver>(raw: *mut sys::ib_qp, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: The core destroys a queue pair once, after `create` has succeeded. Its only users by
-    // then are the connection manager and running handlers, and revoking `ib_qp` waits for those.
+    // then are the connection manager and running handlers, and revoking `ib_qp` waits for those,
+    // and `describe`, for which `stop_listing` waits.
     unsafe {
+        stop_listing(&raw mut (*raw).res);
         let object = QpObject::<D>::borrow(raw);
         object.data.disconnect();
         object.extra.0.ib_qp.revoke();
@@ -225,7 +230,7 @@ unsafe extern "C" fn query<D: Driver>(
     }
     // SAFETY: The queue pair is live. The core sets its port when the consumer modifies it, which
     // another thread may be doing.
-    current.port_num = unsafe { atomic_load(&raw mut (*raw).port, Relaxed) };
+    current.port_num = unsafe { Atomic::from_ptr(&raw mut (*raw).port) }.load(Relaxed);
     initial.sq_sig_type = if attributes.signal_all {
         sys::IB_SIGNAL_ALL_WR
     } else {

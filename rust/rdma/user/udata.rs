@@ -13,6 +13,10 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
+use zerocopy::{
+    FromBytes,
+    IntoBytes, //
+};
 
 /// The driver's share of a command from userspace.
 ///

@@ -3,6 +3,7 @@
 //! Memory of a process, pinned and mapped for DMA. Pinning and unpinning need process context.
 
 use crate::types::Access;
+use abstractions::compat::rdma::best_page_size;
 use core::ptr::NonNull;
 use kernel::{
     device::Device,
@@ -63,7 +64,7 @@ impl Umem {
     pub fn prefer_page_size(&mut self, size: usize, iova: u64) {
         let sizes = PAGE_SIZE | (size & !(PAGE_SIZE - 1));
         // SAFETY: `raw` is valid by the type's invariants, and nobody else is reading it.
-        let best = unsafe { sys::ib_umem_find_best_pgsz(self.raw.as_ptr(), sizes, iova) };
+        let best = unsafe { best_page_size(self.raw.as_ptr(), sizes, iova) };
         // INVARIANT: The core returns one of the sizes that suits the memory, or 0.
         self.page_size = best.max(PAGE_SIZE);
     }

@@ -28,8 +28,7 @@ use kernel::{
                 Full,
                 Relaxed, //
             },
-            Atomic,
-            AtomicFlag, //
+            Atomic, //
         },
         Arc, //
     },
@@ -114,7 +113,7 @@ pub(crate) struct Shared {
     /// Whether the queue is a user's. Userspace arms its queues without the kernel's knowledge, so
     /// `armed` does not apply to them.
     pub(crate) of_user: bool,
-    pub(crate) armed: AtomicFlag,
+    pub(crate) armed: Atomic<bool>,
     /// The notifications since the completion handler was last idle. Whoever raises this from zero
     /// calls the handler, for the others too.
     pub(crate) notifications: Atomic<u64>,

@@ -95,7 +95,7 @@ fn is_kernel_thread() -> bool {
 /// Tells whether the current task belongs to `process` and has `CAP_SYS_RAWIO`.
 fn is_privileged(process: &Task) -> bool {
     // SAFETY: The function only looks at the current task's credentials.
-    current!().group_leader() == process && unsafe { sys::capable_of_raw_io() }
+    ptr::eq(current!().group_leader(), process) && unsafe { sys::capable_of_raw_io() }
 }
 
 /// Tells whether the current task has a descriptor of the uverbs file at the address `wanted`.

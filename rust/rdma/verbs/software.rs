@@ -7,6 +7,7 @@ use super::{
     wr, //
 };
 use crate::types::Objects;
+use abstractions::compat::errors::EMSGSIZE;
 use core::ptr;
 use kernel::prelude::*;
 

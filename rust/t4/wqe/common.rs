@@ -61,7 +61,7 @@ impl From<WqeError> for kernel::error::Error {
     fn from(error: WqeError) -> Self {
         match error {
             WqeError::TooManyEntries => kernel::error::code::EINVAL,
-            WqeError::TooLong => kernel::error::code::EMSGSIZE,
+            WqeError::TooLong => abstractions::compat::errors::EMSGSIZE,
         }
     }
 }

@@ -106,6 +106,6 @@ impl FwQueue {
     pub(crate) fn release(self, hw: &Hw) {
         let reset = |cookie| send_fw_ri_res_wr(hw, self.request, &[self.reset], cookie);
         let release = self.fw_request.release(self.held.into_inner(), reset);
-        hw.releases.finish_later(release);
+        hw.releases.finish_later(|| release.finish());
     }
 }

@@ -6,16 +6,14 @@
 //! The queue's ids and memory stay in use until the reply. So whoever finds a pool empty waits for
 //! the releases that are under way, and tries again. All of this runs in tasks.
 
-use super::{
-    firmware::Release,
-    stats::Counter, //
-};
+use super::stats::Counter;
 use abstractions::workqueue;
 use kernel::{
     impl_has_work,
     new_work,
     prelude::*,
     sync::Arc,
+    types::ScopeGuard,
     workqueue::{
         Work,
         WorkItem, //
@@ -26,34 +24,19 @@ use kernel::{
 /// id that makes its user's context take more. Beyond this, verbs wait for their own.
 const MAX_PENDING: u64 = 16;
 
-/// A release that counts as pending. Whoever drops it waits for the reply.
-struct Pending {
-    release: Option<Release>,
-    count: Arc<Counter>,
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        if let Some(release) = self.release.take() {
-            release.finish();
-        }
-        self.count.reduce();
-    }
-}
-
-/// Has a worker drop a [`Pending`].
+/// Has a worker drop a value.
 #[pin_data]
-struct ReleaseWork {
-    pending: Pending,
+struct DropWork<T> {
+    value: T,
     #[pin]
     work: Work<Self>,
 }
 
 impl_has_work! {
-    impl HasWork<Self> for ReleaseWork { self.work }
+    impl{T} HasWork<Self> for DropWork<T> { self.work }
 }
 
-impl WorkItem for ReleaseWork {
+impl<T> WorkItem for DropWork<T> {
     type Pointer = Pin<KBox<Self>>;
 
     fn run(_this: Pin<KBox<Self>>) {}
@@ -74,19 +57,22 @@ impl Releases {
         })
     }
 
-    /// Has a worker finish `release`. If too many are pending, or memory is short, the caller does.
-    pub(crate) fn finish_later(&self, release: Release) {
+    /// Has a worker call `finish`, which sleeps for a reply. If too many releases are pending, or
+    /// memory is short, the caller does.
+    pub(crate) fn finish_later(&self, finish: impl FnOnce() + Send + 'static) {
         if self.pending.get() >= MAX_PENDING {
-            return release.finish();
+            return finish();
         }
-        self.pending.bump();
-        let pending = Pending {
-            release: Some(release),
-            count: self.pending.clone(),
-        };
-        let work = pin_init!(ReleaseWork {
-            pending,
-            work <- new_work!("ReleaseWork::work"),
+        let pending = self.pending.clone();
+        pending.bump();
+        // The guard is dropped here if it cannot be handed over.
+        let value = ScopeGuard::new(move || {
+            finish();
+            pending.reduce();
+        });
+        let work = pin_init!(DropWork {
+            value,
+            work <- new_work!("DropWork::work"),
         });
         if let Ok(work) = KBox::pin_init(work, GFP_KERNEL) {
             self.queue.enqueue(work);

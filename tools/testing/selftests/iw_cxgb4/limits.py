@@ -293,7 +293,9 @@ for row in COUNTS:
     case(f"count: {row.name}", row, when=row.when, ours=row.ours, seconds=900)(count_limit)
 
 
-@case("count: max_mr is the size of the TPT, whose entry 0 is not used", when=util.CARD == "t580-so")
+@case(
+    "count: max_mr is the size of the TPT, of which 0 is not used", when=util.CARD == "t580-so"
+)
 def regions():
     """libcxgb4 indexes a table by it, so it cannot be the number of regions that fit."""
     pd = Pd(KERNEL)
@@ -354,7 +356,9 @@ def qp_counters():
         done = attempt("rdma", "statistic", "qp", *command)
         check(done.returncode, f"rdma statistic qp {command[0]} has succeeded")
     if OURS:
-        check("ip4InSegs" in json.loads(run("rdma", "-j", "statistic", "show", *link))[0], "counters")
+        check(
+            "ip4InSegs" in json.loads(run("rdma", "-j", "statistic", "show", *link))[0], "counters"
+        )
 
 
 # The largest CQ is filled through 17 connections.

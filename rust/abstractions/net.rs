@@ -1,17 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Routes, neighbours and network devices of the initial namespace.
+//! Routes, neighbours and network devices.
 //!
 //! Each type owns one reference to its C object. The look-ups take RCU themselves and do not sleep,
 //! so they may be used in a softirq.
 
 pub mod address;
+pub mod namespace;
 pub mod notifier;
 pub mod tcp;
 
-use self::address::Family;
+use self::namespace::{
+    Domain,
+    Namespace,
+    NamespaceId, //
+};
 use crate::compat::errors::EHOSTUNREACH;
 use core::{
+    marker::PhantomData,
     net::{
         IpAddr,
         SocketAddr, //
@@ -33,40 +39,65 @@ pub fn scope(address: &SocketAddr) -> u32 {
     }
 }
 
-/// A route to a peer.
+/// Room for either kind of address, aligned as the kernel reads it.
+#[repr(C, align(8))]
+struct AlignedAddress([u8; 16]);
+
+impl From<IpAddr> for AlignedAddress {
+    fn from(address: IpAddr) -> Self {
+        Self(match address {
+            IpAddr::V4(address) => (u128::from(address.to_bits()) << 96).to_be_bytes(),
+            IpAddr::V6(address) => address.octets(),
+        })
+    }
+}
+
+/// A route to a peer. Releasing it needs its namespace, which it therefore borrows.
 ///
 /// # Invariants
 ///
 /// `route` is a reference that this value owns, and leads to `peer`, whose family it has.
-pub struct Route {
+pub struct Route<'a> {
     route: NonNull<sys::dst_entry>,
     peer: IpAddr,
+    namespace: PhantomData<&'a Namespace>,
 }
 
 // SAFETY: A route is counted atomically, and made to be read and released by any task.
-unsafe impl Send for Route {}
+unsafe impl Send for Route<'_> {}
 // SAFETY: Shared references only read the route, which any task may do.
-unsafe impl Sync for Route {}
+unsafe impl Sync for Route<'_> {}
 
-impl Route {
-    /// Looks up the route of a TCP connection. A link-local address needs its scope.
-    pub fn find(local: &SocketAddr, peer: &SocketAddr, tos: u8) -> Result<Self> {
-        let link = match scope(peer) {
-            0 => scope(local),
-            link => link,
+impl<'a> Route<'a> {
+    /// Looks up the route of a TCP connection.
+    ///
+    /// `device` is the index of the device or the VRF that the connection is bound to, or 0. A
+    /// link-local address needs its scope, which takes that place.
+    pub fn find(
+        namespace: &'a Namespace,
+        device: u32,
+        local: &SocketAddr,
+        peer: &SocketAddr,
+        tos: u8,
+    ) -> Result<Self> {
+        let net = namespace.as_raw();
+        let device = match (scope(peer), scope(local)) {
+            (0, 0) => device,
+            (0, link) | (link, _) => link,
         };
         let route = match (local, peer) {
             (SocketAddr::V4(local), SocketAddr::V4(peer)) => {
-                let from = local.port().to_be();
-                let to = peer.port().to_be();
-                // SAFETY: The arguments are plain values.
-                unsafe { sys::route4(be32(local.ip()), be32(peer.ip()), from, to, tos) }
+                let (from, to) = (be32(local.ip()), be32(peer.ip()));
+                let (from_port, to_port) = (local.port().to_be(), peer.port().to_be());
+                // SAFETY: The namespace is alive, and the other arguments are plain values.
+                unsafe { sys::route4(net, device, from, to, from_port, to_port, tos) }
             }
             (SocketAddr::V6(local), SocketAddr::V6(peer)) => {
                 let from = local.ip().octets();
                 let to = peer.ip().octets();
-                // SAFETY: Both addresses are the 16 bytes that the helper reads.
-                unsafe { sys::route6(from.as_ptr(), to.as_ptr(), link) }
+                // SAFETY: The namespace is alive, and both addresses are the 16 bytes that the
+                // helper reads.
+                unsafe { sys::route6(net, device, from.as_ptr(), to.as_ptr()) }
             }
             _ => return Err(EINVAL),
         };
@@ -74,7 +105,13 @@ impl Route {
         Ok(Self {
             route: NonNull::new(route).ok_or(EHOSTUNREACH)?,
             peer: peer.ip(),
+            namespace: PhantomData,
         })
+    }
+
+    /// The address that the route leads to.
+    pub fn peer(&self) -> IpAddr {
+        self.peer
     }
 
     /// The path's MTU.
@@ -91,14 +128,7 @@ impl Route {
 
     /// The next hop, which is created if the kernel does not know it yet.
     pub fn next_hop(&self) -> Result<Neighbour> {
-        /// Room for either kind of address, aligned as the kernel reads it.
-        #[repr(C, align(8))]
-        struct AlignedAddress([u8; 16]);
-
-        let key = AlignedAddress(match self.peer {
-            IpAddr::V4(peer) => (u128::from(peer.to_bits()) << 96).to_be_bytes(),
-            IpAddr::V6(peer) => peer.octets(),
-        });
+        let key = AlignedAddress::from(self.peer);
         // SAFETY: The route is alive, and `key` starts with an address of the route's family.
         let hop = unsafe { sys::route_neighbour(self.route.as_ptr(), key.0.as_ptr().cast()) };
         // INVARIANT: The helper returns a reference, or null.
@@ -106,7 +136,7 @@ impl Route {
     }
 }
 
-impl Drop for Route {
+impl Drop for Route<'_> {
     fn drop(&mut self) {
         // SAFETY: This gives up the reference of the invariant.
         unsafe { sys::dst_release(self.route.as_ptr()) }
@@ -121,6 +151,18 @@ impl Drop for Route {
 pub struct Neighbour(NonNull<sys::neighbour>);
 
 impl Neighbour {
+    /// The neighbour for reaching this host's own address `peer`.
+    ///
+    /// It is on the loopback device of the initial namespace, wherever the address is. So it keeps
+    /// no other namespace, and no VRF, from being deleted.
+    pub fn loopback(peer: IpAddr) -> Result<Self> {
+        let key = AlignedAddress::from(peer);
+        // SAFETY: `key` starts with an address of the family that the helper is told.
+        let hop = unsafe { sys::loopback_neighbour(key.0.as_ptr().cast(), peer.is_ipv6()) };
+        // INVARIANT: The helper returns a reference, or null.
+        NonNull::new(hop).map(Self).ok_or(ENODEV)
+    }
+
     /// The C structure, which stays valid as long as this value.
     pub fn as_raw(&self) -> *mut sys::neighbour {
         self.0.as_ptr()
@@ -133,6 +175,11 @@ impl Drop for Neighbour {
         unsafe { sys::neighbour_put(self.as_raw()) }
     }
 }
+
+/// Tells a device from all others that exist, in any namespace. An index changes when its device
+/// moves, and is unique only within one namespace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct DeviceId(usize);
 
 /// A network device, which cannot finish unregistering while this is held.
 ///
@@ -156,24 +203,20 @@ impl NetDevice {
         self.0.as_ptr()
     }
 
-    /// The device that has `address`. Unless `scope` is 0, an IPv6 one must be the device of that
-    /// index.
-    pub fn owning(address: IpAddr, scope: u32) -> Result<Self> {
-        let device = match address {
-            // SAFETY: The argument is a plain value.
-            IpAddr::V4(address) => unsafe { sys::netdev_owning4(be32(&address)) },
-            // SAFETY: The address is the 16 bytes that the helper reads.
-            IpAddr::V6(address) => unsafe { sys::netdev_owning6(address.octets().as_ptr(), scope) },
-        };
-        // SAFETY: The helpers return a reference, or null.
-        unsafe { Self::adopt(device) }
+    /// Returns what tells this device from others.
+    pub fn id(&self) -> DeviceId {
+        DeviceId(self.0.addr().get())
     }
 
-    /// The device that has `index`.
-    pub fn with_index(index: u32) -> Result<Self> {
-        let index = index.try_into()?;
-        // SAFETY: The argument is a plain value, and the helper returns a reference, or null.
-        unsafe { Self::adopt(sys::netdev_by_index(index)) }
+    /// The namespace and the VRF that the device is in now.
+    pub fn domain(&self) -> Domain {
+        // SAFETY: The device is alive by the invariant.
+        unsafe {
+            Domain {
+                namespace: NamespaceId(sys::netdev_netns_cookie(self.as_raw())),
+                vrf: sys::netdev_vrf(self.as_raw()),
+            }
+        }
     }
 
     /// Whether this device is `lower`, or is stacked on it at any height.
@@ -204,10 +247,10 @@ impl NetDevice {
         unsafe { sys::netdev_index(self.as_raw()) }
     }
 
-    /// Whether this is the loopback device.
-    pub fn is_loopback(&self) -> bool {
+    /// Whether this is the loopback device, or a VRF's own, which stands in for it within the VRF.
+    pub fn loops_back(&self) -> bool {
         // SAFETY: The device is alive by the invariant.
-        unsafe { sys::netdev_is_loopback(self.as_raw()) }
+        unsafe { sys::netdev_loops_back(self.as_raw()) }
     }
 
     /// The current MAC address of an Ethernet device.
@@ -229,23 +272,6 @@ impl NetDevice {
     pub fn mtu(&self) -> u32 {
         // SAFETY: The device is alive by the invariant.
         unsafe { sys::netdev_mtu(self.as_raw()) }
-    }
-
-    /// The device's primary IPv4 address, or its link-local IPv6 address.
-    pub fn address(&self, family: Family) -> Option<IpAddr> {
-        match family {
-            Family::Inet => {
-                // SAFETY: The device is alive by the invariant.
-                let address = unsafe { sys::netdev_address4(self.as_raw()) };
-                (address != 0).then(|| address.to_ne_bytes().into())
-            }
-            Family::Inet6 => {
-                let mut octets = [0; 16];
-                // SAFETY: The device is alive, and `octets` is the 16 bytes that the helper writes.
-                let found = unsafe { sys::netdev_address6(self.as_raw(), octets.as_mut_ptr()) };
-                found.then(|| octets.into())
-            }
-        }
     }
 }
 

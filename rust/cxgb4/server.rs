@@ -62,7 +62,7 @@ fn request_result(code: c_int, progress: Progress) -> Result<Progress> {
 impl Server {
     /// Takes an id for a listener on `address`, whose messages go to the first ingress queue.
     ///
-    /// It may sleep, to enter the address in `clips`.
+    /// It may sleep, to enter the address in `clips`. It fails with `ENOSPC` if no id is free.
     pub fn new(
         adapter: &Arc<Adapter>,
         clips: &Arc<ClipTable>,
@@ -93,7 +93,7 @@ impl Server {
         };
         // INVARIANT: Anything but -1 is an id.
         Ok(Self {
-            id: id.try_into().map_err(|_| ENOMEM)?,
+            id: id.try_into().map_err(|_| ENOSPC)?,
             adapter: adapter.clone(),
             address,
             is_filter,
@@ -105,6 +105,11 @@ impl Server {
     /// Returns the stid.
     pub fn id(&self) -> u32 {
         self.id
+    }
+
+    /// Tells whether the listener is a filter. Those take their ids from a range of their own.
+    pub fn is_filter(&self) -> bool {
+        self.is_filter
     }
 
     /// Has the adapter listen. `EBUSY` means that the filter's last change is still under way.

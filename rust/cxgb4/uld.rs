@@ -8,7 +8,7 @@
 //!
 //! `add` and `state_change` run in process context, under cxgb4's `uld_mutex` and then our `slots`
 //! mutex. `receive` runs in cxgb4's NAPI softirq, and finds its device under RCU. `control` and the
-//! VLAN notifier may sleep, so they are counted in the device's `callbacks`.
+//! netdevice notifier may sleep, so they are counted in the device's `callbacks`.
 
 use crate::{
     adapter::Adapter,
@@ -26,7 +26,10 @@ use abstractions::{
         }, //
     },
     latch::Latch,
-    net::notifier::VlanNotifier,
+    net::{
+        notifier::UnregisterNotifier,
+        NetDevice, //
+    },
     rcu::{
         RcuArc,
         WithRcuHead, //
@@ -140,9 +143,9 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// Handles a change of the doorbell FIFO.
     fn doorbell(device: &Self::Device, event: DoorbellEvent);
 
-    /// Is called, under the RTNL, when the VLAN device with this index is being unregistered. That
-    /// cannot finish while an [`L2Entry`](crate::L2Entry) leads through the device.
-    fn vlan_unregistering(device: &Self::Device, index: u32);
+    /// Is called, under the RTNL, when any network device is deleted or leaves its namespace. A
+    /// deletion cannot finish while an [`L2Entry`](crate::L2Entry) leads through `link`.
+    fn link_unregistering(device: &Self::Device, link: &NetDevice);
 }
 
 /// A driver's device, as cxgb4's callbacks find it.
@@ -225,7 +228,7 @@ impl<T: Driver> Registry<T> {
     /// # Safety
     ///
     /// The caller is a callback of a `Registration<T>`. For all of `'a` it holds cxgb4's
-    /// `uld_mutex`, or is in a read section of RCU, or is the registration's VLAN notifier.
+    /// `uld_mutex`, or is in a read section of RCU, or is the registration's netdevice notifier.
     unsafe fn get<'a>() -> Option<&'a Self> {
         // SAFETY: `Registration::drop` waits for each of those before it frees the registry.
         unsafe { REGISTRY.load(Acquire).cast::<Self>().as_ref() }
@@ -281,15 +284,15 @@ impl<T: Driver> Registry<T> {
     ///
     /// # Safety
     ///
-    /// Only the VLAN notifier of a `Registration<T>` may call this.
-    unsafe fn vlan_unregistering(index: u32) {
-        // SAFETY: The caller is the registration's VLAN notifier.
+    /// Only the netdevice notifier of a `Registration<T>` may call this.
+    unsafe fn link_unregistering(link: &NetDevice) {
+        // SAFETY: The caller is the registration's netdevice notifier.
         let Some(this) = (unsafe { Self::get() }) else {
             return;
         };
         let guards = this.devices.map_from(0, CallbackGuard::<T>::new);
         for guard in guards.filter_map(|(_handle, guard)| guard) {
-            T::vlan_unregistering(&guard.listed.device, index);
+            T::link_unregistering(&guard.listed.device, link);
         }
     }
 
@@ -406,7 +409,7 @@ impl<T: Driver> Registry<T> {
 /// [`REGISTRY`] points to the registry, and cxgb4 has its callbacks.
 pub struct Registration<T: Driver> {
     registry: Pin<KBox<Registry<T>>>,
-    vlans: Option<VlanNotifier>,
+    links: Option<UnregisterNotifier>,
 }
 
 impl<T: Driver> Registration<T> {
@@ -452,11 +455,11 @@ impl<T: Driver> Registration<T> {
         // INVARIANT: `REGISTRY` has been set, and the callbacks have been registered.
         let mut this = Self {
             registry,
-            vlans: None,
+            links: None,
         };
-        this.vlans = Some(VlanNotifier::new(|index| {
-            // SAFETY: This is the registration's VLAN notifier.
-            unsafe { Registry::<T>::vlan_unregistering(index) }
+        this.links = Some(UnregisterNotifier::new(|link| {
+            // SAFETY: This is the registration's netdevice notifier.
+            unsafe { Registry::<T>::link_unregistering(link) }
         })?);
         Ok(this)
     }
@@ -476,9 +479,9 @@ impl<T: Driver> Drop for Registration<T> {
             self.registry.take_down(&mut slot, Stop::Unload);
         }
         self.registry.all_stopped.signal();
-        // Unregistering the notifier reports every VLAN device as unregistered, so it must wait
+        // Unregistering the notifier reports every device as unregistered, so it must wait
         // until the devices have stopped.
-        self.vlans = None;
+        self.links = None;
 
         // SAFETY: By the invariant, the RDMA ULD that cxgb4 has is ours.
         unsafe { sys::cxgb4_unregister_uld(sys::CXGB4_ULD_RDMA) };

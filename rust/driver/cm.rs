@@ -6,16 +6,19 @@
 //! behind a spinlock, and it steps wherever an event arrives: [`mod@receive`] in cxgb4's softirq, a
 //! verb in its caller's task, a deadline in a timer. None of its actions sleeps.
 //!
-//! An endpoint's lock is taken before a listener's, and before those of CQs and QPs.
+//! An endpoint's lock is taken before a listener's, and before those of CQs and QPs. A server's
+//! is taken before a listener's too.
 
 mod buffers;
 mod endpoint;
 mod failures;
+mod listen;
 mod listener;
 mod path;
 mod receive;
 mod removal;
 mod scope;
+mod server;
 
 pub(crate) use endpoint::{
     Endpoint,
@@ -27,6 +30,7 @@ pub(crate) use receive::{
     fw_ri_wr_rpl,
     receive, //
 };
+pub(crate) use server::Server;
 
 use crate::{
     hw::{
@@ -117,11 +121,11 @@ pub(crate) struct Cm {
     hw: Arc<Hw>,
     qps: Qps,
     pub(crate) endpoints: Endpoints,
-    pub(crate) stids: XArray<RcuArc<Listener>>,
+    pub(crate) stids: XArray<RcuArc<Server>>,
     next_hops: Arc<cxgb4::L2Table<Endpoints>>,
     clips: Arc<cxgb4::ClipTable>,
     pub(crate) failures: Arc<Failures>,
-    /// Counts the endpoints and listeners that may hold something of cxgb4's. It is closed when
+    /// Counts the endpoints and servers that may hold something of cxgb4's. It is closed when
     /// removal begins, so that no more are made.
     users: Arc<UseCount>,
     /// Set when removal begins to abort connections.
@@ -150,12 +154,6 @@ impl Cm {
             given_up: Atomic::new(false),
         });
         Arc::pin_init(cm, GFP_KERNEL)
-    }
-
-    /// Returns the listener that `cookie` names, if it is still there.
-    pub(crate) fn listener(&self, cookie: Cookie) -> Option<Arc<Listener>> {
-        let found = self.stids.get(cookie.id() as usize);
-        found.filter(|listener| cookie.is(CookieKind::Stid) && listener.serial == cookie.generation)
     }
 
     /// Tells whether the device is being removed.

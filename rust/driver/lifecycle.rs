@@ -18,6 +18,7 @@ use crate::{
 use abstractions::{
     debugfs::Dir,
     latch::Latch,
+    net::NetDevice,
     workqueue, //
 };
 use cxgb4::{
@@ -231,7 +232,7 @@ impl cxgb4::Driver for Uld {
         db_flow::handle(&running.device.hw, &running.device.qps, event);
     }
 
-    fn vlan_unregistering(running: &Running, index: u32) {
-        running.device.cm.leave_vlan(index);
+    fn link_unregistering(running: &Running, link: &NetDevice) {
+        running.device.cm.leave_link(link);
     }
 }

@@ -11,6 +11,7 @@
 #include "kernel.c"
 #include "listen.c"
 #include "net.c"
+#include "netns.c"
 #include "rdma.c"
 #include "sync.c"
 #include "task.c"

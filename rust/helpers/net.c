@@ -2,24 +2,24 @@
 /* Routes, neighbours, network devices and sockets, which are opaque to Rust. */
 
 /*
- * Routes, neighbours, network devices and TCP listeners of the initial
- * namespace, for rust/abstractions/net. Each helper takes RCU or the lock that
- * it needs itself, and none sleeps.
+ * Routes, neighbours, network devices and TCP listeners, for
+ * rust/abstractions/net. Each helper takes RCU or the lock that it needs
+ * itself, and none sleeps.
  */
 
-struct dst_entry *c4_helper_route4(__be32 local, __be32 peer, __be16 local_port,
-				   __be16 peer_port, u8 tos)
+struct dst_entry *c4_helper_route4(struct net *net, u32 device, __be32 local, __be32 peer,
+				   __be16 local_port, __be16 peer_port, u8 tos)
 {
 	struct flowi4 flow;
 	struct rtable *route;
 
-	route = ip_route_output_ports(&init_net, &flow, NULL, peer, local,
+	route = ip_route_output_ports(net, &flow, NULL, peer, local,
 				      peer_port, local_port, IPPROTO_TCP,
-				      tos & ~INET_ECN_MASK, 0);
+				      tos & ~INET_ECN_MASK, device);
 	return IS_ERR(route) ? NULL : &route->dst;
 }
 
-struct dst_entry *c4_helper_route6(const u8 *local, const u8 *peer, u32 scope)
+struct dst_entry *c4_helper_route6(struct net *net, u32 device, const u8 *local, const u8 *peer)
 {
 	struct flowi6 flow = {};
 	struct dst_entry *route;
@@ -29,9 +29,9 @@ struct dst_entry *c4_helper_route6(const u8 *local, const u8 *peer, u32 scope)
 
 	memcpy(&flow.saddr, local, sizeof(flow.saddr));
 	memcpy(&flow.daddr, peer, sizeof(flow.daddr));
-	flow.flowi6_oif = scope;
+	flow.flowi6_oif = device;
 
-	route = ip6_route_output(&init_net, NULL, &flow);
+	route = ip6_route_output(net, NULL, &flow);
 	if (route->error) {
 		dst_release(route);
 		return NULL;
@@ -51,12 +51,25 @@ struct neighbour *c4_helper_route_neighbour(const struct dst_entry *route,
 	return dst_neigh_lookup(route, peer);
 }
 
+/* Returns a reference to a neighbour on the initial namespace's loopback device, or NULL. */
+struct neighbour *c4_helper_loopback_neighbour(const void *peer, bool ipv6)
+{
+	struct net_device *dev = init_net.loopback_dev;
+	struct neighbour *neighbour;
+
+	guard(rcu)();
+	neighbour = ipv6 ? ip_neigh_gw6(dev, peer) : ip_neigh_gw4(dev, *(const __be32 *)peer);
+	if (IS_ERR(neighbour) || !refcount_inc_not_zero(&neighbour->refcnt))
+		return NULL;
+	return neighbour;
+}
+
 void c4_helper_neighbour_put(struct neighbour *neighbour)
 {
 	neigh_release(neighbour);
 }
 
-/* The next five return a device with a reference, or NULL. */
+/* The next seven return a device with a reference, or NULL. */
 
 struct net_device *c4_helper_route_device(const struct dst_entry *route)
 {
@@ -68,16 +81,30 @@ struct net_device *c4_helper_route_device(const struct dst_entry *route)
 	return dev;
 }
 
-struct net_device *c4_helper_netdev_owning4(__be32 address)
+struct net_device *c4_helper_netdev_owning4(struct net *net, __be32 address)
 {
-	return ip_dev_find(&init_net, address);
+	return ip_dev_find(net, address);
+}
+
+/* ipv6_dev_find() searches one VRF: that of the device it is given, if any. */
+static struct net_device *find_ipv6_in_any_vrf(struct net *net, const struct in6_addr *address)
+{
+	struct net_device *dev = ipv6_dev_find(net, address, NULL);
+
+	if (dev)
+		return dev;
+	for_each_netdev_rcu(net, dev) {
+		if (l3mdev_master_ifindex_rcu(dev) && ipv6_dev_find(net, address, dev))
+			return dev;
+	}
+	return NULL;
 }
 
 /* If the scope is not 0, only the device with that index is searched. */
-struct net_device *c4_helper_netdev_owning6(const u8 *octets, u32 scope)
+struct net_device *c4_helper_netdev_owning6(struct net *net, const u8 *octets, u32 scope)
 {
-	struct net_device *dev = NULL;
 	struct in6_addr address;
+	struct net_device *dev;
 
 	if (!IS_ENABLED(CONFIG_IPV6))
 		return NULL;
@@ -85,11 +112,27 @@ struct net_device *c4_helper_netdev_owning6(const u8 *octets, u32 scope)
 	memcpy(&address, octets, sizeof(address));
 	guard(rcu)();
 	if (scope) {
-		dev = dev_get_by_index_rcu(&init_net, scope);
-		if (!dev)
-			return NULL;
+		dev = dev_get_by_index_rcu(net, scope);
+		dev = dev ? ipv6_dev_find(net, &address, dev) : NULL;
+	} else {
+		dev = find_ipv6_in_any_vrf(net, &address);
 	}
-	dev = ipv6_dev_find(&init_net, &address, dev);
+	dev_hold(dev);
+	return dev;
+}
+
+struct net_device *c4_helper_netdev_by_index(struct net *net, int index)
+{
+	return dev_get_by_index(net, index);
+}
+
+/* The device that a notifier's event takes out of its namespace. */
+struct net_device *c4_helper_netdev_unregistering(unsigned long event, void *info)
+{
+	struct net_device *dev = netdev_notifier_info_to_dev(info);
+
+	if (event != NETDEV_UNREGISTER)
+		return NULL;
 	dev_hold(dev);
 	return dev;
 }
@@ -115,24 +158,14 @@ u32 c4_helper_netdev_index(const struct net_device *dev)
 	return READ_ONCE(dev->ifindex);
 }
 
-/* The index of the VLAN device that a notifier's event unregisters, or 0. */
-u32 c4_helper_netdev_unregistering_vlan(unsigned long event, void *info)
-{
-	struct net_device *dev = netdev_notifier_info_to_dev(info);
-
-	if (event != NETDEV_UNREGISTER || !is_vlan_dev(dev) || !net_eq(dev_net(dev), &init_net))
-		return 0;
-	return dev->ifindex;
-}
-
 void c4_helper_netdev_put(struct net_device *dev)
 {
 	dev_put(dev);
 }
 
-bool c4_helper_netdev_is_loopback(const struct net_device *dev)
+bool c4_helper_netdev_loops_back(const struct net_device *dev)
 {
-	return READ_ONCE(dev->flags) & IFF_LOOPBACK;
+	return (READ_ONCE(dev->flags) & IFF_LOOPBACK) || netif_is_l3_master(dev);
 }
 
 void c4_helper_netdev_mac(const struct net_device *dev, u8 *octets)
@@ -145,37 +178,6 @@ u32 c4_helper_netdev_mtu(const struct net_device *dev)
 	return READ_ONCE(dev->mtu);
 }
 
-/* The device's primary IPv4 address, or 0. */
-__be32 c4_helper_netdev_address4(const struct net_device *dev)
-{
-	const struct in_ifaddr *entry;
-	struct in_device *ip;
-
-	guard(rcu)();
-	ip = __in_dev_get_rcu(dev);
-	entry = ip ? rcu_dereference(ip->ifa_list) : NULL;
-	return entry ? entry->ifa_local : 0;
-}
-
-/* Stores the source address that the device would use on its own link. */
-bool c4_helper_netdev_address6(const struct net_device *dev, u8 *octets)
-{
-	const struct in6_addr all_nodes = IN6ADDR_LINKLOCAL_ALLNODES_INIT;
-	struct in6_addr address;
-
-	if (!IS_ENABLED(CONFIG_IPV6) ||
-	    ipv6_dev_get_saddr(dev_net(dev), dev, &all_nodes, 0, &address))
-		return false;
-
-	memcpy(octets, &address, sizeof(address));
-	return true;
-}
-
-struct net_device *c4_helper_netdev_by_index(int index)
-{
-	return dev_get_by_index(&init_net, index);
-}
-
 bool c4_helper_netdev_is_above(struct net_device *dev, struct net_device *lower)
 {
 	guard(rcu)();
@@ -186,6 +188,7 @@ bool c4_helper_netdev_is_above(struct net_device *dev, struct net_device *lower)
 struct c4_tcp_listener {
 	/* An IPv4 address is stored as an IPv4-mapped IPv6 address. */
 	u8 address[16];
+	u64 netns;
 	u32 device;
 	u32 uid;
 	u16 port;
@@ -199,7 +202,7 @@ static bool describe_tcp_listener(const struct sock *sk, struct c4_tcp_listener 
 	struct in6_addr mapped;
 
 	/* A socket in TIME_WAIT lacks some of the other fields. */
-	if (READ_ONCE(sk->sk_state) != TCP_LISTEN || !net_eq(sock_net(sk), &init_net))
+	if (READ_ONCE(sk->sk_state) != TCP_LISTEN)
 		return false;
 
 	ipv6_addr_set_v4mapped(sk->sk_rcv_saddr, &mapped);
@@ -207,6 +210,7 @@ static bool describe_tcp_listener(const struct sock *sk, struct c4_tcp_listener 
 
 	memset(listener, 0, sizeof(*listener));
 	memcpy(listener->address, address, sizeof(listener->address));
+	listener->netns = sock_net(sk)->net_cookie;
 	listener->device = READ_ONCE(sk->sk_bound_dev_if);
 	listener->uid = __kuid_val(sk_uid(sk));
 	listener->port = READ_ONCE(sk->sk_num);
@@ -214,25 +218,21 @@ static bool describe_tcp_listener(const struct sock *sk, struct c4_tcp_listener 
 	return true;
 }
 
-/*
- * Stores as many of the port's listeners as there is room for, and returns how
- * many there are. The kernel's own look-up needs a packet's address, so it
- * cannot tell what a wildcard would cover.
- */
-size_t c4_helper_tcp_listeners(u16 port, struct c4_tcp_listener *found, size_t room)
+/* Adds one namespace's listeners to the count that have been found, and returns the new count. */
+static size_t add_tcp_listeners(struct net *net, u16 port, struct c4_tcp_listener *found,
+				size_t room, size_t count)
 {
-	struct inet_hashinfo *tables = init_net.ipv4.tcp_death_row.hashinfo;
+	struct inet_hashinfo *tables = net->ipv4.tcp_death_row.hashinfo;
 	struct inet_bind2_bucket *address_bucket;
 	struct inet_bind_bucket *port_bucket;
 	struct inet_bind_hashbucket *head;
 	struct c4_tcp_listener listener;
-	size_t count = 0;
 	struct sock *sk;
 
-	head = &tables->bhash[inet_bhashfn(&init_net, port, tables->bhash_size)];
+	head = &tables->bhash[inet_bhashfn(net, port, tables->bhash_size)];
 	spin_lock_bh(&head->lock);
 	inet_bind_bucket_for_each(port_bucket, &head->chain) {
-		if (port_bucket->port != port)
+		if (port_bucket->port != port || !net_eq(ib_net(port_bucket), net))
 			continue;
 		hlist_for_each_entry(address_bucket, &port_bucket->bhash2, bhash_node) {
 			sk_for_each_bound(sk, &address_bucket->owners) {
@@ -245,6 +245,22 @@ size_t c4_helper_tcp_listeners(u16 port, struct c4_tcp_listener *found, size_t r
 		}
 	}
 	spin_unlock_bh(&head->lock);
+	return count;
+}
+
+/*
+ * Stores as many of the port's listeners, in all namespaces, as there is room
+ * for, and returns how many there are. The kernel's own look-up needs a packet's
+ * address, so it cannot tell what a wildcard would cover.
+ */
+size_t c4_helper_tcp_listeners(u16 port, struct c4_tcp_listener *found, size_t room)
+{
+	size_t count = 0;
+	struct net *net;
+
+	guard(rcu)();
+	for_each_net_rcu(net)
+		count = add_tcp_listeners(net, port, found, room, count);
 	return count;
 }
 
@@ -264,8 +280,9 @@ static int is_tcp_listener(const void *data, struct file *file, unsigned int fd)
 
 	return describe_tcp_listener(sk, &listener) &&
 	       !memcmp(listener.address, wanted->address, sizeof(listener.address)) &&
-	       listener.device == wanted->device && listener.uid == wanted->uid &&
-	       listener.port == wanted->port && listener.ipv6_only == wanted->ipv6_only;
+	       listener.netns == wanted->netns && listener.device == wanted->device &&
+	       listener.uid == wanted->uid && listener.port == wanted->port &&
+	       listener.ipv6_only == wanted->ipv6_only;
 }
 
 /* Whether the task has a descriptor of a socket that fits the description. */

@@ -108,6 +108,12 @@ fn header_len(words: u8) -> Option<usize> {
     (words >= 5).then(|| usize::from(words).saturating_mul(4))
 }
 
+/// Returns the VLAN tag of an Ethernet frame, if it has one.
+pub fn vlan_tag(frame: &[u8]) -> Option<u16> {
+    let rest = frame.get(MAC_ADDRESSES_LEN..)?;
+    be16(rest, 2).filter(|_| be16(rest, 0) == Some(ETHERTYPE_VLAN))
+}
+
 impl Syn {
     /// Parses an unchecked Ethernet frame from a `CPL_RX_PKT`. Returns `None` unless it is an IPv4
     /// SYN.

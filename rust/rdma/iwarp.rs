@@ -18,6 +18,7 @@
 //!
 //! C header: [`include/rdma/iw_cm.h`](srctree/include/rdma/iw_cm.h)
 
+mod dual_stack;
 mod id;
 
 pub use id::{

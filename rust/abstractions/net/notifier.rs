@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A netdevice notifier that reports the VLAN devices that are being unregistered.
+//! A netdevice notifier that reports the devices that are being unregistered.
 //!
 //! Its callback runs in process context, under the RTNL.
 
+use super::NetDevice;
 use kernel::{
     error::to_result,
     prelude::*,
@@ -13,27 +14,26 @@ use kernel::{
 #[repr(C)]
 struct NotifierBlock {
     block: Opaque<sys::notifier_block>,
-    on_unregister: fn(u32),
+    on_unregister: fn(&NetDevice),
 }
 
-/// Calls a function for each VLAN device that is unregistered. Creating and dropping the notifier
+/// Calls a function for each device that is unregistered. Creating and dropping the notifier
 /// take the RTNL.
 ///
 /// # Invariants
 ///
 /// The block is registered.
-pub struct VlanNotifier(Pin<KBox<NotifierBlock>>);
+pub struct UnregisterNotifier(Pin<KBox<NotifierBlock>>);
 
 // SAFETY: A notifier block belongs to no task.
-unsafe impl Send for VlanNotifier {}
+unsafe impl Send for UnregisterNotifier {}
 // SAFETY: A shared reference gives no access to the block.
-unsafe impl Sync for VlanNotifier {}
+unsafe impl Sync for UnregisterNotifier {}
 
-impl VlanNotifier {
-    /// Has `on_unregister` called, under the RTNL, with the index of each VLAN device that leaves
-    /// the initial namespace. The kernel repeats the call every second while the device has
-    /// references.
-    pub fn new(on_unregister: fn(u32)) -> Result<Self> {
+impl UnregisterNotifier {
+    /// Has `on_unregister` called, under the RTNL, with each device that is deleted or leaves its
+    /// namespace. The kernel repeats the call every second while a deleted device has references.
+    pub fn new(on_unregister: fn(&NetDevice)) -> Result<Self> {
         let block = Opaque::new(sys::notifier_block {
             notifier_call: Some(Self::call),
             ..Default::default()
@@ -59,19 +59,20 @@ impl VlanNotifier {
         event: c_ulong,
         info: *mut c_void,
     ) -> c_int {
-        // SAFETY: `event` and `info` are the chain's arguments.
-        let index = unsafe { sys::netdev_unregistering_vlan(event, info) };
+        // SAFETY: `event` and `info` are the chain's arguments. The helper returns a reference, or
+        // null.
+        let device = unsafe { NetDevice::adopt(sys::netdev_unregistering(event, info)) };
         // SAFETY: `block` is the first field of a `NotifierBlock`, which is alive while registered.
         let on_unregister = unsafe { (*block.cast::<NotifierBlock>()).on_unregister };
-        if index != 0 {
-            on_unregister(index);
+        if let Ok(device) = device {
+            on_unregister(&device);
         }
         // NOTIFY_DONE
         0
     }
 }
 
-impl Drop for VlanNotifier {
+impl Drop for UnregisterNotifier {
     fn drop(&mut self) {
         // SAFETY: The block is registered. No call is under way once this returns.
         unsafe { sys::unregister_netdevice_notifier(self.0.block.get()) };

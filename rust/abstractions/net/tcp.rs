@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The sockets on which the host's own TCP listens, in the initial namespace.
+//! The sockets on which the host's own TCP listens, in all namespaces.
 //!
 //! Listing them needs process context, and briefly takes the lock of the port's bind bucket.
 
+use super::namespace::NamespaceId;
 use core::net::{
     IpAddr,
     Ipv6Addr, //
@@ -48,6 +49,11 @@ impl TcpListener {
             IpAddr::V4(_) => true,
             IpAddr::V6(address) => address.is_unspecified() && !self.0.ipv6_only,
         }
+    }
+
+    /// The namespace that the socket is in.
+    pub fn namespace(&self) -> NamespaceId {
+        NamespaceId(self.0.netns)
     }
 
     /// The index of the device that the socket is bound to, if there is one.

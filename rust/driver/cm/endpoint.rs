@@ -32,6 +32,7 @@ use crate::hw::{
     stats::Quarantined, //
 };
 use abstractions::{
+    net::namespace::Anchor,
     new_lock,
     rcu::{
         HasRcuHead,
@@ -144,6 +145,7 @@ pub(crate) struct Endpoint {
     pub(super) serial: u32,
     /// The addresses on the wire.
     pub(crate) ends: FourTuple,
+    anchor: Anchor,
     tos: u8,
     /// The SYN that a passive endpoint answers.
     pub(crate) syn: Option<Syn>,
@@ -183,6 +185,7 @@ impl Endpoint {
     pub(super) fn create(
         cm: &Arc<Cm>,
         ends: FourTuple,
+        anchor: Anchor,
         tos: u8,
         syn: Option<Syn>,
         flags: Flags,
@@ -201,6 +204,7 @@ impl Endpoint {
             cm: cm.clone(),
             serial,
             ends,
+            anchor,
             tos,
             syn,
             inner <- new_lock!(inner, "Endpoint::inner"),

@@ -8,11 +8,26 @@ use super::{
     Endpoints, //
 };
 use crate::hw::Hw;
-use abstractions::net::{
-    self,
-    NetDevice, //
+use abstractions::{
+    compat::errors::EHOSTUNREACH,
+    net::{
+        self,
+        namespace::{
+            Anchor,
+            Namespace, //
+        },
+        DeviceId,
+        Neighbour,
+        NetDevice,
+        Route, //
+    }, //
 };
-use core::net::SocketAddr;
+use core::net::{
+    IpAddr,
+    Ipv4Addr,
+    Ipv6Addr,
+    SocketAddr, //
+};
 use cxgb4::params;
 use iwarp::syn::Syn;
 use kernel::prelude::*;
@@ -29,11 +44,39 @@ pub(super) fn header_len(ends: &FourTuple, timestamps: bool) -> u16 {
     }
 }
 
+/// Tells whether a client has chosen the device that it is bound to, and `route` leaves by another.
+#[inline(never)]
+fn misses_chosen_device(
+    namespace: &Namespace,
+    anchor: &Anchor,
+    route: &Route<'_>,
+    peer: &SocketAddr,
+) -> bool {
+    const ANY4: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+    const ANY6: SocketAddr = SocketAddr::new(IpAddr::V6(Ipv6Addr::UNSPECIFIED), 0);
+
+    let is_bound = |device: &NetDevice| device.index() == anchor.device;
+    if route
+        .device()
+        .is_ok_and(|it| is_bound(&it) || it.loops_back())
+    {
+        return false;
+    }
+    // The core also binds a client that has named no address, to the device of the route for the
+    // peer's address alone. If that is the device, a rule on the source, the ports or the TOS has
+    // chosen the other one.
+    let anywhere = if peer.is_ipv4() { &ANY4 } else { &ANY6 };
+    let mut peer = *peer;
+    peer.set_port(0);
+    let plain = Route::find(namespace, anchor.domain.vrf, anywhere, &peer, 0);
+    !plain.is_ok_and(|plain| plain.device().is_ok_and(|it| is_bound(&it)))
+}
+
 /// The first hop to a peer, and the queues that serve its port.
 pub(super) struct NextHop {
     pub(super) entry: cxgb4::L2Entry<Endpoints>,
-    /// The index of the device that the route leaves by.
-    pub(super) egress: u32,
+    /// The device that the route leaves by, and its port. A connection within the host has none.
+    links: Option<[DeviceId; 2]>,
     pub(super) port: cxgb4::Port,
     pub(super) rx_queue: u16,
     tx_queue: u16,
@@ -46,15 +89,36 @@ impl NextHop {
     /// A connection within the host loops back in the port that has the address `owner`.
     pub(super) fn find(
         cm: &Cm,
+        anchor: &Anchor,
         ends: &FourTuple,
         tos: u8,
         priority_tos: u8,
         owner: &SocketAddr,
     ) -> Result<Self> {
-        let route = net::Route::find(&ends.local, &ends.peer, tos)?;
+        let namespace = anchor.domain.namespace.get().map_err(|_| EHOSTUNREACH)?;
+        let find = |device| Route::find(&namespace, device, &ends.local, &ends.peer, tos);
+        // The bound device comes second. A look-up for it would miss the host's own addresses on
+        // other devices, and would take an unreachable peer to be on the link.
+        let mut route = find(anchor.domain.vrf)?;
+        if anchor.device != 0 && misses_chosen_device(&namespace, anchor, &route, &ends.peer) {
+            route = find(anchor.device)?;
+        }
+        Self::on_route(cm, &namespace, &route, priority_tos, owner)
+    }
+
+    // The look-up of a route goes deep into the softirq's stack, so this frame is not on it then.
+    #[inline(never)]
+    fn on_route(
+        cm: &Cm,
+        namespace: &Namespace,
+        route: &Route<'_>,
+        priority_tos: u8,
+        owner: &SocketAddr,
+    ) -> Result<Self> {
         let egress = route.device()?;
-        let (physical, mtu) = if egress.is_loopback() {
-            let physical = NetDevice::owning(owner.ip(), net::scope(owner))?.physical()?;
+        let loops_back = egress.loops_back();
+        let (physical, mtu) = if loops_back {
+            let physical = namespace.owner(owner.ip(), net::scope(owner))?.physical()?;
             let mtu = physical.mtu();
             (physical, mtu)
         } else {
@@ -62,7 +126,13 @@ impl NextHop {
         };
         // Check the port first, because looking up a neighbour creates one.
         let port = cm.hw.adapter.port_of(&physical)?;
-        let neighbour = route.next_hop()?;
+        let neighbour = if loops_back {
+            // cxgb4 loops frames back only for a neighbour on a loopback device, which a VRF's is
+            // not. And it shares that L2T entry between all namespaces.
+            Neighbour::loopback(route.peer())?
+        } else {
+            route.next_hop()?
+        };
 
         // Each channel has an equal share of the queues, of which its port uses the first.
         let info = cm.hw.adapter.info();
@@ -73,12 +143,16 @@ impl NextHop {
         let rx_queue = info.rxq_ids.get(first_of(info.rxq_ids.len())?);
         Ok(Self {
             entry: cm.next_hops.get(&neighbour, port, priority_tos)?,
-            egress: egress.index(),
+            links: (!loops_back).then(|| [egress.id(), physical.id()]),
             port,
             rx_queue: *rx_queue.ok_or(ENODEV)?,
             tx_queue: first_of(info.ntxq.into())?.try_into()?,
             mtu: mtu.try_into().unwrap_or(u16::MAX),
         })
+    }
+
+    pub(super) fn leaves_by(&self, link: DeviceId) -> bool {
+        self.links.is_some_and(|links| links.contains(&link))
     }
 
     pub(super) fn control_queue(&self) -> cxgb4::Queue {
@@ -97,9 +171,9 @@ pub(super) struct Path {
 }
 
 impl Path {
-    pub(super) fn new(cm: &Cm, ends: &FourTuple, tos: u8) -> Result<Self> {
+    pub(super) fn new(cm: &Cm, anchor: &Anchor, ends: &FourTuple, tos: u8) -> Result<Self> {
         Ok(Self {
-            hop: NextHop::find(cm, ends, tos, tos, &ends.peer)?,
+            hop: NextHop::find(cm, anchor, ends, tos, tos, &ends.peer)?,
             receive_window: params::RCV_WIN.get(),
         })
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Takes each CPL about a connection to its endpoint or listener, in cxgb4's softirq.
+//! Takes each CPL about a connection to its endpoint or server, in cxgb4's softirq.
 //!
 //! [`dispatch`] has an arm for each CPL, and finds the endpoint. What the CPL then means is decided
 //! by the [`Event`] of the same name in [`iwarp::endpoint`]. The handlers are not inlined, so that
@@ -14,8 +14,8 @@ use super::{
         Endpoint,
         KernelResources, //
     },
-    listener::{
-        Listener,
+    server::{
+        Server,
         ServerRequest, //
     },
     Cm, //
@@ -67,10 +67,10 @@ pub(crate) fn receive(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Result {
     let opcode = message.opcode();
     let delivery = match &message.buffer {
         _ if opcode == cpl::opcode::CPL_RX_PKT => passive_open::rx_pkt(cm, message),
-        None => dispatch(cm, opcode, &message.inline, message.inline.len()),
+        None => handle(cm, opcode, &message.inline, message.inline.len()),
         Some(buffer) => {
             let len = buffer.len();
-            let delivery = buffer.with::<HEAD, _>(0, len, |head| dispatch(cm, opcode, head, len));
+            let delivery = buffer.with::<HEAD, _>(0, len, |head| handle(cm, opcode, head, len));
             delivery.unwrap_or(Err(Undelivered::Stray))
         }
     };
@@ -115,10 +115,11 @@ fn deliver_reply(endpoint: &Arc<Endpoint>, event: Event<'_, KernelResources>) ->
     }
 }
 
-/// Handles a message of `len` bytes that starts with `head`.
-fn dispatch(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
+/// Parses and traces the message that starts with `head`.
+#[inline(always)]
+fn parse(cm: &Cm, opcode: u8, head: &[u8]) -> Option<Cpl> {
     if head.first() != Some(&opcode) {
-        return Err(Undelivered::Stray);
+        return None;
     }
     let parsed = Cpl::parse(cm.hw.chip(), head);
     trace::message(&cm.hw.adapter, || trace::MessageSummary {
@@ -126,7 +127,24 @@ fn dispatch(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
         id: parsed.as_ref().map_or(0, Cpl::id),
         status: names::detail(parsed.as_ref().map_or(Detail::None, Cpl::detail)),
     });
+    parsed
+}
 
+/// Handles a message of `len` bytes that starts with `head`.
+#[inline]
+fn handle(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
+    // The answer to a SYN may send a neighbour solicitation, for which the stack has no room
+    // beneath the frame of `dispatch`.
+    match opcode {
+        cpl::opcode::CPL_PASS_ACCEPT_REQ => passive_open::pass_accept_req(cm, head),
+        _ => dispatch(cm, opcode, head, len),
+    }
+}
+
+/// Handles any message but a SYN.
+#[inline(never)]
+fn dispatch(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
+    let parsed = parse(cm, opcode, head);
     let (tid, event) = match *parsed.as_ref().ok_or(Undelivered::Stray)? {
         // CPL_ACT_OPEN_RPL
         Cpl::ActOpenRpl { atid, tid, status } => {
@@ -140,13 +158,6 @@ fn dispatch(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
         } => return active_open::act_establish(cm, atid, tid, establish),
         // CPL_FW6_MSG, in reply to FW_OFLD_CONNECTION_WR
         Cpl::Fw6OfldConnectionWrRpl(reply) => return fw6_ofld_connection_wr_rpl(cm, reply),
-        // CPL_PASS_ACCEPT_REQ
-        Cpl::PassAcceptReq {
-            stid,
-            tid,
-            ref syn,
-            interface,
-        } => return passive_open::pass_accept_req(cm, stid, tid, syn.as_ref(), interface),
         // CPL_PASS_OPEN_RPL
         Cpl::PassOpenRpl { stid, status } => {
             return server_rpl(cm, stid, ServerRequest::Start, status)
@@ -192,9 +203,11 @@ fn dispatch(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
             ..
         } => return Ok(()),
         // The others have been handled before they could come here, unless they are malformed.
-        Cpl::SetTcbRpl { .. } | Cpl::RxPkt { .. } | Cpl::Fw6WrRpl { .. } | Cpl::Fw6Cqe(_) => {
-            return Err(Undelivered::Stray)
-        }
+        Cpl::SetTcbRpl { .. }
+        | Cpl::PassAcceptReq { .. }
+        | Cpl::RxPkt { .. }
+        | Cpl::Fw6WrRpl { .. }
+        | Cpl::Fw6Cqe(_) => return Err(Undelivered::Stray),
     };
     with_endpoint(cm, tid, |endpoint| endpoint.lock().handle(event))
 }
@@ -222,7 +235,7 @@ fn fw6_ofld_connection_wr_rpl(cm: &Cm, reply: OfldConnectionWrRpl) -> Delivery {
 
 #[inline(never)]
 fn server_rpl(cm: &Cm, stid: u32, request: ServerRequest, status: Status) -> Delivery {
-    let deliver = |listener: &Arc<Listener>| listener.handle_reply(request, status);
+    let deliver = |server: &Arc<Server>| server.handle_reply(request, status);
     match cm.stids.with(stid as usize, deliver) {
         Some(true) => Ok(()),
         Some(false) | None => Err(Undelivered::Stray),

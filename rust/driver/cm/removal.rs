@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Ends connections because their adapter or their VLAN is being removed.
+//! Ends connections because their adapter is being removed, or their port or VLAN is going.
 //!
 //! It runs in a task, and takes the lock of one endpoint at a time.
 
@@ -8,7 +8,10 @@ use super::{
     timeout,
     Cm, //
 };
-use abstractions::timer::Deadline;
+use abstractions::{
+    net::NetDevice,
+    timer::Deadline, //
+};
 use cxgb4::Stop;
 use iwarp::endpoint::Event;
 use kernel::{
@@ -68,26 +71,32 @@ impl Cm {
         }
         self.given_up.store(why.is_failure(), Relaxed);
         self.removal.populate(why);
+        self.stids
+            .values()
+            .for_each(|server| server.close_listeners());
 
         // An adapter that keeps running should be left with no connection, and the peers should be
         // told.
         if !why.is_failure() {
             self.notify_endpoints();
-            self.stids.values().for_each(|listener| listener.stop());
+            self.stids.values().for_each(|server| server.stop());
             self.users.close_and_wait_timeout(abort_timeout(why));
             self.given_up.store(true, Relaxed);
         }
         self.notify_endpoints();
-        self.stids.values().for_each(|listener| listener.release());
+        self.stids.values().for_each(|server| server.release());
         // The only users that can be left are calls that are about to fail.
         self.users.close_and_wait();
         self.next_hops.drain();
     }
 
-    /// Ends the connections that leave by the VLAN device with this index.
-    pub(crate) fn leave_vlan(&self, index: u32) {
-        self.endpoints
-            .all()
-            .for_each(|endpoint| endpoint.lock().leave_device(index));
+    /// Ends the connections that leave by `link`, which is being deleted or leaves its namespace.
+    pub(crate) fn leave_link(&self, link: &NetDevice) {
+        let port = link.physical().and_then(|it| self.hw.adapter.port_of(&it));
+        if port.is_ok() {
+            self.endpoints
+                .all()
+                .for_each(|endpoint| endpoint.lock().leave_link(link.id()));
+        }
     }
 }

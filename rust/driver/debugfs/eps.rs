@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `eps`: the endpoints by hwtid, then those by atid, then the listeners.
+//! `eps`: the endpoints by hwtid, then those by atid, then the listeners by stid.
 
 use super::Mapped;
 use crate::{
     cm::{
         Endpoint,
         Listener,
+        Server,
         TcpInfo, //
     },
     device::Device, //
@@ -18,7 +19,10 @@ use abstractions::{
         XArray, //
     }, //
 };
-use core::ptr;
+use core::{
+    net::SocketAddr,
+    ptr, //
+};
 use iwarp::endpoint::{
     Phase,
     Summary, //
@@ -78,10 +82,20 @@ fn print_progress(summary: &Summary, info: &TcpInfo, out: &SeqFile) {
     );
 }
 
-fn print_listener(listener: &Listener, out: &SeqFile) -> bool {
-    let phase = listener.phase();
+/// Prints a row for each listener of `server`, and tells whether it has any.
+fn print_server(server: &Server, out: &SeqFile) -> bool {
+    let mut printed = false;
+    server.for_each(|listener, phase| {
+        print_listener(listener, server, phase, out);
+        printed = true;
+    });
+    printed
+}
+
+fn print_listener(listener: &Listener, server: &Server, phase: Phase, out: &SeqFile) {
     let id = &listener.identity;
-    let address = listener.address;
+    let address = server.address;
+    let asked_for = SocketAddr::new(address.ip(), id.local.unwrap_or(address).port());
     let cm_id = (phase == Phase::Listen).then_some(id.address);
     seq_print!(
         out,
@@ -89,11 +103,10 @@ fn print_listener(listener: &Listener, out: &SeqFile) -> bool {
         Hashed(ptr::from_ref(listener).addr()),
         Hashed(cm_id.unwrap_or(0)),
         phase as u32,
-        listener.stid,
+        server.stid,
         listener.backlog,
-        Mapped(id.local.unwrap_or(address), address.port())
+        Mapped(asked_for, address.port())
     );
-    true
 }
 
 /// The positions that each table takes. A row's position is its id plus its table's base.
@@ -117,8 +130,8 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
     let stids = &device.cm.stids;
     let by_hwtid = |endpoint: &Endpoint| print_endpoint(endpoint, IdTable::Hwtids, out);
     let by_atid = |endpoint: &Endpoint| print_endpoint(endpoint, IdTable::Atids, out);
-    let listener = |listener: &Listener| print_listener(listener, out);
+    let by_stid = |server: &Server| print_server(server, out);
     first_row(&endpoints.hwtids, 0, from, by_hwtid)
         .or_else(|| first_row(&endpoints.atids, TABLE_SPAN, from, by_atid))
-        .or_else(|| first_row(stids, 2 * TABLE_SPAN, from, listener))
+        .or_else(|| first_row(stids, 2 * TABLE_SPAN, from, by_stid))
 }

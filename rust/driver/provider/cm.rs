@@ -50,25 +50,26 @@ impl Provider for Device {
         endpoint.ok_or(ECONNRESET)?.reject(private)
     }
 
-    fn listen(this: &Arc<Self>, id: Listening, backlog: u32) -> Result<u64> {
+    fn listen(this: &Arc<Self>, mut id: Listening, backlog: u32) -> Result<u64> {
         match host_port::admit(&this.hw.adapter, &id)? {
-            Admission::Listen => Listener::start(&this.cm, id, backlog).map(u64::from),
-            Admission::LeaveOut => Ok(LEFT_OUT),
+            Admission::Listen => {}
+            Admission::Ipv6Only => id.dual_stack = false,
+            Admission::LeaveOut => return Ok(LEFT_OUT),
         }
+        let listener = Listener::new(id, backlog)?;
+        this.cm.listen(&listener).map(u64::from)
     }
 
     fn stop_listening(this: &Arc<Self>, cookie: u64) -> Result {
-        // The listener is not found if removal has released it already, or if it was left out.
-        let listener = this.cm.listener(cookie.into());
-        listener.map_or(Ok(()), |listener| listener.stop_and_wait())
+        this.cm.stop_listening(cookie.into())
     }
 
     fn describe(&self, cookie: u64, details: &mut DriverDetails) -> Result {
-        if let Some(listener) = self.cm.listener(cookie.into()) {
+        if let Some((listener, server)) = self.cm.listener(cookie.into()) {
             details.u32(c"state", listener.phase() as u32)?;
             details.u64_hex(c"flags", 0)?;
             details.u64_hex(c"history", HistoryBit::CmIdRefed.mask().into())?;
-            details.u32(c"stid", listener.stid)?;
+            details.u32(c"stid", server.stid)?;
             return details.u32(c"backlog", listener.backlog);
         }
         let Some(endpoint) = self.cm.endpoints.find(cookie.into()) else {

@@ -149,6 +149,7 @@ fn syn_frame() -> impl Strategy<Value = (Syn, Vec<u8>)> {
 fn a_syn_is_read_whole_or_not_at_all() {
     for_all(syn_frame(), |(syn, frame)| {
         assert_eq!(Syn::from_frame(&frame), Some(syn));
+        checks::syn(&frame);
         for len in 0..frame.len() {
             assert_eq!(Syn::from_frame(&frame[..len]), None);
         }

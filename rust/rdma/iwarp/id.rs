@@ -7,17 +7,30 @@
 //!
 //! The upcalls do not sleep, and take only iw_cm's own spinlock.
 
+use super::dual_stack;
 use abstractions::{
     compat::errors::{
         EAFNOSUPPORT,
-        ECONNRESET, //
+        ECONNRESET,
+        EHOSTUNREACH, //
     },
     latch::Latch,
-    net::address, //
+    net::{
+        address,
+        namespace::{
+            Anchor,
+            Domain,
+            NamespaceId, //
+        }, //
+    }, //
 };
 use core::{
     mem::ManuallyDrop,
-    net::SocketAddr,
+    net::{
+        Ipv4Addr,
+        Ipv6Addr,
+        SocketAddr, //
+    },
     ptr::{
         self,
         NonNull, //
@@ -138,6 +151,18 @@ impl Id {
         unsafe { (*self.raw()).tos }
     }
 
+    /// Returns the cm_id's namespace, and the index of the device that it is bound to, or 0.
+    ///
+    /// # Safety
+    ///
+    /// This is called from `iw_create_listen` or `iw_connect` for the cm_id.
+    unsafe fn namespace_and_device(&self) -> (NamespaceId, u32) {
+        let mut device = 0;
+        // SAFETY: The consumer is making this call, so its id is alive, and keeps its namespace.
+        let namespace = unsafe { NamespaceId::of(sys::cm_id_netns(self.raw(), &mut device)) };
+        (namespace, device)
+    }
+
     /// Queues an event with iw_cm.
     ///
     /// # Safety
@@ -182,6 +207,14 @@ impl Drop for Id {
     }
 }
 
+/// Returns the domain of the device with the index `device`, which is 0 for none.
+fn domain_of(namespace: NamespaceId, device: u32) -> Result<Domain> {
+    match device {
+        0 => Ok(Domain::outside_vrfs(namespace)),
+        index => Ok(namespace.get()?.device(index)?.domain()),
+    }
+}
+
 fn event(event: sys::iw_cm_event_type, result: Result) -> sys::iw_cm_event {
     sys::iw_cm_event {
         event,
@@ -208,6 +241,10 @@ pub struct Listening {
     id: Id,
     /// The address to listen on, after port mapping.
     pub address: SocketAddr,
+    /// The consumer's namespace, and the VRF of its address. A wildcard is in none.
+    pub domain: Domain,
+    /// The listener is on `::`, and wants IPv4 clients too. Their requests have IPv4 addresses.
+    pub dual_stack: bool,
     /// The type of service, if the consumer has chosen one.
     pub tos: Option<u8>,
     user: Option<ARef<Task>>,
@@ -219,10 +256,32 @@ impl Listening {
     ///
     /// This is called from `iw_create_listen` for `id`.
     pub(super) unsafe fn new(id: Id) -> Result<Self> {
-        // SAFETY: The cm_id is alive, and nothing writes to it during `iw_create_listen`.
-        let address = unsafe { address::read(&raw const (*id.raw()).m_local_addr) };
+        let raw = id.raw();
+        // SAFETY: By the caller's promise.
+        let (namespace, device) = unsafe { id.namespace_and_device() };
+        let domain = domain_of(namespace, device).unwrap_or(Domain::outside_vrfs(namespace));
+        // `iwpmd` maps every listener, but can be asked only in the initial domain. Elsewhere no
+        // client could learn the mapped port.
+        let address = if domain.is_initial() {
+            // SAFETY: The cm_id is alive, and nothing writes to it during `iw_create_listen`.
+            unsafe { address::read(&raw const (*raw).m_local_addr) }
+        } else {
+            id.identity().local
+        };
+        let address = address.ok_or(EAFNOSUPPORT)?;
         // SAFETY: As for `address`.
-        let tos_set = unsafe { sys::iw_cm_id::tos_set_raw(id.raw()) };
+        let (tos_set, afonly, mapped) = unsafe {
+            (
+                sys::iw_cm_id::tos_set_raw(raw),
+                sys::iw_cm_id::afonly_raw(raw),
+                sys::iw_cm_id::mapped_raw(raw),
+            )
+        };
+        let dual_stack = address.ip() == Ipv6Addr::UNSPECIFIED && !afonly;
+        if dual_stack && mapped {
+            // SAFETY: By the caller's promise. Only the value that is being made can make requests.
+            unsafe { dual_stack::repair_requests(raw) };
+        }
         // SAFETY: rdma_cm is making this call, so its id, which is the cm_id's context, is alive.
         let inherited = unsafe { sys::listener_is_inherited(id.raw()) };
         // SAFETY: As above. That id holds a reference to the task, if it has one, and a `Task` is
@@ -236,12 +295,20 @@ impl Listening {
             None => None,
         };
         Ok(Self {
-            address: address.ok_or(EAFNOSUPPORT)?,
+            address,
+            domain,
+            dual_stack,
             tos: tos_set.then(|| id.tos()),
             user,
             inherited,
             id,
         })
+    }
+
+    /// The second address that a listener which [is dual-stack](Self::dual_stack) listens on.
+    pub fn ipv4_address(&self) -> Option<SocketAddr> {
+        let address = (Ipv4Addr::UNSPECIFIED, self.address.port());
+        self.dual_stack.then(|| address.into())
     }
 
     /// The user's task that listens, or `None` for a consumer in the kernel.
@@ -312,6 +379,15 @@ impl<'a> Connect<'a> {
         };
         let (local, peer) = ends.ok_or(EAFNOSUPPORT)?;
         Ok(FourTuple { local, peer })
+    }
+
+    /// Where to look for the route. It fails with `EHOSTUNREACH` if the device that the cm_id is
+    /// bound to has been deleted, or has left its namespace.
+    pub fn anchor(&self) -> Result<Anchor> {
+        // SAFETY: The call is running, by the invariant.
+        let (namespace, device) = unsafe { self.id.namespace_and_device() };
+        let domain = domain_of(namespace, device).map_err(|_| EHOSTUNREACH)?;
+        Ok(Anchor { domain, device })
     }
 
     /// The type of service.

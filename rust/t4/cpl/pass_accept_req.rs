@@ -74,18 +74,24 @@ pub struct Interface {
     pub vlan: Option<u16>,
 }
 
+impl Interface {
+    pub(super) fn new(number: u8, tag: u16) -> Self {
+        let vlan = tag & VLAN_ID_MASK;
+        Self {
+            // The upper bits of an interface's number only tell a port's loopback from its wire.
+            port: number % NCHAN,
+            vlan: (vlan != 0 && vlan != VLAN_ID_MASK).then_some(vlan),
+        }
+    }
+}
+
 impl CplPassAcceptReq {
     pub(super) fn stid(&self) -> u32 {
         PASS_OPEN_TID.get(self.tos_stid)
     }
 
     pub(super) fn interface(&self) -> Interface {
-        let vlan = self.vlan.get() & VLAN_ID_MASK;
-        Interface {
-            // The upper bits of `SYN_INTF` only tell a port's loopback from its wire.
-            port: SYN_INTF.get8(self.l2info.get()) % NCHAN,
-            vlan: (vlan != 0 && vlan != VLAN_ID_MASK).then_some(vlan),
-        }
+        Interface::new(SYN_INTF.get8(self.l2info.get()), self.vlan.get())
     }
 
     /// Parses the `headers` that follow the CPL, unless they are shorter than it says.

@@ -5,7 +5,10 @@
 //! The frame is as long as its buffer. No other driver reads the CPL's `len` for such a frame, so
 //! nothing shows what an adapter puts there.
 
-use super::common::read;
+use super::{
+    common::read,
+    pass_accept_req::Interface, //
+};
 use crate::{
     field::Field,
     header::{
@@ -32,6 +35,11 @@ const FILTER_HIT: Field = Field::flag(2);
 /// `hash_val` holds the id of the filter that matched, and no hash.
 const FILTER_TID: Field = Field::flag(3);
 
+// Those of `struct cpl_rx_pkt`.
+const IFF: Field = Field::bits(0, 4);
+/// The adapter has moved the frame's VLAN tag into `vlan`.
+const VLAN_EX: Field = Field::flag(6);
+
 structs! {
     /// `struct rss_header`.
     struct RssHeader = rss_header {
@@ -55,15 +63,32 @@ structs! {
     }
 }
 
-/// The stid of the filter that caught the frame, unless it is no SYN or matched no filter.
-///
-/// cxgb4 passes the RSS header apart from the `rest` of the CPL.
-pub(super) fn filtered_syn_stid(rsshdr: &[u8], rest: &[u8]) -> Option<u32> {
+/// Reads the CPL without its RSS header, which cxgb4 passes apart from the `rest`.
+fn read_rest(rest: &[u8]) -> Option<CplRxPkt> {
     let mut cpl = CplRxPkt::new_zeroed();
-    cpl.rsshdr = read(rsshdr)?;
     let after_rsshdr = cpl.as_mut_bytes().get_mut(size_of::<RssHeader>()..)?;
     after_rsshdr.copy_from_slice(rest.get(..after_rsshdr.len())?);
+    Some(cpl)
+}
+
+/// The stid of the filter that caught the frame, unless it is no SYN or matched no filter.
+pub(super) fn filtered_syn_stid(rsshdr: &[u8], rest: &[u8]) -> Option<u32> {
+    let mut cpl = read_rest(rest)?;
+    cpl.rsshdr = read(rsshdr)?;
 
     let filtered = FILTER_HIT.is_set(cpl.rsshdr.flags) && FILTER_TID.is_set(cpl.rsshdr.flags);
     (filtered && RXF_SYN.is_set(cpl.l2info)).then_some(cpl.rsshdr.hash_val.get())
+}
+
+impl Interface {
+    /// Where `frame` has come in. `rest` is its `CPL_RX_PKT`, without the RSS header.
+    pub fn of_rx_pkt(rest: &[u8], frame: &[u8]) -> Option<Self> {
+        let cpl = read_rest(rest)?;
+        let tag = if VLAN_EX.is_set(cpl.flags) {
+            cpl.vlan.get()
+        } else {
+            iwarp::syn::vlan_tag(frame).unwrap_or(0)
+        };
+        Some(Self::new(IFF.get8(cpl.flags), tag))
+    }
 }

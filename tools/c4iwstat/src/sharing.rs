@@ -72,7 +72,7 @@ fn is_listener(row: &Endpoint) -> bool {
 
 fn overlaps(listener: &Endpoint, socket: &TcpSocket) -> bool {
     let ours = listener.local.ip;
-    // The adapter's listener accepts only its own address family, even on `::`.
+    // A row stands for one family. A listener on `::` that hears IPv4 has a second, on 0.0.0.0.
     let same_family = socket.dual_stack || socket.ip.is_ipv4() == ours.is_ipv4();
     let same_address = ours == socket.ip || ours.is_unspecified() || socket.ip.is_unspecified();
     let only_local =

@@ -22,11 +22,8 @@ use crate::{
     }, //
 };
 use abstractions::{
-    compat::errors::{
-        EADDRNOTAVAIL,
-        ECONNRESET, //
-    },
-    net::address::Family, //
+    compat::errors::ECONNRESET,
+    net, //
 };
 use iwarp::{
     endpoint::{
@@ -53,14 +50,13 @@ impl Endpoint {
     pub(crate) fn connect(cm: &Arc<Cm>, call: Connect<'_>, parameters: &Parameters<'_>) -> Result {
         let mut ends = call.ends()?;
         if ends.peer.ip().is_unspecified() {
-            // The wildcard stands for this host, and the adapter needs an address of its own.
-            let port = cm.hw.adapter.net_device(0)?;
-            let own = port.address(Family::of(&ends.peer)).ok_or(EADDRNOTAVAIL)?;
-            ends.local.set_ip(own);
-            ends.peer.set_ip(own);
-            scope::set(&mut ends, port.index());
+            // The wildcard stands for this host. The core passes it on only from a client that is
+            // bound to an address, which the adapter can be given instead.
+            let link = net::scope(&ends.local);
+            ends.peer.set_ip(ends.local.ip());
+            scope::set(&mut ends, link);
         }
-        let live = Self::create(cm, ends, call.tos(), None, GFP_KERNEL)?;
+        let live = Self::create(cm, ends, call.anchor()?, call.tos(), None, GFP_KERNEL)?;
         if let Some(clip) = &live.clip {
             clip.enter()?;
         }

@@ -3,6 +3,7 @@
 //! Ends an endpoint whose adapter or network device is going, under the endpoint's lock.
 
 use super::Locked;
+use abstractions::net::DeviceId;
 use cxgb4::Stop;
 use iwarp::endpoint::{
     Event,
@@ -60,15 +61,15 @@ impl Locked<'_> {
         }
     }
 
-    /// Ends the connection if it leaves by the network device `ifindex`, and lets go of its L2T
-    /// entry, which holds that device.
-    pub(in crate::cm) fn leave_device(&mut self, ifindex: u32) {
+    /// Ends the connection if it leaves by `link`, and lets go of its L2T entry, which holds that
+    /// device.
+    pub(in crate::cm) fn leave_link(&mut self, link: DeviceId) {
         let machine = &mut self.inner.machine;
         let path = match machine.active_open_mut() {
             Some(open) => Some(open.path_mut()),
             None => machine.tcp_mut().map(|tcp| tcp.path_mut()),
         };
-        let Some(path) = path.filter(|path| path.hop.egress == ifindex) else {
+        let Some(path) = path.filter(|path| path.hop.leaves_by(link)) else {
             return;
         };
         let dropped_a_request = path.hop.entry.release();

@@ -106,7 +106,7 @@ struct Boxed {
 impl Boxed {
     #[inline(never)]
     fn new(endpoint: &Endpoint, flags: Flags) -> Result<KBox<Self>> {
-        let path = Path::new(&endpoint.cm, &endpoint.ends, endpoint.tos)?;
+        let path = Path::new(&endpoint.cm, &endpoint.anchor, &endpoint.ends, endpoint.tos)?;
         let stream = Stream {
             snd_seq: 0,
             rcv_seq: 0,

@@ -49,6 +49,11 @@ impl Endpoint {
         let summary = inner.machine.summary();
         let qp = inner.machine.qp();
         let id = inner.books.cm_id.filter(|_| summary.has_cm_id);
+        let mut local = id.and_then(|id| id.local).unwrap_or(unknown);
+        // iw_cm gives an IPv4 client of a listener on `::` that listener's address.
+        if local.is_ipv4() != unspecified.is_ipv4() {
+            local.set_ip(unspecified);
+        }
         View {
             summary,
             info: inner.books.info,
@@ -56,7 +61,7 @@ impl Endpoint {
             cm_id: id.map_or(0, |id| id.address),
             qp: qp.map_or(0, |qp| qp.address()),
             qpn: qp.map_or(0, |qp| qp.number()),
-            local: id.and_then(|id| id.local).unwrap_or(unknown),
+            local,
             peer: id.and_then(|id| id.peer).unwrap_or(unknown),
         }
     }

@@ -15,6 +15,7 @@ use abstractions::{
     compat::errors::ECONNABORTED,
     timer::Deadline, //
 };
+use core::num::NonZeroU64;
 use kernel::{
     prelude::*,
     rbtree::{
@@ -53,10 +54,10 @@ struct HalfOpen {
 
 pub(super) struct Backlog {
     /// The half-open connections, in the order in which their SYNs came.
-    half_open: RBTree<u64, HalfOpen>,
+    half_open: RBTree<NonZeroU64, HalfOpen>,
     /// How many more half-open connections there may be.
     room: u32,
-    next_place: u64,
+    next_place: NonZeroU64,
     /// The connections that the consumer has been offered, and has yet to accept or reject.
     undecided: u32,
 }
@@ -74,7 +75,7 @@ impl Backlog {
         Self {
             half_open: RBTree::new(),
             room: backlog.clamp(MIN_HALF_OPEN, MAX_HALF_OPEN),
-            next_place: 0,
+            next_place: NonZeroU64::MIN,
             undecided: 0,
         }
     }
@@ -91,7 +92,7 @@ impl Backlog {
         }
     }
 
-    fn enter(&mut self, endpoint: Arc<dyn Displace>) -> Option<u64> {
+    fn enter(&mut self, endpoint: Arc<dyn Displace>) -> Option<NonZeroU64> {
         let room = self.room.checked_sub(1)?;
         let place = self.next_place;
         let half_open = HalfOpen {
@@ -101,11 +102,11 @@ impl Backlog {
         let node = RBTreeNode::new(place, half_open, GFP_ATOMIC).ok()?;
         self.half_open.insert(node);
         self.room = room;
-        self.next_place = place.wrapping_add(1);
+        self.next_place = place.saturating_add(1);
         Some(place)
     }
 
-    fn leave(&mut self, place: u64) {
+    fn leave(&mut self, place: NonZeroU64) {
         self.half_open.remove(&place);
         self.room = self.room.wrapping_add(1);
     }
@@ -121,14 +122,17 @@ pub(in crate::cm) struct Offered {
 /// A connection's place at its listener, from its SYN until the consumer has decided on it.
 pub(in crate::cm) struct BacklogSlot {
     listener: Arc<Listener>,
+    /// The server that the SYN has come to.
+    pub(in crate::cm) stid: u32,
     /// Its key in [`Backlog::half_open`], until it has been offered to the consumer.
-    place: Option<u64>,
+    place: Option<NonZeroU64>,
 }
 
 impl BacklogSlot {
     /// Returns a place for `endpoint`, if the listener is listening and has room.
     pub(in crate::cm) fn new(
         listener: &Arc<Listener>,
+        stid: u32,
         endpoint: Arc<dyn Displace>,
     ) -> Option<Self> {
         let mut state = listener.state.lock();
@@ -136,6 +140,7 @@ impl BacklogSlot {
         let place = state.backlog.enter(endpoint)?;
         Some(Self {
             listener: listener.clone(),
+            stid,
             place: Some(place),
         })
     }

@@ -7,6 +7,7 @@
 
 use super::{
     deliver_reply,
+    parse,
     Delivery,
     Undelivered, //
 };
@@ -17,12 +18,10 @@ use crate::{
             LiveEndpoint,
             Tid, //
         },
-        listener::{
-            BacklogSlot,
-            Listener, //
-        },
+        listener::BacklogSlot,
         release_tid,
-        scope,
+        scope::Arrival,
+        server::Server,
         Cm, //
     },
     hw::cookie::{
@@ -30,7 +29,10 @@ use crate::{
         CookieKind, //
     }, //
 };
-use abstractions::stack::in_own_frame;
+use abstractions::{
+    net::namespace::Anchor,
+    stack::in_own_frame, //
+};
 use cxgb4::trace;
 use iwarp::{
     endpoint::Event,
@@ -45,61 +47,75 @@ use kernel::{
 };
 use rdma::iwarp::FourTuple;
 use t4::cpl::{
+    opcode,
     Cpl,
     Interface, //
 };
 
-fn ends_of(syn: &Syn) -> FourTuple {
-    FourTuple {
-        local: syn.local,
-        peer: syn.peer,
-    }
-}
-
-/// Makes the endpoint for a SYN, if its listener has room and there is memory.
+/// Makes the endpoint for a SYN, if a listener hears it and has room, and there is memory.
+#[inline(never)]
 fn admit(
     cm: &Arc<Cm>,
-    listener: &Arc<Listener>,
-    ends: FourTuple,
+    server: &Server,
+    interface: Interface,
     syn: &Syn,
 ) -> Option<(LiveEndpoint, BacklogSlot)> {
-    if !listener.make_room() {
+    let ends = FourTuple {
+        local: syn.local,
+        peer: syn.peer,
+    };
+    let (listener, Arrival { ends, domain }) = cm.listener_for(server, interface, &ends)?;
+    if !listener.make_room(&cm.hw.adapter) {
         return None;
     }
+    // As with the host's TCP, the answer may leave by another device of the domain.
+    let anchor = Anchor { domain, device: 0 };
     let tos = listener.tos.unwrap_or(syn.tos);
-    let live = Endpoint::create(cm, ends, tos, Some(*syn), GFP_ATOMIC).ok()?;
+    let live = Endpoint::create(cm, ends, anchor, tos, Some(*syn), GFP_ATOMIC).ok()?;
     let endpoint: Arc<Endpoint> = Arc::clone(&live.endpoint);
-    let slot = BacklogSlot::new(listener, endpoint)?;
+    let slot = BacklogSlot::new(&listener, server.stid, endpoint)?;
     Some((live, slot))
 }
 
-/// Handles `CPL_PASS_ACCEPT_REQ`. `syn` is `None` if the frame's headers make no sense.
+/// Handles the `CPL_PASS_ACCEPT_REQ` that starts with `head`.
 #[inline(never)]
-pub(super) fn pass_accept_req(
+pub(super) fn pass_accept_req(cm: &Arc<Cm>, head: &[u8]) -> Delivery {
+    if let Some((live, tid, slot)) = in_own_frame(|| take_offer(cm, head))? {
+        live.start_passive(Event::PassAcceptReq { tid, slot });
+    }
+    Ok(())
+}
+
+/// Makes an endpoint that has the TID of a `CPL_PASS_ACCEPT_REQ`, or else releases that TID.
+fn take_offer(
     cm: &Arc<Cm>,
-    stid: u32,
-    tid: u32,
-    syn: Option<&Syn>,
-    interface: Interface,
-) -> Delivery {
-    let Some((listener, syn)) = cm.stids.get(stid as usize).zip(syn) else {
+    head: &[u8],
+) -> Result<Option<(LiveEndpoint, Tid, BacklogSlot)>, Undelivered> {
+    let parsed = parse(cm, opcode::CPL_PASS_ACCEPT_REQ, head);
+    let Some(Cpl::PassAcceptReq {
+        stid,
+        tid,
+        ref syn,
+        interface,
+    }) = parsed
+    else {
+        return Err(Undelivered::Stray);
+    };
+    // `syn` is `None` if the frame's headers make no sense.
+    let Some((server, syn)) = cm.stids.get(stid as usize).zip(syn.as_ref()) else {
         release_tid(&cm.hw, tid);
         return Err(Undelivered::Stray);
     };
-    let admitted: Result<_> = in_own_frame(|| {
-        let ends = scope::of_syn(&cm.hw.adapter, &listener.address, interface, ends_of(syn));
-        let admitted = ends.and_then(|ends| admit(cm, &listener, ends, syn));
-        let (live, slot) = admitted.ok_or(ENOMEM)?;
-        let tid = Tid::claim(&live.endpoint, tid)?;
-        Ok((live, Event::PassAcceptReq { tid, slot }))
-    });
-    match admitted {
-        Ok((live, event)) => live.start_passive(event),
-        Err(error) if error == ENOMEM => release_tid(&cm.hw, tid),
-        // The TID is out of range, or another connection has it.
-        Err(_) => return Err(Undelivered::Stray),
+    if let Some((live, slot)) = admit(cm, &server, interface, syn) {
+        match Tid::claim(&live.endpoint, tid) {
+            Ok(tid) => return Ok(Some((live, tid, slot))),
+            Err(error) if error == ENOMEM => {}
+            // The TID is out of range, or another connection has it.
+            Err(_) => return Err(Undelivered::Stray),
+        }
     }
-    Ok(())
+    release_tid(&cm.hw, tid);
+    Ok(None)
 }
 
 /// Handles `CPL_RX_PKT`, by which a listener's filter passes a SYN on as a plain frame.
@@ -113,17 +129,19 @@ pub(super) fn rx_pkt(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Delivery {
         id: stid,
         status: c"-",
     });
-    let listener = cm.stids.get(stid as usize).ok_or(Undelivered::Stray)?;
+    let server = cm.stids.get(stid as usize).ok_or(Undelivered::Stray)?;
     let buffer = message.buffer.as_ref().ok_or(Undelivered::Stray)?;
     let padding = cm.hw.adapter.info().sge_pktshift as usize;
     let len = buffer
         .len()
         .checked_sub(padding)
         .ok_or(Undelivered::Stray)?;
-    let syn = buffer.with::<{ syn::MAX_HEADERS }, _>(padding, len, Syn::from_frame);
-    let syn = syn.flatten().ok_or(Undelivered::Stray)?;
+    let parsed = buffer.with::<{ syn::MAX_HEADERS }, _>(padding, len, |frame| {
+        Syn::from_frame(frame).zip(Interface::of_rx_pkt(&message.inline, frame))
+    });
+    let (syn, interface) = parsed.flatten().ok_or(Undelivered::Stray)?;
 
-    if let Some((live, slot)) = admit(cm, &listener, ends_of(&syn), &syn) {
+    if let Some((live, slot)) = admit(cm, &server, interface, &syn) {
         let index = live.endpoint.ofld_conn_index() as usize;
         let awaiting_tid = &cm.endpoints.awaiting_tid;
         if let Ok(cookie) = awaiting_tid.insert(index, live.endpoint.clone(), GFP_ATOMIC) {

@@ -84,6 +84,12 @@ fn reference_options(bytes: &[u8]) -> Options {
 pub fn syn(bytes: &[u8]) {
     assert_eq!(Options::parse(bytes), reference_options(bytes));
 
+    let tag = match bytes.get(12..16) {
+        Some(&[0x81, 0, high, low]) => Some(u16::from_be_bytes([high, low])),
+        _ => None,
+    };
+    assert_eq!(iwarp::syn::vlan_tag(bytes), tag);
+
     let parsed = Syn::from_frame(bytes);
     assert_eq!(
         parsed,

@@ -315,3 +315,20 @@ fn codes_have_their_names() {
     assert_eq!(names::detail(Detail::Retval(200)), c"unknown");
     assert_eq!([12, 200, 0].map(retval::errno), [-12, -5, -5]);
 }
+
+#[test]
+fn a_filtered_frame_has_its_vlan_in_the_cpl_or_in_itself() {
+    const VLAN_EX: u8 = 0x40;
+    let cpl = |flags: u8| Message::of(&[0x3b, flags, 0, 0]).be16(0x6007).zeros(10).0;
+    let frame = |ethertype| Message::default().zeros(12).be16(ethertype).be16(0x2005).0;
+    let at = |port, vlan| Some(Interface { port, vlan });
+    let (tagged, untagged) = (frame(0x8100), frame(0x0800));
+
+    assert_eq!(Interface::of_rx_pkt(&cpl(1), &untagged), at(1, None));
+    assert_eq!(Interface::of_rx_pkt(&cpl(6), &tagged), at(2, Some(5)));
+    assert_eq!(
+        Interface::of_rx_pkt(&cpl(VLAN_EX | 3), &untagged),
+        at(3, Some(7))
+    );
+    assert_eq!(Interface::of_rx_pkt(&cpl(1)[..15], &untagged), None);
+}

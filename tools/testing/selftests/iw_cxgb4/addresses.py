@@ -78,7 +78,7 @@ def between_ports(addresses):
 @case("an IPv6 wildcard listener serves both ports", "::", IPV6)
 @case("an IPv4 wildcard listener serves both ports", "0.0.0.0", IPV4)
 def wildcard(anywhere, addresses):
-    listener = cm.listen(anywhere)
+    listener = cm.listen(anywhere, afonly=True)
     for address in addresses:
         client = cm.connect(address, listener.port)
         server = cm.establish(listener, client)
@@ -86,16 +86,19 @@ def wildcard(anywhere, addresses):
         cm.close(client, server)
 
 
-@case("a connect to the IPv6 wildcard reaches this host", "::", IPV6[0], ours=True)
-@case("a connect to the IPv4 wildcard reaches this host", "0.0.0.0", IPV4[0], ours=True)
-def connect_to_wildcard(anywhere, source):
+@case("a connect to the IPv6 wildcard reaches this host", "::", IPV6, ours=True)
+@case("a connect to the IPv4 wildcard reaches this host", "0.0.0.0", IPV4, ours=True)
+def connect_to_wildcard(anywhere, sources):
     # The RDMA core refuses such a connect on iWARP unless the client is bound.
-    trace, listener = adapter.Trace(), cm.listen(anywhere)
-    client = cm.connect(anywhere, listener.port, source=source)
-    cm.close(client, cm.establish(listener, client))
-    (request,) = trace.all(*OPENS)
-    check(request.text["peer_ip"] != anywhere, "the adapter was given the wildcard")
-    equal(request.text["local_ip"], request.text["peer_ip"], "the open's own address")
+    listener = cm.listen(anywhere)
+    for port, source in enumerate(sources):
+        trace = adapter.Trace()
+        client = cm.connect(anywhere, listener.port, source=source)
+        cm.close(client, cm.establish(listener, client))
+        (request,) = trace.all(*OPENS)
+        ends = request.text["local_ip"], request.text["peer_ip"]
+        equal((*ends, request["tx_chan"]), (source, source, port), "the open")
+        equal(client.address, source, "the client's address")
 
 
 @case("a connect to a port without a listener is refused", when=not FW_OFFLOAD)

@@ -1,22 +1,42 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""libfabric, Open MPI, fio, qperf and iSER move their data, and leave a healthy adapter.
+"""libfabric, Open MPI, fio, qperf, iSER and SRP move their data, and leave a healthy adapter.
 
 The guest needs --clients.
 """
 
+import glob
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from errno import ECONNRESET
+from functools import partial
 from pathlib import Path
 
 from lib import adapter, cm, driver, iser, mpi, nvme, programs, queues
 from lib.ktap import case, main
-from lib.util import DEVICE, IPV4, OURS, check, cleanup, equal, read, run, settles, wait_for
+from lib.lio import LIO, directory, export_disk
+from lib.util import (
+    DEVICE,
+    IPV4,
+    IPV6,
+    OURS,
+    check,
+    cleanup,
+    equal,
+    fails_with,
+    override,
+    read,
+    run,
+    settles,
+    wait_for,
+    write,
+)
 
 SECONDS = 400
 MIB = 1 << 20
+SRP_EXTENSION = "0000000000000001"
 
 
 def faults() -> int:
@@ -108,17 +128,67 @@ def qperf() -> None:
             check(re.search(r"(bw|latency) += +[1-9]", output), output)
 
 
+def verify_disk(disk: str, seed: int) -> None:
+    """Moves 8 MiB each way."""
+    written = nvme.fill(disk, 8, seed)
+    equal(nvme.checksum(nvme.BACKING, 8), written, "the target's checksum")
+    equal(nvme.checksum(disk, 8), written, "the checksum read back")
+
+
 @case("iSER: a disk of the kernel's target", seconds=SECONDS)
 def iser_disk() -> None:
     # The RDMA core pools a kernel consumer's CQs until the device goes.
     cleanup.callback(driver.load)
     iser.serve()
     with moving(2 * 8 * MIB):
-        disk = iser.log_in()
-        written = nvme.fill(disk, 8, 1)
-        equal(nvme.checksum(nvme.BACKING, 8), written, "the target's checksum")
-        equal(nvme.checksum(disk, 8), written, "the checksum read back")
+        verify_disk(iser.log_in(), 1)
         iser.log_out()
+
+
+def serve_srp(port: int) -> None:
+    """The target listens on ::, and is named after port 0's GID."""
+    run("modprobe", "ib_srpt")
+    cleanup.callback(run, "rmmod", "ib_srpt")
+    gid = read(f"{driver.DEVICE}/ports/1/gids/0").strip().replace(":", "")
+    group = directory(directory(directory(f"{LIO}/srpt") + f"/0x{gid}") + f"/0x{gid}")
+    export_disk(group)
+    # An initiator's id is its extension, and then the second half of its own GID.
+    access = directory(f"{group}/acls/0x{SRP_EXTENSION}{gid[16:]}")
+    link = directory(f"{access}/lun_0") + "/ram"
+    os.symlink(f"{group}/lun/lun_0", link)
+    cleanup.callback(os.unlink, link)
+    write(f"{group}/enable", 1)
+    # On iWARP the target frees the channels of an initiator that has left only when it is disabled.
+    cleanup.callback(settles, queues.rows, [], "the target's QPs")
+    cleanup.callback(write, f"{group}/enable", 0)
+    override(f"{LIO}/srpt/discovery_auth/rdma_cm_port", port)
+
+
+def leave_srp() -> None:
+    for remote_port in glob.glob("/sys/class/srp_remote_ports/*/delete"):
+        write(remote_port, 1)
+    settles(lambda: glob.glob("/sys/class/srp_remote_ports/*"), [], "the initiator's targets")
+
+
+@case("SRP: a login over IPv6", f"[{IPV6[0]}]", True, 2)
+@case("SRP: a login over IPv4, which the C driver misses", IPV4[0], OURS, 3)
+def srp(address: str, heard: bool, seed: int) -> None:
+    cleanup.callback(driver.load)
+    port = cm.free_port()
+    serve_srp(port)
+    run("modprobe", "-a", "ib_srp", "sd_mod")
+    cleanup.callback(run, "rmmod", "ib_srp")
+    guid = read(f"{driver.DEVICE}/node_guid").strip().replace(":", "")
+    target = f"id_ext={guid},ioc_guid={guid},initiator_ext={SRP_EXTENSION},dest={address}:{port}"
+    log_in = partial(write, f"/sys/class/infiniband_srp/srp-{DEVICE}-1/add_target", target)
+    if not heard:
+        with fails_with(ECONNRESET, "the login"):
+            log_in()
+        return
+    with moving(2 * 8 * MIB):
+        log_in()
+        verify_disk(nvme.await_disk("/dev/sd?"), seed)
+        leave_srp()
 
 
 main()

@@ -5,6 +5,7 @@
 The cases that are not only ours also pass with the C driver: they are what must keep working.
 """
 
+import json
 import os
 import socket
 from errno import EADDRINUSE, ECONNRESET
@@ -28,6 +29,7 @@ from lib.util import (
     fails_with,
     ip,
     namespace,
+    override,
     run,
     settles,
 )
@@ -158,6 +160,40 @@ def other_family():
     Process(listen, NOBODY).finish()
 
 
+@case("refused: a wildcard beside a service in another port's namespace", when=ALONE, ours=True)
+def other_namespace():
+    box, inside, outside = network.container(), cm.free_port(), cm.free_port()
+    tcp_listener(ANY4, outside)
+    with namespace(box):
+        tcp_listener(ANY4, inside)
+        expect_refusal([ANY4], outside, user=0)
+    expect_refusal([ANY4], inside, user=0)
+    with namespace(box):
+        connect_to(cm.listen(IPV4[1], outside), IPV4[1])
+    connect_to(cm.listen(IPV4[0], inside))
+
+
+@case("a namespace without a port takes no service's port, and gives none", when=ALONE, ours=True)
+def portless_namespace():
+    box, inside, outside = network.add_namespace("bare"), cm.free_port(), cm.free_port()
+    tcp_listener(ANY4, outside)
+    with namespace(box):
+        tcp_listener(ANY4, inside, SOMEBODY)
+        cm.listen(ANY4, outside)
+    equal(driver.eps(), [], "listeners on the adapter")
+    connect_to(cm.listen(ANY4, inside))
+
+
+@case("a service outside a VRF leaves it the port", when=ALONE and not DEBUG_KERNEL, ours=True)
+def other_vrf():
+    port = cm.free_port()
+    network.vrf("eth1")
+    tcp_listener(ANY4, port, SOMEBODY)
+    Process(lambda: cm.call(cm.listen(IPV4[1], port), IPV4[1], IPV4[1])).finish()
+    override("/proc/sys/net/ipv4/tcp_l3mdev_accept", 1)
+    expect_refusal([IPV4[1]], port, user=0)
+
+
 @case("allowed: one user listens on both, in either order", when=ALONE)
 def both():
     def rdma_first(address, port, called):
@@ -234,6 +270,15 @@ def second():
     for words in (), (archive,):
         text = run("c4iwstat", "endpoints", *words)
         equal(text.splitlines()[-1].split(), expected, f"the last row of\n{text}")
+
+
+@case("c4iwstat names a service that comes second to a dual-stack listener", when=ALONE)
+def second_for_ipv4():
+    listener = cm.listen(ANY6)
+    tcp_listener(ANY4, listener.port, SOMEBODY)
+    (report,) = json.loads(run("c4iwstat", "--json", "endpoints"))
+    users = [it["uid"] for row in report["endpoints"] for it in row.get("shared_with", [])]
+    equal(users, [SOMEBODY] if OURS else [], "the users whose sockets lose clients")
 
 
 @case("a new device inherits wildcard listeners, except on another's port", when=ALONE, ours=True)

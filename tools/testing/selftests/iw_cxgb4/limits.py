@@ -356,9 +356,8 @@ def qp_counters():
         done = attempt("rdma", "statistic", "qp", *command)
         check(done.returncode, f"rdma statistic qp {command[0]} has succeeded")
     if OURS:
-        check(
-            "ip4InSegs" in json.loads(run("rdma", "-j", "statistic", "show", *link))[0], "counters"
-        )
+        (counters,) = json.loads(run("rdma", "-j", "statistic", "show", *link))
+        check("ip4InSegs" in counters, "the port has lost its counters")
 
 
 # The largest CQ is filled through 17 connections.

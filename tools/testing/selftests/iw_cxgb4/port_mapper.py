@@ -5,10 +5,10 @@
 import os
 import socket
 
-from lib import adapter, cm, driver, programs, sharing
+from lib import adapter, cm, driver, network, programs, sharing
 from lib.driver import State
 from lib.ktap import Process, case, main, pause
-from lib.util import IPV4, NOBODY, check, equal, needs_guest, read, wait_for
+from lib.util import IPV4, IPV6, NOBODY, check, equal, namespace, needs_guest, read, wait_for
 
 IWPM_PORT = 3935
 
@@ -79,6 +79,30 @@ def host_ports():
     check(f":{port}" not in adapter.t4ctl("listeners"), "the adapter listens on the service's port")
     equal(sharing.shown(port), [], "sockets that share the mapped listener's port")
     user.finish()
+
+
+@case("with iwpmd, a listener on :: gives both families their own addresses and ports", ours=True)
+def dual_stack():
+    run_ahead_of_iwpmd()
+    start_iwpmd().destroy()
+    listener = cm.listen("::")
+    (on_wire,) = {row["mapped_port"] for row in driver.eps(State.LISTEN)}
+    check(on_wire != listener.port, f"port {on_wire} is not mapped")
+    for address in IPV6[0], *IPV4:
+        cm.call(listener, address)
+    cm.destroy_all()
+
+
+@case("iwpmd cannot be asked in a namespace, so a listener there keeps its port", ours=True)
+def unmapped_in_namespace():
+    box = network.container()
+    run_ahead_of_iwpmd()
+    start_iwpmd().destroy()
+    with namespace(box):
+        listener = cm.listen(IPV4[1])
+        equal(driver.endpoint(State.LISTEN)["mapped_port"], listener.port, "the port on the wire")
+        cm.call(listener, IPV4[1])
+    cm.destroy_all()
 
 
 main()

@@ -295,14 +295,21 @@ impl Adapter<KernelResources> for DriverHost<'_> {
         entry: &OfldConnCookie,
         slot: &BacklogSlot,
     ) -> iwarp::Result {
-        let Endpoint { cm, ends, syn, .. } = &**self.endpoint;
+        let Endpoint {
+            cm,
+            ends,
+            anchor,
+            syn,
+            ..
+        } = &**self.endpoint;
         let syn = syn.as_ref().ok_or(iwarp::Error::Invalid)?;
         let index = u32::try_from(entry.index()).map_err(|_| iwarp::Error::Invalid)?;
         // This hop serves only this request. The connection finds its own once it has a TID.
-        let hop = NextHop::find(cm, ends, syn.tos, 0, &ends.local).map_err(machine_error)?;
+        let hop =
+            NextHop::find(cm, anchor, ends, syn.tos, 0, &ends.local).map_err(machine_error)?;
         let open = fw_wr::PassiveOpen {
             syn,
-            stid: slot.listener().stid,
+            stid: slot.stid,
             filter: hop.entry.filter,
             rss_queue: hop.rx_queue,
             cookie: self.cookie(CookieKind::OfldConn, index),

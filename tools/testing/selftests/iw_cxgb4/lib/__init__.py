@@ -7,7 +7,7 @@ util      checks, waiting, commands and the guest's settings
 cm        a scriptable librdmacm client and server
 adapter   the emulator: t4ctl and the message trace
 forge     messages and frames for the emulator to deliver
-network   neighbours, routes and VLANs
+network   neighbours, routes, VLANs, VRFs and namespaces
 sharing   the host's TCP sockets on the ports of RDMA listeners
 driver    the module: debugfs, tracepoints and parameters
 states    calls of the driver's state_change handler, as cxgb4 would make them
@@ -22,6 +22,7 @@ stations  two guests on one wire
 compare   the messages of both drivers
 nvme      an NVMe target and host
 nfs       an NFS server and client
+lio       the kernel's SCSI target
 iser      an iSER target and initiator
 memory    memory on base pages or on huge ones
 load      many connections, from the programs of tools/bench

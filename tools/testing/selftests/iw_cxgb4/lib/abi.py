@@ -33,6 +33,7 @@ IBV_WC_WITH_INV = 8
 RDMA_PS_TCP = 0x106
 RDMA_OPTION_ID = 0
 RDMA_OPTION_ID_TOS = 0
+RDMA_OPTION_ID_AFONLY = 2
 
 # A ctypes class that is made at run time.
 type Layout = Any

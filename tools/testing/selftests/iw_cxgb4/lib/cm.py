@@ -18,7 +18,7 @@ import select
 import socket
 import time
 import zlib
-from ctypes import POINTER, byref, c_char_p, c_uint8, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_int, c_uint8, c_void_p
 from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -46,6 +46,8 @@ EVENTS = (
 )
 QP_STATES = ("RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR")
 QUEUE_DEPTH = 4
+# In an rdma_addr, the peer's address follows the local one at this distance.
+SOCKADDR_STORAGE_BYTES = 128
 
 
 class Event(NamedTuple):
@@ -122,6 +124,13 @@ def _sockaddr(address: str, port: int) -> bytes:
     return bytes(ipv6)
 
 
+def _text(either: Any) -> str:
+    """The address in a union of a sockaddr_in and a sockaddr_in6."""
+    if either.src_sin.sin_family == socket.AF_INET:
+        return socket.inet_ntop(socket.AF_INET, bytes(either.src_sin.sin_addr))
+    return socket.inet_ntop(either.src_sin6.sin6_family, bytes(either.src_sin6.sin6_addr))
+
+
 def _receive(seconds: float) -> bool:
     """Moves one event from the channel to its id."""
     if not select.select([_channel().contents.fd], [], [], max(seconds, 0))[0]:
@@ -173,10 +182,14 @@ class Id:
     @property
     def address(self) -> str:
         """The local address."""
+        return _text(self._raw.route.addr)
+
+    @property
+    def peer(self) -> tuple[str, int]:
+        """The peer's address and port."""
         local = self._raw.route.addr
-        if local.src_sin.sin_family == socket.AF_INET:
-            return socket.inet_ntop(socket.AF_INET, bytes(local.src_sin.sin_addr))
-        return socket.inet_ntop(local.src_sin6.sin6_family, bytes(local.src_sin6.sin6_addr))
+        peer = type(local).from_address(ctypes.addressof(local) + SOCKADDR_STORAGE_BYTES)
+        return _text(peer), socket.ntohs(peer.src_sin.sin_port)
 
     @property
     def scope(self) -> int:
@@ -215,6 +228,10 @@ class Id:
     def set_tos(self, tos: int) -> None:
         option = abi.RDMA_OPTION_ID, abi.RDMA_OPTION_ID_TOS
         _call("rdma_set_option", self.handle, *option, byref(c_uint8(tos)), 1)
+
+    def set_afonly(self, only: bool) -> None:
+        option = abi.RDMA_OPTION_ID, abi.RDMA_OPTION_ID_AFONLY
+        _call("rdma_set_option", self.handle, *option, byref(c_int(only)), ctypes.sizeof(c_int))
 
     def bind(self, address: str, port: int = 0) -> None:
         _call("rdma_bind_addr", self.handle, _sockaddr(address, port))
@@ -280,8 +297,16 @@ def destroy_all(*but: Id) -> None:
             id_.destroy()
 
 
-def listen(address: str = IPV4[0], port: int = 0, backlog: int = 8, tos: int = 0) -> Id:
+def listen(
+    address: str = IPV4[0],
+    port: int = 0,
+    backlog: int = 8,
+    tos: int = 0,
+    afonly: bool | None = None,
+) -> Id:
     listener = Id()
+    if afonly is not None:
+        listener.set_afonly(afonly)
     if tos:
         listener.set_tos(tos)
     listener.bind(address, port or free_port())
@@ -318,6 +343,16 @@ def pair(address: str = IPV4[0]) -> tuple[Id, Id]:
     listener = listen(address)
     client = connect(address, listener.port)
     return client, establish(listener, client)
+
+
+def call(listener: Id, address: str, source: str | None = None) -> Id:
+    """Makes and closes a connection to the listener, and returns the server's id."""
+    client = connect(address, listener.port, source=source)
+    server = establish(listener, client)
+    equal((server.address, server.port), (address, listener.port), "the server's address")
+    equal(server.peer, (client.address, client.port), "the server's peer")
+    close(client, server)
+    return server
 
 
 def close(first: Id, second: Id) -> None:

@@ -4,34 +4,22 @@
 import os
 
 from . import nvme, programs
+from .lio import LIO, directory, export_disk
 from .util import IPV4, attempt, cleanup, read, run, wait_for, write
 
 TARGET = "iqn.2026-01.example.test:ram"
-LIO = "/sys/kernel/config/target"
 NODE = ("iscsiadm", "--mode=node", f"--targetname={TARGET}", f"--portal={IPV4[0]}", "-Iiser")
-
-
-def _directory(path: str) -> str:
-    os.mkdir(path)
-    cleanup.callback(os.rmdir, path)
-    return path
 
 
 def serve() -> None:
     """Until the case ends."""
-    run("modprobe", "brd", "rd_nr=1", f"rd_size={64 * 1024}")
-    run("modprobe", "-a", "target_core_iblock", "iscsi_target_mod", "ib_isert")
-    disk = _directory(_directory(f"{LIO}/core/iblock_0") + "/ram")
-    write(f"{disk}/control", f"udev_path={nvme.BACKING}")
-    write(f"{disk}/enable", 1)
-    group = _directory(_directory(_directory(f"{LIO}/iscsi") + f"/{TARGET}") + "/tpgt_1")
-    link = _directory(f"{group}/lun/lun_0") + "/ram"
-    os.symlink(disk, link)
-    cleanup.callback(os.unlink, link)
+    run("modprobe", "-a", "iscsi_target_mod", "ib_isert")
+    group = directory(directory(directory(f"{LIO}/iscsi") + f"/{TARGET}") + "/tpgt_1")
+    export_disk(group)
     settings = {"authentication": 0, "generate_node_acls": 1, "demo_mode_write_protect": 0}
     for name, value in settings.items():
         write(f"{group}/attrib/{name}", value)
-    write(_directory(f"{group}/np/{IPV4[0]}:3260") + "/iser", 1)
+    write(directory(f"{group}/np/{IPV4[0]}:3260") + "/iser", 1)
     write(f"{group}/enable", 1)
 
 

@@ -16,6 +16,7 @@ from .util import cleanup, read, run, wait_for, write
 
 CONFIGFS = "/sys/kernel/config/nvmet"
 NQN = "nqn.2026-01.example.test:ram"
+SUBSYSTEM = f"{CONFIGFS}/subsystems/{NQN}"
 HOST_ID = "00000000-0000-4000-8000-000000000001"
 BACKING = "/dev/ram0"
 PORT = 4420
@@ -37,12 +38,17 @@ def serve(address: str) -> None:
     """Until the case ends."""
     run("modprobe", "brd", "rd_nr=1", f"rd_size={64 * 1024}")
     run("modprobe", "nvmet-rdma")
-    subsystem, port = f"{CONFIGFS}/subsystems/{NQN}", f"{CONFIGFS}/ports/1"
-    _directory(subsystem, attr_allow_any_host=1)
-    _directory(f"{subsystem}/namespaces/1", device_path=BACKING, enable=1)
+    _directory(SUBSYSTEM, attr_allow_any_host=1)
+    _directory(f"{SUBSYSTEM}/namespaces/1", device_path=BACKING, enable=1)
+    add_port(1, address)
+
+
+def add_port(number: int, address: str) -> None:
+    """Has the target listen on an address, until the case ends."""
+    port = f"{CONFIGFS}/ports/{number}"
     family = "ipv6" if ":" in address else "ipv4"
     _directory(port, addr_trtype="rdma", addr_adrfam=family, addr_traddr=address, addr_trsvcid=PORT)
-    os.symlink(subsystem, f"{port}/subsystems/{NQN}")
+    os.symlink(SUBSYSTEM, f"{port}/subsystems/{NQN}")
     cleanup.callback(os.unlink, f"{port}/subsystems/{NQN}")
 
 
@@ -66,13 +72,14 @@ def await_disk(pattern: str) -> str:
 class Host:
     """A controller that reconnects by itself, until the case ends."""
 
-    def __init__(self, address: str, queues: int = 2) -> None:
+    def __init__(self, address: str, queues: int = 2, source: str = "") -> None:
         run("modprobe", "nvme-rdma")
         run(
             *("nvme", "connect", "--transport=rdma", f"--traddr={address}", f"--trsvcid={PORT}"),
             *(f"--nqn={NQN}", f"--hostid={HOST_ID}", f"--nr-io-queues={queues}"),
             f"--hostnqn=nqn.2014-08.org.nvmexpress:uuid:{HOST_ID}",
             *("--queue-size=32", "--keep-alive-tmo=60", "--reconnect-delay=1"),
+            *[f"--host-traddr={source}"] * bool(source),
         )
         (self.controller,) = glob.glob("/sys/class/nvme/nvme*")
         cleanup.callback(self.disconnect)

@@ -11,22 +11,24 @@
 //! The handler runs on iw_cm's workqueue. It cannot outlast the module: destroying the listener
 //! waits for its requests, and unregistering the device destroys the listener.
 
-use abstractions::net::address;
+use abstractions::{
+    compat::atomic::{
+        atomic_null,
+        AtomicPtr, //
+    },
+    net::address, //
+};
 use core::{
     mem,
-    net::SocketAddr,
-    ptr, //
+    net::SocketAddr, //
 };
 use kernel::{
     prelude::*,
-    sync::atomic::{
-        ordering::Relaxed,
-        Atomic, //
-    }, //
+    sync::atomic::ordering::Relaxed, //
 };
 
 /// The function that rdma_cm, iw_cm's only client, gives to every listener for its requests.
-static CONSUMER: Atomic<*mut c_void> = Atomic::new(ptr::null_mut());
+static CONSUMER: AtomicPtr<c_void> = atomic_null();
 
 /// Has the requests to the listener `raw` pass through [`handle_request`].
 ///

@@ -293,9 +293,7 @@ for row in COUNTS:
     case(f"count: {row.name}", row, when=row.when, ours=row.ours, seconds=900)(count_limit)
 
 
-@case(
-    "count: max_mr is the size of the TPT, of which 0 is not used", when=util.CARD == "t580-so"
-)
+@case("count: max_mr is the size of the TPT, of which 0 is not used", when=util.CARD == "t580-so")
 def regions():
     """libcxgb4 indexes a table by it, so it cannot be the number of regions that fit."""
     pd = Pd(KERNEL)

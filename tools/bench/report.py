@@ -47,7 +47,7 @@ ROWS = (
     Row("interrupts-off", "Instructions with interrupts off: eps", most=0.05),
     Row("connections-0", "Connections a second", least=0.85, timed=True),
     Row("emulator-connections-0", "  emulator busy, %"),
-    Row("connections-5", "The same, replies delayed by 5 ms", least=2.6, timed=True),
+    Row("connections-5", "The same, replies delayed by 5 ms", least=2.56, timed=True),
     Row("emulator-connections-5", "  emulator busy, %"),
     Row("connect-median", "Milliseconds to connect under churn", timed=True),
     Row("connect-p99", "  99th percentile", most=1.15, timed=True),

@@ -6,8 +6,10 @@ import re
 from typing import NamedTuple
 
 from . import driver
-from .util import ARCH, CHIP, EMULATOR_ARGS, OURS, Failure, read, wait_for
-from .verbs import KERNEL, Cq, Pd, Qp
+from .kernel_verbs import KernelVerbs
+from .util import ARCH, CHIP, EMULATOR_ARGS, Failure, read, wait_for
+from .verbs import Qp
+from .work import QpShape
 
 # What the emulated firmware reports: the guest's --capabilities, or what is usual for the chip.
 _USUAL = {
@@ -66,8 +68,16 @@ def wait_until_unbound(qp: Qp) -> None:
 
 def use_kernel_queue_ids(qps: int = 12) -> None:
     """A set-up: the C driver never frees kernel queue ids, so take enough before leaks count."""
-    if OURS:
-        return
-    pd = Pd(KERNEL)
+
+    def in_use() -> int:
+        return driver.stats()["QID"][1]
+
+    before, verbs = in_use(), KernelVerbs()
+    pd, _ = verbs.alloc_pd()
     for _ in range(qps):
-        Qp(KERNEL, pd=pd, cq=Cq(KERNEL, 1))
+        cq, _ = verbs.create_cq(1)
+        verbs.create_qp(pd, (cq, cq), 0, QpShape())
+    verbs.close()
+    # Our driver, which has this file, frees a CQ's id only after the verb has returned.
+    if os.path.exists(driver.debugfs("health")):
+        wait_for(lambda: in_use() <= before, "the queue ids to be freed")

@@ -63,6 +63,12 @@ def answer(request: str, verdict: str) -> None:
     t4ctl("answer", request, verdict)
 
 
+def abort_active_ends() -> None:
+    """There may be none, if the driver has yet to hear that a connection has ended."""
+    status, output = _converse(("abort", "active"))
+    check(status == 0 or "names no connection" in output[0], f"t4ctl abort active: {output}")
+
+
 def leaks() -> list[str]:
     status, output = _converse(("leaks",))
     check(status in (0, 1), f"t4ctl leaks: {output}")

@@ -132,7 +132,7 @@ def pause() -> None:
 def _end_connections() -> None:
     """Aborts the active ends first. At exit the order would vary, and so would the trace."""
     if driver.present() and driver.eps(driver.State.FPDU_MODE):
-        adapter.t4ctl("abort", "active")
+        adapter.abort_active_ends()
         util.wait_for(lambda: all(row.listens for row in driver.eps()), "the connections to end")
 
 

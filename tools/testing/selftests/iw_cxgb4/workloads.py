@@ -10,9 +10,9 @@ import re
 import sys
 from collections import Counter
 
-from lib import util
+from lib import driver, util
 from lib.ktap import case, main, note
-from lib.util import SIW, check, cleanup, equal, read, run
+from lib.util import SIW, check, cleanup, equal, read
 from lib.workload import endpoints
 from lib.workload.allowances import ALLOWANCES, compare
 from lib.workload.batch import play_on_both
@@ -32,13 +32,8 @@ PATIENCE_WHILE_SHRINKING = 8
 DIFFERENCES_SHOWN = 4
 
 
-def restore_driver():
-    if read("/run/driver").strip() != util.DRIVER:
-        run("use-driver", util.DRIVER)
-
-
 def verdicts_on(scripts):
-    cleanup.callback(restore_driver)
+    cleanup.callback(driver.restore)
     records = play_on_both([with_epilogue(script, T6) for script in scripts])
     return [compare(theirs, ours) for theirs, ours in records]
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from . import util
 from .adapter import t4ctl
+from .driver import restore
 from .ktap import note
 from .util import attempt, check, cleanup, read, run
 
@@ -63,7 +63,7 @@ def same_messages(scenario: Scenario, everywhere: Sequence[Allowance] = ()) -> N
     if scenario.doorbells:
         t4ctl("set", "trace-doorbells", "on")
         cleanup.callback(t4ctl, "set", "trace-doorbells", "off")
-    cleanup.callback(_restore_driver)
+    cleanup.callback(restore)
     theirs, names = _marked_run("c", scenario, scenario.words)
     check(names, f"the C driver ran no case of {scenario.program}")
     ours, _ = _marked_run("rust", scenario, names)
@@ -76,8 +76,3 @@ def same_messages(scenario: Scenario, everywhere: Sequence[Allowance] = ()) -> N
     for allowance in scenario.allowed:
         unused = f"allowed 0 times: {allowance.rule}\n" in done.stdout
         check(not unused, f"nothing needs the allowance '{allowance.rule}'")
-
-
-def _restore_driver() -> None:
-    if read("/run/driver").strip() != util.DRIVER:
-        run("use-driver", util.DRIVER)

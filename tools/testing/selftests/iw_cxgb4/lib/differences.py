@@ -10,7 +10,6 @@ A body does the same on both drivers, and returns what it has observed.
 """
 
 import errno
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +24,7 @@ from .ktap import Process, case
 from .util import (
     CHIP,
     FW_OFFLOAD,
+    IOMMU,
     OURS,
     PATIENCE,
     SIW,
@@ -57,7 +57,7 @@ _IS_THIS = {
     Guest.USUAL: CHIP == "t6" and SIW and not FW_OFFLOAD,
     Guest.T4: CHIP == "t4" and FW_OFFLOAD and not queues.ON_CHIP_MEMORY,
     Guest.T6_FIRMWARE: CHIP == "t6" and FW_OFFLOAD,
-    Guest.IOMMU_ON_CHIP: queues.ON_CHIP_QUEUES and bool(os.environ.get("T4_IOMMU")),
+    Guest.IOMMU_ON_CHIP: queues.ON_CHIP_QUEUES and IOMMU,
 }
 
 

@@ -214,6 +214,12 @@ def load(**parameters: int) -> None:
     run("use-driver", util.DRIVER, *(f"{name}={value}" for name, value in parameters.items()))
 
 
+def restore() -> None:
+    """Loads the guest's own driver again, if a comparison has left the other one."""
+    if read("/run/driver").strip() != util.DRIVER:
+        run("use-driver", util.DRIVER)
+
+
 def probe_again() -> None:
     """Leaves cxgb4 newly bound to the adapter, with its ports down."""
     util.needs_guest()

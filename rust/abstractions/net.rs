@@ -26,6 +26,9 @@ use core::{
 };
 use kernel::prelude::*;
 
+/// The most bytes of a device's name, with its terminator.
+const IFNAMSIZ: usize = sys::IFNAMSIZ as usize;
+
 /// An IPv4 address as C holds it: in network order, in an integer.
 pub fn be32(address: &core::net::Ipv4Addr) -> u32 {
     u32::from_ne_bytes(address.octets())
@@ -181,6 +184,17 @@ impl Drop for Neighbour {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct DeviceId(usize);
 
+/// The name that a device has had at some time.
+#[derive(Clone, Copy)]
+pub struct DeviceName([u8; IFNAMSIZ]);
+
+impl DeviceName {
+    /// Returns the name, which has no white space but may have any other bytes.
+    pub fn as_c_str(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+}
+
 /// A network device, which cannot finish unregistering while this is held.
 ///
 /// # Invariants
@@ -245,6 +259,21 @@ impl NetDevice {
     pub fn index(&self) -> u32 {
         // SAFETY: The device is alive by the invariant.
         unsafe { sys::netdev_index(self.as_raw()) }
+    }
+
+    /// The device's present name.
+    pub fn name(&self) -> DeviceName {
+        let mut name = [0; IFNAMSIZ];
+        // SAFETY: The device is alive by the invariant, and the helper writes at most `IFNAMSIZ`
+        // bytes.
+        unsafe { sys::netdev_name(self.as_raw(), name.as_mut_ptr()) };
+        DeviceName(name)
+    }
+
+    /// Whether the device has a link.
+    pub fn has_carrier(&self) -> bool {
+        // SAFETY: The device is alive by the invariant.
+        unsafe { sys::netdev_has_carrier(self.as_raw()) }
     }
 
     /// Whether this is the loopback device, or a VRF's own, which stands in for it within the VRF.

@@ -26,8 +26,8 @@ mod onchip;
 pub mod params;
 mod port;
 mod request;
-
 mod server;
+mod tables;
 mod tid;
 pub mod trace;
 mod uld;
@@ -71,6 +71,10 @@ pub use self::{
     server::{
         Progress,
         Server, //
+    },
+    tables::{
+        Occupancy,
+        Tables, //
     },
     tid::{
         Atid,

@@ -164,6 +164,11 @@ impl Adapter {
             sys::cxgb4_bar2_sge_qregs(port, queue, kind, user.into(), &mut offset, &mut qid)
         })?;
         if offset.saturating_add(sys::SGE_UDB_SIZE.into()) > self.bars.doorbells_len() {
+            abstractions::ratelimited!(
+                dev_warn,
+                self.device(),
+                "iw_cxgb4: the doorbell of queue {queue} lies beyond BAR2\n"
+            );
             return Err(EINVAL);
         }
         Ok(Bar2Segment { offset, qid })

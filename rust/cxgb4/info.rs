@@ -3,7 +3,10 @@
 //! The properties of an adapter, copied from `cxgb4_lld_info` so that they stay readable after the
 //! adapter has been detached. They never change, and so need no lock.
 
-use core::slice;
+use core::{
+    net::SocketAddr,
+    slice, //
+};
 use kernel::prelude::*;
 
 /// An adapter's generation.
@@ -20,6 +23,23 @@ pub enum Chip {
 /// cxgb4's `enum chip_type` has the chip's version above this many bits, which are its release.
 const CHIP_RELEASE_BITS: u32 = 4;
 const CHIP_RELEASE_MASK: u8 = (1 << CHIP_RELEASE_BITS) - 1;
+
+impl Chip {
+    /// Returns the number of the generation that `lld` has: 4 for T4.
+    pub(super) fn version(lld: &sys::cxgb4_lld_info) -> u32 {
+        (lld.adapter_type >> CHIP_RELEASE_BITS).into()
+    }
+
+    /// Returns `None` for a generation whose messages the driver does not know.
+    pub(super) fn of(lld: &sys::cxgb4_lld_info) -> Option<Self> {
+        match Self::version(lld) {
+            sys::CHELSIO_T4 => Some(Self::T4),
+            sys::CHELSIO_T5 => Some(Self::T5),
+            sys::CHELSIO_T6 => Some(Self::T6),
+            _ => None,
+        }
+    }
+}
 
 /// A span of ids or of adapter memory that the firmware has set aside. It may be empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +126,7 @@ pub struct Info {
 
     /// Whether the firmware opens connections that the lookup engine cannot place.
     pub enable_fw_ofld_conn: bool,
+    has_high_priority_filters: bool,
     /// Whether a write to adapter memory can fetch its data by DMA.
     pub ulptx_memwrite_dsgl: bool,
     /// Whether a fast registration can carry its table entry.
@@ -121,6 +142,7 @@ impl Info {
     ///
     /// `lld` is from cxgb4, and its adapter is attached.
     pub(super) unsafe fn new(lld: &sys::cxgb4_lld_info) -> Result<Self> {
+        let chip = Chip::of(lld).ok_or(ENODEV)?;
         let copy = |ids: *const u16, count: u16| -> Result<KVec<u16>> {
             let mut list = KVec::new();
             // SAFETY: The calls below pass cxgb4's arrays with their lengths.
@@ -137,12 +159,7 @@ impl Info {
         // SAFETY: As for `vendor`.
         let device = unsafe { (*lld.pdev).device };
         Ok(Self {
-            chip: match u32::from(lld.adapter_type >> CHIP_RELEASE_BITS) {
-                sys::CHELSIO_T4 => Chip::T4,
-                sys::CHELSIO_T5 => Chip::T5,
-                sys::CHELSIO_T6 => Chip::T6,
-                _ => return Err(ENODEV),
-            },
+            chip,
             chip_release: lld.adapter_type & CHIP_RELEASE_MASK,
             vendor,
             device,
@@ -174,10 +191,18 @@ impl Info {
             max_ordird_qp: lld.max_ordird_qp,
             max_ird_adapter: lld.max_ird_adapter,
             enable_fw_ofld_conn: lld.enable_fw_ofld_conn,
+            // SAFETY: As for `natids`.
+            has_high_priority_filters: unsafe { (*lld.tids).nhpftids } != 0,
             ulptx_memwrite_dsgl: lld.ulptx_memwrite_dsgl,
             fr_nsmr_tpte_wr_support: lld.fr_nsmr_tpte_wr_support,
             write_w_imm_support: lld.write_w_imm_support,
             write_cmpl_support: lld.write_cmpl_support,
         })
+    }
+
+    /// Tells whether a server on `address` is a filter, and so takes an id of that range.
+    pub fn listens_by_filter(&self, address: &SocketAddr) -> bool {
+        // cxgb4 finds a server's filter at the wrong index if high-priority filters precede it.
+        self.enable_fw_ofld_conn && address.is_ipv4() && !self.has_high_priority_filters
     }
 }

@@ -22,7 +22,10 @@ use crate::{
     }, //
 };
 use abstractions::{
-    compat::rcu::synchronize_rcu,
+    compat::{
+        atomic::Subtract,
+        rcu::synchronize_rcu, //
+    },
     net::Neighbour, //
 };
 use core::{
@@ -55,13 +58,20 @@ pub struct L2Table<H: Unresolved> {
     adapter: Arc<Adapter>,
     handler: H,
     entries_made: Atomic<u64>,
+    /// How many [`L2Entry`] values hold each entry, by its index.
+    holders: KVVec<Atomic<u32>>,
     delayed_releases: Arc<DelayedReleases>,
 }
 
 impl<H: Unresolved> L2Table<H> {
     /// Creates a view of the table, whose failures go to `handler`.
     pub fn new(adapter: Arc<Adapter>, handler: H) -> Result<Arc<Self>> {
+        let mut holders = KVVec::with_capacity(sys::L2T_SIZE as usize, GFP_KERNEL)?;
+        for _ in 0..sys::L2T_SIZE {
+            holders.push_within_capacity(Atomic::new(0))?;
+        }
         let table = Self {
+            holders,
             delayed_releases: DelayedReleases::new(adapter.clone())?,
             adapter,
             handler,
@@ -76,7 +86,15 @@ impl<H: Unresolved> L2Table<H> {
         self.delayed_releases.drain();
     }
 
+    /// Returns how many of the table's entries this driver holds.
+    pub fn used(&self) -> usize {
+        let held = |holders: &&Atomic<u32>| holders.load(Relaxed) != 0;
+        self.holders.iter().filter(held).count()
+    }
+
     /// Returns the entry for reaching `neighbour` through `port` with the type of service `tos`.
+    ///
+    /// It fails with `ENOMEM` if the table is full.
     pub fn get(self: &Arc<Self>, neighbour: &Neighbour, port: Port, tos: u8) -> Result<L2Entry<H>> {
         let lld = self.adapter.lld()?;
         let port = lld.port(port.index.into()).ok_or(EINVAL)?;
@@ -88,6 +106,9 @@ impl<H: Unresolved> L2Table<H> {
         let index = unsafe { (*raw.as_ptr()).idx };
         // SAFETY: Nor does its VLAN.
         let vlan = unsafe { (*raw.as_ptr()).vlan };
+        if let Some(holders) = self.holders.get(usize::from(index)) {
+            holders.add(1, Relaxed);
+        }
         // INVARIANT: The reference is new, and no other `L2Entry` has this `owner`.
         Ok(L2Entry {
             raw: Some(raw),
@@ -203,6 +224,9 @@ impl<H: Unresolved> L2Entry<H> {
         let Some(raw) = self.raw.take() else {
             return false;
         };
+        if let Some(holders) = self.table.holders.get(usize::from(self.index)) {
+            holders.subtract(1, Relaxed);
+        }
         let Ok(_lld) = self.table.adapter.lld() else {
             // The adapter is detached, so the messages cannot be withdrawn. They point to the
             // table, which therefore must never be freed.

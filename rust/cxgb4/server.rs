@@ -7,10 +7,7 @@
 
 use crate::{
     adapter::Adapter,
-    clip::{
-        Clip,
-        ClipTable, //
-    }, //
+    clip::Clip, //
 };
 use abstractions::{
     compat::errors::ENOBUFS,
@@ -62,22 +59,12 @@ fn request_result(code: c_int, progress: Progress) -> Result<Progress> {
 impl Server {
     /// Takes an id for a listener on `address`, whose messages go to the first ingress queue.
     ///
-    /// It may sleep, to enter the address in `clips`. It fails with `ENOSPC` if no id is free.
-    pub fn new(
-        adapter: &Arc<Adapter>,
-        clips: &Arc<ClipTable>,
-        address: SocketAddr,
-    ) -> Result<Self> {
+    /// It keeps `clip`, which must be entered if the address needs one. It fails with `ENOSPC` if
+    /// no id is free.
+    pub fn new(adapter: &Arc<Adapter>, clip: Option<Clip>, address: SocketAddr) -> Result<Self> {
         let queue = *adapter.info().rxq_ids.first().ok_or(ENODEV)?;
-        let clip = clips.claim(address.ip())?;
-        if let Some(clip) = &clip {
-            clip.enter()?;
-        }
         let lld = adapter.lld()?;
-        // cxgb4 finds a server's filter at the wrong index if high-priority filters precede it.
-        // SAFETY: `lld` keeps the table valid, and its sizes never change.
-        let filters_work = unsafe { (*lld.tids).nhpftids } == 0;
-        let is_filter = adapter.info().enable_fw_ofld_conn && address.is_ipv4() && filters_work;
+        let is_filter = adapter.info().listens_by_filter(&address);
         let allocate = if is_filter {
             sys::cxgb4_alloc_sftid
         } else {

@@ -25,7 +25,7 @@ pub struct Atid {
 }
 
 impl Atid {
-    /// Takes a free id.
+    /// Takes a free id, or fails with `ENOMEM` if there is none.
     pub fn new(adapter: &Arc<Adapter>) -> Result<Self> {
         let lld = adapter.lld()?;
         let mut owned = adapter.owned_atids.lock();

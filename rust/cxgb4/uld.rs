@@ -12,6 +12,7 @@
 
 use crate::{
     adapter::Adapter,
+    info::Chip,
     message::Ingress, //
 };
 use abstractions::{
@@ -48,6 +49,7 @@ use core::{
     ptr, //
 };
 use kernel::{
+    device::Device,
     error::from_result,
     new_mutex,
     prelude::*,
@@ -199,6 +201,24 @@ struct Slot<T: Driver> {
 // SAFETY: The pointers in `lld` belong to no task.
 unsafe impl<T: Driver> Send for Slot<T> {}
 
+impl<T: Driver> Slot<T> {
+    /// Says why the adapter gets no device, because cxgb4 ignores the error.
+    fn log_unusable(&self, error: Error) {
+        // SAFETY: `lld` is valid by the invariant, and so is its PCI device.
+        let device: &Device = unsafe { Device::from_raw(&raw mut (*self.lld.pdev).dev) };
+        let name = T::NAME;
+        if Chip::of(&self.lld).is_some() {
+            dev_err!(device, "{name}: cannot set up RDMA: {error:?}\n");
+        } else {
+            let version = Chip::version(&self.lld);
+            dev_err!(
+                device,
+                "{name}: RDMA not supported: the chip is a T{version}\n"
+            );
+        }
+    }
+}
+
 struct Slots<T: Driver> {
     list: KVec<Slot<T>>,
     last_handle: usize,
@@ -243,7 +263,7 @@ impl<T: Driver> Registry<T> {
         let callbacks = UseCount::allocate()?;
         // SAFETY: The slot's `lld` is valid, and the adapter is revoked below or by `take_down`,
         // which precedes the removal of a slot.
-        let adapter = unsafe { Adapter::new(&slot.lld) }?;
+        let adapter = unsafe { Adapter::new(&slot.lld) }.inspect_err(|e| slot.log_unusable(*e))?;
         let listed = (self.driver.create(adapter.clone()))
             .and_then(|device| RcuArc::wrap(ListedDevice { device, callbacks }))
             .inspect_err(|_| adapter.revoke())?;

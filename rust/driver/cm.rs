@@ -14,6 +14,7 @@ mod endpoint;
 mod failures;
 mod listen;
 mod listener;
+mod obstacle;
 mod path;
 mod receive;
 mod removal;
@@ -122,7 +123,7 @@ pub(crate) struct Cm {
     qps: Qps,
     pub(crate) endpoints: Endpoints,
     pub(crate) stids: XArray<RcuArc<Server>>,
-    next_hops: Arc<cxgb4::L2Table<Endpoints>>,
+    pub(crate) next_hops: Arc<cxgb4::L2Table<Endpoints>>,
     clips: Arc<cxgb4::ClipTable>,
     pub(crate) failures: Arc<Failures>,
     /// Counts the endpoints and servers that may hold something of cxgb4's. It is closed when
@@ -161,6 +162,12 @@ impl Cm {
         self.users.is_closed()
     }
 
+    /// Sleeps until the adapter has the address of `clip`. If it refuses, cxgb4 logs why.
+    fn enter_clip(&self, clip: Option<&cxgb4::Clip>) -> Result {
+        let entered = clip.map_or(Ok(()), cxgb4::Clip::enter);
+        entered.inspect_err(|_| self.hw.stats.refusals.clip.bump())
+    }
+
     /// Makes removal wait until the result is dropped. Fails with `ENODEV` if removal has begun.
     fn delay_removal(&self) -> Result<Use> {
         self.users.try_use().ok_or(ENODEV)
@@ -193,21 +200,24 @@ fn errno(error: iwarp::Error) -> Error {
         Cause::AddressInUse => EADDRINUSE,
         Cause::Invalid => EINVAL,
         Cause::Io => EIO,
-        Cause::NoMemory => ENOMEM,
+        Cause::NoMemory | Cause::NoRoom(_) => ENOMEM,
         Cause::Protocol => EPROTO,
         Cause::Refused => ECONNREFUSED,
         Cause::Reset => ECONNRESET,
         Cause::TimedOut => ETIMEDOUT,
-        Cause::Unreachable => EHOSTUNREACH,
+        Cause::NoRoute | Cause::Unreachable => EHOSTUNREACH,
         Cause::Firmware(retval) => Error::from_errno(retval::errno(retval)),
         Cause::Host(errno) => Error::from_errno(errno),
     }
 }
 
-/// Converts a kernel error for the state machine. `ECONNABORTED` means that the consumer has gone.
+/// Converts a kernel error for the state machine. `ECONNABORTED` means that the consumer has gone,
+/// and `EINVAL` that it has asked for what cannot be.
 fn machine_error(error: Error) -> iwarp::Error {
     if error == ECONNABORTED {
         iwarp::Error::Aborted
+    } else if error == EINVAL {
+        iwarp::Error::Invalid
     } else {
         iwarp::Error::Host(error.to_errno())
     }

@@ -109,6 +109,14 @@ impl Device {
         trace::message(&self.hw.adapter, describe);
         let cookie = cookie::Cookie::from(raw);
         let due = if cookie.is(cookie::CookieKind::FwRequest) {
+            if status != 0 {
+                let name = names::detail(Detail::Retval(status));
+                log_ratelimited!(
+                    dev_warn,
+                    self.hw.adapter,
+                    "the firmware refused a queue or a region: return value {status} ({name})"
+                );
+            }
             self.hw.firmware.reply(cookie, status)
         } else {
             cm::fw_ri_wr_rpl(&self.cm, cookie, status)

@@ -91,7 +91,7 @@ impl Hw {
     ) -> Result<Arc<Self>> {
         let info = adapter.info();
         let status = SharedPage::zeroed()?;
-        let limits = Limits::new(info)?;
+        let limits = Limits::new(adapter)?;
         let content = abi::T4DevStatusPage {
             write_cmpl_supported: info.write_cmpl_support.into(),
             qp_start: info.qp.start.into(),
@@ -105,7 +105,7 @@ impl Hw {
         let stats = Arc::new(Stats::default(), GFP_KERNEL)?;
         let hw = try_pin_init!(Self {
             adapter: adapter.clone(),
-            resources: Resources::new(info, limits.qid_mask.checked_add(1).ok_or(EINVAL)?)?,
+            resources: Resources::new(adapter, limits.qid_mask.checked_add(1).ok_or(EINVAL)?)?,
             limits,
             firmware: Firmware::new(adapter.name(), stats.clone(), work.clone())?,
             releases,

@@ -178,6 +178,17 @@ u32 c4_helper_netdev_mtu(const struct net_device *dev)
 	return READ_ONCE(dev->mtu);
 }
 
+bool c4_helper_netdev_has_carrier(const struct net_device *dev)
+{
+	return netif_carrier_ok(dev);
+}
+
+/* A rename may tear the copy, as it may a line of the kernel's log, but the copy is terminated. */
+void c4_helper_netdev_name(const struct net_device *dev, u8 *name)
+{
+	strscpy(name, dev->name, IFNAMSIZ);
+}
+
 bool c4_helper_netdev_is_above(struct net_device *dev, struct net_device *lower)
 {
 	guard(rcu)();

@@ -88,6 +88,58 @@ void c4_helper_tid_unclaim(struct tid_info *tids, u32 tid, u16 family)
 }
 
 /*
+ * The sizes and the use of the tables that all ULDs share (read).
+ *
+ * cxgb4 shows these only in debugfs, which a monitoring system cannot read. It
+ * keeps the use of the L2 table in a structure that is private to l2t.c, so the
+ * driver counts its own entries.
+ *
+ * A cxgb4_get_table_usage() would replace this.
+ */
+C4_ASSERT_FIELD(struct tid_info, atids_in_use, unsigned int);
+C4_ASSERT_FIELD(struct tid_info, stids_in_use, unsigned int);
+C4_ASSERT_FIELD(struct tid_info, sftids_in_use, unsigned int);
+C4_ASSERT_FIELD(struct adapter, l2t_start, unsigned int);
+C4_ASSERT_FIELD(struct adapter, l2t_end, unsigned int);
+C4_ASSERT_FIELD(struct adapter, clipt, struct clip_tbl *);
+C4_ASSERT_FIELD(struct clip_tbl, nfree, atomic_t);
+
+struct c4_table {
+	u32 total;
+	u32 used;
+};
+
+struct c4_tables {
+	struct c4_table atids, tids, stids, sftids, clip;
+	u32 l2t_total;
+};
+
+struct c4_tables c4_helper_tables(struct tid_info *tids)
+{
+	struct adapter *adapter = container_of(tids, struct adapter, tids);
+	struct c4_tables tables = {
+		.atids.total = tids->natids,
+		.tids.total = tids->ntids,
+		.stids.total = tids->nstids,
+		.sftids.total = tids->nsftids,
+		.l2t_total = adapter->l2t_end - adapter->l2t_start + 1,
+	};
+
+	tables.tids.used = atomic_read(&tids->tids_in_use) + atomic_read(&tids->hash_tids_in_use);
+	scoped_guard(spinlock_bh, &tids->atid_lock)
+		tables.atids.used = tids->atids_in_use;
+	scoped_guard(spinlock_bh, &tids->stid_lock) {
+		tables.stids.used = tids->stids_in_use;
+		tables.sftids.used = tids->sftids_in_use;
+	}
+	if (adapter->clipt) {
+		tables.clip.total = adapter->clipt->clipt_size;
+		tables.clip.used = tables.clip.total - atomic_read(&adapter->clipt->nfree);
+	}
+	return tables;
+}
+
+/*
  * The list of the mailbox's users (read).
  *
  * cxgb4_clip_release() spins for the firmware's mailbox with softirqs off. If

@@ -16,6 +16,28 @@ pub mod qp;
 pub mod status;
 pub mod syn;
 
+/// What a connection takes from the adapter's pools after it has begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pool {
+    /// The ids of active opens.
+    Atid,
+    /// The entries of the L2 table, one for each next hop.
+    L2t,
+    /// The room for incoming reads.
+    Ird,
+}
+
+impl Pool {
+    /// The pool's name, as administrators see it.
+    pub fn name(self) -> &'static core::ffi::CStr {
+        match self {
+            Self::Atid => c"ATID",
+            Self::L2t => c"L2T",
+            Self::Ird => c"IRD",
+        }
+    }
+}
+
 /// Why a connection, or a step towards one, failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Error {
@@ -29,6 +51,10 @@ pub enum Error {
     Io,
     /// The adapter is out of room, or cannot meet the peer's terms (`ENOMEM`).
     NoMemory,
+    /// One of the adapter's pools is used up (`ENOMEM`).
+    NoRoom(Pool),
+    /// No route to the peer leaves by a port of the adapter (`EHOSTUNREACH`).
+    NoRoute,
     /// The peer broke the MPA protocol (`EPROTO`).
     Protocol,
     /// The peer rejected the request (`ECONNREFUSED`).

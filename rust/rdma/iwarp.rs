@@ -154,10 +154,12 @@ unsafe fn device_and_id<'a, D: Driver>(raw: *mut sys::iw_cm_id) -> (&'a Arc<D>, 
 ///
 /// `raw` is the argument of the `iw_connect` or `iw_accept` of `device` that is running.
 unsafe fn check_owner<D: Driver>(device: &D, raw: *mut sys::iw_cm_id, qpn: u32) -> Result {
-    let handle = D::Qp::find(device, qpn).ok_or(EINVAL)?;
-    // SAFETY: The cm_id is live during the operation, and the QP during `try_access_with`.
-    let may_connect = |qp| unsafe { handle.0.owner.may_connect(raw, qp) };
-    if handle.0.ib_qp.try_access_with(may_connect).ok_or(EINVAL)? {
+    let owned = D::Qp::find(device, qpn).and_then(|handle| {
+        // SAFETY: The cm_id is live during the operation, and the QP during `try_access_with`.
+        let may_connect = |qp| unsafe { handle.0.owner.may_connect(raw, qp) };
+        handle.0.ib_qp.try_access_with(may_connect)
+    });
+    if owned == Some(true) {
         return Ok(());
     }
     // SAFETY: The cm_id is live, and keeps its RDMA device and so the `struct device` in that.

@@ -9,12 +9,13 @@ use crate::{
 use core::ffi::CStr;
 use iwarp::endpoint::Detail;
 
-/// The name of the status, return value or MPA fault in `detail`; a dash if there is none.
+/// The name of the status, return value, MPA fault or pool in `detail`; a dash if there is none.
 pub fn detail(detail: Detail) -> &'static CStr {
     let name = match detail {
         Detail::Status(code) => status::name(code.0),
         Detail::Retval(code) => retval::name(code),
         Detail::Malformed(fault) => Some(fault.name()),
+        Detail::Pool(pool) => Some(pool.name()),
         Detail::None | Detail::Sent(_) | Detail::Received(_) => Some(c"-"),
     };
     name.unwrap_or(c"unknown")

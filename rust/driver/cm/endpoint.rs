@@ -5,6 +5,7 @@
 //! [`step`] gives the machine an event, and [`host`] carries out what it decides. Events come from
 //! [`calls`], from [`mod@super::receive`], and from this file's timer and work item.
 
+mod blame;
 mod calls;
 mod eviction;
 mod host;
@@ -122,8 +123,7 @@ struct Bookkeeping {
     deadline: Option<Deadline>,
     cm_id: Option<Identity>,
     pending_request: Option<PendingRequest>,
-    /// The connection fails because its listener's backlog was full.
-    failed_for_backlog: bool,
+    circumstances: blame::Circumstances,
     quarantined: Option<Quarantined>,
     /// Who has connected or accepted.
     user: Option<Kuid>,

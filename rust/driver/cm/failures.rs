@@ -7,9 +7,13 @@
 
 use crate::hw::{
     ring_log::RingLog,
-    stats::Counter, //
+    stats::{
+        Counter,
+        Tally, //
+    }, //
 };
 use abstractions::{
+    net::DeviceName,
     new_lock,
     sync::SpinLockBh, //
 };
@@ -36,11 +40,14 @@ pub(crate) struct FailedConnection {
     pub(crate) time: u64,
     /// The number by which tracepoints know the endpoint.
     pub(crate) endpoint: u32,
-    pub(crate) active: bool,
+    /// The peer's initial sequence number, or `None` if this end has connected.
+    pub(crate) syn_sequence: Option<u32>,
     pub(crate) ends: FourTuple,
     pub(crate) failure: Failure,
     /// Set if the real cause was the listener's full backlog, which the state machine cannot know.
     pub(crate) backlog_full: bool,
+    /// The port that had no link, or the device that the route has chosen in place of a port.
+    pub(crate) device: Option<DeviceName>,
     pub(crate) error: Error,
     pub(crate) retries: u8,
     pub(crate) negotiation: Negotiation,
@@ -58,6 +65,18 @@ impl FailedConnection {
             _ => false,
         }
     }
+
+    /// Tells whether this is a SYN whose handshake has not ended, so that its sender may repeat it.
+    fn is_dropped_syn(&self) -> bool {
+        self.syn_sequence.is_some() && matches!(self.failure.stage, Phase::Idle | Phase::Connecting)
+    }
+
+    fn repeats(&self, earlier: &Self) -> bool {
+        self.syn_sequence == earlier.syn_sequence
+            && self.failure.cause == earlier.failure.cause
+            && self.ends.peer == earlier.ends.peer
+            && self.ends.local == earlier.ends.local
+    }
 }
 
 /// Faults and endings have separate logs, so that endings do not push faults out. `next` numbers
@@ -74,7 +93,7 @@ pub(crate) struct Failures {
     pub(crate) by_cause: [Counter; Cause::NAMES.len()],
     pub(crate) backlog_full: Counter,
     /// The number of failures that were not endings.
-    pub(crate) faults: Counter,
+    pub(crate) faults: Tally,
     #[pin]
     logs: SpinLockBh<Logs>,
 }
@@ -89,17 +108,22 @@ impl Failures {
         let failures = pin_init!(Self {
             by_cause: Default::default(),
             backlog_full: Counter::default(),
-            faults: Counter::default(),
+            faults: Tally::default(),
             logs <- new_lock!(logs, "Failures::logs"),
         });
         Arc::pin_init(failures, GFP_KERNEL)
     }
 
+    /// Counts and keeps `failed`, unless it is the retransmission of a SYN that has a record.
     pub(super) fn add(&self, failed: FailedConnection) {
+        let logs = &mut *self.logs.lock();
+        let is_repeated = |(_, record): (u64, &(u64, FailedConnection))| failed.repeats(&record.1);
+        if failed.is_dropped_syn() && logs.faults.since(0).any(is_repeated) {
+            return;
+        }
         let by_cause = self.by_cause.get(failed.failure.cause as usize);
         let by_cause = by_cause.filter(|_| !failed.backlog_full);
         by_cause.unwrap_or(&self.backlog_full).bump();
-        let logs = &mut *self.logs.lock();
         let record = (logs.next, failed);
         logs.next = logs.next.wrapping_add(1);
         if failed.is_ending() {

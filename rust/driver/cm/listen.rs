@@ -42,7 +42,10 @@ impl Cm {
         if let Some(address) = listener.ipv4_address {
             match self.serve(listener, address) {
                 Ok(_) => {}
-                Err(error) if error == ENOSPC => self.log_ipv6_only(address, "no stid is free"),
+                Err(error) if error == ENOSPC => {
+                    self.count_no_stid(&address);
+                    self.log_ipv6_only(address, "no stid is free");
+                }
                 Err(_) => self.log_ipv6_only(address, "its server for IPv4 did not start"),
             }
         }
@@ -53,6 +56,10 @@ impl Cm {
         loop {
             match self.serve(listener, listener.address) {
                 Err(error) if error == ENOSPC => self.free_a_stid(listener)?,
+                Err(error) => {
+                    self.log_refused(listener, error);
+                    return Err(error);
+                }
                 result => return result,
             }
         }
@@ -118,16 +125,37 @@ impl Cm {
         let helps = |server: &Arc<Server>| !server.is_filter || listener.address.is_ipv4();
         let mut servers = self.stids.values().filter(helps);
         let Some(server) = servers.find(|server| server.evict_guests_of(listener.user)) else {
-            log_ratelimited!(
-                dev_warn,
-                self.hw.adapter,
-                "refused a listener on {:?}: no stid is free",
-                listener.address
-            );
+            self.count_no_stid(&listener.address);
+            self.log_refused(listener, ENOSPC);
             return Err(ENOMEM);
         };
         self.log_ipv6_only(server.address, "a new listener needs its stid");
         server.await_stop()
+    }
+
+    fn count_no_stid(&self, address: &SocketAddr) {
+        let refusals = &self.hw.stats.refusals;
+        if self.hw.adapter.info().listens_by_filter(address) {
+            refusals.sftid.bump();
+        } else {
+            refusals.stid.bump();
+        }
+    }
+
+    fn log_refused(&self, listener: &Listener, error: Error) {
+        let why = if error == ENOSPC {
+            "no stid is free"
+        } else if error == EADDRINUSE {
+            "the adapter has another there, of RDMA, iSCSI or TLS"
+        } else {
+            "its server did not start"
+        };
+        log_ratelimited!(
+            dev_warn,
+            self.hw.adapter,
+            "refused a listener on {:?}: {why} ({error:?})",
+            listener.address
+        );
     }
 
     fn log_ipv6_only(&self, address: SocketAddr, why: &str) {

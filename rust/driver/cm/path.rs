@@ -4,6 +4,7 @@
 //! TCP options that follow. Nothing here sleeps, because a SYN needs its path in the softirq.
 
 use super::{
+    obstacle::Obstacle,
     Cm,
     Endpoints, //
 };
@@ -29,7 +30,10 @@ use core::net::{
     SocketAddr, //
 };
 use cxgb4::params;
-use iwarp::syn::Syn;
+use iwarp::{
+    syn::Syn,
+    Pool, //
+};
 use kernel::prelude::*;
 use rdma::iwarp::FourTuple;
 use t4::cpl::ConnectionOptions;
@@ -94,8 +98,9 @@ impl NextHop {
         tos: u8,
         priority_tos: u8,
         owner: &SocketAddr,
-    ) -> Result<Self> {
-        let namespace = anchor.domain.namespace.get().map_err(|_| EHOSTUNREACH)?;
+    ) -> Result<Self, Obstacle> {
+        let namespace = anchor.domain.namespace.get();
+        let namespace = namespace.map_err(|_| Obstacle::NoRoute)?;
         let find = |device| Route::find(&namespace, device, &ends.local, &ends.peer, tos);
         // The bound device comes second. A look-up for it would miss the host's own addresses on
         // other devices, and would take an unreachable peer to be on the link.
@@ -114,7 +119,7 @@ impl NextHop {
         route: &Route<'_>,
         priority_tos: u8,
         owner: &SocketAddr,
-    ) -> Result<Self> {
+    ) -> Result<Self, Obstacle> {
         let egress = route.device()?;
         let loops_back = egress.loops_back();
         let (physical, mtu) = if loops_back {
@@ -125,7 +130,13 @@ impl NextHop {
             (egress.physical()?, route.mtu())
         };
         // Check the port first, because looking up a neighbour creates one.
-        let port = cm.hw.adapter.port_of(&physical)?;
+        let port = match cm.hw.adapter.port_of(&physical) {
+            Err(error) if error == EHOSTUNREACH => {
+                let chosen = if loops_back { &physical } else { &egress };
+                return Err(Obstacle::ForeignRoute(chosen.name()));
+            }
+            port => port?,
+        };
         let neighbour = if loops_back {
             // cxgb4 loops frames back only for a neighbour on a loopback device, which a VRF's is
             // not. And it shares that L2T entry between all namespaces.
@@ -141,14 +152,28 @@ impl NextHop {
             share.checked_mul(port.index.into()).ok_or(ENODEV)
         };
         let rx_queue = info.rxq_ids.get(first_of(info.rxq_ids.len())?);
+        let entry = match cm.next_hops.get(&neighbour, port, priority_tos) {
+            Err(error) if error == ENOMEM => {
+                cm.hw.stats.refusals.l2t.bump();
+                return Err(Obstacle::NoRoom(Pool::L2t));
+            }
+            entry => entry?,
+        };
         Ok(Self {
-            entry: cm.next_hops.get(&neighbour, port, priority_tos)?,
+            entry,
             links: (!loops_back).then(|| [egress.id(), physical.id()]),
             port,
             rx_queue: *rx_queue.ok_or(ENODEV)?,
-            tx_queue: first_of(info.ntxq.into())?.try_into()?,
+            tx_queue: first_of(info.ntxq.into())?
+                .try_into()
+                .map_err(Error::from)?,
             mtu: mtu.try_into().unwrap_or(u16::MAX),
         })
+    }
+
+    /// Returns the index of the port whose link the connection needs. One within the host has none.
+    pub(super) fn wire_port(&self) -> Option<u8> {
+        self.links.map(|_| self.port.index)
     }
 
     pub(super) fn leaves_by(&self, link: DeviceId) -> bool {
@@ -171,7 +196,12 @@ pub(super) struct Path {
 }
 
 impl Path {
-    pub(super) fn new(cm: &Cm, anchor: &Anchor, ends: &FourTuple, tos: u8) -> Result<Self> {
+    pub(super) fn new(
+        cm: &Cm,
+        anchor: &Anchor,
+        ends: &FourTuple,
+        tos: u8,
+    ) -> Result<Self, Obstacle> {
         Ok(Self {
             hop: NextHop::find(cm, anchor, ends, tos, tos, &ends.peer)?,
             receive_window: params::RCV_WIN.get(),

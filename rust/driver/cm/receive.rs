@@ -184,7 +184,7 @@ fn dispatch(cm: &Arc<Cm>, opcode: u8, head: &[u8], len: usize) -> Delivery {
         Cpl::CloseConRpl { tid } => (tid, Event::CloseConRpl),
         // CPL_ABORT_REQ_RSS aborts the connection, unless it is negative advice.
         Cpl::AbortReqRss { tid, status, .. } if status.is_negative_advice() => {
-            return with_endpoint(cm, tid, |endpoint| endpoint.lock().count_abort_neg_adv());
+            return with_endpoint(cm, tid, |it| it.lock().note_abort_neg_adv(status));
         }
         Cpl::AbortReqRss {
             tid,

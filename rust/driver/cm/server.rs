@@ -138,7 +138,9 @@ impl Server {
         address: SocketAddr,
     ) -> Result<Arc<Self>> {
         let removal_delay = cm.delay_removal()?;
-        let server = cxgb4::Server::new(&cm.hw.adapter, &cm.clips, address)?;
+        let clip = cm.clips.claim(address.ip())?;
+        cm.enter_clip(clip.as_ref())?;
+        let server = cxgb4::Server::new(&cm.hw.adapter, clip, address)?;
         let stid = server.id();
         let is_filter = server.is_filter();
         let state = ServerState {
@@ -397,6 +399,12 @@ impl Server {
     /// `ETIMEDOUT`.
     fn quarantine(&self) -> Result {
         if let Some(resources) = &mut *self.resources.lock() {
+            let address = self.address;
+            log_ratelimited!(
+                dev_err,
+                self.cm.hw.adapter,
+                "the adapter has not answered for the listener on {address:?}"
+            );
             self.cm.hw.stats.unanswered.bump();
             resources.quarantined = Some(Quarantined::new(&self.cm.hw.stats));
         }

@@ -7,6 +7,7 @@ use crate::{
     device::Device,
     hw::stats::Stats, //
 };
+use abstractions::net::DeviceName;
 use cxgb4::Stop;
 use iwarp::{
     endpoint::Detail,
@@ -112,7 +113,7 @@ impl Health {
             out,
             " ep={} side={} local={:?} peer={:?} stage={} by={by} cause={cause} status={}",
             failed.endpoint,
-            if failed.active { "active" } else { "passive" },
+            failed.syn_sequence.map_or("active", |_| "passive"),
             failed.ends.local,
             failed.ends.peer,
             failure.stage.name(),
@@ -121,7 +122,7 @@ impl Health {
         let (code, terminate) = match failure.detail {
             Detail::Status(Status(code)) | Detail::Retval(code) => (Some(code), None),
             Detail::Sent(cause) | Detail::Received(cause) => (None, Some(cause)),
-            Detail::None | Detail::Malformed(_) => (None, None),
+            Detail::None | Detail::Malformed(_) | Detail::Pool(_) => (None, None),
         };
         print_field(out, "code", code);
         let errno = failed.error.to_errno().unsigned_abs();
@@ -133,6 +134,8 @@ impl Health {
         seq_print!(out, " retries={} errno={errno} kind={kind}", failed.retries);
         print_field(out, "offered", failed.negotiation.offered);
         print_field(out, "agreed", failed.negotiation.agreed);
+        let device = failed.device.as_ref().map_or(c"-", DeviceName::as_c_str);
+        seq_print!(out, " device={device}");
         // This field comes last, because its value contains spaces.
         print_field(out, "terminate", terminate);
         seq_print!(out, "\n");

@@ -17,7 +17,8 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
         out,
         "   Object:      Total    Current        Max       Fail\n"
     );
-    for (name, usage) in device.hw.resources.usage() {
+    for usage in device.hw.resources.usage() {
+        let name = usage.name;
         let total = usage.total;
         let current = usage.current.get();
         let max = usage.max.get();
@@ -50,7 +51,7 @@ pub(super) fn row(device: &Device, from: u64, out: &SeqFile) -> Option<u64> {
 
 pub(super) fn clear(device: &Device) {
     device.hw.stats.clear();
-    for (_, usage) in device.hw.resources.usage() {
+    for usage in device.hw.resources.usage() {
         usage.clear();
     }
 }

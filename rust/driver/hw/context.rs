@@ -46,6 +46,9 @@ impl Context {
                 reserved: 0,
             };
             udata.respond(&response)?;
+        } else {
+            let text = "a process has a libcxgb4 that is too old for the device's status page";
+            log_ratelimited!(dev_notice, hw.adapter, "{text}");
         }
         Ok(Self {
             queue_ids: hw.resources.user_queue_ids()?,

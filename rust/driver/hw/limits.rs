@@ -6,6 +6,7 @@
 
 use cxgb4::{
     params,
+    Adapter,
     Chip,
     Info, //
 };
@@ -30,6 +31,20 @@ fn queues_per_page(info: &Info) -> Option<u32> {
     // The allocator of queue ids assumes that a QP and a CQ with the same id have the same page.
     let alike = info.udb_density == info.ucq_density && info.qp == info.cq;
     (alike && queues.is_power_of_two()).then_some(queues)
+}
+
+fn log_doorbell_layout(adapter: &Adapter) {
+    let info = adapter.info();
+    log!(
+        dev_err,
+        adapter,
+        "cannot use doorbells of {} egress and {} ingress queues to {} bytes, for ids {:?} and {:?}",
+        info.udb_density,
+        info.ucq_density,
+        info.sge_host_page_size,
+        info.qp,
+        info.cq
+    );
 }
 
 /// The limits and features of one adapter.
@@ -57,7 +72,12 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    pub(crate) fn new(info: &Info) -> Result<Self> {
+    pub(crate) fn new(adapter: &Adapter) -> Result<Self> {
+        let info = adapter.info();
+        let Some(queues_per_page) = queues_per_page(info) else {
+            log_doorbell_layout(adapter);
+            return Err(EINVAL);
+        };
         let eq_status_entries: u16 =
             (info.sge_egrstatuspagesize as usize / T4_EQ_ENTRY_SIZE).try_into()?;
         let status = u32::from(eq_status_entries);
@@ -69,7 +89,7 @@ impl Limits {
             eq_status_entries,
             max_sq_wr: one_less(send_slots.checked_div(T4_SQ_NUM_SLOTS.into()))?,
             max_rq_wr: one_less(t4::queue::MAX_RQT_ENTRIES.checked_sub(status))?,
-            qid_mask: one_less(queues_per_page(info))?,
+            qid_mask: one_less(Some(queues_per_page))?,
             rings_for_users: info.chip == Chip::T4,
             write_combines_wqes: info.chip >= Chip::T5,
             has_srqs: info.srq.size != 0,

@@ -3,7 +3,7 @@
 //! The adapter's ids and memory, which the driver hands out.
 //!
 //! Each allocation is a value that goes back to its pool on drop, from any context. Running out
-//! gives `ENOMEM`, and is counted.
+//! gives `ENOMEM`, and is counted and logged.
 
 mod id;
 mod ird;
@@ -37,7 +37,9 @@ use self::{
     }, //
 };
 use super::stats::Usage;
+use core::ops;
 use cxgb4::{
+    Adapter,
     Info,
     Region, //
 };
@@ -95,13 +97,20 @@ impl Resources {
         needed.iter().all(|region| region.size != 0)
     }
 
-    pub(crate) fn new(info: &Info, queues_per_page: u32) -> Result<Self> {
+    pub(crate) fn new(adapter: &Adapter, queues_per_page: u32) -> Result<Self> {
+        let info = adapter.info();
+        let usage = |name, total| Usage::new(adapter.name(), name, total);
+        let ids = |name, ids: ops::Range<u32>| {
+            IdPool::new(ids.clone(), usage(name, ids.end)?, 1, Order::Rotating)
+        };
+
         // Only whole doorbell pages are used, and never page 0, because queue id 0 means "no
         // queue".
         let first_page = info.qp.start.div_ceil(queues_per_page).max(1);
         let end = info.qp.start.checked_add(info.qp.size).ok_or(EINVAL)?;
         let pages = first_page..end >> queues_per_page.ilog2();
-        let doorbell_pages = IdPool::new(pages, info.qp.size, queues_per_page, Order::Rotating)?;
+        let qids = usage("QID", info.qp.size)?;
+        let doorbell_pages = IdPool::new(pages, qids, queues_per_page, Order::Rotating)?;
         let reserves = info.qp.size / RESERVE_SHARE / RESERVE;
         let kernel = QueueIds::new(doorbell_pages.clone(), queues_per_page, Holder::Kernel)?;
 
@@ -114,17 +123,18 @@ impl Resources {
         };
         // An stag has 24 bits for its index.
         let stags = 1..(info.stag.size / TPT_ENTRY).min(1 << 24);
+        let tpt = usage("TPTMEM", info.stag.size)?;
 
         Ok(Self {
-            pds: IdPool::new(1..PDIDS, PDIDS, 1, Order::Rotating)?,
-            srqs: IdPool::new(0..info.srq.size, info.srq.size, 1, Order::Rotating)?,
-            stags: IdPool::new(stags, info.stag.size, TPT_ENTRY, Order::Scattered)?,
-            pbl: MemoryPool::new(info.pbl, info.pbl.size, PBL_GRANULE)?,
-            rqt: MemoryPool::new(rqt, info.rq.size, RQT_GRANULE)?,
-            onchip: MemoryPool::new(info.ocq, info.ocq.size, ONCHIP_GRANULE)?,
+            pds: ids("PDID", 1..PDIDS)?,
+            srqs: ids("SRQS", 0..info.srq.size)?,
+            stags: IdPool::new(stags, tpt, TPT_ENTRY, Order::Scattered)?,
+            pbl: MemoryPool::new(info.pbl, usage("PBLMEM", info.pbl.size)?, PBL_GRANULE)?,
+            rqt: MemoryPool::new(rqt, usage("RQTMEM", info.rq.size)?, RQT_GRANULE)?,
+            onchip: MemoryPool::new(info.ocq, usage("OCQPMEM", info.ocq.size)?, ONCHIP_GRANULE)?,
             ird: IrdPool::new(info.max_ird_adapter)?,
             kernel_queue_ids: kernel,
-            reserves: IdPool::new(0..reserves, reserves, 1, Order::Rotating)?,
+            reserves: ids("reserves", 0..reserves)?,
             doorbell_pages,
             queues_per_page,
         })
@@ -156,16 +166,16 @@ impl Resources {
         order.map_or(0, |order| (1u32 << order).saturating_sub(1))
     }
 
-    /// Returns each pool's usage, under its name in debugfs.
-    pub(crate) fn usage(&self) -> [(&'static str, &Usage); 7] {
+    /// Returns the usage of the pools that debugfs shows, in its order.
+    pub(crate) fn usage(&self) -> [&Usage; 7] {
         [
-            ("PDID", &self.pds.usage),
-            ("QID", &self.doorbell_pages.usage),
-            ("SRQS", &self.srqs.usage),
-            ("TPTMEM", &self.stags.usage),
-            ("PBLMEM", &self.pbl.usage),
-            ("RQTMEM", &self.rqt.usage),
-            ("OCQPMEM", &self.onchip.usage),
+            &self.pds.usage,
+            &self.doorbell_pages.usage,
+            &self.srqs.usage,
+            &self.stags.usage,
+            &self.pbl.usage,
+            &self.rqt.usage,
+            &self.onchip.usage,
         ]
     }
 }

@@ -180,7 +180,7 @@ impl Ring {
         id: resource::QueueId,
         size: RingSize,
     ) -> Result<(Self, RingClaim)> {
-        let Ok(range) = hw.resources.onchip.take(size.bytes.try_into()?) else {
+        let Some(range) = hw.resources.onchip.take_if_free(size.bytes.try_into()?) else {
             return Self::on_host(hw, id, size);
         };
         hw.adapter.clear_onchip_queue(range.address(), size.bytes)?;

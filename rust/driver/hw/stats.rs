@@ -5,12 +5,18 @@
 use abstractions::compat::atomic::Subtract;
 use kernel::{
     prelude::*,
+    str::CString,
     sync::{
         atomic::{
             ordering::Relaxed,
             Atomic, //
         },
         Arc, //
+    },
+    time::{
+        ClockSource,
+        Monotonic,
+        NSEC_PER_SEC, //
     }, //
 };
 
@@ -41,26 +47,72 @@ impl Counter {
     }
 }
 
-/// How much of a pool is in use.
+/// How often something has happened, and when it last did.
 #[derive(Default)]
+pub(crate) struct Tally {
+    count: Counter,
+    /// Nanoseconds of the monotonic clock.
+    latest: Counter,
+}
+
+impl Tally {
+    pub(crate) fn get(&self) -> u64 {
+        self.count.get()
+    }
+
+    pub(crate) fn bump(&self) {
+        let now = Monotonic::ktime_get().unsigned_abs();
+        self.latest.0.store(now, Relaxed);
+        self.count.bump();
+    }
+
+    /// Returns the seconds since the latest time, or `None` if the count is 0.
+    pub(crate) fn age(&self) -> Option<u64> {
+        let now = Monotonic::ktime_get().unsigned_abs();
+        let nanoseconds = now.saturating_sub(self.latest.get());
+        let seconds = nanoseconds.checked_div(NSEC_PER_SEC.unsigned_abs());
+        seconds.filter(|_| self.get() != 0)
+    }
+
+    pub(crate) fn clear(&self) {
+        self.count.clear();
+    }
+}
+
+/// How much of a pool is in use.
 pub(crate) struct Usage {
+    /// The PCI address, for the log.
+    adapter: CString,
+    /// The pool's name in debugfs.
+    pub(crate) name: &'static str,
     pub(crate) total: u64,
     pub(crate) current: Counter,
     pub(crate) max: Counter,
-    pub(crate) fail: Counter,
+    pub(crate) fail: Tally,
 }
 
 impl Usage {
-    pub(crate) fn new(total: u32) -> Self {
-        Self {
+    pub(crate) fn new(adapter: &CStr, name: &'static str, total: u32) -> Result<Self> {
+        Ok(Self {
+            adapter: adapter.try_into()?,
+            name,
             total: total.into(),
-            ..Self::default()
-        }
+            current: Counter::default(),
+            max: Counter::default(),
+            fail: Tally::default(),
+        })
     }
 
-    /// Counts a failure, and returns the error for it.
+    /// Counts and logs a refusal, and returns the error for it.
+    #[cold]
     pub(crate) fn refuse(&self) -> Error {
+        let adapter = &*self.adapter;
+        let name = self.name;
         self.fail.bump();
+        abstractions::ratelimited!(
+            pr_warn,
+            "{adapter}: refused a request: the pool {name} has no room\n"
+        );
         ENOMEM
     }
 
@@ -88,6 +140,34 @@ impl Usage {
     }
 }
 
+/// The refusals of the pools that have no [`Usage`]: the room for incoming reads, and the tables
+/// that cxgb4 or the adapter keeps.
+#[derive(Default)]
+pub(crate) struct Refusals {
+    pub(crate) ird: Tally,
+    pub(crate) atid: Tally,
+    pub(crate) tid: Tally,
+    pub(crate) stid: Tally,
+    pub(crate) sftid: Tally,
+    pub(crate) clip: Tally,
+    pub(crate) l2t: Tally,
+}
+
+impl Refusals {
+    pub(crate) fn all(&self) -> [&Tally; 7] {
+        let Self {
+            ird,
+            atid,
+            tid,
+            stid,
+            sftid,
+            clip,
+            l2t,
+        } = self;
+        [ird, atid, tid, stid, sftid, clip, l2t]
+    }
+}
+
 macro_rules! stats {
     ($($(#[$doc:meta])* $event:ident,)*) => {
         /// A device's counts of events, and of the objects that wait for a faulty adapter.
@@ -98,12 +178,14 @@ macro_rules! stats {
             pub(crate) quarantined: Counter,
             /// QPs whose stop is overdue now, and whose buffers are therefore not yet flushed.
             pub(crate) unstopped: Counter,
+            pub(crate) refusals: Refusals,
         }
 
         impl Stats {
             /// Sets every count of events to 0.
             pub(crate) fn clear(&self) {
                 $(self.$event.clear();)*
+                self.refusals.all().into_iter().for_each(Tally::clear);
             }
         }
     };

@@ -2,7 +2,11 @@
 
 //! The device's `hw_counters`, which anyone can read. Reading runs in a task, and uses the mailbox.
 
-use crate::device::Device;
+use crate::{
+    device::Device,
+    hw::Hw, //
+};
+use cxgb4::Occupancy;
 use iwarp::endpoint::Cause;
 use kernel::{
     prelude::*,
@@ -28,6 +32,8 @@ type DriverCounter = (&'static CStr, fn(&Device) -> u64);
 const DRIVER_COUNTERS: [DriverCounter; 12] = [
     (c"failBacklogFull", |d| d.cm.failures.backlog_full.get()),
     (c"faults", |d| d.cm.failures.faults.get()),
+    (c"faultAge", |d| d.cm.failures.faults.age().unwrap_or(0)),
+    (c"refusalAge", |d| refusal_age(&d.hw).unwrap_or(0)),
     (c"stray", |d| d.hw.stats.stray.get()),
     (c"unanswered", |d| d.hw.stats.unanswered.get()),
     (c"quarantined", |d| d.hw.stats.quarantined.get()),
@@ -40,15 +46,11 @@ const DRIVER_COUNTERS: [DriverCounter; 12] = [
         d.hw.stats.pas_ofld_conn_fails.get()
     }),
     (c"negAdvRcvd", |d| d.hw.stats.neg_adv.get()),
-    (c"irdTotal", |d| d.hw.adapter.info().max_ird_adapter.into()),
-    (c"irdCurrent", |d| {
-        let total = d.hw.adapter.info().max_ird_adapter;
-        total.abs_diff(d.hw.resources.ird.available()).into()
-    }),
 ];
 
-/// The counters of each pool, in the order of the rows of debugfs's `stats`.
-const POOLS: [[&CStr; 3]; 7] = [
+/// The counters of each pool: first the rows of debugfs's `stats`, and then those of
+/// [`other_pools`].
+const POOLS: [[&CStr; 3]; 14] = [
     [c"pdidTotal", c"pdidCurrent", c"pdidFail"],
     [c"qidTotal", c"qidCurrent", c"qidFail"],
     [c"srqsTotal", c"srqsCurrent", c"srqsFail"],
@@ -56,8 +58,16 @@ const POOLS: [[&CStr; 3]; 7] = [
     [c"pblmemTotal", c"pblmemCurrent", c"pblmemFail"],
     [c"rqtmemTotal", c"rqtmemCurrent", c"rqtmemFail"],
     [c"ocqpmemTotal", c"ocqpmemCurrent", c"ocqpmemFail"],
+    [c"irdTotal", c"irdCurrent", c"irdFail"],
+    [c"atidTotal", c"atidCurrent", c"atidFail"],
+    [c"tidTotal", c"tidCurrent", c"tidFail"],
+    [c"stidTotal", c"stidCurrent", c"stidFail"],
+    [c"sftidTotal", c"sftidCurrent", c"sftidFail"],
+    [c"clipTotal", c"clipCurrent", c"clipFail"],
+    [c"l2tTotal", c"l2tCurrent", c"l2tFail"],
 ];
 
+/// `rdma statistic` gets all counters in one netlink message, which has room for about 90.
 const COUNT: usize = TCP.len() + Cause::NAMES.len() + DRIVER_COUNTERS.len() + 3 * POOLS.len();
 
 /// All names in order: the adapter's TCP counters, the failed connections by cause, the driver's
@@ -80,6 +90,41 @@ pub(super) const NAMES: [Counter; COUNT] = {
     all
 };
 
+/// Returns the seconds since a pool last refused something, or `None` if none has.
+fn refusal_age(hw: &Hw) -> Option<u64> {
+    // A queue that finds no room on the chip is not refused, but put in the host's memory.
+    let [pools @ .., _on_chip] = hw.resources.usage();
+    let tallies = pools.map(|usage| &usage.fail).into_iter();
+    let tallies = Iterator::chain(tallies, hw.stats.refusals.all());
+    tallies.filter_map(|tally| tally.age()).min()
+}
+
+/// Returns the figures of the pools that have no row in `stats`.
+fn other_pools(device: &Device) -> Result<[[u64; 3]; 7]> {
+    let hw = &*device.hw;
+    let tables = hw.adapter.tables()?;
+    let max_ird = hw.adapter.info().max_ird_adapter;
+    let ird = Occupancy {
+        total: max_ird,
+        used: max_ird.abs_diff(hw.resources.ird.available()),
+    };
+    let l2t = Occupancy {
+        total: tables.l2t_total,
+        used: device.cm.next_hops.used().try_into()?,
+    };
+    let refusals = &hw.stats.refusals;
+    let pools = [
+        (ird, &refusals.ird),
+        (tables.atids, &refusals.atid),
+        (tables.tids, &refusals.tid),
+        (tables.stids, &refusals.stid),
+        (tables.sftids, &refusals.sftid),
+        (tables.clip, &refusals.clip),
+        (l2t, &refusals.l2t),
+    ];
+    Ok(pools.map(|(pool, refused)| [pool.total.into(), pool.used.into(), refused.get()]))
+}
+
 /// Fills `values` in the order of [`NAMES`].
 pub(super) fn read(device: &Device, values: &mut [u64]) -> Result {
     // cxgb4 busy-waits for the firmware's mailbox to read the TCP counters, and so does a port that
@@ -93,14 +138,12 @@ pub(super) fn read(device: &Device, values: &mut [u64]) -> Result {
     let tcp =
         [tcp.v4, tcp.v6].map(|tcp| [tcp.in_segs, tcp.out_segs, tcp.retrans_segs, tcp.out_rsts]);
     let pools = device.hw.resources.usage();
-    let pools = pools.map(|(_, usage)| [usage.total, usage.current.get(), usage.fail.get()]);
+    let pools = pools.map(|usage| [usage.total, usage.current.get(), usage.fail.get()]);
+    let pools = Iterator::chain(pools.into_iter(), other_pools(device)?);
     let causes = device.cm.failures.by_cause.iter().map(|count| count.get());
     let of_driver = DRIVER_COUNTERS.iter().map(|(_, read)| read(device));
     let first = Iterator::chain(tcp.into_iter().flatten(), causes);
-    let all = Iterator::chain(
-        first,
-        Iterator::chain(of_driver, pools.into_iter().flatten()),
-    );
+    let all = Iterator::chain(first, Iterator::chain(of_driver, pools.flatten()));
     for (value, read) in values.iter_mut().zip(all) {
         *value = read;
     }

@@ -96,7 +96,8 @@ impl Binding {
             return Err(ECONNABORTED);
         }
         let nrqe = inner.rq.outstanding().try_into()?;
-        inner.ird = Some(qp.hw.resources.ird.take(depths.ird.into())?);
+        let ird = qp.hw.resources.ird.take(depths.ird.into());
+        inner.ird = Some(ird.inspect_err(|_| qp.hw.stats.refusals.ird.bump())?);
         inner.depths = depths;
         qp.step(&mut inner, QpMachine::move_to_rts);
         qp.stopped.reset();

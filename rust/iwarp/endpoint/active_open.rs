@@ -198,7 +198,7 @@ impl<R: Resources, H: Host<R>> Transition<'_, R, H> {
     /// has given up. After negative advice it goes on sending the SYN.
     fn ends_open(&mut self, status: Status, tid: u32) -> bool {
         if status.is_negative_advice() {
-            self.host.report(Diagnostic::ConnectNegativeAdvice);
+            self.host.report(Diagnostic::ConnectNegativeAdvice(status));
             return false;
         }
         if status.leaves_tid() {

@@ -21,7 +21,8 @@ use crate::{
         FW_EADDRINUSE,
         FW_ENOMEM, //
     },
-    Error, //
+    Error,
+    Pool, //
 };
 use core::ffi::CStr;
 
@@ -56,17 +57,25 @@ pub enum Cause {
     AdapterError,
     /// The adapter or its firmware did not answer in time.
     NoAnswer,
-    /// The host ran out of something, or a consumer asked for too much.
+    /// The host ran out of memory, or of neighbour entries.
     HostError,
     /// The adapter, the driver or the VLAN went away.
     Removed,
     /// The listener was at its limit, and this was its oldest connection without an MPA request.
     Displaced,
+    /// No route to the peer leaves by a port of the adapter.
+    NoRoute,
+    /// One of the adapter's pools is used up.
+    NoRoom,
+    /// Our consumer accepted with more than is allowed, or with a QP that cannot be connected.
+    BadRequest,
+    /// The connection ended while its port had no link. Only the driver can tell that.
+    LinkDown,
 }
 
 impl Cause {
     /// The name of each cause, and that of its counter.
-    pub const NAMES: [(&'static CStr, &'static CStr); 17] = [
+    pub const NAMES: [(&'static CStr, &'static CStr); 21] = [
         (c"tcam_full", c"failTcamFull"),
         (c"retries_spent", c"failRetriesSpent"),
         (c"refused", c"failRefused"),
@@ -84,6 +93,10 @@ impl Cause {
         (c"host_error", c"failHostError"),
         (c"removed", c"failRemoved"),
         (c"displaced", c"failDisplaced"),
+        (c"no_route", c"failNoRoute"),
+        (c"no_room", c"failNoRoom"),
+        (c"bad_request", c"failBadRequest"),
+        (c"link_down", c"failLinkDown"),
     ];
 
     /// The cause as one word.
@@ -131,6 +144,8 @@ pub enum Detail {
     Retval(u8),
     /// What was wrong with the peer's frame.
     Malformed(Malformed),
+    /// The pool that had no room.
+    Pool(Pool),
     /// The Terminate that we sent.
     Sent(Terminate),
     /// The Terminate that the peer sent.
@@ -225,10 +240,14 @@ impl Trigger {
             (_, Detail::Sent(_), Error::NoMemory) => (Cause::MpaTerms, Party::Driver, found),
             (_, Detail::Sent(_), _) => (Cause::Terminated, Party::Driver, found),
             (_, Detail::Received(_), _) => (Cause::Terminated, Party::Peer, found),
+            // These also end a retry, for which the event has only been the occasion.
+            (.., Error::NoRoute) => (Cause::NoRoute, Party::Driver, found),
+            (.., Error::NoRoom(pool)) => (Cause::NoRoom, Party::Driver, Detail::Pool(pool)),
             (Self::Known(cause, by, detail), ..) => (cause, by, detail),
             (Self::Other, _, Error::Refused) => (Cause::Rejected, Party::Peer, found),
             (Self::Other, _, Error::Protocol) => (Cause::MpaInvalid, Party::Driver, found),
             (Self::Other, _, Error::Aborted) => (Cause::Aborted, Party::Consumer, found),
+            (Self::Other, _, Error::Invalid) => (Cause::BadRequest, Party::Consumer, found),
             (Self::Other, ..) => (Cause::HostError, Party::Driver, found),
         };
         Failure {

@@ -176,13 +176,15 @@ pub trait IwCm<R: Resources> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Diagnostic {
     /// The adapter warns that the SYN is going unanswered.
-    ConnectNegativeAdvice,
+    ConnectNegativeAdvice(Status),
     /// The hardware has refused an active open. A retry may follow.
     ActOpenRefused(Status),
     /// The firmware has refused an active open with this return value, and no retry follows.
     ActiveOfldConnFailed(u8),
     /// The firmware has refused a passive open with this return value.
     PassiveOfldConnFailed(u8),
+    /// The peer has reset our MPA request, so the open is made again with revision 1.
+    RetryWithRevision1,
     /// The adapter has missed the deadline of an answer that it owed in this phase.
     Unanswered(Phase),
 }

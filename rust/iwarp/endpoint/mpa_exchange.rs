@@ -8,6 +8,7 @@ use super::{
     event::Event,
     failure::Detail,
     host::{
+        Diagnostic,
         Host,
         Resources, //
     },
@@ -91,6 +92,7 @@ impl<R: Resources, H: Host<R>> Transition<'_, R, H> {
                 // A peer that knows only revision 1 resets the connection on seeing a later one.
                 if status == Status::CONN_RESET && self.common.policy.is_enhanced() {
                     self.common.policy.revision = 1;
+                    self.host.report(Diagnostic::RetryWithRevision1);
                     return self.reconnect(state.initiator);
                 }
                 self.fail_initiator(state.initiator, Error::Reset);

@@ -20,6 +20,22 @@ groups:
         annotations:
           summary: '{{ $labels.adapter }} does not stop QPs; unbind cxgb4 from it and bind it again, or reboot'
 
+      - alert: IwCxgb4NoLink
+        expr: max without (port, interface) (iw_cxgb4_port_link) == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.adapter }} has no port with a link'
+
+      - alert: IwCxgb4PortWithoutLink
+        expr: iw_cxgb4_port_link == 0 and iw_cxgb4_port_enabled == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.interface }} of {{ $labels.adapter }} is up, but has no link'
+
       - alert: IwCxgb4FellBackToC
         expr: iw_cxgb4_fallback == 1
         for: 5m
@@ -51,6 +67,13 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.adapter }} has nearly used up its pool {{ $labels.pool }}'
+
+      - alert: IwCxgb4Refusing
+        expr: increase(iw_cxgb4_pool_refusals_total{pool!="ocqpmem"}[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.adapter }} refuses requests, for lack of room in its pool {{ $labels.pool }}'
 
       - alert: IwCxgb4ConnectionsFailing
         expr: increase(iw_cxgb4_faults_total[5m]) > 10

@@ -3,12 +3,13 @@
 //! A verdict in one line, as monitoring plugins give it.
 
 use crate::{
+    cli::Marks,
     fallback,
     names::HEALTH,
-    report::{Report, Stats, Status},
+    report::{Link, Report, Stats, Status},
 };
 use anyhow::Result;
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 /// Running out of this pool is harmless: the send queue is put in the host's memory instead.
 const MAY_FILL: &str = "OCQPMEM";
@@ -24,7 +25,35 @@ enum Level {
 
 type Finding = (Level, String);
 
-fn warnings(stats: &Stats, full: u8) -> Vec<String> {
+fn is_recent(age: Option<Duration>, marks: Marks) -> bool {
+    age.is_some_and(|age| age < Duration::from_secs(marks.recent))
+}
+
+/// The driver knows when the latest refusal was, but counts those of each pool since its start.
+fn refusals(stats: &Stats, marks: Marks) -> Option<String> {
+    let pools = (stats.pools.iter()).filter(|pool| pool.fail > 0 && pool.name != MAY_FILL);
+    let counts: Vec<_> = pools.map(|it| format!("{} {}", it.name, it.fail)).collect();
+    (!counts.is_empty() && is_recent(stats.refusal_age, marks)).then(|| {
+        format!(
+            "has refused requests for lack of room in the last {} s (so far: {})",
+            marks.recent,
+            counts.join(", ")
+        )
+    })
+}
+
+/// A port that the administrator has left down is no fault, unless all are.
+fn links(links: &[Link]) -> Option<Finding> {
+    if !links.is_empty() && links.iter().all(|link| !link.up) {
+        return Some((Level::Critical, "has no port with a link".into()));
+    }
+    let lost = (links.iter()).filter(|link| link.enabled == Some(true) && !link.up);
+    let names: Vec<_> = lost.map(ToString::to_string).collect();
+    let text = format!("has no link on {}", names.join(", "));
+    (!names.is_empty()).then_some((Level::Warning, text))
+}
+
+fn warnings(stats: &Stats, marks: Marks) -> Vec<String> {
     let mut found = Vec::new();
     for (name, words) in [
         ("QUARANTINED", "quarantined objects"),
@@ -35,9 +64,10 @@ fn warnings(stats: &Stats, full: u8) -> Vec<String> {
     }
     for (name, used, total) in stats.usage().filter(|&(name, ..)| name != MAY_FILL) {
         let percent = (u128::from(used) * 100).checked_div(total.into());
-        let percent = percent.filter(|&percent| percent >= full.into());
+        let percent = percent.filter(|&percent| percent >= marks.full.into());
         found.extend(percent.map(|percent| format!("has used {percent}% of its pool {name}")));
     }
+    found.extend(refusals(stats, marks));
     found
 }
 
@@ -69,7 +99,7 @@ fn name(report: &Report) -> String {
     }
 }
 
-fn findings(report: &Report, full: u8) -> Vec<Finding> {
+fn findings(report: &Report, marks: Marks) -> Vec<Finding> {
     let name = name(report);
     let mut found = Vec::new();
     if let Some(status @ (Status::Dead { .. } | Status::Missing)) = &report.status {
@@ -82,14 +112,24 @@ fn findings(report: &Report, full: u8) -> Vec<Finding> {
         );
     } else if let Some(stats) = &report.stats {
         found.extend(unstopped(stats).map(|text| (Level::Critical, format!("{name} {text}"))));
-        let warnings = warnings(stats, full).into_iter();
+        let warnings = warnings(stats, marks).into_iter();
         found.extend(warnings.map(|text| (Level::Warning, format!("{name} {text}"))));
     }
+    found.extend(links(&report.links).map(|(level, text)| (level, format!("{name} {text}"))));
     found.extend(report.problems().next().map(|text| (Level::Unknown, text)));
     if found.is_empty() {
         let health = (report.stats.as_ref()).and_then(|stats| stats.figure("UNANSWERED"));
         let words = health.map_or("is up, with no figures of health", |_| "is healthy");
         found.push((Level::Ok, format!("{name} {words}")));
+    }
+    // Any peer can cause a fault, so one raises no alarm. But it must not go unsaid.
+    let has_faults = |stats: &&Stats| stats.figure("FAULTS").is_some_and(|count| count > 0);
+    let fault_age = (report.stats.as_ref().filter(has_faults)).and_then(|stats| stats.fault_age);
+    if is_recent(fault_age, marks) {
+        let seconds = marks.recent;
+        let text =
+            format!("connections have failed in the last {seconds} s: see 'c4iwstat failures'");
+        found.push((Level::Ok, text));
     }
     found
 }
@@ -149,11 +189,11 @@ pub fn unknown(reason: String) -> ExitCode {
     conclude(vec![(Level::Unknown, reason)], &[])
 }
 
-/// Prints the line. A pool is nearly full from `full` percent on.
-pub fn judge(reports: Result<Vec<Report>>, full: u8) -> ExitCode {
+/// Prints the line.
+pub fn judge(reports: Result<Vec<Report>>, marks: Marks) -> ExitCode {
     match reports {
         Ok(reports) => {
-            let of_adapters = reports.iter().flat_map(|one| findings(one, full));
+            let of_adapters = reports.iter().flat_map(|one| findings(one, marks));
             conclude(
                 of_adapters.chain(fallback_warning(&reports)).collect(),
                 &reports.iter().flat_map(performance).collect::<Vec<_>>(),

@@ -61,10 +61,8 @@ pub enum Command {
     Health(Input),
     /// A verdict in one line, and the status 0 to 3 of a monitoring plugin
     Check {
-        /// Warn of a pool that is at least so full
-        #[arg(long, value_name = "PERCENT", default_value_t = 90)]
-        #[arg(value_parser = value_parser!(u8).range(1..=100))]
-        full: u8,
+        #[command(flatten)]
+        marks: Marks,
         #[command(flatten)]
         input: Input,
     },
@@ -76,6 +74,18 @@ pub enum Command {
     },
     /// Write an archive for a bug report
     Report(Archive),
+}
+
+/// Where `check` draws its lines.
+#[derive(Args, Clone, Copy)]
+pub struct Marks {
+    /// Warn of a pool that is at least so full
+    #[arg(long, value_name = "PERCENT", default_value_t = 90)]
+    #[arg(value_parser = value_parser!(u8).range(1..=100))]
+    pub full: u8,
+    /// Warn of a refusal, and mention a fault, for so long
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    pub recent: u64,
 }
 
 #[derive(Args)]

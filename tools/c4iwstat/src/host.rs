@@ -25,7 +25,8 @@ pub struct Port {
     pub name: String,
     /// From 0.
     pub number: Option<u32>,
-    up: bool,
+    /// Whether the administrator has brought it up.
+    pub up: bool,
 }
 
 pub struct Adapter {
@@ -176,6 +177,15 @@ impl Host {
             .collect();
         ports.sort_by_key(|port| port.number);
         ports
+    }
+
+    /// The number of each port of the adapter's RDMA device, from 1, and the file of its state.
+    pub fn port_states(&self, adapter: &Adapter) -> Vec<(u32, String)> {
+        let Some(device) = adapter.rdma_sysfs() else {
+            return Vec::new();
+        };
+        let files = (1..).map(|port| (port, format!("{device}/ports/{port}/state")));
+        files.take_while(|(_, path)| self.files.has(path)).collect()
     }
 
     /// Every adapter, whether it is in use or not.

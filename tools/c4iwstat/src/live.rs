@@ -4,6 +4,7 @@
 //! still shown.
 
 mod counters;
+mod links;
 mod owners;
 
 use crate::{
@@ -78,6 +79,11 @@ impl Reader<'_> {
         }
     }
 
+    fn links(&mut self) -> Result<()> {
+        self.report.links = links::read(self.host, self.adapter)?;
+        Ok(())
+    }
+
     fn endpoints(&mut self) -> Result<()> {
         if self.is_up() {
             self.file("eps")?;
@@ -142,6 +148,7 @@ impl Reader<'_> {
 
     fn read(&mut self, view: View) {
         self.status();
+        self.attempt(Self::links);
         match view {
             View::Overview => {
                 self.attempt(Self::endpoints);

@@ -25,6 +25,8 @@ const FALLBACK: Family = (
 );
 const UP: Family = ("up", "Whether the adapter is alive and serves RDMA.");
 const DIED: Family = ("death_timestamp_seconds", "When the adapter died, and why.");
+const PORT_LINK: Family = ("port_link", "Whether the port has a link.");
+const PORT_ENABLED: Family = ("port_enabled", "Whether the port has been brought up.");
 const ENDPOINTS: Family = ("endpoints", "Connections and listeners, by state.");
 const POOL_SIZE: Family = (
     "pool_size",
@@ -116,6 +118,15 @@ impl Samples {
             let time = humantime::parse_rfc3339(time).unwrap_or(UNIX_EPOCH);
             let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
             self.add(DIED, &[adapter, ("reason", reason)], since.as_secs());
+        }
+        for link in &report.links {
+            let port = link.port.to_string();
+            let interface = link.interface.as_deref().unwrap_or_default();
+            let labels = [adapter, ("port", &port), ("interface", interface)];
+            self.add(PORT_LINK, &labels, u8::from(link.up));
+            if let Some(enabled) = link.enabled {
+                self.add(PORT_ENABLED, &labels, u8::from(enabled));
+            }
         }
         if let Some(rows) = &report.endpoints {
             let mut counts = BTreeMap::from(STATES.map(|state| (state, 0)));

@@ -15,6 +15,9 @@ pub const POOLS: [&str; 7] = [
     "PDID", "QID", "SRQS", "TPTMEM", "PBLMEM", "RQTMEM", "OCQPMEM",
 ];
 
+/// The pools that only `hw_counters` has.
+pub const MORE_POOLS: [&str; 7] = ["IRD", "ATID", "TID", "STID", "SFTID", "CLIP", "L2T"];
+
 /// The other rows of `stats` and `health` that have one figure.
 #[rustfmt::skip]
 pub const COUNTERS: [&str; 9] = [
@@ -94,7 +97,7 @@ pub const HISTORY: &[(u32, &str)] = &[
 
 /// Each cause of failure, and what it means.
 #[rustfmt::skip]
-pub const CAUSES: [(&str, &str); 18] = [
+pub const CAUSES: [(&str, &str); 22] = [
     ("tcam_full", "the adapter's TCAM was full, and the firmware could not step in"),
     ("retries_spent", "the open was still refused after its last retry"),
     ("refused", "the peer refused the TCP connection; is anything listening on that port?"),
@@ -109,10 +112,14 @@ pub const CAUSES: [(&str, &str); 18] = [
     ("aborted", "our application gave the connection up, or never decided on it"),
     ("adapter_error", "the adapter or its firmware refused a request"),
     ("no_answer", "the adapter or its firmware did not answer in time"),
-    ("host_error", "this host ran out of something, or the application asked for too much"),
+    ("host_error", "this host ran out of memory, or of neighbour entries"),
     ("removed", "the adapter, the driver or the VLAN went away"),
     ("displaced", "the peer had sent no MPA request, and its full listener made room for another"),
     ("backlog_full", "the listener had too many connections waiting; raise its backlog"),
+    ("no_route", "no route to the peer leaves by a port of this adapter; see 'ip route get'"),
+    ("no_room", "the adapter's pool that the status names was used up; see 'c4iwstat stats'"),
+    ("bad_request", "our application accepted with too much, or with a QP that has been connected"),
+    ("link_down", "the connection ended while its port had no link; check the cable and the switch"),
 ];
 
 /// A state that is newer than this program keeps its number.

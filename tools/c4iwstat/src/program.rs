@@ -149,7 +149,7 @@ pub fn run() -> ExitCode {
         Err(error) => error.exit(),
     };
     let outcome = match (&options.command, options.watch) {
-        (Some(Command::Check { full, .. }), _) => return check::judge(sample(&options), *full),
+        (Some(Command::Check { marks, .. }), _) => return check::judge(sample(&options), *marks),
         (Some(Command::Metrics { output }), _) => export(&options, output.as_deref()),
         (Some(Command::Report(archive)), _) => {
             archive::write(&this_host(&options), options.device.as_deref(), archive)

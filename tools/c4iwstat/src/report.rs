@@ -9,6 +9,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     net::{IpAddr, SocketAddr},
+    time::Duration,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,6 +142,9 @@ pub struct Failure {
     pub offered: Option<String>,
     pub agreed: Option<String>,
     pub terminate: Option<String>,
+    /// The port that had no link, or the device that the route chose in place of a port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
     /// Version 0.1 of the driver does not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
@@ -186,6 +190,27 @@ impl fmt::Display for Status {
     }
 }
 
+/// The link of one of an adapter's ports.
+#[derive(Serialize)]
+pub struct Link {
+    /// From 1, as the RDMA core counts.
+    pub port: u32,
+    /// A port that is in another namespace has neither this nor `enabled`.
+    pub interface: Option<String>,
+    /// Whether the administrator has brought the port up.
+    pub enabled: Option<bool>,
+    pub up: bool,
+}
+
+impl fmt::Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.interface {
+            Some(name) => f.write_str(name),
+            None => write!(f, "port {}", self.port),
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub struct Pool {
     pub name: String,
@@ -207,6 +232,12 @@ pub struct Stats {
     /// How many connections have failed, by cause.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub causes: BTreeMap<String, u64>,
+    /// How long ago the latest fault was, and the latest refusal of a pool. They are meaningless
+    /// while there has been none, and are left out of the JSON because they change by themselves.
+    #[serde(skip)]
+    pub fault_age: Option<Duration>,
+    #[serde(skip)]
+    pub refusal_age: Option<Duration>,
 }
 
 impl Stats {
@@ -214,9 +245,11 @@ impl Stats {
         self.counters.get(name).or(self.levels.get(name)).copied()
     }
 
-    /// The name, use and size of each pool, and of the room for incoming reads.
+    /// The name, use and size of each pool. Version 0.1 of the driver has no pool for the room for
+    /// incoming reads, but has its figures.
     pub fn usage(&self) -> impl Iterator<Item = (&str, u64, u64)> {
         let reads = self.figure("TOTAL_IRD").zip(self.figure("AVAILABLE_IRD"));
+        let reads = reads.filter(|_| self.pools.iter().all(|pool| pool.name != "IRD"));
         let pools = self.pools.iter();
         let pools = pools.map(|pool| (pool.name.as_str(), pool.current, pool.total));
         pools.chain(reads.map(|(total, free)| ("IRD", total.saturating_sub(free), total)))
@@ -278,6 +311,8 @@ pub struct Report {
     pub rdma_device: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]

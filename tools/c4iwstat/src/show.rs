@@ -11,7 +11,7 @@ mod table;
 use crate::{
     fallback,
     names::HEALTH,
-    report::{Rates, Report, Status, View},
+    report::{Link, Rates, Report, Status, View},
 };
 use std::collections::BTreeMap;
 
@@ -58,6 +58,12 @@ fn status(status: &Status, view: View) -> Option<String> {
     Some(format!("The adapter {status}.\n{advice}"))
 }
 
+fn without_link(links: &[Link]) -> Option<String> {
+    let down = links.iter().filter(|link| !link.up);
+    let names: Vec<_> = down.map(ToString::to_string).collect();
+    (!names.is_empty()).then(|| format!("There is no link on {}.\n", names.join(", ")))
+}
+
 fn health(figures: &BTreeMap<&str, u64>) -> String {
     let row = |(name, meaning): &(&str, &str)| {
         let value = figures.get(name)?.to_string();
@@ -73,6 +79,7 @@ fn report(report: &Report, view: View) -> Vec<String> {
         heading(report),
         (report.fallback.as_ref()).map(|why| format!("The host {}.\n", fallback::predicate(why))),
         (report.status.as_ref()).and_then(|state| status(state, view)),
+        without_link(&report.links).filter(|_| matches!(view, View::Overview | View::Health)),
         (report.endpoints.as_ref()).map(|rows| endpoints::show(rows, report)),
         report.endpoints.as_deref().and_then(sharing::show),
         (report.stats.as_ref()).map(|rows| stats::show(rows, rates)),

@@ -33,6 +33,7 @@ use iwarp::{
     mpa::Terminate, //
 };
 use kernel::{
+    fmt,
     prelude::*,
     sync::{
         Arc,
@@ -42,6 +43,7 @@ use kernel::{
 use rdma::iwarp::{
     Accepting,
     Connect,
+    FourTuple,
     Parameters, //
 };
 
@@ -57,10 +59,11 @@ impl Endpoint {
             scope::set(&mut ends, link);
         }
         let live = Self::create(cm, ends, call.anchor()?, call.tos(), None, GFP_KERNEL)?;
-        if let Some(clip) = &live.clip {
-            clip.enter()?;
-        }
-        let open = ActiveOpen::new(&live.endpoint, GFP_KERNEL)?;
+        cm.enter_clip(live.clip.as_ref())?;
+        let open = ActiveOpen::new(&live.endpoint, GFP_KERNEL).map_err(|obstacle| {
+            live.endpoint.log_refused_connect(fmt!("{obstacle}"));
+            obstacle.errno()
+        })?;
         let this = Arc::clone(&live.endpoint);
 
         let mut locked = this.lock();
@@ -71,19 +74,33 @@ impl Endpoint {
             ord,
             private,
         } = *parameters;
-        // This only logs. The machine refuses such depths, but has no log.
-        cm.hw.exceeds_depth(ird, ord);
-        inner
-            .machine
-            .prepare_connect(ird, ord, private)
-            .map_err(errno)?;
-        let qp = Binding::new(&cm.qps, qpn, this.clone())?;
+        if let Err(error) = inner.machine.prepare_connect(ird, ord, private) {
+            if !cm.hw.exceeds_depth(ird, ord) {
+                let len = private.len();
+                this.log_refused_connect(fmt!("{len} bytes of private data are too many"));
+            }
+            return Err(errno(error));
+        }
+        let qp = Binding::new(&cm.qps, qpn, this.clone()).inspect_err(|_| {
+            this.log_refused_connect(fmt!("QP {qpn} is connected, or has been"));
+        })?;
         inner.books.live = Some(live);
         inner.books.cm_id = Some(call.identity());
         inner.books.user = Some(kernel::current!().uid());
         let id = call.commit();
         let _ = locked.try_handle(Event::Connect { open, id, qp });
         Ok(())
+    }
+
+    /// Logs why a connect fails at once. It leaves no record in `failures`.
+    #[cold]
+    fn log_refused_connect(&self, why: fmt::Arguments<'_>) {
+        let FourTuple { local, peer } = self.ends;
+        log_ratelimited!(
+            dev_notice,
+            self.cm.hw.adapter,
+            "refused to connect {local:?} to {peer:?}: {why}"
+        );
     }
 
     pub(crate) fn accept(self: &Arc<Self>, id: Accepting, parameters: &Parameters<'_>) {
@@ -94,6 +111,7 @@ impl Endpoint {
             private,
         } = *parameters;
         let mut locked = self.lock();
+        // This only logs. The machine refuses such depths, but has no log.
         self.cm.hw.exceeds_depth(ird, ord);
         let qp = Binding::new(&self.cm.qps, qpn, self.clone()).map_err(machine_error);
         let books = &mut locked.inner.books;
@@ -115,7 +133,7 @@ impl Endpoint {
         let by_iw_cm = private.is_empty() && kernel::current!().mm().is_none();
         let books = &mut locked.inner.books;
         let request = books.pending_request.as_ref();
-        books.failed_for_backlog =
+        books.circumstances.backlog_full =
             by_iw_cm && request.is_some_and(|request| request.backlog_was_full);
         if locked.try_handle(Event::Reject(private)) == Outcome::Stray {
             return Err(ECONNRESET);

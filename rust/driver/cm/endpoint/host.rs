@@ -36,9 +36,13 @@ use iwarp::{
     },
     mpa::Depths,
     qp::ConnectionEvent,
-    status::Status, //
+    status::Status,
+    Pool, //
 };
-use kernel::sync::Arc;
+use kernel::{
+    error::code::ENOMEM,
+    sync::Arc, //
+};
 use rdma::iwarp::FourTuple;
 use t4::{
     fw_wr::RiInit,
@@ -56,7 +60,13 @@ pub(super) struct DriverHost<'a> {
 impl BoundQp<KernelResources> for DriverHost<'_> {
     #[inline(never)]
     fn move_qp_to_rts(&mut self, qp: &Binding, depths: Depths) -> iwarp::Result<RiInit> {
-        qp.move_to_rts(depths).map_err(machine_error)
+        qp.move_to_rts(depths).map_err(|error| {
+            if error == ENOMEM {
+                iwarp::Error::NoRoom(Pool::Ird)
+            } else {
+                machine_error(error)
+            }
+        })
     }
 
     fn notify_qp(&mut self, qp: &Binding, event: ConnectionEvent) {
@@ -96,7 +106,8 @@ impl Supervisor for DriverHost<'_> {
         let stats = &self.hw.stats;
         let peer = self.endpoint.ends.peer;
         match diagnostic {
-            Diagnostic::ConnectNegativeAdvice => {
+            Diagnostic::ConnectNegativeAdvice(status) => {
+                self.books.circumstances.note_advice(status);
                 let count = &mut self.books.info.connect_neg_adv;
                 *count = count.wrapping_add(1);
                 stats.neg_adv.bump();
@@ -120,6 +131,11 @@ impl Supervisor for DriverHost<'_> {
                     "the firmware refused a connection from {peer:?}: return value {retval}"
                 );
             }
+            Diagnostic::RetryWithRevision1 => log_ratelimited!(
+                dev_info,
+                self.hw.adapter,
+                "{peer:?} has reset our MPA request: trying again with revision 1"
+            ),
             Diagnostic::Unanswered(phase) => self.endpoint.log_unanswered(phase),
         }
     }

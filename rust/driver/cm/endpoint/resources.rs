@@ -8,6 +8,7 @@ use super::Endpoint;
 use crate::{
     cm::{
         listener::BacklogSlot,
+        obstacle::Obstacle,
         path::Path, //
     },
     qp::binding::Binding, //
@@ -17,7 +18,10 @@ use abstractions::{
     rcu::RcuArc,
     xarray::Entry, //
 };
-use iwarp::endpoint::Resources;
+use iwarp::{
+    endpoint::Resources,
+    Pool, //
+};
 use kernel::{
     alloc::Flags,
     prelude::*, //
@@ -105,7 +109,7 @@ struct Boxed {
 
 impl Boxed {
     #[inline(never)]
-    fn new(endpoint: &Endpoint, flags: Flags) -> Result<KBox<Self>> {
+    fn new(endpoint: &Endpoint, flags: Flags) -> Result<KBox<Self>, Obstacle> {
         let path = Path::new(&endpoint.cm, &endpoint.anchor, &endpoint.ends, endpoint.tos)?;
         let stream = Stream {
             snd_seq: 0,
@@ -132,10 +136,16 @@ pub(in crate::cm) struct ActiveOpen {
 }
 
 impl ActiveOpen {
-    pub(super) fn new(endpoint: &RcuArc<Endpoint>, flags: Flags) -> Result<Self> {
+    pub(super) fn new(endpoint: &RcuArc<Endpoint>, flags: Flags) -> Result<Self, Obstacle> {
         let cm = &endpoint.cm;
         let mut boxed = Boxed::new(endpoint, flags)?;
-        let id = cxgb4::Atid::new(&cm.hw.adapter)?;
+        let id = match cxgb4::Atid::new(&cm.hw.adapter) {
+            Err(error) if error == ENOMEM => {
+                cm.hw.stats.refusals.atid.bump();
+                return Err(Obstacle::NoRoom(Pool::Atid));
+            }
+            id => id?,
+        };
         let atid = id.get();
         let entry = cm
             .endpoints
@@ -185,7 +195,7 @@ impl TcpConnection {
     }
 
     /// Finds the path for a connection that a SYN has begun.
-    pub(super) fn passive(endpoint: &Endpoint, tid: Tid) -> Result<Self> {
+    pub(super) fn passive(endpoint: &Endpoint, tid: Tid) -> Result<Self, Obstacle> {
         Ok(Self::new(Boxed::new(endpoint, GFP_ATOMIC)?, tid))
     }
 

@@ -9,28 +9,19 @@ use super::{
     view::Traced,
     Locked, //
 };
-use crate::{
-    cm::{
-        errno,
-        failures::FailedConnection, //
-    },
-    hw::{
-        cookie::CookieKind,
-        stats::Quarantined, //
-    }, //
+use crate::hw::{
+    cookie::CookieKind,
+    stats::Quarantined, //
 };
 use cxgb4::trace;
-use iwarp::endpoint::{
-    Event,
-    Outcome, //
+use iwarp::{
+    endpoint::{
+        Event,
+        Outcome, //
+    },
+    status::Status, //
 };
-use kernel::{
-    prelude::*,
-    time::{
-        ClockSource,
-        RealTime, //
-    }, //
-};
+use kernel::prelude::*;
 
 impl Locked<'_> {
     /// Handles `event`, and counts it as a stray if it makes no sense in the present state.
@@ -48,11 +39,15 @@ impl Locked<'_> {
         outcome
     }
 
-    /// Counts a `CPL_ABORT_REQ_RSS` that is only negative advice.
-    pub(in crate::cm) fn count_abort_neg_adv(&mut self) {
+    /// Takes a `CPL_ABORT_REQ_RSS` that is only negative advice.
+    pub(in crate::cm) fn note_abort_neg_adv(&mut self, status: Status) {
         let count = &mut self.inner.books.info.abort_neg_adv;
         *count = count.wrapping_add(1);
         self.endpoint.cm.hw.stats.neg_adv.bump();
+        self.inner.books.circumstances.note_advice(status);
+        if self.is_closing_in_order() {
+            self.record_any_outage();
+        }
     }
 
     #[cold]
@@ -69,6 +64,7 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn step(&mut self, event: Event<'_, KernelResources>) -> Outcome {
         let had_failed = self.inner.machine.failure().is_some();
+        let was_closing = self.is_closing_in_order();
         let outcome = if trace::ep_changes_enabled() {
             self.run_machine_traced(event)
         } else {
@@ -79,6 +75,8 @@ impl Locked<'_> {
                 self.record_failure();
             }
             self.update_quarantine();
+        } else if !was_closing && self.is_closing_in_order() {
+            self.record_any_outage();
         }
         if self.inner.machine.is_released() {
             self.let_go();
@@ -117,30 +115,6 @@ impl Locked<'_> {
             id.set_cookie(cookie.into());
         }
         outcome
-    }
-
-    /// Adds the endpoint's first error to the `failures` file.
-    #[cold]
-    #[inline(never)]
-    fn record_failure(&mut self) {
-        let endpoint = self.endpoint;
-        let inner = &mut *self.inner;
-        let summary = inner.machine.summary();
-        if let (Some(error), Some(&failure)) = (summary.error, inner.machine.failure()) {
-            endpoint.cm.failures.add(FailedConnection {
-                time: RealTime::ktime_get().unsigned_abs(),
-                endpoint: endpoint.serial,
-                active: endpoint.syn.is_none(),
-                ends: endpoint.ends,
-                failure,
-                backlog_full: inner.books.failed_for_backlog,
-                error: errno(error),
-                retries: summary.retries,
-                negotiation: *inner.machine.negotiation(),
-            });
-        }
-        // A connection that has failed cannot be accepted any more.
-        inner.books.pending_request = None;
     }
 
     /// Has the endpoint count as quarantined for as long as the adapter's answer is overdue.

@@ -52,6 +52,19 @@ use t4::cpl::{
     Interface, //
 };
 
+/// Logs a SYN that is dropped before its endpoint has begun, and so gets no record in `failures`.
+#[cold]
+#[inline(never)]
+fn log_dropped(cm: &Cm, syn: &Syn, error: Error) {
+    log_ratelimited!(
+        dev_notice,
+        cm.hw.adapter,
+        "dropped a SYN from {:?} for {:?}: {error:?}",
+        syn.peer,
+        syn.local
+    );
+}
+
 /// Makes the endpoint for a SYN, if a listener hears it and has room, and there is memory.
 #[inline(never)]
 fn admit(
@@ -71,7 +84,10 @@ fn admit(
     // As with the host's TCP, the answer may leave by another device of the domain.
     let anchor = Anchor { domain, device: 0 };
     let tos = listener.tos.unwrap_or(syn.tos);
-    let live = Endpoint::create(cm, ends, anchor, tos, Some(*syn), GFP_ATOMIC).ok()?;
+    let live = Endpoint::create(cm, ends, anchor, tos, Some(*syn), GFP_ATOMIC);
+    let live = live
+        .inspect_err(|error| log_dropped(cm, syn, *error))
+        .ok()?;
     let endpoint: Arc<Endpoint> = Arc::clone(&live.endpoint);
     let slot = BacklogSlot::new(&listener, server.stid, endpoint)?;
     Some((live, slot))
@@ -109,7 +125,7 @@ fn take_offer(
     if let Some((live, slot)) = admit(cm, &server, interface, syn) {
         match Tid::claim(&live.endpoint, tid) {
             Ok(tid) => return Ok(Some((live, tid, slot))),
-            Err(error) if error == ENOMEM => {}
+            Err(error) if error == ENOMEM => log_dropped(cm, syn, error),
             // The TID is out of range, or another connection has it.
             Err(_) => return Err(Undelivered::Stray),
         }
@@ -144,8 +160,9 @@ pub(super) fn rx_pkt(cm: &Arc<Cm>, message: &cxgb4::Message<'_>) -> Delivery {
     if let Some((live, slot)) = admit(cm, &server, interface, &syn) {
         let index = live.endpoint.ofld_conn_index() as usize;
         let awaiting_tid = &cm.endpoints.awaiting_tid;
-        if let Ok(cookie) = awaiting_tid.insert(index, live.endpoint.clone(), GFP_ATOMIC) {
-            live.start_passive(Event::RxPkt { cookie, slot });
+        match awaiting_tid.insert(index, live.endpoint.clone(), GFP_ATOMIC) {
+            Ok(cookie) => live.start_passive(Event::RxPkt { cookie, slot }),
+            Err(error) => log_dropped(cm, &syn, error),
         }
     }
     Ok(())

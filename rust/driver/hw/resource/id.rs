@@ -102,16 +102,20 @@ pub(crate) struct IdPool {
 }
 
 impl IdPool {
-    /// Makes a pool of `ids`. In the statistics it has the size `total`, and each id counts as
-    /// `weight`.
-    pub(super) fn new(ids: Range<u32>, total: u32, weight: u32, order: Order) -> Result<Arc<Self>> {
+    /// Makes a pool of `ids`. Each id counts as `weight` in `usage`.
+    pub(super) fn new(
+        ids: Range<u32>,
+        usage: Usage,
+        weight: u32,
+        order: Order,
+    ) -> Result<Arc<Self>> {
         let indices = Indices::new(ids.len())?;
         let pool = pin_init!(Self {
             first: ids.start,
             capacity: ids.end.saturating_sub(ids.start),
             weight,
             order,
-            usage: Usage::new(total),
+            usage,
             indices <- new_lock!(indices, "IdPool::indices"),
         });
         Arc::pin_init(pool, GFP_KERNEL)

@@ -23,19 +23,28 @@ pub(crate) struct MemoryPool {
 
 impl MemoryPool {
     /// Creates a pool that hands out `region` in multiples of `granule`, a power of two.
-    pub(super) fn new(region: Region, total: u32, granule: u32) -> Result<Arc<Self>> {
+    pub(super) fn new(region: Region, usage: Usage, granule: u32) -> Result<Arc<Self>> {
         let order: u8 = granule.trailing_zeros().try_into()?;
         let pool = Self {
             addresses: gen_pool::GenPool::new(region.start, region.size, order)?,
             granule,
             capacity: (region.size >> order) << order,
-            usage: Usage::new(total),
+            usage,
         };
         Ok(Arc::new(pool, GFP_KERNEL)?)
     }
 
     pub(crate) fn take(self: &Arc<Self>, bytes: u32) -> Result<Range> {
         self.try_take(bytes).ok_or_else(|| self.usage.refuse())
+    }
+
+    /// Takes memory that the caller can do without. A failure is counted, but not logged.
+    pub(crate) fn take_if_free(self: &Arc<Self>, bytes: u32) -> Option<Range> {
+        let range = self.try_take(bytes);
+        if range.is_none() {
+            self.usage.fail.bump();
+        }
+        range
     }
 
     /// Takes memory, if need be some that is only waiting for `releases`. It may sleep.

@@ -151,7 +151,7 @@ fn write_any_wqe(
         }
         Operation::Write { remote, immediate } => {
             if immediate.is_some() && !qp.hw.limits.write_with_immediate {
-                return Err(EINVAL);
+                return Err(refuse(qp, "a write with immediate data"));
             }
             let sink = tagged(remote);
             with_payload!(
@@ -166,7 +166,7 @@ fn write_any_wqe(
         }
         Operation::Read { remote, invalidate } => {
             if request.buffers().len() > 1 {
-                return Err(EINVAL);
+                return Err(refuse(qp, "a read into more than one SGE"));
             }
             let sink = to_fw_sges(request.buffers()).next().unwrap_or_default();
             if invalidate {
@@ -194,8 +194,17 @@ fn write_any_wqe(
             qp.regions.invalidate(stag);
             Ok(WqeSummary::of(Opcode::LOCAL_INV))
         }
-        Operation::Other => Err(EINVAL),
+        Operation::Other => Err(refuse(qp, "a request with that opcode")),
     }
+}
+
+/// Logs that the adapter cannot do `what`, and returns the error for that.
+#[cold]
+#[inline(never)]
+fn refuse(qp: &Qp, what: &str) -> Error {
+    let qpn = qp.number();
+    log_ratelimited!(dev_notice, qp.hw.adapter, "QP {qpn} cannot post {what}");
+    EINVAL
 }
 
 /// Writes a `FW_RI_FR_NSMR_TPTE_WR` if it can, and otherwise a `FW_RI_FR_NSMR_WR`, whose PBL the

@@ -10,11 +10,17 @@ use crate::run::Input::{
 };
 use crate::scenarios::{started, CONNECT, EXISTS, FULL, NO_ROOM, RESET};
 use crate::{ACCEPT, FW_EINVAL, GREEDY_REPLY, REJECTION, REPLY, REQUEST};
-use iwarp::endpoint::Cause;
+use iwarp::endpoint::{Cause, Detail};
 use iwarp::qp::ReceiveSource::Rq;
 use iwarp::status::Status;
+use iwarp::{Error, Pool};
 
 const OFFERED: &[Input] = &[PassEstablish, RxData(REQUEST)];
+
+const NO_SUCH_QP: Input = Input::Accept {
+    qp_exists: false,
+    ird: 1,
+};
 
 /// Inputs that succeed, inputs that fail, and the stage, party and cause as they are shown.
 type Case = (&'static [Input], &'static [Input], &'static str);
@@ -128,6 +134,7 @@ fn failed_exchanges() {
             "MPA_REQ_WAIT driver displaced",
         ),
         (OFFERED, &[Reject], "MPA_REQ_RCVD consumer rejected"),
+        (OFFERED, &[NO_SUCH_QP], "MPA_REQ_RCVD consumer bad_request"),
         (OFFERED, &[Deadline], "MPA_REQ_RCVD driver aborted"),
         (OFFERED, &[RxData(b"x")], "MPA_REQ_RCVD driver mpa_invalid"),
         (
@@ -161,6 +168,30 @@ fn a_failure_after_the_firmwares_success_is_not_the_firmwares_fault() {
     run.play(&[ActEstablish, RxData(REPLY)]);
     let _ = run.apply(RiInitRpl(0), 1);
     assert_eq!(run.endpoint.failure().unwrap().cause, Cause::HostError);
+}
+
+#[test]
+fn what_stops_a_retry_is_its_cause() {
+    for (error, cause, detail) in [
+        (Error::NoRoute, Cause::NoRoute, Detail::None),
+        (
+            Error::NoRoom(Pool::Atid),
+            Cause::NoRoom,
+            Detail::Pool(Pool::Atid),
+        ),
+    ] {
+        let mut run = started(FirstEvent::Connect, Rq);
+        run.world.error = error;
+        let _ = run.apply(EXISTS, 1);
+        let failure = run.endpoint.failure().unwrap();
+        assert_eq!((failure.cause, failure.detail), (cause, detail));
+    }
+}
+
+#[test]
+fn a_pool_has_the_name_that_c4iwstat_shows() {
+    let names = [Pool::Atid, Pool::L2t, Pool::Ird].map(Pool::name);
+    assert_eq!(names, [c"ATID", c"L2T", c"IRD"]);
 }
 
 #[test]

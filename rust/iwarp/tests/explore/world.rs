@@ -35,6 +35,8 @@ pub struct World {
     pub firmware_can_open: bool,
     /// Bit n makes the n-th fallible action of this step fail.
     pub failures: u32,
+    /// What such an action fails with.
+    pub error: Error,
     pub fallible_actions: u32,
     pub transcript: Transcript,
 }
@@ -46,6 +48,7 @@ impl World {
             qp,
             firmware_can_open,
             failures: 0,
+            error: Error::Host(-12),
             fallible_actions: 0,
             transcript: Transcript::default(),
         }
@@ -106,7 +109,7 @@ impl World {
 
     fn may_fail(&mut self) -> Result {
         if self.goes_wrong() {
-            return Err(Error::Host(-12));
+            return Err(self.error);
         }
         Ok(())
     }

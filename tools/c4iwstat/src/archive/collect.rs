@@ -130,6 +130,9 @@ impl Collector<'_> {
         for port in &adapter.ports {
             self.copy_each(&format!("{sysfs}/net/{}", port.name), &PORT);
         }
+        for (_, path) in self.host.port_states(adapter) {
+            self.copy(path);
+        }
         self.describe(&format!("{pci}: the board and its ports"));
         if let Some(device) = adapter.rdma_sysfs() {
             self.copy_each(&device, &FIRMWARE);

@@ -5,12 +5,12 @@
 
 use crate::{
     host::{Adapter, Host},
-    names::{LEVELS, POOLS},
+    names::{LEVELS, MORE_POOLS, POOLS},
     report::{Pool, Stats},
 };
 use anyhow::{Context, Result};
 use heck::ToShoutySnakeCase;
-use std::{collections::BTreeMap, io::ErrorKind};
+use std::{collections::BTreeMap, io::ErrorKind, time::Duration};
 
 /// By the names that debugfs has for them: `tcamFull` is `TCAM_FULL`.
 #[derive(Default)]
@@ -63,7 +63,14 @@ impl Counters {
             return;
         }
         let stats = stats.get_or_insert_default();
-        for name in POOLS {
+        stats.fault_age = self.0.remove("FAULT_AGE").map(Duration::from_secs);
+        stats.refusal_age = self.0.remove("REFUSAL_AGE").map(Duration::from_secs);
+        if let (Some(&total), Some(&current)) = (self.0.get("IRD_TOTAL"), self.0.get("IRD_CURRENT"))
+        {
+            stats.levels.insert("TOTAL_IRD".into(), total);
+            (stats.levels).insert("AVAILABLE_IRD".into(), total.saturating_sub(current));
+        }
+        for name in POOLS.into_iter().chain(MORE_POOLS) {
             let figures = self.take(name, ["TOTAL", "CURRENT", "FAIL"]);
             let known = stats.pools.iter().any(|pool| pool.name == name);
             if known {
@@ -78,10 +85,6 @@ impl Counters {
                     fail,
                 });
             }
-        }
-        if let [Some(total), Some(current)] = self.take("IRD", ["TOTAL", "CURRENT"]) {
-            stats.levels.insert("TOTAL_IRD".into(), total);
-            (stats.levels).insert("AVAILABLE_IRD".into(), total.saturating_sub(current));
         }
         for (name, value) in self.0 {
             let entry = match name.strip_prefix("FAIL_") {

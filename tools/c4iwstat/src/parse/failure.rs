@@ -60,6 +60,7 @@ pub fn parse(line: &str) -> Result<Failure> {
         .0
         .get("kind")
         .map(|&text| Kind::from_str(text, false).map_err(|_| anyhow!("kind cannot be {text:?}")));
+    let device = fields.0.get("device").filter(|&&name| name != "-");
     Ok(Failure {
         time: time(fields.text("time")?)?,
         ep: fields.get("ep")?,
@@ -78,6 +79,7 @@ pub fn parse(line: &str) -> Result<Failure> {
         offered: fields.optional("offered")?,
         agreed: fields.optional("agreed")?,
         terminate: fields.optional("terminate")?,
+        device: device.map(ToString::to_string),
         kind: kind.transpose()?,
         host: None,
     })

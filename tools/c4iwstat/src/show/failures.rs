@@ -44,6 +44,7 @@ fn paragraph(row: &Failure) -> String {
         circumstances(row),
     ];
     let details = [
+        ("Device", &row.device),
         ("MPA offered", &row.offered),
         ("MPA agreed", &row.agreed),
         ("Terminate", &row.terminate),

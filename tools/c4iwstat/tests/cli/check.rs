@@ -84,6 +84,67 @@ fn the_on_chip_queues_may_run_out() {
 }
 
 #[test]
+fn links_are_judged_by_what_the_administrator_has_brought_up() {
+    let machine = Machine::healthy();
+    machine.port_state(1, "2: INIT");
+    expect(machine.run("check"), 0, "is healthy");
+    machine.write(&format!("{FUNCTION}/net/eth1/flags"), "0x1003\n");
+    expect(machine.run("check"), 1, "cxgb4_0 has no link on eth1 |");
+    machine.port_state(1, "1: DOWN");
+    expect(machine.run("check"), 2, "has no port with a link");
+    let text = machine.run("health").text();
+    assert!(text.contains("no link on eth0, eth1."), "{text}");
+    machine.run("report saved.tar.gz").text();
+    expect(machine.run("check saved.tar.gz"), 2, "no port with a link");
+
+    // This port is in another namespace.
+    machine.port_state(3, "4: ACTIVE");
+    expect(machine.run("check"), 1, "has no link on eth0, eth1 |");
+}
+
+#[test]
+fn the_pools_that_only_sysfs_has_are_watched_too() {
+    for pool in ["ird", "atid", "tid", "stid", "sftid", "clip", "l2t"] {
+        let machine = Machine::healthy();
+        for (column, value) in [("Total", 10), ("Current", 9), ("Fail", 0)] {
+            machine.count(&format!("{pool}{column}"), value);
+        }
+        let name = pool.to_uppercase();
+        let words = format!("cxgb4_0 has used 90% of its pool {name} |");
+        expect(machine.run("check"), 1, &words);
+        let line = machine.run("check").out;
+        assert_eq!(line.matches(&format!(" {name}'=9;")).count(), 1, "{line}");
+    }
+}
+
+#[test]
+fn a_refusal_is_a_warning_while_it_is_recent() {
+    let machine = Machine::healthy();
+    machine.remove(DRIVER);
+    machine.count("ocqpmemFail", 3);
+    machine.count("refusalAge", 299);
+    let words = "for lack of room in the last 300 s (so far: QID 7)";
+    expect(machine.run("check"), 1, words);
+    expect(machine.run("check --recent 299"), 0, "is healthy");
+    machine.count("qidFail", 0);
+    expect(machine.run("check"), 0, "is healthy");
+}
+
+#[test]
+fn a_recent_fault_is_mentioned() {
+    let machine = Machine::healthy();
+    machine.count("faultAge", 299);
+    expect(
+        machine.run("check"),
+        0,
+        "is healthy; connections have failed",
+    );
+    expect(machine.run("check --recent 299"), 0, "is healthy |");
+    machine.count("faults", 0);
+    expect(machine.run("check"), 0, "is healthy |");
+}
+
+#[test]
 fn a_dead_adapter_is_critical_whatever_the_others_are() {
     let machine = Machine::dead();
     machine.write(&format!("{DRIVER}/0000:00:01.4/stats"), STATS);

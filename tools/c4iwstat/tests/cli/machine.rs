@@ -59,6 +59,8 @@ impl Machine {
             );
             machine.write(&format!("{FUNCTION}/net/eth{port}/flags"), flags);
         }
+        machine.port_state(1, "4: ACTIVE");
+        machine.port_state(2, "1: DOWN");
         for (name, value) in COUNTERS.split(' ').filter_map(|pair| pair.split_once('=')) {
             machine.count(name, value.parse().unwrap());
             let of_port = format!("{FUNCTION}/infiniband/cxgb4_0/ports/1/hw_counters/{name}");
@@ -101,6 +103,11 @@ impl Machine {
     pub fn count(&self, name: &str, value: u64) {
         let path = format!("{FUNCTION}/infiniband/cxgb4_0/hw_counters/{name}");
         self.write(&path, &format!("{value}\n"));
+    }
+
+    pub fn port_state(&self, port: u32, state: &str) {
+        let path = format!("{FUNCTION}/infiniband/cxgb4_0/ports/{port}/state");
+        self.write(&path, &format!("{state}\n"));
     }
 
     pub fn prints(&self, program: &str, text: &str) {

@@ -34,9 +34,12 @@ fn expect(text: &str, samples: &[&str]) {
     }
 }
 
-const WITHOUT_DEBUGFS: [&str; 14] = [
+const WITHOUT_DEBUGFS: [&str; 17] = [
     "read_errors 0",
     "up{A} 1",
+    r#"port_link{A,port="1",interface="eth0"} 1"#,
+    r#"port_link{A,port="2",interface="eth1"} 0"#,
+    r#"port_enabled{A,port="2",interface="eth1"} 0"#,
     r#"info{A,device="cxgb4_0",driver="1.2.3-rust"} 1"#,
     r#"pool_size{A,pool="qid"} 1024"#,
     r#"pool_used{A,pool="qid"} 512"#,

@@ -9,6 +9,15 @@ tests:
     input_series:
       - { series: 'iw_cxgb4_up{adapter="good"}', values: 1x20 }
       - { series: 'iw_cxgb4_up{adapter="bad"}', values: 0x20 }
+      - { series: 'iw_cxgb4_port_link{adapter="good",port="1",interface="a"}', values: 1x20 }
+      - { series: 'iw_cxgb4_port_enabled{adapter="good",port="1",interface="a"}', values: 1x20 }
+      - { series: 'iw_cxgb4_port_link{adapter="good",port="2",interface="b"}', values: 0x20 }
+      - { series: 'iw_cxgb4_port_enabled{adapter="good",port="2",interface="b"}', values: 0x20 }
+      - { series: 'iw_cxgb4_port_link{adapter="bad",port="1",interface="c"}', values: 0x20 }
+      - { series: 'iw_cxgb4_port_enabled{adapter="bad",port="1",interface="c"}', values: 1x20 }
+      - { series: 'iw_cxgb4_pool_refusals_total{adapter="good",pool="qid"}', values: 0x5 3x14 }
+      - { series: 'iw_cxgb4_pool_refusals_total{adapter="good",pool="ocqpmem"}', values: 0+1x20 }
+      - { series: 'iw_cxgb4_pool_refusals_total{adapter="bad",pool="stid"}', values: 0x18 1x1 }
       - { series: 'iw_cxgb4_fallback{adapter="good"}', values: 0x17 1x2 }
       - { series: 'iw_cxgb4_fallback{adapter="bad"}', values: 1x20 }
       - { series: 'iw_cxgb4_unstopped_qps{adapter="good"}', values: 1x10 0x9 }
@@ -33,4 +42,4 @@ tests:
       - expr: count by (adapter) (count by (adapter, alertname) (ALERTS{alertstate="firing"}))
         eval_time: 20m
         exp_samples:
-          - { labels: '{adapter="bad"}', value: 9 }
+          - { labels: '{adapter="bad"}', value: 12 }

@@ -240,8 +240,7 @@ def lost_write():
     end_during_write(time_out_an_open, "192.0.2.83")
     t4ctl("forget", "l2t-write")
     cm.destroy_all()
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
 
 
 main()

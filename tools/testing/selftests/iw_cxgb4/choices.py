@@ -213,8 +213,7 @@ def cached_at_fini(kind, kept):
 
 def probe_with(tids):
     t4ctl("set", "tids", tids)
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
 
 
 @case("a SYN that finds no TID is reset, and the listener lives on")

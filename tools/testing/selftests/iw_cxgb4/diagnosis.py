@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 from lib import adapter, cm, driver, forge, kernel, network, programs
 from lib.adapter import t4ctl
-from lib.driver import State
+from lib.c4iwstat import c4iwstat
+from lib.driver import State, failures
 from lib.ktap import case, main
 from lib.util import (
     CHIP,
@@ -45,11 +46,6 @@ BURST, WINDOW = 10, 5
 type Row = dict[str, str]
 
 
-def failures() -> list[Row]:
-    rows = (line.partition(" terminate=") for line in read(driver.debugfs("failures")).splitlines())
-    return [fields(words.split()) | {"terminate": terminate} for words, _, terminate in rows]
-
-
 def clear() -> None:
     write(driver.debugfs("failures"), 0)
 
@@ -60,11 +56,6 @@ def counters() -> Counter[str]:
     pairs = list(zip(words[::2], map(int, words[1::2]), strict=True))
     check(all(name.startswith("ip") for name, _ in pairs[:TCP_COUNTERS]), f"the order of {words}")
     return Counter({name: value for name, value in pairs if name.startswith("fail")})
-
-
-def c4iwstat(*words: object) -> Any:
-    (report,) = json.loads(run("c4iwstat", "--json", *words))
-    return report
 
 
 def refused_by(hardware: str, firmware: str = "", address: str = IPV4[0]) -> cm.Id:

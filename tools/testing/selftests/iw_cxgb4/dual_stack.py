@@ -139,8 +139,7 @@ def inherited():
     user.wait_until_stopped()
     before = listeners()
     equal(len(before), 2, "rows")
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
     settles(listeners, before, "rows")
     user.finish()
 

@@ -8,8 +8,8 @@ These cases run on both drivers. Those with a peer on the wire need --siw.
 import struct
 
 from lib import adapter, driver, mpa, network, queues, verbs
-from lib.adapter import t4ctl
 from lib.ktap import case, main
+from lib.network import ACTIVE, port_attribute, pull_cable, set_link
 from lib.util import (
     OURS,
     PEER_IPV4,
@@ -19,35 +19,17 @@ from lib.util import (
     equal,
     ip,
     namespace,
-    read,
     settles,
     write,
 )
 from lib.verbs import USER, Qp, exchange, for_both, pair, same, send
 from lib.work import Event
 
-ACTIVE, DOWN = "4: ACTIVE", "1: DOWN"
 # The peer's namespace is both the gateway to this address and its owner.
 FAR_IPV4 = "198.18.99.2"
 GATEWAY_MAC, STANDBY_MAC = "02:00:00:00:00:02", "02:00:00:00:00:03"
 ARP_NOTIFY = "/proc/sys/net/ipv4/conf/peer0/arp_notify"
 SEND = 3
-
-
-def port_attribute(port, name):
-    """The RDMA core counts ports from 1."""
-    return read(f"{driver.DEVICE}/ports/{port + 1}/{name}").strip()
-
-
-def set_link(port, state):
-    """Returns once cxgb4 has taken the firmware's event."""
-    t4ctl("link", port, state)
-    settles(lambda: port_attribute(port, "state"), ACTIVE if state == "up" else DOWN, "the port")
-
-
-def pull_cable(port):
-    cleanup.callback(set_link, port, "up")
-    set_link(port, "down")
 
 
 @case("a port's state, rate and events follow its link, and the loopback needs none")

@@ -18,8 +18,7 @@ CONN_TIMEDOUT, RTX_NEG_ADVICE = 30, 35
 
 @case("the first TID and the last carry data")
 def edges():
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
     ends = pair(USER)
     equal([queues.tid(qp) for qp in ends], [FIRST_TID + TIDS - 1, FIRST_TID], "TIDs")
     exchange(*ends)

@@ -300,8 +300,7 @@ def inherited():
     tcp_listener(ANY4, nvme.PORT, SOMEBODY)
 
     log = kernel.Log()
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
     log.expect(f"listener on {ANY4}:{taken} is left out")
 
     def ports():

@@ -22,8 +22,7 @@ TIDS = 256
 
 def set_up():
     t4ctl("set", "tids", TIDS)
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
     for node in glob.glob("/dev/infiniband/*"):
         os.chmod(node, 0o666)
     queues.use_kernel_queue_ids()

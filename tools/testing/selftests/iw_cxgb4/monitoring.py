@@ -16,10 +16,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
 from lib import cm, driver, mpa, programs, verbs
 from lib.adapter import t4ctl
+from lib.c4iwstat import c4iwstat, expect_verdict, metrics
 from lib.driver import State
 from lib.ktap import Process, case, main, pause
 from lib.user_verbs import UserVerbs
@@ -30,7 +30,6 @@ from lib.util import (
     NOBODY,
     OURS,
     SIW,
-    attempt,
     check,
     cleanup,
     equal,
@@ -44,36 +43,8 @@ from lib.util import (
 )
 
 AS_NOBODY = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
-LEVELS = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
 LOCKDOWN = "/sys/kernel/security/lockdown"
 KEPT = 256
-
-
-def c4iwstat(*words: object) -> Any:
-    (report,) = json.loads(run("c4iwstat", "--json", *words))
-    return report
-
-
-def expect_verdict(level: str, words: str, user: tuple[str, ...] = ()) -> str:
-    done = attempt(*user, "c4iwstat", "check")
-    (line,) = done.stdout.splitlines()
-    check(line.startswith(f"{level}: ") and words in line, f"expected {level}, {words}: {line}")
-    equal(done.returncode, LEVELS.index(level), "the status of check")
-    return line
-
-
-def metrics(user: tuple[str, ...] = ()) -> dict[str, int]:
-    """By name and labels, without the prefix and the adapter's label."""
-    text = run(*user, "sh", "-c", "c4iwstat metrics 2>/dev/null")
-    text = text.replace(f'adapter="{driver.pci_name()}"', "").replace("{,", "{").replace("{}", "")
-    samples = (line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
-    return {name.removeprefix("iw_cxgb4_"): int(value) for name, value in samples}
-
-
-def forget() -> None:
-    """Clears the record and the counts of health."""
-    write(driver.debugfs("failures"), 0)
-    driver.clear_stats()
 
 
 def drained() -> None:
@@ -182,7 +153,7 @@ def without_root() -> None:
     equal([free], stats["AVAILABLE IRD"], "the free IRD")
     equal([figures["collisions_total"]], stats["TCAM_FULL"], "collisions")
     check(figures['failures_total{cause="tcam_full"}'] and figures["faults_total"], f"{figures}")
-    expect_verdict("OK", "is healthy", AS_NOBODY)
+    expect_verdict("WARNING", "(so far: TID 1)", AS_NOBODY)
 
     more = {name: value for name, value in metrics().items() if value != figures.get(name, 0)}
     equal(more, {'endpoints{state="fpdu_mode"}': 2, 'endpoints{state="listen"}': 1}, "for root")
@@ -191,7 +162,7 @@ def without_root() -> None:
 
 @case("clean endings are no faults, and push none out", ours=True, seconds=900)
 def endings() -> None:
-    forget()
+    driver.forget_failures()
     before, listener = c4iwstat("health")["health"], cm.listen()
     fault()
 
@@ -240,7 +211,7 @@ def expect_no_blame() -> None:
 
 @case("giving up early: applications destroy their connections", ours=True, seconds=600)
 def early_destroys() -> None:
-    forget()
+    driver.forget_failures()
     listener, chance = cm.listen(backlog=64), seeded()
     for _ in range(100):
         client = cm.connect(IPV4[0], listener.port)
@@ -259,7 +230,7 @@ def early_destroys() -> None:
 
 @case("giving up early: a process is killed before the adapter's answer", ours=True)
 def early_kill() -> None:
-    forget()
+    driver.forget_failures()
     port = cm.free_port()
     programs.serve(port, "rping", "-s", "-P", "-a", IPV4[0], "-p", port)
     t4ctl("hold", "act-establish")
@@ -278,7 +249,7 @@ def early_kill() -> None:
 
 @case("giving up early: the peer resets", when=SIW, ours=True)
 def early_resets() -> None:
-    forget()
+    driver.forget_failures()
     listener, chance = cm.listen(backlog=64), seeded()
     for _ in range(30):
         peer = mpa.start_connecting(listener.port)
@@ -291,7 +262,7 @@ def early_resets() -> None:
 
 @case("a full backlog has its own cause", ours=True)
 def full_backlog() -> None:
-    forget()
+    driver.forget_failures()
     before, listener = c4iwstat("stats")["stats"]["causes"], cm.listen(backlog=1)
     clients = [cm.resolve(IPV4[0], listener.port) for _ in range(8)]
     for client in clients:
@@ -312,7 +283,7 @@ def full_backlog() -> None:
 
 @case("check is critical during an abort that the adapter does not answer", ours=True)
 def unanswered() -> None:
-    forget()
+    driver.forget_failures()
     client, _server = cm.pair()
     driver.set_parameters(ep_timeout_secs=2)
     t4ctl("hold", "abort-rpl")
@@ -329,8 +300,7 @@ def unanswered() -> None:
 
 
 def revive() -> None:
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
     expect_verdict("OK", DEVICE)
 
 
@@ -349,7 +319,7 @@ def lost() -> None:
 
 @case("a dead adapter says when and why, and keeps its failures", ours=True)
 def dead() -> None:
-    forget()
+    driver.forget_failures()
     Process(fault).finish()
     start = time.time()
     kill_adapter()

@@ -5,11 +5,11 @@
 Station 1 has our driver. Station 2 has the C driver, or siw on the adapter's plain NIC.
 """
 
-from lib import driver, kernel, nvme
+from lib import driver, kernel, network, nvme
 from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.stations import SECONDS, STATION, meet
-from lib.util import cleanup, equal, run
+from lib.util import cleanup, equal, run, settles
 
 MEBIBYTES = 64
 NVME_COMPLETION_BYTES = 16
@@ -58,6 +58,34 @@ def across(other, target):
     if STATION == 2 and other == "siw":
         use_siw()
     (be_target if target == STATION else be_host)(f"{other}-{target}")
+
+
+def lose_cable():
+    host = nvme.Host("192.0.2.2", queues=2, keep_alive=5)
+    driver.forget_failures()
+    network.pull_cable(0)
+
+    def established():
+        rows = (row for row in driver.failures() if row["stage"] == "FPDU_MODE")
+        return [(row["cause"], row["kind"], row["device"]) for row in rows]
+
+    settles(established, [("link_down", "fault", "eth0")] * 3, "the records of the three queues")
+    network.set_link(0, "up")
+    settles(host.state, "live", "the controller", 120)
+    host.disconnect()
+
+
+@case("the queues that a pulled cable costs are recorded as faults", seconds=SECONDS)
+def pulled_cable():
+    cleanup.callback(driver.load)
+    if STATION == 2:
+        nvme.serve("192.0.2.2")
+    meet("cable-serving")
+    try:
+        if STATION == 1:
+            lose_cable()
+    finally:
+        meet("cable-back")
 
 
 main()

@@ -223,8 +223,7 @@ def flood_without_route():
 
 def resize_l2_table(entries):
     t4ctl("set", "l2t", entries)
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
 
 
 @case("10,000 SYNs that find the L2 table full leave memory flat", ours=True, seconds=600)

@@ -107,8 +107,7 @@ def cycles():
 
 def probe_with(tids: int) -> None:
     t4ctl("set", "tids", tids)
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
 
 
 @case("one connection past the TID limit is refused at once")

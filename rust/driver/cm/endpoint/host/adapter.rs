@@ -21,6 +21,7 @@ use crate::{
         },
         listener::BacklogSlot,
         machine_error,
+        obstacle::Obstacle,
         path::{
             self,
             NextHop, //
@@ -161,6 +162,20 @@ impl DriverHost<'_> {
         self.send_skb(envelope, skb)
     }
 
+    /// Converts `obstacle` for the state machine, and keeps what that has no room for.
+    #[cold]
+    fn stopped_by(&mut self, obstacle: Obstacle) -> iwarp::Error {
+        match obstacle {
+            Obstacle::NoRoute => iwarp::Error::NoRoute,
+            Obstacle::ForeignRoute(device) => {
+                self.books.circumstances.foreign_device = Some(device);
+                iwarp::Error::NoRoute
+            }
+            Obstacle::NoRoom(pool) => iwarp::Error::NoRoom(pool),
+            Obstacle::Other(error) => machine_error(error),
+        }
+    }
+
     fn cookie(&self, kind: CookieKind, id: u32) -> u64 {
         self.endpoint.cookie(kind, id).into()
     }
@@ -181,6 +196,7 @@ impl DriverHost<'_> {
         } = &**self.endpoint;
         let path = open.path();
         self.books.info.atid = open.atid();
+        self.books.circumstances.wire_port = path.hop.wire_port();
         // An ARP failure that has not been delivered yet belongs to an earlier try.
         arp_failure.store(false, Relaxed);
         let envelope =
@@ -243,7 +259,7 @@ impl Adapter<KernelResources> for DriverHost<'_> {
     #[inline(never)]
     fn new_active_open(&mut self) -> iwarp::Result<ActiveOpen> {
         let live = self.books.live.as_ref().ok_or(iwarp::Error::Io)?;
-        ActiveOpen::new(&live.endpoint, GFP_ATOMIC).map_err(machine_error)
+        ActiveOpen::new(&live.endpoint, GFP_ATOMIC).map_err(|it| self.stopped_by(it))
     }
 
     fn send_act_open_req(&mut self, open: &ActiveOpen) -> iwarp::Result {
@@ -285,6 +301,7 @@ impl Adapter<KernelResources> for DriverHost<'_> {
     #[inline(never)]
     fn complete_active_open(&mut self, open: ActiveOpen, tid: Tid) -> TcpConnection {
         let tcp = open.into_connection(tid);
+        self.books.circumstances.forget_advice();
         self.books.info.hwtid = tcp.tid();
         tcp
     }
@@ -305,8 +322,8 @@ impl Adapter<KernelResources> for DriverHost<'_> {
         let syn = syn.as_ref().ok_or(iwarp::Error::Invalid)?;
         let index = u32::try_from(entry.index()).map_err(|_| iwarp::Error::Invalid)?;
         // This hop serves only this request. The connection finds its own once it has a TID.
-        let hop =
-            NextHop::find(cm, anchor, ends, syn.tos, 0, &ends.local).map_err(machine_error)?;
+        let hop = NextHop::find(cm, anchor, ends, syn.tos, 0, &ends.local);
+        let hop = hop.map_err(|it| self.stopped_by(it))?;
         let open = fw_wr::PassiveOpen {
             syn,
             stid: slot.stid,
@@ -331,8 +348,9 @@ impl Adapter<KernelResources> for DriverHost<'_> {
         }
         let endpoint = self.endpoint;
         let hw = self.hw;
-        let tcp = TcpConnection::passive(endpoint, tid).map_err(machine_error)?;
+        let tcp = TcpConnection::passive(endpoint, tid).map_err(|it| self.stopped_by(it))?;
         let path = tcp.path();
+        self.books.circumstances.wire_port = path.hop.wire_port();
         let envelope = Envelope::control(
             c"accept",
             tcp.tid(),

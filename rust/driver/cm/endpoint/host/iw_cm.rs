@@ -45,7 +45,7 @@ impl IwCm<KernelResources> for DriverHost<'_> {
             .endpoint
             .cookie(CookieKind::Hwtid, self.books.info.hwtid);
         let offered = slot.offer(cookie, &self.endpoint.ends, &peer(depths, private));
-        self.books.failed_for_backlog = offered.backlog_was_full && offered.result.is_err();
+        self.books.circumstances.backlog_full = offered.backlog_was_full && offered.result.is_err();
         if offered.result.is_ok() {
             self.books.pending_request = Some(PendingRequest {
                 _slot: slot,

@@ -16,17 +16,24 @@ mod tests {
         resource::id::{
             IdPool,
             Order, //
-        }, //
+        },
+        stats::Usage, //
     };
     use abstractions::workqueue::{
         Reclaim,
         Workqueue, //
     };
+    use core::ops::Range;
     use cxgb4::QueueKind;
     use kernel::{
         prelude::*,
         sync::Arc, //
     };
+
+    fn id_pool(ids: Range<u32>, weight: u32) -> Result<Arc<IdPool>> {
+        let usage = Usage::new(c"test", "QID", ids.end.saturating_mul(weight))?;
+        IdPool::new(ids, usage, weight, Order::Rotating)
+    }
 
     fn take_qp(owner: &Arc<QueueIds>) -> Result<QueueId> {
         let queue = Workqueue::new(c"iw_cxgb4_test", Reclaim::NotNeeded)?;
@@ -36,7 +43,7 @@ mod tests {
     /// Two tasks that both find no room each add a page.
     #[test]
     fn a_page_that_was_added_needlessly_is_given_back() -> Result {
-        let pool = IdPool::new(0..2, 8, 4, Order::Rotating)?;
+        let pool = id_pool(0..2, 4)?;
         let owner = QueueIds::new(pool.clone(), 4, Holder::Kernel)?;
         let kept = take_qp(&owner)?;
         let kind = QueueKind::Egress;
@@ -57,7 +64,7 @@ mod tests {
     /// The pool's cursor stands just before the id that is given back.
     #[test]
     fn an_id_rests_even_if_its_turn_has_come() -> Result {
-        let pool = IdPool::new(0..4, 4, 1, Order::Rotating)?;
+        let pool = id_pool(0..4, 1)?;
         let first = pool.take()?;
         for _ in 1..4 {
             drop(pool.take()?);
@@ -79,8 +86,8 @@ mod tests {
 
     #[test]
     fn reserves_are_few_and_only_for_times_of_plenty() -> Result {
-        let pool = IdPool::new(0..32, 128, 4, Order::Rotating)?;
-        let reserves = IdPool::new(0..1, 1, 1, Order::Rotating)?;
+        let pool = id_pool(0..32, 4)?;
+        let reserves = id_pool(0..1, 1)?;
         let user = || {
             let reserves = reserves.clone();
             QueueIds::new(pool.clone(), 4, Holder::User { reserves })

@@ -246,7 +246,7 @@ fn a_refused_open_releases_its_tid_and_is_reported_even_if_it_was_given_up() {
         assert_eq!(
             run.world.transcript.diagnostics,
             [
-                Diagnostic::ConnectNegativeAdvice,
+                Diagnostic::ConnectNegativeAdvice(Status::RTX_NEG_ADVICE),
                 Diagnostic::ActOpenRefused(Status::ARP_MISS)
             ]
         );
@@ -256,7 +256,7 @@ fn a_refused_open_releases_its_tid_and_is_reported_even_if_it_was_given_up() {
 
 #[test]
 fn the_firmwares_refusals_and_the_adapters_silence_are_reported() {
-    let cases: [(FirstEvent, &[Input], Option<Diagnostic>); 5] = [
+    let cases: [(FirstEvent, &[Input], Option<Diagnostic>); 6] = [
         (
             FirstEvent::Connect,
             &[FULL, Fw6ActiveOfldConnRpl(FW_EINVAL)],
@@ -271,6 +271,11 @@ fn the_firmwares_refusals_and_the_adapters_silence_are_reported() {
             FirstEvent::RxPkt,
             &[Deadline],
             Some(Diagnostic::Unanswered(Phase::Connecting)),
+        ),
+        (
+            FirstEvent::Connect,
+            &[ActEstablish, RESET],
+            Some(Diagnostic::RetryWithRevision1),
         ),
         (FirstEvent::Connect, &[Deadline], None),
         (FirstEvent::Connect, &[ActEstablish, Deadline], None),

@@ -97,8 +97,7 @@ def _and_repair(body: Callable[[], None], repair: Callable[[], None]) -> None:
 
 def probe_again() -> None:
     """A repair that also resets the adapter."""
-    driver.probe_again()
-    driver.bring_up()
+    driver.start_afresh()
 
 
 def main() -> NoReturn:

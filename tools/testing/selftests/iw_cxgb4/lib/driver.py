@@ -155,6 +155,18 @@ def health() -> Counter[str]:
     return Counter({name.strip(): int(value) for name, value in rows})
 
 
+def failures() -> list[dict[str, str]]:
+    """The Rust driver's records of failed connections."""
+    rows = (line.partition(" terminate=") for line in read(debugfs("failures")).splitlines())
+    return [fields(words.split()) | {"terminate": terminate} for words, _, terminate in rows]
+
+
+def forget_failures() -> None:
+    """Clears those records, and the counts of stats and health."""
+    write(debugfs("failures"), 0)
+    clear_stats()
+
+
 def strays() -> int:
     """How many of the adapter's messages the Rust driver has dropped."""
     return health()["STRAY"]
@@ -234,6 +246,12 @@ def bring_up() -> None:
     wait_for(usable, "cxgb4_0")
 
 
+def start_afresh() -> None:
+    """Binds cxgb4 anew, and brings the ports up."""
+    probe_again()
+    bring_up()
+
+
 class Tracepoints:
     """The Rust driver's trace events from now on."""
 
@@ -241,8 +259,7 @@ class Tracepoints:
         write(f"{TRACEFS}/events/iw_cxgb4/enable", 1)
         self._fd = os.open(f"{TRACEFS}/trace_pipe", os.O_RDONLY | os.O_NONBLOCK)
         self._text = ""
-        self._update()
-        self._text = ""
+        self.clear()
         util.cleanup.callback(os.close, self._fd)
 
     def _update(self) -> None:
@@ -251,6 +268,10 @@ class Tracepoints:
                 self._text += data.decode()
         except BlockingIOError:
             pass
+
+    def clear(self) -> None:
+        self._update()
+        self._text = ""
 
     def all(self, event: str) -> list[dict[str, str]]:
         self._update()

@@ -176,12 +176,6 @@ def _run(item: Case, held: list[str]) -> bool:
     return passed
 
 
-def _start_afresh() -> None:
-    """Probes the adapter again, so that one case's leak does not fail the next."""
-    driver.probe_again()
-    driver.bring_up()
-
-
 def _prepare(*steps: Callable[[], None] | None) -> None:
     for step in filter(None, steps):
         if not _run_apart(Case("set-up", step, False, 180)):
@@ -224,6 +218,7 @@ def main(set_up: Callable[[], None] | None = None) -> NoReturn:
             print(f"not ok {number} {item.name}", flush=True)
             failed += 1
             if _changes(held) and util.OURS and util.IN_GUEST:
-                _prepare(_start_afresh, set_up)
+                # One case's leak must not fail the next.
+                _prepare(driver.start_afresh, set_up)
             held = _holdings()
     sys.exit(1 if failed or not chosen else 0)

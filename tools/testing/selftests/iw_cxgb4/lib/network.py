@@ -4,7 +4,7 @@
 import os
 from errno import ETIMEDOUT
 
-from . import adapter, cm
+from . import adapter, cm, driver
 from .forge import STRANGER_MAC
 from .util import (
     IPV4,
@@ -16,7 +16,9 @@ from .util import (
     namespace,
     needs_guest,
     override,
+    read,
     run,
+    settles,
     wait_for,
     write,
 )
@@ -27,6 +29,8 @@ VLAN = 5
 VLAN_IPV4 = "203.0.113.1"
 VLAN_IPV6 = "2001:db8:5::1"
 VLAN_STRANGER = "203.0.113.77"
+# The states of an RDMA port.
+ACTIVE, DOWN = "4: ACTIVE", "1: DOWN"
 
 
 def neighbour(address: str = STRANGER, device: str = "eth0") -> str:
@@ -146,6 +150,22 @@ def vrf(device: str, table: int = 10) -> str:
 def _await_link(device: str) -> None:
     wait_for(lambda: "state UP" in ip(f"link show {device}"), f"the link of {device}")
     wait_for(lambda: "fe80::" in ip(f"address show {device} -tentative"), "its IPv6 address")
+
+
+def port_attribute(port: int, name: str) -> str:
+    """The RDMA core counts ports from 1."""
+    return read(f"{driver.DEVICE}/ports/{port + 1}/{name}").strip()
+
+
+def set_link(port: int, state: str) -> None:
+    """Returns once cxgb4 has taken the firmware's event."""
+    adapter.t4ctl("link", port, state)
+    settles(lambda: port_attribute(port, "state") == DOWN, state == "down", "a port that is down")
+
+
+def pull_cable(port: int) -> None:
+    cleanup.callback(set_link, port, "up")
+    set_link(port, "down")
 
 
 def arp_gives_up_after(seconds: float, device: str = "eth0") -> None:

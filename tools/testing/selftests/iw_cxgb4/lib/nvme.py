@@ -72,13 +72,15 @@ def await_disk(pattern: str) -> str:
 class Host:
     """A controller that reconnects by itself, until the case ends."""
 
-    def __init__(self, address: str, queues: int = 2, source: str = "") -> None:
+    def __init__(
+        self, address: str, queues: int = 2, source: str = "", keep_alive: int = 60
+    ) -> None:
         run("modprobe", "nvme-rdma")
         run(
             *("nvme", "connect", "--transport=rdma", f"--traddr={address}", f"--trsvcid={PORT}"),
             *(f"--nqn={NQN}", f"--hostid={HOST_ID}", f"--nr-io-queues={queues}"),
             f"--hostnqn=nqn.2014-08.org.nvmexpress:uuid:{HOST_ID}",
-            *("--queue-size=32", "--keep-alive-tmo=60", "--reconnect-delay=1"),
+            *("--queue-size=32", f"--keep-alive-tmo={keep_alive}", "--reconnect-delay=1"),
             *[f"--host-traddr={source}"] * bool(source),
         )
         (self.controller,) = glob.glob("/sys/class/nvme/nvme*")

@@ -8,11 +8,21 @@ from .kernel_verbs import MODULE
 from .util import run, write
 
 STATE = "/sys/module/kverbs/parameters/state"
+CHIP = "/sys/module/kverbs/parameters/chip"
 UP, START_RECOVERY, DOWN, DETACH, FATAL_ERROR = range(5)
 
 
-def change_state(state: int) -> None:
+def _tell_driver(parameter: str, number: int) -> None:
     """What the driver answers is an OSError, unless it is 0."""
-    if not os.path.exists(STATE):
+    if not os.path.exists(parameter):
         run("insmod", MODULE)
-    write(STATE, f"{state} {driver.pci_name()}")
+    write(parameter, f"{number} {driver.pci_name()}")
+
+
+def change_state(state: int) -> None:
+    _tell_driver(STATE, state)
+
+
+def offer_chip(generation: int) -> None:
+    """Brings up a second adapter, of a generation that the driver does not know."""
+    _tell_driver(CHIP, generation)

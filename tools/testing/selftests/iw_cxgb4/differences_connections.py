@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 from lib import adapter, cm, driver, mpa, network, verbs
 from lib.adapter import t4ctl
-from lib.differences import completions, main, outcome, patience, returns, row
+from lib.differences import completions, main, patience, returns, row
 from lib.ktap import Process, pause
 from lib.mpa import REPLY, REQUEST, Frame
 from lib.network import VLAN, VLAN_IPV4, VLAN_STRANGER
-from lib.util import NOBODY, OURS, PATIENCE, Call, attempt, cleanup, ip, namespace, run
+from lib.util import NOBODY, OURS, PATIENCE, Call, attempt, cleanup, ip, namespace, outcome, run
 from lib.verbs import KERNEL, USER, Qp, exchange, pair, receive, send, write
 from lib.work import Flag
 

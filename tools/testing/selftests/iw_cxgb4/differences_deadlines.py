@@ -7,8 +7,8 @@ The C driver's deadline is fixed at 60 s, so these cases are slow.
 
 from lib import adapter, cm, driver, kernel, nvme
 from lib.adapter import t4ctl
-from lib.differences import main, outcome, patience, probe_again, row
-from lib.util import IPV4, OURS, PATIENCE, Call, cleanup, run, write
+from lib.differences import main, patience, probe_again, row
+from lib.util import IPV4, OURS, PATIENCE, Call, cleanup, outcome, run, write
 from lib.verbs import USER, Cq
 
 C_DEADLINE = 60

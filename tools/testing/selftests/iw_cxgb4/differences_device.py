@@ -6,9 +6,22 @@ import os
 
 from lib import adapter, cm, commands, driver, load
 from lib.adapter import t4ctl
-from lib.differences import calls_of, happens, main, outcome, probe_again, row
+from lib.differences import calls_of, happens, main, probe_again, row
 from lib.driver import CXGB4, TRACEFS
-from lib.util import DEVICE, IPV4, IPV6, OURS, Call, attempt, cleanup, read, run, wait_for, write
+from lib.util import (
+    DEVICE,
+    IPV4,
+    IPV6,
+    OURS,
+    Call,
+    attempt,
+    cleanup,
+    outcome,
+    read,
+    run,
+    wait_for,
+    write,
+)
 from lib.verbs import KERNEL, USER, Qp, exchange, pair, receive
 
 FILES = ("eps", "qps", "stags")

@@ -6,9 +6,9 @@ from functools import partial
 
 from lib import adapter, cm, memory, verbs
 from lib.adapter import t4ctl
-from lib.differences import main, outcome, returns, row
+from lib.differences import main, returns, row
 from lib.memory import HUGE_PAGE
-from lib.util import IPV4, OURS, Call
+from lib.util import IPV4, OURS, Call, outcome
 from lib.verbs import USER, Cq, Pd, Qp, Srq, consumer
 from lib.work import MAX_RECEIVE_SGES, MAX_SEND_SGES, PAGE, Access, QpShape
 

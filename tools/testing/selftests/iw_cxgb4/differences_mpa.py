@@ -8,9 +8,9 @@ import time
 
 from lib import adapter, cm, driver, kernel, mpa, network
 from lib.adapter import t4ctl
-from lib.differences import happens, main, outcome, patience, probe_again, row
+from lib.differences import happens, main, patience, probe_again, row
 from lib.mpa import CRC, ENHANCED, PEER_TO_PEER, REJECT, REPLY, REQUEST, RTR_BITS, Enhanced, Frame
-from lib.util import OURS, equal, wait_for
+from lib.util import OURS, equal, outcome, wait_for
 
 P2P_TYPES = {0: "write", 1: "read"}
 # The bytes of an enhanced frame before its private data.

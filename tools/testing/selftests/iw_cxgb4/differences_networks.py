@@ -6,8 +6,8 @@ from contextlib import nullcontext
 from errno import errorcode
 
 from lib import adapter, cm, driver, network, sharing
-from lib.differences import Guest, happens, main, outcome, patience, row
-from lib.util import IPV4, IPV6, OURS, namespace, wait_for
+from lib.differences import Guest, happens, main, patience, row
+from lib.util import IPV4, IPV6, OURS, namespace, outcome, wait_for
 
 ANY4, ANY6 = "0.0.0.0", "::"
 

@@ -13,12 +13,23 @@ from lib.differences import (
     calls_of,
     happens,
     main,
-    outcome,
     patience,
     probe_again,
     row,
 )
-from lib.util import IPV4, IPV6, NOBODY, OURS, attempt, cleanup, ip, read, settles, wait_for
+from lib.util import (
+    IPV4,
+    IPV6,
+    NOBODY,
+    OURS,
+    attempt,
+    cleanup,
+    ip,
+    outcome,
+    read,
+    settles,
+    wait_for,
+)
 
 CPL_ERR_TCAM_MISS = 2
 # Offsets in the frame of a SYN without IP options.

@@ -13,8 +13,8 @@ from itertools import pairwise
 from lib import abi, adapter, cm, commands, driver, queues, sharing
 from lib.adapter import t4ctl
 from lib.commands import create_cq, destroy_cq, map_key, open_context
-from lib.differences import Guest, broken_rules, happens, main, outcome, row
-from lib.util import NOBODY, OURS, check, cleanup, read, run, write
+from lib.differences import Guest, broken_rules, happens, main, row
+from lib.util import NOBODY, OURS, check, cleanup, outcome, read, run, write
 from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Srq, consumer
 from lib.work import PAGE, QpShape
 

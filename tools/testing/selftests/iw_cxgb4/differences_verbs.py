@@ -6,8 +6,8 @@ import struct
 
 from lib import adapter, commands, queues
 from lib.adapter import t4ctl
-from lib.differences import Guest, completions, happens, main, outcome, row
-from lib.util import OURS, run
+from lib.differences import Guest, completions, happens, main, row
+from lib.util import OURS, outcome, run
 from lib.verbs import KERNEL, Pd, Qp, Srq, connect, exchange, pair, read, receive, send, write
 from lib.work import Access, Flag, QpShape
 

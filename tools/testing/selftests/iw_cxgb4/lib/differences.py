@@ -9,7 +9,6 @@
 A body does the same on both drivers, and returns what it has observed.
 """
 
-import errno
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -103,17 +102,6 @@ def probe_again() -> None:
 def main() -> NoReturn:
     """The C driver keeps the kernel's queue ids, so enough are taken before leaks count."""
     ktap.main(queues.use_kernel_queue_ids)
-
-
-def outcome(call: Callable[[], object]) -> str:
-    """Returns "ok", or the name of the call's errno."""
-    try:
-        call()
-    except OSError as error:
-        if not error.errno:
-            raise
-        return errno.errorcode[error.errno]
-    return "ok"
 
 
 def patience(expected: bool) -> float:

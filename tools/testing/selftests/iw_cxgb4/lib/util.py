@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Checks, waiting, commands and the guest's settings."""
 
+import errno
 import os
 import random
 import subprocess
@@ -88,6 +89,17 @@ def fails_with(code: int, what: str) -> Iterator[None]:
         equal(os.strerror(error.errno or 0), os.strerror(code), what)
     else:
         raise Failure(f"{what}: succeeded, expected {os.strerror(code)}")
+
+
+def outcome(call: Callable[[], object]) -> str:
+    """Returns "ok", or the name of the call's errno."""
+    try:
+        call()
+    except OSError as error:
+        if not error.errno:
+            raise
+        return errno.errorcode[error.errno]
+    return "ok"
 
 
 def wait_for[T](probe: Callable[[], T | None], what: str, seconds: float = PATIENCE) -> T:

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from .. import cm, mpa, queues, verbs
 from ..adapter import t4ctl
 from ..mpa import CRC, REJECT, REPLY, REQUEST, Enhanced, Frame
-from ..util import IPV4, IPV6, PEER_IPV4, Call, check, equal, run
+from ..util import IPV4, IPV6, PEER_IPV4, Call, check, equal, outcome, run
 from . import peer, state
-from .consumers import Consumers, LiveQp, outcome
+from .consumers import Consumers, LiveQp
 from .endpoints import (
     SHORT_DEADLINE,
     USUAL_DEADLINE,

@@ -4,14 +4,13 @@
 The model has taken a step before the method of the same name is called here.
 """
 
-import errno
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count, pairwise
 
 from .. import verbs
-from ..util import check, equal
+from ..util import check, equal, outcome
 from ..verbs import KERNEL, Span, same
 from ..work import (
     PAGE,
@@ -47,15 +46,6 @@ OPS = {
     "read_inv": Op.READ_WITH_INV,
     "invalidate": Op.LOCAL_INV,
 }
-
-
-def outcome(call: Callable[[], object]) -> str:
-    """Makes the call, and returns "ok" or the name of its errno."""
-    try:
-        call()
-    except OSError as error:
-        return errno.errorcode[error.errno or 0]
-    return "ok"
 
 
 def _sges(span: Span, number: int) -> tuple[Sge, ...]:

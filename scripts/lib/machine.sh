@@ -148,7 +148,9 @@ choose_machine() {
 		qemu=(qemu-system-x86_64 -M 'q35,sata=off,smbus=off,i8042=off,smm=off')
 		# Counting charges each turn of a string instruction, so no kernel is told that bytes are fast.
 		cpu=max,la57=off,erms=off,fsrm=off,fsrs=off
-		cmdline+=(console=ttyS0 "${QUICK_BOOT_X86[@]}")
+		# Linux patches its text through breakpoints, mostly at boot. A QEMU thread that translates
+		# the text meanwhile can keep a breakpoint for good. So mount-root starts the other processors.
+		cmdline+=(console=ttyS0 maxcpus=1 "${QUICK_BOOT_X86[@]}")
 	fi
 	qemu+=(-smp "$cpus,sockets=$((cpus < 4 ? 1 : cpus))")
 }

@@ -4,7 +4,10 @@
 
 use crate::{
     device::Device,
-    hw::Hw, //
+    hw::{
+        stats::Tally,
+        Hw, //
+    }, //
 };
 use cxgb4::Occupancy;
 use iwarp::endpoint::Cause;
@@ -99,8 +102,8 @@ fn refusal_age(hw: &Hw) -> Option<u64> {
     tallies.filter_map(|tally| tally.age()).min()
 }
 
-/// Returns the figures of the pools that have no row in `stats`.
-fn other_pools(device: &Device) -> Result<[[u64; 3]; 7]> {
+/// Returns the use and the refusals of the pools that have no row in `stats`.
+fn other_pools(device: &Device) -> Result<[(Occupancy, &Tally); 7]> {
     let hw = &*device.hw;
     let tables = hw.adapter.tables()?;
     let max_ird = hw.adapter.info().max_ird_adapter;
@@ -113,7 +116,7 @@ fn other_pools(device: &Device) -> Result<[[u64; 3]; 7]> {
         used: device.cm.next_hops.used().try_into()?,
     };
     let refusals = &hw.stats.refusals;
-    let pools = [
+    Ok([
         (ird, &refusals.ird),
         (tables.atids, &refusals.atid),
         (tables.tids, &refusals.tid),
@@ -121,8 +124,7 @@ fn other_pools(device: &Device) -> Result<[[u64; 3]; 7]> {
         (tables.sftids, &refusals.sftid),
         (tables.clip, &refusals.clip),
         (l2t, &refusals.l2t),
-    ];
-    Ok(pools.map(|(pool, refused)| [pool.total.into(), pool.used.into(), refused.get()]))
+    ])
 }
 
 /// Fills `values` in the order of [`NAMES`].
@@ -137,15 +139,28 @@ pub(super) fn read(device: &Device, values: &mut [u64]) -> Result {
     };
     let tcp =
         [tcp.v4, tcp.v6].map(|tcp| [tcp.in_segs, tcp.out_segs, tcp.retrans_segs, tcp.out_rsts]);
-    let pools = device.hw.resources.usage();
-    let pools = pools.map(|usage| [usage.total, usage.current.get(), usage.fail.get()]);
-    let pools = Iterator::chain(pools.into_iter(), other_pools(device)?);
-    let causes = device.cm.failures.by_cause.iter().map(|count| count.get());
-    let of_driver = DRIVER_COUNTERS.iter().map(|(_, read)| read(device));
-    let first = Iterator::chain(tcp.into_iter().flatten(), causes);
-    let all = Iterator::chain(first, Iterator::chain(of_driver, pools.flatten()));
-    for (value, read) in values.iter_mut().zip(all) {
-        *value = read;
+    let mut values = values.iter_mut();
+    let mut put = |value: u64| {
+        if let Some(place) = values.next() {
+            *place = value;
+        }
+    };
+    tcp.as_flattened().iter().copied().for_each(&mut put);
+    for count in &device.cm.failures.by_cause {
+        put(count.get());
+    }
+    for (_, read) in &DRIVER_COUNTERS {
+        put(read(device));
+    }
+    for usage in device.hw.resources.usage() {
+        put(usage.total);
+        put(usage.current.get());
+        put(usage.fail.get());
+    }
+    for (pool, refusals) in other_pools(device)? {
+        put(pool.total.into());
+        put(pool.used.into());
+        put(refusals.get());
     }
     Ok(())
 }

@@ -7,9 +7,10 @@ util      checks, waiting, commands and the guest's settings
 cm        a scriptable librdmacm client and server
 adapter   the emulator: t4ctl and the message trace
 forge     messages and frames for the emulator to deliver
-network   neighbours, routes, VLANs, VRFs and namespaces
+network   cables, neighbours, routes, VLANs, VRFs and namespaces
 sharing   the host's TCP sockets on the ports of RDMA listeners
 driver    the module: debugfs, tracepoints and parameters
+c4iwstat  its JSON, its verdict and its metrics
 states    calls of the driver's state_change handler, as cxgb4 would make them
 kernel    the kernel's log and fault injection
 verbs     QPs of a kernel or a user consumer, on kernel_verbs, user_verbs and work

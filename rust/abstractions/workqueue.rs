@@ -32,17 +32,26 @@ pub enum Reclaim {
     NotNeeded,
 }
 
-/// The owner of an unbound queue, whose items run concurrently and in no order.
+/// The owner of an unbound queue.
 pub struct Workqueue(Handle);
 
 impl Workqueue {
-    /// Creates a queue.
+    /// Creates a queue whose items run concurrently and in no order.
     pub fn new(name: &CStr, reclaim: Reclaim) -> Result<Self> {
+        Self::allocate(name, reclaim, false)
+    }
+
+    /// Creates a queue whose items run one at a time, in the order in which they were queued.
+    pub fn ordered(name: &CStr, reclaim: Reclaim) -> Result<Self> {
+        Self::allocate(name, reclaim, true)
+    }
+
+    fn allocate(name: &CStr, reclaim: Reclaim, ordered: bool) -> Result<Self> {
         // Allocated first, so that nothing can fail once the queue exists.
         let queue = RevocablePtr::allocate()?;
         let reserve = reclaim == Reclaim::Needed;
         // SAFETY: `name` is a C string, and is copied.
-        let raw = unsafe { sys::alloc_unbound_workqueue(name.as_char_ptr(), reserve) };
+        let raw = unsafe { sys::alloc_unbound_workqueue(name.as_char_ptr(), reserve, ordered) };
         // SAFETY: `shut_down` destroys the queue only after it has revoked the pointer.
         unsafe { queue.publish(NonNull::new(raw).ok_or(ENOMEM)?.as_ptr()) };
         Ok(Self(Handle(queue)))

@@ -116,7 +116,7 @@ impl Running {
         // Storage protocols reconnect through these workqueues, so they must run when memory is short.
         let work = workqueue::Workqueue::new(c"iw_cxgb4", workqueue::Reclaim::Needed)?;
         let release_queue =
-            workqueue::Workqueue::new(c"iw_cxgb4_release", workqueue::Reclaim::Needed)?;
+            workqueue::Workqueue::ordered(c"iw_cxgb4_release", workqueue::Reclaim::Needed)?;
         let releases = Releases::new(release_queue.handle())?;
         let device = Device::new(adapter, work.handle(), releases)?;
         let registration_queue =

@@ -46,9 +46,14 @@ bool c4_helper_device_is_registered(struct device *dev)
 	return device_is_registered(dev);
 }
 
-struct workqueue_struct *c4_helper_alloc_unbound_workqueue(const char *name, bool reclaim)
+struct workqueue_struct *c4_helper_alloc_unbound_workqueue(const char *name, bool reclaim,
+							   bool ordered)
 {
-	return alloc_workqueue("%s", WQ_UNBOUND | (reclaim ? WQ_MEM_RECLAIM : 0), 0, name);
+	unsigned int flags = reclaim ? WQ_MEM_RECLAIM : 0;
+
+	if (ordered)
+		return alloc_ordered_workqueue("%s", flags, name);
+	return alloc_workqueue("%s", WQ_UNBOUND | flags, 0, name);
 }
 
 void c4_helper_timer_setup(struct timer_list *timer, void (*function)(struct timer_list *))

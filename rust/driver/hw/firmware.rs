@@ -316,12 +316,12 @@ impl FwRequest {
     /// Has `send` send a request with the cookie that it is given, and sleeps for the reply.
     pub(crate) fn call(&mut self, send: impl FnOnce(u64) -> Result) -> Result {
         self.post(send)?;
-        self.wait()
+        self.wait(None)
     }
 
-    /// Sleeps for the reply to the request that was posted last.
-    fn wait(&mut self) -> Result {
-        let mut start = None;
+    /// Sleeps for the reply to the request that was posted last. The timeout runs from `start`, or
+    /// else from now.
+    fn wait(&mut self, mut start: Option<Instant<Monotonic>>) -> Result {
         loop {
             let poll_slot = |slot: &mut RequestSlot, availability| {
                 slot.wakeup.reset();
@@ -374,6 +374,7 @@ impl FwRequest {
     ) -> Release {
         Release {
             worth_waiting: self.post(send).is_ok() && !self.unanswered,
+            asked: Instant::now(),
             fw_request: self,
             held: InUse::new(held),
         }
@@ -396,12 +397,14 @@ pub(crate) struct Release {
     held: InUse<Arc<IdsAndMemory>>,
     /// The request has been sent, and the one before it was answered.
     worth_waiting: bool,
+    /// The timeout runs from here, so that releases which are finished in turn time out together.
+    asked: Instant<Monotonic>,
 }
 
 impl Release {
     /// Sleeps for the reply, and tells whether a good one has come in time.
     fn confirm(&mut self) -> bool {
-        self.worth_waiting && self.fw_request.wait().is_ok()
+        self.worth_waiting && self.fw_request.wait(Some(self.asked)).is_ok()
     }
 
     /// Sleeps for the reply, and then drops the object's ids and memory. If no good reply comes,

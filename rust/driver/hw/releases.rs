@@ -5,6 +5,9 @@
 //!
 //! The queue's ids and memory stay in use until the reply. So whoever finds a pool empty waits for
 //! the releases that are under way, and tries again. All of this runs in tasks.
+//!
+//! Releases end in the order in which they began, so that ids are reused in the order in which
+//! their queues were destroyed.
 
 use super::stats::Counter;
 use abstractions::workqueue;
@@ -20,8 +23,8 @@ use kernel::{
     }, //
 };
 
-/// About the most releases that are awaited by workers at a time. Each takes a thread, and keeps an
-/// id that makes its user's context take more. Beyond this, verbs wait for their own.
+/// About the most releases that are pending at a time. Each keeps an id, which makes its user's
+/// context take more. Beyond this, verbs wait.
 const MAX_PENDING: u64 = 16;
 
 /// Has a worker drop a value.
@@ -42,14 +45,15 @@ impl<T> WorkItem for DropWork<T> {
     fn run(_this: Pin<KBox<Self>>) {}
 }
 
-/// The releases of a device that workers are waiting for.
+/// The releases of a device that the worker has yet to finish.
 pub(crate) struct Releases {
     queue: workqueue::Handle,
     pending: Arc<Counter>,
 }
 
 impl Releases {
-    /// The workers run on `queue`. Once that has been shut down, verbs finish their own releases.
+    /// The worker runs on `queue`, which is ordered. Once that has been shut down, verbs finish
+    /// their own releases.
     pub(crate) fn new(queue: &workqueue::Handle) -> Result<Self> {
         Ok(Self {
             queue: queue.clone(),
@@ -57,10 +61,11 @@ impl Releases {
         })
     }
 
-    /// Has a worker call `finish`, which sleeps for a reply. If too many releases are pending, or
+    /// Has the worker call `finish`, which sleeps for a reply. If too many releases are pending, or
     /// memory is short, the caller does.
     pub(crate) fn finish_later(&self, finish: impl FnOnce() + Send + 'static) {
         if self.pending.get() >= MAX_PENDING {
+            self.flush();
             return finish();
         }
         let pending = self.pending.clone();

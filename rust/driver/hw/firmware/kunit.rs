@@ -90,7 +90,7 @@ mod tests {
         }
         assert!(rig.firmware.reply(latest.into(), 0));
         assert!(!rig.firmware.reply(latest.into(), 5));
-        assert_eq!(request.wait(), Ok(()));
+        assert_eq!(request.wait(None), Ok(()));
         Ok(())
     }
 
@@ -135,7 +135,7 @@ mod tests {
         assert_eq!(fw_request.call(rig.answer(0)), Ok(()));
         assert_eq!(fw_request.call(|_| Ok(())), Err(ETIMEDOUT));
         assert!(fw_request.unanswered());
-        assert_eq!(other.wait(), Err(EIO));
+        assert_eq!(other.wait(None), Err(EIO));
         assert_eq!(fw_request.call(rig.answer(0)), Err(EIO));
         Ok(())
     }

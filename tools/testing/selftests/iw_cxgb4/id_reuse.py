@@ -3,6 +3,7 @@
 """Ids come back late, and nothing of a destroyed queue reaches the next with its id."""
 
 from lib import adapter, commands, driver, queues
+from lib.adapter import t4ctl
 from lib.ktap import case, main
 from lib.util import check
 from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Srq, connect, exchange, receive
@@ -69,6 +70,24 @@ def user_qps():
 @case("user: a CQ's id waits for all others that the context has had")
 def user_cqs():
     at_least(cq_rest(peak=32, live=8, rounds=40), 24)
+
+
+@case("user: CQs' ids come back in the order of their destruction, not of the replies", ours=True)
+def late_reply():
+    fd, _ = commands.open_context()
+    first, second = (commands.create_cq(fd, entries=1) for _ in range(2))
+    t4ctl("reply", "resource", "silent")
+    for cq in first, second:
+        commands.destroy_cq(fd, cq)
+    # This waits for a later reply than that for the second CQ.
+    commands.create_cq(fd, entries=1)
+    adapter.answer("resource", "ok")
+    ids = []
+    for _ in range(8 * RESERVE):
+        cq = commands.create_cq(fd, entries=1)
+        ids.append(cq.id)
+        commands.destroy_cq(fd, cq)
+    check(ids.index(first.id) < ids.index(second.id), f"{first.id} and {second.id} in {ids}")
 
 
 @case("kernel: a QP's number waits for as many as the kernel has had")

@@ -76,7 +76,7 @@ def destroying(kind, what):
     equal(pool("SRQS"), int(what == "SRQ"), "SRQs in use before the reply")
     # The emulator objects to a queue whose id it still knows.
     for _ in range(3 * PENDING):
-        consumer(kind).verbs.destroy(make_queue(kind, what).handle)
+        make_queue(kind, what)
     equal(driver.health()["QUARANTINED"], 0, "objects in quarantine")
     adapter.answer("resource", "ok")
 

@@ -79,10 +79,7 @@ mod tests {
         AN_HOUR,
         LONG_ENOUGH, //
     };
-    use crate::request::{
-        self,
-        Reusable, //
-    };
+    use crate::request::Reusable;
     use abstractions::{
         compat::{
             errors::EMSGSIZE,

@@ -73,7 +73,6 @@ mod tests {
         post,
         Rig, //
     };
-    use crate::hw::cookie;
     use abstractions::compat::errors::ENOBUFS;
     use cxgb4::Stop;
     use kernel::prelude::*;

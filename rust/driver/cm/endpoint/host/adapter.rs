@@ -176,6 +176,14 @@ impl DriverHost<'_> {
         }
     }
 
+    /// Finds the path for the SYN that has got `tid`. This frame is gone before the answer is sent.
+    #[inline(never)]
+    fn passive_connection(&mut self, tid: Tid) -> iwarp::Result<TcpConnection> {
+        let tcp = TcpConnection::passive(self.endpoint, tid).map_err(|it| self.stopped_by(it))?;
+        self.books.circumstances.wire_port = tcp.path().hop.wire_port();
+        Ok(tcp)
+    }
+
     fn cookie(&self, kind: CookieKind, id: u32) -> u64 {
         self.endpoint.cookie(kind, id).into()
     }
@@ -348,9 +356,8 @@ impl Adapter<KernelResources> for DriverHost<'_> {
         }
         let endpoint = self.endpoint;
         let hw = self.hw;
-        let tcp = TcpConnection::passive(endpoint, tid).map_err(|it| self.stopped_by(it))?;
+        let tcp = self.passive_connection(tid)?;
         let path = tcp.path();
-        self.books.circumstances.wire_port = path.hop.wire_port();
         let envelope = Envelope::control(
             c"accept",
             tcp.tid(),

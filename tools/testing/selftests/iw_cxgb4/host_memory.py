@@ -196,7 +196,9 @@ def charging():
         check(rise >= 2.5 * size, f"{rise} bytes were charged for three times {size:.0f}")
         for handle in made:
             consumer(USER).verbs.destroy(handle)
-        wait_for(lambda limit=before + size: charged(cgroup) < limit, "the charge to go")
+        # A worker frees a CQ's ring. What it has yet to free would be missed in the next rise.
+        most = before + min(size, MIB)
+        wait_for(lambda most=most: charged(cgroup) < most, "the charge to go")
 
 
 @case("a user's rings are charged to its cgroup when they come from CMA", when=CMA, ours=True)

@@ -115,7 +115,6 @@ def many_mappings():
     memory, before = small_pages(pages * PAGE), adapter.count("mappings")
     start = address_of(memory)
     mr, key = b.owner.user.reg_mr(b.pd.handle, start, len(memory), Access.ALL)
-    check(adapter.count("mappings") - before >= pages, "the pages were not mapped one by one")
     for offset in range(PAGE // 2, len(memory) - PAGE, 997 * PAGE):
         message = a.buffer(PAGE)
         target = message._replace(sge=message.sge._replace(address=start + offset, key=key))
@@ -123,8 +122,12 @@ def many_mappings():
         a.complete(verbs.read(2, target, back := a.region(PAGE)))
         same(memory[offset : offset + PAGE], message.get(), "what was written")
         same(back.get(), message.get(), "what was read")
+    # The fall is measured, as the rise would be too small while an earlier case's rings are freed.
+    mapped = adapter.count("mappings")
     b.owner.verbs.destroy(mr)
-    check(adapter.count("mappings") - before < pages // 10, "the pages are still mapped")
+    left = adapter.count("mappings")
+    check(mapped - left >= pages, f"{pages} pages had only {mapped - left} mappings")
+    check(left - before < pages // 10, "the pages are still mapped")
 
 
 class BarePd(Pd):

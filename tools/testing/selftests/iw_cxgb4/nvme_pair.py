@@ -73,6 +73,8 @@ def lose_cable():
     network.set_link(0, "up")
     settles(host.state, "live", "the controller", 120)
     host.disconnect()
+    # The target stays until TCP has repeated the FINs that were lost, or they would cross its own.
+    settles(driver.eps, [], "endpoints", 120)
 
 
 @case("the queues that a pulled cable costs are recorded as faults", seconds=SECONDS)

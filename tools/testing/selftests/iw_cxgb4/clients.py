@@ -157,6 +157,8 @@ def serve_srp(port: int) -> None:
     link = directory(f"{access}/lun_0") + "/ram"
     os.symlink(f"{group}/lun/lun_0", link)
     cleanup.callback(os.unlink, link)
+    # The regions for a send queue of the default size do not fit T6's emulated page-list memory.
+    write(f"{group}/attrib/srp_sq_size", 1024)
     write(f"{group}/enable", 1)
     # On iWARP the target frees the channels of an initiator that has left only when it is disabled.
     cleanup.callback(settles, queues.rows, [], "the target's QPs")

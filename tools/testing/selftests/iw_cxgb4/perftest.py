@@ -24,8 +24,16 @@ def perftest(tool, *extra):
         options = tuple(option for option in options if option != "-e")
     client = programs.Background(tool, *options, IPV4[0])
     wait_for(lambda: adapter.count("listen") > listens, "the server to listen again")
+    adapter.t4ctl("hold", "peer-close")
     adapter.answer("act-open", "ok")
-    output = client.finish(4 * PATIENCE)
+
+    def ended():
+        programs.pass_close_to(client)
+        return not client.running()
+
+    wait_for(ended, "the client to end", 4 * PATIENCE)
+    adapter.t4ctl("release", "peer-close")
+    output = client.finish()
     server.finish()
     check(re.search(rf"^ *{SIZE} +{ITERATIONS} +\d", output, re.MULTILINE), output)
     check(adapter.count("bytes") - before >= SIZE * ITERATIONS, "too few bytes were moved")

@@ -5,7 +5,7 @@
 import re
 from collections import Counter
 
-from lib import adapter, cm, wire
+from lib import adapter, cm, programs, wire
 from lib.ktap import case, main
 from lib.util import FW_OFFLOAD, PATIENCE, check, cleanup, equal, ip
 
@@ -41,11 +41,16 @@ def rdma_client(client, server):
 
 
 def hold_second_open(serving, port):
-    """Returns a function to poll, which lets the open go once siw has a new listener."""
+    """Returns a function to poll, which lets the open go once siw has a new listener.
+
+    It also keeps siw's close back until the client is ready for it.
+    """
     first = wire.listeners(serving, port)
     adapter.t4ctl("reply", "act-open", "ok", "silent")
+    adapter.t4ctl("hold", "peer-close")
 
-    def poll():
+    def poll(client):
+        programs.pass_close_to(client)
         if int(adapter.t4ctl("pending", "act-open")) and wire.listeners(serving, port) - first:
             adapter.answer("act-open", "ok")
 

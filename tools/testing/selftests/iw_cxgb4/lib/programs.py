@@ -5,7 +5,7 @@ import os
 import subprocess
 from functools import partial
 
-from . import cm, driver
+from . import adapter, cm, driver
 from .util import IPV4, PATIENCE, check, cleanup, equal, needs_address, run, wait_for
 
 
@@ -51,6 +51,16 @@ def serve(port: int, *argv: object, adapter: str = "") -> Background:
 def _idle(pid: int) -> bool:
     with open(f"/proc/{pid}/stat") as file:
         return file.read().rsplit(")", 1)[1].split()[0] == "S"
+
+
+def pass_close_to(client: Background) -> None:
+    """Lets a FIN through that the adapter holds for a client of perftest, once that waits for it.
+
+    The client posts one more receive after the server's last message. That fails, with either
+    driver, if the server's FIN has come first. Until then the client polls, and so is not idle.
+    """
+    if int(adapter.t4ctl("held", "peer-close")) and _idle(client.process.pid):
+        adapter.t4ctl("release", "peer-close")
 
 
 def rping(address: str = IPV4[0], rounds: int = 3, size: int = 64, adapter: str = "") -> None:

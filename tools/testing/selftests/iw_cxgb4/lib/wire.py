@@ -28,7 +28,12 @@ class End(NamedTuple):
     device: str
     prefix: tuple[str, ...]
 
-    def call(self, server: Background, *argv: object, meanwhile: Busy = lambda: None) -> str:
+    def call(
+        self,
+        server: Background,
+        *argv: object,
+        meanwhile: Callable[[Background], object] | None = None,
+    ) -> str:
         """Runs a client of a server at the other end, and returns its output."""
         if self.prefix:
             return run(*self.prefix, *argv)
@@ -36,7 +41,8 @@ class End(NamedTuple):
         client = Background(*argv)
 
         def busy() -> bool:
-            meanwhile()
+            if meanwhile:
+                meanwhile(client)
             return client.running()
 
         pass_replies_after(lambda: stopped(server), busy)

@@ -11,7 +11,7 @@ from errno import ENOMEM
 
 from lib import adapter, driver, queues, verbs
 from lib.ktap import case, main
-from lib.util import CARD, DEVICE, Failure, check, equal, fails_with, run
+from lib.util import CARD, DEVICE, OURS, Failure, check, equal, fails_with, run
 from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Span, connect, exchange, for_both, pair, read, same
 from lib.work import PAGE, Access, QpShape
 
@@ -32,14 +32,16 @@ SEGMENTS = PAGE // 128
 
 @case("the card's sizes are in stats and in the device's limits", when=CARD)
 def sizes():
-    stag_bytes, _, _, queue_ids, ird = CARDS[CARD]
+    stag_bytes, _, rqt_bytes, queue_ids, ird = CARDS[CARD]
     stats = driver.stats()
     pools = "TPTMEM", "PBLMEM", "RQTMEM", "QID", "AVAILABLE IRD"
     equal(tuple(stats[pool][TOTAL] for pool in pools), CARDS[CARD], f"totals of {pools}")
     description = run("ibv_devinfo", "-v", "-d", DEVICE)
     limits = dict(re.findall(r"(max_\w+):\s+(\d+)\n", description))
     names = "max_mr", "max_qp", "max_cq", "max_res_rd_atom"
-    expected = [stag_bytes // TPT_ENTRY, queue_ids // 2, queue_ids, ird]
+    # The C driver advertises more QPs than a small card has receive queue tables for.
+    qps = min(queue_ids // 2, rqt_bytes // RQT_GRANULE) if OURS else queue_ids // 2
+    expected = [stag_bytes // TPT_ENTRY, qps, queue_ids, ird]
     equal([int(limits[name]) for name in names], expected, f"{names}")
 
 

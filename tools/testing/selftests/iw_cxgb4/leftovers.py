@@ -45,11 +45,6 @@ def give_up_opens(count):
         client.destroy()
 
 
-def refuse_all():
-    while int(t4ctl("pending", "act-open")):
-        t4ctl("answer", "act-open", "CONN_TIMEDOUT")
-
-
 def opens_held():
     return len(driver.eps(State.DEAD)), len(driver.eps(State.CONNECTING))
 
@@ -57,7 +52,7 @@ def opens_held():
 @case("a retry loop waits at the bound, and others are not held up", ours=True)
 def retry_loop():
     most = bound()
-    cleanup.callback(refuse_all)
+    cleanup.callback(adapter.time_out_opens)
 
     def retry():
         pause()
@@ -75,24 +70,24 @@ def retry_loop():
     give_up_opens(1)
     equal(opens_held(), (most + 1, 1), "those with another user's")
     check(retrier.is_running(), "the loop has not waited")
-    refuse_all()
+    adapter.time_out_opens()
     retrier.finish()
 
 
 @case("a user at the bound still connects, and gets room again", ours=True)
 def still_connects():
-    cleanup.callback(refuse_all)
+    cleanup.callback(adapter.time_out_opens)
     for _ in range(2):
         give_up_opens(bound())
         cm.close(*cm.pair())
         equal(opens_held(), (bound(), 0), "opens that are given up, and waited for")
-        refuse_all()
+        adapter.time_out_opens()
         settles(opens_held, (0, 0), "those afterwards")
 
 
 @case("at the bound an open outlasts its deadline, and can still succeed", ours=True)
 def deadline():
-    cleanup.callback(refuse_all)
+    cleanup.callback(adapter.time_out_opens)
     listener = cm.listen()
     give_up_opens(bound())
     driver.set_parameters(ep_timeout_secs=1)
@@ -106,7 +101,7 @@ def deadline():
 
 @case("an open that succeeds after its QP was ended at the bound is no fault", ours=True)
 def late_success():
-    cleanup.callback(refuse_all)
+    cleanup.callback(adapter.time_out_opens)
     listener = cm.listen()
     give_up_opens(bound())
     t4ctl("hold", "act-establish")
@@ -123,7 +118,7 @@ def late_success():
 
 @case("kernel: a retry loop waits at the bound", ours=True)
 def kernel_loop():
-    cleanup.callback(refuse_all)
+    cleanup.callback(adapter.time_out_opens)
     pd, cq = Pd(KERNEL), Cq(KERNEL)
     give_up_opens(bound())
     t4ctl("reply", "act-open", "silent")
@@ -133,7 +128,7 @@ def kernel_loop():
     destroying = Call(qp.destroy)
     destroying.join(A_WHILE)
     check(destroying.is_alive(), "one more open has been left behind")
-    refuse_all()
+    adapter.time_out_opens()
     destroying.finish()
 
 
@@ -150,7 +145,7 @@ def closes(kind):
         qp.id.destroy()
         return Call(qp.destroy)
 
-    cleanup.callback(refuse_all)
+    cleanup.callback(adapter.time_out_opens)
     give_up_opens(bound() - 1)
     leave_closing().finish()
     destroying = leave_closing()
@@ -163,7 +158,7 @@ def closes(kind):
 
 @case("a close that times out at the bound is aborted", ours=True)
 def close_past_deadline():
-    cleanup.callback(refuse_all)
+    cleanup.callback(adapter.time_out_opens)
     client, server = cm.pair()
     give_up_opens(bound())
     t4ctl("hold", "close-rpl", 2)

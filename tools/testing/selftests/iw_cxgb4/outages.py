@@ -30,6 +30,7 @@ from lib.util import (
     equal,
     fails_with,
     fields,
+    fill,
     ip,
     read,
     run,
@@ -270,14 +271,6 @@ def connect_without_route(kind: str) -> Iterator[None]:
     equal(network.port_of_open(), 0, "the port of the next open")
 
 
-def fill[T](make: Callable[[], T], what: str) -> list[T]:
-    made = list[T]()
-    with fails_with(ENOMEM, what):
-        for _ in range(1 << 12):
-            made.append(make())
-    return made
-
-
 def no_stid(pool: str) -> Outage:
     return out_of(pool, "c4iwstat endpoints", log="refused a listener on .*: no stid is free")
 
@@ -298,8 +291,7 @@ def open_silently(address: str) -> None:
 
 
 def refuse_opens() -> None:
-    while int(t4ctl("pending", "act-open")):
-        t4ctl("answer", "act-open", "CONN_TIMEDOUT")
+    adapter.time_out_opens()
     t4ctl("reset")
 
 

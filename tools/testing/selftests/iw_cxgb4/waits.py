@@ -8,7 +8,7 @@ from errno import EIO, ENOMEM
 from lib import adapter, driver, kernel, memory, queues, util
 from lib.adapter import t4ctl
 from lib.ktap import case, main
-from lib.util import Call, check, equal, fails_with, settles, wait_for
+from lib.util import Call, check, equal, fails_with, fill, settles, wait_for
 from lib.verbs import KERNEL, USER, Cq, Pd, Qp, Srq, consumer, exchange, for_both, pair, write
 from lib.work import PAGE, Access, QpShape
 
@@ -94,15 +94,6 @@ def bounded():
     for _ in range(PENDING + 1):
         adapter.answer("resource", "ok")
     call.finish()
-
-
-def fill(make):
-    """Makes objects until there is no room, and returns them."""
-    made = []
-    with fails_with(ENOMEM, "running out"):
-        while True:
-            made.append(make())
-    return made
 
 
 def waits_for_release(name, victim, make):

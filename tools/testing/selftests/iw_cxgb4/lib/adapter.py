@@ -63,6 +63,12 @@ def answer(request: str, verdict: str) -> None:
     t4ctl("answer", request, verdict)
 
 
+def time_out_opens() -> None:
+    """Answers every active open that is pending."""
+    while int(t4ctl("pending", "act-open")):
+        t4ctl("answer", "act-open", "CONN_TIMEDOUT")
+
+
 def abort_active_ends() -> None:
     """There may be none, if the driver has yet to hear that a connection has ended."""
     status, output = _converse(("abort", "active"))

@@ -15,11 +15,9 @@ def c4iwstat(*words: object) -> Any:
     return report
 
 
-def expect_verdict(
-    level: str, words: str, user: tuple[str, ...] = (), options: tuple[str, ...] = ()
-) -> str:
+def expect_verdict(level: str, words: str, user: tuple[str, ...] = ()) -> str:
     """user is a command that runs its arguments as somebody else."""
-    done = attempt(*user, "c4iwstat", "check", *options)
+    done = attempt(*user, "c4iwstat", "check")
     (line,) = done.stdout.splitlines()
     check(line.startswith(f"{level}: ") and words in line, f"expected {level}, {words}: {line}")
     equal(done.returncode, LEVELS.index(level), "the status of check")

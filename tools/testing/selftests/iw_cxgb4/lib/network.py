@@ -160,7 +160,7 @@ def port_attribute(port: int, name: str) -> str:
 def set_link(port: int, state: str) -> None:
     """Returns once cxgb4 has taken the firmware's event."""
     adapter.t4ctl("link", port, state)
-    settles(lambda: port_attribute(port, "state") == DOWN, state == "down", "a port that is down")
+    settles(lambda: port_attribute(port, "state"), ACTIVE if state == "up" else DOWN, "the port")
 
 
 def pull_cable(port: int) -> None:

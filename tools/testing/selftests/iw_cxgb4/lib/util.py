@@ -91,6 +91,15 @@ def fails_with(code: int, what: str) -> Iterator[None]:
         raise Failure(f"{what}: succeeded, expected {os.strerror(code)}")
 
 
+def fill[T](make: Callable[[], T], what: str = "running out") -> list[T]:
+    """Makes objects until there is no room, and returns them."""
+    made = list[T]()
+    with fails_with(errno.ENOMEM, what):
+        for _ in range(1 << 12):
+            made.append(make())
+    return made
+
+
 def outcome(call: Callable[[], object]) -> str:
     """Returns "ok", or the name of the call's errno."""
     try:

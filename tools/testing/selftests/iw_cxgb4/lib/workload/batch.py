@@ -10,7 +10,7 @@ from ..ktap import Process
 from ..util import PATIENCE, Failure, check, equal, run, settles
 from ..verbs import USER, Qp, pair, receive, same, send
 from ..work import Event
-from .endpoints import USUAL_DEADLINE
+from .endpoints import USUAL_DEADLINE, separate_ephemeral_ports
 from .play import play
 from .record import Record
 from .script import Script
@@ -69,6 +69,7 @@ def play_all(driver: str, scripts: list[Script]) -> list[Record]:
     run("use-driver", driver)
     t4ctl("set", "trace", "off")
     network.resolve_peer()
+    separate_ephemeral_ports()
     # With few ids, the kernel's QP numbers would depend on the scripts that came before.
     Process(queues.use_kernel_queue_ids).finish()
     held = adapter.leaks()

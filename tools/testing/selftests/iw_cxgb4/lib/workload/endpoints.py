@@ -9,7 +9,8 @@ from functools import cache
 from typing import NamedTuple
 
 from .. import driver
-from ..util import PATIENCE, check, read, write
+from ..ktap import note
+from ..util import PATIENCE, Failure, check, namespace, read, write
 
 USUAL_DEADLINE = 60
 # The deadline of a wait for a silent peer, in seconds.
@@ -17,6 +18,7 @@ SHORT_DEADLINE = 2
 # The functions in which destroying a QP sleeps until its connection has ended: the C driver's, and
 # ours for iw_cm's reference and for the adapter.
 _WAITING_IN_DESTROY = re.compile(r"c4iw_destroy_qp|close_and_wait|await_stop")
+_EPHEMERAL_PORTS = "/proc/sys/net/ipv4/ip_local_port_range"
 
 _patience = PATIENCE
 
@@ -75,6 +77,13 @@ def waits_in_destroy(task: int) -> bool:
     return state != "R" and bool(_WAITING_IN_DESTROY.search(stack))
 
 
+def separate_ephemeral_ports() -> None:
+    """Gives the peer the ports above this host's, or Ports could take its client for one here."""
+    last = int(read(_EPHEMERAL_PORTS).split()[1])
+    with namespace("peer"):
+        write(_EPHEMERAL_PORTS, f"{last + 1} 65535")
+
+
 class Ports(NamedTuple):
     """The two TCP ports by which a connection's rows are found in eps."""
 
@@ -96,4 +105,8 @@ class Ports(NamedTuple):
         wait_until(lambda: fins() >= number, "the driver to send a FIN")
 
     def await_end(self) -> None:
-        wait_until(lambda: not self._rows(), "the connection to leave eps")
+        try:
+            wait_until(lambda: not self._rows(), "the connection to leave eps")
+        except Failure:
+            note("".join(self._rows()))
+            raise

@@ -1,16 +1,25 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# usage: tools/testing/faults.sh [WORD]
+# usage: tools/testing/faults.sh [WORD | --share K/N]
 #
 # Puts the faults of faults.txt into a copy of the tree, one at a time, and
-# checks that a test fails. With WORD, only those whose names contain it.
-# Everything must be built.
+# checks that a test fails. With WORD, only those whose names contain it; with
+# --share, only the Kth of N equal stretches of the list. Everything must be built.
 set -eu -o pipefail
 # shellcheck source=scripts/lib/common.sh
 . "$(dirname "$0")/../../scripts/lib/common.sh"
 # shellcheck source=scripts/lib/ktap.sh
 . "$TOP/scripts/lib/ktap.sh"
+
+word='' share=1 shares=1
+if [[ $* =~ ^--share\ ([1-9])/([1-9])$ ]]; then
+	share=${BASH_REMATCH[1]} shares=${BASH_REMATCH[2]}
+elif [[ $# -le 1 && ${1-} != -* ]]; then
+	word=${1-}
+else
+	die "usage: tools/testing/faults.sh [WORD | --share K/N]"
+fi
 
 COPY=$BUILD/faults
 mapfile -t lines < <(sed '/^#/d' "$TOP/tools/testing/faults.txt")
@@ -80,7 +89,13 @@ chosen=()
 for ((at = 1; at < ${#lines[@]}; at++)); do
 	[[ -z ${lines[at - 1]} && -n ${lines[at]} ]] || continue
 	starts[${lines[at]}]=$at
-	[[ ${lines[at]} != *"${1-}"* ]] || chosen+=("${lines[at]}")
+	[[ ${lines[at]} != *"$word"* ]] || chosen+=("${lines[at]}")
 done
+from=$((${#chosen[@]} * (share - 1) / shares)) to=$((${#chosen[@]} * share / shares))
+chosen=("${chosen[@]:from:to-from}")
+[ ${#chosen[@]} != 0 ] || die "no fault is chosen by: $*"
+
+# All shares use one copy, so that only the first builds it from nothing.
+lock faults
 mkdir -p "$COPY"
 ktap caught "${chosen[@]}"

@@ -338,7 +338,8 @@ def live_stats() -> None:
 
     (stats,) = wait_for(rising, "a rate")
     equal(stats["counters"]["TCAM_FULL"], 1, "the count")
-    equal([pool["name"] for pool in stats["pools"]], list(driver.POOLS), "pools")
+    from_counters = ["IRD", "ATID", "TID", "STID", "SFTID", "CLIP", "L2T"] if OURS else []
+    equal([pool["name"] for pool in stats["pools"]], [*driver.POOLS, *from_counters], "pools")
     equal("STRAY" in stats["counters"], OURS, "rows of health")
 
 

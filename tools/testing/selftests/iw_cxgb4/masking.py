@@ -8,7 +8,6 @@ The guest needs a BOOTIF= on its kernel's command line.
 import errno
 import gzip
 import ipaddress
-import json
 import os
 import re
 import socket
@@ -17,8 +16,22 @@ from typing import Any
 
 from lib import cm, kernel, network, verbs
 from lib.adapter import t4ctl
+from lib.c4iwstat import c4iwstat
 from lib.ktap import case, main
-from lib.util import IPV4, IPV6, check, cleanup, equal, ip, override, read, run, wait_for, write
+from lib.util import (
+    IPV4,
+    IPV6,
+    attempt,
+    check,
+    cleanup,
+    equal,
+    ip,
+    override,
+    read,
+    run,
+    wait_for,
+    write,
+)
 
 PLAIN, MASKED = "/tmp/plain.tar.gz", "/tmp/masked.tar.gz"
 HOST_NAME = "osprey.lab.example"
@@ -57,13 +70,15 @@ def log_a_key() -> int:
     region = victim.region(64)
     peer.post(verbs.write(1, region.part(1, 64), peer.buffer(64)))
     wait_for(lambda: log.matching("wrid"), "the error in the log")
-    wait_for(lambda: len(answer("endpoints")["endpoints"]) == 0, "the connection to end")
+    wait_for(lambda: len(c4iwstat("endpoints")["endpoints"]) == 0, "the connection to end")
     return region.sge.key
 
 
-def answer(*words: object) -> Any:
-    (report,) = json.loads(run("c4iwstat", "--json", *words))
-    return report
+def verdict(archive: str) -> str:
+    """A warning, because the lookup engine has just refused an open."""
+    done = attempt("c4iwstat", "check", archive)
+    check(done.returncode == 1 and "TID 1" in done.stdout, f"no warning of the refusal: {done}")
+    return done.stdout
 
 
 def addresses() -> list[bytes]:
@@ -124,11 +139,11 @@ def masked_report() -> None:
         said = run("c4iwstat", "report", archive, *options)
         check("cxgb4's debugfs, tids" in said and "routes" in said, said)
 
-    equal(run("c4iwstat", "check", MASKED), run("c4iwstat", "check", PLAIN), "the verdict")
-    plain = answer(PLAIN)
+    equal(verdict(MASKED), verdict(PLAIN), "the verdict")
+    plain = c4iwstat(PLAIN)
     equal([row["pid"] for row in plain["endpoints"]], [os.getpid()] * 3 * len(used), "owners")
     check(plain["failures"], "there are no failures to compare")
-    changed = differences(plain, answer(MASKED))
+    changed = differences(plain, c4iwstat(MASKED))
     equal(sorted(old for old, _ in changed), sorted((*used, IPV4[0], port)), "what has changed")
     equal(len({new for _, new in changed}), len(changed), "different stand-ins")
 

@@ -116,10 +116,15 @@ def report() -> None:
 
 @case("either driver: the manual's commands show who uses the adapter")
 def users() -> None:
-    verbs.pair(verbs.USER)
-    verbs.pair(verbs.KERNEL)
-    check(f"pid {os.getpid()} " in run("rdma", "resource", "show", "ctx"), "no process")
-    check("comm [kverbs]" in run("rdma", "resource", "show", "pd"), "no module")
+    def use_and_look() -> None:
+        verbs.pair(verbs.USER)
+        verbs.pair(verbs.KERNEL)
+        check(f"pid {os.getpid()} " in run("rdma", "resource", "show", "ctx"), "no process")
+        check("comm [kverbs]" in run("rdma", "resource", "show", "pd"), "no module")
+
+    # The C driver keeps the queue ids that the kernel has had, until it is loaded anew.
+    cleanup.callback(driver.load)
+    Process(use_and_look).finish()
 
 
 @case("either driver: memlock bounds what a user registers, and not root")

@@ -3,17 +3,19 @@
 """Many threads use one device at once, for a kernel with KCSAN to watch."""
 
 import threading
+from collections import Counter
 from functools import partial
 
 from lib import driver, load, memory, util
 from lib.adapter import t4ctl
 from lib.ktap import case, main
-from lib.util import IPV4, IPV6, Call, check
-from lib.verbs import USER, Cq, Pd
+from lib.util import IPV4, IPV6, Call, check, equal, outcome
+from lib.verbs import USER, Cq, Pd, consumer
 from lib.work import PAGE, Access
 
 THREADS = 4
 LIVES = 300
+REFUSALS = 40_000
 FILES = ("eps", "qps", "stags", "stats", "failures")
 KCSAN = "/sys/kernel/debug/kcsan"
 
@@ -58,6 +60,24 @@ def at_once():
     done.set()
     reader.finish()
     check(watchpoints() - before > 10_000, "KCSAN is not watching the driver")
+
+
+@case("many threads are refused at once", when=util.KERNEL_FLAVOUR == "kcsan", seconds=900)
+def refusals():
+    """KCSAN only samples, and the other case changes no counter often enough to show a race."""
+    user, outcomes = consumer(USER).user, []
+    driver.clear_stats()
+    total = driver.stats()["PDID"][0]
+
+    def ask():
+        attempts = range((total + REFUSALS) // THREADS)
+        outcomes.extend([outcome(user.alloc_bare_pd) for _ in attempts])
+
+    for call in [Call(ask) for _ in range(THREADS)]:
+        call.finish(800)
+    _, current, _, fail = driver.stats()["PDID"]
+    equal(Counter(outcomes), {"ok": current, "EINVAL": fail}, "the answers, by the counters")
+    check(fail >= REFUSALS, f"only {fail} were refused")
 
 
 main()

@@ -265,7 +265,11 @@ def share_devices():
 
 
 def ring_until_gone(ring, take_device):
-    # The adapter forgets a queue at once. The core then waits for the reply before it goes on.
+    """The queue must be younger than a region, so that the core destroys it first.
+
+    The adapter forgets a queue at once, and nothing waits for its reply. The wait for the region's
+    leaves the user time to ring.
+    """
     t4ctl("set", "delay", 500)
     cleanup.callback(t4ctl, "set", "delay", 0)
     trace, removal = adapter.Trace(), take_device()
@@ -278,6 +282,8 @@ def ring_until_gone(ring, take_device):
 
 
 def arming(take_device):
+    # A Pd has a region.
+    Pd(USER)
     ring_until_gone(Cq(USER).arm, take_device)
 
 

@@ -23,7 +23,7 @@ from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
 
-from . import abi
+from . import abi, driver
 from .util import IPV4, PATIENCE, Failure, equal, needs_address
 
 EVENTS = (
@@ -238,6 +238,7 @@ class Id:
 
     def listen(self, backlog: int) -> None:
         _call("rdma_listen", self.handle, backlog)
+        driver.await_filters()
 
     def resolve(self, address: str, port: int, source: str | None = None) -> None:
         """Finds the address and the route, and makes the QP."""

@@ -14,6 +14,7 @@ DEBUGFS = "/sys/kernel/debug/iw_cxgb4"
 DEVICE = f"/sys/class/infiniband/{util.DEVICE}"
 PARAMETERS = "/sys/module/iw_cxgb4/parameters"
 TRACEFS = "/sys/kernel/tracing"
+PCI_STATUS = 6
 
 POOLS = ("PDID", "QID", "SRQS", "TPTMEM", "PBLMEM", "RQTMEM", "OCQPMEM")
 COUNTERS = ("TCAM_FULL", "ACT_OFLD_CONN_FAILS", "PAS_OFLD_CONN_FAILS", "NEG_ADV_RCVD")
@@ -183,6 +184,16 @@ def clear_stats() -> None:
     write(debugfs("stats"), 0)
     if not util.OURS:
         _uncleared["NEG_ADV_RCVD"] = stats()["NEG_ADV_RCVD"][0]
+
+
+def await_filters() -> None:
+    """No driver waits for a listener's filter, so a SYN from the wire could come before it.
+
+    Reading PCI_STATUS flushes the posted write of the doorbell.
+    """
+    if util.FW_OFFLOAD and util.SIW:
+        with open(f"/sys/bus/pci/devices/{pci_name()}/config", "rb") as config:
+            os.pread(config.fileno(), 2, PCI_STATUS)
 
 
 def nic_debugfs(name: str) -> str:

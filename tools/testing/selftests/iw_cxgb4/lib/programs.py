@@ -45,6 +45,7 @@ def serve(port: int, *argv: object, adapter: str = "") -> Background:
     # The row can appear before the adapter has been told. rdma_listen() holds a
     # lock until then, and its caller then sleeps in a read or on a futex.
     wait_for(lambda: _idle(server.process.pid), "the server to listen")
+    driver.await_filters()
     return server
 
 

@@ -14,7 +14,10 @@ DEBUGFS = "/sys/kernel/debug/iw_cxgb4"
 DEVICE = f"/sys/class/infiniband/{util.DEVICE}"
 PARAMETERS = "/sys/module/iw_cxgb4/parameters"
 TRACEFS = "/sys/kernel/tracing"
-PCI_STATUS = 6
+
+PCI_COMMAND = 0x04
+PCI_COMMAND_MASTER = 0x4
+PCI_STATUS = 0x06
 
 POOLS = ("PDID", "QID", "SRQS", "TPTMEM", "PBLMEM", "RQTMEM", "OCQPMEM")
 COUNTERS = ("TCAM_FULL", "ACT_OFLD_CONN_FAILS", "PAS_OFLD_CONN_FAILS", "NEG_ADV_RCVD")
@@ -102,10 +105,13 @@ def pci_name() -> str:
     return os.path.basename(os.readlink(f"/sys/class/net/{util.INTERFACE}/device"))
 
 
+def _read_config_byte(offset: int) -> int:
+    with open(f"/sys/bus/pci/devices/{pci_name()}/config", "rb") as config:
+        return os.pread(config.fileno(), 1, offset)[0]
+
+
 def is_bus_master() -> bool:
-    command_register, bus_master = 4, 4
-    with open(f"/sys/bus/pci/devices/{pci_name()}/config", "rb") as file:
-        return bool(file.read(command_register + 1)[command_register] & bus_master)
+    return bool(_read_config_byte(PCI_COMMAND) & PCI_COMMAND_MASTER)
 
 
 def debugfs(name: str, adapter: str = "") -> str:
@@ -192,8 +198,7 @@ def await_filters() -> None:
     Reading PCI_STATUS flushes the posted write of the doorbell.
     """
     if util.FW_OFFLOAD and util.SIW:
-        with open(f"/sys/bus/pci/devices/{pci_name()}/config", "rb") as config:
-            os.pread(config.fileno(), 2, PCI_STATUS)
+        _read_config_byte(PCI_STATUS)
 
 
 def nic_debugfs(name: str) -> str:
